@@ -1,0 +1,83 @@
+//! From flags to a connected client.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use http::{HeaderValue, header};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::ConfigExt;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use tower::{BoxError, ServiceBuilder};
+
+use super::{Client, Limits};
+use crate::daemon::{Metrics, parse_duration};
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct ClientArgs {
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, then the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// How many requests may be in flight to the apiserver at once
+    #[arg(long, value_name = "COUNT", default_value_t = 32, value_parser = clap::value_parser!(u16).range(1..))]
+    pub kube_api_concurrency: u16,
+
+    /// The deadline of each request to the apiserver
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
+    pub kube_api_timeout: Duration,
+}
+
+impl ClientArgs {
+    /// `program` becomes the user agent, and so the field manager of what the client writes.
+    pub async fn connect(&self, program: &str, metrics: &Metrics) -> anyhow::Result<Client> {
+        let config = load_config(self.kubeconfig.as_deref()).await?;
+        let limits = Limits { concurrency: self.kube_api_concurrency, deadline: self.kube_api_timeout };
+        Ok(Client::new(kube_client(config, program)?, limits, metrics))
+    }
+}
+
+pub async fn load_config(kubeconfig: Option<&Path>) -> anyhow::Result<kube::Config> {
+    let Some(path) = kubeconfig else {
+        return kube::Config::infer().await.context("no --kubeconfig was given, and none could be inferred");
+    };
+    let load = async {
+        kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &KubeConfigOptions::default())
+            .await
+    };
+    load.await.with_context(|| format!("--kubeconfig {}", path.display()))
+}
+
+/// kube's own stack lacks TCP_NODELAY and retries creates, so this one is put together from its parts.
+pub fn kube_client(mut config: kube::Config, program: &str) -> anyhow::Result<kube::Client> {
+    if let Some(proxy) = &config.proxy_url {
+        tracing::warn!(
+            proxy = proxy.host(),
+            "proxies are not supported; connecting to the apiserver directly"
+        );
+    }
+    let agent = HeaderValue::try_from(format!("{program}/{}", env!("CARGO_PKG_VERSION")))?;
+    config.headers.push((header::USER_AGENT, agent));
+
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(config.connect_timeout);
+    // Finds a watch whose peer vanished without a word.
+    tcp.set_keepalive(Some(Duration::from_secs(15)));
+    tcp.set_keepalive_interval(Some(Duration::from_secs(5)));
+    tcp.set_keepalive_retries(Some(3));
+    let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        // Shorter than the apiserver's 90 s, so that no write is sent on a connection that it is closing.
+        .pool_idle_timeout(Duration::from_secs(60))
+        .build(config.rustls_https_connector_with_connector(tcp)?);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(http);
+    Ok(kube::Client::new(service, config.default_namespace))
+}

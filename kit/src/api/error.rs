@@ -1,0 +1,93 @@
+//! How a request fails.
+
+use std::time::Duration;
+
+use http::StatusCode;
+use kube::core::Status;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The apiserver, or something in front of it, answered with an error.
+    #[error("{}", .0.message)]
+    Status(Box<Status>),
+    #[error("not sent: this process no longer leads")]
+    NotLeader,
+    #[error("no reply from the apiserver within {0:?}")]
+    Timeout(Duration),
+    #[error("cannot reach the apiserver: {0}")]
+    Transport(String),
+    #[error("cannot read the apiserver's reply: {0}")]
+    Reply(#[from] serde_json::Error),
+}
+
+impl Error {
+    pub(super) fn from_reply(code: StatusCode, body: &[u8]) -> Self {
+        let status = serde_json::from_slice::<Status>(body).ok().filter(|status| !status.message.is_empty());
+        let status = status.unwrap_or_else(|| {
+            let text = String::from_utf8_lossy(&body[..body.len().min(256)]);
+            Status::failure(&format!("{code}: {}", text.trim()), "")
+        });
+        Self::Status(status.with_code(code.as_u16()).boxed())
+    }
+
+    pub fn status(&self) -> Option<&Status> {
+        match self {
+            Self::Status(status) => Some(status),
+            _ => None,
+        }
+    }
+
+    pub fn code(&self) -> Option<u16> {
+        self.status().map(|status| status.code)
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    pub fn is_already_exists(&self) -> bool {
+        self.status().is_some_and(|status| status.reason == "AlreadyExists")
+    }
+
+    /// A precondition on the object's version or UID did not hold.
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409) && !self.is_already_exists()
+    }
+
+    /// Whether the write may have taken effect, or may yet, in spite of this error.
+    pub fn is_ambiguous(&self) -> bool {
+        match self {
+            Self::Status(status) => status.code >= 500,
+            Self::NotLeader => false,
+            Self::Timeout(_) | Self::Transport(_) | Self::Reply(_) => true,
+        }
+    }
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        // Only the innermost cause says what happened: "connection refused", "invalid peer certificate".
+        Self::Transport(anyhow::Error::new(error).root_cause().to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_that_is_no_status_keeps_its_code_and_text() {
+        let error = Error::from_reply(StatusCode::BAD_GATEWAY, b"upstream is down\n");
+        assert_eq!(error.to_string(), "502 Bad Gateway: upstream is down");
+        assert!(error.is_ambiguous());
+    }
+
+    #[test]
+    fn the_two_kinds_of_409_are_told_apart() {
+        let reply = |reason| format!(r#"{{"message": "m", "reason": "{reason}"}}"#);
+        let exists = Error::from_reply(StatusCode::CONFLICT, reply("AlreadyExists").as_bytes());
+        let stale = Error::from_reply(StatusCode::CONFLICT, reply("Conflict").as_bytes());
+        assert!(exists.is_already_exists() && !exists.is_conflict() && !exists.is_ambiguous());
+        assert!(stale.is_conflict() && !stale.is_already_exists());
+    }
+}

@@ -1,0 +1,144 @@
+//! Requests to the apiserver: each with a deadline, only so many at once, and none repeated blindly.
+
+mod connect;
+mod error;
+mod request;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Response, StatusCode, header};
+use kube::client::Body;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+
+pub use self::connect::{ClientArgs, kube_client, load_config};
+pub use self::error::Error;
+pub use self::request::Request;
+use crate::backoff::jitter;
+use crate::daemon::Metrics;
+use crate::lease::Term;
+
+type RequestCounts = Family<[(&'static str, String); 2], Counter>;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// How many requests may be in flight at once. Watches do not count.
+    pub concurrency: u16,
+    /// How long one request may take once its turn has come, waits after a 429 included.
+    pub deadline: Duration,
+}
+
+/// A handle on the apiserver. Clones share their connections and their bound.
+#[derive(Clone)]
+pub struct Client {
+    kube: kube::Client,
+    limits: Limits,
+    turns: Arc<Semaphore>,
+    term: Option<Term>,
+    requests: RequestCounts,
+}
+
+impl Client {
+    pub fn new(kube: kube::Client, limits: Limits, metrics: &Metrics) -> Self {
+        let help = "Requests to the apiserver, by method and by status code, timeout or error";
+        let requests = metrics.register("apiserver_requests", help, RequestCounts::default());
+        Self {
+            kube,
+            limits,
+            turns: Arc::new(Semaphore::new(limits.concurrency.into())),
+            term: None,
+            requests,
+        }
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    /// A client with a bound of its own, whose requests never wait behind this one's.
+    pub fn with_limits(&self, limits: Limits) -> Self {
+        Self { limits, turns: Arc::new(Semaphore::new(limits.concurrency.into())), ..self.clone() }
+    }
+
+    /// A client that sends only while `term` lasts.
+    pub fn during(&self, term: Term) -> Self {
+        Self { term: Some(term), ..self.clone() }
+    }
+
+    /// Waits until every request that has begun has ended.
+    pub async fn drain(&self) {
+        drop(self.turns.acquire_many(self.limits.concurrency.into()).await);
+    }
+
+    /// Sends `request` and reads the reply as `T`.
+    pub async fn fetch<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Error> {
+        Ok(serde_json::from_slice(&self.send(request).await?)?)
+    }
+
+    /// Sends `request`. It is sent again only after a 429, which says that nothing was done.
+    pub async fn send(&self, request: &Request) -> Result<Bytes, Error> {
+        let _turn = self.turns.acquire().await;
+        let deadline = Instant::now() + self.limits.deadline;
+        loop {
+            let exchange = async {
+                let (head, body) = self.begin(request).await?.into_parts();
+                Ok::<_, Error>((head, body.collect_bytes().await?))
+            };
+            let (head, body) =
+                timeout_at(deadline, exchange).await.map_err(|_| self.timed_out(request))??;
+            if head.status.is_success() {
+                return Ok(body);
+            }
+            let again = Instant::now() + jitter(retry_after(&head.headers));
+            if head.status != StatusCode::TOO_MANY_REQUESTS || again >= deadline {
+                return Err(Error::from_reply(head.status, &body));
+            }
+            sleep_until(again).await;
+        }
+    }
+
+    /// Sends `request` and hands back the body of a reply that goes on, such as a watch.
+    pub async fn stream(&self, request: &Request) -> Result<Body, Error> {
+        let exchange = async {
+            let (head, body) = self.begin(request).await?.into_parts();
+            if head.status.is_success() {
+                return Ok(body);
+            }
+            Err(Error::from_reply(head.status, &body.collect_bytes().await?))
+        };
+        timeout(self.limits.deadline, exchange).await.map_err(|_| self.timed_out(request))?
+    }
+
+    async fn begin(&self, request: &Request) -> Result<Response<Body>, Error> {
+        if self.term.as_ref().is_some_and(|term| !term.is_running()) {
+            return Err(Error::NotLeader);
+        }
+        let reply = self.kube.send(request.to_http()?).await;
+        self.count(
+            request,
+            reply.as_ref().map(Response::status).as_ref().map_or("error", StatusCode::as_str),
+        );
+        Ok(reply?)
+    }
+
+    fn timed_out(&self, request: &Request) -> Error {
+        self.count(request, "timeout");
+        Error::Timeout(self.limits.deadline)
+    }
+
+    fn count(&self, request: &Request, code: &str) {
+        self.requests
+            .get_or_create(&[("method", request.method().to_string()), ("code", code.to_owned())])
+            .inc();
+    }
+}
+
+fn retry_after(headers: &http::HeaderMap) -> Duration {
+    let seconds = headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u16>().ok());
+    Duration::from_secs(seconds.unwrap_or(1).max(1).into())
+}

@@ -1,0 +1,92 @@
+//! A request to the apiserver, as a value.
+
+use bytes::Bytes;
+use http::{Method, header};
+use kube::client::Body;
+use serde_json::{Value, json};
+
+use super::Error;
+use crate::object::Reference;
+
+const JSON: &str = "application/json";
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    method: Method,
+    path: String,
+    accept: &'static str,
+    content_type: &'static str,
+    body: Bytes,
+}
+
+impl Request {
+    /// A request whose body is JSON text already.
+    pub fn new(method: Method, path: String, body: impl Into<Bytes>) -> Self {
+        Self { method, path, accept: JSON, content_type: JSON, body: body.into() }
+    }
+
+    pub fn get(path: String) -> Self {
+        Self::new(Method::GET, path, Bytes::new())
+    }
+
+    pub fn post(path: String, object: &Value) -> Self {
+        Self::new(Method::POST, path, object.to_string())
+    }
+
+    pub fn put(path: String, object: &Value) -> Self {
+        Self::new(Method::PUT, path, object.to_string())
+    }
+
+    pub fn merge_patch(path: String, patch: &Value) -> Self {
+        Self::patch(path, "application/merge-patch+json", patch)
+    }
+
+    pub fn strategic_patch(path: String, patch: &Value) -> Self {
+        Self::patch(path, "application/strategic-merge-patch+json", patch)
+    }
+
+    fn patch(path: String, content_type: &'static str, patch: &Value) -> Self {
+        Self { content_type, ..Self::new(Method::PATCH, path, patch.to_string()) }
+    }
+
+    /// Deletes this very object, never a successor of the same name.
+    pub fn delete(object: &Reference) -> Self {
+        Self::new(Method::DELETE, object.path(), json!({"preconditions": {"uid": object.uid}}).to_string())
+    }
+
+    pub fn query(mut self, key: &str, value: &str) -> Self {
+        self.path.push(if self.path.contains('?') { '&' } else { '?' });
+        self.path.extend([key, "="].into_iter().chain(form_urlencoded::byte_serialize(value.as_bytes())));
+        self
+    }
+
+    /// Asks for the reply in another media type.
+    pub fn accept(self, accept: &'static str) -> Self {
+        Self { accept, ..self }
+    }
+
+    pub fn method(&self) -> &Method {
+        &self.method
+    }
+
+    pub(super) fn to_http(&self) -> Result<http::Request<Body>, Error> {
+        http::Request::builder()
+            .method(&self.method)
+            .uri(&self.path)
+            .header(header::ACCEPT, self.accept)
+            .header(header::CONTENT_TYPE, self.content_type)
+            .body(Body::from(self.body.clone()))
+            .map_err(|error| kube::Error::HttpError(error).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn query_values_stay_text() {
+        let request = Request::get("/api/v1/pods".into()).query("limit", "1").query("continue", "a&b=c #");
+        assert_eq!(request.to_http().unwrap().uri(), "/api/v1/pods?limit=1&continue=a%26b%3Dc+%23");
+    }
+}

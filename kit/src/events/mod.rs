@@ -1,0 +1,118 @@
+//! Kubernetes Events, queued and aggregated so that they never slow a stage or flood the apiserver.
+
+mod queue;
+mod wire;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use jiff::Timestamp;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until};
+
+use self::queue::{Outcome, Queue, Write};
+use crate::api::{Client, Error, Limits};
+use crate::daemon::Metrics;
+use crate::object::Reference;
+
+const WRITES_AT_ONCE: u16 = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
+pub enum Severity {
+    Normal,
+    Warning,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub regarding: Reference,
+    pub severity: Severity,
+    pub reason: &'static str,
+    pub message: String,
+    /// The reporting controller, such as `deployment-controller`.
+    pub source: Arc<str>,
+    /// With an action the Event has the shape of `events.k8s.io` (`eventTime`, `series`), as the stock
+    /// scheduler's have; without, the older one (`count`, `lastTimestamp`) of the stock controllers'.
+    pub action: Option<&'static str>,
+}
+
+struct Shared {
+    queue: Mutex<Queue>,
+    recorded: Notify,
+    outcomes: Family<[(&'static str, &'static str); 1], Counter>,
+}
+
+/// Takes Events without waiting. [`Recorder::write`] sends them.
+#[derive(Clone)]
+pub struct Recorder(Arc<Shared>);
+
+impl Recorder {
+    pub fn new(metrics: &Metrics) -> Self {
+        let outcomes = metrics.register("events", "Events recorded, written and dropped", Family::default());
+        Self(Arc::new(Shared { queue: Mutex::default(), recorded: Notify::new(), outcomes }))
+    }
+
+    pub fn record(&self, event: Event) {
+        let queued = self.queue().record(event, Instant::now(), Timestamp::now());
+        self.count(if queued { "recorded" } else { "dropped" });
+        self.0.recorded.notify_one();
+    }
+
+    /// Writes recorded Events for as long as it is polled.
+    pub async fn write(&self, client: &Client) -> std::convert::Infallible {
+        let client = client.with_limits(Limits { concurrency: WRITES_AT_ONCE, ..client.limits() });
+        let mut writes = FuturesUnordered::new();
+        self.queue().forget_writes_in_flight(Instant::now());
+        loop {
+            while writes.len() < WRITES_AT_ONCE.into()
+                && let Some(write) = self.queue().take_due(Instant::now())
+            {
+                writes.push(self.send(&client, write));
+            }
+            let next_due = self.queue().next_due().filter(|_| writes.len() < WRITES_AT_ONCE.into());
+            tokio::select! {
+                Some(()) = writes.next() => {}
+                () = self.0.recorded.notified() => {}
+                () = sleep_until(next_due.unwrap_or_else(Instant::now)), if next_due.is_some() => {}
+            }
+        }
+    }
+
+    async fn send(&self, client: &Client, write: Write) {
+        let reply = client.send(&wire::request(&write)).await;
+        let outcome = match &reply {
+            Ok(_) => Outcome::Written,
+            Err(error) if error.is_already_exists() => Outcome::Exists,
+            Err(error) if error.is_not_found() && write.exists => Outcome::Expired,
+            Err(error) if error.is_ambiguous() || error.code() == Some(429) => Outcome::TryAgain,
+            Err(Error::NotLeader) => Outcome::TryAgain,
+            Err(_) => Outcome::Refused,
+        };
+        let given_up = self.queue().finish(&write, outcome, Instant::now());
+        match reply {
+            Ok(_) => self.count("written"),
+            Err(error) if given_up => {
+                self.count("dropped");
+                let regarding = write.event.regarding.to_string();
+                tracing::warn!(
+                    regarding,
+                    reason = write.event.reason,
+                    error = error.to_string(),
+                    "dropped an Event"
+                );
+            }
+            Err(_) => {}
+        }
+    }
+
+    fn count(&self, outcome: &'static str) {
+        self.0.outcomes.get_or_create(&[("outcome", outcome)]).inc();
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.0.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,141 @@
+//! Labels and label selectors.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// A set of labels, sorted by key.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Labels(Box<[(Box<str>, Box<str>)]>);
+
+impl Labels {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        let position = self.0.binary_search_by(|(candidate, _)| (**candidate).cmp(key)).ok()?;
+        Some(&self.0[position].1)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn contains_all(&self, other: &Labels) -> bool {
+        other.iter().all(|(key, value)| self.get(key) == Some(value))
+    }
+}
+
+impl<K: Into<Box<str>>, V: Into<Box<str>>> FromIterator<(K, V)> for Labels {
+    /// Of two values for one key, the later wins.
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        let sorted: BTreeMap<_, _> =
+            pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        Self(sorted.into_iter().collect())
+    }
+}
+
+impl<'de> Deserialize<'de> for Labels {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let sorted = Option::<BTreeMap<Box<str>, Box<str>>>::deserialize(deserializer)?;
+        Ok(Self(sorted.into_iter().flatten().collect()))
+    }
+}
+
+impl Serialize for Labels {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+/// A `metav1.LabelSelector`. The empty one matches everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Selector {
+    pub match_labels: Labels,
+    pub match_expressions: Vec<Requirement>,
+}
+
+impl Selector {
+    pub fn is_empty(&self) -> bool {
+        self.match_labels.is_empty() && self.match_expressions.is_empty()
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        labels.contains_all(&self.match_labels)
+            && self
+                .match_expressions
+                .iter()
+                .all(|requirement| requirement.accepts(labels.get(&requirement.key)))
+    }
+}
+
+/// One expression of a label selector or of a node selector term.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+pub struct Requirement {
+    pub key: Box<str>,
+    pub operator: Operator,
+    #[serde(default)]
+    pub values: Vec<Box<str>>,
+}
+
+/// `Gt` and `Lt` occur only in node selectors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+pub enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+    Gt,
+    Lt,
+}
+
+impl Requirement {
+    /// Whether an object that has `value` under this requirement's key satisfies it.
+    pub fn accepts(&self, value: Option<&str>) -> bool {
+        let listed = || value.is_some_and(|value| self.values.iter().any(|candidate| **candidate == *value));
+        let order = || match self.values.as_slice() {
+            [bound] => Some(value?.parse::<i64>().ok()?.cmp(&bound.parse().ok()?)),
+            _ => None,
+        };
+        match self.operator {
+            Operator::In => listed(),
+            Operator::NotIn => !listed(),
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+            Operator::Gt => order().is_some_and(|order| order.is_gt()),
+            Operator::Lt => order().is_some_and(|order| order.is_lt()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn selectors_match_as_in_kubernetes() {
+        let labels = Labels::from_iter([("tier", "web"), ("cores", "8")]);
+        let expression = |key: &str, operator: &str, values: &[&str]| json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]});
+        for (selector, expected) in [
+            (json!({}), true),
+            (json!({"matchLabels": {"tier": "web"}}), true),
+            (json!({"matchLabels": {"tier": "web", "app": ""}}), false),
+            (expression("tier", "In", &["db", "web"]), true),
+            (expression("app", "In", &[""]), false),
+            (expression("tier", "NotIn", &["web"]), false),
+            (expression("app", "NotIn", &["web"]), true),
+            (expression("tier", "Exists", &[]), true),
+            (expression("tier", "DoesNotExist", &[]), false),
+            (expression("cores", "Gt", &["7"]), true),
+            (expression("cores", "Gt", &["8"]), false),
+            (expression("cores", "Lt", &["10"]), true),
+            (expression("tier", "Lt", &["10"]), false),
+        ] {
+            assert_eq!(Selector::deserialize(&selector).unwrap().matches(&labels), expected, "{selector}");
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Leader election on a Lease.
+//!
+//! Every write is a compare-and-swap, and no clock of another machine is trusted: a candidate takes the
+//! Lease once it has itself seen it unchanged for its whole duration. The leader counts from before it
+//! sent its last renewal and stops after the shorter renew deadline, so it has stopped by then.
+
+mod candidate;
+mod record;
+mod term;
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use prometheus_client::metrics::gauge::Gauge;
+use tokio::time::timeout;
+
+use self::candidate::Candidate;
+pub use self::term::Term;
+use crate::api::Client;
+use crate::daemon::{Daemon, parse_duration};
+
+/// How long writes in flight get to land before the Lease is handed on.
+const DRAIN: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct LeaseArgs {
+    /// Act only while holding a Lease, so that several replicas can run
+    #[arg(long, value_name = "BOOL", default_value_t = true, default_missing_value = "true", num_args = 0..=1,
+          require_equals = true, action = clap::ArgAction::Set)]
+    pub leader_elect: bool,
+
+    /// The Lease's namespace
+    #[arg(long, value_name = "NAMESPACE", default_value = "kube-system", value_parser = parse_name)]
+    pub leader_elect_resource_namespace: String,
+
+    /// How long a candidate must see the Lease unchanged before it takes over
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = parse_duration)]
+    pub leader_elect_lease_duration: Duration,
+
+    /// How long the leader goes on acting after its last renewal
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
+    pub leader_elect_renew_deadline: Duration,
+
+    /// The pause between attempts to take or renew the Lease
+    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = parse_duration)]
+    pub leader_elect_retry_period: Duration,
+}
+
+fn parse_name(text: &str) -> Result<String, &'static str> {
+    let valid = !text.is_empty() && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    valid.then(|| text.to_owned()).ok_or("expected lower-case letters, digits and dashes")
+}
+
+impl LeaseArgs {
+    fn check(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.leader_elect_renew_deadline < self.leader_elect_lease_duration,
+            "--leader-elect-renew-deadline must be shorter than --leader-elect-lease-duration"
+        );
+        ensure!(
+            self.leader_elect_retry_period < self.leader_elect_renew_deadline,
+            "--leader-elect-retry-period must be shorter than --leader-elect-renew-deadline"
+        );
+        Ok(())
+    }
+}
+
+/// Runs `work` whenever this process holds the Lease `name`, until shutdown.
+///
+/// `work` gets a client that refuses to send once the term is over, and is then dropped with all that it
+/// holds. The next term starts it afresh, so nothing stale outlives another leader's writes.
+pub async fn lead(
+    args: &LeaseArgs,
+    name: &str,
+    client: &Client,
+    daemon: &Daemon,
+    mut work: impl AsyncFnMut(Client) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    args.check()?;
+    let leading: Gauge = daemon.metrics.register("leader", "1 while this process leads", Gauge::default());
+    let mut candidate = args.leader_elect.then(|| Candidate::new(args, name, client));
+    let mut outcome = Ok(());
+    while outcome.is_ok() && !daemon.shutdown.is_cancelled() {
+        let term = match &mut candidate {
+            None => Term::endless(),
+            Some(candidate) => tokio::select! {
+                term = candidate.campaign(&daemon.readiness) => term,
+                () = daemon.shutdown.cancelled() => break,
+            },
+        };
+        leading.set(1);
+        let renewals = async {
+            match &mut candidate {
+                Some(candidate) => candidate.renew_throughout(&term).await,
+                None => std::future::pending().await,
+            }
+        };
+        let stop = async {
+            daemon.shutdown.cancelled().await;
+            term.end();
+            timeout(DRAIN, client.drain()).await
+        };
+        tokio::select! {
+            biased;
+            _ = stop => {}
+            () = renewals => tracing::warn!(lease = name, "stopped leading"),
+            ended = work(client.during(term.clone())) => {
+                outcome = ended;
+                daemon.shutdown.cancel();
+            }
+        }
+        term.end();
+        leading.set(0);
+    }
+    if let Some(candidate) = &mut candidate {
+        candidate.release().await;
+    }
+    outcome
+}

@@ -1,0 +1,186 @@
+//! The parts of an API object that every stage reads, and nothing more.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::de::{self, IgnoredAny};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::labels::Labels;
+use crate::uid::Uid;
+
+/// A kind of object, and where the apiserver serves it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kind {
+    pub api_version: &'static str,
+    pub name: &'static str,
+    pub plural: &'static str,
+}
+
+impl Kind {
+    pub const DEPLOYMENT: Self = Self::new("apps/v1", "Deployment", "deployments");
+    pub const EVENT: Self = Self::new("v1", "Event", "events");
+    pub const LEASE: Self = Self::new("coordination.k8s.io/v1", "Lease", "leases");
+    pub const NAMESPACE: Self = Self::new("v1", "Namespace", "namespaces");
+    pub const NODE: Self = Self::new("v1", "Node", "nodes");
+    pub const POD: Self = Self::new("v1", "Pod", "pods");
+    pub const REPLICA_SET: Self = Self::new("apps/v1", "ReplicaSet", "replicasets");
+
+    pub const fn new(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
+        Self { api_version, name, plural }
+    }
+
+    /// The path of this kind's objects in `namespace`, or in the whole cluster if that is empty.
+    pub fn collection(&self, namespace: &str) -> String {
+        let root = if self.api_version.contains('/') { "apis" } else { "api" };
+        let Self { api_version, plural, .. } = self;
+        match namespace {
+            "" => format!("/{root}/{api_version}/{plural}"),
+            _ => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
+        }
+    }
+
+    pub fn path(&self, namespace: &str, name: &str) -> String {
+        format!("{}/{name}", self.collection(namespace))
+    }
+}
+
+/// A `resourceVersion`. Among objects of one built-in kind, a later write has a greater one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version(pub u64);
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Serialize for Version {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Version {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserialize_text(deserializer, |text| text.parse().map(Self))
+    }
+}
+
+/// An object's `metadata`. Annotations can be large, so a stage names a type for the ones that it reads.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta<Annotations: Default = IgnoredAny> {
+    pub name: Box<str>,
+    pub namespace: Box<str>,
+    pub uid: Uid,
+    pub resource_version: Version,
+    pub generation: i64,
+    pub creation_timestamp: Option<Timestamp>,
+    pub deletion_timestamp: Option<Timestamp>,
+    pub labels: Labels,
+    pub annotations: Annotations,
+    pub owner_references: Vec<OwnerReference>,
+}
+
+impl<Annotations: Default> Meta<Annotations> {
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.owner_references.iter().find(|owner| owner.controller)
+    }
+
+    pub fn reference(&self, kind: Kind) -> Reference {
+        Reference { kind, namespace: self.namespace.clone(), name: self.name.clone(), uid: self.uid }
+    }
+}
+
+/// Any object, of which only the metadata is read.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct MetaOnly {
+    pub metadata: Meta,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OwnerReference {
+    pub api_version: Box<str>,
+    pub kind: Box<str>,
+    pub name: Box<str>,
+    pub uid: Uid,
+    pub controller: bool,
+}
+
+/// Names one object, and no later one of the same name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reference {
+    pub kind: Kind,
+    pub namespace: Box<str>,
+    pub name: Box<str>,
+    pub uid: Uid,
+}
+
+impl Reference {
+    pub fn path(&self) -> String {
+        self.kind.path(&self.namespace, &self.name)
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.namespace {
+            "" => write!(f, "{}", self.name),
+            namespace => write!(f, "{namespace}/{}", self.name),
+        }
+    }
+}
+
+/// A `metav1.Time`, which holds whole seconds.
+pub fn format_time(time: Timestamp) -> String {
+    format!("{time:.0}")
+}
+
+/// A `metav1.MicroTime`, which the apiserver accepts only with exactly six decimals.
+pub fn format_micro_time(time: Timestamp) -> String {
+    format!("{time:.6}")
+}
+
+/// Reads a JSON string through `parse`, without copying it.
+pub fn deserialize_text<'de, D, T, E>(deserializer: D, parse: fn(&str) -> Result<T, E>) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    E: fmt::Display,
+{
+    struct Visitor<T, E>(fn(&str) -> Result<T, E>);
+
+    impl<T, E: fmt::Display> de::Visitor<'_> for Visitor<T, E> {
+        type Value = T;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a string")
+        }
+
+        fn visit_str<Error: de::Error>(self, text: &str) -> Result<T, Error> {
+            (self.0)(text).map_err(Error::custom)
+        }
+    }
+
+    deserializer.deserialize_str(Visitor(parse))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_follow_group_and_scope() {
+        assert_eq!(Kind::POD.collection(""), "/api/v1/pods");
+        assert_eq!(Kind::NODE.path("", "a"), "/api/v1/nodes/a");
+        assert_eq!(Kind::DEPLOYMENT.path("ns", "a"), "/apis/apps/v1/namespaces/ns/deployments/a");
+    }
+
+    #[test]
+    fn times_have_the_precision_that_the_apiserver_takes() {
+        let time = Timestamp::new(0, 999_000_700).unwrap();
+        assert_eq!(format_time(time), "1970-01-01T00:00:00Z");
+        assert_eq!(format_micro_time(time), "1970-01-01T00:00:00.999000Z");
+    }
+}
