@@ -49,6 +49,12 @@ pub async fn load_config(kubeconfig: Option<&Path>) -> anyhow::Result<kube::Conf
     load.await.with_context(|| format!("--kubeconfig {}", path.display()))
 }
 
+/// The cryptography behind every TLS connection. There must be just one in a process, and kube's is ring.
+#[expect(deprecated, reason = "rustls prefers providers with post-quantum key exchange")]
+pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 /// kube's own stack lacks TCP_NODELAY and retries creates, so this one is put together from its parts.
 pub fn kube_client(mut config: kube::Config, program: &str) -> anyhow::Result<kube::Client> {
     if let Some(proxy) = &config.proxy_url {

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
-pub use self::connect::{ClientArgs, kube_client, load_config};
+pub use self::connect::{ClientArgs, crypto_provider, kube_client, load_config};
 pub use self::error::Error;
 pub use self::request::Request;
 use crate::backoff::jitter;

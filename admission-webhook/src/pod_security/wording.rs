@@ -1,0 +1,64 @@
+//! Who broke a rule and with what values, and how to say so.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::containers;
+
+#[derive(Default)]
+pub struct Offences {
+    pod: bool,
+    containers: Vec<String>,
+    pub values: BTreeSet<String>,
+}
+
+impl Offences {
+    /// `forbidden` gives the values in a container that break the rule.
+    pub fn in_containers(pod: &Value, forbidden: impl Fn(&Value) -> Vec<String>) -> Option<Self> {
+        Self::default().with_containers(pod, forbidden)
+    }
+
+    /// `forbidden` gives the values in a `securityContext`, the pod's or a container's, that break the rule.
+    pub fn in_security_contexts(pod: &Value, forbidden: impl Fn(&Value) -> Vec<String>) -> Option<Self> {
+        let values = BTreeSet::from_iter(forbidden(&pod["spec"]["securityContext"]));
+        Self { pod: !values.is_empty(), containers: Vec::new(), values }
+            .with_containers(pod, |container| forbidden(&container["securityContext"]))
+    }
+
+    fn with_containers(mut self, pod: &Value, forbidden: impl Fn(&Value) -> Vec<String>) -> Option<Self> {
+        for container in containers(pod) {
+            let values = forbidden(container);
+            if !values.is_empty() {
+                self.containers.push(container["name"].as_str().unwrap_or_default().to_owned());
+                self.values.extend(values);
+            }
+        }
+        (!self.values.is_empty()).then_some(self)
+    }
+
+    /// `pod and containers "a", "b"`.
+    pub fn who(&self) -> String {
+        let containers = (!self.containers.is_empty()).then(|| named("container", &self.containers));
+        self.pod.then(|| "pod".to_owned()).into_iter().chain(containers).collect::<Vec<_>>().join(" and ")
+    }
+
+    /// `container "a" uses hostPorts`, ready for the values.
+    pub fn who_uses(&self, noun: &str) -> String {
+        let verb = if self.containers.len() == 1 { "uses" } else { "use" };
+        format!("{} {verb} {}", self.who(), plural(noun, self.values.len()))
+    }
+}
+
+/// `volumes "a", "b"`.
+pub fn named(noun: &str, names: &[String]) -> String {
+    format!("{} {}", plural(noun, names.len()), quoted(names))
+}
+
+pub fn plural(noun: &str, count: usize) -> String {
+    format!("{noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn quoted<'a>(words: impl IntoIterator<Item = &'a String>) -> String {
+    words.into_iter().map(|word| format!("\"{word}\"")).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,11 @@
+//! The CNI protocol: what a call says, and how it is answered.
+
+mod config;
+mod environment;
+mod error;
+mod outcome;
+
+pub use self::config::{Config, Version, versions};
+pub use self::environment::{Attachment, Command, is_interface_name};
+pub use self::error::{Code, Context, Error, Result};
+pub use self::outcome::{Address, Interface, Outcome, Route};

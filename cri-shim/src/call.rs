@@ -1,0 +1,99 @@
+//! Counts each call by its method and by how it ended.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use http::HeaderMap;
+use podpath_kit::daemon::Metrics;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+
+/// gRPC's status codes, in the order of their numbers.
+const CODES: [&str; 17] = [
+    "OK",
+    "Canceled",
+    "Unknown",
+    "InvalidArgument",
+    "DeadlineExceeded",
+    "NotFound",
+    "AlreadyExists",
+    "PermissionDenied",
+    "ResourceExhausted",
+    "FailedPrecondition",
+    "Aborted",
+    "OutOfRange",
+    "Unimplemented",
+    "Internal",
+    "Unavailable",
+    "DataLoss",
+    "Unauthenticated",
+];
+/// Callers choose the method's name, so only so many become labels.
+const MAX_METHODS: usize = 128;
+
+pub struct Calls {
+    counts: Family<[(&'static str, &'static str); 2], Counter>,
+    methods: Mutex<HashSet<&'static str>>,
+}
+
+impl Calls {
+    pub fn new(metrics: &Metrics) -> Arc<Self> {
+        let counts = metrics.register("cri_calls", "CRI calls, by method and gRPC status", Family::default());
+        Arc::new(Self { counts, methods: Mutex::default() })
+    }
+
+    pub fn begin(self: &Arc<Self>, path: &str) -> Call {
+        Call { calls: self.clone(), method: self.label(path), code: "Canceled" }
+    }
+
+    fn label(&self, path: &str) -> &'static str {
+        let name = path.rsplit('/').next().unwrap_or_default();
+        let mut methods = self.methods.lock().unwrap_or_else(PoisonError::into_inner);
+        let plain = (1..=64).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        if plain && methods.len() < MAX_METHODS && !methods.contains(name) {
+            methods.insert(name.to_owned().leak());
+        }
+        methods.get(name).copied().unwrap_or("other")
+    }
+}
+
+/// A call in progress. It is counted when dropped, as cancelled unless a status was seen.
+pub struct Call {
+    calls: Arc<Calls>,
+    method: &'static str,
+    code: &'static str,
+}
+
+impl Call {
+    /// Notes the status, if these headers or trailers hold one.
+    pub fn observe(&mut self, headers: &HeaderMap) {
+        if let Some(status) = headers.get("grpc-status") {
+            let known = status.to_str().ok().and_then(|number| CODES.get(number.parse::<usize>().ok()?));
+            self.code = known.unwrap_or(&"Unknown");
+        }
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.calls.counts.get_or_create(&[("method", self.method), ("code", self.code)]).inc();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_by_method_and_status_with_bounded_labels() {
+        let metrics = Metrics::default();
+        let calls = Calls::new(&metrics);
+        let not_found = HeaderMap::from_iter([("grpc-status".parse().unwrap(), 5.into())]);
+        calls.begin("/runtime.v1.RuntimeService/ContainerStatus").observe(&not_found);
+        drop(calls.begin("/x/quo\"te"));
+        (0..1000).for_each(|number| drop(calls.begin(&format!("/x/Method{number}"))));
+        let text = metrics.encode().unwrap();
+        assert!(text.contains("podpath_cri_calls_total{method=\"ContainerStatus\",code=\"NotFound\"} 1\n"));
+        assert!(text.contains("podpath_cri_calls_total{method=\"other\",code=\"Canceled\"} 874\n"));
+    }
+}
