@@ -1,1 +1,14 @@
+//! A real Kubernetes cluster on one Linux machine, and what tests and the demo need to drive it.
+//!
+//! [`tools`] fetches the programs, [`sandbox`] makes the namespaces that they run in, and [`cluster`]
+//! starts them there.
 
+pub mod bench;
+pub mod cluster;
+pub mod demo;
+pub mod host;
+pub mod proxy;
+pub mod registry;
+pub mod sandbox;
+pub mod tools;
+pub mod wait;

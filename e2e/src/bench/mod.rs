@@ -1,0 +1,32 @@
+//! `make bench`: ours beside stock, in one run on one machine.
+
+mod report;
+mod usage;
+
+use anyhow::{Result, ensure};
+use futures::future::LocalBoxFuture;
+
+pub use self::report::{Row, median};
+pub use self::usage::Usage;
+
+/// Measures one part, alternating between ours and stock the given number of times.
+type Part = fn(usize) -> LocalBoxFuture<'static, Result<Vec<Row>>>;
+
+#[rustfmt::skip]
+const PARTS: &[(&str, Part)] = &[
+];
+
+/// Runs the parts whose names start with `prefix`, and prints their table.
+pub async fn run(prefix: &str, runs: usize) -> Result<()> {
+    ensure!(!cfg!(debug_assertions), "benchmarks need a release build; run `make bench`");
+    let chosen: Vec<_> = PARTS.iter().filter(|(name, _)| name.starts_with(prefix)).collect();
+    let names: Vec<_> = PARTS.iter().map(|(name, _)| *name).collect();
+    ensure!(!chosen.is_empty(), "no benchmark starts with {prefix:?}; there are: {}", names.join(", "));
+    let mut rows = Vec::new();
+    for (name, part) in chosen {
+        eprintln!("Measuring {name}");
+        rows.extend(part(runs).await?);
+    }
+    print!("{}", report::table(&rows));
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! The cluster's certificates, tokens and kubeconfigs.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use base64::prelude::*;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PublicKeyData};
+use ring::rand::{SystemRandom, generate};
+use serde_json::{Value, json};
+
+use super::network::{CONTROL_ADDRESS, KUBERNETES_SERVICE};
+use super::{APISERVER_PORT, Stage};
+use crate::host::{hand_to_caller, write_private};
+use crate::sandbox::state::Layout;
+
+pub const ADMIN: &str = "admin";
+pub const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
+pub const SCHEDULER: &str = "system:kube-scheduler";
+pub const PROXY: &str = "system:kube-proxy";
+
+pub fn kubelet_user(node: &str) -> String {
+    format!("system:node:{node}")
+}
+
+pub struct Credentials {
+    dir: PathBuf,
+    authority: String,
+    tokens: BTreeMap<String, String>,
+}
+
+impl Credentials {
+    /// Writes `pki/` and the admin's kubeconfig. Each component is a user of its own, so RBAC applies.
+    pub fn create(layout: &Layout) -> Result<Self> {
+        let mut authority = CertificateParams::default();
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority.distinguished_name.push(DnType::CommonName, "podpath local cluster");
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        let mut credentials =
+            Self { dir: layout.dir.clone(), authority: authority.pem(), tokens: BTreeMap::new() };
+        write_private(&credentials.pki("ca.crt"), &credentials.authority)?;
+
+        let names = ["127.0.0.1", CONTROL_ADDRESS, KUBERNETES_SERVICE, "localhost", "kubernetes.default.svc"];
+        for server in ["apiserver", "webhook"] {
+            let key = KeyPair::generate()?;
+            let certificate = CertificateParams::new(names.map(String::from))?.signed_by(&key, &authority)?;
+            write_private(&credentials.pki(&format!("{server}.crt")), certificate.pem())?;
+            write_private(&credentials.pki(&format!("{server}.key")), key.serialize_pem())?;
+        }
+        let signing = KeyPair::generate()?;
+        write_private(&credentials.pki("service-account.key"), signing.serialize_pem())?;
+        let public = BASE64_STANDARD.encode(signing.subject_public_key_info());
+        let public = format!("-----BEGIN PUBLIC KEY-----\n{public}\n-----END PUBLIC KEY-----\n");
+        write_private(&credentials.pki("service-account.pub"), public)?;
+
+        let components =
+            [CONTROLLER_MANAGER, SCHEDULER, PROXY].into_iter().chain(Stage::ALL.map(Stage::program));
+        let users = components.map(|user| (user.to_owned(), "components"));
+        let users = users.chain(layout.nodes.iter().map(|node| (kubelet_user(&node.name), "system:nodes")));
+        let mut table = String::new();
+        for (user, group) in users.chain([(ADMIN.to_owned(), "system:masters")]) {
+            let secret = generate::<[u8; 24]>(&SystemRandom::new()).ok().context("no random numbers")?;
+            let token = BASE64_URL_SAFE.encode(secret.expose());
+            table += &format!("{token},{user},{user},{group}\n");
+            credentials.tokens.insert(user, token);
+        }
+        write_private(&credentials.pki("tokens.csv"), table)?;
+
+        let from_host = credentials.kubeconfig_at(ADMIN, &format!("127.0.0.1:{}", layout.apiserver_port))?;
+        write_private(&credentials.admin_kubeconfig(), from_host)?;
+        hand_to_caller(&credentials.admin_kubeconfig())?;
+        Ok(credentials)
+    }
+
+    pub fn pki(&self, file: &str) -> PathBuf {
+        self.dir.join("pki").join(file)
+    }
+
+    /// The one kubeconfig that works from the host.
+    pub fn admin_kubeconfig(&self) -> PathBuf {
+        self.dir.join("kubeconfig")
+    }
+
+    pub fn authority_base64(&self) -> String {
+        BASE64_STANDARD.encode(&self.authority)
+    }
+
+    /// The text of a kubeconfig for use on any of the machines.
+    pub fn kubeconfig(&self, user: &str) -> Result<String> {
+        self.kubeconfig_at(user, &format!("{CONTROL_ADDRESS}:{APISERVER_PORT}"))
+    }
+
+    fn kubeconfig_at(&self, user: &str, address: &str) -> Result<String> {
+        let token = self.tokens.get(user).with_context(|| format!("the cluster has no user {user}"))?;
+        let server = format!("https://{address}");
+        Ok(kubeconfig(
+            json!({"server": server, "certificate-authority-data": self.authority_base64()}),
+            json!({"token": token}),
+        ))
+    }
+}
+
+pub fn kubeconfig(cluster: Value, user: Value) -> String {
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "podpath", "cluster": cluster}],
+        "users": [{"name": "podpath", "user": user}],
+        "contexts": [{"name": "podpath", "context": {"cluster": "podpath", "user": "podpath"}}],
+        "current-context": "podpath",
+    });
+    format!("{config:#}\n")
+}

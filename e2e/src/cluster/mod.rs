@@ -1,0 +1,189 @@
+//! Kubernetes in a sandbox, with each stage ours or stock.
+
+mod access;
+mod control_plane;
+mod credentials;
+mod network;
+mod node;
+mod stages;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use podpath_kit::api::{Client, Limits, kube_client, load_config};
+use podpath_kit::daemon::Metrics;
+
+pub use self::access::metric;
+pub use self::control_plane::{APISERVER_PORT, WITHOUT_STOCK_CONTROLLERS};
+use self::credentials::Credentials;
+pub use self::node::{BRIDGE, LEASES};
+pub use self::stages::Stage;
+use crate::host::{self, shell_word};
+use crate::sandbox::{Machine, Sandbox};
+use crate::tools::Tools;
+use crate::wait::{PATIENCE, eventually};
+
+/// What to start.
+#[derive(Clone, Debug, Default)]
+pub struct Spec {
+    /// A random one if unset.
+    pub name: Option<String>,
+    /// With none, only etcd, the apiserver and those of `ours` that need no node are started.
+    pub nodes: u8,
+    /// The stages that podpath plays; the others are stock.
+    pub ours: BTreeSet<Stage>,
+    pub apiserver_flags: Vec<String>,
+}
+
+impl Spec {
+    /// Two nodes, and all five stages ours.
+    pub fn full() -> Self {
+        Self { nodes: 2, ours: Stage::ALL.into(), ..Self::default() }
+    }
+
+    /// etcd and the apiserver, with `ours` beside them.
+    pub fn apiserver_with(ours: impl IntoIterator<Item = Stage>) -> Self {
+        Self { ours: ours.into_iter().collect(), ..Self::default() }
+    }
+}
+
+/// A running cluster. Dropping it removes it; a panic saves its logs first.
+pub struct Cluster {
+    spec: Spec,
+    tools: Tools,
+    credentials: Credentials,
+    kube: kube::Client,
+    client: Client,
+    sandbox: Sandbox,
+}
+
+impl Cluster {
+    pub async fn start(spec: Spec) -> Result<Self> {
+        Self::start_reporting(spec, |_| {}).await
+    }
+
+    /// Starts a cluster, and tells `report` of each part as it comes up.
+    pub async fn start_reporting(spec: Spec, report: impl Fn(&str)) -> Result<Self> {
+        let tools = Tools::ensure()?;
+        let sandbox = Sandbox::create(spec.name.as_deref(), spec.nodes)?;
+        let credentials = Credentials::create(sandbox.layout())?;
+        let kube = kube_client(load_config(Some(&credentials.admin_kubeconfig())).await?, "podpath-e2e")?;
+        let client =
+            Client::new(kube.clone(), Limits { concurrency: 32, deadline: PATIENCE }, &Metrics::default());
+        let cluster = Self { spec, tools, credentials, kube, client, sandbox };
+        match cluster.boot(report).await {
+            Ok(()) => Ok(cluster),
+            Err(error) => Err(cluster.explain(error)),
+        }
+    }
+
+    async fn boot(&self, report: impl Fn(&str)) -> Result<()> {
+        self.connect_machines()?;
+        self.start_etcd()?;
+        self.start_apiserver().await?;
+        self.prepare_api().await?;
+        report("etcd and kube-apiserver are ready");
+        if !self.nodes().is_empty() {
+            let controllers =
+                if self.is_ours(Stage::Controllers) { WITHOUT_STOCK_CONTROLLERS } else { "--controllers=*" };
+            self.start_controller_manager(&[controllers])?;
+            self.start_stock_scheduler(&[])?;
+            self.start_runtimes().await?;
+        }
+        for stage in &self.spec.ours {
+            self.start_stage(*stage).await?;
+        }
+        if !self.nodes().is_empty() {
+            self.start_kubelets().await?;
+            report(&format!("{} nodes are Ready", self.nodes().len()));
+        }
+        Ok(())
+    }
+
+    /// As [`eventually`], but gives up at once if a daemon has died.
+    async fn until(&self, what: &str, mut attempt: impl AsyncFnMut() -> Result<()>) -> Result<()> {
+        let died = eventually(what, async || match attempt().await {
+            Ok(()) => Ok(None),
+            Err(error) => {
+                self.sandbox.first_exited().filter(|(_, status)| !status.success()).map(Some).ok_or(error)
+            }
+        });
+        let Some((label, status)) = died.await? else { return Ok(()) };
+        let log = self.sandbox.log(&label)?;
+        bail!("{label} ended with {status}: {}", log.lines().last().unwrap_or_default())
+    }
+
+    /// Saves the logs, and adds their place to `error`.
+    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        match self.sandbox.save_logs() {
+            Ok(logs) => anyhow::anyhow!("{error:#}\nThe cluster's logs are in {}", logs.display()),
+            Err(_) => error,
+        }
+    }
+
+    pub fn is_ours(&self, stage: Stage) -> bool {
+        self.spec.ours.contains(&stage)
+    }
+
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
+    }
+
+    pub fn tools(&self) -> &Tools {
+        &self.tools
+    }
+
+    pub fn control(&self) -> &Machine {
+        &self.sandbox.layout().control
+    }
+
+    pub fn nodes(&self) -> &[Machine] {
+        &self.sandbox.layout().nodes
+    }
+
+    /// A file in the cluster's state folder, which the host and the control plane both see.
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.sandbox.layout().dir.join(name)
+    }
+
+    /// Leaves the cluster running after this process, and says how to use and stop it.
+    pub fn keep(mut self) -> Result<String> {
+        self.sandbox.keep()?;
+        let (layout, program) = (self.sandbox.layout(), shell_word(host::binary("podpath-e2e")?));
+        Ok(format!(
+            "The cluster is still up. To use it from this shell:\n\n\
+             \x20 export KUBECONFIG={} PATH={}:\"$PATH\"\n\
+             \x20 kubectl get pods -o wide\n\
+             \x20 helm list\n\n\
+             Its logs are in {}. To stop it:\n\n\
+             \x20 {program} down {}\n",
+            shell_word(self.credentials.admin_kubeconfig()),
+            shell_word(self.tools.conda().join("bin")),
+            layout.logs().display(),
+            layout.name,
+        ))
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", self.explain(anyhow::anyhow!("A test failed.")));
+        }
+    }
+}
+
+/// Runs a test on a cluster of its own, and panics if it fails.
+#[track_caller]
+pub fn test(spec: Spec, body: impl AsyncFnOnce(&Cluster) -> Result<()>) {
+    let run = || {
+        tokio::runtime::Runtime::new()?.block_on(async {
+            let cluster = Cluster::start(spec).await?;
+            body(&cluster).await.map_err(|error| cluster.explain(error))
+        })
+    };
+    if let Err(error) = run() {
+        panic!("{error:#}");
+    }
+}

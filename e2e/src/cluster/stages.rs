@@ -1,0 +1,160 @@
+//! Starting and stopping our five stages.
+
+use std::os::unix::fs::symlink;
+
+use anyhow::{Result, ensure};
+use podpath_kit::api::Request;
+use podpath_kit::object::Kind;
+use serde_json::json;
+
+use super::Cluster;
+use super::control_plane::path_flag;
+use super::node::{CNI_BINARIES, CONTAINERD_SOCKET, SHIM_SOCKET};
+use crate::host;
+use crate::sandbox::BINARIES_MOUNT;
+
+const RIGHTS: [&str; 3] = [
+    include_str!("../../manifests/controllers-rights.yaml"),
+    include_str!("../../manifests/scheduler-rights.yaml"),
+    include_str!("../../manifests/webhook-rights.yaml"),
+];
+const WEBHOOK_REGISTRATION: &str = include_str!("../../manifests/webhook-registration.yaml");
+/// containerd runs `loopback` for every pod, whatever the network's config says.
+const CNI_NAMES: [&str; 2] = ["podpath-cni", "loopback"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Stage {
+    Webhook,
+    Controllers,
+    Scheduler,
+    Shim,
+    Cni,
+}
+
+impl Stage {
+    pub const ALL: [Self; 5] = [Self::Webhook, Self::Controllers, Self::Scheduler, Self::Shim, Self::Cni];
+
+    /// The stage's binary. Its user, and its daemon on the control plane, have the same name.
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Webhook => "podpath-webhook",
+            Self::Controllers => "podpath-controllers",
+            Self::Scheduler => "rust-scheduler",
+            Self::Shim => "podpath-cri-shim",
+            Self::Cni => "podpath-cni",
+        }
+    }
+
+    /// Where the stage's daemon serves its admin routes, on its machine's loopback.
+    pub fn admin_port(self) -> u16 {
+        9100 + self as u16
+    }
+}
+
+impl Cluster {
+    pub(super) async fn grant_stage_rights(&self) -> Result<()> {
+        self.apply(&RIGHTS.join("---\n")).await
+    }
+
+    /// Starts the stage, in place of a running one, and waits until it is ready.
+    pub async fn start_stage(&self, stage: Stage) -> Result<()> {
+        self.start_stage_with(stage, &[]).await
+    }
+
+    /// As [`Cluster::start_stage`], with further flags. A `--kubeconfig=` among them replaces the stage's own.
+    pub async fn start_stage_with(&self, stage: Stage, extra: &[&str]) -> Result<()> {
+        let (program, port) = (stage.program(), stage.admin_port());
+        let binary = host::binary(program)?;
+        let admin = format!("--admin-address=127.0.0.1:{port}");
+        let machines = match stage {
+            Stage::Cni => {
+                self.stop_stage(stage)?;
+                return Ok(self
+                    .cni_links()
+                    .try_for_each(|link| symlink(format!("{BINARIES_MOUNT}/{program}"), link))?);
+            }
+            Stage::Shim => {
+                let command =
+                    [&[program, "--listen", SHIM_SOCKET, "--runtime", CONTAINERD_SOCKET, &admin], extra]
+                        .concat();
+                self.nodes().iter().try_for_each(|node| self.start_on_node(node, &command))?;
+                self.nodes()
+            }
+            Stage::Webhook | Stage::Controllers | Stage::Scheduler => {
+                let mut command = vec![binary.display().to_string(), admin];
+                if !extra.iter().any(|flag| flag.starts_with("--kubeconfig=")) {
+                    command.push(path_flag("kubeconfig", &self.kubeconfig_for(program)?));
+                }
+                if stage == Stage::Webhook {
+                    command.push(path_flag("tls-cert-file", &self.credentials.pki("webhook.crt")));
+                    command.push(path_flag("tls-private-key-file", &self.credentials.pki("webhook.key")));
+                }
+                if stage == Stage::Controllers {
+                    command.push("--stock-check=false".to_owned());
+                }
+                command.extend(extra.iter().map(ToString::to_string));
+                self.sandbox.start(self.control(), program, &command)?;
+                std::slice::from_ref(self.control())
+            }
+        };
+        for machine in machines {
+            self.until(&format!("{program} is ready"), async || machine.http_get(port, "/readyz").map(drop))
+                .await?;
+        }
+        if stage == Stage::Webhook {
+            self.register_webhook().await?;
+        }
+        Ok(())
+    }
+
+    /// Stops the stage in good order. The CNI plugin is no daemon, so its binary is taken away.
+    pub fn stop_stage(&self, stage: Stage) -> Result<()> {
+        let program = stage.program();
+        let labels = match stage {
+            Stage::Cni => {
+                return Ok(self
+                    .cni_links()
+                    .filter(|link| link.is_symlink())
+                    .try_for_each(std::fs::remove_file)?);
+            }
+            Stage::Shim => self.nodes().iter().map(|node| format!("{}-{program}", node.name)).collect(),
+            Stage::Webhook | Stage::Controllers | Stage::Scheduler => vec![program.to_owned()],
+        };
+        labels.iter().try_for_each(|label| {
+            let status = self.sandbox.terminate(label)?;
+            ensure!(status.success(), "{label} ended with {status}");
+            Ok(())
+        })
+    }
+
+    fn cni_links(&self) -> impl Iterator<Item = std::path::PathBuf> {
+        self.nodes().iter().flat_map(|node| CNI_NAMES.map(|name| node.path(CNI_BINARIES).join(name)))
+    }
+
+    /// Registers the webhook, and waits until the apiserver calls both of its routes.
+    async fn register_webhook(&self) -> Result<()> {
+        const NAMESPACE: &str = "podpath-webhook-probe";
+        self.apply(&WEBHOOK_REGISTRATION.replace("$CA_BUNDLE", &self.credentials.authority_base64())).await?;
+        let labels = json!({"podpath.dev/enforce": "baseline", "podpath.dev/scheduler": "rust-scheduler"});
+        self.create_namespace(NAMESPACE, labels).await?;
+        let try_pod = async |host_network: bool| {
+            let spec =
+                json!({"hostNetwork": host_network, "containers": [{"name": "probe", "image": "busybox"}]});
+            let pod = json!({"metadata": {"name": "probe"}, "spec": spec});
+            let request = Request::post(Kind::POD.collection(NAMESPACE), &pod).query("dryRun", "All");
+            self.client.fetch::<serde_json::Value>(&request).await
+        };
+        self.until("the apiserver calls the webhook", async || {
+            ensure!(
+                try_pod(false).await?["spec"]["schedulerName"] == "rust-scheduler",
+                "a pod was not routed"
+            );
+            ensure!(
+                try_pod(true).await.is_err_and(|error| error.code() == Some(403)),
+                "a pod was not denied"
+            );
+            Ok(())
+        })
+        .await
+    }
+}

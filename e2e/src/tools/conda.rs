@@ -1,0 +1,25 @@
+//! Packages from conda-forge.
+
+use std::io::Cursor;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use rattler_conda_types::{Channel, ChannelConfig, Subdir};
+
+use super::download::Downloader;
+use super::pins::CONDA_PACKAGES;
+
+const CHANNEL_VARIABLE: &str = "PODPATH_CONDA_CHANNEL";
+
+pub fn install(downloader: &Downloader, prefix: &Path) -> Result<()> {
+    let name = std::env::var(CHANNEL_VARIABLE).unwrap_or_else(|_| "conda-forge".to_owned());
+    let channel = Channel::from_str(name, &ChannelConfig::default_with_root_dir(prefix.to_owned()));
+    let base = channel.context(CHANNEL_VARIABLE)?.platform_url(Subdir::Linux64);
+    for (package, checksum) in CONDA_PACKAGES {
+        let bytes = downloader.get_checked(package, &format!("{base}{package}.conda"), checksum)?;
+        let mut outer = zip::ZipArchive::new(Cursor::new(bytes))?;
+        let files = zstd::Decoder::new(outer.by_name(&format!("pkg-{package}.tar.zst"))?)?;
+        tar::Archive::new(files).unpack(prefix).with_context(|| format!("cannot unpack {package}"))?;
+    }
+    Ok(())
+}

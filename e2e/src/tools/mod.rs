@@ -1,0 +1,105 @@
+//! The stock programs and the images, installed into the cache on first use.
+
+mod conda;
+mod debian;
+mod download;
+mod images;
+mod pins;
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use self::download::{Downloader, sha256};
+pub use self::images::{MANIFEST_TYPE, blob_path, tag_path};
+use crate::host;
+
+/// An installed set of tools.
+#[derive(Clone, Debug)]
+pub struct Tools {
+    root: PathBuf,
+}
+
+impl Tools {
+    /// Installs the tools unless they are there, with progress on standard error.
+    pub fn ensure() -> Result<Self> {
+        let on_x86_64 = std::env::consts::ARCH == "x86_64";
+        ensure!(on_x86_64, "the local cluster's tools are pinned for x86-64 only. {}", host::USE_KIND);
+        let cache = host::cache_dir()?;
+        // Whatever decides what is installed also names the folder, so a change installs afresh.
+        let recipe = [include_str!("pins.rs"), include_str!("images.rs")].concat();
+        let tools = Self { root: cache.join(format!("tools-{}", &sha256(recipe.as_bytes())[..12])) };
+        let _lock = host::lock(&cache)?;
+        if !tools.root.exists() {
+            eprintln!("Installing the cluster's tools into {}", tools.root.display());
+            let unfinished = Self { root: cache.join("unfinished") };
+            if unfinished.root.exists() {
+                fs::remove_dir_all(&unfinished.root)?;
+            }
+            unfinished.install().context("cannot install the cluster's tools")?;
+            fs::rename(&unfinished.root, &tools.root)?;
+        }
+        Ok(tools)
+    }
+
+    fn install(&self) -> Result<()> {
+        let downloader = Downloader::new();
+        let mut archive = debian::Archive::open(&downloader, self.root.join("debs"))?;
+        conda::install(&downloader, &self.conda())?;
+        archive.unpack(pins::NODE_PACKAGES, &self.debian())?;
+        let applets = self.applets()?;
+        for applet in &applets {
+            let link = self.debian().join("usr/bin").join(applet);
+            if !link.exists() && !self.debian().join("usr/sbin").join(applet).exists() {
+                symlink("busybox", link)?;
+            }
+        }
+        for (link, target) in pins::NODE_LINKS {
+            symlink(target, self.debian().join(link))?;
+        }
+        images::build(&mut archive, &applets, &self.images())?;
+        Ok(fs::remove_dir_all(self.root.join("debs"))?)
+    }
+
+    fn applets(&self) -> Result<Vec<String>> {
+        let [loader, arguments @ ..] = self.debian_program("usr/bin/busybox");
+        let output =
+            Command::new(loader).args(arguments).arg("--list").output().context("cannot run busybox")?;
+        ensure!(output.status.success(), "busybox: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?
+            .lines()
+            .filter(|name| *name != "busybox")
+            .map(Into::into)
+            .collect())
+    }
+
+    /// Kubernetes, helm and runc under `bin`, and the stock CNI plugins under `lib/cni`.
+    pub fn conda(&self) -> PathBuf {
+        self.root.join("conda")
+    }
+
+    pub fn program(&self, name: &str) -> PathBuf {
+        self.conda().join("bin").join(name)
+    }
+
+    /// Debian's files; a node's `/usr` is the one in here.
+    pub fn debian(&self) -> PathBuf {
+        self.root.join("debian")
+    }
+
+    /// The words that run one of Debian's programs on any host, with Debian's own libraries.
+    pub fn debian_program(&self, path: impl AsRef<Path>) -> [OsString; 4] {
+        let libraries = self.debian().join("usr/lib/x86_64-linux-gnu");
+        let loader = libraries.join("ld-linux-x86-64.so.2");
+        [loader.into(), "--library-path".into(), libraries.into(), self.debian().join(path).into()]
+    }
+
+    /// What the registry mirror serves.
+    pub fn images(&self) -> PathBuf {
+        self.root.join("images")
+    }
+}
