@@ -14,6 +14,7 @@ demo: can-run-cluster build
 test: can-run-cluster build
 	@'$(E2E)' tools >/dev/null
 	$(CARGO) test --locked --workspace --lib --bins
+	$(CARGO) test --locked --workspace --doc
 	$(CARGO) --config 'target."cfg(unix)".runner = ["$(E2E)", "as-root"]' \
 		test --locked --workspace --no-fail-fast --test '*' -- --test-threads=2
 

@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use nix::sched::{CloneFlags, unshare};
@@ -52,8 +53,10 @@ pub fn run(name: &str, nodes: u8) -> Result<()> {
     for init in &mut inits {
         init.kill()?;
     }
-    for init in &mut inits {
-        init.wait()?;
+    // An init lingers until the machine's daemons are reaped, and in some containers nobody reaps orphans.
+    let deadline = Instant::now() + Duration::from_secs(10);
+    while inits.iter_mut().any(|init| matches!(init.try_wait(), Ok(None))) && Instant::now() < deadline {
+        thread::sleep(Duration::from_millis(5));
     }
     state::remove(&dir)
 }
