@@ -1,13 +1,23 @@
 //! The Deployment and ReplicaSet controllers.
 //!
-//! Watches feed the [`index`]. For each object that may need work, [`deployment::plan`] or
-//! [`replica_set::plan`] turns a snapshot into [`action`]s without any I/O, and [`executor`] performs them.
+//! Watches feed the `snapshot`, which wakes the owners that a change concerns. For each in turn (`queue`),
+//! `deployment::plan` or `replica_set::plan` decides on `action`s without any I/O, and the `executor` performs
+//! them. An owner is not planned again until the watches show those writes. Nothing is planned while the
+//! `stock_check` suspects that kube-controller-manager does the same work.
 
-pub mod action;
-pub mod deployment;
-pub mod executor;
-pub mod index;
-pub mod model;
-pub mod replica_set;
-pub mod run;
-pub mod template;
+mod action;
+mod deployment;
+mod executor;
+mod index;
+mod metrics;
+mod model;
+mod options;
+mod ownership;
+mod queue;
+mod replica_set;
+mod run;
+mod snapshot;
+mod stock_check;
+
+pub use self::options::Options;
+pub use self::run::Controllers;

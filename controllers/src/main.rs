@@ -1,10 +1,9 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use podpath_controllers::run::{Controller, run};
+use podpath_controllers::{Controllers, Options};
 use podpath_kit::api::ClientArgs;
 use podpath_kit::daemon::{self, DaemonArgs};
-use podpath_kit::events::Recorder;
 use podpath_kit::lease::{LeaseArgs, lead};
 
 const PROGRAM: &str = "podpath-controllers";
@@ -13,14 +12,8 @@ const PROGRAM: &str = "podpath-controllers";
 #[derive(Parser)]
 #[command(name = PROGRAM, version)]
 struct Args {
-    /// The controllers to run
-    #[arg(long, value_delimiter = ',', default_value = "deployment,replicaset")]
-    controllers: Vec<Controller>,
-
-    /// Stand by while a stock twin runs. Not built yet: pass false, once the stock controllers are off
-    #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
-    stock_check: bool,
-
+    #[command(flatten)]
+    options: Options,
     #[command(flatten)]
     client: ClientArgs,
     #[command(flatten)]
@@ -32,14 +25,8 @@ struct Args {
 fn main() -> ExitCode {
     let args = Args::parse();
     daemon::run(&args.daemon, async |daemon| {
-        anyhow::ensure!(
-            !args.stock_check,
-            "looking for a stock twin is not supported yet; turn the stock controllers off and pass --stock-check=false"
-        );
         let client = args.client.connect(PROGRAM, &daemon.metrics).await?;
-        let recorder = Recorder::new(&daemon.metrics);
-        let work =
-            async |client| match run(&args.controllers, &client, &recorder, &daemon.readiness).await {};
-        lead(&args.lease, PROGRAM, &client, &daemon, work).await
+        let controllers = Controllers::new(args.options, &args.lease.leader_elect_resource_namespace, &daemon);
+        lead(&args.lease, PROGRAM, &client, &daemon, async |client| match controllers.run(&client).await {}).await
     })
 }

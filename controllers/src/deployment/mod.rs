@@ -1,0 +1,76 @@
+//! What a Deployment needs next.
+
+mod draft;
+mod revision;
+mod rollout;
+mod scale;
+mod status;
+#[cfg(test)]
+mod tests;
+
+use jiff::Timestamp;
+use podpath_kit::events::Severity;
+
+use self::draft::Draft;
+pub use self::revision::{STANDS_FOR, edited_by_admission, stands_for};
+use crate::action::{Action, Plan};
+use crate::model::{Deployment, Object, Pod, ReplicaSet};
+use crate::ownership::claims;
+
+/// What a plan knows beside the Deployment itself.
+pub struct Context<'a> {
+    /// The ReplicaSets that it controls.
+    pub sets: Vec<&'a ReplicaSet>,
+    /// The ReplicaSets of its namespace that nothing controls.
+    pub orphans: Vec<&'a ReplicaSet>,
+    pub pods_of: &'a dyn Fn(&ReplicaSet) -> Vec<&'a Pod>,
+    /// A ReplicaSet name that was found to be in use.
+    pub taken_name: Option<&'a str>,
+    pub surge_counts_terminating: bool,
+    pub now: Timestamp,
+}
+
+pub fn plan<'a>(deployment: &'a Deployment, context: &'a Context<'a>) -> Plan {
+    let spec = &deployment.spec;
+    if deployment.is_unreadable || context.sets.iter().any(|set| set.is_unreadable) {
+        return Plan::default();
+    }
+    if spec.selector.is_empty() {
+        let message = "This deployment is selecting all pods. A non-empty selector is required.";
+        return vec![Action::Report(Severity::Warning, "SelectingAll", message.into())].into();
+    }
+    let claims = claims(deployment, &spec.selector, context.sets.iter().chain(&context.orphans).copied());
+    if !claims.is_empty() {
+        return claims.into();
+    }
+
+    let mut draft = Draft::new(deployment, context);
+    if deployment.is_deleting() {
+        draft.count();
+        return draft.finish();
+    }
+    if let Some(revision) = revision::rollback_target(deployment).filter(|_| !spec.paused) {
+        return draft.roll_back(revision).into();
+    }
+    draft.note_pause();
+    draft.sync_revision();
+    if spec.paused || draft.was_scaled() {
+        draft.scale();
+        if spec.paused && revision::rollback_target(deployment).is_none() {
+            draft.trim_history();
+        }
+        draft.count();
+    } else {
+        if spec.recreates() {
+            draft.recreate();
+        } else {
+            draft.roll();
+        }
+        if !draft.resizes() && status::is_complete(deployment, &deployment.status) {
+            draft.trim_history();
+        }
+        draft.count();
+        draft.judge_progress();
+    }
+    draft.finish()
+}

@@ -1,0 +1,184 @@
+//! Performs one owner's plan.
+
+mod pods;
+mod sets;
+
+use std::cell::RefCell;
+
+use futures::{StreamExt, stream};
+use podpath_kit::api::{Client, Error, Request};
+use podpath_kit::events::{Event, Recorder, Severity};
+use podpath_kit::object::{Kind, Meta, MetaOnly, Reference, Version};
+use serde_json::{Value, json};
+
+use crate::action::{Action, Plan};
+use crate::options::Controller;
+use crate::ownership::controlled_by;
+use crate::snapshot::Writes;
+use crate::stock_check::Gate;
+
+/// Spares the apiserver encoding, and us reading, the rest of a reply.
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+/// Less than the client's bound, so that one owner's slow requests leave room for the others.
+const REQUESTS_AT_ONCE: usize = 16;
+
+/// What one sync must tell the next. Nothing in it is needed after a restart, which lists afresh.
+#[derive(Debug, Default, PartialEq)]
+pub struct Memory {
+    /// Pods that may have been made, or may yet be. Their names are used first, so none is made twice.
+    unsettled_pods: Vec<String>,
+    pub taken_set_name: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Failure {
+    /// The plan was made on a view that is out of date.
+    Stale,
+    /// The controller has since been told to stand by.
+    StandingBy,
+    /// The namespace is being deleted, so nothing can be made in it.
+    NamespaceTerminating,
+    Request(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let mut causes = error.status().and_then(|it| it.details.as_ref()).into_iter().flat_map(|it| &it.causes);
+        match error {
+            _ if causes.any(|cause| cause.reason == "NamespaceTerminating") => Self::NamespaceTerminating,
+            Error::NotLeader => Self::StandingBy,
+            _ => Self::Request(error),
+        }
+    }
+}
+
+pub struct Outcome {
+    pub writes: Writes,
+    pub memory: Memory,
+    pub result: Result<(), Failure>,
+}
+
+pub struct Executor<'a> {
+    pub client: &'a Client,
+    pub recorder: &'a Recorder,
+    pub gate: &'a Gate<'a>,
+    pub controller: Controller,
+    pub owner: Reference,
+    /// The version of the owner that the plan was made for.
+    pub seen: Version,
+    /// Whether so many owners need writes that Events should be sparing.
+    pub is_crowded: bool,
+    pub memory: RefCell<Memory>,
+    pub writes: RefCell<Writes>,
+}
+
+impl Executor<'_> {
+    pub async fn perform(self, Plan { actions, mut fallback, .. }: Plan) -> Outcome {
+        let mut result = Ok(());
+        for action in actions {
+            let has_fallback =
+                matches!(action, Action::CreateSet(_) | Action::CreatePods { .. } | Action::DeletePods(_));
+            result = self.perform_one(action).await;
+            let reason = match &result {
+                Ok(()) => continue,
+                Err(Failure::Request(error)) if has_fallback => Some(error.to_string()),
+                Err(Failure::NamespaceTerminating) => None,
+                Err(_) => break,
+            };
+            if let Some(patch) = fallback.take().and_then(|fallback| fallback(reason)) {
+                // If this fails too, the retry writes it.
+                _ = self.write_status(patch).await;
+            }
+            break;
+        }
+        Outcome { writes: self.writes.take(), memory: self.memory.take(), result }
+    }
+
+    async fn perform_one(&self, action: Action) -> Result<(), Failure> {
+        match action {
+            Action::Adopt(children) => self.adopt(children).await,
+            Action::Release(child) => self.change_owners(&child, json!({"$patch": "delete", "uid": self.owner.uid})).await,
+            Action::CreateSet(set) => self.create_set(&set).await,
+            Action::EditSet { set, patch, keeps } => self.edit_set(&set, &patch, keeps).await,
+            Action::DeleteSet(set) => self.delete(&set).await.map(drop),
+            Action::CreatePods { mould, count } => self.create_pods(&mould, count).await,
+            Action::DeletePods(pods) => self.delete_pods(&pods).await,
+            Action::EditOwner(patch) => {
+                let request = Request::strategic_patch(self.owner.path(), &self.unless_changed(patch));
+                self.write(self.owner.kind, request).await.map(drop)
+            }
+            Action::WriteStatus(patch) => self.write_status(patch).await,
+            report @ Action::Report(..) => {
+                self.report(report);
+                Ok(())
+            }
+        }
+    }
+
+    async fn write_status(&self, patch: Value) -> Result<(), Failure> {
+        let request = Request::merge_patch(self.owner.path() + "/status", &self.unless_changed(patch));
+        self.write(self.owner.kind, request).await.map(drop)
+    }
+
+    fn unless_changed(&self, mut patch: Value) -> Value {
+        patch["metadata"]["resourceVersion"] = json!(self.seen);
+        patch
+    }
+
+    /// The owner is read afresh first. If it is being deleted with its children orphaned, adopting them
+    /// again would hand them to the garbage collector.
+    async fn adopt(&self, children: Vec<Reference>) -> Result<(), Failure> {
+        let owner = self.write(self.owner.kind, Request::get(self.owner.path())).await?;
+        if owner.uid != self.owner.uid || owner.deletion_timestamp.is_some() {
+            return Err(Failure::Stale);
+        }
+        let results = at_once(children.iter().map(|child| self.change_owners(child, controlled_by(&self.owner))));
+        results.await.into_iter().collect()
+    }
+
+    async fn change_owners(&self, child: &Reference, change: Value) -> Result<(), Failure> {
+        let patch = json!({"metadata": {"uid": child.uid, "ownerReferences": [change]}});
+        self.write(child.kind, Request::strategic_patch(child.path(), &patch)).await.map(drop)
+    }
+
+    /// False if it was gone already.
+    async fn delete(&self, object: &Reference) -> Result<bool, Failure> {
+        let was_there = match self.send(&Request::delete(object)).await {
+            Ok(_) => true,
+            Err(Failure::Request(error)) if error.is_not_found() || error.is_conflict() => false,
+            Err(failure) => return Err(failure),
+        };
+        self.writes.borrow_mut().deleted(object.kind, object.uid);
+        Ok(was_there)
+    }
+
+    /// Sends `request`, and makes the next plan wait until the watch shows the object as the reply does.
+    async fn write(&self, kind: Kind, request: Request) -> Result<Meta, Failure> {
+        let reply = self.send(&request.accept(METADATA_ONLY)).await?;
+        let MetaOnly { metadata } = serde_json::from_slice(reply.as_ref()).map_err(Error::from)?;
+        self.writes.borrow_mut().wrote(kind, metadata.resource_version);
+        Ok(metadata)
+    }
+
+    async fn send(&self, request: &Request) -> Result<impl AsRef<[u8]> + use<>, Failure> {
+        if !self.gate.is_open() {
+            return Err(Failure::StandingBy);
+        }
+        Ok(self.client.send(request).await?)
+    }
+
+    fn report(&self, report: Action) {
+        if let Action::Report(severity, reason, message) = report {
+            self.record(severity, reason, message);
+        }
+    }
+
+    fn record(&self, severity: Severity, reason: &'static str, message: String) {
+        let (regarding, source) = (self.owner.clone(), self.controller.stock_name().into());
+        self.recorder.record(Event { regarding, severity, reason, message, source, action: None });
+    }
+}
+
+async fn at_once<T>(requests: impl Iterator<Item = impl Future<Output = T>>) -> Vec<T> {
+    stream::iter(requests).buffer_unordered(REQUESTS_AT_ONCE).collect().await
+}

@@ -1,0 +1,74 @@
+//! Making and deleting a ReplicaSet's pods.
+
+use http::Method;
+use podpath_kit::api::Request;
+use podpath_kit::events::Severity;
+use podpath_kit::object::{Kind, Reference};
+
+use super::{Executor, Failure, at_once};
+use crate::model::PodMould;
+
+/// The name of the pod that a request made or deleted, if it did.
+type Done = Result<Option<String>, Failure>;
+
+impl Executor<'_> {
+    /// In batches of 1, 2, 4 and so on, so that a template which is refused costs one request.
+    pub(super) async fn create_pods(&self, mould: &PodMould, count: usize) -> Result<(), Failure> {
+        let mut results: Vec<Done> = Vec::new();
+        while results.len() < count && results.iter().all(Result::is_ok) {
+            let batch = (results.len() + 1).min(count - results.len());
+            results.extend(at_once((0..batch).map(|_| self.create_pod(mould))).await);
+        }
+        self.tell(results, ("SuccessfulCreate", "Created pod"), ("FailedCreate", "Error creating"))
+    }
+
+    async fn create_pod(&self, mould: &PodMould) -> Done {
+        let unsettled = self.memory.borrow_mut().unsettled_pods.pop();
+        let was_unsettled = unsettled.is_some();
+        let (namespace, name) = (&self.owner.namespace, unsettled.unwrap_or_else(|| mould.new_name()));
+        // The apiserver checked these fields when it stored the template.
+        let request = Request::new(Method::POST, Kind::POD.collection(namespace), mould.pod(&name))
+            .query("fieldValidation", "Ignore");
+        let result = match self.write(Kind::POD, request).await {
+            Err(Failure::Request(error)) if error.is_already_exists() => {
+                match self.write(Kind::POD, Request::get(Kind::POD.path(namespace, &name))).await {
+                    Err(Failure::Request(error)) if error.is_not_found() => Ok(false),
+                    found => found.map(|_| was_unsettled),
+                }
+            }
+            created => created.map(|_| true),
+        };
+        if let Err(failure) = &result
+            && (was_unsettled || matches!(failure, Failure::Request(error) if error.is_ambiguous()))
+        {
+            self.memory.borrow_mut().unsettled_pods.push(name.clone());
+        }
+        result.map(|is_ours| is_ours.then_some(name))
+    }
+
+    pub(super) async fn delete_pods(&self, pods: &[Reference]) -> Result<(), Failure> {
+        let delete = async |pod: &Reference| Ok(self.delete(pod).await?.then(|| pod.name.to_string()));
+        let results = at_once(pods.iter().map(delete)).await;
+        self.tell(results, ("SuccessfulDelete", "Deleted pod"), ("FailedDelete", "Error deleting"))
+    }
+
+    /// Records an Event for each result, with these reasons and words, and returns the first failure.
+    fn tell(&self, results: Vec<Done>, good: (&'static str, &str), bad: (&'static str, &str)) -> Result<(), Failure> {
+        let names: Vec<_> = results.iter().flatten().flatten().collect();
+        // Equal messages become one Event with a count, and so one write in place of ten.
+        let combined = names.last().filter(|_| self.is_crowded && names.len() > 1);
+        for name in &names {
+            let message = match combined {
+                Some(last) => format!("(combined from similar events): {}: {last}", good.1),
+                None => format!("{}: {name}", good.1),
+            };
+            self.record(Severity::Normal, good.0, message);
+        }
+        for result in &results {
+            if let Err(Failure::Request(error)) = result {
+                self.record(Severity::Warning, bad.0, format!("{}: {error}", bad.1));
+            }
+        }
+        results.into_iter().try_for_each(|result| result.map(drop))
+    }
+}

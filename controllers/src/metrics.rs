@@ -1,0 +1,38 @@
+//! What the controllers add to `/metrics`.
+
+use podpath_kit::daemon;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+
+type Labelled<const N: usize, M> = Family<[(&'static str, &'static str); N], M>;
+
+pub struct Metrics {
+    pub state: Labelled<2, Gauge>,
+    pub syncs: Labelled<2, Counter>,
+    pub queued: Gauge,
+    pub awaiting_watch: Gauge,
+}
+
+impl Metrics {
+    pub fn new(registry: &daemon::Metrics) -> Self {
+        Self {
+            state: registry.register(
+                "controllers_state",
+                "1 for the state that each controller is in: active, or why it stands by",
+                Family::default(),
+            ),
+            syncs: registry.register(
+                "controllers_syncs",
+                "Plans that asked for writes, by controller and outcome",
+                Family::default(),
+            ),
+            queued: registry.register("controllers_queued", "Objects waiting to be planned", Gauge::default()),
+            awaiting_watch: registry.register(
+                "controllers_awaiting_watch",
+                "Objects whose last writes the watches do not show yet",
+                Gauge::default(),
+            ),
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! What the controllers keep of each object.
+
+mod conditions;
+mod pod;
+mod template;
+mod workload;
+
+use podpath_kit::labels::Labels;
+use podpath_kit::object::{Meta, Reference};
+use podpath_kit::watch::Watched;
+use podpath_kit::uid::Uid;
+
+pub use self::conditions::{Condition, Conditions, REPLICA_FAILURE, Truth};
+pub use self::pod::{Node, Pod};
+pub use self::template::{Digest, HASH_LABEL, PodMould, SpreadConstraint, Template};
+pub use self::workload::{
+    Annotations, Deployment, DeploymentStatus, LAST_APPLIED, ReplicaSet, ReplicaSetStatus, WorkloadMeta,
+};
+
+/// An object that may have a controller.
+pub trait Object: Watched {
+    /// Stands in for an object of which only the metadata can be read.
+    fn unreadable(metadata: Meta) -> Self;
+    fn reference(&self) -> Reference;
+    fn namespace(&self) -> &str;
+    fn labels(&self) -> &Labels;
+    fn controller(&self) -> Option<Uid>;
+    fn is_deleting(&self) -> bool;
+}
+
+/// Reads an object as a watch would.
+#[cfg(test)]
+pub fn read<T: serde::de::DeserializeOwned>(object: &serde_json::Value) -> T {
+    serde_json::from_str(&object.to_string()).unwrap()
+}

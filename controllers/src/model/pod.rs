@@ -1,0 +1,199 @@
+//! Pods and nodes. There are many, so each is cut down to what ranking and counting need.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use podpath_kit::labels::Labels;
+use podpath_kit::object::{Kind, Meta, Reference, Version};
+use podpath_kit::uid::Uid;
+use podpath_kit::watch::Watched;
+use serde::Deserialize;
+
+use super::Object;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "WirePod")]
+pub struct Pod {
+    pub uid: Uid,
+    pub version: Version,
+    pub name: Box<str>,
+    pub namespace: Arc<str>,
+    pub labels: Arc<Labels>,
+    pub controller: Option<Uid>,
+    /// Seconds since the epoch, as are all of a pod's times.
+    pub created: i64,
+    pub deleting: bool,
+    /// The hash of the node's name.
+    pub node: Option<Uid>,
+    pub phase: Phase,
+    pub ready: bool,
+    pub ready_since: Option<i64>,
+    pub deletion_cost: i32,
+    /// The most restarts of any container, and of any sidecar.
+    pub restarts: (i32, i32),
+}
+
+/// In the order in which pods are given up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub enum Phase {
+    Unknown = 1,
+    Running = 2,
+    #[serde(rename = "Succeeded", alias = "Failed")]
+    Ended = 3,
+    #[default]
+    #[serde(other)]
+    Pending = 0,
+}
+
+impl Pod {
+    /// Whether it counts towards its ReplicaSet.
+    pub fn is_active(&self) -> bool {
+        !self.deleting && !self.has_ended()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.phase == Phase::Ended
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.deleting && !self.has_ended()
+    }
+
+    fn from_metadata<A: Default>(metadata: Meta<A>) -> Self {
+        Self {
+            uid: metadata.uid,
+            version: metadata.resource_version,
+            controller: metadata.controller().map(|owner| owner.uid),
+            created: metadata.creation_timestamp.map_or(0, Timestamp::as_second),
+            deleting: metadata.deletion_timestamp.is_some(),
+            name: metadata.name,
+            namespace: metadata.namespace.into(),
+            labels: metadata.labels.into(),
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WirePod {
+    metadata: Meta<WireAnnotations>,
+    spec: WireSpec,
+    status: WireStatus,
+}
+
+#[derive(Default, Deserialize)]
+struct WireAnnotations {
+    #[serde(rename = "controller.kubernetes.io/pod-deletion-cost")]
+    deletion_cost: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireSpec {
+    node_name: Option<Uid>,
+    init_containers: Vec<WireContainer>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireStatus {
+    phase: Phase,
+    conditions: Vec<WireCondition>,
+    container_statuses: Vec<WireContainer>,
+    init_container_statuses: Vec<WireContainer>,
+}
+
+/// A container's spec or its status.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireContainer {
+    name: String,
+    restart_policy: String,
+    restart_count: i32,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireCondition {
+    r#type: String,
+    status: String,
+    last_transition_time: Option<Timestamp>,
+}
+
+impl From<WirePod> for Pod {
+    fn from(WirePod { metadata, spec, status }: WirePod) -> Self {
+        let ready = status.conditions.iter().find(|it| it.r#type == "Ready").filter(|it| it.status == "True");
+        let is_sidecar =
+            |name: &str| spec.init_containers.iter().any(|it| it.name == name && it.restart_policy == "Always");
+        let sidecars = status.init_container_statuses.iter().filter(|it| is_sidecar(&it.name));
+        Self {
+            node: spec.node_name,
+            phase: status.phase,
+            ready: ready.is_some(),
+            ready_since: ready.and_then(|it| it.last_transition_time).map(Timestamp::as_second),
+            deletion_cost: metadata.annotations.deletion_cost.as_ref().and_then(|it| it.parse().ok()).unwrap_or(0),
+            restarts: (
+                status.container_statuses.iter().map(|it| it.restart_count).max().unwrap_or(0),
+                sidecars.map(|it| it.restart_count).max().unwrap_or(0),
+            ),
+            ..Self::from_metadata(metadata)
+        }
+    }
+}
+
+impl Watched for Pod {
+    const KIND: Kind = Kind::POD;
+
+    fn uid(&self) -> Uid {
+        self.uid
+    }
+
+    fn version(&self) -> Version {
+        self.version
+    }
+}
+
+impl Object for Pod {
+    /// It counts as a pod that is not ready, so it is neither replaced nor relied on.
+    fn unreadable(metadata: Meta) -> Self {
+        Self::from_metadata(metadata)
+    }
+
+    fn reference(&self) -> Reference {
+        Reference { kind: Kind::POD, namespace: (*self.namespace).into(), name: self.name.clone(), uid: self.uid }
+    }
+
+    fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    fn labels(&self) -> &Labels {
+        &self.labels
+    }
+
+    fn controller(&self) -> Option<Uid> {
+        self.controller
+    }
+
+    fn is_deleting(&self) -> bool {
+        self.deleting
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Node {
+    pub metadata: Meta,
+}
+
+impl Watched for Node {
+    const KIND: Kind = Kind::NODE;
+
+    fn uid(&self) -> Uid {
+        self.metadata.uid
+    }
+
+    fn version(&self) -> Version {
+        self.metadata.resource_version
+    }
+}

@@ -1,0 +1,63 @@
+//! The flags that are the controllers' own.
+
+use std::time::Duration;
+
+use clap::ArgAction::Set;
+use podpath_kit::daemon::parse_duration;
+use podpath_kit::object::Kind;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Options {
+    /// The controllers to run
+    #[arg(long, value_delimiter = ',', default_value = "deployment,replicaset")]
+    pub(crate) controllers: Vec<Controller>,
+
+    /// Stand by while kube-controller-manager runs the same controller
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = Set)]
+    pub(crate) stock_check: bool,
+
+    /// How long kube-controller-manager must ignore a probe before its controller counts as off
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
+    pub(crate) stock_check_silence: Duration,
+
+    /// When scaling down, keep pods spread as the template's topologySpreadConstraints ask
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = Set)]
+    pub(crate) spread_scale_down: bool,
+
+    /// Make a rolling update wait for terminating pods, so that they too stay within maxSurge
+    #[arg(long, value_name = "BOOL", default_value_t = false, action = Set)]
+    pub(crate) surge_counts_terminating: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Controller {
+    Deployment,
+    #[value(name = "replicaset")]
+    ReplicaSet,
+}
+
+impl Controller {
+    pub const ALL: [Self; 2] = [Self::Deployment, Self::ReplicaSet];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Deployment => "deployment",
+            Self::ReplicaSet => "replicaset",
+        }
+    }
+
+    /// What stock calls it, in Events and in `--controllers`.
+    pub fn stock_name(self) -> &'static str {
+        match self {
+            Self::Deployment => "deployment-controller",
+            Self::ReplicaSet => "replicaset-controller",
+        }
+    }
+
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Deployment => Kind::DEPLOYMENT,
+            Self::ReplicaSet => Kind::REPLICA_SET,
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! What a ReplicaSet needs next.
+
+#[cfg(test)]
+mod tests;
+mod victims;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use podpath_kit::backoff::Backoff;
+use podpath_kit::labels::Labels;
+use podpath_kit::uid::Uid;
+use serde_json::{Value, json};
+
+use crate::action::{Action, Plan};
+use crate::model::{Condition, Object, Pod, REPLICA_FAILURE, ReplicaSet, ReplicaSetStatus, Truth};
+use crate::ownership::{claims, controlled_by};
+
+const MAX_BURST: usize = 500;
+const AFTER_FAILED_PODS: Backoff = Backoff { first: Duration::from_secs(1), limit: Duration::from_secs(60) };
+const FAILED_PODS_COUNT_FOR_SECONDS: i64 = 15 * 60;
+
+/// What a plan knows beside the ReplicaSet itself.
+pub struct Context<'a> {
+    /// The pods that it controls.
+    pub pods: Vec<&'a Pod>,
+    /// The pods of its namespace that nothing controls.
+    pub orphans: Vec<&'a Pod>,
+    /// The pods of every set that has the same controller as this one. None if it has no controller.
+    pub family: &'a dyn Fn() -> Option<Vec<&'a Pod>>,
+    /// None if scale-down is to ignore the topology.
+    pub node_labels: Option<&'a dyn Fn(Uid) -> Option<&'a Labels>>,
+    pub now: Timestamp,
+}
+
+pub fn plan(set: &ReplicaSet, context: &Context) -> Plan {
+    if set.is_unreadable {
+        return Plan::default();
+    }
+    let candidates = context.pods.iter().chain(&context.orphans).copied().filter(|pod| pod.is_active());
+    let claims = claims(set, &set.spec.selector, candidates);
+    if !claims.is_empty() {
+        return claims.into();
+    }
+
+    let mut active = context.pods.clone();
+    active.retain(|pod| pod.is_active() && set.spec.selector.matches(&pod.labels));
+    let (status, next_available) = count(set, &active, context);
+    let wanted = usize::try_from(set.spec.replicas).unwrap_or(0);
+    let count = if set.is_deleting() { 0 } else { wanted.abs_diff(active.len()).min(MAX_BURST) };
+    let held_until = (wanted > active.len()).then(|| backed_off_until(context)).flatten();
+    let again_at = next_available.into_iter().chain(held_until).min();
+    let mut plan = Plan { again_at: again_at.and_then(|it| Timestamp::from_second(it).ok()), ..Plan::default() };
+
+    let mut stored = set.status.clone();
+    if count > 0 && held_until.is_none() {
+        let (action, reason) = if wanted > active.len() {
+            let mould = set.spec.template.mould(&set.metadata.name, controlled_by(&set.reference()));
+            (Action::CreatePods { mould, count }, "FailedCreate")
+        } else {
+            let victims = victims::choose(set, active, count, context);
+            (Action::DeletePods(victims.into_iter().map(Pod::reference).collect()), "FailedDelete")
+        };
+        plan.actions.push(action);
+        let (before, after, now) = (stored.clone(), status.clone(), context.now);
+        plan.fallback = Some(Box::new(move |error| status_patch(&before, failed(&before, after, reason, error, now))));
+        // The next plan follows at once with new counts, so the generation alone is not worth a write.
+        stored.observed_generation = status.observed_generation;
+    }
+    plan.actions.extend(status_patch(&stored, status).map(Action::WriteStatus));
+    plan
+}
+
+/// The status if nothing fails, and the second at which the next pod will be available.
+fn count(set: &ReplicaSet, active: &[&Pod], context: &Context) -> (ReplicaSetStatus, Option<i64>) {
+    let now = context.now.as_second();
+    let available_at = |pod: &Pod| match set.spec.min_ready_seconds {
+        0 => pod.ready.then_some(i64::MIN),
+        seconds => pod.ready_since.map(|since| since + i64::from(seconds)),
+    };
+    let how_many = |test: &dyn Fn(&Pod) -> bool| active.iter().filter(|pod| test(pod)).count() as i64;
+    let terminating = context.pods.iter().filter(|it| it.is_terminating() && set.spec.selector.matches(&it.labels));
+    let mut status = ReplicaSetStatus {
+        observed_generation: set.metadata.generation,
+        replicas: active.len() as i64,
+        fully_labeled_replicas: how_many(&|pod| pod.labels.contains_all(set.spec.template.labels())),
+        ready_replicas: how_many(&|pod| pod.ready),
+        available_replicas: how_many(&|pod| available_at(pod).is_some_and(|at| at <= now)),
+        terminating_replicas: Some(terminating.count() as i64),
+        conditions: set.status.conditions.clone(),
+    };
+    status.conditions.remove(REPLICA_FAILURE);
+    (status, active.iter().filter_map(|pod| available_at(pod)).filter(|at| *at > now).min())
+}
+
+/// `status` after a failure. The first failure's message stays for as long as failures go on.
+fn failed(
+    stored: &ReplicaSetStatus,
+    mut status: ReplicaSetStatus,
+    reason: &str,
+    error: Option<String>,
+    now: Timestamp,
+) -> ReplicaSetStatus {
+    match error {
+        None => {}
+        Some(_) if stored.conditions.get(REPLICA_FAILURE).is_some() => status.conditions = stored.conditions.clone(),
+        Some(message) => status.conditions.set(Condition {
+            last_update_time: None,
+            ..Condition::new(REPLICA_FAILURE, Truth::True, reason, message, now)
+        }),
+    }
+    status
+}
+
+fn status_patch(stored: &ReplicaSetStatus, status: ReplicaSetStatus) -> Option<Value> {
+    // An apiserver that does not keep this count must not be sent it again and again.
+    let terminating_replicas = stored.terminating_replicas.and(status.terminating_replicas);
+    (ReplicaSetStatus { terminating_replicas, ..status.clone() } != *stored).then(|| json!({"status": status}))
+}
+
+/// The second before which no pod is to be made, if that is still to come.
+///
+/// Pods that failed stay, so they are the record: each second in which some were made is one attempt. A
+/// pod that was made later and became ready wipes the slate.
+fn backed_off_until(Context { pods, now, .. }: &Context) -> Option<i64> {
+    let last_success = pods.iter().filter(|pod| pod.ready && pod.is_active()).map(|pod| pod.created).max();
+    let since = last_success.unwrap_or(0).max(now.as_second() - FAILED_PODS_COUNT_FOR_SECONDS);
+    let failed = pods.iter().filter(|pod| pod.has_ended() && !pod.deleting && pod.created >= since);
+    let attempts: BTreeSet<_> = failed.map(|pod| pod.created).collect();
+    let until = attempts.last()? + AFTER_FAILED_PODS.delay(attempts.len() as u32).as_secs() as i64;
+    (until > now.as_second()).then_some(until)
+}

@@ -1,0 +1,89 @@
+//! Whether one controller may act, and how that is made known.
+
+use std::cell::Cell;
+
+use tokio::sync::Notify;
+
+use crate::metrics::Metrics;
+use crate::options::Controller;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum State {
+    Active,
+    Probing,
+    StockRuns,
+    StockLeaseStale,
+}
+
+impl State {
+    const ALL: [Self; 4] = [Self::Active, Self::Probing, Self::StockRuns, Self::StockLeaseStale];
+
+    fn label(self) -> &'static str {
+        match self {
+            Self::Active => "active",
+            Self::Probing => "probing",
+            Self::StockRuns => "stock_runs",
+            Self::StockLeaseStale => "stock_lease_stale",
+        }
+    }
+
+    /// What an operator should know and do.
+    pub fn message(self, controller: Controller) -> String {
+        let name = controller.stock_name();
+        match self {
+            Self::Active => format!("Running in place of kube-controller-manager's {name}"),
+            Self::Probing => format!("Looking for kube-controller-manager's {name}"),
+            Self::StockRuns => format!(
+                "Standing by: kube-controller-manager runs its own {name}. \
+                 To hand over, add -{name} to its --controllers flag, as in --controllers=*,-{name}"
+            ),
+            Self::StockLeaseStale => format!(
+                "Standing by: kube-controller-manager does not renew its Lease, so its {name} may come back. \
+                 Start it with --controllers=*,-{name}, or start podpath-controllers with --stock-check=false"
+            ),
+        }
+    }
+}
+
+pub struct Gate<'a> {
+    pub controller: Controller,
+    /// None for a controller that was not chosen.
+    state: Cell<Option<State>>,
+    metrics: &'a Metrics,
+    opened: &'a Notify,
+}
+
+impl<'a> Gate<'a> {
+    pub fn new(controller: Controller, metrics: &'a Metrics, opened: &'a Notify) -> Self {
+        Self { controller, state: Cell::new(None), metrics, opened }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.state.get() == Some(State::Active)
+    }
+
+    pub(super) fn set(&self, state: State) {
+        if self.state.replace(Some(state)) == Some(state) {
+            return;
+        }
+        for each in State::ALL {
+            let labels = [("controller", self.controller.name()), ("state", each.label())];
+            self.metrics.state.get_or_create(&labels).set((each == state).into());
+        }
+        let message = state.message(self.controller);
+        match state {
+            State::Active | State::Probing => tracing::info!("{message}"),
+            State::StockRuns | State::StockLeaseStale => tracing::warn!("{message}"),
+        }
+        if self.is_open() {
+            self.opened.notify_one();
+        }
+    }
+}
+
+impl Drop for Gate<'_> {
+    /// A process that no longer leads is in no state.
+    fn drop(&mut self) {
+        self.metrics.state.clear();
+    }
+}

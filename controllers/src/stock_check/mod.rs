@@ -1,0 +1,209 @@
+//! Standing by while kube-controller-manager runs the same controller.
+//!
+//! Stock holds its Lease whichever controllers it runs, so the Lease alone says nothing. Each of ours keeps a
+//! probe with no replicas, which it ignores itself: whoever writes that probe's status is a twin. The probe
+//! stays unanswered while we work, so a twin that starts later gives itself away at once.
+
+mod gate;
+mod probe;
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::time::Duration;
+
+use podpath_kit::api::{Client, Error, Limits};
+use podpath_kit::events::{self, Recorder, Severity};
+use podpath_kit::object::{Kind, Meta, Version};
+use podpath_kit::uid::Uid;
+use podpath_kit::watch::{Event, Watched};
+use serde::Deserialize;
+use tokio::sync::watch::Sender;
+use tokio::time::{Instant, sleep, timeout};
+
+pub use self::gate::Gate;
+use self::gate::State;
+use self::probe::Probe;
+pub use self::probe::is_probe;
+use crate::model::WorkloadMeta;
+use crate::options::Controller;
+
+/// Stock renews every 2 s, and gives up leading after 10.
+const LEASE_STALE_AFTER: Duration = Duration::from_secs(10);
+/// A twin that holds the Lease cannot go without the holder changing, so it is seldom asked again.
+const ASK_HOLDER_AGAIN: Duration = Duration::from_secs(60);
+const RETRY: Duration = Duration::from_secs(2);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct StockLease {
+    metadata: Meta,
+    spec: LeaseSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LeaseSpec {
+    holder_identity: String,
+    renew_time: Option<String>,
+}
+
+impl Watched for StockLease {
+    const KIND: Kind = Kind::LEASE;
+    const FIELD_SELECTOR: &'static str = "metadata.name=kube-controller-manager,metadata.namespace=kube-system";
+
+    fn uid(&self) -> Uid {
+        self.metadata.uid
+    }
+
+    fn version(&self) -> Version {
+        self.metadata.resource_version
+    }
+}
+
+#[derive(Default)]
+struct LeaseSighting {
+    is_listed: bool,
+    uid: Uid,
+    /// None if there is no Lease. A Lease that was given up keeps its last holder here.
+    holder: Option<String>,
+    renewed: Option<String>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct ProbeSighting {
+    uid: Uid,
+    observed_generation: i64,
+    is_deleted: bool,
+}
+
+pub struct StockCheck<'a> {
+    client: Client,
+    recorder: &'a Recorder,
+    namespace: &'a str,
+    silence: Duration,
+    lease: Sender<LeaseSighting>,
+    probes: [Sender<ProbeSighting>; 2],
+}
+
+impl<'a> StockCheck<'a> {
+    pub fn new(client: &Client, recorder: &'a Recorder, namespace: &'a str, silence: Duration) -> Self {
+        let client = client.with_limits(Limits { concurrency: 2, ..client.limits() });
+        Self { client, recorder, namespace, silence, lease: Sender::default(), probes: Default::default() }
+    }
+
+    pub fn see_lease(&self, event: Event<StockLease>) {
+        self.lease.send_modify(|seen| match event {
+            Event::Applied(StockLease { metadata, spec }) if spec.holder_identity.is_empty() => {
+                seen.uid = metadata.uid;
+                seen.holder.get_or_insert_with(|| "nobody".to_owned());
+            }
+            Event::Applied(StockLease { metadata, spec }) => {
+                (seen.uid, seen.holder, seen.renewed) = (metadata.uid, Some(spec.holder_identity), spec.renew_time);
+            }
+            Event::Deleted(uid) if uid == seen.uid => seen.holder = None,
+            Event::Listed => seen.is_listed = true,
+            _ => {}
+        });
+    }
+
+    /// `read` gives an object's metadata and observed generation.
+    pub fn see<T>(&self, controller: Controller, event: &Event<T>, read: impl Fn(&T) -> (&WorkloadMeta, i64)) {
+        let seen = &self.probes[controller as usize];
+        match event {
+            Event::Applied(object) if is_probe(read(object).0, self.namespace) => {
+                let (metadata, observed_generation) = read(object);
+                seen.send_replace(ProbeSighting { uid: metadata.uid, observed_generation, is_deleted: false });
+            }
+            Event::Deleted(uid) if *uid == seen.borrow().uid => seen.send_modify(|seen| seen.is_deleted = true),
+            _ => {}
+        }
+    }
+
+    /// Opens and closes `gate` for ever.
+    pub async fn guard(&self, gate: &Gate<'_>, is_enabled: bool) -> Infallible {
+        if !is_enabled {
+            gate.set(State::Active);
+            return pending().await;
+        }
+        let mut lease = self.lease.subscribe();
+        loop {
+            gate.set(State::Probing);
+            let holder = lease.wait_for(|seen| seen.is_listed).await.ok().and_then(|seen| seen.holder.clone());
+            let examine = async {
+                loop {
+                    if let Err(error) = self.examine(gate, holder.as_deref()).await {
+                        if !error.is_conflict() {
+                            let help = "cannot probe for a stock controller; --stock-check=false skips this";
+                            tracing::warn!(error = error.to_string(), "{help}");
+                        }
+                        sleep(RETRY).await;
+                    }
+                }
+            };
+            tokio::select! {
+                biased;
+                _ = lease.wait_for(|seen| seen.holder != holder) => {}
+                () = examine => {}
+            }
+        }
+    }
+
+    /// Poses the probe once, and returns when it must be posed again.
+    async fn examine(&self, gate: &Gate<'_>, holder: Option<&str>) -> Result<(), Error> {
+        let (kind, name) = (gate.controller.kind(), holder.unwrap_or_default());
+        let probe = Probe::pose(&self.client, gate.controller, self.namespace).await?;
+        let run_if_ignored = async {
+            if !probe.was_ignored_by(name) {
+                self.silence(gate, &probe, holder.is_some()).await;
+                probe.note_ignored_by(&self.client, kind, name).await?;
+            }
+            gate.set(State::Active);
+            pending::<Result<Infallible, Error>>().await
+        };
+        let Meta { uid, generation, .. } = probe.metadata;
+        let mut sightings = self.probes[gate.controller as usize].subscribe();
+        let ended = |seen: &ProbeSighting| seen.uid == uid && (seen.is_deleted || seen.observed_generation >= generation);
+        let is_deleted = tokio::select! {
+            biased;
+            seen = sightings.wait_for(ended) => seen.is_ok_and(|seen| seen.is_deleted),
+            Err(error) = run_if_ignored => return Err(error),
+        };
+        if is_deleted {
+            gate.set(State::Probing);
+        } else {
+            self.stand_by(gate, &probe, State::StockRuns);
+            sleep(if holder.is_some() { ASK_HOLDER_AGAIN } else { self.silence }).await;
+        }
+        Ok(())
+    }
+
+    /// Returns once a twin, if there were one, would have answered.
+    async fn silence(&self, gate: &Gate<'_>, probe: &Probe, has_lease: bool) {
+        if !has_lease {
+            // Only a twin without leader election is left, and one that is just starting answers later.
+            return sleep(self.silence / 5).await;
+        }
+        let (mut lease, mut since) = (self.lease.subscribe(), Instant::now());
+        loop {
+            let last = lease.borrow().renewed.clone();
+            if timeout(LEASE_STALE_AFTER, lease.wait_for(|seen| seen.renewed != last)).await.is_err() {
+                self.stand_by(gate, probe, State::StockLeaseStale);
+                since = Instant::now();
+            } else if since.elapsed() >= self.silence {
+                return;
+            }
+        }
+    }
+
+    fn stand_by(&self, gate: &Gate<'_>, probe: &Probe, state: State) {
+        gate.set(state);
+        self.recorder.record(events::Event {
+            regarding: probe.metadata.reference(gate.controller.kind()),
+            severity: Severity::Warning,
+            reason: "StandingBy",
+            message: state.message(gate.controller),
+            source: "podpath-controllers".into(),
+            action: None,
+        });
+    }
+}
