@@ -97,6 +97,10 @@ impl Cluster {
         if !self.nodes().is_empty() {
             self.start_kubelets().await?;
             report(&format!("{} nodes are Ready", self.nodes().len()));
+            if self.is_ours(Stage::Controllers) {
+                self.until_controllers_are("active").await?;
+                report("the stock Deployment and ReplicaSet controllers are off, and ours have taken over");
+            }
         }
         Ok(())
     }

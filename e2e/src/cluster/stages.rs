@@ -7,7 +7,7 @@ use podpath_kit::api::Request;
 use podpath_kit::object::Kind;
 use serde_json::json;
 
-use super::Cluster;
+use super::{Cluster, metric};
 use super::control_plane::path_flag;
 use super::node::{CNI_BINARIES, CONTAINERD_SOCKET, SHIM_SOCKET};
 use crate::host;
@@ -89,7 +89,9 @@ impl Cluster {
                     command.push(path_flag("tls-cert-file", &self.credentials.pki("webhook.crt")));
                     command.push(path_flag("tls-private-key-file", &self.credentials.pki("webhook.key")));
                 }
-                if stage == Stage::Controllers {
+                // A cluster without nodes starts no controller manager, so its tests need not wait for a probe.
+                let says_itself = extra.iter().any(|flag| flag.starts_with("--stock-check="));
+                if stage == Stage::Controllers && self.nodes().is_empty() && !says_itself {
                     command.push("--stock-check=false".to_owned());
                 }
                 command.extend(extra.iter().map(ToString::to_string));
@@ -105,6 +107,17 @@ impl Cluster {
             self.register_webhook().await?;
         }
         Ok(())
+    }
+
+    /// Waits until both of our controllers are in `state`, such as `active` or `stock_runs`.
+    pub async fn until_controllers_are(&self, state: &str) -> Result<()> {
+        self.until(&format!("the controllers' state is {state}"), async || {
+            let metrics = self.control().http_get(Stage::Controllers.admin_port(), "/metrics")?;
+            let count = metric(&metrics, "podpath_controllers_state", &[&format!("\"{state}\"")]);
+            ensure!(count == 2.0, "that holds for {count} of the two");
+            Ok(())
+        })
+        .await
     }
 
     /// Stops the stage in good order. The CNI plugin is no daemon, so its binary is taken away.

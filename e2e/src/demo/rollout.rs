@@ -103,6 +103,7 @@ fn applied<const IS_POD: bool>(events: Vec<Event<Object<IS_POD>>>) -> impl Itera
     events
         .into_iter()
         .filter_map(|event| if let Event::Applied(Object(object)) = event { Some(object) } else { None })
+        .filter(|object| text(object, "/metadata/namespace") == "default")
 }
 
 impl Observer<'_> {
