@@ -31,9 +31,16 @@ pub enum Action {
     Release(Reference),
     CreateSet(Value),
     /// `keeps` is the template that the set stands for, whatever admission does to it on the way.
-    EditSet { set: Reference, patch: Value, keeps: Option<Digest> },
+    EditSet {
+        set: Reference,
+        patch: Value,
+        keeps: Option<Digest>,
+    },
     DeleteSet(Reference),
-    CreatePods { mould: PodMould, count: usize },
+    CreatePods {
+        mould: PodMould,
+        count: usize,
+    },
     DeletePods(Vec<Reference>),
     /// A strategic merge patch of the owner.
     EditOwner(Value),

@@ -26,7 +26,9 @@ fn main() -> ExitCode {
     let args = Args::parse();
     daemon::run(&args.daemon, async |daemon| {
         let client = args.client.connect(PROGRAM, &daemon.metrics).await?;
-        let controllers = Controllers::new(args.options, &args.lease.leader_elect_resource_namespace, &daemon);
-        lead(&args.lease, PROGRAM, &client, &daemon, async |client| match controllers.run(&client).await {}).await
+        let controllers =
+            Controllers::new(args.options, &args.lease.leader_elect_resource_namespace, &daemon);
+        lead(&args.lease, PROGRAM, &client, &daemon, async |client| match controllers.run(&client).await {})
+            .await
     })
 }

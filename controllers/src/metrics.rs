@@ -27,7 +27,11 @@ impl Metrics {
                 "Plans that asked for writes, by controller and outcome",
                 Family::default(),
             ),
-            queued: registry.register("controllers_queued", "Objects waiting to be planned", Gauge::default()),
+            queued: registry.register(
+                "controllers_queued",
+                "Objects waiting to be planned",
+                Gauge::default(),
+            ),
             awaiting_watch: registry.register(
                 "controllers_awaiting_watch",
                 "Objects whose last writes the watches do not show yet",

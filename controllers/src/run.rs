@@ -47,19 +47,28 @@ pub struct Controllers {
 impl Controllers {
     pub fn new(options: Options, namespace: &str, daemon: &Daemon) -> Self {
         let (recorder, metrics) = (Recorder::new(&daemon.metrics), Metrics::new(&daemon.metrics));
-        Self { options, namespace: namespace.to_owned(), readiness: daemon.readiness.clone(), recorder, metrics }
+        Self {
+            options,
+            namespace: namespace.to_owned(),
+            readiness: daemon.readiness.clone(),
+            recorder,
+            metrics,
+        }
     }
 
     /// Runs for one term of leadership, from a fresh list.
     pub async fn run(&self, client: &Client) -> Infallible {
         let opened = Notify::new();
         let gates = Controller::ALL.map(|controller| Gate::new(controller, &self.metrics, &opened));
-        let check = StockCheck::new(client, &self.recorder, &self.namespace, self.options.stock_check_silence);
+        let check =
+            StockCheck::new(client, &self.recorder, &self.namespace, self.options.stock_check_silence);
         let chosen = gates.iter().filter(|gate| self.options.controllers.contains(&gate.controller));
         let guards = join_all(chosen.map(|gate| check.guard(gate, self.options.stock_check)));
         // Each is polled only when it has been woken, not on every turn of the loop.
         let mut background: FuturesUnordered<_> =
-            [guards.map(drop).boxed_local(), self.recorder.write(client).map(drop).boxed_local()].into_iter().collect();
+            [guards.map(drop).boxed_local(), self.recorder.write(client).map(drop).boxed_local()]
+                .into_iter()
+                .collect();
 
         let (mut snapshot, mut queue) = (Snapshot::new(&self.options), Queue::default());
         let mut deployments = self.watch::<Deployment>(client, snapshot.needs(Deployment::KIND));
@@ -102,7 +111,8 @@ impl Controllers {
 
             for _ in 0..if snapshot.is_complete() { PLANS_AT_ONCE } else { 0 } {
                 let Some(uid) = (syncs.len() < SYNCS_AT_ONCE).then(|| queue.pop()).flatten() else { break };
-                let ours = snapshot.owner(uid).filter(|(_, owner)| !stock_check::is_probe(owner, &self.namespace));
+                let ours =
+                    snapshot.owner(uid).filter(|(_, owner)| !stock_check::is_probe(owner, &self.namespace));
                 let Some((controller, owner)) = ours else {
                     memories.remove(&uid);
                     queue.rest(uid);
@@ -112,7 +122,8 @@ impl Controllers {
                 if !gate.is_open() {
                     continue;
                 }
-                let plan = snapshot.plan(uid, memories.get(&uid).and_then(|it| it.taken_set_name.as_deref()), now);
+                let plan =
+                    snapshot.plan(uid, memories.get(&uid).and_then(|it| it.taken_set_name.as_deref()), now);
                 if let Some(time) = plan.again_at {
                     let wait = Duration::try_from(now.duration_until(time)).unwrap_or_default();
                     queue.wake_at(uid, Instant::now() + wait.min(LONGEST_SLEEP));
@@ -125,6 +136,8 @@ impl Controllers {
                 // A create that finds its name taken changes nothing, so no watch would wake the owner.
                 let again = matches!(plan.actions[0], Action::CreatePods { .. });
                 let (seen, owner) = (owner.resource_version, owner.reference(controller.kind()));
+                let mut memory = memories.remove(&uid).unwrap_or_default();
+                memory.unsettled_pods.retain(|name| !snapshot.shows_pod(&owner, name));
                 let executor = Executor {
                     client,
                     recorder: &self.recorder,
@@ -133,7 +146,7 @@ impl Controllers {
                     owner: owner.clone(),
                     seen,
                     is_crowded: syncs.len() >= CROWDED_FROM,
-                    memory: RefCell::new(memories.remove(&uid).unwrap_or_default()),
+                    memory: RefCell::new(memory),
                     writes: RefCell::default(),
                 };
                 syncs.push(async move { (controller, owner, again, executor.perform(plan).await) });

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use podpath_kit::labels::Labels;
-use podpath_kit::object::{Kind, Version};
+use podpath_kit::object::{Kind, Reference, Version};
 use podpath_kit::uid::Uid;
 use podpath_kit::watch::Event;
 
@@ -92,6 +92,10 @@ impl<'a> Snapshot<'a> {
         })
     }
 
+    pub fn shows_pod(&self, set: &Reference, name: &str) -> bool {
+        self.pods.controlled_by(set.uid, &set.namespace).any(|pod| *pod.name == *name)
+    }
+
     pub fn wake_all(&self, queue: &mut Queue) {
         self.deployments.uids().chain(self.sets.uids()).for_each(|uid| queue.wake(uid));
     }
@@ -146,7 +150,8 @@ impl<'a> Snapshot<'a> {
     fn share_with_sibling(&self, pod: &mut Pod) {
         const TRIED: usize = 4;
         let Some(owner) = pod.controller else { return };
-        let twin = self.pods.controlled_by(owner, &pod.namespace).take(TRIED).find(|it| it.labels == pod.labels);
+        let twin =
+            self.pods.controlled_by(owner, &pod.namespace).take(TRIED).find(|it| it.labels == pod.labels);
         if let Some(twin) = twin {
             (pod.labels, pod.namespace) = (twin.labels.clone(), twin.namespace.clone());
         }
@@ -158,7 +163,11 @@ impl<'a> Snapshot<'a> {
         queue.retry_now(set.metadata.uid);
         let Some(owner) = set.controller() else { return };
         self.sets.controlled_by(owner, &pod.namespace).for_each(|set| queue.retry_now(set.metadata.uid));
-        if self.deployments.get(owner).is_some_and(|it| it.spec.recreates() || self.options.surge_counts_terminating) {
+        if self
+            .deployments
+            .get(owner)
+            .is_some_and(|it| it.spec.recreates() || self.options.surge_counts_terminating)
+        {
             queue.wake(owner);
         }
     }
@@ -207,7 +216,9 @@ impl<'a> Snapshot<'a> {
         let context = replica_set::Context {
             pods: pods_of(set),
             orphans: self.pods.orphans(set.namespace()).collect(),
-            family: &|| Some(self.sets.controlled_by(set.controller()?, set.namespace()).flat_map(pods_of).collect()),
+            family: &|| {
+                Some(self.sets.controlled_by(set.controller()?, set.namespace()).flat_map(pods_of).collect())
+            },
             node_labels: if self.options.spread_scale_down { Some(&node_labels) } else { None },
             now,
         };

@@ -104,7 +104,8 @@ impl<'a> Draft<'a> {
         let mut actions = Vec::new();
         for (position, Set { stored, size, annotations, min_ready_seconds }) in sets.into_iter().enumerate() {
             let before = stored.spec.replicas;
-            if size == before && annotations.is_empty() && min_ready_seconds == stored.spec.min_ready_seconds {
+            if size == before && annotations.is_empty() && min_ready_seconds == stored.spec.min_ready_seconds
+            {
                 continue;
             }
             let patch = json!({
@@ -118,10 +119,13 @@ impl<'a> Draft<'a> {
         }
         plan.actions.splice(..0, actions);
 
-        let revision = revision.filter(|revision| deployment.metadata.annotations.get(REVISION) != Some(revision));
+        let revision =
+            revision.filter(|revision| deployment.metadata.annotations.get(REVISION) != Some(revision));
         // An apiserver that does not keep this count must not be sent it again and again.
         let terminating_replicas = deployment.status.terminating_replicas.and(status.terminating_replicas);
-        if revision.is_some() || (DeploymentStatus { terminating_replicas, ..status.clone() }) != deployment.status {
+        if revision.is_some()
+            || (DeploymentStatus { terminating_replicas, ..status.clone() }) != deployment.status
+        {
             let mut patch = json!({"status": status});
             if let Some(revision) = revision {
                 // Through the main resource, an annotation would raise the generation.

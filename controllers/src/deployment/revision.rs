@@ -108,7 +108,9 @@ impl Draft<'_> {
     pub fn create_new(&mut self, size: i64) {
         let Deployment { metadata, spec, status, .. } = self.deployment;
         let (name, hash) = name_and_hash(self.deployment);
-        if self.context.taken_name == Some(&name) || self.sets.iter().any(|set| *set.stored.metadata.name == name) {
+        if self.context.taken_name == Some(&name)
+            || self.sets.iter().any(|set| *set.stored.metadata.name == name)
+        {
             self.status.collision_count = Some(status.collision_count.unwrap_or(0).wrapping_add(1));
             return;
         }
@@ -170,13 +172,18 @@ impl Draft<'_> {
         let mut revisions: Vec<_> = self.sets.iter().map(revision_of).collect();
         revisions.sort_unstable();
         let wanted = if revision == 0 { revisions.into_iter().nth_back(1).unwrap_or(0) } else { revision };
-        let target = self.sets.iter().find(|set| wanted != 0 && revision_of(set) == wanted).map(|set| set.stored);
+        let target =
+            self.sets.iter().find(|set| wanted != 0 && revision_of(set) == wanted).map(|set| set.stored);
 
         let mut patch = json!({"metadata": {"annotations": {ROLLBACK_TO: null}}});
         let warning = |reason, message: &str| Action::Report(Severity::Warning, reason, message.to_owned());
         let report = match target {
-            None if wanted == 0 => warning("DeploymentRollbackRevisionNotFound", "Unable to find last revision."),
-            None => warning("DeploymentRollbackRevisionNotFound", "Unable to find the revision to rollback to."),
+            None if wanted == 0 => {
+                warning("DeploymentRollbackRevisionNotFound", "Unable to find last revision.")
+            }
+            None => {
+                warning("DeploymentRollbackRevisionNotFound", "Unable to find the revision to rollback to.")
+            }
             Some(set) if set.spec.template.digest() == spec.template.digest() => warning(
                 "DeploymentRollbackTemplateUnchanged",
                 &format!(

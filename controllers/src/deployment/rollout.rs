@@ -37,7 +37,9 @@ impl Draft<'_> {
 
     /// A set that is being deleted gets no more pods, and may never report again.
     fn is_observed(&self) -> bool {
-        self.sets.iter().all(|set| set.stored.is_observed() || set.stored.metadata.deletion_timestamp.is_some())
+        self.sets
+            .iter()
+            .all(|set| set.stored.is_observed() || set.stored.metadata.deletion_timestamp.is_some())
     }
 
     /// How many more pods maxSurge allows.

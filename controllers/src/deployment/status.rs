@@ -56,7 +56,8 @@ impl Draft<'_> {
         };
         let available = sum(|status| status.available_replicas);
         let wanted = self.total(|set| set.size) + self.created.as_ref().map_or(0, |(_, size)| *size);
-        let reporting = self.sets.iter().map(|set| &set.stored.status).filter(|it| it.observed_generation > 0);
+        let reporting =
+            self.sets.iter().map(|set| &set.stored.status).filter(|it| it.observed_generation > 0);
         self.status = DeploymentStatus {
             observed_generation: self.deployment.metadata.generation,
             replicas: sum(|status| status.replicas),
@@ -72,7 +73,13 @@ impl Draft<'_> {
         } else {
             (Truth::False, "MinimumReplicasUnavailable", "Deployment does not have minimum availability.")
         };
-        self.status.conditions.set(Condition::new("Available", truth, reason, message.into(), self.context.now));
+        self.status.conditions.set(Condition::new(
+            "Available",
+            truth,
+            reason,
+            message.into(),
+            self.context.now,
+        ));
     }
 
     pub fn judge_progress(&mut self) {

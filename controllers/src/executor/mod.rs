@@ -26,7 +26,7 @@ const REQUESTS_AT_ONCE: usize = 16;
 #[derive(Debug, Default, PartialEq)]
 pub struct Memory {
     /// Pods that may have been made, or may yet be. Their names are used first, so none is made twice.
-    unsettled_pods: Vec<String>,
+    pub unsettled_pods: Vec<String>,
     pub taken_set_name: Option<String>,
 }
 
@@ -43,7 +43,8 @@ pub enum Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let mut causes = error.status().and_then(|it| it.details.as_ref()).into_iter().flat_map(|it| &it.causes);
+        let mut causes =
+            error.status().and_then(|it| it.details.as_ref()).into_iter().flat_map(|it| &it.causes);
         match error {
             _ if causes.any(|cause| cause.reason == "NamespaceTerminating") => Self::NamespaceTerminating,
             Error::NotLeader => Self::StandingBy,
@@ -97,7 +98,9 @@ impl Executor<'_> {
     async fn perform_one(&self, action: Action) -> Result<(), Failure> {
         match action {
             Action::Adopt(children) => self.adopt(children).await,
-            Action::Release(child) => self.change_owners(&child, json!({"$patch": "delete", "uid": self.owner.uid})).await,
+            Action::Release(child) => {
+                self.change_owners(&child, json!({"$patch": "delete", "uid": self.owner.uid})).await
+            }
             Action::CreateSet(set) => self.create_set(&set).await,
             Action::EditSet { set, patch, keeps } => self.edit_set(&set, &patch, keeps).await,
             Action::DeleteSet(set) => self.delete(&set).await.map(drop),
@@ -132,7 +135,8 @@ impl Executor<'_> {
         if owner.uid != self.owner.uid || owner.deletion_timestamp.is_some() {
             return Err(Failure::Stale);
         }
-        let results = at_once(children.iter().map(|child| self.change_owners(child, controlled_by(&self.owner))));
+        let results =
+            at_once(children.iter().map(|child| self.change_owners(child, controlled_by(&self.owner))));
         results.await.into_iter().collect()
     }
 

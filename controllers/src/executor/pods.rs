@@ -53,7 +53,12 @@ impl Executor<'_> {
     }
 
     /// Records an Event for each result, with these reasons and words, and returns the first failure.
-    fn tell(&self, results: Vec<Done>, good: (&'static str, &str), bad: (&'static str, &str)) -> Result<(), Failure> {
+    fn tell(
+        &self,
+        results: Vec<Done>,
+        good: (&'static str, &str),
+        bad: (&'static str, &str),
+    ) -> Result<(), Failure> {
         let names: Vec<_> = results.iter().flatten().flatten().collect();
         // Equal messages become one Event with a count, and so one write in place of ten.
         let combined = names.last().filter(|_| self.is_crowded && names.len() > 1);

@@ -33,7 +33,12 @@ impl Executor<'_> {
         }
     }
 
-    pub(super) async fn edit_set(&self, set: &Reference, patch: &Value, keeps: Option<Digest>) -> Result<(), Failure> {
+    pub(super) async fn edit_set(
+        &self,
+        set: &Reference,
+        patch: &Value,
+        keeps: Option<Digest>,
+    ) -> Result<(), Failure> {
         let reply = match self.send(&Request::merge_patch(set.path(), patch)).await {
             Err(Failure::Request(error)) => return Err(self.catch_up_if_ambiguous(set.path(), error).await),
             other => other?,

@@ -7,8 +7,8 @@ mod workload;
 
 use podpath_kit::labels::Labels;
 use podpath_kit::object::{Meta, Reference};
-use podpath_kit::watch::Watched;
 use podpath_kit::uid::Uid;
+use podpath_kit::watch::Watched;
 
 pub use self::conditions::{Condition, Conditions, REPLICA_FAILURE, Truth};
 pub use self::pod::{Node, Pod};

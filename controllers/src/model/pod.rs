@@ -124,15 +124,21 @@ struct WireCondition {
 impl From<WirePod> for Pod {
     fn from(WirePod { metadata, spec, status }: WirePod) -> Self {
         let ready = status.conditions.iter().find(|it| it.r#type == "Ready").filter(|it| it.status == "True");
-        let is_sidecar =
-            |name: &str| spec.init_containers.iter().any(|it| it.name == name && it.restart_policy == "Always");
+        let is_sidecar = |name: &str| {
+            spec.init_containers.iter().any(|it| it.name == name && it.restart_policy == "Always")
+        };
         let sidecars = status.init_container_statuses.iter().filter(|it| is_sidecar(&it.name));
         Self {
             node: spec.node_name,
             phase: status.phase,
             ready: ready.is_some(),
             ready_since: ready.and_then(|it| it.last_transition_time).map(Timestamp::as_second),
-            deletion_cost: metadata.annotations.deletion_cost.as_ref().and_then(|it| it.parse().ok()).unwrap_or(0),
+            deletion_cost: metadata
+                .annotations
+                .deletion_cost
+                .as_ref()
+                .and_then(|it| it.parse().ok())
+                .unwrap_or(0),
             restarts: (
                 status.container_statuses.iter().map(|it| it.restart_count).max().unwrap_or(0),
                 sidecars.map(|it| it.restart_count).max().unwrap_or(0),
@@ -161,7 +167,12 @@ impl Object for Pod {
     }
 
     fn reference(&self) -> Reference {
-        Reference { kind: Kind::POD, namespace: (*self.namespace).into(), name: self.name.clone(), uid: self.uid }
+        Reference {
+            kind: Kind::POD,
+            namespace: (*self.namespace).into(),
+            name: self.name.clone(),
+            uid: self.uid,
+        }
     }
 
     fn namespace(&self) -> &str {

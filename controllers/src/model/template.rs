@@ -127,7 +127,8 @@ impl Template {
 fn normalise(value: &mut Value, parent: &str, key: &str) {
     match value {
         Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null() && field.as_array().is_none_or(|list| !list.is_empty()));
+            fields
+                .retain(|_, field| !field.is_null() && field.as_array().is_none_or(|list| !list.is_empty()));
             let is_free_text = matches!(key, "labels" | "annotations" | "nodeSelector" | "matchLabels");
             if !is_free_text && !matches!(key, "options" | "volumeAttributes") {
                 fields.iter_mut().for_each(|(name, field)| normalise(field, key, name));
@@ -135,7 +136,8 @@ fn normalise(value: &mut Value, parent: &str, key: &str) {
         }
         Value::Array(items) => items.iter_mut().for_each(|item| normalise(item, parent, key)),
         Value::String(text)
-            if matches!(parent, "limits" | "requests" | "overhead") || matches!(key, "sizeLimit" | "divisor") =>
+            if matches!(parent, "limits" | "requests" | "overhead")
+                || matches!(key, "sizeLimit" | "divisor") =>
         {
             if let Ok(quantity) = text.parse::<Quantity>() {
                 *text = format!("{}/{}m", quantity.units(), quantity.millis());
@@ -172,7 +174,8 @@ mod tests {
 
     #[test]
     fn templates_are_compared_by_meaning() {
-        let memory = |amount| json!({"spec": {"containers": [{"resources": {"limits": {"memory": amount}}}]}});
+        let memory =
+            |amount| json!({"spec": {"containers": [{"resources": {"limits": {"memory": amount}}}]}});
         let labels = |labels| json!({"metadata": {"labels": labels}});
         let spec = |spec| json!({"spec": spec});
         for (rule, a, b, same) in [
@@ -192,12 +195,13 @@ mod tests {
     #[test]
     fn the_hash_label_never_changes() {
         let digest = read::<Template>(&json!({"spec": {"containers": [{"image": "a"}]}})).digest();
-        assert_eq!([digest.label(None), digest.label(Some(1))], ["HASH0", "HASH1"]);
+        assert_eq!([digest.label(None), digest.label(Some(1))], ["c9c444d695", "66cdf877bb"]);
     }
 
     #[test]
     fn a_pod_gets_all_of_the_template() {
-        let metadata = json!({"name": "x", "labels": {"a": "b"}, "annotations": {"c": "\""}, "finalizers": ["e/f"]});
+        let metadata =
+            json!({"name": "x", "labels": {"a": "b"}, "annotations": {"c": "\""}, "finalizers": ["e/f"]});
         let template: Template = read(&json!({"metadata": metadata, "spec": {"future": [1]}}));
         let mould = template.mould(&"s".repeat(70), json!({}));
         let name = mould.new_name();

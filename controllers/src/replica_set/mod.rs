@@ -51,7 +51,8 @@ pub fn plan(set: &ReplicaSet, context: &Context) -> Plan {
     let count = if set.is_deleting() { 0 } else { wanted.abs_diff(active.len()).min(MAX_BURST) };
     let held_until = (wanted > active.len()).then(|| backed_off_until(context)).flatten();
     let again_at = next_available.into_iter().chain(held_until).min();
-    let mut plan = Plan { again_at: again_at.and_then(|it| Timestamp::from_second(it).ok()), ..Plan::default() };
+    let mut plan =
+        Plan { again_at: again_at.and_then(|it| Timestamp::from_second(it).ok()), ..Plan::default() };
 
     let mut stored = set.status.clone();
     if count > 0 && held_until.is_none() {
@@ -64,7 +65,8 @@ pub fn plan(set: &ReplicaSet, context: &Context) -> Plan {
         };
         plan.actions.push(action);
         let (before, after, now) = (stored.clone(), status.clone(), context.now);
-        plan.fallback = Some(Box::new(move |error| status_patch(&before, failed(&before, after, reason, error, now))));
+        plan.fallback =
+            Some(Box::new(move |error| status_patch(&before, failed(&before, after, reason, error, now))));
         // The next plan follows at once with new counts, so the generation alone is not worth a write.
         stored.observed_generation = status.observed_generation;
     }
@@ -80,7 +82,8 @@ fn count(set: &ReplicaSet, active: &[&Pod], context: &Context) -> (ReplicaSetSta
         seconds => pod.ready_since.map(|since| since + i64::from(seconds)),
     };
     let how_many = |test: &dyn Fn(&Pod) -> bool| active.iter().filter(|pod| test(pod)).count() as i64;
-    let terminating = context.pods.iter().filter(|it| it.is_terminating() && set.spec.selector.matches(&it.labels));
+    let terminating =
+        context.pods.iter().filter(|it| it.is_terminating() && set.spec.selector.matches(&it.labels));
     let mut status = ReplicaSetStatus {
         observed_generation: set.metadata.generation,
         replicas: active.len() as i64,
@@ -104,7 +107,9 @@ fn failed(
 ) -> ReplicaSetStatus {
     match error {
         None => {}
-        Some(_) if stored.conditions.get(REPLICA_FAILURE).is_some() => status.conditions = stored.conditions.clone(),
+        Some(_) if stored.conditions.get(REPLICA_FAILURE).is_some() => {
+            status.conditions = stored.conditions.clone()
+        }
         Some(message) => status.conditions.set(Condition {
             last_update_time: None,
             ..Condition::new(REPLICA_FAILURE, Truth::True, reason, message, now)
@@ -116,7 +121,8 @@ fn failed(
 fn status_patch(stored: &ReplicaSetStatus, status: ReplicaSetStatus) -> Option<Value> {
     // An apiserver that does not keep this count must not be sent it again and again.
     let terminating_replicas = stored.terminating_replicas.and(status.terminating_replicas);
-    (ReplicaSetStatus { terminating_replicas, ..status.clone() } != *stored).then(|| json!({"status": status}))
+    (ReplicaSetStatus { terminating_replicas, ..status.clone() } != *stored)
+        .then(|| json!({"status": status}))
 }
 
 /// The second before which no pod is to be made, if that is still to come.

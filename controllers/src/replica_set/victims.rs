@@ -32,7 +32,8 @@ pub fn choose<'a>(set: &ReplicaSet, mut pods: Vec<&'a Pod>, count: usize, contex
     });
 
     let constraints = set.spec.template.spread_constraints();
-    let Some(node_labels) = context.node_labels.filter(|_| !constraints.is_empty() && count < pods.len()) else {
+    let Some(node_labels) = context.node_labels.filter(|_| !constraints.is_empty() && count < pods.len())
+    else {
         pods.truncate(count);
         return pods;
     };
@@ -74,7 +75,8 @@ impl Spread {
         node_labels: &dyn Fn(Uid) -> Option<&'a Labels>,
     ) -> Self {
         let domain = |pod: &Pod| {
-            let same = |key: &String| template_labels.get(key).is_none_or(|own| pod.labels.get(key) == Some(own));
+            let same =
+                |key: &String| template_labels.get(key).is_none_or(|own| pod.labels.get(key) == Some(own));
             let is_selected = constraint.label_selector.as_ref()?.matches(&pod.labels)
                 && constraint.match_label_keys.iter().all(same);
             node_labels(pod.node?)?.get(&constraint.topology_key).filter(|_| is_selected)

@@ -49,7 +49,8 @@ struct LeaseSpec {
 
 impl Watched for StockLease {
     const KIND: Kind = Kind::LEASE;
-    const FIELD_SELECTOR: &'static str = "metadata.name=kube-controller-manager,metadata.namespace=kube-system";
+    const FIELD_SELECTOR: &'static str =
+        "metadata.name=kube-controller-manager,metadata.namespace=kube-system";
 
     fn uid(&self) -> Uid {
         self.metadata.uid
@@ -98,7 +99,8 @@ impl<'a> StockCheck<'a> {
                 seen.holder.get_or_insert_with(|| "nobody".to_owned());
             }
             Event::Applied(StockLease { metadata, spec }) => {
-                (seen.uid, seen.holder, seen.renewed) = (metadata.uid, Some(spec.holder_identity), spec.renew_time);
+                (seen.uid, seen.holder, seen.renewed) =
+                    (metadata.uid, Some(spec.holder_identity), spec.renew_time);
             }
             Event::Deleted(uid) if uid == seen.uid => seen.holder = None,
             Event::Listed => seen.is_listed = true,
@@ -107,14 +109,25 @@ impl<'a> StockCheck<'a> {
     }
 
     /// `read` gives an object's metadata and observed generation.
-    pub fn see<T>(&self, controller: Controller, event: &Event<T>, read: impl Fn(&T) -> (&WorkloadMeta, i64)) {
+    pub fn see<T>(
+        &self,
+        controller: Controller,
+        event: &Event<T>,
+        read: impl Fn(&T) -> (&WorkloadMeta, i64),
+    ) {
         let seen = &self.probes[controller as usize];
         match event {
             Event::Applied(object) if is_probe(read(object).0, self.namespace) => {
                 let (metadata, observed_generation) = read(object);
-                seen.send_replace(ProbeSighting { uid: metadata.uid, observed_generation, is_deleted: false });
+                seen.send_replace(ProbeSighting {
+                    uid: metadata.uid,
+                    observed_generation,
+                    is_deleted: false,
+                });
             }
-            Event::Deleted(uid) if *uid == seen.borrow().uid => seen.send_modify(|seen| seen.is_deleted = true),
+            Event::Deleted(uid) if *uid == seen.borrow().uid => {
+                seen.send_modify(|seen| seen.is_deleted = true)
+            }
             _ => {}
         }
     }
@@ -128,7 +141,8 @@ impl<'a> StockCheck<'a> {
         let mut lease = self.lease.subscribe();
         loop {
             gate.set(State::Probing);
-            let holder = lease.wait_for(|seen| seen.is_listed).await.ok().and_then(|seen| seen.holder.clone());
+            let holder =
+                lease.wait_for(|seen| seen.is_listed).await.ok().and_then(|seen| seen.holder.clone());
             let examine = async {
                 loop {
                     if let Err(error) = self.examine(gate, holder.as_deref()).await {
@@ -162,7 +176,9 @@ impl<'a> StockCheck<'a> {
         };
         let Meta { uid, generation, .. } = probe.metadata;
         let mut sightings = self.probes[gate.controller as usize].subscribe();
-        let ended = |seen: &ProbeSighting| seen.uid == uid && (seen.is_deleted || seen.observed_generation >= generation);
+        let ended = |seen: &ProbeSighting| {
+            seen.uid == uid && (seen.is_deleted || seen.observed_generation >= generation)
+        };
         let is_deleted = tokio::select! {
             biased;
             seen = sightings.wait_for(ended) => seen.is_ok_and(|seen| seen.is_deleted),
@@ -188,6 +204,7 @@ impl<'a> StockCheck<'a> {
             let last = lease.borrow().renewed.clone();
             if timeout(LEASE_STALE_AFTER, lease.wait_for(|seen| seen.renewed != last)).await.is_err() {
                 self.stand_by(gate, probe, State::StockLeaseStale);
+                _ = lease.wait_for(|seen| seen.renewed != last).await;
                 since = Instant::now();
             } else if since.elapsed() >= self.silence {
                 return;

@@ -59,7 +59,8 @@ impl Probe {
     }
 
     async fn patch(&self, client: &Client, kind: Kind, holder: Value, spec: Value) -> Result<Self, Error> {
-        let metadata = json!({"resourceVersion": self.metadata.resource_version, "annotations": {IGNORED_BY: holder}});
+        let metadata =
+            json!({"resourceVersion": self.metadata.resource_version, "annotations": {IGNORED_BY: holder}});
         let patch = json!({"metadata": metadata, "spec": spec});
         client.fetch(&Request::merge_patch(self.metadata.reference(kind).path(), &patch)).await
     }
@@ -73,7 +74,8 @@ fn manifest(controller: Controller) -> Value {
         "capabilities": {"drop": ["ALL"]},
         "seccompProfile": {"type": "RuntimeDefault"},
     });
-    let pod = json!({"containers": [{"name": "never-run", "image": "never-run", "securityContext": security}]});
+    let pod =
+        json!({"containers": [{"name": "never-run", "image": "never-run", "securityContext": security}]});
     let template = json!({"metadata": {"labels": labels}, "spec": pod});
     let mut spec = json!({"replicas": 0, "selector": {"matchLabels": labels}, "template": template});
     if controller == Controller::Deployment {

@@ -1,5 +1,6 @@
 //! `make bench`: ours beside stock, in one run on one machine.
 
+mod controllers;
 mod report;
 mod usage;
 
@@ -14,6 +15,8 @@ type Part = fn(usize) -> LocalBoxFuture<'static, Result<Vec<Row>>>;
 
 #[rustfmt::skip]
 const PARTS: &[(&str, Part)] = &[
+    ("controllers-stock", |runs| Box::pin(controllers::beside_stock(runs))),
+    ("controllers-growth", |runs| Box::pin(controllers::growth(runs))),
 ];
 
 /// Runs the parts whose names start with `prefix`, and prints their table.

@@ -12,6 +12,12 @@ use crate::host::write_private;
 
 pub const APISERVER_PORT: u16 = 6443;
 pub const WITHOUT_STOCK_CONTROLLERS: &str = "--controllers=*,-deployment-controller,-replicaset-controller";
+/// Stock's Deployment and ReplicaSet controllers alone, without their rate limit.
+pub const ONLY_STOCK_CONTROLLERS: [&str; 3] = [
+    "--controllers=deployment-controller,replicaset-controller",
+    "--kube-api-qps=5000",
+    "--kube-api-burst=5000",
+];
 
 pub(super) fn path_flag(name: &str, path: &Path) -> String {
     format!("--{name}={}", path.display())

@@ -15,7 +15,7 @@ use podpath_kit::api::{Client, Limits, kube_client, load_config};
 use podpath_kit::daemon::Metrics;
 
 pub use self::access::metric;
-pub use self::control_plane::{APISERVER_PORT, WITHOUT_STOCK_CONTROLLERS};
+pub use self::control_plane::{APISERVER_PORT, ONLY_STOCK_CONTROLLERS, WITHOUT_STOCK_CONTROLLERS};
 use self::credentials::Credentials;
 pub use self::node::{BRIDGE, LEASES};
 pub use self::stages::Stage;

@@ -7,9 +7,9 @@ use podpath_kit::api::Request;
 use podpath_kit::object::Kind;
 use serde_json::json;
 
-use super::{Cluster, metric};
 use super::control_plane::path_flag;
 use super::node::{CNI_BINARIES, CONTAINERD_SOCKET, SHIM_SOCKET};
+use super::{Cluster, metric};
 use crate::host;
 use crate::sandbox::BINARIES_MOUNT;
 

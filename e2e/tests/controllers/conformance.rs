@@ -46,7 +46,10 @@ async fn rolling_update_replaces_an_adopted_set(space: &Space<'_>) -> Result<()>
     space.deploy("new", 1, json!({})).await?;
     space.complete().await?;
     space.look(|view| {
-        assert_eq!([view.deployment(), view.set("new")].map(|it| it.annotation("revision")), ["3546343826724305833"; 2]);
+        assert_eq!(
+            [view.deployment(), view.set("new")].map(|it| it.annotation("revision")),
+            ["3546343826724305833"; 2]
+        );
         assert_eq!((view.set("old").controller(), view.set("old").number("/spec/replicas")), (WEB, 0));
     });
     Ok(())
@@ -69,7 +72,9 @@ async fn recreate_never_mixes_old_and_new_pods(space: &Space<'_>) -> Result<()> 
 async fn old_sets_are_deleted(space: &Space<'_>) -> Result<()> {
     bare_set(space, 1).await?;
     space.deploy("new", 1, json!({"revisionHistoryLimit": 0})).await?;
-    space.run_until("only the new set is left", |view| view.is_complete() && view.set("old").is_null()).await?;
+    space
+        .run_until("only the new set is left", |view| view.is_complete() && view.set("old").is_null())
+        .await?;
     assert_eq!(space.made(), (2, 2));
     Ok(())
 }
@@ -101,7 +106,9 @@ async fn scale_subresource(space: &Space<'_>, kind: Kind) -> Result<()> {
     space.rests_at(&[("old", 1)]).await?;
     let path = space.path(kind, "web/scale");
     assert_eq!(space.cluster.get(&path).await?["status"]["replicas"], 1);
-    space.write(kind, Request::put(path, &json!({"metadata": {"name": WEB}, "spec": {"replicas": 2}}))).await?;
+    space
+        .write(kind, Request::put(path, &json!({"metadata": {"name": WEB}, "spec": {"replicas": 2}})))
+        .await?;
     space.rests_at(&[("old", 2)]).await?;
     space.patch(kind, "web/scale", json!({"spec": {"replicas": 4}})).await?;
     space.rests_at(&[("old", 4)]).await
@@ -135,7 +142,8 @@ async fn deployment_lifecycle(space: &Space<'_>) -> Result<()> {
 async fn status_endpoint(space: &Space<'_>, kind: Kind, object: fn(&View) -> &Value) -> Result<()> {
     space.create(kind, workload(WEB, "old", 1, json!({}))).await?;
     space.rests_at(&[("old", 1)]).await?;
-    let condition = json!({"type": "StatusPatched", "status": "True", "reason": "E2E", "message": "from a test"});
+    let condition =
+        json!({"type": "StatusPatched", "status": "True", "reason": "E2E", "message": "from a test"});
     space.patch(kind, "web/status", json!({"status": {"conditions": [condition]}})).await?;
     let stored = space.look(|view| object(view).condition("StatusPatched").clone());
     space.patch(kind, WEB, json!({"spec": {"replicas": 2}})).await?;
@@ -171,7 +179,9 @@ async fn replica_set_replace_and_patch(space: &Space<'_>) -> Result<()> {
     space.write(Kind::REPLICA_SET, Request::put(space.path(Kind::REPLICA_SET, WEB), &replacement)).await?;
     space.rests_at(&[("old", 2)]).await?;
     space.patch(Kind::REPLICA_SET, WEB, json!({"spec": {"replicas": 3, "template": pod("new")}})).await?;
-    space.run_until("three are available", |view| view.set("new")["status"]["availableReplicas"] == 3).await?;
+    space
+        .run_until("three are available", |view| view.set("new")["status"]["availableReplicas"] == 3)
+        .await?;
     assert_eq!(space.pods(|pod| pod.image() == "old").len(), 2);
     Ok(())
 }

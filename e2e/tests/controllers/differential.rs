@@ -9,17 +9,16 @@ use anyhow::{Context, Result, bail, ensure};
 use fastrand::Rng;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use podpath_e2e::cluster::{self, Cluster, Spec, Stage};
+use podpath_e2e::cluster::{self, Cluster, ONLY_STOCK_CONTROLLERS, Spec, Stage};
 use podpath_e2e::wait::{PATIENCE, eventually};
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
 
-use crate::ONLY_STOCK_TWINS;
 use crate::mirror::{Fields, Mirror, View};
 use crate::space::{Space, WEB, merge, rolling};
 
 const STEPS: usize = 12;
-const AT_ONCE: usize = 10;
+const AT_ONCE: usize = 30;
 /// Stock's outcome sometimes depends on which of its two controllers is the quicker, so a sequence that
 /// ends differently is played again. A fault of ours differs every time.
 const PLAYS: usize = 4;
@@ -101,7 +100,8 @@ fn summary(view: &View) -> Value {
             let message = if message.contains("\"web-") { "of a deleted set".to_owned() } else { message };
             (condition.text("/type").to_owned(), json!([condition["status"], condition["reason"], message]))
         };
-        let conditions: BTreeMap<_, _> = status["conditions"].as_array().into_iter().flatten().map(describe).collect();
+        let conditions: BTreeMap<_, _> =
+            status["conditions"].as_array().into_iter().flatten().map(describe).collect();
         merge(&mut status, json!({"conditions": null}));
         json!({"counts": status, "conditions": conditions, "annotations": object["metadata"]["annotations"]})
     };
@@ -172,7 +172,10 @@ impl Pair<'_> {
         let mut random = Rng::with_seed(seed);
         let (replicas, spec) = (random.i64(1..7), random_spec(&mut random));
         let mut story = format!("{replicas} replicas, {spec}\n");
-        tokio::try_join!(self.stock.deploy("v0", replicas, spec.clone()), self.ours.deploy("v0", replicas, spec))?;
+        tokio::try_join!(
+            self.stock.deploy("v0", replicas, spec.clone()),
+            self.ours.deploy("v0", replicas, spec)
+        )?;
         let (mut ending, mut rests) = (self.rest().await?, 1);
         for _ in 0..STEPS {
             let Ending::Agreed = ending else { break };
@@ -203,7 +206,8 @@ async fn act(side: &Space<'_>, step: &Step, part: usize) -> Result<()> {
 
 /// Sets made in the same second are ordered by name, and so by hash.
 async fn after_newest_set(side: &Space<'_>, edit: impl Future<Output = Result<()>>) -> Result<()> {
-    let created = |set: &Value| set.text("/metadata/creationTimestamp").parse().ok().map(Timestamp::as_second);
+    let created =
+        |set: &Value| set.text("/metadata/creationTimestamp").parse().ok().map(Timestamp::as_second);
     let newest = side.look(|view| view.sets().filter_map(created).max());
     eventually("a new second begins", async || {
         ensure!(Some(Timestamp::now().as_second()) > newest);
@@ -220,23 +224,34 @@ fn random_sequences_rest_where_they_do_under_stock() {
     let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
     cluster::test(Spec::apiserver_with([Stage::Controllers]), async |ours| {
         let stock = Cluster::start(Spec::default()).await?;
-        stock.start_controller_manager(&ONLY_STOCK_TWINS)?;
+        stock.start_controller_manager(&ONLY_STOCK_CONTROLLERS)?;
         let mirrors = [Mirror::start(&stock), Mirror::start(ours)];
         let sequence = async |seed| {
             for play in 0..PLAYS {
                 let name = format!("seed-{seed}-{play}");
-                let (stock, ours) = (Space::new(&stock, &mirrors[0], &name), Space::new(ours, &mirrors[1], &name));
+                let (stock, ours) =
+                    (Space::new(&stock, &mirrors[0], &name), Space::new(ours, &mirrors[1], &name));
                 match (Pair { stock: stock.await?, ours: ours.await? }).play(seed).await? {
                     (Ending::Differed(how), _) => eprintln!("Seed {seed} differed in play {play}: {how}\n"),
-                    (ending, rests) => return Ok([rests, usize::from(play > 0), matches!(ending, Ending::StockGotStuck).into()]),
+                    (ending, rests) => {
+                        return Ok([
+                            rests,
+                            usize::from(play > 0),
+                            matches!(ending, Ending::StockGotStuck).into(),
+                        ]);
+                    }
                 }
             }
             bail!("seed {seed} differed in all {PLAYS} plays")
         };
-        let tallies: Vec<_> = stream::iter(seeds).map(sequence).buffer_unordered(AT_ONCE).try_collect().await?;
-        let [rests, replayed, stuck] = [0, 1, 2].map(|column| tallies.iter().map(|row| row[column]).sum::<usize>());
+        let tallies: Vec<_> =
+            stream::iter(seeds).map(sequence).buffer_unordered(AT_ONCE).try_collect().await?;
+        let [rests, replayed, stuck] =
+            [0, 1, 2].map(|column| tallies.iter().map(|row| row[column]).sum::<usize>());
         let count = tallies.len();
-        println!("{count} sequences agreed at {rests} resting points; {replayed} were replayed; stock got stuck in {stuck}");
+        println!(
+            "{count} sequences agreed at {rests} resting points; {replayed} were replayed; stock got stuck in {stuck}"
+        );
         ensure!(replayed + stuck <= count / 3, "too few sequences agreed outright");
         Ok(())
     });

@@ -52,7 +52,8 @@ async fn roll(space: &Space<'_>, complete: impl AsyncFn() -> Result<()>) -> Resu
 }
 
 async fn killed_after_every_write(space: &Space<'_>) -> Result<()> {
-    let (cluster, has_written, deaths) = (space.cluster, Arc::new(AtomicBool::new(false)), AtomicUsize::new(0));
+    let (cluster, has_written, deaths) =
+        (space.cluster, Arc::new(AtomicBool::new(false)), AtomicUsize::new(0));
     let written = has_written.clone();
     let proxy = cluster.proxy(move |request| match is_write(request) {
         false => Fault::None,
@@ -128,7 +129,9 @@ async fn the_pod_watch_lags_and_then_relists(space: &Space<'_>) -> Result<()> {
     let timeouts = || our_metric(cluster, "podpath_apiserver_requests_total", &["code=\"timeout\""]);
     let before = timeouts()?;
     eventually("the watch has lagged some more", async || {
-        ensure!(timeouts()? > before && our_metric(cluster, "podpath_controllers_awaiting_watch", &[])? == 1.0);
+        ensure!(
+            timeouts()? > before && our_metric(cluster, "podpath_controllers_awaiting_watch", &[])? == 1.0
+        );
         Ok(())
     })
     .await?;

@@ -24,7 +24,3 @@ macro_rules! scenarios {
     }};
 }
 pub(crate) use scenarios;
-
-/// Stock's two controllers alone, without their rate limit.
-const ONLY_STOCK_TWINS: [&str; 3] =
-    ["--controllers=deployment-controller,replicaset-controller", "--kube-api-qps=5000", "--kube-api-burst=5000"];

@@ -119,11 +119,13 @@ impl View {
         let is_settled = |set: &Value| {
             let pods = || self.active().filter(|pod| pod.controller() == set.name());
             set.is_observed()
-                && [set.number("/spec/replicas"), set.number("/status/replicas")] == [pods().count() as i64; 2]
+                && [set.number("/spec/replicas"), set.number("/status/replicas")]
+                    == [pods().count() as i64; 2]
                 && set.number("/status/readyReplicas") == pods().filter(|pod| pod.is_ready()).count() as i64
         };
         let deployment = self.deployment();
-        let is_summed = |field| deployment.number(field) == self.sets().map(|set| set.number(field)).sum::<i64>();
+        let is_summed =
+            |field| deployment.number(field) == self.sets().map(|set| set.number(field)).sum::<i64>();
         let sums = ["/status/replicas", "/status/readyReplicas", "/status/availableReplicas"];
         self.sets().all(is_settled)
             && (deployment.is_null() || deployment.is_observed() && sums.into_iter().all(is_summed))
@@ -132,11 +134,15 @@ impl View {
     pub fn is_complete(&self) -> bool {
         let count = |field| self.deployment().number(field);
         let counts = ["/status/replicas", "/status/updatedReplicas", "/status/availableReplicas"].map(count);
-        self.is_consistent() && counts == [count("/spec/replicas"); 3] && self.progress() == "NewReplicaSetAvailable"
+        self.is_consistent()
+            && counts == [count("/spec/replicas"); 3]
+            && self.progress() == "NewReplicaSetAvailable"
     }
 
     pub fn describe(&self) -> String {
-        let line = |it: &Value| format!("{} {} {} {}\n", it.name(), it.image(), it["spec"]["replicas"], it["status"]);
+        let line = |it: &Value| {
+            format!("{} {} {} {}\n", it.name(), it.image(), it["spec"]["replicas"], it["status"])
+        };
         self.objects.iter().flat_map(BTreeMap::values).map(line).collect()
     }
 
@@ -230,7 +236,8 @@ impl Mirror {
     }
 
     fn follow<const KIND: usize>(&mut self, cluster: &Cluster) {
-        let (mut batches, state) = (watch::<Whole<KIND>>(cluster.client(), &Readiness::default()), self.state.clone());
+        let (mut batches, state) =
+            (watch::<Whole<KIND>>(cluster.client(), &Readiness::default()), self.state.clone());
         self.watches.spawn(async move {
             while let Some(batch) = batches.next().await {
                 let mut state = state.lock().unwrap_or_else(PoisonError::into_inner);

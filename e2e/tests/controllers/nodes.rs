@@ -21,7 +21,8 @@ fn helm_and_drain_work_on_real_nodes() {
 
 fn nginx(replicas: i64) -> Value {
     let probe = json!({"httpGet": {"port": 80}, "periodSeconds": 1});
-    let container = json!({"name": WEB, "image": "nginx", "imagePullPolicy": "IfNotPresent", "readinessProbe": probe});
+    let container =
+        json!({"name": WEB, "image": "nginx", "imagePullPolicy": "IfNotPresent", "readinessProbe": probe});
     let spec = json!({"terminationGracePeriodSeconds": 1, "containers": [container]});
     workload(WEB, "nginx", replicas, json!({"template": {"spec": spec}}))
 }
@@ -53,11 +54,16 @@ async fn helm_waits_and_a_drain_keeps_the_budget(space: &Space<'_>) -> Result<()
 
     // A percentage makes the disruption controller go through the sets to the Deployment's size.
     space.kubectl("create poddisruptionbudget web --selector=app=web --max-unavailable=50%").await?;
-    space.kubectl("wait poddisruptionbudget/web --for=jsonpath={.status.disruptionsAllowed}=1 --timeout=120s").await?;
+    space
+        .kubectl("wait poddisruptionbudget/web --for=jsonpath={.status.disruptionsAllowed}=1 --timeout=120s")
+        .await?;
     space.take_moments();
-    let node = space.look(|view| view.pods().map(|pod| pod.text("/spec/nodeName").to_owned()).max()).unwrap_or_default();
+    let node = space
+        .look(|view| view.pods().map(|pod| pod.text("/spec/nodeName").to_owned()).max())
+        .unwrap_or_default();
     space.kubectl(&format!("drain {node} --pod-selector=app=web --force --timeout=120s")).await?;
-    let has_moved = |view: &View| view.is_complete() && view.pods().all(|pod| pod["spec"]["nodeName"] != node);
+    let has_moved =
+        |view: &View| view.is_complete() && view.pods().all(|pod| pod["spec"]["nodeName"] != node);
     space.until("the pods have moved", has_moved).await?;
     space.kept_within(1, 2)
 }

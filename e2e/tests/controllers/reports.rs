@@ -23,18 +23,22 @@ pub async fn scale_down_keeps_the_spread(space: &Space<'_>) -> Result<()> {
         space.cluster.create(Kind::NODE, "", &json!({"metadata": metadata})).await?;
     }
     let selector = json!({"matchLabels": {"app": WEB}});
-    let constraint =
-        json!({"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector});
+    let constraint = json!({"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector});
     space.deploy("v1", 9, json!({"template": {"spec": {"topologySpreadConstraints": [constraint]}}})).await?;
     space.until("there are nine pods", |view| view.pods().count() == 9).await?;
     for (pod, node) in space.pods(|_| true).iter().zip(nodes) {
         let binding = json!({"metadata": {"name": pod}, "target": {"name": node}});
-        space.cluster.client().send(&Request::post(space.path(Kind::POD, pod) + "/binding", &binding)).await?;
+        space
+            .cluster
+            .client()
+            .send(&Request::post(space.path(Kind::POD, pod) + "/binding", &binding))
+            .await?;
     }
     space.complete().await?;
     space.edit(json!({"replicas": 3})).await?;
     space.complete().await?;
-    let in_zone = |zone| space.pods(|pod| pod.is_active() && pod.text("/spec/nodeName").starts_with(zone)).len();
+    let in_zone =
+        |zone| space.pods(|pod| pod.is_active() && pod.text("/spec/nodeName").starts_with(zone)).len();
     assert_eq!(['a', 'b', 'c'].map(in_zone), [1, 1, 1]);
     Ok(())
 }

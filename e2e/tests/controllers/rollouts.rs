@@ -52,7 +52,10 @@ async fn kubectl_drives_a_rollout(space: &Space<'_>) -> Result<()> {
     space.set_image("v2").await?;
     space.kubectl("scale deployment web --replicas=3").await?;
     space.rests_at(&[("v1", 3)]).await?;
-    assert_eq!((space.made(), space.look(|view| view.progress().to_owned())), ((1, 3), "DeploymentPaused".into()));
+    assert_eq!(
+        (space.made(), space.look(|view| view.progress().to_owned())),
+        ((1, 3), "DeploymentPaused".into())
+    );
 
     for (command, image) in [("resume", "v2"), ("undo", "v1"), ("restart", "v1")] {
         let before = space.pods(|_| true);
@@ -62,7 +65,10 @@ async fn kubectl_drives_a_rollout(space: &Space<'_>) -> Result<()> {
         tokio::try_join!(rollout, space.kubectl("rollout status deployment web --timeout=120s"))?;
     }
     let history = space.kubectl("rollout history deployment web").await?;
-    assert_eq!(history.split_whitespace().skip(3).collect::<Vec<_>>(), ["2", "first", "3", "first", "4", "first"]);
+    assert_eq!(
+        history.split_whitespace().skip(3).collect::<Vec<_>>(),
+        ["2", "first", "3", "first", "4", "first"]
+    );
     assert!(space.look(|view| view.sets().any(|set| set.annotation("revision-history") == "1")));
     for (reason, words, source) in [
         ("ScalingReplicaSet", " from 0 to 2", "deployment-controller"),
@@ -80,7 +86,9 @@ async fn the_legacy_rollback_annotation_works(space: &Space<'_>) -> Result<()> {
     space.edit(json!({"template": {"spec": {"hostname": "only-in-v2"}}})).await?;
     space.complete().await?;
     space.kubectl("annotate deployment web deprecated.deployment.rollback.to=0").await?;
-    space.run_until("it is back", |view| view.is_complete() && view.deployment().annotation("revision") == "3").await?;
+    space
+        .run_until("it is back", |view| view.is_complete() && view.deployment().annotation("revision") == "3")
+        .await?;
     assert_eq!(space.made(), (2, 3));
     space.event("DeploymentRollback", "to revision 1").await.map(drop)
 }
@@ -94,12 +102,14 @@ async fn the_deadline_passes_and_progress_clears_it(space: &Space<'_>) -> Result
 }
 
 async fn availability_waits_for_min_ready_seconds(space: &Space<'_>) -> Result<()> {
-    space.deploy("v1", 1, json!({"minReadySeconds": 3600})).await?;
+    space.deploy("v1", 1, json!({"minReadySeconds": 500})).await?;
     space.rests_at(&[("v1", 1)]).await?;
     assert_eq!(space.look(|view| view.deployment().number("/status/availableReplicas")), 0);
     space.edit(json!({"minReadySeconds": 4})).await?;
     space.complete().await?;
-    let since = space.look(|view| view.pods().map(|pod| pod.condition("Ready").text("/lastTransitionTime")).collect::<String>());
+    let since = space.look(|view| {
+        view.pods().map(|pod| pod.condition("Ready").text("/lastTransitionTime")).collect::<String>()
+    });
     assert!(Timestamp::now().duration_since(since.parse()?).as_secs() >= 4);
     assert_eq!(space.made(), (1, 1));
     Ok(())
@@ -151,7 +161,11 @@ async fn orphans_are_left_alone_and_adopted_again(space: &Space<'_>) -> Result<(
     for kind in ["deployment", "replicaset"] {
         space.kubectl(&format!("delete {kind} --all --cascade=orphan")).await?;
     }
-    space.until("only orphans are left", |view| view.pods().filter(|it| it.controller().is_empty()).count() == 3).await?;
+    space
+        .until("only orphans are left", |view| {
+            view.pods().filter(|it| it.controller().is_empty()).count() == 3
+        })
+        .await?;
     space.deploy("v1", 3, json!({})).await?;
     space.complete().await?;
     assert_eq!((space.pods(|_| true), space.made()), (pods, (2, 3)));
@@ -167,7 +181,8 @@ async fn a_refused_template_costs_one_request_a_try(space: &Space<'_>) -> Result
     let log = || space.cluster.sandbox().log(Stage::Controllers.program());
     let tries = || anyhow::Ok(log()?.matches(&format!("{}/web-", space.name)).count() as i64);
     let events = space.cluster.list(Kind::EVENT, &space.name).await?;
-    let refusals: i64 = events.iter().filter(|it| it["reason"] == "FailedCreate").map(|it| it.number("/count")).sum();
+    let refusals: i64 =
+        events.iter().filter(|it| it["reason"] == "FailedCreate").map(|it| it.number("/count")).sum();
     assert!(refusals <= tries()? + 1, "{refusals} pods were refused");
 
     space.edit(json!({"replicas": 2})).await?;
@@ -213,7 +228,8 @@ async fn nothing_is_reported_in_a_terminating_namespace(space: &Space<'_>) -> Re
 async fn an_unreadable_pod_holds_up_nothing(space: &Space<'_>) -> Result<()> {
     space.create(Kind::REPLICA_SET, workload(WEB, BROKEN, 1, json!({}))).await?;
     space.rests_at(&[(BROKEN, 1)]).await?;
-    let past_the_calendar = json!({"type": "Odd", "status": "True", "lastTransitionTime": "9999-12-31T23:59:59Z"});
+    let past_the_calendar =
+        json!({"type": "Odd", "status": "True", "lastTransitionTime": "9999-12-31T23:59:59Z"});
     space.set_status(&space.pods(|_| true)[0], json!({"conditions": [past_the_calendar]})).await?;
     eventually("it is logged", async || {
         ensure!(space.cluster.sandbox().log(Stage::Controllers.program())?.contains("cannot read an object"));

@@ -17,7 +17,8 @@ pub const BROKEN: &str = "broken";
 
 /// A Deployment or a ReplicaSet. `more` is merged into its spec.
 pub fn workload(name: &str, image: &str, replicas: i64, more: Value) -> Value {
-    let mut spec = json!({"replicas": replicas, "selector": {"matchLabels": {"app": WEB}}, "template": pod(image)});
+    let mut spec =
+        json!({"replicas": replicas, "selector": {"matchLabels": {"app": WEB}}, "template": pod(image)});
     merge(&mut spec, more);
     json!({"metadata": {"name": name, "labels": {"app": WEB}}, "spec": spec})
 }
@@ -96,7 +97,9 @@ impl<'a> Space<'a> {
     pub async fn rests_at(&self, sizes: &[(&str, i64)]) -> Result<()> {
         self.run_until(&format!("the sizes are {sizes:?}"), |view| {
             let has_size = |(image, size): &(&str, i64)| view.set(image)["spec"]["replicas"] == *size;
-            view.is_consistent() && sizes.iter().all(has_size) && view.active().all(|it| it.is_ready() || it.image() == BROKEN)
+            view.is_consistent()
+                && sizes.iter().all(has_size)
+                && view.active().all(|it| it.is_ready() || it.image() == BROKEN)
         })
         .await
     }
@@ -126,7 +129,9 @@ impl<'a> Space<'a> {
     }
 
     pub async fn delete(&self, kind: Kind, name: &str, options: Value) -> Result<()> {
-        self.write(kind, Request::new(Method::DELETE, self.path(kind, name), options.to_string())).await.map(drop)
+        self.write(kind, Request::new(Method::DELETE, self.path(kind, name), options.to_string()))
+            .await
+            .map(drop)
     }
 
     pub async fn deploy(&self, image: &str, replicas: i64, more: Value) -> Result<()> {
@@ -157,7 +162,8 @@ impl<'a> Space<'a> {
 
     /// In order of name.
     pub fn pods(&self, chosen: impl Fn(&Value) -> bool) -> Vec<String> {
-        let mut names: Vec<_> = self.look(|view| view.pods().filter(|it| chosen(it)).map(|it| it.name().into()).collect());
+        let mut names: Vec<_> =
+            self.look(|view| view.pods().filter(|it| chosen(it)).map(|it| it.name().into()).collect());
         names.sort();
         names
     }
@@ -174,7 +180,9 @@ impl<'a> Space<'a> {
     pub async fn event(&self, reason: &str, words: &str) -> Result<Value> {
         eventually(&format!("a {reason} Event says {words:?}"), async || {
             let mut events = self.cluster.list(Kind::EVENT, &self.name).await?.into_iter();
-            events.find(|it| it["reason"] == reason && it.text("/message").contains(words)).context("there is none")
+            events
+                .find(|it| it["reason"] == reason && it.text("/message").contains(words))
+                .context("there is none")
         })
         .await
     }

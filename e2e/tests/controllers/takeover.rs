@@ -1,11 +1,10 @@
 //! Taking over from stock, and handing back.
 
 use anyhow::Result;
-use podpath_e2e::cluster::{self, Cluster, Spec, Stage};
+use podpath_e2e::cluster::{self, Cluster, ONLY_STOCK_CONTROLLERS, Spec, Stage};
 use podpath_kit::object::Kind;
 use serde_json::json;
 
-use crate::ONLY_STOCK_TWINS;
 use crate::mirror::{Fields, Mirror, View};
 use crate::space::{Space, rolling};
 
@@ -15,20 +14,25 @@ const TWINS_OFF: [&str; 1] = ["--controllers=serviceaccount-controller"];
 /// Frees the Lease in between, as its running out would.
 async fn restart_stock(cluster: &Cluster, flags: &[&str]) -> Result<()> {
     cluster.sandbox().kill(STOCK)?;
-    cluster.kubectl(&["-n", "kube-system", "patch", "lease", STOCK, "-p", r#"{"spec":{"holderIdentity":""}}"#]).await?;
+    cluster
+        .kubectl(&["-n", "kube-system", "patch", "lease", STOCK, "-p", r#"{"spec":{"holderIdentity":""}}"#])
+        .await?;
     cluster.start_controller_manager(&[flags, &["--leader-elect-retry-period=500ms"]].concat())
 }
 
 async fn start_ours(cluster: &Cluster, silence: &str) -> Result<()> {
-    cluster.start_stage_with(Stage::Controllers, &["--stock-check=true", "--leader-elect=false", silence]).await
+    cluster
+        .start_stage_with(Stage::Controllers, &["--stock-check=true", "--leader-elect=false", silence])
+        .await
 }
 
 #[test]
 fn ours_stands_by_for_stock_and_changing_hands_restarts_nothing() {
     cluster::test(Spec::default(), async |cluster| {
         let mirror = Mirror::start(cluster);
-        let (resting, rolling_out) = (Space::new(cluster, &mirror, "resting").await?, Space::new(cluster, &mirror, "rolling").await?);
-        cluster.start_controller_manager(&ONLY_STOCK_TWINS)?;
+        let (resting, rolling_out) =
+            (Space::new(cluster, &mirror, "resting").await?, Space::new(cluster, &mirror, "rolling").await?);
+        cluster.start_controller_manager(&ONLY_STOCK_CONTROLLERS)?;
         let limits = json!({"limits": {"memory": "1Gi"}});
         let container = json!({"name": "web", "image": "v1", "resources": limits});
         resting.deploy("v1", 2, json!({"template": {"spec": {"containers": [container]}}})).await?;
@@ -39,7 +43,9 @@ fn ours_stands_by_for_stock_and_changing_hands_restarts_nothing() {
         let stall = async |old, new| {
             rolling_out.set_image(new).await?;
             let sizes = |view: &View| [old, new].map(|image| view.set(image).number("/spec/replicas"));
-            rolling_out.until("it waits for new pods", |view| view.is_consistent() && sizes(view) == [3, 2]).await
+            rolling_out
+                .until("it waits for new pods", |view| view.is_consistent() && sizes(view) == [3, 2])
+                .await
         };
         stall("v1", "v2").await?;
 
@@ -58,7 +64,7 @@ fn ours_stands_by_for_stock_and_changing_hands_restarts_nothing() {
         start_ours(cluster, "--stock-check-silence=1h").await?;
         cluster.until_controllers_are("active").await?;
 
-        restart_stock(cluster, &ONLY_STOCK_TWINS).await?;
+        restart_stock(cluster, &ONLY_STOCK_CONTROLLERS).await?;
         cluster.until_controllers_are("stock_runs").await?;
         rolling_out.complete().await?;
         let writes = || {
@@ -78,7 +84,8 @@ fn silence_counts_without_a_lease_but_not_with_a_stale_one() {
         let mirror = Mirror::start(cluster);
         let space = Space::new(cluster, &mirror, "default").await?;
         let kubeconfig = cluster.kubeconfig_for(Stage::Controllers.program())?;
-        let command = [podpath_e2e::host::binary(Stage::Controllers.program())?, "--kubeconfig".into(), kubeconfig];
+        let command =
+            [podpath_e2e::host::binary(Stage::Controllers.program())?, "--kubeconfig".into(), kubeconfig];
         cluster.sandbox().start(cluster.control(), Stage::Controllers.program(), &command)?;
         space.deploy("v1", 1, json!({})).await?;
         space.complete().await?;
@@ -86,7 +93,8 @@ fn silence_counts_without_a_lease_but_not_with_a_stale_one() {
         start_ours(cluster, "--stock-check-silence=1s").await?;
         cluster.until_controllers_are("active").await?;
         // A twin without leader election shows only by its answer.
-        cluster.start_controller_manager(&[&ONLY_STOCK_TWINS[..], &["--leader-elect=false"]].concat())?;
+        cluster
+            .start_controller_manager(&[&ONLY_STOCK_CONTROLLERS[..], &["--leader-elect=false"]].concat())?;
         cluster.until_controllers_are("stock_runs").await?;
         cluster.sandbox().kill(STOCK)?;
         cluster.until_controllers_are("active").await?;

@@ -43,9 +43,14 @@ pub async fn edit_replica_sets(space: &Space<'_>) -> Result<JoinSet<Result<()>>>
     let mut server = JoinSet::new();
     server.spawn(serve(listener, Arc::new(config).into()));
 
-    let kind = Kind::new("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
+    let kind = Kind::new(
+        "admissionregistration.k8s.io/v1",
+        "MutatingWebhookConfiguration",
+        "mutatingwebhookconfigurations",
+    );
     space.cluster.create(kind, "", &json!({"metadata": {"name": space.name}, "webhooks": [webhook]})).await?;
-    let trial = Request::post(Kind::REPLICA_SET.collection(&space.name), &workload("trial", "a", 0, json!({})));
+    let trial =
+        Request::post(Kind::REPLICA_SET.collection(&space.name), &workload("trial", "a", 0, json!({})));
     eventually("the webhook is called", async || {
         let set: Value = space.cluster.client().fetch(&trial.clone().query("dryRun", "All")).await?;
         ensure!(set["spec"]["template"]["metadata"]["annotations"].is_object());
@@ -70,9 +75,9 @@ async fn serve(listener: TcpListener, tls: TlsAcceptor) -> Result<()> {
 async fn review(request: http::Request<Incoming>) -> Result<http::Response<String>> {
     let review: Value = serde_json::from_slice(&request.into_body().collect().await?.to_bytes())?;
     let uid = &review["request"]["uid"];
-    let patch = json!([{"op": "add", "path": "/spec/template/metadata/annotations", "value": {"edited-in": uid}}]);
-    let response =
-        json!({"uid": uid, "allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string())});
+    let patch =
+        json!([{"op": "add", "path": "/spec/template/metadata/annotations", "value": {"edited-in": uid}}]);
+    let response = json!({"uid": uid, "allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string())});
     let reply = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
     Ok(http::Response::builder().header("content-type", "application/json").body(reply.to_string())?)
 }

@@ -1,0 +1,190 @@
+//! The controllers: from a cold start until every Deployment's pods are made and its status says so.
+
+use std::collections::HashSet;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use podpath_kit::api::Request;
+use podpath_kit::daemon::Readiness;
+use podpath_kit::object::{Kind, Meta, Version};
+use podpath_kit::uid::Uid;
+use podpath_kit::watch::{Event, Watched, watch};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Row, Usage};
+use crate::cluster::{Cluster, ONLY_STOCK_CONTROLLERS, Spec, Stage, metric};
+use crate::wait::PATIENCE;
+
+const DEPLOYMENTS: usize = 200;
+const REPLICAS: usize = 25;
+const NO_LEASE: &str = "--leader-elect=false";
+
+#[derive(Clone, Copy)]
+enum Side {
+    Ours,
+    Stock,
+}
+
+struct Sample {
+    wall: f64,
+    usage: Usage,
+    object_writes: f64,
+    event_writes: f64,
+}
+
+pub async fn beside_stock(runs: usize) -> Result<Vec<Row>> {
+    let (mut ours, mut stock, mut floor) = (Vec::new(), Vec::new(), Vec::new());
+    for _ in 0..runs {
+        ours.push(measure(Side::Ours, REPLICAS).await?);
+        stock.push(measure(Side::Stock, REPLICAS).await?);
+        floor.push(bare_client().await?);
+    }
+    let row = |measure: &str, at_most, read: fn(&Sample) -> f64| Row {
+        work: format!("{DEPLOYMENTS} Deployments of {REPLICAS}"),
+        measure: measure.to_owned(),
+        ours: ours.iter().map(read).collect(),
+        baseline: stock.iter().map(read).collect(),
+        floor: Vec::new(),
+        at_most: Some(at_most),
+    };
+    Ok(vec![
+        Row { floor, ..row("wall, s", 0.85, |sample| sample.wall) },
+        row("CPU, s", 0.3, |sample| sample.usage.cpu.as_secs_f64()),
+        row("peak memory, MiB", 0.25, |sample| sample.usage.peak_resident_mib),
+        row("API writes", 1.0, |sample| sample.object_writes + sample.event_writes),
+        Row { at_most: None, ..row("of them, pods, sets and statuses", 1.0, |sample| sample.object_writes) },
+        Row { at_most: None, ..row("of them, Events", 1.0, |sample| sample.event_writes) },
+    ])
+}
+
+pub async fn growth(runs: usize) -> Result<Vec<Row>> {
+    let row = |measure: &str, at_most| Row {
+        work: format!("{DEPLOYMENTS} Deployments of {}, against ours at {REPLICAS}", 10 * REPLICAS),
+        measure: measure.to_owned(),
+        at_most,
+        ..Row::default()
+    };
+    let (mut cpu, mut memory) = (row("CPU a pod, µs", Some(1.5)), row("peak memory, MiB", None));
+    let a_pod = |usage: Usage, replicas| usage.cpu.as_micros() as f64 / (DEPLOYMENTS * replicas) as f64;
+    for _ in 0..runs {
+        let few = measure(Side::Ours, REPLICAS).await?.usage;
+        let many = measure(Side::Ours, 10 * REPLICAS).await?.usage;
+        cpu.baseline.push(a_pod(few, REPLICAS));
+        cpu.ours.push(a_pod(many, 10 * REPLICAS));
+        memory.baseline.push(few.peak_resident_mib);
+        memory.ours.push(many.peak_resident_mib);
+    }
+    Ok(vec![cpu, memory])
+}
+
+fn template(app: usize) -> Value {
+    let resources = json!({"requests": {"cpu": "100m", "memory": "128Mi"}});
+    let container = json!({"name": "web", "image": "nginx", "resources": resources});
+    json!({"metadata": {"labels": {"app": format!("web-{app}")}}, "spec": {"containers": [container]}})
+}
+
+async fn create_all(cluster: &Cluster, kind: Kind, objects: impl Iterator<Item = Value>) -> Result<()> {
+    let requests = stream::iter(objects).map(|object| Request::post(kind.collection("default"), &object));
+    let replies = requests.map(async |request| cluster.client().send(&request).await.map(drop));
+    Ok(replies.buffer_unordered(32).try_collect().await?)
+}
+
+async fn measure(side: Side, replicas: usize) -> Result<Sample> {
+    let cluster = Cluster::start(Spec::default()).await?;
+    let deployment = |app| {
+        let template = template(app);
+        let selector = json!({"matchLabels": template["metadata"]["labels"]});
+        let spec = json!({"replicas": replicas, "selector": selector, "template": template});
+        json!({"metadata": {"name": format!("web-{app}")}, "spec": spec})
+    };
+    create_all(&cluster, Kind::DEPLOYMENT, (0..DEPLOYMENTS).map(deployment)).await?;
+    let before = requests(&cluster).await?;
+
+    let start = Instant::now();
+    let daemon = match side {
+        Side::Ours => {
+            cluster.start_stage_with(Stage::Controllers, &[NO_LEASE]).await?;
+            Stage::Controllers.program()
+        }
+        Side::Stock => {
+            cluster.start_controller_manager(&[&ONLY_STOCK_CONTROLLERS[..], &[NO_LEASE]].concat())?;
+            "kube-controller-manager"
+        }
+    };
+    all_report(&cluster, replicas).await.map_err(|error| cluster.explain(error))?;
+    let (wall, usage) = (start.elapsed().as_secs_f64(), Usage::of(cluster.sandbox().pid(daemon)?)?);
+
+    let after = requests(&cluster).await?;
+    let made = metric(&after, "apiserver_request_total", &["resource=\"pods\"", "code=\"201\""]);
+    ensure!(made == (DEPLOYMENTS * replicas) as f64, "{daemon} made {made} pods");
+    let written = |resource| writes(&after, resource) - writes(&before, resource);
+    let object_writes = ["deployments", "replicasets", "pods"].into_iter().map(written).sum();
+    Ok(Sample { wall, usage, object_writes, event_writes: written("events") })
+}
+
+/// How long it takes just to post the pods.
+async fn bare_client() -> Result<f64> {
+    let cluster = Cluster::start(Spec::default()).await?;
+    let pod = |number| {
+        let mut pod = template(number / REPLICAS);
+        pod["metadata"]["name"] = format!("web-{number}").into();
+        pod
+    };
+    let start = Instant::now();
+    create_all(&cluster, Kind::POD, (0..DEPLOYMENTS * REPLICAS).map(pod)).await?;
+    Ok(start.elapsed().as_secs_f64())
+}
+
+async fn requests(cluster: &Cluster) -> Result<String> {
+    Ok(String::from_utf8(cluster.client().send(&Request::get("/metrics".into())).await?.into())?)
+}
+
+/// Refused writes count too.
+fn writes(metrics: &str, resource: &str) -> f64 {
+    let resource = format!("resource=\"{resource}\"");
+    let count = |verb| metric(metrics, "apiserver_request_total", &[&resource, &format!("verb=\"{verb}\"")]);
+    ["POST", "PUT", "PATCH", "DELETE"].into_iter().map(count).sum()
+}
+
+#[derive(Deserialize)]
+struct Deployment {
+    metadata: Meta,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    updated_replicas: usize,
+}
+
+impl Watched for Deployment {
+    const KIND: Kind = Kind::DEPLOYMENT;
+
+    fn uid(&self) -> Uid {
+        self.metadata.uid
+    }
+
+    fn version(&self) -> Version {
+        self.metadata.resource_version
+    }
+}
+
+async fn all_report(cluster: &Cluster, replicas: usize) -> Result<()> {
+    let (mut batches, mut done) =
+        (watch::<Deployment>(cluster.client(), &Readiness::default()), HashSet::new());
+    while done.len() < DEPLOYMENTS {
+        let batch =
+            tokio::time::timeout(PATIENCE, batches.next()).await.context("no Deployment changes any more")?;
+        for event in batch.into_iter().flatten() {
+            if let Event::Applied(Deployment { metadata, status }) = event
+                && status.updated_replicas == replicas
+            {
+                done.insert(metadata.uid);
+            }
+        }
+    }
+    Ok(())
+}
