@@ -133,7 +133,7 @@ fn an_alarm_is_set_for_the_first_pod_to_become_available() {
 #[test]
 fn the_first_failure_is_the_one_that_is_told() {
     let mut set = set(1);
-    let fail = |set: &Value, error: &str| plan_for(set, &[], false).fallback.unwrap()(Some(error.into()));
+    let fail = |set: &Value, error: &str| plan_for(set, &[], false).fallback?(Some(error.into()));
     set["status"] = fail(&set, "first").unwrap()["status"].take();
     assert_eq!(set["status"]["conditions"][0]["message"], "first");
     assert_eq!(fail(&set, "second"), None);
