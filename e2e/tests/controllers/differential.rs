@@ -115,6 +115,14 @@ fn summary(view: &View) -> Value {
     json!({"deployment": status(view.deployment()), "count": view.sets().count(), "sets": sets, "pods": classes(view)})
 }
 
+/// Whether all statuses are true, and no pod waits to be adopted or released.
+fn is_settled(view: &View) -> bool {
+    let is_selected = |pod: &Value| {
+        view.sets().any(|set| set["spec"]["selector"]["matchLabels"] == pod["metadata"]["labels"])
+    };
+    view.is_consistent() && view.pods().all(|pod| is_selected(pod) != pod.controller().is_empty())
+}
+
 /// Stock takes such a set for newly scaled for ever, and never rolls out again. Ours mends it.
 fn is_stuck_scaling(view: &View) -> bool {
     let desired = view.deployment()["spec"]["replicas"].to_string();
@@ -136,7 +144,7 @@ impl Pair<'_> {
     async fn rest(&self) -> Result<Ending> {
         let (start, mut since, mut last) = (Instant::now(), Instant::now(), None);
         while start.elapsed() < PATIENCE {
-            let look = |side: &Space| side.look(|view| view.is_consistent().then(|| summary(view)));
+            let look = |side: &Space| side.look(|view| is_settled(view).then(|| summary(view)));
             let now = look(&self.stock).zip(look(&self.ours));
             match &now {
                 _ if now != last => (since, last) = (Instant::now(), now),
