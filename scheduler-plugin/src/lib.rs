@@ -1,8 +1,16 @@
-//! A secondary Kubernetes scheduler. [`core`] decides, with no I/O; [`run`] feeds it and binds.
+//! A Kubernetes scheduler.
+//!
+//! [`core`] decides where one pod goes. The planner keeps the queue, and turns decisions into actions. Neither
+//! does any I/O: [`run`] feeds them from watches, and carries the actions out.
 
 pub mod core;
-pub mod run;
-mod writes;
+mod execute;
+mod metrics;
+mod planner;
+mod run;
+mod watches;
+
+pub use self::run::Scheduler;
 
 /// The `schedulerName` that is served, and the name of the Lease.
 pub const NAME: &str = "rust-scheduler";

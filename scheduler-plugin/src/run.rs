@@ -1,134 +1,94 @@
-//! The loop that joins watches, decisions and writes.
+//! The loop that joins watches, planner and writes.
 
-use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
+use std::time::{Duration, Instant};
 
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use podpath_kit::api::Client;
-use podpath_kit::daemon::Readiness;
+use podpath_kit::daemon::{Daemon, Readiness};
 use podpath_kit::events::Recorder;
-use podpath_kit::object::{Kind, Version};
-use podpath_kit::uid::Uid;
-use podpath_kit::watch::{Event, Watched, watch};
+use tokio::time::{MissedTickBehavior, interval, sleep_until};
 
-use crate::core::decide;
-use crate::core::model::{Node, Pod};
-use crate::core::plugins::Profile;
-use crate::core::state::State;
-use crate::{NAME, writes};
+use crate::core::Settings;
+use crate::execute::Executor;
+use crate::metrics::Metrics;
+use crate::planner::{Action, Planner};
+use crate::watches::{Update, Watches};
 
-impl Watched for Pod {
-    const KIND: Kind = Kind::POD;
-    const FIELD_SELECTOR: &str = "status.phase!=Succeeded,status.phase!=Failed";
+/// The longest that deciding goes on before watches and replies are heard again.
+const SLICE: Duration = Duration::from_millis(2);
+const SWEEP_PERIOD: Duration = Duration::from_secs(300);
 
-    fn uid(&self) -> Uid {
-        self.metadata.uid
-    }
-
-    fn version(&self) -> Version {
-        self.metadata.resource_version
-    }
-}
-
-impl Watched for Node {
-    const KIND: Kind = Kind::NODE;
-
-    fn uid(&self) -> Uid {
-        self.metadata.uid
-    }
-
-    fn version(&self) -> Version {
-        self.metadata.resource_version
-    }
-}
-
-#[derive(Default)]
-struct Scheduler {
-    state: State,
-    pending: HashMap<Uid, Pod>,
-    /// What each pending pod was last told.
-    told: HashMap<Uid, String>,
-    /// Pods that we have placed, and the watch still shows without a node.
-    assumed: HashSet<Uid>,
-    pods_listed: bool,
-    nodes_listed: bool,
+/// What lasts from one term of leadership to the next.
+pub struct Scheduler {
+    profiles: Vec<Settings>,
+    recorder: Recorder,
+    metrics: Metrics,
+    readiness: Readiness,
 }
 
 impl Scheduler {
-    fn on_pod(&mut self, event: Event<Pod>) {
-        match event {
-            Event::Listing | Event::Listed => self.pods_listed = matches!(event, Event::Listed),
-            Event::Deleted(uid) => {
-                self.forget(uid);
-                self.state.remove_pod(uid);
-            }
-            Event::Applied(pod) => match &pod.node_name {
-                Some(node) => {
-                    self.forget(pod.uid());
-                    self.state.place(&pod, node);
-                }
-                None if pod.gated || &*pod.scheduler_name != NAME || self.assumed.contains(&pod.uid()) => {}
-                None => _ = self.pending.insert(pod.uid(), pod),
-            },
-            Event::Unreadable(_) | Event::Reached(_) => {}
-        }
+    pub fn new(profiles: Vec<Settings>, daemon: &Daemon) -> Self {
+        let (recorder, metrics) = (Recorder::new(&daemon.metrics), Metrics::new(&daemon.metrics));
+        Self { profiles, recorder, metrics, readiness: daemon.readiness.clone() }
     }
 
-    fn on_node(&mut self, event: Event<Node>) {
-        match event {
-            Event::Listing | Event::Listed => self.nodes_listed = matches!(event, Event::Listed),
-            Event::Applied(node) => self.state.set_node(node),
-            Event::Deleted(uid) => self.state.remove_node(uid),
-            Event::Unreadable(node) => self.state.remove_node(node.uid),
-            Event::Reached(_) => {}
-        }
-    }
-
-    fn forget(&mut self, uid: Uid) {
-        self.pending.remove(&uid);
-        self.told.remove(&uid);
-        self.assumed.remove(&uid);
-    }
-}
-
-pub async fn run(client: &Client, recorder: &Recorder, readiness: &Readiness) -> Infallible {
-    let (mut pods, mut nodes) = (watch(client, readiness), watch(client, readiness));
-    let mut events = std::pin::pin!(recorder.write(client));
-    let (profile, mut scheduler, mut requests) =
-        (Profile::default(), Scheduler::default(), FuturesUnordered::new());
-    loop {
+    /// Schedules for as long as it is polled, starting from nothing but the apiserver.
+    pub async fn run(&self, client: &Client) -> Infallible {
         tokio::select! {
-            Some(batch) = pods.next() => batch.into_iter().for_each(|event| scheduler.on_pod(event)),
-            Some(batch) = nodes.next() => batch.into_iter().for_each(|event| scheduler.on_node(event)),
-            Some(()) = requests.next() => continue,
-            never = &mut events => match never {},
+            never = self.schedule(client) => never,
+            never = self.recorder.write(client) => never,
         }
-        if !scheduler.pods_listed || !scheduler.nodes_listed {
-            continue;
-        }
-        let Scheduler { state, pending, told, assumed, .. } = &mut scheduler;
-        let mut queue: Vec<_> = pending.values().collect();
-        queue.sort_by_key(|pod| (Reverse(pod.priority), pod.metadata.creation_timestamp));
-        for pod in queue {
-            let reference = pod.metadata.reference(Kind::POD);
-            match decide(&profile, state, pod).map(str::to_owned).map_err(|why| why.to_string()) {
-                Ok(node) => {
-                    state.place(pod, &node);
-                    assumed.insert(pod.uid());
-                    requests.push(writes::bind(client, recorder, reference, node).left_future());
+    }
+
+    async fn schedule(&self, client: &Client) -> Infallible {
+        let mut watches = Watches::start(client, &self.readiness);
+        let mut planner = Planner::new(&self.profiles, self.metrics.clone());
+        let executor = Executor::new(client, &self.recorder);
+        let (mut bindings, mut others) = (FuturesUnordered::new(), FuturesUnordered::new());
+        let mut sweeps = interval(SWEEP_PERIOD);
+        sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            // A decision is made no sooner than it can be sent, so that it is made on the latest state.
+            let may_decide = |bindings: usize| executor.has_room_beside(bindings);
+            let start = Instant::now();
+            let mut now = start;
+            loop {
+                for action in planner.take_actions() {
+                    let lane = if matches!(action, Action::Bind { .. }) { &mut bindings } else { &mut others };
+                    lane.push(executor.perform(action).boxed_local());
                 }
-                Err(message) if told.get(&pod.uid()) == Some(&message) => {}
-                Err(message) => {
-                    told.insert(pod.uid(), message.clone());
-                    requests.push(
-                        writes::report_pending(client, recorder, reference, pod.version(), message)
-                            .right_future(),
-                    );
+                if !(watches.are_listed() && may_decide(bindings.len()) && now - start < SLICE && planner.step(now)) {
+                    break;
                 }
+                now = Instant::now();
+            }
+            planner.publish_metrics();
+            let due = planner.next_step(now).filter(|_| watches.are_listed() && may_decide(bindings.len()));
+            let turn = async {
+                match due {
+                    Some(due) if due <= now => tokio::task::yield_now().await,
+                    Some(due) => sleep_until(due.into()).await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                updates = watches.next() => {
+                    let now = Instant::now();
+                    for update in updates {
+                        match update {
+                            Update::Applied(object) => planner.apply(object, now),
+                            Update::Deleted(uid) => planner.delete(uid, now),
+                        }
+                    }
+                }
+                Some(outcome) = bindings.next() => planner.finish(outcome, Instant::now()),
+                Some(outcome) = others.next() => planner.finish(outcome, Instant::now()),
+                () = executor.binding_stalled() => {}
+                _ = sweeps.tick() => planner.sweep(),
+                () = turn => {}
             }
         }
-        pending.retain(|uid, _| !assumed.contains(uid));
     }
 }

@@ -1,59 +1,73 @@
-//! Filters and scores, and the profile that picks among them.
+//! The filters and scores, one plugin to a file.
 
-mod node_rules;
-mod resources;
+mod arguments;
+mod balanced_allocation;
+mod image_locality;
+mod inter_pod_affinity;
+mod node_affinity;
+mod node_name;
+mod node_ports;
+mod node_resources_fit;
+mod node_unschedulable;
+mod taint_toleration;
+mod topology_spread;
 
-use std::fmt;
+pub use self::arguments::{Arguments, PreemptionArguments, Strategy};
+use self::balanced_allocation::BalancedAllocation;
+use self::image_locality::ImageLocality;
+use self::inter_pod_affinity::InterPodAffinity;
+use self::node_affinity::NodeAffinity;
+use self::node_name::NodeName;
+use self::node_ports::NodePorts;
+use self::node_resources_fit::NodeResourcesFit;
+use self::node_unschedulable::NodeUnschedulable;
+use self::taint_toleration::TaintToleration;
+use self::topology_spread::TopologySpread;
+use super::framework::{AnyFilter, Filter, Score};
 
-use super::model::Pod;
-use super::state::NodeView;
+/// Every plugin, in the default order and with its default weight.
+pub(super) const PLUGINS: &[Plugin] = &[
+    Plugin::named("NodeUnschedulable").filter::<NodeUnschedulable>(),
+    Plugin::named("NodeName").filter::<NodeName>(),
+    Plugin::named("TaintToleration").filter::<TaintToleration>().score::<TaintToleration>(3),
+    Plugin::named("NodeAffinity").filter::<NodeAffinity>().score::<NodeAffinity>(2),
+    Plugin::named("NodePorts").filter::<NodePorts>(),
+    Plugin::named("NodeResourcesFit").filter::<NodeResourcesFit>().score::<NodeResourcesFit>(1),
+    Plugin::named("PodTopologySpread").filter::<TopologySpread>().score::<TopologySpread>(2),
+    Plugin::named("InterPodAffinity").filter::<InterPodAffinity>().score::<InterPodAffinity>(2),
+    Plugin::named("NodeResourcesBalancedAllocation").score::<BalancedAllocation>(1),
+    Plugin::named("ImageLocality").score::<ImageLocality>(1),
+];
 
-pub trait Filter {
-    /// Every reason why `pod` may not go on `node`.
-    fn check(&self, pod: &Pod, node: &NodeView) -> Vec<Reason>;
+/// Makes a plugin from a profile's arguments. One that takes none derives `Default` instead.
+trait Build {
+    fn build(arguments: &Arguments) -> Self;
 }
 
-pub trait Score {
-    /// From 0 to 100.
-    fn score(&self, pod: &Pod, node: &NodeView) -> i64;
-}
-
-pub struct Profile {
-    pub filters: Vec<Box<dyn Filter>>,
-    pub scores: Vec<(Box<dyn Score>, i64)>,
-}
-
-impl Default for Profile {
-    fn default() -> Self {
-        use node_rules::{NodeSelector, NodeUnschedulable, TaintToleration};
-        Self {
-            filters: vec![
-                Box::new(NodeUnschedulable),
-                Box::new(TaintToleration),
-                Box::new(NodeSelector),
-                Box::new(resources::Fit),
-            ],
-            scores: vec![(Box::new(resources::Fit), 1)],
-        }
+impl<P: Default> Build for P {
+    fn build(_: &Arguments) -> Self {
+        Self::default()
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reason {
-    Unschedulable,
-    Taint { key: Box<str>, value: Box<str> },
-    Selector,
-    Insufficient(Box<str>),
+type Builder<T> = fn(&Arguments) -> Box<T>;
+
+pub(super) struct Plugin {
+    pub name: &'static str,
+    pub filter: Option<Builder<dyn AnyFilter>>,
+    pub score: Option<(i64, Builder<dyn Score>)>,
 }
 
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unschedulable => f.write_str("node(s) were unschedulable"),
-            Self::Taint { key, value } => write!(f, "node(s) had untolerated taint {{{key}: {value}}}"),
-            Self::Selector => f.write_str("node(s) didn't match Pod's node affinity/selector"),
-            Self::Insufficient(resource) if &**resource == "pods" => f.write_str("Too many pods"),
-            Self::Insufficient(resource) => write!(f, "Insufficient {resource}"),
-        }
+impl Plugin {
+    const fn named(name: &'static str) -> Self {
+        Self { name, filter: None, score: None }
+    }
+
+    const fn filter<P: Filter + Build>(self) -> Self {
+        Self { filter: Some(|arguments| Box::new(P::build(arguments))), ..self }
+    }
+
+    const fn score<P: Score + Build>(self, weight: i64) -> Self {
+        Self { score: Some((weight, |arguments| Box::new(P::build(arguments)))), ..self }
     }
 }

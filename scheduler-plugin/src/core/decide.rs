@@ -1,0 +1,205 @@
+//! Filtering and scoring.
+
+use std::sync::Arc;
+
+use super::diagnosis::{Blockers, Diagnosis};
+use super::framework::{Check, Failure, Reason, Verdict};
+use super::model::Pod;
+use super::profile::Profile;
+use super::state::{NodeId, State};
+
+/// Below this many nodes all are tried, and no search stops before it has found this many.
+const MIN_SAMPLE: usize = 100;
+/// The fewest nodes that go through the filters together.
+const MIN_BATCH: usize = 32;
+
+#[derive(Clone, Debug)]
+pub struct Placement {
+    pub node: NodeId,
+    pub ranking: Ranking,
+}
+
+/// The feasible nodes that were found and, if there was a choice, what each plugin made of them.
+#[derive(Clone, Debug, Default)]
+pub struct Ranking {
+    pub nodes: Vec<NodeId>,
+    /// Weighted, and in the order of `nodes`.
+    pub scores: Vec<(&'static str, Vec<i64>)>,
+    pub totals: Vec<i64>,
+}
+
+/// A profile's filters, prepared for one pod and one state.
+pub(super) struct Checks<'a> {
+    profile: &'a Profile,
+    pod: &'a Pod,
+    checks: Vec<(usize, Box<dyn Check + 'a>)>,
+}
+
+/// A filter's position, and why it turned the pod itself down.
+type Rejection = (usize, String);
+
+impl Profile {
+    /// Chooses a node for `pod`, at random among the best. Nothing is placed.
+    pub fn decide(&self, pod: &Pod, state: &mut State) -> Result<Placement, Box<Diagnosis>> {
+        let mut diagnosis = Diagnosis { nodes: state.node_count(), ..Diagnosis::default() };
+        if diagnosis.nodes == 0 {
+            return Err(Box::new(Diagnosis { blockers: Blockers::NO_NODES, ..diagnosis }));
+        }
+        let checks = match self.prepare(pod, state) {
+            Ok(checks) => checks,
+            Err((position, why)) => {
+                (diagnosis.blockers, diagnosis.rejection) = (Blockers::filter(position), Some(why));
+                return Err(Box::new(diagnosis));
+            }
+        };
+        let nominated = state.nominated_host(pod.metadata.uid).filter(|host| host.present);
+        let mut feasible: Vec<_> = nominated.map(|host| host.id).into_iter().collect();
+        checks.retain(state, &mut feasible);
+
+        let named = checks.checks.iter().find_map(|(position, check)| Some((*position, check.named_nodes()?)));
+        let candidates = named.map_or_else(|| state.nodes(), |(_, nodes)| Arc::from(nodes));
+        if feasible.is_empty() {
+            feasible = checks.sample(state, &candidates);
+        }
+        let ranking = self.rank(pod, state, feasible);
+        if let Some(node) = ranking.pick() {
+            return Ok(Placement { node, ranking });
+        }
+        if let Some((position, _)) = named {
+            diagnosis.count(Reason::NotNamed(self.filters[position].0), diagnosis.nodes - candidates.len());
+            diagnosis.blockers |= Blockers::filter(position);
+        }
+        checks.diagnose(state, &candidates, &mut diagnosis);
+        Err(Box::new(diagnosis))
+    }
+
+    /// Every failure of every filter on each of `nodes`, with the plugin's name; or what is wrong with the pod.
+    pub fn failures(&self, pod: &Pod, state: &mut State, nodes: &[NodeId]) -> Result<Vec<Vec<(&'static str, Failure)>>, String> {
+        let checks = self.prepare(pod, state).map_err(|(_, why)| why)?;
+        let on_node = |&node: &NodeId| {
+            let crowded = checks.with_nominees(state, node, |checks, state| checks.all_failures(state, node));
+            crowded.filter(|failures| !failures.is_empty()).unwrap_or_else(|| checks.all_failures(state, node))
+        };
+        Ok(nodes.iter().map(on_node).collect())
+    }
+
+    pub fn rank(&self, pod: &Pod, state: &mut State, nodes: Vec<NodeId>) -> Ranking {
+        let (mut scores, mut totals) = (Vec::new(), vec![0; nodes.len()]);
+        for (name, weight, plugin) in self.scores.iter().filter(|_| nodes.len() > 1) {
+            let Some(mut points) = plugin.score(pod, state, &nodes) else { continue };
+            for (points, total) in points.iter_mut().zip(&mut totals) {
+                *points *= weight;
+                *total += *points;
+            }
+            scores.push((*name, points));
+        }
+        Ranking { nodes, scores, totals }
+    }
+
+    pub(super) fn prepare<'a>(&'a self, pod: &'a Pod, state: &mut State) -> Result<Checks<'a>, Rejection> {
+        let mut checks = Vec::with_capacity(self.filters.len());
+        for (position, (_, filter)) in self.filters.iter().enumerate() {
+            match filter.check(pod, state) {
+                Verdict::Skip => {}
+                Verdict::Check(check) => checks.push((position, check)),
+                Verdict::Reject(why) => return Err((position, why)),
+            }
+        }
+        Ok(Checks { profile: self, pod, checks })
+    }
+
+    /// How many feasible nodes are enough to choose from.
+    pub fn sample_size(&self, nodes: usize) -> usize {
+        let percentage = match self.settings.percentage_of_nodes_to_score {
+            0 => 50usize.saturating_sub(nodes / 125).max(5),
+            percentage => percentage.into(),
+        };
+        (nodes * percentage / 100).max(MIN_SAMPLE).min(nodes)
+    }
+}
+
+impl Ranking {
+    /// The nodes with the highest total.
+    pub fn best(&self) -> impl Iterator<Item = NodeId> + Clone {
+        let highest = self.totals.iter().max();
+        self.nodes.iter().zip(&self.totals).filter(move |(_, total)| Some(*total) == highest).map(|(node, _)| *node)
+    }
+
+    fn pick(&self) -> Option<NodeId> {
+        let mut best = self.best();
+        best.nth(fastrand::usize(..best.clone().count().max(1)))
+    }
+}
+
+impl Checks<'_> {
+    /// Feasible nodes, until there are enough. Each search takes up where the last left off.
+    fn sample(&self, state: &mut State, candidates: &[NodeId]) -> Vec<NodeId> {
+        let wanted = self.profile.sample_size(candidates.len());
+        let start = state.next_start.checked_rem(candidates.len()).unwrap_or(0);
+        let (mut feasible, mut batch) = (Vec::with_capacity(wanted + MIN_BATCH), Vec::new());
+        for mut stretch in [&candidates[start..], &candidates[..start]] {
+            while feasible.len() < wanted && !stretch.is_empty() {
+                let (next, rest) = stretch.split_at((wanted - feasible.len()).max(MIN_BATCH).min(stretch.len()));
+                batch.extend_from_slice(next);
+                self.retain(state, &mut batch);
+                feasible.append(&mut batch);
+                state.next_start = state.next_start.wrapping_add(next.len());
+                stretch = rest;
+            }
+        }
+        feasible
+    }
+
+    fn retain(&self, state: &mut State, nodes: &mut Vec<NodeId>) {
+        self.checks.iter().for_each(|(_, check)| check.retain(state, nodes));
+        if state.has_nominees() {
+            nodes.retain(|&node| self.first_failure(state, node, &mut Vec::new()).is_none());
+        }
+    }
+
+    fn diagnose(&self, state: &mut State, nodes: &[NodeId], diagnosis: &mut Diagnosis) {
+        let mut failures = Vec::new();
+        for &node in nodes {
+            let Some(blocker) = self.first_failure(state, node, &mut failures) else { continue };
+            diagnosis.blockers |= blocker;
+            if failures.iter().all(|failure| failure.resolvable) {
+                diagnosis.resolvable.push(node);
+            }
+            failures.drain(..).for_each(|failure| diagnosis.count(failure.reason, 1));
+        }
+    }
+
+    /// The first filter that `node` fails, with its nominees or without, for they may never come.
+    pub fn first_failure(&self, state: &mut State, node: NodeId, failures: &mut Vec<Failure>) -> Option<Blockers> {
+        let mut first = |checks: &Checks, state: &State| {
+            let failed = checks.checks.iter().find(|(_, check)| {
+                check.explain(state, node, false, failures);
+                !failures.is_empty()
+            });
+            failed.map(|(position, _)| Blockers::filter(*position))
+        };
+        self.with_nominees(state, node, &mut first).flatten().or_else(|| first(self, state))
+    }
+
+    fn all_failures(&self, state: &State, node: NodeId) -> Vec<(&'static str, Failure)> {
+        let of_check = |(position, check): &(usize, Box<dyn Check + '_>)| {
+            let (name, mut failures) = (self.profile.filters[*position].0, Vec::new());
+            check.explain(state, node, true, &mut failures);
+            failures.into_iter().map(move |failure| (name, failure))
+        };
+        self.checks.iter().flat_map(of_check).collect()
+    }
+
+    /// Runs `look` as if the nominees that the pod must yield to were on `node`, if there are any.
+    fn with_nominees<T>(&self, state: &mut State, node: NodeId, look: impl FnOnce(&Checks, &State) -> T) -> Option<T> {
+        let waiting = |nominee: &&Arc<Pod>| state.host_of(nominee.metadata.uid).is_none();
+        let nominees: Vec<_> = state.host(node).nominees_ahead_of(self.pod).filter(waiting).cloned().collect();
+        if nominees.is_empty() {
+            return None;
+        }
+        let mut trial = state.trial();
+        nominees.into_iter().for_each(|nominee| trial.add(nominee, node));
+        let checks = self.profile.prepare(self.pod, &mut trial).ok()?;
+        Some(look(&checks, &trial))
+    }
+}

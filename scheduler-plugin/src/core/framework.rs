@@ -1,0 +1,154 @@
+//! What a plugin is.
+
+use std::fmt;
+
+use super::model::{Pod, Resource, Taint};
+use super::state::{Change, Host, NodeId, State};
+
+/// The score of a node that suits a pod perfectly.
+pub const MAX_SCORE: i64 = 100;
+
+/// Why a pod cannot go on a node. It prints as kube-scheduler words it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reason {
+    Rule(&'static str),
+    Taint(Taint),
+    Insufficient { resource: Resource, needed: i64, free: i64 },
+    /// The pod names the nodes that this plugin lets it have, and this is none of them.
+    NotNamed(&'static str),
+}
+
+impl Reason {
+    pub(super) fn reads_as(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Insufficient { resource, .. }, Self::Insufficient { resource: other, .. }) => resource == other,
+            (Self::Taint(taint), Self::Taint(other)) => (&taint.key, &taint.value) == (&other.key, &other.value),
+            _ => self == other,
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rule(text) => f.write_str(text),
+            Self::Taint(Taint { key, value, .. }) => write!(f, "node(s) had untolerated taint {{{key}: {value}}}"),
+            Self::Insufficient { resource: Resource::Pods, .. } => f.write_str("Too many pods"),
+            Self::Insufficient { resource, .. } => write!(f, "Insufficient {resource}"),
+            Self::NotNamed(plugin) => write!(f, "node(s) didn't satisfy plugin(s) [{plugin}]"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub reason: Reason,
+    /// Evicting pods from the node might mend it.
+    pub resolvable: bool,
+}
+
+impl Failure {
+    pub const fn resolvable(text: &'static str) -> Self {
+        Self { reason: Reason::Rule(text), resolvable: true }
+    }
+
+    pub const fn unresolvable(text: &'static str) -> Self {
+        Self { reason: Reason::Rule(text), resolvable: false }
+    }
+}
+
+/// What a filter makes of a pod before it sees any node.
+pub enum Verdict<Prepared> {
+    /// Every node will do.
+    Skip,
+    Check(Prepared),
+    /// No node will do, for this reason.
+    Reject(String),
+}
+
+impl<Prepared> From<Option<Prepared>> for Verdict<Prepared> {
+    fn from(prepared: Option<Prepared>) -> Self {
+        prepared.map_or(Self::Skip, Self::Check)
+    }
+}
+
+/// Rules nodes out.
+pub trait Filter: Send + Sync + 'static {
+    /// What is worked out once for a pod, and then read for every node.
+    type Prepared: 'static;
+    /// Whether the pod's condition lists all of a node's failures, or only the first.
+    const LISTS_ALL: bool = false;
+
+    /// The state is mutable so that indexes can be built on first use.
+    fn prepare(&self, pod: &Pod, state: &mut State) -> Verdict<Self::Prepared>;
+
+    /// Everything that is wrong with `host`. It is read no further than is needed.
+    fn failures(&self, prepared: &Self::Prepared, state: &State, host: &Host) -> impl Iterator<Item = Failure>;
+
+    /// The only nodes that are worth checking, if the pod names them.
+    fn named_nodes<'a>(&self, _prepared: &'a Self::Prepared) -> Option<&'a [NodeId]> {
+        None
+    }
+
+    /// Whether `change` may let in a pod that this filter kept out. When in doubt, say yes.
+    fn may_help(&self, _pod: &Pod, change: &Change, _state: &State) -> bool {
+        matches!(change, Change::Node(_))
+    }
+}
+
+/// Ranks the nodes that are left.
+pub trait Score: Send + Sync + 'static {
+    /// A score up to [`MAX_SCORE`] for each of `nodes`, or none if the plugin has no opinion of this pod.
+    fn score(&self, pod: &Pod, state: &mut State, nodes: &[NodeId]) -> Option<Vec<i64>>;
+}
+
+/// Scales `scores` so that the highest is [`MAX_SCORE`].
+pub fn scale_to_highest(scores: &mut [i64]) {
+    let highest = scores.iter().copied().max().unwrap_or(0);
+    if highest > 0 {
+        scores.iter_mut().for_each(|score| *score = MAX_SCORE * *score / highest);
+    }
+}
+
+/// A [`Filter`] of any type. Each call covers many nodes, so the work on one node is not a dynamic call.
+pub(super) trait AnyFilter: Send + Sync {
+    fn check<'a>(&'a self, pod: &Pod, state: &mut State) -> Verdict<Box<dyn Check + 'a>>;
+    fn is_helped_by(&self, pod: &Pod, change: &Change, state: &State) -> bool;
+}
+
+/// A filter that is prepared for one pod.
+pub(super) trait Check {
+    fn named_nodes(&self) -> Option<&[NodeId]>;
+    fn retain(&self, state: &State, nodes: &mut Vec<NodeId>);
+    /// Adds to `failures` what the pod's condition says of `node` or, with `all`, everything.
+    fn explain(&self, state: &State, node: NodeId, all: bool, failures: &mut Vec<Failure>);
+}
+
+impl<F: Filter> AnyFilter for F {
+    fn check<'a>(&'a self, pod: &Pod, state: &mut State) -> Verdict<Box<dyn Check + 'a>> {
+        match self.prepare(pod, state) {
+            Verdict::Skip => Verdict::Skip,
+            Verdict::Check(prepared) => Verdict::Check(Box::new((self, prepared))),
+            Verdict::Reject(reason) => Verdict::Reject(reason),
+        }
+    }
+
+    fn is_helped_by(&self, pod: &Pod, change: &Change, state: &State) -> bool {
+        self.may_help(pod, change, state)
+    }
+}
+
+impl<F: Filter> Check for (&F, F::Prepared) {
+    fn named_nodes(&self) -> Option<&[NodeId]> {
+        self.0.named_nodes(&self.1)
+    }
+
+    fn retain(&self, state: &State, nodes: &mut Vec<NodeId>) {
+        nodes.retain(|node| self.0.failures(&self.1, state, state.host(*node)).next().is_none());
+    }
+
+    fn explain(&self, state: &State, node: NodeId, all: bool, failures: &mut Vec<Failure>) {
+        let most = if all || F::LISTS_ALL { usize::MAX } else { 1 };
+        failures.extend(self.0.failures(&self.1, state, state.host(node)).take(most));
+    }
+}

@@ -1,0 +1,75 @@
+//! The little that scheduling needs of each API object, read straight from the object's JSON.
+//!
+//! What many objects have in common is interned: the pods of one Deployment share one [`Identity`] and one
+//! [`Spec`], which compare and hash as pointers.
+
+mod node;
+mod node_rules;
+mod object;
+mod pod;
+mod pod_rules;
+mod requests;
+mod resources;
+mod text;
+mod wire;
+mod workloads;
+
+pub use internment::ArcIntern as Shared;
+use podpath_kit::object::{Kind, Reference, Version};
+use podpath_kit::uid::Uid;
+use serde::Deserialize;
+
+pub use self::object::Object;
+pub use self::node::{Effect, Node, Taint, Toleration};
+pub use self::node_rules::{NodeAffinity, NodeRules, NodeSelector, NodeTerm, PreferredTerm};
+pub use self::pod::{Condition, HostPort, Identity, Pod, Spec};
+pub use self::pod_rules::{PodSelector, Role, Spread, SpreadSpec, Term};
+pub use self::requests::Requests;
+pub use self::resources::{Resource, Resources};
+pub use self::text::Text;
+pub use self::workloads::{Budget, Namespace, Owner, OwnerKind, ReplicaSet, ReplicationController, Service, StatefulSet};
+
+pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+
+/// A namespace, empty for an object that has none, and a name.
+pub type Key = (Text, Text);
+
+/// Names one version of one object.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Header {
+    pub namespace: Text,
+    pub name: Text,
+    pub uid: Uid,
+    pub resource_version: Version,
+}
+
+impl Header {
+    pub fn key(&self) -> Key {
+        (self.namespace.clone(), self.name.clone())
+    }
+
+    pub fn reference(&self, kind: Kind) -> Reference {
+        Reference { kind, namespace: (*self.namespace).into(), name: (*self.name).into(), uid: self.uid }
+    }
+}
+
+/// Metadata with labels.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Labelled {
+    namespace: Text,
+    name: Text,
+    uid: Uid,
+    resource_version: Version,
+    labels: podpath_kit::labels::Labels,
+}
+
+impl Labelled {
+    fn split(self) -> (Header, podpath_kit::labels::Labels) {
+        let Self { namespace, name, uid, resource_version, labels } = self;
+        (Header { namespace, name, uid, resource_version }, labels)
+    }
+}
+

@@ -1,0 +1,107 @@
+//! Nodes, their taints, and the tolerations that answer them.
+
+use podpath_kit::labels::Labels;
+use serde::Deserialize;
+
+use super::{Header, Labelled, Resources, Text};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "Wire")]
+pub struct Node {
+    pub metadata: Header,
+    pub labels: Labels,
+    pub unschedulable: bool,
+    pub taints: Vec<Taint>,
+    pub allocatable: Resources,
+    /// Each name of each image, with its size in bytes.
+    pub images: Vec<(Text, i64)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub enum Effect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+    #[serde(rename = "")]
+    Any,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub struct Taint {
+    pub key: Text,
+    #[serde(default)]
+    pub value: Text,
+    pub effect: Effect,
+}
+
+impl Taint {
+    pub fn is_tolerated(&self, tolerations: &[Toleration]) -> bool {
+        tolerations.iter().any(|toleration| toleration.tolerates(self))
+    }
+
+    /// Whether it keeps out a pod with these tolerations.
+    pub fn bars(&self, tolerations: &[Toleration]) -> bool {
+        self.effect != Effect::PreferNoSchedule && !self.is_tolerated(tolerations)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct Toleration {
+    key: Text,
+    operator: Text,
+    value: Text,
+    effect: Option<Effect>,
+}
+
+impl Toleration {
+    fn tolerates(&self, taint: &Taint) -> bool {
+        self.effect.is_none_or(|effect| effect == Effect::Any || effect == taint.effect)
+            && (self.key == taint.key || self.key.is_empty())
+            && match &*self.operator {
+                "Exists" => true,
+                "Equal" | "" => self.value == taint.value,
+                _ => false,
+            }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire {
+    metadata: Labelled,
+    spec: WireSpec,
+    status: WireStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireSpec {
+    unschedulable: bool,
+    taints: Vec<Taint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireStatus {
+    allocatable: Resources,
+    images: Vec<WireImage>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireImage {
+    names: Option<Vec<Text>>,
+    size_bytes: i64,
+}
+
+impl From<Wire> for Node {
+    fn from(Wire { metadata, spec, status }: Wire) -> Self {
+        let (metadata, labels) = metadata.split();
+        let named = |image: WireImage| image.names.into_iter().flatten().map(move |name| (name, image.size_bytes));
+        let mut images: Vec<_> = status.images.into_iter().flat_map(named).collect();
+        images.shrink_to_fit();
+        let WireSpec { unschedulable, taints } = spec;
+        Self { metadata, labels, unschedulable, taints, allocatable: status.allocatable, images }
+    }
+}

@@ -1,0 +1,79 @@
+//! Which nodes a pod or a volume asks for.
+
+use podpath_kit::labels::{Labels, Operator, Requirement};
+use serde::Deserialize;
+
+use super::Node;
+
+const NAME_FIELD: &str = "metadata.name";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeTerm {
+    pub match_expressions: Vec<Requirement>,
+    pub match_fields: Vec<Requirement>,
+}
+
+impl NodeTerm {
+    /// An empty term matches nothing.
+    pub fn matches(&self, node: &Node) -> bool {
+        let field = |key: &str| if key == NAME_FIELD { &*node.metadata.name } else { "" };
+        self.match_expressions.len() + self.match_fields.len() > 0
+            && self.match_expressions.iter().all(|rule| rule.accepts(node.labels.get(&rule.key)))
+            && self.match_fields.iter().all(|rule| rule.accepts(Some(field(&rule.key))))
+    }
+
+    /// The only names that can match, if the term lists any.
+    fn names(&self) -> Option<impl Iterator<Item = &str>> {
+        let lists = self.match_fields.iter().filter(|rule| &*rule.key == NAME_FIELD && rule.operator == Operator::In);
+        let names = lists.clone().next()?.values.iter().map(|name| &**name);
+        Some(names.filter(move |name| lists.clone().all(|list| list.accepts(Some(name)))))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeSelector {
+    pub node_selector_terms: Vec<NodeTerm>,
+}
+
+impl NodeSelector {
+    pub fn matches(&self, node: &Node) -> bool {
+        self.node_selector_terms.iter().any(|term| term.matches(node))
+    }
+
+    /// The only names that can match, if every term lists some, as a DaemonSet's do.
+    pub fn names(&self) -> Option<Vec<&str>> {
+        let lists: Option<Vec<_>> = self.node_selector_terms.iter().map(NodeTerm::names).collect();
+        Some(lists.filter(|lists| !lists.is_empty())?.into_iter().flatten().collect())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct PreferredTerm {
+    pub weight: i32,
+    pub preference: NodeTerm,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct NodeAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    pub required: Option<NodeSelector>,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    pub preferred: Vec<PreferredTerm>,
+}
+
+/// A `nodeSelector` and a required node affinity, which must both hold.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct NodeRules {
+    pub labels: Labels,
+    pub affinity: Option<NodeSelector>,
+}
+
+impl NodeRules {
+    pub fn matches(&self, node: &Node) -> bool {
+        node.labels.contains_all(&self.labels) && self.affinity.as_ref().is_none_or(|terms| terms.matches(node))
+    }
+}

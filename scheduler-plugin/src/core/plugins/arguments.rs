@@ -1,0 +1,61 @@
+//! What a profile can set in its plugins. The defaults are kube-scheduler's.
+
+use crate::core::model::{NodeAffinity, Resource, SpreadSpec};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Arguments {
+    pub strategy: Strategy,
+    /// The resources that the strategy looks at, with their weights.
+    pub scored_resources: Vec<(Resource, i64)>,
+    /// Extended resources that are not checked, by name.
+    pub ignored_resources: Vec<String>,
+    /// And by the part of the name before the slash.
+    pub ignored_resource_groups: Vec<String>,
+    pub balanced_resources: Vec<Resource>,
+    /// Applies to every pod, on top of its own.
+    pub added_affinity: NodeAffinity,
+    /// For pods without constraints of their own. If unset: softly, over hosts and zones.
+    pub default_spread: Option<Vec<SpreadSpec>>,
+    /// What a placed pod's required affinity weighs in the score of a pod that it selects.
+    pub hard_pod_affinity_weight: i64,
+    pub ignore_preferred_terms_of_existing_pods: bool,
+    pub preemption: PreemptionArguments,
+}
+
+impl Default for Arguments {
+    fn default() -> Self {
+        Self {
+            strategy: Strategy::LeastAllocated,
+            scored_resources: vec![(Resource::Cpu, 1), (Resource::Memory, 1)],
+            ignored_resources: Vec::new(),
+            ignored_resource_groups: Vec::new(),
+            balanced_resources: vec![Resource::Cpu, Resource::Memory],
+            added_affinity: NodeAffinity::default(),
+            default_spread: None,
+            hard_pod_affinity_weight: 1,
+            ignore_preferred_terms_of_existing_pods: false,
+            preemption: PreemptionArguments { min_candidate_percentage: 10, min_candidates: 100 },
+        }
+    }
+}
+
+/// How full a node should be.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Strategy {
+    LeastAllocated,
+    MostAllocated,
+    /// Points of a line from utilisation to score, both up to 100, by rising utilisation.
+    RequestedToCapacityRatio(Vec<(i64, i64)>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PreemptionArguments {
+    pub min_candidate_percentage: usize,
+    pub min_candidates: usize,
+}
+
+impl PreemptionArguments {
+    pub(crate) fn candidates_among(self, nodes: usize) -> usize {
+        (nodes * self.min_candidate_percentage / 100).max(self.min_candidates)
+    }
+}

@@ -1,0 +1,34 @@
+//! Keeps pods off, or steers them away from, nodes whose taints they do not tolerate.
+
+use crate::core::framework::{Failure, Filter, MAX_SCORE, Reason, Score, Verdict, scale_to_highest};
+use crate::core::model::{Effect, Pod, Shared, Toleration};
+use crate::core::state::{Host, NodeId, State};
+
+#[derive(Default)]
+pub struct TaintToleration;
+
+impl Filter for TaintToleration {
+    type Prepared = Shared<Vec<Toleration>>;
+
+    fn prepare(&self, pod: &Pod, _: &mut State) -> Verdict<Self::Prepared> {
+        Verdict::Check(pod.spec.tolerations.clone())
+    }
+
+    fn failures(&self, tolerations: &Self::Prepared, _: &State, host: &Host) -> impl Iterator<Item = Failure> {
+        let barring = host.node.taints.iter().filter(|taint| taint.bars(tolerations));
+        barring.map(|taint| Failure { reason: Reason::Taint(taint.clone()), resolvable: false })
+    }
+}
+
+impl Score for TaintToleration {
+    fn score(&self, pod: &Pod, state: &mut State, nodes: &[NodeId]) -> Option<Vec<i64>> {
+        let untolerated = |node: &NodeId| {
+            let soft = state.host(*node).node.taints.iter().filter(|taint| taint.effect == Effect::PreferNoSchedule);
+            soft.filter(|taint| !taint.is_tolerated(&pod.spec.tolerations)).count() as i64
+        };
+        let mut scores: Vec<_> = nodes.iter().map(untolerated).collect();
+        scale_to_highest(&mut scores);
+        scores.iter_mut().for_each(|score| *score = MAX_SCORE - *score);
+        Some(scores)
+    }
+}

@@ -1,0 +1,66 @@
+//! A profile: which plugins run, with what weights and arguments.
+
+use super::diagnosis::Blockers;
+use super::framework::{AnyFilter, Score};
+use super::model::{Pod, Text};
+use super::plugins::{Arguments, PLUGINS};
+use super::state::{Change, State};
+
+/// A profile as plain data. The default is kube-scheduler's.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// The `schedulerName` of the pods that it serves.
+    pub name: Text,
+    /// In the order in which they run. A pod's condition tells of each node's first failure.
+    pub filters: Vec<&'static str>,
+    /// With their weights.
+    pub scores: Vec<(&'static str, i64)>,
+    pub preempts: bool,
+    /// The search stops once this share of the nodes is found feasible. Zero lets the cluster's size decide.
+    pub percentage_of_nodes_to_score: u8,
+    pub arguments: Arguments,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            name: crate::NAME.into(),
+            filters: PLUGINS.iter().filter(|plugin| plugin.filter.is_some()).map(|plugin| plugin.name).collect(),
+            scores: PLUGINS.iter().filter_map(|plugin| Some((plugin.name, plugin.score?.0))).collect(),
+            preempts: true,
+            percentage_of_nodes_to_score: 0,
+            arguments: Arguments::default(),
+        }
+    }
+}
+
+pub struct Profile {
+    pub settings: Settings,
+    pub(super) filters: Vec<(&'static str, Box<dyn AnyFilter>)>,
+    pub(super) scores: Vec<(&'static str, i64, Box<dyn Score>)>,
+}
+
+impl From<Settings> for Profile {
+    fn from(settings: Settings) -> Self {
+        let plugin = |name: &str| PLUGINS.iter().find(|plugin| plugin.name == name);
+        let filter = |&name| Some((name, plugin(name)?.filter?(&settings.arguments)));
+        let score = |&(name, weight)| Some((name, weight, plugin(name)?.score?.1(&settings.arguments)));
+        let filters = settings.filters.iter().filter_map(filter).collect();
+        let scores = settings.scores.iter().filter_map(score).collect();
+        Self { settings, filters, scores }
+    }
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        Settings::default().into()
+    }
+}
+
+impl Profile {
+    /// Whether `pod`, which `blockers` kept out, is worth trying again after `change`.
+    pub fn may_help(&self, pod: &Pod, blockers: Blockers, change: &Change, state: &State) -> bool {
+        (blockers.lack_nodes() && matches!(change, Change::Node(_)))
+            || blockers.filters().any(|position| self.filters[position].1.is_helped_by(pod, change, state))
+    }
+}

@@ -1,0 +1,77 @@
+//! A node together with what is on it.
+
+use std::sync::Arc;
+
+use crate::core::model::{HostPort, Node, Pod, Resources};
+
+/// A place in the dense array of nodes. It is reused once the node and its pods are gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(pub(super) u32);
+
+impl NodeId {
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// It outlives its node for as long as pods name it, in case the name returns.
+pub struct Host {
+    pub id: NodeId,
+    /// While the node is absent, only its name is set.
+    pub node: Node,
+    pub present: bool,
+    pub requested: Resources,
+    /// The sum of its pods' padded requests.
+    pub padded: Resources,
+    pub ports: Vec<HostPort>,
+    pub pods: Vec<Arc<Pod>>,
+    /// Pending pods for which room is being made here.
+    pub nominees: Vec<Arc<Pod>>,
+}
+
+impl Host {
+    pub(super) fn new(id: NodeId, node: Node) -> Self {
+        let (requested, padded) = Default::default();
+        Self { id, node, present: false, requested, padded, ports: Vec::new(), pods: Vec::new(), nominees: Vec::new() }
+    }
+
+    /// The nominees that `pod` must leave room for.
+    pub fn nominees_ahead_of(&self, pod: &Pod) -> impl Iterator<Item = &Arc<Pod>> {
+        let ahead = |nominee: &&Arc<Pod>| nominee.spec.priority >= pod.spec.priority && nominee.metadata.uid != pod.metadata.uid;
+        self.nominees.iter().filter(ahead)
+    }
+
+    pub(super) fn count(&mut self, pod: &Pod, step: i32) {
+        self.requested.add(&pod.spec.requests.actual, step.into());
+        self.padded.add(&pod.spec.requests.padded, step.into());
+        for port in &pod.spec.host_ports {
+            if step > 0 {
+                self.ports.push(port.clone());
+            } else if let Some(position) = self.ports.iter().position(|held| held == port) {
+                self.ports.swap_remove(position);
+            }
+        }
+    }
+}
+
+/// A set of nodes, a bit for each.
+#[derive(Clone, Debug, Default)]
+pub struct NodeSet(Vec<u64>);
+
+impl NodeSet {
+    #[inline]
+    pub fn contains(&self, node: NodeId) -> bool {
+        self.0.get(node.index() / 64).is_some_and(|word| word >> (node.index() % 64) & 1 == 1)
+    }
+
+    /// True if that changed the set.
+    pub fn set(&mut self, node: NodeId, member: bool) -> bool {
+        let changed = self.contains(node) != member;
+        if changed {
+            self.0.resize(self.0.len().max(node.index() / 64 + 1), 0);
+            self.0[node.index() / 64] ^= 1 << (node.index() % 64);
+        }
+        changed
+    }
+}

@@ -1,0 +1,175 @@
+//! Nodes coming, changing and going, and what is worked out from them alone.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use podpath_kit::uid::Uid;
+
+use super::{Change, Host, NodeId, NodeSet, State, TopologyId, present};
+use crate::core::model::{Header, Node, NodeRules, Shared, Text, Toleration, ZONE_LABEL};
+
+/// More scopes than this are not remembered.
+const MAX_SCOPES: usize = 8192;
+
+#[derive(Default)]
+pub struct Image {
+    /// As the first node to have it reported.
+    pub bytes: i64,
+    pub nodes: NodeSet,
+    pub node_count: u32,
+}
+
+/// A choice of nodes by their labels and taints. Pods that make the same choice share the result.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Scope {
+    pub rules: Option<Shared<NodeRules>>,
+    /// If set, nodes with other taints are left out.
+    pub tolerations: Option<Shared<Vec<Toleration>>>,
+    /// Nodes must have a domain in each of these.
+    pub within: Vec<TopologyId>,
+    /// The topology that [`Selection::domains`] and [`Selection::whole`] speak of.
+    pub across: Option<TopologyId>,
+}
+
+#[derive(Default)]
+pub struct Selection {
+    pub nodes: NodeSet,
+    /// How many domains have a chosen node.
+    pub domains: u32,
+    /// Every node that has a domain was chosen.
+    pub whole: bool,
+}
+
+impl State {
+    pub(super) fn set_node(&mut self, node: Node) -> Option<Change> {
+        let id = self.host_for(&node.metadata.name);
+        self.node_uids.remove(&self.hosts[id.index()].node.metadata.uid);
+        self.node_uids.insert(node.metadata.uid, id);
+        self.replace_node(id, node, true).then_some(Change::Node(id))
+    }
+
+    pub(super) fn remove_node(&mut self, uid: Uid) -> Option<Change> {
+        let id = self.node_uids.remove(&uid)?;
+        self.replace_node(id, placeholder(&self.host(id).node.metadata.name), false);
+        self.release_if_unused(id);
+        Some(Change::NodeGone)
+    }
+
+    /// True if the change can bear on whether a pod fits.
+    fn replace_node(&mut self, id: NodeId, node: Node, is_present: bool) -> bool {
+        let host = &self.hosts[id.index()];
+        let old = &host.node;
+        let relabelled = host.present != is_present || old.labels != node.labels;
+        let reselected = relabelled || old.taints != node.taints;
+        let resized = old.allocatable != node.allocatable || old.unschedulable != node.unschedulable;
+        let replaced = old.metadata.uid != node.metadata.uid;
+        if old.images != node.images {
+            self.replace_images(id, &node);
+        }
+        if relabelled {
+            self.recount(id, -1);
+            self.census.relabel(id, is_present.then_some(&node));
+            self.order = None;
+        }
+        let host = &mut self.hosts[id.index()];
+        (host.node, host.present) = (node, is_present);
+        if relabelled {
+            self.recount(id, 1);
+        }
+        if reselected && !self.selections.is_empty() {
+            self.selections.clear();
+        }
+        reselected || resized || replaced
+    }
+
+    fn recount(&mut self, id: NodeId, step: i32) {
+        for pod in &self.hosts[id.index()].pods {
+            self.census.count(pod, id, step, present(&self.hosts));
+        }
+    }
+
+    fn replace_images(&mut self, id: NodeId, node: &Node) {
+        for (name, _) in &self.hosts[id.index()].node.images {
+            let Some(image) = self.images.get_mut(name) else { continue };
+            image.node_count -= u32::from(image.nodes.set(id, false));
+            if image.node_count == 0 {
+                self.images.remove(name);
+            }
+        }
+        for (name, bytes) in &node.images {
+            let image = self.images.entry(name.clone()).or_insert_with(|| Image { bytes: *bytes, ..Image::default() });
+            image.node_count += u32::from(image.nodes.set(id, true));
+        }
+    }
+
+    pub(super) fn host_for(&mut self, name: &Text) -> NodeId {
+        *self.host_ids.entry(name.clone()).or_insert_with(|| {
+            let id = NodeId(self.hosts.vacant_key() as u32);
+            self.hosts.insert(Host::new(id, placeholder(name)));
+            id
+        })
+    }
+
+    pub(super) fn release_if_unused(&mut self, id: NodeId) {
+        let host = self.host(id);
+        if !host.present && host.pods.is_empty() && host.nominees.is_empty() {
+            self.host_ids.remove(&self.hosts.remove(id.index()).node.metadata.name);
+        }
+    }
+
+    pub fn image(&self, name: &Text) -> Option<&Image> {
+        self.images.get(name)
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.node_uids.len()
+    }
+
+    /// Every node, with the zones taking turns, so that any stretch of the list is a fair sample.
+    pub fn nodes(&mut self) -> Arc<[NodeId]> {
+        let interleave = || {
+            let (mut turns, mut ranked) = (BTreeMap::new(), Vec::new());
+            for (id, node) in present(&self.hosts) {
+                let turn = turns.entry(node.labels.get(ZONE_LABEL)).or_insert(0u32);
+                ranked.push((*turn, id));
+                *turn += 1;
+            }
+            ranked.sort_unstable();
+            ranked.into_iter().map(|(_, id)| id).collect()
+        };
+        self.order.get_or_insert_with(interleave).clone()
+    }
+
+    /// How `key` divides the nodes. Without a key, each node is a domain of its own.
+    pub fn topology(&mut self, key: Option<&Text>) -> TopologyId {
+        self.census.divide(key, present(&self.hosts))
+    }
+
+    pub fn select(&mut self, scope: Scope) -> Arc<Selection> {
+        if self.selections.len() >= MAX_SCOPES {
+            self.selections.clear();
+        }
+        let select = |scope: &Scope| {
+            let across = scope.across.map(|id| self.census.topology(id));
+            let mut seen = vec![false; across.map_or(0, |topology| topology.bound())];
+            let mut selection = Selection { whole: true, ..Selection::default() };
+            for (id, node) in present(&self.hosts) {
+                let tolerated = |tolerations: &Shared<Vec<_>>| !node.taints.iter().any(|taint| taint.bars(tolerations));
+                let chosen = scope.within.iter().all(|topology| self.census.topology(*topology).domain(id).is_some())
+                    && scope.rules.as_ref().is_none_or(|rules| rules.matches(node))
+                    && scope.tolerations.as_ref().is_none_or(tolerated);
+                selection.nodes.set(id, chosen);
+                if let Some(domain) = across.and_then(|topology| topology.domain(id)) {
+                    selection.whole &= chosen;
+                    selection.domains += u32::from(chosen && !std::mem::replace(&mut seen[domain as usize], true));
+                }
+            }
+            Arc::new(selection)
+        };
+        self.selections.entry(scope).or_insert_with_key(select).clone()
+    }
+}
+
+fn placeholder(name: &Text) -> Node {
+    Node { metadata: Header { name: name.clone(), ..Header::default() }, ..Node::default() }
+}

@@ -1,0 +1,65 @@
+//! Carries out the planner's actions.
+
+mod bind;
+mod report;
+
+use std::cell::Cell;
+
+use podpath_kit::api::{Client, Limits};
+use podpath_kit::events::{Event, Recorder, Severity};
+use tokio::sync::Notify;
+
+use crate::core::model::Pod;
+use crate::planner::{Action, Outcome};
+
+pub struct Executor<'a> {
+    /// Sends bindings and nothing else, so that they wait behind no other write.
+    binder: &'a Client,
+    evictor: Client,
+    /// For pods that have nowhere to go, of which there may be thousands.
+    reporter: Client,
+    recorder: &'a Recorder,
+    /// Bindings that failed, and whose fate is being found out.
+    stalled: Cell<usize>,
+    stall: Notify,
+}
+
+impl<'a> Executor<'a> {
+    pub fn new(client: &'a Client, recorder: &'a Recorder) -> Self {
+        let limits = client.limits();
+        let reporter = client.with_limits(Limits { concurrency: limits.concurrency.div_ceil(8), ..limits });
+        let evictor = client.with_limits(limits);
+        Self { binder: client, evictor, reporter, recorder, stalled: Cell::new(0), stall: Notify::new() }
+    }
+
+    /// Whether one more binding could be sent at once, with this many unfinished.
+    pub fn has_room_beside(&self, bindings: usize) -> bool {
+        bindings.saturating_sub(self.stalled.get()) < self.binder.limits().concurrency.into()
+    }
+
+    /// Ends when a binding makes room without finishing.
+    pub async fn binding_stalled(&self) {
+        self.stall.notified().await;
+    }
+
+    pub async fn perform(&self, action: Action) -> Outcome {
+        match action {
+            Action::Bind { pod, version, node } => self.bind(&pod, version, &node).await,
+            Action::Report { pod, version, report, victims } => self.report(&pod, version, &report, victims).await,
+            Action::Denominate(pod) => self.denominate(&pod).await,
+        }
+    }
+
+    /// Records an Event on `pod`, in the name of the scheduler of `by`.
+    fn record(&self, pod: &Pod, by: &Pod, (severity, reason, action): Note, message: String) {
+        let source = (*by.spec.scheduler_name).into();
+        self.recorder.record(Event { regarding: pod.reference(), severity, reason, message, source, action: Some(action) });
+    }
+}
+
+/// An Event's type, reason and action.
+type Note = (Severity, &'static str, &'static str);
+
+const SCHEDULED: Note = (Severity::Normal, "Scheduled", "Binding");
+const FAILED: Note = (Severity::Warning, "FailedScheduling", "Scheduling");
+const PREEMPTED: Note = (Severity::Normal, "Preempted", "Preempting");

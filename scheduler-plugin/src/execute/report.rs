@@ -1,0 +1,96 @@
+//! Writing a pending pod's status, and evicting on its behalf.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use podpath_kit::api::{Client, Error, Request};
+use podpath_kit::object::{MetaOnly, Version, format_time};
+use serde_json::{Value, json};
+
+use super::{Executor, FAILED, PREEMPTED};
+use crate::core::model::Pod;
+use crate::planner::{Outcome, Report};
+
+impl Executor<'_> {
+    /// The status goes first: if it holds, the pod still exists and still waits, and so evicting is of use.
+    pub(super) async fn report(&self, pod: &Pod, version: Version, report: &Report, victims: Vec<Arc<Pod>>) -> Outcome {
+        let uid = pod.metadata.uid;
+        let client = if report.nominated_node.is_some() { &self.evictor } else { &self.reporter };
+        let status = json!({"conditions": [condition(pod, report)], "nominatedNodeName": report.nominated_node.as_deref()});
+        let version = match patch_status(client, pod, Some(version), status).await {
+            Ok(version) => version,
+            Err(error) => {
+                complain(pod, "cannot write a pod's status", &error);
+                return Outcome::Reported { pod: uid, version: None, spared: victims };
+            }
+        };
+        self.record(pod, pod, FAILED, report.message.to_string());
+        let node = report.nominated_node.as_deref().unwrap_or_default();
+        let spared = victims.into_iter().map(async |victim| match self.evict(&victim, pod, node).await {
+            Err(error) if !error.is_not_found() => {
+                complain(&victim, "cannot preempt a pod", &error);
+                Some(victim)
+            }
+            _ => None,
+        });
+        let spared = join_all(spared).await.into_iter().flatten().collect();
+        Outcome::Reported { pod: uid, version: Some(version), spared }
+    }
+
+    async fn evict(&self, victim: &Pod, preemptor: &Pod, node: &str) -> Result<(), Error> {
+        let condition = json!({
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": "PreemptionByScheduler",
+            "message": format!("{}: preempting to accommodate a higher priority pod", preemptor.spec.scheduler_name),
+            "observedGeneration": victim.generation,
+            "lastTransitionTime": format_time(Timestamp::now()),
+        });
+        patch_status(&self.evictor, victim, None, json!({"conditions": [condition]})).await?;
+        self.evictor.send(&Request::delete(&victim.reference())).await?;
+        tracing::info!(victim = %victim.reference(), preemptor = %preemptor.reference(), node, "preempted");
+        self.record(victim, preemptor, PREEMPTED, format!("Preempted by pod {} on node {node}", preemptor.metadata.uid));
+        Ok(())
+    }
+
+    pub(super) async fn denominate(&self, pod: &Pod) -> Outcome {
+        let (version, status) = (pod.metadata.resource_version, json!({"nominatedNodeName": null}));
+        if let Err(error) = patch_status(&self.evictor, pod, Some(version), status).await {
+            complain(pod, "cannot clear a pod's nominated node", &error);
+        }
+        Outcome::Settled
+    }
+}
+
+pub(super) fn condition(pod: &Pod, report: &Report) -> Value {
+    let mut condition = json!({
+        "type": "PodScheduled",
+        "status": "False",
+        "reason": &*report.reason,
+        "message": report.message,
+        "observedGeneration": report.generation,
+    });
+    if pod.unscheduled.is_none() {
+        condition["lastTransitionTime"] = json!(format_time(Timestamp::now()));
+    }
+    condition
+}
+
+/// Patches this very pod and, given a `version`, only that. Hands back the new version.
+pub(super) async fn patch_status(client: &Client, pod: &Pod, version: Option<Version>, status: Value) -> Result<Version, Error> {
+    let mut patch = json!({"metadata": {"uid": pod.metadata.uid}, "status": status});
+    if let Some(version) = version {
+        patch["metadata"]["resourceVersion"] = json!(version);
+    }
+    let request = Request::strategic_patch(pod.reference().path() + "/status", &patch)
+        .accept("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json");
+    Ok(client.fetch::<MetaOnly>(&request).await?.metadata.resource_version)
+}
+
+/// A pod that changed or went meanwhile is no news.
+fn complain(pod: &Pod, what: &str, error: &Error) {
+    if !error.is_conflict() && !error.is_not_found() && !matches!(error, Error::NotLeader) {
+        tracing::warn!(pod = %pod.reference(), error = error.to_string(), "{what}");
+    }
+}

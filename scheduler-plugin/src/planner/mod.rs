@@ -1,0 +1,190 @@
+//! From what the watches say to what should be written, with no I/O.
+//!
+//! A pod takes its room in the state from the moment that it is decided. The room is given back only when
+//! the pod is known to be gone, or its binding is known to be dead; never on a timer.
+
+mod action;
+mod attempt;
+mod queue;
+mod status;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use podpath_kit::backoff::Backoff;
+use podpath_kit::object::Version;
+use podpath_kit::uid::Uid;
+
+pub use self::action::{Action, Outcome, Report};
+use self::attempt::Refusals;
+use self::queue::{Queue, Stage};
+use crate::core::model::{Object, Pod};
+use crate::core::state::Change;
+use crate::core::{Profile, Settings, State};
+use crate::metrics::Metrics;
+
+const BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), limit: Duration::from_secs(10) };
+
+pub struct Planner {
+    profiles: Vec<Profile>,
+    state: State,
+    queue: Queue,
+    refusals: Refusals,
+    actions: Vec<Action>,
+    metrics: Metrics,
+}
+
+impl Planner {
+    pub fn new(profiles: &[Settings], metrics: Metrics) -> Self {
+        let profiles = profiles.iter().cloned().map(Profile::from).collect();
+        let (state, queue, refusals, actions) = Default::default();
+        Self { profiles, state, queue, refusals, actions, metrics }
+    }
+
+    pub fn apply(&mut self, object: Object, now: Instant) {
+        let changes = match object {
+            Object::Pod(pod) => {
+                let profile = self.profiles.iter().position(|profile| profile.settings.name == pod.spec.scheduler_name);
+                match profile.filter(|_| pod.node_name.is_none() && !pod.gated && !pod.terminating) {
+                    Some(profile) => return self.apply_pending(Arc::new(pod), profile, now),
+                    None => self.apply_other_pod(pod, now),
+                }
+            }
+            object => self.state.apply(object),
+        };
+        self.changed(changes, now);
+    }
+
+    pub fn delete(&mut self, uid: Uid, now: Instant) {
+        self.queue.remove(uid);
+        let change = self.state.delete(uid);
+        self.changed(change, now);
+    }
+
+    fn apply_other_pod(&mut self, pod: Pod, now: Instant) -> Vec<Change> {
+        let uid = pod.metadata.uid;
+        let mut changes = Vec::new();
+        match self.queue.remove(uid) {
+            Some(entry) if pod.node_name.is_some() => self.metrics.bound_after(now - entry.first_seen),
+            // It is being deleted, and so can no longer be bound.
+            Some(_) => changes.extend(self.state.unplace(uid)),
+            None => {}
+        }
+        changes.extend(self.state.apply(Object::Pod(pod)));
+        changes
+    }
+
+    fn apply_pending(&mut self, pod: Arc<Pod>, profile: usize, now: Instant) {
+        let (uid, version) = (pod.metadata.uid, pod.metadata.resource_version);
+        let Some(entry) = self.queue.get_mut(uid) else {
+            self.queue.add(pod.clone(), profile, now);
+            return self.adopt_nomination(pod, now);
+        };
+        if version <= entry.pod.metadata.resource_version {
+            return;
+        }
+        let old = std::mem::replace(&mut entry.pod, pod.clone());
+        let is_echo = entry.status.in_flight || version <= entry.version;
+        entry.version = entry.version.max(version);
+        if !is_echo {
+            entry.status.last = Report::shown_by(&pod);
+        }
+        let renominated = !is_echo && old.nominated_node != pod.nominated_node;
+        match entry.stage() {
+            Stage::Binding => return,
+            Stage::Resting if entry.backoff_ends <= now => self.queue.set(uid, Stage::Ready, None),
+            Stage::Parked(_) if renominated || !old.is_like(&pod) => self.queue.wake(uid, now),
+            _ => {}
+        }
+        if renominated {
+            self.adopt_nomination(pod, now);
+        }
+    }
+
+    fn adopt_nomination(&mut self, pod: Arc<Pod>, now: Instant) {
+        let change = match pod.nominated_node.clone() {
+            Some(node) => self.state.nominate(pod, &node),
+            None => self.state.denominate(pod.metadata.uid),
+        };
+        self.changed(change, now);
+    }
+
+    /// Wakes the pods that `changes` may help.
+    fn changed(&mut self, changes: impl IntoIterator<Item = Change>, now: Instant) {
+        for change in changes {
+            self.refusals.clear();
+            let state = &self.state;
+            let helped = self.queue.parked().filter(|(pod, profile, blockers)| {
+                let nominated = || Some(&state.nominated_host(pod.metadata.uid)?.node.metadata.name);
+                match &change {
+                    Change::PodLeft(other, _) if other.metadata.uid == pod.metadata.uid => false,
+                    Change::PodLeft(_, node) if nominated() == Some(node) => !state.awaits_victims(pod),
+                    Change::Node(_) | Change::NodeGone if nominated().is_some() => true,
+                    change => self.profiles[*profile].may_help(pod, *blockers, change, state),
+                }
+            });
+            let helped: Vec<_> = helped.map(|(pod, ..)| pod.metadata.uid).collect();
+            helped.into_iter().for_each(|uid| self.queue.wake(uid, now));
+        }
+    }
+
+    pub fn finish(&mut self, outcome: Outcome, now: Instant) {
+        match outcome {
+            Outcome::Settled => {}
+            Outcome::NotBound { pod, sent, error } => self.not_bound(pod, sent, error, now),
+            Outcome::Reported { pod, version, spared } => self.reported(pod, version, &spared, now),
+        }
+    }
+
+    fn not_bound(&mut self, uid: Uid, sent: Version, error: Option<String>, now: Instant) {
+        let Some(entry) = self.queue.get(uid).filter(|entry| entry.stage() == Stage::Binding) else { return };
+        match error {
+            Some(error) => self.fail(uid, &error, now),
+            None if entry.version > sent => self.queue.set(uid, Stage::Ready, None),
+            None => self.queue.set(uid, Stage::Resting, Some(now + BACKOFF.limit)),
+        }
+        let change = self.state.unplace(uid);
+        self.changed(change, now);
+    }
+
+    /// Tells the pod of an error, and has it sit out its back-off.
+    fn fail(&mut self, uid: Uid, error: &str, now: Instant) {
+        let Some(entry) = self.queue.get(uid) else { return };
+        let report = Report::new(&entry.pod, Report::ERROR, error.into(), None);
+        let ends = self.back_off(uid, now);
+        self.queue.set(uid, Stage::Resting, Some(ends));
+        self.metrics.attempted("error");
+        self.tell(uid, report, Vec::new(), now);
+    }
+
+    fn back_off(&mut self, uid: Uid, now: Instant) -> Instant {
+        let Some(entry) = self.queue.get_mut(uid) else { return now };
+        entry.failures = entry.failures.saturating_add(1);
+        entry.backoff_ends = now + BACKOFF.delay(entry.failures);
+        entry.backoff_ends
+    }
+
+    /// Tries the pod whose turn it is. False if there is none.
+    pub fn step(&mut self, now: Instant) -> bool {
+        self.queue.next(now).map(|uid| self.attempt(uid, now)).is_some()
+    }
+
+    pub fn take_actions(&mut self) -> Vec<Action> {
+        std::mem::take(&mut self.actions)
+    }
+
+    /// When [`Planner::step`] next has something to do, if nothing else happens.
+    pub fn next_step(&self, now: Instant) -> Option<Instant> {
+        if self.queue.has_work() { Some(now) } else { self.queue.next_timer() }
+    }
+
+    pub fn publish_metrics(&self) {
+        self.metrics.set_pending(self.queue.sizes());
+    }
+
+    pub fn sweep(&mut self) {
+        self.state.sweep();
+    }
+}

@@ -1,0 +1,172 @@
+//! Our pending pods, and whose turn it is.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use podpath_kit::object::Version;
+use podpath_kit::uid::Uid;
+
+use super::action::Report;
+use crate::core::Blockers;
+use crate::core::model::Pod;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    Ready,
+    /// Worth another try, but failed of late: until its back-off is over, ready pods go first.
+    BackingOff,
+    /// Waits for a change that these filters care about.
+    Parked(Blockers),
+    /// Waits for its timer, or for a newer version of itself.
+    Resting,
+    /// Has its room on a node, and its binding is on the way.
+    Binding,
+}
+
+pub struct Entry {
+    pub pod: Arc<Pod>,
+    pub profile: usize,
+    /// The latest that is known, from the watch or from the reply to a write.
+    pub version: Version,
+    pub first_seen: Instant,
+    pub failures: u32,
+    pub backoff_ends: Instant,
+    pub status: StatusWrites,
+    stage: Stage,
+    rank: Rank,
+    timer: Option<Instant>,
+}
+
+/// What a pod has been told.
+#[derive(Default)]
+pub struct StatusWrites {
+    pub last: Option<Report>,
+    pub in_flight: bool,
+    pub count: u32,
+    /// A mere change of wording waits until then.
+    pub quiet_until: Option<Instant>,
+    /// There is more to tell once the write in flight has ended.
+    pub outdated: bool,
+}
+
+impl Entry {
+    pub fn stage(&self) -> Stage {
+        self.stage
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    priority: Reverse<i32>,
+    /// When it joined the queue, so that a pod which is tried again goes to the back of its priority.
+    round: u64,
+    created: Option<Timestamp>,
+    uid: Uid,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    entries: HashMap<Uid, Entry>,
+    ready: BTreeSet<Rank>,
+    backing_off: BTreeSet<Rank>,
+    parked: HashMap<Uid, (Arc<Pod>, usize, Blockers)>,
+    timers: BTreeSet<(Instant, Uid)>,
+    round: u64,
+}
+
+impl Queue {
+    pub fn get(&self, uid: Uid) -> Option<&Entry> {
+        self.entries.get(&uid)
+    }
+
+    pub fn get_mut(&mut self, uid: Uid) -> Option<&mut Entry> {
+        self.entries.get_mut(&uid)
+    }
+
+    pub fn add(&mut self, pod: Arc<Pod>, profile: usize, now: Instant) {
+        let (uid, version) = (pod.metadata.uid, pod.metadata.resource_version);
+        let status = StatusWrites { last: Report::shown_by(&pod), ..StatusWrites::default() };
+        let (stage, rank) = (Stage::Resting, Rank::default());
+        let entry =
+            Entry { pod, profile, version, first_seen: now, failures: 0, backoff_ends: now, status, stage, rank, timer: None };
+        self.entries.insert(uid, entry);
+        self.set(uid, Stage::Ready, None);
+    }
+
+    pub fn remove(&mut self, uid: Uid) -> Option<Entry> {
+        self.set(uid, Stage::Resting, None);
+        self.entries.remove(&uid)
+    }
+
+    /// Moves the pod to `stage`. When `timer` comes it is ready.
+    pub fn set(&mut self, uid: Uid, stage: Stage, timer: Option<Instant>) {
+        let Some(entry) = self.entries.get_mut(&uid) else { return };
+        match std::mem::replace(&mut entry.stage, stage) {
+            Stage::Ready => drop(self.ready.remove(&entry.rank)),
+            Stage::BackingOff => drop(self.backing_off.remove(&entry.rank)),
+            Stage::Parked(_) => drop(self.parked.remove(&uid)),
+            Stage::Resting | Stage::Binding => {}
+        }
+        let pod = &entry.pod;
+        entry.rank = Rank { priority: Reverse(pod.spec.priority), round: self.round, created: pod.created, uid };
+        match stage {
+            Stage::Ready => drop(self.ready.insert(entry.rank)),
+            Stage::BackingOff => drop(self.backing_off.insert(entry.rank)),
+            Stage::Parked(blockers) => drop(self.parked.insert(uid, (pod.clone(), entry.profile, blockers))),
+            Stage::Resting | Stage::Binding => {}
+        }
+        if let Some(old) = std::mem::replace(&mut entry.timer, timer) {
+            self.timers.remove(&(old, uid));
+        }
+        self.timers.extend(timer.map(|timer| (timer, uid)));
+    }
+
+    /// Has a parked pod tried again.
+    pub fn wake(&mut self, uid: Uid, now: Instant) {
+        match self.entries.get(&uid).map(|entry| (entry.stage, entry.backoff_ends)) {
+            Some((Stage::Parked(_), ends)) if ends > now => self.set(uid, Stage::BackingOff, Some(ends)),
+            Some((Stage::Parked(_), _)) => self.set(uid, Stage::Ready, None),
+            _ => {}
+        }
+    }
+
+    /// Has a parked pod tried again at `time`, if not sooner.
+    pub fn wake_by(&mut self, uid: Uid, time: Instant) {
+        if let Some(&Entry { stage: stage @ Stage::Parked(_), timer, .. }) = self.entries.get(&uid) {
+            self.set(uid, stage, Some(timer.map_or(time, |timer| timer.min(time))));
+        }
+    }
+
+    /// Each with its profile.
+    pub fn parked(&self) -> impl Iterator<Item = &(Arc<Pod>, usize, Blockers)> {
+        self.parked.values()
+    }
+
+    /// The pod whose turn it is. It stays in its stage until it is moved.
+    pub fn next(&mut self, now: Instant) -> Option<Uid> {
+        self.round += 1;
+        while let Some(&(_, uid)) = self.timers.first().filter(|(due, _)| *due <= now) {
+            self.set(uid, Stage::Ready, None);
+        }
+        Some(self.ready.first().or(self.backing_off.first())?.uid)
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.ready.is_empty() || !self.backing_off.is_empty()
+    }
+
+    pub fn next_timer(&self) -> Option<Instant> {
+        self.timers.first().map(|(due, _)| *due)
+    }
+
+    /// How many pods are in each stage, by its name in the metrics.
+    pub fn sizes(&self) -> [(&'static str, usize); 4] {
+        let (ready, backing_off, parked) = (self.ready.len(), self.backing_off.len(), self.parked.len());
+        let rest = self.entries.len() - ready - backing_off - parked;
+        [("active", ready), ("backoff", backing_off), ("unschedulable", parked), ("waiting", rest)]
+    }
+}

@@ -1,0 +1,68 @@
+//! Telling a pod why it waits, without a stream of writes.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use podpath_kit::backoff::Backoff;
+use podpath_kit::object::Version;
+use podpath_kit::uid::Uid;
+
+use super::{Action, Planner, Report};
+use crate::core::model::Pod;
+
+/// The least time between two writes to one pod that differ only in their message.
+const REWORDING: Backoff = Backoff { first: Duration::from_secs(5), limit: Duration::from_secs(300) };
+
+impl Planner {
+    pub(super) fn tell(&mut self, uid: Uid, report: Report, victims: Vec<Arc<Pod>>, now: Instant) {
+        let Some(entry) = self.queue.get_mut(uid) else { return };
+        let status = &mut entry.status;
+        if victims.is_empty() && status.last.as_ref() == Some(&report) {
+            return;
+        }
+        if status.in_flight {
+            status.outdated = true;
+            return self.spare(&victims, now);
+        }
+        let reworded = |last: &Report| (&last.reason, &last.nominated_node) == (&report.reason, &report.nominated_node);
+        if let Some(quiet_until) = status.quiet_until.filter(|until| *until > now)
+            && victims.is_empty()
+            && status.last.as_ref().is_some_and(reworded)
+        {
+            return self.queue.wake_by(uid, quiet_until);
+        }
+        status.count = status.count.saturating_add(1);
+        status.quiet_until = Some(now + REWORDING.delay(status.count));
+        (status.last, status.in_flight, status.outdated) = (Some(report.clone()), true, false);
+        self.actions.push(Action::Report { pod: entry.pod.clone(), version: entry.version, report, victims });
+    }
+
+    pub(super) fn reported(&mut self, uid: Uid, version: Option<Version>, spared: &[Arc<Pod>], now: Instant) {
+        self.spare(spared, now);
+        let Some(entry) = self.queue.get_mut(uid) else { return };
+        entry.status.in_flight = false;
+        entry.version = entry.version.max(version.unwrap_or_default());
+        if version.is_none() {
+            entry.status.last = None;
+        }
+        let backoff_ends = entry.backoff_ends;
+        if version.is_none() || !spared.is_empty() {
+            self.queue.wake_by(uid, backoff_ends);
+        } else if std::mem::take(&mut entry.status.outdated) {
+            self.queue.wake(uid, now);
+        } else if entry.stage() == super::Stage::Resting && backoff_ends <= now {
+            // Its binding lost a race with this very write.
+            self.queue.set(uid, super::Stage::Ready, None);
+        }
+    }
+
+    /// These pods are not being evicted after all, so whoever waits for them must think again.
+    fn spare(&mut self, victims: &[Arc<Pod>], now: Instant) {
+        for victim in victims {
+            self.state.set_doomed(victim.metadata.uid, false);
+            for nominee in self.state.host_of(victim.metadata.uid).into_iter().flat_map(|host| &host.nominees) {
+                self.queue.wake_by(nominee.metadata.uid, now + super::BACKOFF.limit);
+            }
+        }
+    }
+}
