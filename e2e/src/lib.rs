@@ -10,5 +10,6 @@ pub mod host;
 pub mod proxy;
 pub mod registry;
 pub mod sandbox;
+pub mod scheduling;
 pub mod tools;
 pub mod wait;

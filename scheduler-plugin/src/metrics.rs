@@ -21,9 +21,21 @@ pub struct Metrics {
 impl Metrics {
     pub fn new(registry: &daemon::Metrics) -> Self {
         Self {
-            attempts: registry.register("scheduler_attempts", "Tries at placing a pod, by result", Family::default()),
-            pending: registry.register("scheduler_pending_pods", "Pods not yet bound, by queue", Family::default()),
-            victims: registry.register("scheduler_preemption_victims", "Pods chosen for eviction", Counter::default()),
+            attempts: registry.register(
+                "scheduler_attempts",
+                "Tries at placing a pod, by result",
+                Family::default(),
+            ),
+            pending: registry.register(
+                "scheduler_pending_pods",
+                "Pods not yet bound, by queue",
+                Family::default(),
+            ),
+            victims: registry.register(
+                "scheduler_preemption_victims",
+                "Pods chosen for eviction",
+                Counter::default(),
+            ),
             latency: registry.register(
                 "scheduler_pod_scheduling_duration_seconds",
                 "From first seeing a pod, ungated, to seeing it bound",

@@ -56,10 +56,15 @@ impl Scheduler {
             let mut now = start;
             loop {
                 for action in planner.take_actions() {
-                    let lane = if matches!(action, Action::Bind { .. }) { &mut bindings } else { &mut others };
+                    let lane =
+                        if matches!(action, Action::Bind { .. }) { &mut bindings } else { &mut others };
                     lane.push(executor.perform(action).boxed_local());
                 }
-                if !(watches.are_listed() && may_decide(bindings.len()) && now - start < SLICE && planner.step(now)) {
+                if !(watches.are_listed()
+                    && may_decide(bindings.len())
+                    && now - start < SLICE
+                    && planner.step(now))
+                {
                     break;
                 }
                 now = Instant::now();

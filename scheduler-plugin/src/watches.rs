@@ -7,7 +7,9 @@ use podpath_kit::daemon::Readiness;
 use podpath_kit::uid::Uid;
 use podpath_kit::watch::{Event, Watched, watch};
 
-use crate::core::model::{Budget, Namespace, Node, Object, Pod, ReplicaSet, ReplicationController, Service, StatefulSet};
+use crate::core::model::{
+    Budget, Namespace, Node, Object, Pod, ReplicaSet, ReplicationController, Service, StatefulSet,
+};
 
 pub enum Update {
     Applied(Object),

@@ -2,12 +2,14 @@
 
 mod controllers;
 mod report;
+mod scheduler;
 mod usage;
 
 use anyhow::{Result, ensure};
 use futures::future::LocalBoxFuture;
 
 pub use self::report::{Row, median};
+use self::scheduler::Shape;
 pub use self::usage::Usage;
 
 /// Measures one part, alternating between ours and stock the given number of times.
@@ -17,6 +19,10 @@ type Part = fn(usize) -> LocalBoxFuture<'static, Result<Vec<Row>>>;
 const PARTS: &[(&str, Part)] = &[
     ("controllers-stock", |runs| Box::pin(controllers::beside_stock(runs))),
     ("controllers-growth", |runs| Box::pin(controllers::growth(runs))),
+    ("scheduler-plain", |runs| Box::pin(scheduler::beside_stock(Shape::Plain, runs))),
+    ("scheduler-spread", |runs| Box::pin(scheduler::beside_stock(Shape::Spread, runs))),
+    ("scheduler-anti-affinity", |runs| Box::pin(scheduler::beside_stock(Shape::AntiAffinity, runs))),
+    ("scheduler-core", |runs| Box::pin(async move { scheduler::core::decisions(runs) })),
 ];
 
 /// Runs the parts whose names start with `prefix`, and prints their table.

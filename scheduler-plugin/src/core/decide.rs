@@ -56,7 +56,8 @@ impl Profile {
         let mut feasible: Vec<_> = nominated.map(|host| host.id).into_iter().collect();
         checks.retain(state, &mut feasible);
 
-        let named = checks.checks.iter().find_map(|(position, check)| Some((*position, check.named_nodes()?)));
+        let named =
+            checks.checks.iter().find_map(|(position, check)| Some((*position, check.named_nodes()?)));
         let candidates = named.map_or_else(|| state.nodes(), |(_, nodes)| Arc::from(nodes));
         if feasible.is_empty() {
             feasible = checks.sample(state, &candidates);
@@ -74,11 +75,18 @@ impl Profile {
     }
 
     /// Every failure of every filter on each of `nodes`, with the plugin's name; or what is wrong with the pod.
-    pub fn failures(&self, pod: &Pod, state: &mut State, nodes: &[NodeId]) -> Result<Vec<Vec<(&'static str, Failure)>>, String> {
+    pub fn failures(
+        &self,
+        pod: &Pod,
+        state: &mut State,
+        nodes: &[NodeId],
+    ) -> Result<Vec<Vec<(&'static str, Failure)>>, String> {
         let checks = self.prepare(pod, state).map_err(|(_, why)| why)?;
         let on_node = |&node: &NodeId| {
             let crowded = checks.with_nominees(state, node, |checks, state| checks.all_failures(state, node));
-            crowded.filter(|failures| !failures.is_empty()).unwrap_or_else(|| checks.all_failures(state, node))
+            crowded
+                .filter(|failures| !failures.is_empty())
+                .unwrap_or_else(|| checks.all_failures(state, node))
         };
         Ok(nodes.iter().map(on_node).collect())
     }
@@ -122,7 +130,11 @@ impl Ranking {
     /// The nodes with the highest total.
     pub fn best(&self) -> impl Iterator<Item = NodeId> + Clone {
         let highest = self.totals.iter().max();
-        self.nodes.iter().zip(&self.totals).filter(move |(_, total)| Some(*total) == highest).map(|(node, _)| *node)
+        self.nodes
+            .iter()
+            .zip(&self.totals)
+            .filter(move |(_, total)| Some(*total) == highest)
+            .map(|(node, _)| *node)
     }
 
     fn pick(&self) -> Option<NodeId> {
@@ -139,7 +151,8 @@ impl Checks<'_> {
         let (mut feasible, mut batch) = (Vec::with_capacity(wanted + MIN_BATCH), Vec::new());
         for mut stretch in [&candidates[start..], &candidates[..start]] {
             while feasible.len() < wanted && !stretch.is_empty() {
-                let (next, rest) = stretch.split_at((wanted - feasible.len()).max(MIN_BATCH).min(stretch.len()));
+                let (next, rest) =
+                    stretch.split_at((wanted - feasible.len()).max(MIN_BATCH).min(stretch.len()));
                 batch.extend_from_slice(next);
                 self.retain(state, &mut batch);
                 feasible.append(&mut batch);
@@ -170,7 +183,12 @@ impl Checks<'_> {
     }
 
     /// The first filter that `node` fails, with its nominees or without, for they may never come.
-    pub fn first_failure(&self, state: &mut State, node: NodeId, failures: &mut Vec<Failure>) -> Option<Blockers> {
+    pub fn first_failure(
+        &self,
+        state: &mut State,
+        node: NodeId,
+        failures: &mut Vec<Failure>,
+    ) -> Option<Blockers> {
         let mut first = |checks: &Checks, state: &State| {
             let failed = checks.checks.iter().find(|(_, check)| {
                 check.explain(state, node, false, failures);
@@ -191,9 +209,15 @@ impl Checks<'_> {
     }
 
     /// Runs `look` as if the nominees that the pod must yield to were on `node`, if there are any.
-    fn with_nominees<T>(&self, state: &mut State, node: NodeId, look: impl FnOnce(&Checks, &State) -> T) -> Option<T> {
+    fn with_nominees<T>(
+        &self,
+        state: &mut State,
+        node: NodeId,
+        look: impl FnOnce(&Checks, &State) -> T,
+    ) -> Option<T> {
         let waiting = |nominee: &&Arc<Pod>| state.host_of(nominee.metadata.uid).is_none();
-        let nominees: Vec<_> = state.host(node).nominees_ahead_of(self.pod).filter(waiting).cloned().collect();
+        let nominees: Vec<_> =
+            state.host(node).nominees_ahead_of(self.pod).filter(waiting).cloned().collect();
         if nominees.is_empty() {
             return None;
         }

@@ -64,7 +64,8 @@ impl fmt::Display for Diagnosis {
         if self.nodes == 0 {
             return f.write_str("no nodes available to schedule pods");
         }
-        let mut items: Vec<_> = self.reasons.iter().map(|(reason, nodes)| format!("{nodes} {reason}")).collect();
+        let mut items: Vec<_> =
+            self.reasons.iter().map(|(reason, nodes)| format!("{nodes} {reason}")).collect();
         items.sort();
         items.extend(self.rejection.clone());
         write!(f, "0/{} nodes are available: {}.", self.nodes, items.join(", "))

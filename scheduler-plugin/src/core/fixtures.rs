@@ -26,9 +26,19 @@ pub fn uid(name: &str) -> Uid {
 }
 
 pub fn object(kind: &str, name: &str, fields: Value) -> Object {
-    let is_namespaced = !matches!(kind, "Node" | "Namespace" | "PersistentVolume" | "StorageClass" | "CSINode" | "CSIDriver" | "VolumeAttachment");
+    let is_namespaced = !matches!(
+        kind,
+        "Node"
+            | "Namespace"
+            | "PersistentVolume"
+            | "StorageClass"
+            | "CSINode"
+            | "CSIDriver"
+            | "VolumeAttachment"
+    );
     let namespace = if is_namespaced { "ns" } else { "" };
-    let base = json!({"metadata": {"name": name, "namespace": namespace, "uid": name, "resourceVersion": "1"}});
+    let base =
+        json!({"metadata": {"name": name, "namespace": namespace, "uid": name, "resourceVersion": "1"}});
     Object::read(kind, merged(base, fields)).unwrap()
 }
 
@@ -65,7 +75,8 @@ pub fn labelled(labels: Value) -> Value {
 
 /// A required `podAffinity` or `podAntiAffinity` to the pods of `app`, by host.
 pub fn requiring(affinity: &str, app: &str) -> Value {
-    let term = json!({"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": "kubernetes.io/hostname"});
+    let term =
+        json!({"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": "kubernetes.io/hostname"});
     json!({"spec": {"affinity": {affinity: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}})
 }
 

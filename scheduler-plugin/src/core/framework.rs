@@ -13,7 +13,11 @@ pub const MAX_SCORE: i64 = 100;
 pub enum Reason {
     Rule(&'static str),
     Taint(Taint),
-    Insufficient { resource: Resource, needed: i64, free: i64 },
+    Insufficient {
+        resource: Resource,
+        needed: i64,
+        free: i64,
+    },
     /// The pod names the nodes that this plugin lets it have, and this is none of them.
     NotNamed(&'static str),
 }
@@ -21,8 +25,12 @@ pub enum Reason {
 impl Reason {
     pub(super) fn reads_as(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Insufficient { resource, .. }, Self::Insufficient { resource: other, .. }) => resource == other,
-            (Self::Taint(taint), Self::Taint(other)) => (&taint.key, &taint.value) == (&other.key, &other.value),
+            (Self::Insufficient { resource, .. }, Self::Insufficient { resource: other, .. }) => {
+                resource == other
+            }
+            (Self::Taint(taint), Self::Taint(other)) => {
+                (&taint.key, &taint.value) == (&other.key, &other.value)
+            }
             _ => self == other,
         }
     }
@@ -32,7 +40,9 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Rule(text) => f.write_str(text),
-            Self::Taint(Taint { key, value, .. }) => write!(f, "node(s) had untolerated taint {{{key}: {value}}}"),
+            Self::Taint(Taint { key, value, .. }) => {
+                write!(f, "node(s) had untolerated taint {{{key}: {value}}}")
+            }
             Self::Insufficient { resource: Resource::Pods, .. } => f.write_str("Too many pods"),
             Self::Insufficient { resource, .. } => write!(f, "Insufficient {resource}"),
             Self::NotNamed(plugin) => write!(f, "node(s) didn't satisfy plugin(s) [{plugin}]"),
@@ -83,7 +93,12 @@ pub trait Filter: Send + Sync + 'static {
     fn prepare(&self, pod: &Pod, state: &mut State) -> Verdict<Self::Prepared>;
 
     /// Everything that is wrong with `host`. It is read no further than is needed.
-    fn failures(&self, prepared: &Self::Prepared, state: &State, host: &Host) -> impl Iterator<Item = Failure>;
+    fn failures(
+        &self,
+        prepared: &Self::Prepared,
+        state: &State,
+        host: &Host,
+    ) -> impl Iterator<Item = Failure>;
 
     /// The only nodes that are worth checking, if the pod names them.
     fn named_nodes<'a>(&self, _prepared: &'a Self::Prepared) -> Option<&'a [NodeId]> {

@@ -43,7 +43,9 @@ impl fmt::Display for NoPreemption {
         match self {
             Self::Off => Ok(()),
             Self::PolicyIsNever => write!(f, "{LEAD} not eligible due to preemptionPolicy=Never."),
-            Self::VictimsAreLeaving => write!(f, "{LEAD} not eligible due to a terminating pod on the nominated node."),
+            Self::VictimsAreLeaving => {
+                write!(f, "{LEAD} not eligible due to a terminating pod on the nominated node.")
+            }
             Self::NoCandidate(diagnosis) => write!(f, "{LEAD} {diagnosis}"),
         }
     }
@@ -64,13 +66,24 @@ impl Preemption {
         let top = self.victims.first();
         // Shifted to be positive, so that a further victim never lowers the sum.
         let sum: i64 = self.victims.iter().map(|victim| i64::from(victim.spec.priority) + (1 << 31)).sum();
-        (self.violations, top.map(|top| top.spec.priority), sum, self.victims.len(), Reverse(top.map(|top| start(top))))
+        (
+            self.violations,
+            top.map(|top| top.spec.priority),
+            sum,
+            self.victims.len(),
+            Reverse(top.map(|top| start(top))),
+        )
     }
 }
 
 impl Profile {
     /// Finds the least harmful way to make room for a pod that got `diagnosis`. Nothing is evicted.
-    pub fn preempt(&self, pod: &Pod, state: &mut State, diagnosis: &Diagnosis) -> Result<Preemption, NoPreemption> {
+    pub fn preempt(
+        &self,
+        pod: &Pod,
+        state: &mut State,
+        diagnosis: &Diagnosis,
+    ) -> Result<Preemption, NoPreemption> {
         if !self.settings.preempts || diagnosis.nodes == 0 {
             return Err(NoPreemption::Off);
         }
@@ -85,7 +98,12 @@ impl Profile {
         self.least_harmful(pod, state, diagnosis).map_err(NoPreemption::NoCandidate)
     }
 
-    pub(super) fn least_harmful(&self, pod: &Pod, state: &mut State, diagnosis: &Diagnosis) -> Result<Preemption, Box<Diagnosis>> {
+    pub(super) fn least_harmful(
+        &self,
+        pod: &Pod,
+        state: &mut State,
+        diagnosis: &Diagnosis,
+    ) -> Result<Preemption, Box<Diagnosis>> {
         let nodes = &diagnosis.resolvable;
         let mut failed = Diagnosis { nodes: diagnosis.nodes, ..Diagnosis::default() };
         failed.count(NOT_HELPFUL, diagnosis.nodes - nodes.len());
@@ -109,7 +127,13 @@ impl Profile {
     }
 
     /// Takes every lower pod off `node`, and puts back as many as leave room. If that fails, `failed` says why.
-    pub fn victims_on(&self, pod: &Pod, state: &mut State, node: NodeId, failed: &mut Diagnosis) -> Option<Preemption> {
+    pub fn victims_on(
+        &self,
+        pod: &Pod,
+        state: &mut State,
+        node: NodeId,
+        failed: &mut Diagnosis,
+    ) -> Option<Preemption> {
         let lower = |other: &&Arc<Pod>| other.spec.priority < pod.spec.priority;
         let mut lower: Vec<_> = state.host(node).pods.iter().filter(lower).cloned().collect();
         if lower.is_empty() {
@@ -166,8 +190,13 @@ fn split_by_budget(state: &State, pods: Vec<Arc<Pod>>) -> (Vec<Arc<Pod>>, Vec<Ar
         let (labels, mut overdrawn) = (&pod.identity.labels, false);
         for budget in state.budgets.within(&pod.metadata.namespace).filter(|_| !labels.is_empty()) {
             let selector = &budget.spec.selector;
-            if !selector.is_empty() && selector.matches(labels) && !budget.status.disrupted_pods.contains_key(&pod.metadata.name) {
-                let left = allowed.entry(budget.metadata.uid).or_insert(i64::from(budget.status.disruptions_allowed));
+            if !selector.is_empty()
+                && selector.matches(labels)
+                && !budget.status.disrupted_pods.contains_key(&pod.metadata.name)
+            {
+                let left = allowed
+                    .entry(budget.metadata.uid)
+                    .or_insert(i64::from(budget.status.disruptions_allowed));
                 *left -= 1;
                 overdrawn |= *left < 0;
             }

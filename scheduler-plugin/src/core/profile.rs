@@ -25,7 +25,11 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             name: crate::NAME.into(),
-            filters: PLUGINS.iter().filter(|plugin| plugin.filter.is_some()).map(|plugin| plugin.name).collect(),
+            filters: PLUGINS
+                .iter()
+                .filter(|plugin| plugin.filter.is_some())
+                .map(|plugin| plugin.name)
+                .collect(),
             scores: PLUGINS.iter().filter_map(|plugin| Some((plugin.name, plugin.score?.0))).collect(),
             preempts: true,
             percentage_of_nodes_to_score: 0,

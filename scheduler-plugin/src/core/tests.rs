@@ -12,7 +12,12 @@ use super::{Profile, State};
 /// Each feasible node with its total, or the message.
 fn outcome(pod: &Pod, state: &mut State) -> Result<BTreeMap<String, i64>, String> {
     let ranking = Profile::default().decide(pod, state).map_err(|why| why.to_string())?.ranking;
-    Ok(ranking.nodes.iter().map(|node| state.host(*node).node.metadata.name.to_string()).zip(ranking.totals).collect())
+    Ok(ranking
+        .nodes
+        .iter()
+        .map(|node| state.host(*node).node.metadata.name.to_string())
+        .zip(ranking.totals)
+        .collect())
 }
 
 fn feasible(pod: &Pod, state: &mut State) -> String {
@@ -21,7 +26,8 @@ fn feasible(pod: &Pod, state: &mut State) -> String {
 
 #[test]
 fn each_rule_keeps_a_pod_off_the_right_nodes() {
-    let port = |address: &str| json!({"spec": {"containers": [{"ports": [{"hostPort": 80, "hostIP": address}]}]}});
+    let port =
+        |address: &str| json!({"spec": {"containers": [{"ports": [{"hostPort": 80, "hostIP": address}]}]}});
     let web = || labelled(json!({"app": "web"}));
     let leaving = merged(web(), json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
     let elsewhere = merged(web(), json!({"metadata": {"namespace": "other"}}));
@@ -58,14 +64,26 @@ fn each_rule_keeps_a_pod_off_the_right_nodes() {
 
 #[test]
 fn every_failure_of_a_node_can_be_had() {
-    let taints = json!([{"key": "x", "effect": "NoSchedule"}, {"key": "y", "value": "1", "effect": "NoExecute"}]);
+    let taints =
+        json!([{"key": "x", "effect": "NoSchedule"}, {"key": "y", "value": "1", "effect": "NoExecute"}]);
     let mut state = state([node("a", json!({"spec": {"taints": taints}})), placed("old", "a", cpus(3))]);
     let (pod, nodes) = (pod("new", cpus(2)), state.nodes());
     let failures = Profile::default().failures(&pod, &mut state, &nodes).unwrap().remove(0);
-    let worded: Vec<_> = failures.iter().map(|(plugin, failure)| format!("{plugin}: {}", failure.reason)).collect();
+    let worded: Vec<_> =
+        failures.iter().map(|(plugin, failure)| format!("{plugin}: {}", failure.reason)).collect();
     let taint = "TaintToleration: node(s) had untolerated taint";
-    assert_eq!(worded, [format!("{taint} {{x: }}"), format!("{taint} {{y: 1}}"), "NodeResourcesFit: Insufficient cpu".into()]);
-    assert!(matches!(failures[2].1.reason, super::framework::Reason::Insufficient { needed: 2000, free: 1000, .. }));
+    assert_eq!(
+        worded,
+        [
+            format!("{taint} {{x: }}"),
+            format!("{taint} {{y: 1}}"),
+            "NodeResourcesFit: Insufficient cpu".into()
+        ]
+    );
+    assert!(matches!(
+        failures[2].1.reason,
+        super::framework::Reason::Insufficient { needed: 2000, free: 1000, .. }
+    ));
 }
 
 #[test]
@@ -74,9 +92,14 @@ fn replicas_without_requests_spread_on_any_machine_even_before_their_replica_set
     let replica = json!({"metadata": {"labels": {"app": "web"}, "ownerReferences": owner}});
     for (cpu, is_seen) in [("1", true), ("512", true), ("512", false)] {
         let size = json!({"status": {"allocatable": {"cpu": cpu, "memory": format!("{cpu}Gi")}}});
-        let mut state = state([node("a", size.clone()), node("b", size), placed("first", "a", replica.clone())]);
+        let mut state =
+            state([node("a", size.clone()), node("b", size), placed("first", "a", replica.clone())]);
         if is_seen {
-            state.apply(object("ReplicaSet", "web", json!({"spec": {"selector": {"matchLabels": {"app": "web"}}}})));
+            state.apply(object(
+                "ReplicaSet",
+                "web",
+                json!({"spec": {"selector": {"matchLabels": {"app": "web"}}}}),
+            ));
         }
         let totals = outcome(&pod("second", replica.clone()), &mut state).unwrap();
         assert!(totals["b"] > totals["a"] + 50, "{totals:?}");
@@ -106,7 +129,9 @@ fn random_pod(rng: &mut fastrand::Rng) -> Value {
         3 => merged(spreading(other, "zone"), json!({"spec": {"nodeSelector": {"disk": "x"}}})),
         _ => cpus(rng.u32(..2)),
     };
-    if let Some(term) = rule.pointer_mut("/spec/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution/0") {
+    if let Some(term) =
+        rule.pointer_mut("/spec/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution/0")
+    {
         merge(term, json!({"topologyKey": "zone", "namespaceSelector": {"matchLabels": {"team": "x"}}}));
     }
     let deleted = (rng.u8(..5) == 0).then_some("2026-01-01T00:00:00Z");
@@ -121,10 +146,17 @@ fn indexes_kept_up_to_date_equal_indexes_built_afresh() {
         for step in 0..150 {
             let (host, name) = (format!("n{}", rng.u8(..5)), format!("p{}", rng.u8(..12)));
             let (value, fields) = (["x", "y", "z"][rng.usize(..3)], random_pod(&mut rng));
-            let labels = labelled(if rng.u8(..5) == 0 { json!({}) } else { json!({"zone": value, "disk": if rng.bool() { "x" } else { "y" }}) });
+            let labels = labelled(if rng.u8(..5) == 0 {
+                json!({})
+            } else {
+                json!({"zone": value, "disk": if rng.bool() { "x" } else { "y" }})
+            });
             let (key, make): (_, Box<dyn Fn() -> Object>) = match rng.u8(..8) {
                 0..=1 => (host.clone(), Box::new(move || node(&host, labels.clone()))),
-                2 => ("ns".into(), Box::new(move || object("Namespace", "ns", labelled(json!({"team": value}))))),
+                2 => (
+                    "ns".into(),
+                    Box::new(move || object("Namespace", "ns", labelled(json!({"team": value})))),
+                ),
                 _ => (name.clone(), Box::new(move || placed(&name, &host, fields.clone()))),
             };
             if rng.u8(..4) == 0 {
@@ -152,8 +184,10 @@ fn indexes_kept_up_to_date_equal_indexes_built_afresh() {
 
 #[test]
 fn preemption_does_the_least_harm() {
-    let guarded = |priority, cpu_count| merged(ranked(priority, cpu_count), labelled(json!({"app": "guarded"})));
-    let since = |year: u32| merged(ranked(1, 4), json!({"status": {"startTime": format!("{year}-01-01T00:00:00Z")}}));
+    let guarded =
+        |priority, cpu_count| merged(ranked(priority, cpu_count), labelled(json!({"app": "guarded"})));
+    let since =
+        |year: u32| merged(ranked(1, 4), json!({"status": {"startTime": format!("{year}-01-01T00:00:00Z")}}));
     #[rustfmt::skip]
     let cases = [
         ("only as many as needed", vec![ranked(1, 2), ranked(2, 2)], vec![ranked(99, 4)], 2, "a0"),
@@ -166,7 +200,11 @@ fn preemption_does_the_least_harm() {
         ("nobody, if it would not help", vec![ranked(1, 2), ranked(10, 2)], vec![ranked(10, 4)], 4, ""),
     ];
     for (rule, on_a, on_b, needed, expected) in cases {
-        let budget = object("PodDisruptionBudget", "pdb", json!({"spec": {"selector": {"matchLabels": {"app": "guarded"}}}}));
+        let budget = object(
+            "PodDisruptionBudget",
+            "pdb",
+            json!({"spec": {"selector": {"matchLabels": {"app": "guarded"}}}}),
+        );
         let mut state = state([budget, node("a", json!({})), node("b", json!({}))]);
         for (host, pods) in [("a", on_a), ("b", on_b)] {
             for (index, fields) in pods.into_iter().enumerate() {
@@ -175,7 +213,8 @@ fn preemption_does_the_least_harm() {
         }
         let (profile, pod) = (Profile::default(), pod("new", ranked(10, needed)));
         let diagnosis = profile.decide(&pod, &mut state).unwrap_err();
-        let victims = profile.preempt(&pod, &mut state, &diagnosis).map(|found| found.victims).unwrap_or_default();
+        let victims =
+            profile.preempt(&pod, &mut state, &diagnosis).map(|found| found.victims).unwrap_or_default();
         let names: Vec<_> = victims.iter().map(|victim| &*victim.metadata.name).collect();
         assert_eq!(names.join(" "), expected, "{rule}");
     }

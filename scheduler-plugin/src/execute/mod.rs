@@ -5,7 +5,7 @@ mod report;
 
 use std::cell::Cell;
 
-use podpath_kit::api::{Client, Limits};
+use podpath_kit::api::{Client, Error, Limits};
 use podpath_kit::events::{Event, Recorder, Severity};
 use tokio::sync::Notify;
 
@@ -45,7 +45,9 @@ impl<'a> Executor<'a> {
     pub async fn perform(&self, action: Action) -> Outcome {
         match action {
             Action::Bind { pod, version, node } => self.bind(&pod, version, &node).await,
-            Action::Report { pod, version, report, victims } => self.report(&pod, version, &report, victims).await,
+            Action::Report { pod, version, report, victims } => {
+                self.report(&pod, version, &report, victims).await
+            }
             Action::Denominate(pod) => self.denominate(&pod).await,
         }
     }
@@ -53,7 +55,14 @@ impl<'a> Executor<'a> {
     /// Records an Event on `pod`, in the name of the scheduler of `by`.
     fn record(&self, pod: &Pod, by: &Pod, (severity, reason, action): Note, message: String) {
         let source = (*by.spec.scheduler_name).into();
-        self.recorder.record(Event { regarding: pod.reference(), severity, reason, message, source, action: Some(action) });
+        self.recorder.record(Event {
+            regarding: pod.reference(),
+            severity,
+            reason,
+            message,
+            source,
+            action: Some(action),
+        });
     }
 }
 
@@ -63,3 +72,10 @@ type Note = (Severity, &'static str, &'static str);
 const SCHEDULED: Note = (Severity::Normal, "Scheduled", "Binding");
 const FAILED: Note = (Severity::Warning, "FailedScheduling", "Scheduling");
 const PREEMPTED: Note = (Severity::Normal, "Preempted", "Preempting");
+
+/// A pod that changed or went meanwhile is no news.
+fn complain(pod: &Pod, what: &str, error: &Error) {
+    if !error.is_conflict() && !error.is_not_found() && !matches!(error, Error::NotLeader) {
+        tracing::warn!(pod = %pod.reference(), error = error.to_string(), "{what}");
+    }
+}

@@ -8,13 +8,19 @@ use podpath_kit::api::{Client, Error, Request};
 use podpath_kit::object::{MetaOnly, Version, format_time};
 use serde_json::{Value, json};
 
-use super::{Executor, FAILED, PREEMPTED};
+use super::{Executor, FAILED, PREEMPTED, complain};
 use crate::core::model::Pod;
 use crate::planner::{Outcome, Report};
 
 impl Executor<'_> {
     /// The status goes first: if it holds, the pod still exists and still waits, and so evicting is of use.
-    pub(super) async fn report(&self, pod: &Pod, version: Version, report: &Report, victims: Vec<Arc<Pod>>) -> Outcome {
+    pub(super) async fn report(
+        &self,
+        pod: &Pod,
+        version: Version,
+        report: &Report,
+        victims: Vec<Arc<Pod>>,
+    ) -> Outcome {
         let uid = pod.metadata.uid;
         let client = if report.nominated_node.is_some() { &self.evictor } else { &self.reporter };
         let status = json!({"conditions": [condition(pod, report)], "nominatedNodeName": report.nominated_node.as_deref()});
@@ -50,7 +56,12 @@ impl Executor<'_> {
         patch_status(&self.evictor, victim, None, json!({"conditions": [condition]})).await?;
         self.evictor.send(&Request::delete(&victim.reference())).await?;
         tracing::info!(victim = %victim.reference(), preemptor = %preemptor.reference(), node, "preempted");
-        self.record(victim, preemptor, PREEMPTED, format!("Preempted by pod {} on node {node}", preemptor.metadata.uid));
+        self.record(
+            victim,
+            preemptor,
+            PREEMPTED,
+            format!("Preempted by pod {} on node {node}", preemptor.metadata.uid),
+        );
         Ok(())
     }
 
@@ -78,7 +89,12 @@ pub(super) fn condition(pod: &Pod, report: &Report) -> Value {
 }
 
 /// Patches this very pod and, given a `version`, only that. Hands back the new version.
-pub(super) async fn patch_status(client: &Client, pod: &Pod, version: Option<Version>, status: Value) -> Result<Version, Error> {
+pub(super) async fn patch_status(
+    client: &Client,
+    pod: &Pod,
+    version: Option<Version>,
+    status: Value,
+) -> Result<Version, Error> {
     let mut patch = json!({"metadata": {"uid": pod.metadata.uid}, "status": status});
     if let Some(version) = version {
         patch["metadata"]["resourceVersion"] = json!(version);
@@ -86,11 +102,4 @@ pub(super) async fn patch_status(client: &Client, pod: &Pod, version: Option<Ver
     let request = Request::strategic_patch(pod.reference().path() + "/status", &patch)
         .accept("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json");
     Ok(client.fetch::<MetaOnly>(&request).await?.metadata.resource_version)
-}
-
-/// A pod that changed or went meanwhile is no news.
-fn complain(pod: &Pod, what: &str, error: &Error) {
-    if !error.is_conflict() && !error.is_not_found() && !matches!(error, Error::NotLeader) {
-        tracing::warn!(pod = %pod.reference(), error = error.to_string(), "{what}");
-    }
 }

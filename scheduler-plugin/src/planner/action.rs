@@ -10,9 +10,18 @@ use crate::core::model::{Pod, Text};
 /// A write to a pod holds only for the version that the decision was made on.
 #[derive(Debug)]
 pub enum Action {
-    Bind { pod: Arc<Pod>, version: Version, node: Text },
+    Bind {
+        pod: Arc<Pod>,
+        version: Version,
+        node: Text,
+    },
     /// Writes the pod's status and then, if that held, evicts the victims from its nominated node.
-    Report { pod: Arc<Pod>, version: Version, report: Report, victims: Vec<Arc<Pod>> },
+    Report {
+        pod: Arc<Pod>,
+        version: Version,
+        report: Report,
+        victims: Vec<Arc<Pod>>,
+    },
     /// Withdraws another scheduler's nomination, which a more important pod has overridden.
     Denominate(Arc<Pod>),
 }
@@ -43,7 +52,8 @@ impl Report {
         let shown = pod.unscheduled.as_ref()?;
         let report = Self::new(pod, &shown.reason, shown.message.as_str().into(), pod.nominated_node.clone());
         // An apiserver before 1.34 does not keep the generation.
-        let generation = if shown.observed_generation == 0 { pod.generation } else { shown.observed_generation };
+        let generation =
+            if shown.observed_generation == 0 { pod.generation } else { shown.observed_generation };
         Some(Self { generation, ..report })
     }
 }

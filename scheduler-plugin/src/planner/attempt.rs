@@ -14,8 +14,7 @@ use crate::core::{Blockers, NoPreemption, Preemption};
 
 /// A parked pod is looked at again after this long, only so that its message does not go stale.
 const REFRESH: Duration = Duration::from_secs(300);
-const NO_RESOURCE_CLAIMS: &str =
-    "resource claims (dynamic resource allocation) are not supported by this scheduler; use the default scheduler";
+const NO_RESOURCE_CLAIMS: &str = "resource claims (dynamic resource allocation) are not supported by this scheduler; use the default scheduler";
 const NO_VOLUME_CLAIMS: &str = "persistent volume claims are not supported by this scheduler";
 
 #[derive(Clone)]
@@ -37,7 +36,8 @@ impl Planner {
             self.queue.set(uid, Stage::Parked(Blockers::default()), None);
             return self.tell(uid, Report::new(&pod, Report::ERROR, message.into(), None), Vec::new(), now);
         }
-        let likeness = self.state.nominated_host(uid).is_none().then(|| (pod.identity.clone(), pod.spec.clone()));
+        let likeness =
+            self.state.nominated_host(uid).is_none().then(|| (pod.identity.clone(), pod.spec.clone()));
         if let Some(refusal) = likeness.as_ref().and_then(|likeness| self.refusals.get(likeness)) {
             return self.park(&pod, refusal.clone(), Vec::new(), now);
         }
@@ -49,7 +49,12 @@ impl Planner {
         let why_not = match profile.preempt(&pod, &mut self.state, &diagnosis) {
             Ok(preemption) => {
                 let victims = self.make_way(&pod, preemption, now);
-                return self.park(&pod, Refusal { message: diagnosis.to_string().into(), blockers }, victims, now);
+                return self.park(
+                    &pod,
+                    Refusal { message: diagnosis.to_string().into(), blockers },
+                    victims,
+                    now,
+                );
             }
             Err(why_not) => why_not,
         };

@@ -46,7 +46,8 @@ impl Planner {
     pub fn apply(&mut self, object: Object, now: Instant) {
         let changes = match object {
             Object::Pod(pod) => {
-                let profile = self.profiles.iter().position(|profile| profile.settings.name == pod.spec.scheduler_name);
+                let profile =
+                    self.profiles.iter().position(|profile| profile.settings.name == pod.spec.scheduler_name);
                 match profile.filter(|_| pod.node_name.is_none() && !pod.gated && !pod.terminating) {
                     Some(profile) => return self.apply_pending(Arc::new(pod), profile, now),
                     None => self.apply_other_pod(pod, now),

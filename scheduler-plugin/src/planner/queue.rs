@@ -91,8 +91,18 @@ impl Queue {
         let (uid, version) = (pod.metadata.uid, pod.metadata.resource_version);
         let status = StatusWrites { last: Report::shown_by(&pod), ..StatusWrites::default() };
         let (stage, rank) = (Stage::Resting, Rank::default());
-        let entry =
-            Entry { pod, profile, version, first_seen: now, failures: 0, backoff_ends: now, status, stage, rank, timer: None };
+        let entry = Entry {
+            pod,
+            profile,
+            version,
+            first_seen: now,
+            failures: 0,
+            backoff_ends: now,
+            status,
+            stage,
+            rank,
+            timer: None,
+        };
         self.entries.insert(uid, entry);
         self.set(uid, Stage::Ready, None);
     }
@@ -112,7 +122,8 @@ impl Queue {
             Stage::Resting | Stage::Binding => {}
         }
         let pod = &entry.pod;
-        entry.rank = Rank { priority: Reverse(pod.spec.priority), round: self.round, created: pod.created, uid };
+        entry.rank =
+            Rank { priority: Reverse(pod.spec.priority), round: self.round, created: pod.created, uid };
         match stage {
             Stage::Ready => drop(self.ready.insert(entry.rank)),
             Stage::BackingOff => drop(self.backing_off.insert(entry.rank)),

@@ -24,7 +24,8 @@ impl Planner {
             status.outdated = true;
             return self.spare(&victims, now);
         }
-        let reworded = |last: &Report| (&last.reason, &last.nominated_node) == (&report.reason, &report.nominated_node);
+        let reworded =
+            |last: &Report| (&last.reason, &last.nominated_node) == (&report.reason, &report.nominated_node);
         if let Some(quiet_until) = status.quiet_until.filter(|until| *until > now)
             && victims.is_empty()
             && status.last.as_ref().is_some_and(reworded)
@@ -60,7 +61,8 @@ impl Planner {
     fn spare(&mut self, victims: &[Arc<Pod>], now: Instant) {
         for victim in victims {
             self.state.set_doomed(victim.metadata.uid, false);
-            for nominee in self.state.host_of(victim.metadata.uid).into_iter().flat_map(|host| &host.nominees) {
+            for nominee in self.state.host_of(victim.metadata.uid).into_iter().flat_map(|host| &host.nominees)
+            {
                 self.queue.wake_by(nominee.metadata.uid, now + super::BACKOFF.limit);
             }
         }

@@ -33,7 +33,10 @@ impl Bench {
     }
 
     pub fn refuse_binding(&mut self, name: &str) {
-        self.planner.finish(Outcome::NotBound { pod: uid(name), sent: Version(1), error: Some("denied".into()) }, self.now);
+        self.planner.finish(
+            Outcome::NotBound { pod: uid(name), sent: Version(1), error: Some("denied".into()) },
+            self.now,
+        );
     }
 
     /// Plans until there is nothing to do, and describes the actions. Status writes succeed at once.
@@ -44,7 +47,11 @@ impl Bench {
             for action in self.planner.take_actions() {
                 log.push(describe(&action));
                 if let Action::Report { pod, version, .. } = action {
-                    let outcome = Outcome::Reported { pod: pod.metadata.uid, version: Some(version), spared: Vec::new() };
+                    let outcome = Outcome::Reported {
+                        pod: pod.metadata.uid,
+                        version: Some(version),
+                        spared: Vec::new(),
+                    };
                     self.planner.finish(outcome, self.now);
                 }
             }
@@ -61,7 +68,12 @@ fn describe(action: &Action) -> String {
         Action::Report { pod, report, victims, .. } => {
             let nomination = report.nominated_node.iter().map(|node| format!(" for {node}"));
             let evictions = victims.iter().map(|victim| format!(" evicting {}", victim.metadata.name));
-            format!("{} {}{}", report.reason, pod.metadata.name, nomination.chain(evictions).collect::<String>())
+            format!(
+                "{} {}{}",
+                report.reason,
+                pod.metadata.name,
+                nomination.chain(evictions).collect::<String>()
+            )
         }
         Action::Denominate(pod) => format!("denominate {}", pod.metadata.name),
     }
@@ -93,10 +105,14 @@ fn a_pod_is_tried_again_the_moment_its_blocker_changes() {
     let port = || json!({"spec": {"containers": [{"ports": [{"hostPort": 80}]}]}});
     let team = |pod: Value| {
         let term = json!({"labelSelector": {}, "namespaceSelector": {"matchLabels": {"team": "x"}}, "topologyKey": "kubernetes.io/hostname"});
-        merged(pod, json!({"spec": {"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}}))
+        merged(
+            pod,
+            json!({"spec": {"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}}),
+        )
     };
     let uneven = || merged(spreading("web", "kubernetes.io/hostname"), cpus(1));
-    let (leave, change): (Step, Step) = (|bench| bench.delete("old"), |bench| bench.apply(placed("old", "a", json!({}))));
+    let (leave, change): (Step, Step) =
+        (|bench| bench.delete("old"), |bench| bench.apply(placed("old", "a", json!({}))));
     #[rustfmt::skip]
     let cases: [(&str, Value, Value, Step); 12] = [
         ("room is freed", cpus(4), cpus(1), leave),
@@ -114,7 +130,8 @@ fn a_pod_is_tried_again_the_moment_its_blocker_changes() {
     ];
     for (rule, old, new, step) in cases {
         let closed = node("closed", json!({"spec": {"unschedulable": true}}));
-        let mut bench = Bench::with([node("a", json!({})), closed, placed("old", "a", old), pod("new", new).into()]);
+        let mut bench =
+            Bench::with([node("a", json!({})), closed, placed("old", "a", old), pod("new", new).into()]);
         assert_eq!(bench.run(), ["Unschedulable new"], "{rule}");
         step(&mut bench);
         assert_eq!(bench.run(), ["bind new to a"], "{rule}");
@@ -138,7 +155,10 @@ fn hopeless_pods_are_not_tried_or_told_again_for_churn() {
 
 #[test]
 fn a_pod_that_failed_of_late_yields_and_its_new_wording_waits() {
-    let mut bench = Bench::with([node("a", json!({})), pod("picky", merged(ranked(9, 0), requiring("podAffinity", "web"))).into()]);
+    let mut bench = Bench::with([
+        node("a", json!({})),
+        pod("picky", merged(ranked(9, 0), requiring("podAffinity", "web"))).into(),
+    ]);
     assert_eq!(bench.run(), ["Unschedulable picky"]);
     bench.apply(node("b", json!({"spec": {"unschedulable": true}})));
     assert_eq!(bench.run(), NOTHING);
@@ -183,7 +203,8 @@ fn the_late_deletion_of_a_predecessor_frees_nothing_of_its_successor() {
 
 #[test]
 fn a_preemptor_evicts_once_and_keeps_the_room() {
-    let mut bench = Bench::with([node("a", json!({})), placed("x", "a", ranked(1, 2)), placed("y", "a", ranked(2, 2))]);
+    let mut bench =
+        Bench::with([node("a", json!({})), placed("x", "a", ranked(1, 2)), placed("y", "a", ranked(2, 2))]);
     bench.apply(pod("high", ranked(9, 4)));
     assert_eq!(bench.run(), ["Unschedulable high for a evicting y evicting x"]);
     bench.apply(node("b", json!({"spec": {"unschedulable": true}})));
@@ -197,7 +218,8 @@ fn a_preemptor_evicts_once_and_keeps_the_room() {
 #[test]
 fn nominations_are_honoured_overridden_and_cleared() {
     let nominated = |fields| merged(fields, json!({"status": {"nominatedNodeName": "a"}}));
-    let foreign = pod("foreign", merged(nominated(ranked(5, 2)), json!({"spec": {"schedulerName": "other"}})));
+    let foreign =
+        pod("foreign", merged(nominated(ranked(5, 2)), json!({"spec": {"schedulerName": "other"}})));
     let mut bench = Bench::with([node("a", json!({})), placed("x", "a", ranked(5, 2)), foreign.into()]);
     bench.apply(pod("equal", ranked(5, 2)));
     assert_eq!(bench.run(), ["Unschedulable equal"]);

@@ -19,15 +19,17 @@ use podpath_kit::object::{Kind, Reference, Version};
 use podpath_kit::uid::Uid;
 use serde::Deserialize;
 
-pub use self::object::Object;
 pub use self::node::{Effect, Node, Taint, Toleration};
 pub use self::node_rules::{NodeAffinity, NodeRules, NodeSelector, NodeTerm, PreferredTerm};
+pub use self::object::Object;
 pub use self::pod::{Condition, HostPort, Identity, Pod, Spec};
 pub use self::pod_rules::{PodSelector, Role, Spread, SpreadSpec, Term};
 pub use self::requests::Requests;
 pub use self::resources::{Resource, Resources};
 pub use self::text::Text;
-pub use self::workloads::{Budget, Namespace, Owner, OwnerKind, ReplicaSet, ReplicationController, Service, StatefulSet};
+pub use self::workloads::{
+    Budget, Namespace, Owner, OwnerKind, ReplicaSet, ReplicationController, Service, StatefulSet,
+};
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
@@ -72,4 +74,3 @@ impl Labelled {
         (Header { namespace, name, uid, resource_version }, labels)
     }
 }
-

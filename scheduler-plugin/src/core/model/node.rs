@@ -98,7 +98,8 @@ struct WireImage {
 impl From<Wire> for Node {
     fn from(Wire { metadata, spec, status }: Wire) -> Self {
         let (metadata, labels) = metadata.split();
-        let named = |image: WireImage| image.names.into_iter().flatten().map(move |name| (name, image.size_bytes));
+        let named =
+            |image: WireImage| image.names.into_iter().flatten().map(move |name| (name, image.size_bytes));
         let mut images: Vec<_> = status.images.into_iter().flat_map(named).collect();
         images.shrink_to_fit();
         let WireSpec { unschedulable, taints } = spec;

@@ -25,7 +25,8 @@ impl NodeTerm {
 
     /// The only names that can match, if the term lists any.
     fn names(&self) -> Option<impl Iterator<Item = &str>> {
-        let lists = self.match_fields.iter().filter(|rule| &*rule.key == NAME_FIELD && rule.operator == Operator::In);
+        let lists =
+            self.match_fields.iter().filter(|rule| &*rule.key == NAME_FIELD && rule.operator == Operator::In);
         let names = lists.clone().next()?.values.iter().map(|name| &**name);
         Some(names.filter(move |name| lists.clone().all(|list| list.accepts(Some(name)))))
     }
@@ -74,6 +75,7 @@ pub struct NodeRules {
 
 impl NodeRules {
     pub fn matches(&self, node: &Node) -> bool {
-        node.labels.contains_all(&self.labels) && self.affinity.as_ref().is_none_or(|terms| terms.matches(node))
+        node.labels.contains_all(&self.labels)
+            && self.affinity.as_ref().is_none_or(|terms| terms.matches(node))
     }
 }

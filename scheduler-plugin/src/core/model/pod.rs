@@ -5,7 +5,9 @@ use podpath_kit::labels::Labels;
 use podpath_kit::object::{Kind, Reference};
 use serde::Deserialize;
 
-use super::{Header, NodeRules, OwnerKind, PreferredTerm, Requests, Shared, Spread, Term, Text, Toleration, wire};
+use super::{
+    Header, NodeRules, OwnerKind, PreferredTerm, Requests, Shared, Spread, Term, Text, Toleration, wire,
+};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "wire::Pod")]

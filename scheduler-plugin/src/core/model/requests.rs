@@ -75,7 +75,8 @@ fn of_containers(spec: &PodSpec, status: &PodStatus, defaults: &Quantities) -> Q
 fn while_resizing(container: &Container, status: &PodStatus) -> Quantities {
     let mut statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
     let reported = statuses.find(|reported| reported.name == container.name);
-    let Some((reported, enacted)) = reported.and_then(|status| Some((status, status.resources.as_ref()?))) else {
+    let Some((reported, enacted)) = reported.and_then(|status| Some((status, status.resources.as_ref()?)))
+    else {
         return container.resources.requests.clone();
     };
     let mut requests = enacted.requests.clone();
@@ -132,7 +133,11 @@ mod tests {
         ];
         for (rule, spec, status, actual, padded) in cases {
             let pod = pod("p", json!({"spec": spec, "status": status}));
-            assert_eq!((pod.spec.requests.actual.cpu, pod.spec.requests.padded.cpu), (actual, padded), "{rule}");
+            assert_eq!(
+                (pod.spec.requests.actual.cpu, pod.spec.requests.padded.cpu),
+                (actual, padded),
+                "{rule}"
+            );
         }
     }
 }

@@ -93,7 +93,9 @@ impl Resources {
             Resource::Cpu => self.cpu,
             Resource::Memory => self.memory,
             Resource::EphemeralStorage => self.ephemeral_storage,
-            Resource::Other(name) => self.other.iter().find(|(held, _)| held == name).map_or(0, |held| held.1),
+            Resource::Other(name) => {
+                self.other.iter().find(|(held, _)| held == name).map_or(0, |held| held.1)
+            }
         }
     }
 

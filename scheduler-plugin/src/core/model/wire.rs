@@ -8,8 +8,8 @@ use serde::de::IgnoredAny;
 
 use super::resources::Quantities;
 use super::{
-    Condition, Header, HostPort, Identity, NodeAffinity, NodeRules, OwnerKind, PodSelector, Requests, Role, Shared,
-    Spec, SpreadSpec, Term, Text, Toleration,
+    Condition, Header, HostPort, Identity, NodeAffinity, NodeRules, OwnerKind, PodSelector, Requests, Role,
+    Shared, Spec, SpreadSpec, Term, Text, Toleration,
 };
 
 #[derive(Default, Deserialize)]
@@ -105,14 +105,17 @@ struct PodAffinity {
 
 impl PodAffinity {
     fn into_terms(self, required: Role, sign: i32, namespace: &Text) -> impl Iterator<Item = Term> {
-        let weighted = move |term: WeightedPodTerm| (Role::Prefer(term.weight.saturating_mul(sign)), term.pod_affinity_term);
+        let weighted = move |term: WeightedPodTerm| {
+            (Role::Prefer(term.weight.saturating_mul(sign)), term.pod_affinity_term)
+        };
         let terms = self.required.into_iter().map(move |term| (required, term));
         terms.chain(self.preferred.into_iter().map(weighted)).map(|(role, term)| {
             let PodTerm { label_selector, mut namespaces, namespace_selector, topology_key } = term;
             if namespaces.is_empty() && namespace_selector.is_none() {
                 namespaces.push(namespace.clone());
             }
-            let pods = PodSelector { namespaces, namespace_labels: namespace_selector, labels: label_selector };
+            let pods =
+                PodSelector { namespaces, namespace_labels: namespace_selector, labels: label_selector };
             Term { role, pods: Shared::new(pods), topology_key }
         })
     }
@@ -165,7 +168,8 @@ impl From<Pod> for super::Pod {
         let header = Header { namespace: (*namespace).into(), name: (*name).into(), uid, resource_version };
         let identity = Shared::new(Identity { namespace: header.namespace.clone(), labels });
         let terminating = metadata.deletion_timestamp.is_some();
-        let by_scheduler = |target: &Condition| target.status == "True" && target.reason == "PreemptionByScheduler";
+        let by_scheduler =
+            |target: &Condition| target.status == "True" && target.reason == "PreemptionByScheduler";
         let scheduled = status.condition("PodScheduled");
         Self {
             metadata: header,
@@ -208,14 +212,24 @@ impl PodSpec {
             owner,
             requests,
             host_ports,
-            images: self.init_containers.iter().chain(&self.containers).map(Container::tagged_image).collect(),
+            images: self
+                .init_containers
+                .iter()
+                .chain(&self.containers)
+                .map(Container::tagged_image)
+                .collect(),
             tolerations: Shared::new(self.tolerations),
             node_rules: (node_rules != NodeRules::default()).then(|| Shared::new(node_rules)),
             preferred_nodes: node_affinity.preferred,
-            terms: attracting.chain(pod_anti_affinity.into_terms(Role::Repel, -1, &identity.namespace)).collect(),
+            terms: attracting
+                .chain(pod_anti_affinity.into_terms(Role::Repel, -1, &identity.namespace))
+                .collect(),
             spread: spread.map(|constraint| constraint.over(constraint.selector(identity))).collect(),
             has_resource_claims: !self.resource_claims.is_empty(),
-            has_volume_claims: self.volumes.iter().any(|v| v.persistent_volume_claim.is_some() || v.ephemeral.is_some()),
+            has_volume_claims: self
+                .volumes
+                .iter()
+                .any(|v| v.persistent_volume_claim.is_some() || v.ephemeral.is_some()),
         }
     }
 

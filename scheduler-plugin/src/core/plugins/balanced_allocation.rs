@@ -16,7 +16,9 @@ impl Build for BalancedAllocation {
 impl Score for BalancedAllocation {
     fn score(&self, pod: &Pod, state: &mut State, nodes: &[NodeId]) -> Option<Vec<i64>> {
         let needs = self.0.iter().map(|resource| (resource, pod.spec.requests.actual.get(resource)));
-        let needs: Vec<_> = needs.filter(|(resource, needed)| *needed > 0 || !matches!(resource, Resource::Other(_))).collect();
+        let needs: Vec<_> = needs
+            .filter(|(resource, needed)| *needed > 0 || !matches!(resource, Resource::Other(_)))
+            .collect();
         // A pod that asks for nothing changes no balance, and all such pods would pile onto one node.
         needs.iter().find(|(_, needed)| *needed > 0)?;
         let mut shares = Vec::with_capacity(needs.len());

@@ -50,8 +50,9 @@ impl Filter for InterPodAffinity {
         let company: Vec<_> = terms(pod, Role::Attract).map(|term| tally(all.clone(), term, state)).collect();
         let is_first = company.iter().all(|tally| state.census.counts(*tally).is_empty())
             && all.iter().all(|selector| state.census.selects(selector, &pod.identity));
-        let mut repellent: Vec<_> =
-            terms(pod, Role::Repel).map(|term| (tally(vec![term.pods.clone()], term, state), AVOIDS)).collect();
+        let mut repellent: Vec<_> = terms(pod, Role::Repel)
+            .map(|term| (tally(vec![term.pods.clone()], term, state), AVOIDS))
+            .collect();
         let avoiding = state.census.terms_selecting(&pod.identity).filter(|(role, _)| *role == Role::Repel);
         repellent.extend(avoiding.map(|(_, carriers)| (carriers, AVOIDED)));
         (company.len() + repellent.len() > 0).then_some(Prepared { company, is_first, repellent }).into()
@@ -59,19 +60,27 @@ impl Filter for InterPodAffinity {
 
     fn failures(&self, prepared: &Prepared, state: &State, host: &Host) -> impl Iterator<Item = Failure> {
         let around = |tally: &TallyId| state.census.around(*tally, host.id);
-        let has_company = prepared.company.iter().all(|tally| around(tally).is_some_and(|pods| pods > 0 || prepared.is_first));
-        let near = prepared.repellent.iter().filter(move |(tally, _)| around(tally).is_some_and(|pods| pods > 0));
+        let has_company = prepared
+            .company
+            .iter()
+            .all(|tally| around(tally).is_some_and(|pods| pods > 0 || prepared.is_first));
+        let near =
+            prepared.repellent.iter().filter(move |(tally, _)| around(tally).is_some_and(|pods| pods > 0));
         (!has_company).then(|| NO_COMPANY).into_iter().chain(near.map(|(_, why)| Failure::resolvable(why)))
     }
 
     fn may_help(&self, pod: &Pod, change: &Change, state: &State) -> bool {
-        let selects = |owner, role, other: &Pod| terms(owner, role).any(|term| state.census.selects(&term.pods, &other.identity));
+        let selects = |owner, role, other: &Pod| {
+            terms(owner, role).any(|term| state.census.selects(&term.pods, &other.identity))
+        };
         match change {
             Change::Node(_) | Change::NodeGone | Change::NamespaceLabels => true,
             Change::PodArrived(other) => selects(pod, Role::Attract, other),
             // When the last of a group leaves, the pod may start it anew.
             Change::PodLeft(other, _) => {
-                selects(pod, Role::Repel, other) || selects(other, Role::Repel, pod) || selects(pod, Role::Attract, other)
+                selects(pod, Role::Repel, other)
+                    || selects(other, Role::Repel, pod)
+                    || selects(pod, Role::Attract, other)
             }
             _ => false,
         }
@@ -96,7 +105,10 @@ impl Score for InterPodAffinity {
         }));
         pulls.first()?;
         let pull = |node: &NodeId| {
-            pulls.iter().map(|(weight, tally)| weight * i64::from(state.census.around(*tally, *node).unwrap_or(0))).sum()
+            pulls
+                .iter()
+                .map(|(weight, tally)| weight * i64::from(state.census.around(*tally, *node).unwrap_or(0)))
+                .sum()
         };
         let mut scores: Vec<i64> = nodes.iter().map(pull).collect();
         let (least, most) = (*scores.iter().min()?, *scores.iter().max()?);

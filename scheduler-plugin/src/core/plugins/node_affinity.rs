@@ -48,7 +48,9 @@ impl Filter for NodeAffinity {
             None => Own::Anywhere,
             Some(rules) => match rules.affinity.as_ref().and_then(|terms| terms.names()) {
                 None => Own::Among(select(state, rules)),
-                Some(names) if names.is_empty() => return Verdict::Reject("pod affinity terms conflict".into()),
+                Some(names) if names.is_empty() => {
+                    return Verdict::Reject("pod affinity terms conflict".into());
+                }
                 Some(names) => {
                     let find = |name: &str| Some(state.host_named(&name.into())?.id);
                     let mut nodes: Vec<_> = names.into_iter().filter_map(find).collect();

@@ -28,7 +28,8 @@ impl NodeResourcesFit {
 
     /// Whether `pod` fits on `host` now, or could by a preemption that it has not yet begun.
     fn has_hope(&self, pod: &Pod, host: &Host, state: &State) -> bool {
-        let may_evict = pod.spec.may_preempt && state.has_pods_below(pod.spec.priority) && !state.awaits_victims(pod);
+        let may_evict =
+            pod.spec.may_preempt && state.has_pods_below(pod.spec.priority) && !state.awaits_victims(pod);
         self.needs(pod).all(|(resource, needed)| {
             let total = host.node.allocatable.get(&resource);
             let of = |other: &std::sync::Arc<Pod>| i128::from(other.spec.requests.actual.get(&resource));
@@ -51,17 +52,26 @@ impl Filter for NodeResourcesFit {
     }
 
     fn failures(&self, needs: &Self::Prepared, _: &State, host: &Host) -> impl Iterator<Item = Failure> {
-        let free = |resource| host.node.allocatable.get(resource).saturating_sub(host.requested.get(resource));
-        needs.iter().filter(move |(resource, needed)| *needed > free(resource)).map(move |(resource, needed)| Failure {
-            reason: Reason::Insufficient { resource: resource.clone(), needed: *needed, free: free(resource) },
-            resolvable: *resource == Resource::Pods || *needed <= host.node.allocatable.get(resource),
-        })
+        let free =
+            |resource| host.node.allocatable.get(resource).saturating_sub(host.requested.get(resource));
+        needs.iter().filter(move |(resource, needed)| *needed > free(resource)).map(
+            move |(resource, needed)| Failure {
+                reason: Reason::Insufficient {
+                    resource: resource.clone(),
+                    needed: *needed,
+                    free: free(resource),
+                },
+                resolvable: *resource == Resource::Pods || *needed <= host.node.allocatable.get(resource),
+            },
+        )
     }
 
     fn may_help(&self, pod: &Pod, change: &Change, state: &State) -> bool {
         match change {
             Change::Node(node) => self.has_hope(pod, state.host(*node), state),
-            Change::PodLeft(_, node) => state.host_named(node).is_some_and(|host| self.has_hope(pod, host, state)),
+            Change::PodLeft(_, node) => {
+                state.host_named(node).is_some_and(|host| self.has_hope(pod, host, state))
+            }
             _ => false,
         }
     }
@@ -87,7 +97,8 @@ impl Score for NodeResourcesFit {
             }
         }
         let rounds = matches!(self.0.strategy, Strategy::RequestedToCapacityRatio(_));
-        let mean = |(sum, weights): (i64, i64)| (sum + if rounds { weights / 2 } else { 0 }).checked_div(weights);
+        let mean =
+            |(sum, weights): (i64, i64)| (sum + if rounds { weights / 2 } else { 0 }).checked_div(weights);
         Some(sums.into_iter().map(|sums| mean(sums).unwrap_or(0)).collect())
     }
 }
@@ -100,7 +111,9 @@ impl Strategy {
         match self {
             Self::LeastAllocated => percent(total - used),
             Self::MostAllocated => percent(used),
-            Self::RequestedToCapacityRatio(shape) => along(shape, percent(used)?).filter(|points| *points > 0),
+            Self::RequestedToCapacityRatio(shape) => {
+                along(shape, percent(used)?).filter(|points| *points > 0)
+            }
         }
     }
 }

@@ -14,7 +14,12 @@ impl Filter for TaintToleration {
         Verdict::Check(pod.spec.tolerations.clone())
     }
 
-    fn failures(&self, tolerations: &Self::Prepared, _: &State, host: &Host) -> impl Iterator<Item = Failure> {
+    fn failures(
+        &self,
+        tolerations: &Self::Prepared,
+        _: &State,
+        host: &Host,
+    ) -> impl Iterator<Item = Failure> {
         let barring = host.node.taints.iter().filter(|taint| taint.bars(tolerations));
         barring.map(|taint| Failure { reason: Reason::Taint(taint.clone()), resolvable: false })
     }
@@ -23,7 +28,8 @@ impl Filter for TaintToleration {
 impl Score for TaintToleration {
     fn score(&self, pod: &Pod, state: &mut State, nodes: &[NodeId]) -> Option<Vec<i64>> {
         let untolerated = |node: &NodeId| {
-            let soft = state.host(*node).node.taints.iter().filter(|taint| taint.effect == Effect::PreferNoSchedule);
+            let soft =
+                state.host(*node).node.taints.iter().filter(|taint| taint.effect == Effect::PreferNoSchedule);
             soft.filter(|taint| !taint.is_tolerated(&pod.spec.tolerations)).count() as i64
         };
         let mut scores: Vec<_> = nodes.iter().map(untolerated).collect();

@@ -17,9 +17,16 @@ pub struct TopologySpread {
 
 impl Build for TopologySpread {
     fn build(arguments: &Arguments) -> Self {
-        let soft = |(key, max_skew): (&str, _)| SpreadSpec { topology_key: key.into(), max_skew, ..SpreadSpec::default() };
+        let soft = |(key, max_skew): (&str, _)| SpreadSpec {
+            topology_key: key.into(),
+            max_skew,
+            ..SpreadSpec::default()
+        };
         let built_in = || [(HOSTNAME_LABEL, 3), (ZONE_LABEL, 5)].map(soft).into();
-        Self { defaults: arguments.default_spread.clone().unwrap_or_else(built_in), built_in: arguments.default_spread.is_none() }
+        Self {
+            defaults: arguments.default_spread.clone().unwrap_or_else(built_in),
+            built_in: arguments.default_spread.is_none(),
+        }
     }
 }
 
@@ -31,7 +38,9 @@ impl TopologySpread {
         }
         let defaults = self.defaults.iter().filter(|constraint| constraint.is_hard() == hard);
         let peers = defaults.clone().next().and_then(|_| state.workloads.peers_of(pod));
-        peers.map_or_else(Vec::new, |peers| defaults.map(|constraint| constraint.over(peers.clone())).collect())
+        peers.map_or_else(Vec::new, |peers| {
+            defaults.map(|constraint| constraint.over(peers.clone())).collect()
+        })
     }
 }
 
@@ -46,7 +55,11 @@ impl Population {
     fn tally(constraint: &Spread, topology: TopologyId, state: &mut State) -> Option<TallyId> {
         // Here, unlike elsewhere, an empty selector counts no pod.
         constraint.pods.labels.as_ref().filter(|selector| !selector.is_empty())?;
-        Some(state.census.tally(Query { all_of: vec![constraint.pods.clone()], with_terminating: false, topology }))
+        Some(state.census.tally(Query {
+            all_of: vec![constraint.pods.clone()],
+            with_terminating: false,
+            topology,
+        }))
     }
 
     fn by_node(constraint: &Spread, state: &mut State) -> Self {
@@ -55,7 +68,13 @@ impl Population {
     }
 
     /// With the number of domains. Only nodes that have all of the keys `within` count.
-    fn of(constraint: &Spread, topology: TopologyId, within: &[TopologyId], pod: &Pod, state: &mut State) -> (Self, u32) {
+    fn of(
+        constraint: &Spread,
+        topology: TopologyId,
+        within: &[TopologyId],
+        pod: &Pod,
+        state: &mut State,
+    ) -> (Self, u32) {
         let selection = state.select(Scope {
             rules: pod.spec.node_rules.clone().filter(|_| constraint.honours_affinity),
             tolerations: constraint.honours_taints.then(|| pod.spec.tolerations.clone()),
@@ -68,7 +87,9 @@ impl Population {
             return (Self::Kept(tally), selection.domains);
         }
         let (by_node, mut counts) = (Self::by_node(constraint, state), Counts::default());
-        for (node, pods) in by_node.counts(state).by_node().filter(|(node, _)| selection.nodes.contains(*node)) {
+        for (node, pods) in
+            by_node.counts(state).by_node().filter(|(node, _)| selection.nodes.contains(*node))
+        {
             counts.add(state.census.topology(topology).domain(node), pods.cast_signed());
         }
         (Self::Summed(counts), selection.domains)
@@ -104,7 +125,8 @@ impl Filter for TopologySpread {
             let (population, domains) = Population::of(constraint, topology, &keys, pod, state);
             let counts = population.counts(state);
             let has_empty_domain = counts.iter().len() < domains as usize || domains < constraint.min_domains;
-            let least = if has_empty_domain { 0 } else { counts.iter().map(|(_, pods)| pods).min().unwrap_or(0) };
+            let least =
+                if has_empty_domain { 0 } else { counts.iter().map(|(_, pods)| pods).min().unwrap_or(0) };
             let itself = i64::from(state.census.selects(&constraint.pods, &pod.identity));
             Limit { topology, population, most: i64::from(least) + constraint.max_skew - itself }
         };
@@ -114,7 +136,9 @@ impl Filter for TopologySpread {
     fn failures(&self, limits: &Vec<Limit>, state: &State, host: &Host) -> impl Iterator<Item = Failure> {
         limits.iter().filter_map(|limit| match state.census.topology(limit.topology).domain(host.id) {
             None => Some(UNLABELLED),
-            Some(domain) if i64::from(limit.population.counts(state).get(domain)) > limit.most => Some(SKEWED),
+            Some(domain) if i64::from(limit.population.counts(state).get(domain)) > limit.most => {
+                Some(SKEWED)
+            }
             Some(_) => None,
         })
     }
@@ -126,9 +150,11 @@ impl Filter for TopologySpread {
             Change::PodArrived(other) | Change::PodLeft(other, _) if pod.spec.spread.is_empty() => {
                 other.identity.namespace == pod.identity.namespace
             }
-            Change::PodArrived(other) | Change::PodLeft(other, _) => {
-                pod.spec.spread.iter().any(|rule| rule.hard && state.census.selects(&rule.pods, &other.identity))
-            }
+            Change::PodArrived(other) | Change::PodLeft(other, _) => pod
+                .spec
+                .spread
+                .iter()
+                .any(|rule| rule.hard && state.census.selects(&rule.pods, &other.identity)),
             _ => false,
         }
     }
@@ -140,16 +166,28 @@ impl Score for TopologySpread {
         constraints.first()?;
         let keys = topologies(&constraints, state);
         let required = if self.built_in && pod.spec.spread.is_empty() { &[][..] } else { &keys };
-        let has_keys = |node: NodeId| required.iter().all(|key| state.census.topology(*key).domain(node).is_some());
+        let has_keys =
+            |node: NodeId| required.iter().all(|key| state.census.topology(*key).domain(node).is_some());
         // The position, the node, and how crowded it is.
-        let mut ranked: Vec<_> = (0..).zip(nodes).filter(|(_, node)| has_keys(**node)).map(|(at, node)| (at, *node, 0.0)).collect();
+        let mut ranked: Vec<_> = (0..)
+            .zip(nodes)
+            .filter(|(_, node)| has_keys(**node))
+            .map(|(at, node)| (at, *node, 0.0))
+            .collect();
 
         for (constraint, &key) in constraints.iter().zip(&keys) {
             let by_node = &*constraint.topology_key == HOSTNAME_LABEL;
-            let population =
-                if by_node { Population::by_node(constraint, state) } else { Population::of(constraint, key, required, pod, state).0 };
+            let population = if by_node {
+                Population::by_node(constraint, state)
+            } else {
+                Population::of(constraint, key, required, pod, state).0
+            };
             let (topology, counts) = (state.census.topology(key), population.counts(state));
-            let domains = if by_node { ranked.len() } else { topology.distinct(ranked.iter().map(|(_, node, _)| *node)) };
+            let domains = if by_node {
+                ranked.len()
+            } else {
+                topology.distinct(ranked.iter().map(|(_, node, _)| *node))
+            };
             // With many domains, one pod more or less says more.
             let weight = (domains as f64 + 2.0).ln();
             for (_, node, crowding) in &mut ranked {
@@ -159,11 +197,13 @@ impl Score for TopologySpread {
             }
         }
 
-        let crowding: Vec<_> = ranked.iter().map(|(_, _, crowding): &(usize, _, f64)| crowding.round() as i64).collect();
+        let crowding: Vec<_> =
+            ranked.iter().map(|(_, _, crowding): &(usize, _, f64)| crowding.round() as i64).collect();
         let (least, most) = (crowding.iter().min().unwrap_or(&0), crowding.iter().max().unwrap_or(&0));
         let mut scores = vec![0; nodes.len()];
         for ((position, ..), crowding) in ranked.iter().zip(&crowding) {
-            scores[*position] = (MAX_SCORE * (most + least - crowding)).checked_div(*most).unwrap_or(MAX_SCORE);
+            scores[*position] =
+                (MAX_SCORE * (most + least - crowding)).checked_div(*most).unwrap_or(MAX_SCORE);
         }
         Some(scores)
     }

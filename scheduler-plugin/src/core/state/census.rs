@@ -7,10 +7,10 @@ use foldhash::HashMap;
 use podpath_kit::labels::Selector;
 use slab::Slab;
 
+use super::NodeId;
 use super::label_index::{Anchor, LabelIndex};
 use super::table::Table;
 use super::topology::{Counts, Topology, TopologyId};
-use super::NodeId;
 use crate::core::model::{Identity, Namespace, Node, Pod, PodSelector, Role, Shared, Term, Text};
 
 /// Which pods to count, and in which domains.
@@ -127,10 +127,20 @@ impl Census {
         }
         let anchor = self.query_index.add_selector(id, query.selectors());
         self.query_ids.insert(query.clone(), id);
-        TallyId(self.tallies.insert(Tally { topology, counts, source: Source::Selected(query), anchor, used: true }))
+        TallyId(self.tallies.insert(Tally {
+            topology,
+            counts,
+            source: Source::Selected(query),
+            anchor,
+            used: true,
+        }))
     }
 
-    pub(super) fn divide<'a>(&mut self, key: Option<&Text>, nodes: impl Iterator<Item = (NodeId, &'a Node)>) -> TopologyId {
+    pub(super) fn divide<'a>(
+        &mut self,
+        key: Option<&Text>,
+        nodes: impl Iterator<Item = (NodeId, &'a Node)>,
+    ) -> TopologyId {
         *self.topology_ids.entry(key.cloned()).or_insert_with(|| {
             let mut topology = Topology::new(key.cloned());
             nodes.for_each(|(id, node)| topology.set(id, Some(node)));
@@ -225,7 +235,8 @@ impl Census {
     }
 
     fn drop_queries(&mut self, mut unwanted: impl FnMut(&Query, &mut Tally) -> bool) {
-        let dropped: Vec<_> = self.query_ids.extract_if(|query, id| unwanted(query, &mut self.tallies[*id])).collect();
+        let dropped: Vec<_> =
+            self.query_ids.extract_if(|query, id| unwanted(query, &mut self.tallies[*id])).collect();
         for (query, id) in dropped {
             self.query_index.remove_selector(id, &self.tallies.remove(id).anchor);
             for cohort in self.cohort_index.labels_for(query.selectors()) {

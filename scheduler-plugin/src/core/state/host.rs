@@ -33,12 +33,23 @@ pub struct Host {
 impl Host {
     pub(super) fn new(id: NodeId, node: Node) -> Self {
         let (requested, padded) = Default::default();
-        Self { id, node, present: false, requested, padded, ports: Vec::new(), pods: Vec::new(), nominees: Vec::new() }
+        Self {
+            id,
+            node,
+            present: false,
+            requested,
+            padded,
+            ports: Vec::new(),
+            pods: Vec::new(),
+            nominees: Vec::new(),
+        }
     }
 
     /// The nominees that `pod` must leave room for.
     pub fn nominees_ahead_of(&self, pod: &Pod) -> impl Iterator<Item = &Arc<Pod>> {
-        let ahead = |nominee: &&Arc<Pod>| nominee.spec.priority >= pod.spec.priority && nominee.metadata.uid != pod.metadata.uid;
+        let ahead = |nominee: &&Arc<Pod>| {
+            nominee.spec.priority >= pod.spec.priority && nominee.metadata.uid != pod.metadata.uid
+        };
         self.nominees.iter().filter(ahead)
     }
 

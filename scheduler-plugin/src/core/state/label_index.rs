@@ -33,7 +33,9 @@ impl LabelIndex {
             let lists = lists.map(|rule| rule.values.iter().map(|value| hash(&rule.key, value)).collect());
             selector.match_labels.iter().map(|(key, value)| vec![hash(key, value)]).chain(lists)
         });
-        let entries = |anchor: &Vec<u64>| anchor.iter().filter_map(|label| self.0.get(label)).map(HashSet::len).sum::<usize>();
+        let entries = |anchor: &Vec<u64>| {
+            anchor.iter().filter_map(|label| self.0.get(label)).map(HashSet::len).sum::<usize>()
+        };
         let mut anchor = anchors.min_by_key(entries).unwrap_or_else(|| vec![ANY]);
         anchor.sort_unstable();
         anchor.dedup();

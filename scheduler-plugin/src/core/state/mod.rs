@@ -70,7 +70,9 @@ impl State {
         let change = match object {
             Object::Pod(pod) => return self.set_pod(Arc::new(pod)),
             Object::Node(node) => self.set_node(*node),
-            Object::Namespace(namespace) => self.census.set_namespace(namespace).then_some(Change::NamespaceLabels),
+            Object::Namespace(namespace) => {
+                self.census.set_namespace(namespace).then_some(Change::NamespaceLabels)
+            }
             Object::Service(service) => self.workloads.set_service(service).then_some(Change::Workloads),
             Object::Owner(kind, owner) => self.workloads.set_owner(kind, owner).then_some(Change::Workloads),
             Object::Budget(budget) => self.budgets.insert(&budget.metadata.clone(), budget).and(None),
@@ -101,7 +103,9 @@ impl State {
     pub fn place(&mut self, pod: Arc<Pod>, node: &Text) -> Vec<Change> {
         let uid = pod.metadata.uid;
         let mut changes = Vec::new();
-        changes.extend(self.denominate(uid).filter(|left| !matches!(left, Change::PodLeft(_, from) if from == node)));
+        changes.extend(
+            self.denominate(uid).filter(|left| !matches!(left, Change::PodLeft(_, from) if from == node)),
+        );
         if let Some(&id) = self.placed.get(&uid)
             && let host = &mut self.hosts[id.index()]
             && host.node.metadata.name == *node
@@ -124,7 +128,8 @@ impl State {
 
     /// Has other pods, unless of a higher priority, leave room for `pod` on the named node.
     pub fn nominate(&mut self, pod: Arc<Pod>, node: &Text) -> Option<Change> {
-        let moved = |left: &Change| !matches!(left, Change::PodLeft(old, from) if from == node && old.is_like(&pod));
+        let moved =
+            |left: &Change| !matches!(left, Change::PodLeft(old, from) if from == node && old.is_like(&pod));
         let change = self.denominate(pod.metadata.uid).filter(moved);
         let id = self.host_for(node);
         self.nominated.insert(pod.metadata.uid, id);

@@ -97,7 +97,10 @@ impl State {
             }
         }
         for (name, bytes) in &node.images {
-            let image = self.images.entry(name.clone()).or_insert_with(|| Image { bytes: *bytes, ..Image::default() });
+            let image = self
+                .images
+                .entry(name.clone())
+                .or_insert_with(|| Image { bytes: *bytes, ..Image::default() });
             image.node_count += u32::from(image.nodes.set(id, true));
         }
     }
@@ -154,14 +157,17 @@ impl State {
             let mut seen = vec![false; across.map_or(0, |topology| topology.bound())];
             let mut selection = Selection { whole: true, ..Selection::default() };
             for (id, node) in present(&self.hosts) {
-                let tolerated = |tolerations: &Shared<Vec<_>>| !node.taints.iter().any(|taint| taint.bars(tolerations));
-                let chosen = scope.within.iter().all(|topology| self.census.topology(*topology).domain(id).is_some())
-                    && scope.rules.as_ref().is_none_or(|rules| rules.matches(node))
-                    && scope.tolerations.as_ref().is_none_or(tolerated);
+                let tolerated =
+                    |tolerations: &Shared<Vec<_>>| !node.taints.iter().any(|taint| taint.bars(tolerations));
+                let chosen =
+                    scope.within.iter().all(|topology| self.census.topology(*topology).domain(id).is_some())
+                        && scope.rules.as_ref().is_none_or(|rules| rules.matches(node))
+                        && scope.tolerations.as_ref().is_none_or(tolerated);
                 selection.nodes.set(id, chosen);
                 if let Some(domain) = across.and_then(|topology| topology.domain(id)) {
                     selection.whole &= chosen;
-                    selection.domains += u32::from(chosen && !std::mem::replace(&mut seen[domain as usize], true));
+                    selection.domains +=
+                        u32::from(chosen && !std::mem::replace(&mut seen[domain as usize], true));
                 }
             }
             Arc::new(selection)

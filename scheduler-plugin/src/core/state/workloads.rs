@@ -33,8 +33,12 @@ impl Workloads {
             Some(None) => required.push(labels),
             None => {}
         }
-        let selector = Selector { match_labels: required.into_iter().flat_map(Labels::iter).collect(), match_expressions };
-        let peers = |labels| PodSelector { namespaces: vec![namespace.clone()], namespace_labels: None, labels };
+        let selector = Selector {
+            match_labels: required.into_iter().flat_map(Labels::iter).collect(),
+            match_expressions,
+        };
+        let peers =
+            |labels| PodSelector { namespaces: vec![namespace.clone()], namespace_labels: None, labels };
         (!selector.is_empty()).then(|| Shared::new(peers(Some(selector))))
     }
 

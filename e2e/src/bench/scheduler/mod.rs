@@ -1,0 +1,127 @@
+//! The scheduler: from a cold start until every pod is bound.
+
+pub mod core;
+mod shape;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use podpath_kit::api::Request;
+use podpath_kit::object::Kind;
+use serde_json::json;
+
+pub use self::shape::Shape;
+use self::shape::{NODES, node};
+use super::{Row, Usage};
+use crate::cluster::{Cluster, Stage, metric};
+use crate::scheduling::{self, STOCK, create_all};
+use crate::wait::eventually;
+
+const PODS: usize = 4000;
+
+#[derive(Clone, Copy)]
+enum Side {
+    Ours,
+    Stock,
+}
+
+struct Sample {
+    wall: f64,
+    usage: Usage,
+}
+
+pub async fn beside_stock(shape: Shape, runs: usize) -> Result<Vec<Row>> {
+    let (mut ours, mut stock, mut floor) = (Vec::new(), Vec::new(), Vec::new());
+    for _ in 0..runs {
+        ours.push(measure(&fill(shape).await?, Side::Ours, PODS).await?);
+        stock.push(measure(&fill(shape).await?, Side::Stock, PODS).await?);
+        floor.push(bare_client(&fill(shape).await?).await?);
+    }
+    let (wall, cpu) = match shape {
+        Shape::Plain => (0.65, 0.2),
+        Shape::Spread => (0.3, 0.1),
+        Shape::AntiAffinity => (0.2, 0.07),
+    };
+    let mut rows = rows(
+        &format!("Bind {PODS} {shape} pods on {NODES} nodes"),
+        &ours,
+        &stock,
+        [wall, cpu, 0.3].map(Some),
+    );
+    rows[0].floor = floor;
+    Ok(rows)
+}
+
+/// Wall time, CPU and memory, with their targets.
+fn rows(work: &str, ours: &[Sample], baseline: &[Sample], [wall, cpu, memory]: [Option<f64>; 3]) -> Vec<Row> {
+    let row = |measure: &str, at_most, read: fn(&Sample) -> f64| {
+        let [ours, baseline] = [ours, baseline].map(|samples| samples.iter().map(read).collect());
+        Row { work: work.to_owned(), measure: measure.to_owned(), ours, baseline, floor: Vec::new(), at_most }
+    };
+    vec![
+        row("wall, s", wall, |sample| sample.wall),
+        row("CPU, s", cpu, |sample| sample.usage.cpu.as_secs_f64()),
+        row("peak memory, MiB", memory, |sample| sample.usage.peak_resident_mib),
+    ]
+}
+
+async fn fill(shape: Shape) -> Result<Cluster> {
+    let cluster = Cluster::start(scheduling::spec()).await?;
+    create_all(&cluster, Kind::NODE, "", (0..NODES).map(node)).await?;
+    create_all(&cluster, Kind::POD, "default", (0..PODS).map(|index| shape.pod("web", index))).await?;
+    Ok(cluster)
+}
+
+/// Stock's clock stops at its last binding. Ours runs on until all of its `events` are written too.
+async fn measure(cluster: &Cluster, side: Side, events: usize) -> Result<Sample> {
+    let start = Instant::now();
+    let daemon = match side {
+        Side::Ours => {
+            cluster.start_stage_with(Stage::Scheduler, &["--leader-elect=false"]).await?;
+            Stage::Scheduler.program()
+        }
+        Side::Stock => {
+            scheduling::start_stock(cluster, json!({}), &[])?;
+            STOCK
+        }
+    };
+    let pending =
+        Request::get(Kind::POD.collection("")).query("fieldSelector", "spec.nodeName=").query("limit", "1");
+    while cluster.client().fetch::<serde_json::Value>(&pending).await?["items"].get(0).is_some() {
+        ensure!(
+            start.elapsed() < Duration::from_secs(600),
+            cluster.explain(anyhow::anyhow!("{daemon} left pods pending"))
+        );
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    if matches!(side, Side::Ours) {
+        eventually("every Event is written", async || {
+            let metrics = cluster.control().http_get(Stage::Scheduler.admin_port(), "/metrics")?;
+            let count = |outcome| metric(&metrics, "podpath_events_total", &[outcome]);
+            ensure!(count("written") >= events as f64 && count("dropped") == 0.0, "{} are", count("written"));
+            Ok(())
+        })
+        .await?;
+    }
+    Ok(Sample { wall: start.elapsed().as_secs_f64(), usage: Usage::of(cluster.sandbox().pid(daemon)?)? })
+}
+
+/// Posts a Binding and an Event for each pod, and neither reads nor decides anything.
+async fn bare_client(cluster: &Cluster) -> Result<f64> {
+    let bind = async |index: usize| {
+        let (name, target) =
+            (format!("web-{index}"), json!({"kind": "Node", "name": format!("node-{index}")}));
+        let binding = json!({"metadata": {"name": name}, "target": target});
+        cluster
+            .client()
+            .send(&Request::post(Kind::POD.path("default", &name) + "/binding", &binding))
+            .await?;
+        let pod = json!({"kind": "Pod", "namespace": "default", "name": name});
+        let event = json!({"metadata": {"name": name}, "involvedObject": pod, "type": "Normal", "reason": "Scheduled"});
+        cluster.client().send(&Request::post(Kind::EVENT.collection("default"), &event)).await.map(drop)
+    };
+    let start = Instant::now();
+    stream::iter(0..PODS).map(bind).buffer_unordered(32).try_collect::<()>().await?;
+    Ok(start.elapsed().as_secs_f64())
+}

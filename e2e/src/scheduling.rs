@@ -1,0 +1,83 @@
+//! Clusters for the scheduler's tests and benchmarks: a real apiserver, and Node objects with no kubelet.
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, TryStreamExt, stream};
+use podpath_kit::api::Request;
+use podpath_kit::object::Kind;
+use serde_json::{Value, json};
+
+use crate::cluster::{Cluster, Spec, Stage};
+use crate::host::write_private;
+
+pub const STOCK: &str = "kube-scheduler";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const PRIORITY_CLASS: Kind = Kind::new("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses");
+
+/// With no controller manager, nothing would take the not-ready taint off a node, or a finalizer off a claim.
+pub fn spec() -> Spec {
+    let flag = "--disable-admission-plugins=TaintNodesByCondition,StorageObjectInUseProtection";
+    Spec { apiserver_flags: vec![flag.into()], ..Spec::default() }
+}
+
+/// `base` with the fields of `patch`, merged at every depth.
+pub fn merged(mut base: Value, patch: Value) -> Value {
+    match patch {
+        Value::Object(fields) if base.is_object() => {
+            for (name, value) in fields {
+                base[&name] = merged(base[&name].take(), value);
+            }
+            base
+        }
+        patch => patch,
+    }
+}
+
+/// With 4 CPUs, 32 GiB and room for 110 pods.
+pub fn node(name: &str, fields: Value) -> Value {
+    let size = json!({"cpu": "4", "memory": "32Gi", "pods": "110"});
+    let metadata = json!({"name": name, "labels": {HOSTNAME: name}});
+    merged(json!({"metadata": metadata, "status": {"capacity": size, "allocatable": size}}), fields)
+}
+
+/// A pod for our scheduler's name.
+pub fn pod(name: &str, cpu: &str, fields: Value) -> Value {
+    let requests = json!({"cpu": cpu, "memory": "500Mi"});
+    let container = json!({"name": "main", "image": "pause", "resources": {"requests": requests}});
+    let spec = json!({"schedulerName": Stage::Scheduler.program(), "containers": [container]});
+    merged(json!({"metadata": {"name": name}, "spec": spec}), fields)
+}
+
+/// Creates the objects, many at once, each in the namespace that it names or else in `namespace`.
+pub async fn create_all(
+    cluster: &Cluster,
+    kind: Kind,
+    namespace: &str,
+    objects: impl IntoIterator<Item = Value>,
+) -> Result<()> {
+    let create = async |object: Value| {
+        let path = kind.collection(object["metadata"]["namespace"].as_str().unwrap_or(namespace));
+        cluster
+            .client()
+            .send(&Request::post(path, &object))
+            .await
+            .map(drop)
+            .with_context(|| object.to_string())
+    };
+    stream::iter(objects).map(create).buffer_unordered(32).try_collect().await
+}
+
+/// Starts kube-scheduler under our scheduler's name, with no Lease and no rate limit to speak of, and with
+/// the fields of `profile`.
+pub fn start_stock(cluster: &Cluster, profile: Value, flags: &[&str]) -> Result<()> {
+    let config = json!({
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": cluster.kubeconfig_for("system:kube-scheduler")?, "qps": 5000, "burst": 5000},
+        "leaderElection": {"leaderElect": false},
+        "profiles": [merged(json!({"schedulerName": Stage::Scheduler.program()}), profile)],
+    });
+    let path = cluster.file("kube-scheduler.json");
+    write_private(&path, config.to_string())?;
+    cluster.start_stock_scheduler(&[&[format!("--config={}", path.display()).as_str()], flags].concat())
+}

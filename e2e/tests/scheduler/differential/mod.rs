@@ -1,0 +1,158 @@
+//! Our core against the real kube-scheduler, on seeded random clusters.
+//!
+//! Stock schedules a round's pods. Its log is then replayed: our core decides each attempt on the same state,
+//! the two are compared, and stock's pick is adopted so that the states stay in step.
+//!
+//! `DIFFERENTIAL_PODS` and `DIFFERENTIAL_SEED` make a longer or another run.
+
+mod oracle;
+mod random;
+mod world;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use podpath_e2e::cluster::{self, Cluster};
+use podpath_e2e::scheduling::{self, STOCK, create_all};
+use podpath_e2e::wait::eventually;
+use podpath_kit::object::Kind;
+use rust_scheduler::core::model::Pod;
+use rust_scheduler::core::{Profile, Ranking, State};
+use serde_json::{Value, json};
+
+use self::oracle::{Attempt, Oracle, Scores};
+use self::random::Random;
+
+const PODS_A_ROUND: u64 = 100;
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().expect(name))
+}
+
+/// A generator for each round that it takes to make `pods`, or as many as are asked for.
+fn rounds(pods: u64, a_round: u64) -> impl Iterator<Item = (u64, Random)> {
+    let first = setting("DIFFERENTIAL_SEED", 1);
+    (first..first + setting("DIFFERENTIAL_PODS", pods).div_ceil(a_round)).map(|seed| {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        (seed, Random { nodes: rng.usize(5..25), rng })
+    })
+}
+
+/// How often each plugin told nodes apart and each message was seen, to show that the run had teeth.
+#[derive(Debug, Default)]
+struct Coverage(BTreeMap<String, usize>);
+
+impl Coverage {
+    fn note(&mut self, what: &str) {
+        *self.0.entry(what.to_owned()).or_default() += 1;
+    }
+
+    fn require(&self, expected: &[&str]) -> Result<()> {
+        println!("{self:#?}");
+        let missing: Vec<_> =
+            expected.iter().filter(|what| !self.0.keys().any(|seen| seen.contains(**what))).collect();
+        ensure!(missing.is_empty(), "the run never met {missing:?}");
+        Ok(())
+    }
+}
+
+#[test]
+fn the_default_profile_decides_as_stock() {
+    cluster::test(scheduling::spec(), async |cluster| {
+        world::furnish(cluster).await?;
+        let mut coverage = Coverage::default();
+        for (seed, mut random) in rounds(500, PODS_A_ROUND) {
+            world::populate(cluster, &mut random, 25, |_, pod| pod).await?;
+            let pods = (0..PODS_A_ROUND).map(|index| random.pod(&format!("new-{index}")));
+            create_all(cluster, Kind::POD, "", pods).await?;
+            replay(cluster, &json!({}), &mut coverage).await.with_context(|| format!("seed {seed}"))?;
+        }
+        #[rustfmt::skip]
+        return coverage.require(&[
+            "TaintToleration", "NodeAffinity", "NodeResourcesFit", "PodTopologySpread", "InterPodAffinity",
+            "BalancedAllocation", "ImageLocality", "unschedulable", "untolerated taint", "node affinity/selector",
+            "plugin(s) [NodeAffinity]", "free ports", "Too many pods", "Insufficient cpu", "Insufficient memory",
+            "Insufficient ephemeral-storage", "example.com/gpu", "hugepages-2Mi", "missing required label",
+            "spread constraints", "pod affinity rules", "pod anti-affinity rules", "existing pods anti-affinity",
+        ]);
+    });
+}
+
+/// Has stock, with these fields in its profile, try every pending pod, and checks each of its attempts.
+async fn replay(cluster: &Cluster, fields: &Value, coverage: &mut Coverage) -> Result<()> {
+    let (mut state, pending) = world::read(cluster).await?;
+    let mut oracle = Oracle::start(cluster, fields)?;
+    eventually("stock has tried every pod", async || {
+        oracle.read_on()?;
+        let tried: HashSet<_> = oracle.concluded().map(|attempt| &attempt.pod).collect();
+        ensure!(tried.len() == pending.len(), "it has tried {} of {}", tried.len(), pending.len());
+        Ok(())
+    })
+    .await?;
+    cluster.sandbox().kill(STOCK)?;
+    let profile = Profile::default();
+    pending.keys().for_each(|_| coverage.note("pods"));
+    for attempt in oracle.concluded() {
+        let pod = &pending[&attempt.pod];
+        compare(&profile, &mut state, pod, attempt, coverage).with_context(|| format!("{pod:?}"))?;
+    }
+    Ok(())
+}
+
+fn compare(
+    profile: &Profile,
+    state: &mut State,
+    pod: &Arc<Pod>,
+    stock: &Attempt,
+    coverage: &mut Coverage,
+) -> Result<()> {
+    match (profile.decide(pod, state), stock.result.as_ref().context("no result")?) {
+        (Ok(ours), Ok(node)) => {
+            let scores = scores(&ours.ranking, state);
+            for name in scores.keys().chain(stock.scores.keys()) {
+                let (ours, stock) = (scores.get(name), stock.scores.get(name));
+                ensure!(ours == stock, "on {name} we score {ours:?}, and stock {stock:?}");
+            }
+            let best: Vec<_> = ours.ranking.best().collect();
+            let is_best = state.host_named(&node.as_str().into()).is_some_and(|host| best.contains(&host.id));
+            ensure!(is_best && best.contains(&ours.node), "{node} and our pick are not both among the best");
+            let telling = ours
+                .ranking
+                .scores
+                .iter()
+                .filter(|(_, points)| points.iter().any(|other| *other != points[0]));
+            telling.for_each(|(plugin, _)| coverage.note(plugin));
+            coverage.note("placements");
+            state.place(pod.clone(), &node.as_str().into());
+        }
+        (Err(diagnosis), Err(message)) => {
+            let why_not = profile.preempt(pod, state, &diagnosis).err().map(|why| why.to_string());
+            let ours = format!("{diagnosis}{}", why_not.unwrap_or_default());
+            // After turning the pod itself down, stock goes on with an internal error in place of a reason.
+            let same = ours == *message
+                || (diagnosis.rejection.is_some() && *message == format!("{diagnosis} not found"));
+            ensure!(same, "we say\n  {ours}\nand stock\n  {message}");
+            diagnosis.reasons.iter().for_each(|(reason, _)| coverage.note(&reason.to_string()));
+            diagnosis
+                .rejection
+                .iter()
+                .for_each(|why| coverage.note(&why.replace(|c: char| c.is_ascii_digit(), "")));
+            coverage.note("refusals");
+        }
+        (Ok(ours), Err(message)) => {
+            bail!("we find {:?}, and stock says {message}", scores(&ours.ranking, state).keys())
+        }
+        (Err(diagnosis), Ok(node)) => bail!("we say {diagnosis} and stock finds {node}"),
+    }
+    Ok(())
+}
+
+fn scores(ranking: &Ranking, state: &State) -> Scores {
+    let of_node = |(position, node): (usize, _)| {
+        let points = ranking.scores.iter().map(|(plugin, points)| (plugin.to_string(), points[position]));
+        (state.host(node).node.metadata.name.to_string(), points.filter(|(_, points)| *points != 0).collect())
+    };
+    // A lone feasible node is not scored.
+    ranking.nodes.iter().copied().enumerate().filter(|_| ranking.nodes.len() > 1).map(of_node).collect()
+}

@@ -1,0 +1,171 @@
+//! No node is overcommitted, whatever becomes of bindings, watches and the process.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use http::StatusCode;
+use podpath_e2e::cluster::{self, Cluster, Stage};
+use podpath_e2e::proxy::Fault;
+use podpath_e2e::scheduling::{self, create_all};
+use podpath_e2e::wait::eventually;
+use podpath_kit::api::Request;
+use podpath_kit::object::Kind;
+use serde_json::json;
+
+use crate::scene::Scene;
+
+#[test]
+fn a_binding_holds_its_room_until_its_fate_is_known() {
+    cluster::test(scheduling::spec(), async |cluster| {
+        let (cut_off, hung) = (Arc::new(AtomicBool::new(true)), Arc::new(AtomicUsize::new(0)));
+        let (is_cut_off, hangs) = (cut_off.clone(), hung.clone());
+        let proxy = cluster.proxy(move |request| {
+            match request.uri.path().split_once("/pods/").map(|(_, rest)| rest) {
+                Some("refused/binding") => Fault::Reject(StatusCode::FORBIDDEN),
+                Some("unanswered/binding") => Fault::DropReply,
+                Some("restless/binding") => Fault::Delay(Duration::from_millis(300)),
+                Some("slow/binding") => {
+                    hangs.fetch_add(1, Ordering::SeqCst);
+                    Fault::Hang
+                }
+                Some("slow" | "slow/status") if is_cut_off.load(Ordering::SeqCst) => {
+                    Fault::Reject(StatusCode::BAD_GATEWAY)
+                }
+                _ => Fault::None,
+            }
+        })?;
+        cluster
+            .start_stage_with(Stage::Scheduler, &[&cluster.kubeconfig_flag(&proxy)?, "--kube-api-timeout=2s"])
+            .await?;
+        tokio::try_join!(
+            refused(cluster),
+            unanswered(cluster),
+            restless(cluster),
+            slow(cluster, &cut_off, &hung)
+        )
+        .map(drop)
+    });
+}
+
+async fn refused(cluster: &Cluster) -> Result<()> {
+    let scene = Scene::new(cluster, "refused", 1).await?;
+    scene.add("refused", "4", json!({})).await?;
+    assert_eq!(scene.told("refused", "running Bind plugin").await?["reason"], "SchedulerError");
+    scene.add("next", "4", json!({})).await?;
+    scene.bound("next").await.map(drop)
+}
+
+async fn unanswered(cluster: &Cluster) -> Result<()> {
+    let scene = Scene::new(cluster, "unanswered", 1).await?;
+    scene.add("unanswered", "4", json!({})).await?;
+    scene.event("unanswered", "Scheduled").await?;
+    scene.add("next", "4", json!({})).await?;
+    scene.told("next", "Insufficient cpu").await.map(drop)
+}
+
+/// Another writer changes the pod many times while each Binding is on its way.
+async fn restless(cluster: &Cluster) -> Result<()> {
+    let scene = Scene::new(cluster, "restless", 1).await?;
+    scene.add("restless", "4", json!({})).await?;
+    let meddle = async {
+        for round in 0u64.. {
+            let patch = json!({"metadata": {"annotations": {"round": round.to_string()}}});
+            scene.patch(Kind::POD.path(scene.name, "restless"), patch).await?;
+        }
+        Ok(())
+    };
+    tokio::select! {
+        outcome = meddle => outcome,
+        node = scene.bound("restless") => node.map(drop),
+    }
+}
+
+async fn slow(cluster: &Cluster, cut_off: &AtomicBool, hung: &AtomicUsize) -> Result<()> {
+    let scene = Scene::new(cluster, "slow", 1).await?;
+    let slow = scene.add("slow", "4", json!({})).await?;
+    eventually("the binding has timed out", async || {
+        ensure!(
+            hung.load(Ordering::SeqCst) > 0
+                && cluster.sandbox().log(Stage::Scheduler.program())?.contains("no reply")
+        );
+        Ok(())
+    })
+    .await?;
+    scene.delete(Kind::NODE.path("", &scene.node(0))).await?;
+    scene.add_node(0, json!({})).await?;
+    scene.add("next", "4", json!({})).await?;
+    scene.told("next", "Insufficient cpu").await?;
+    cut_off.store(false, Ordering::SeqCst);
+    scene.bound("next").await?;
+
+    // The binding that hung arrives at last.
+    let [uid, version] = ["uid", "resourceVersion"].map(|field| &slow["metadata"][field]);
+    let late = json!({"metadata": {"name": "slow", "uid": uid, "resourceVersion": version}, "target": {"name": scene.node(0)}});
+    let reply =
+        cluster.client().send(&Request::post(Kind::POD.path(scene.name, "slow") + "/binding", &late)).await;
+    assert!(reply.is_err_and(|error| error.is_conflict()));
+    Ok(())
+}
+
+#[test]
+fn a_storm_of_faults_fills_every_node_exactly() {
+    const NODES: usize = 10;
+    cluster::test(scheduling::spec(), async |cluster| {
+        let (rng, lose_watch) = (Mutex::new(fastrand::Rng::with_seed(1)), Arc::new(AtomicBool::new(false)));
+        let is_lost = lose_watch.clone();
+        let proxy = cluster.proxy(move |request| {
+            let watches_pods = request.uri.path() == "/api/v1/pods"
+                && request.uri.query().is_some_and(|query| query.contains("watch"));
+            match rng.lock().unwrap().u8(..10) {
+                _ if watches_pods && is_lost.swap(false, Ordering::SeqCst) => Fault::Reject(StatusCode::GONE),
+                _ if !request.uri.path().ends_with("/binding") => Fault::None,
+                0 => Fault::DropReply,
+                1 => Fault::Reject(StatusCode::INTERNAL_SERVER_ERROR),
+                2 => Fault::Delay(Duration::from_millis(1200)),
+                _ => Fault::None,
+            }
+        })?;
+        let kubeconfig = cluster.kubeconfig_flag(&proxy)?;
+        let lease = [
+            "--leader-elect-lease-duration=4s",
+            "--leader-elect-renew-deadline=3s",
+            "--leader-elect-retry-period=200ms",
+        ];
+        let flags = [&[&kubeconfig, "--kube-api-timeout=1s"][..], &lease].concat();
+        let scene = Scene::new(cluster, "storm", NODES).await?;
+        let pods = |range: std::ops::Range<usize>| {
+            range.map(|index| scene.pod_object(&format!("p{index}"), "1", json!({})))
+        };
+        let reach = async |bound: usize| {
+            eventually("enough pods are bound", async || {
+                let mut load = HashMap::<_, usize>::new();
+                scene.bindings().await?.into_iter().for_each(|node| *load.entry(node).or_default() += 1);
+                assert!(load.values().all(|pods| *pods <= 4), "{load:?}");
+                ensure!(load.values().sum::<usize>() >= bound, "{load:?}");
+                Ok(())
+            })
+            .await
+        };
+        create_all(cluster, Kind::POD, scene.name, pods(0..6 * NODES)).await?;
+        cluster.start_stage_with(Stage::Scheduler, &flags).await?;
+        reach(2 * NODES).await?;
+
+        // A crash with bindings in flight, a new leader whose first watch fails, and pods that come back by name.
+        cluster.sandbox().kill(Stage::Scheduler.program())?;
+        lose_watch.store(true, Ordering::SeqCst);
+        cluster.start_stage_with(Stage::Scheduler, &flags).await?;
+        reach(4 * NODES).await?;
+        for index in 0..3 * NODES {
+            scene.remove(&format!("p{index}")).await?;
+        }
+        create_all(cluster, Kind::POD, scene.name, pods(0..3 * NODES)).await?;
+        reach(4 * NODES).await?;
+        scene.add("last", "1", json!({})).await?;
+        scene.told("last", "Insufficient cpu").await?;
+        assert!(cluster.sandbox().log(Stage::Scheduler.program())?.contains("listing again"));
+        reach(4 * NODES).await
+    });
+}

@@ -1,0 +1,115 @@
+//! What pods are told, and when they are tried again.
+
+use anyhow::{Result, ensure};
+use podpath_e2e::cluster::{self, Cluster, Stage};
+use podpath_e2e::scheduling::{self, HOSTNAME, STOCK, create_all};
+use podpath_e2e::wait::eventually;
+use podpath_kit::object::Kind;
+use serde_json::{Value, json};
+
+use crate::scene::{Scene, condition, our_metric};
+
+#[test]
+fn conditions_and_events_read_as_stocks() {
+    cluster::test(scheduling::spec(), async |cluster| {
+        let scene = Scene::new(cluster, "told", 1).await?;
+        let observe = async || {
+            scene.add("fits", "1", json!({})).await?;
+            scene.add("huge", "9", json!({})).await?;
+            let mut condition = scene.told("huge", "Insufficient cpu").await?;
+            ensure!(condition["lastTransitionTime"].take().is_string());
+            let mut seen = vec![condition];
+            for (pod, reason) in [("fits", "Scheduled"), ("huge", "FailedScheduling")] {
+                let event = scene.event(pod, reason).await?;
+                seen.extend(
+                    ["type", "action", "note", "reportingController"].map(|field| event[field].clone()),
+                );
+                scene.remove(pod).await?;
+            }
+            Ok(seen)
+        };
+        scheduling::start_stock(cluster, json!({}), &[])?;
+        let stock = observe().await?;
+        cluster.sandbox().kill(STOCK)?;
+        scene.delete(Kind::EVENT.collection(scene.name)).await?;
+        cluster.start_stage(Stage::Scheduler).await?;
+        assert_eq!(observe().await?, stock);
+        Ok(())
+    });
+}
+
+#[test]
+fn pending_pods_wait_quietly_and_no_longer_than_they_must() {
+    cluster::test(scheduling::spec(), async |cluster| {
+        cluster.start_stage(Stage::Scheduler).await?;
+        tokio::try_join!(only_ours_are_bound_and_all_are_counted(cluster), each_blocker_is_watched(cluster))?;
+        hopeless_pods_cost_nothing(cluster).await
+    });
+}
+
+async fn only_ours_are_bound_and_all_are_counted(cluster: &Cluster) -> Result<()> {
+    let scene = Scene::new(cluster, "shared", 1).await?;
+    scene
+        .add("resident", "3", json!({"spec": {"schedulerName": "other", "nodeName": scene.node(0)}}))
+        .await?;
+    scene.add("foreign", "1", json!({"spec": {"schedulerName": "other"}})).await?;
+    scene.add("gated", "1", json!({"spec": {"schedulingGates": [{"name": "wait"}]}})).await?;
+    scene
+        .add("claiming", "1", json!({"spec": {"resourceClaims": [{"name": "a", "resourceClaimName": "a"}]}}))
+        .await?;
+    scene.add("ours", "2", json!({})).await?;
+    assert_eq!(scene.told("claiming", "are not supported").await?["reason"], "SchedulerError");
+    scene.told("ours", "1 Insufficient cpu").await?;
+    scene
+        .patch(Kind::POD.path(scene.name, "resident") + "/status", json!({"status": {"phase": "Succeeded"}}))
+        .await?;
+    scene.bound("ours").await?;
+    assert_eq!(condition(&scene.pod("foreign").await?, "PodScheduled"), Value::Null);
+    assert_eq!(condition(&scene.pod("gated").await?, "PodScheduled")["reason"], "SchedulingGated");
+    scene.patch(Kind::POD.path(scene.name, "gated"), json!({"spec": {"schedulingGates": null}})).await?;
+    scene.bound("gated").await.map(drop)
+}
+
+/// Patience is shorter than the five minutes after which every pod is looked at anyway.
+async fn each_blocker_is_watched(cluster: &Cluster) -> Result<()> {
+    let scene = Scene::new(cluster, "woken", 1).await?;
+    let term = json!({"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": HOSTNAME});
+    let rule = |kind: &str| json!({"spec": {"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}});
+    scene.add("hermit", "1", rule("podAntiAffinity")).await?;
+    scene.bound("hermit").await?;
+    scene.add("web", "1", json!({"metadata": {"labels": {"app": "web"}}})).await?;
+    scene.add("friend", "1", rule("podAffinity")).await?;
+    scene.add("large", "6", json!({})).await?;
+    scene.told("web", "existing pods anti-affinity").await?;
+    scene.told("friend", "pod affinity rules").await?;
+    scene.told("large", "Insufficient cpu").await?;
+    scene.remove("hermit").await?;
+    scene.bound("friend").await?;
+    scene.add_node(1, json!({"status": {"allocatable": {"cpu": "8"}}})).await?;
+    assert_eq!(scene.bound("large").await?, scene.node(1));
+    Ok(())
+}
+
+async fn hopeless_pods_cost_nothing(cluster: &Cluster) -> Result<()> {
+    let scene = Scene::new(cluster, "hopeless", 2).await?;
+    let hopeless = (0..1000)
+        .map(|index| scene.pod_object(&format!("huge-{index}"), &(9 + index).to_string(), json!({})));
+    create_all(cluster, Kind::POD, scene.name, hopeless).await?;
+    eventually("all are told", async || {
+        let pods = cluster.list(Kind::POD, scene.name).await?;
+        ensure!(pods.iter().all(|pod| condition(pod, "PodScheduled")["reason"] == "Unschedulable"));
+        Ok(())
+    })
+    .await?;
+    // Not even a new leader has anything to tell them.
+    cluster.start_stage_with(Stage::Scheduler, &["--leader-elect=false"]).await?;
+    for round in 0..20 {
+        let name = format!("passing-{round}");
+        scene.add(&name, "1", json!({})).await?;
+        scene.bound(&name).await?;
+        scene.remove(&name).await?;
+    }
+    assert_eq!(our_metric(cluster, "podpath_scheduler_attempts_total", &["unschedulable"])?, 1000.0);
+    assert_eq!(our_metric(cluster, "podpath_apiserver_requests_total", &["PATCH"])?, 0.0);
+    Ok(())
+}
