@@ -28,9 +28,7 @@ impl Reason {
             (Self::Insufficient { resource, .. }, Self::Insufficient { resource: other, .. }) => {
                 resource == other
             }
-            (Self::Taint(taint), Self::Taint(other)) => {
-                (&taint.key, &taint.value) == (&other.key, &other.value)
-            }
+            (Self::Taint(_), Self::Taint(_)) => true,
             _ => self == other,
         }
     }
@@ -40,9 +38,7 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Rule(text) => f.write_str(text),
-            Self::Taint(Taint { key, value, .. }) => {
-                write!(f, "node(s) had untolerated taint {{{key}: {value}}}")
-            }
+            Self::Taint(_) => f.write_str("node(s) had untolerated taint(s)"),
             Self::Insufficient { resource: Resource::Pods, .. } => f.write_str("Too many pods"),
             Self::Insufficient { resource, .. } => write!(f, "Insufficient {resource}"),
             Self::NotNamed(plugin) => write!(f, "node(s) didn't satisfy plugin(s) [{plugin}]"),

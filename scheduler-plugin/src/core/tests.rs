@@ -71,15 +71,8 @@ fn every_failure_of_a_node_can_be_had() {
     let failures = Profile::default().failures(&pod, &mut state, &nodes).unwrap().remove(0);
     let worded: Vec<_> =
         failures.iter().map(|(plugin, failure)| format!("{plugin}: {}", failure.reason)).collect();
-    let taint = "TaintToleration: node(s) had untolerated taint";
-    assert_eq!(
-        worded,
-        [
-            format!("{taint} {{x: }}"),
-            format!("{taint} {{y: 1}}"),
-            "NodeResourcesFit: Insufficient cpu".into()
-        ]
-    );
+    let taint = "TaintToleration: node(s) had untolerated taint(s)";
+    assert_eq!(worded, [taint, taint, "NodeResourcesFit: Insufficient cpu"]);
     assert!(matches!(
         failures[2].1.reason,
         super::framework::Reason::Insufficient { needed: 2000, free: 1000, .. }
