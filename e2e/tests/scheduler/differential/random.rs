@@ -37,10 +37,11 @@ impl Random {
 
     /// A map in which each key is present but for one time in its odds.
     fn map(&mut self, entries: &[(&str, u32, &[&str])]) -> Value {
-        entries
+        let picked: Vec<_> = entries
             .iter()
-            .filter_map(|(key, odds, values)| (!self.one_in(*odds)).then(|| (*key, self.pick(values))))
-            .collect()
+            .map(|(key, odds, values)| (!self.one_in(*odds)).then(|| (*key, self.pick(values))))
+            .collect();
+        picked.into_iter().flatten().collect()
     }
 
     pub fn node_name(&mut self) -> String {

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::random::{APPS, NAMESPACES, Random};
 
 pub fn kind(name: &str) -> Kind {
-    *Object::KINDS.iter().find(|kind| kind.name == name).unwrap()
+    *Object::KINDS.iter().find(|kind| kind.name == name).expect(name)
 }
 
 /// What all rounds share: namespaces, classes, Services and controllers.
@@ -82,7 +82,7 @@ pub async fn populate(
             json!({"spec": {"nodeName": random.node_name(), "schedulerName": "other"}}),
         );
         let pod = adjust(random, pod);
-        let namespace = pod["metadata"]["namespace"].as_str().unwrap();
+        let namespace = pod["metadata"]["namespace"].as_str().unwrap_or_default();
         let path = Kind::POD.path(namespace, &name);
         let resized = |random: &mut Random| json!([{"name": "c0", "resources": {"requests": random.requests()}, "allocatedResources": random.requests()}]);
         let pending = |random: &mut Random| json!([{"type": "PodResizePending", "status": "True", "reason": random.pick(&["Infeasible", "Deferred"])}]);

@@ -66,7 +66,7 @@ impl Filter for InterPodAffinity {
             .all(|tally| around(tally).is_some_and(|pods| pods > 0 || prepared.is_first));
         let near =
             prepared.repellent.iter().filter(move |(tally, _)| around(tally).is_some_and(|pods| pods > 0));
-        (!has_company).then(|| NO_COMPANY).into_iter().chain(near.map(|(_, why)| Failure::resolvable(why)))
+        (!has_company).then_some(NO_COMPANY).into_iter().chain(near.map(|(_, why)| Failure::resolvable(why)))
     }
 
     fn may_help(&self, pod: &Pod, change: &Change, state: &State) -> bool {

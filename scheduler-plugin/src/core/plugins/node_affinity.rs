@@ -70,7 +70,7 @@ impl Filter for NodeAffinity {
             Own::Among(selection) => selection.nodes.contains(host.id),
             Own::Named(_, rules) => rules.matches(&host.node),
         };
-        (!enforced).then(|| NOT_ENFORCED).into_iter().chain((!selected).then(|| NOT_SELECTED))
+        (!enforced).then_some(NOT_ENFORCED).into_iter().chain((!selected).then_some(NOT_SELECTED))
     }
 
     fn named_nodes<'a>(&self, prepared: &'a Prepared) -> Option<&'a [NodeId]> {
