@@ -4,14 +4,18 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use podpath_kit::api::Request;
 use podpath_kit::object::Kind;
+use podpath_kit::watch::Watched;
+use rust_scheduler::core::model::PodGroup;
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, Spec, Stage};
 use crate::host::write_private;
+use crate::wait::eventually;
 
 pub const STOCK: &str = "kube-scheduler";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const POD_GROUP_LABEL: &str = "scheduling.x-k8s.io/pod-group";
 pub const PRIORITY_CLASS: Kind = Kind::new("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses");
 
 /// With no controller manager, nothing would take the not-ready taint off a node, or a finalizer off a claim.
@@ -80,4 +84,16 @@ pub fn start_stock(cluster: &Cluster, profile: Value, flags: &[&str]) -> Result<
     let path = cluster.file("kube-scheduler.json");
     write_private(&path, config.to_string())?;
     cluster.start_stock_scheduler(&[&[format!("--config={}", path.display()).as_str()], flags].concat())
+}
+
+pub async fn install_pod_groups(cluster: &Cluster) -> Result<()> {
+    cluster.apply(&PodGroup::definition().to_string()).await?;
+    eventually("PodGroups are served", async || cluster.list(PodGroup::KIND, "").await.map(drop)).await
+}
+
+pub async fn create_pod_group(cluster: &Cluster, namespace: &str, name: &str, minimum: usize) -> Result<()> {
+    let (kind, spec) = (PodGroup::KIND, json!({"minMember": minimum}));
+    let group =
+        json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}, "spec": spec});
+    cluster.create(kind, namespace, &group).await.map(drop)
 }

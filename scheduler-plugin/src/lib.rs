@@ -3,6 +3,7 @@
 //! [`core`] decides where one pod goes. The planner keeps the queue, and turns decisions into actions. Neither
 //! does any I/O: [`run`] feeds them from watches, and carries the actions out.
 
+pub mod config;
 pub mod core;
 mod execute;
 mod metrics;

@@ -10,7 +10,7 @@ use podpath_kit::daemon::{Daemon, Readiness};
 use podpath_kit::events::Recorder;
 use tokio::time::{MissedTickBehavior, interval, sleep_until};
 
-use crate::core::Settings;
+use crate::config::Config;
 use crate::execute::Executor;
 use crate::metrics::Metrics;
 use crate::planner::{Action, Planner};
@@ -22,16 +22,16 @@ const SWEEP_PERIOD: Duration = Duration::from_secs(300);
 
 /// What lasts from one term of leadership to the next.
 pub struct Scheduler {
-    profiles: Vec<Settings>,
+    config: Config,
     recorder: Recorder,
     metrics: Metrics,
     readiness: Readiness,
 }
 
 impl Scheduler {
-    pub fn new(profiles: Vec<Settings>, daemon: &Daemon) -> Self {
+    pub fn new(config: Config, daemon: &Daemon) -> Self {
         let (recorder, metrics) = (Recorder::new(&daemon.metrics), Metrics::new(&daemon.metrics));
-        Self { profiles, recorder, metrics, readiness: daemon.readiness.clone() }
+        Self { config, recorder, metrics, readiness: daemon.readiness.clone() }
     }
 
     /// Schedules for as long as it is polled, starting from nothing but the apiserver.
@@ -44,8 +44,8 @@ impl Scheduler {
 
     async fn schedule(&self, client: &Client) -> Infallible {
         let mut watches = Watches::start(client, &self.readiness);
-        let mut planner = Planner::new(&self.profiles, self.metrics.clone());
-        let executor = Executor::new(client, &self.recorder);
+        let mut planner = Planner::new(&self.config, self.metrics.clone());
+        let executor = Executor::new(client, self.config.rate_limit, &self.recorder);
         let (mut bindings, mut others) = (FuturesUnordered::new(), FuturesUnordered::new());
         let mut sweeps = interval(SWEEP_PERIOD);
         sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);

@@ -1,15 +1,21 @@
 //! One watch of each kind, as a single stream.
 
+use std::time::Duration;
+
 use futures::StreamExt;
-use futures::stream::{BoxStream, SelectAll, select_all};
-use podpath_kit::api::Client;
+use futures::stream::{self, BoxStream, SelectAll, select_all};
+use podpath_kit::api::{Client, Request};
 use podpath_kit::daemon::Readiness;
 use podpath_kit::uid::Uid;
 use podpath_kit::watch::{Event, Watched, watch};
 
 use crate::core::model::{
-    Budget, Namespace, Node, Object, Pod, ReplicaSet, ReplicationController, Service, StatefulSet,
+    Attachment, Budget, Capacity, Claim, CsiDriver, CsiNode, Namespace, Node, Object, Pod, PodGroup,
+    ReplicaSet, ReplicationController, Service, StatefulSet, StorageClass, Volume,
 };
+
+/// How often the apiserver is asked whether it has come to serve an optional kind.
+const PROBE_PERIOD: Duration = Duration::from_secs(5);
 
 pub enum Update {
     Applied(Object),
@@ -41,6 +47,14 @@ impl Watches {
             of::<StatefulSet>,
             of::<ReplicationController>,
             of::<Budget>,
+            of::<Claim>,
+            of::<Volume>,
+            of::<StorageClass>,
+            of::<CsiDriver>,
+            of::<CsiNode>,
+            of::<Capacity>,
+            of::<Attachment>,
+            of_optional::<PodGroup>,
         ];
         let batches = select_all(kinds.map(|start| start(client, readiness)));
         Self { batches, listing: Object::KINDS.iter().map(|kind| kind.name).collect() }
@@ -81,4 +95,30 @@ fn of<T: Watched + Into<Object>>(client: &Client, readiness: &Readiness) -> Batc
         batch
     };
     watch(client, readiness).map(translate).boxed()
+}
+
+/// For a kind that the cluster may not serve, or we may not read. It is watched from when it can be. Only if
+/// that is at once does its first list hold up decisions, and its CRD may go again without harm.
+fn of_optional<T: Watched + Into<Object>>(client: &Client, _: &Readiness) -> Batches {
+    let client = client.clone();
+    let start = async move {
+        let unhindering = |batch: Batch| Batch { listed: batch.listed.filter(|listed| *listed), ..batch };
+        let watching = of::<T>(&client, &Readiness::default()).map(unhindering);
+        let probe = Request::get(T::KIND.collection("")).query("limit", "1");
+        let Err(error) = client.send(&probe).await else { return watching.boxed() };
+        tracing::info!(
+            kind = T::KIND.plural,
+            reason = error.to_string(),
+            "going on without this kind for now"
+        );
+        let later = async move {
+            while client.send(&probe).await.is_err() {
+                tokio::time::sleep(PROBE_PERIOD).await;
+            }
+            watching
+        };
+        let absent = Batch { kind: T::KIND.name, listed: Some(true), updates: Vec::new() };
+        stream::iter([absent]).chain(stream::once(later).flatten()).boxed()
+    };
+    stream::once(start).flatten().boxed()
 }

@@ -22,6 +22,9 @@ const PARTS: &[(&str, Part)] = &[
     ("scheduler-plain", |runs| Box::pin(scheduler::beside_stock(Shape::Plain, runs))),
     ("scheduler-spread", |runs| Box::pin(scheduler::beside_stock(Shape::Spread, runs))),
     ("scheduler-anti-affinity", |runs| Box::pin(scheduler::beside_stock(Shape::AntiAffinity, runs))),
+    ("scheduler-hopeless", |runs| Box::pin(scheduler::contention::hopeless(runs))),
+    ("scheduler-preemption", |runs| Box::pin(scheduler::contention::preemption(runs))),
+    ("scheduler-gang", |runs| Box::pin(scheduler::contention::gang(runs))),
     ("scheduler-core", |runs| Box::pin(async move { scheduler::core::decisions(runs) })),
 ];
 

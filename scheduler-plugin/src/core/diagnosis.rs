@@ -11,17 +11,19 @@ pub struct Blockers(u64);
 
 impl Blockers {
     pub(super) const NO_NODES: Self = Self(1 << 63);
+    /// The cluster as a whole is too small or too full.
+    pub const ROOM: Self = Self(1 << 62);
 
     pub(super) fn filter(position: usize) -> Self {
         Self(1 << position)
     }
 
-    pub(super) fn lack_nodes(self) -> bool {
-        self.0 & Self::NO_NODES.0 != 0
+    pub(super) fn include(self, other: Self) -> bool {
+        self.0 & other.0 != 0
     }
 
     pub(super) fn filters(self) -> impl Iterator<Item = usize> {
-        let mut left = self.0 & !Self::NO_NODES.0;
+        let mut left = self.0 & !(Self::NO_NODES.0 | Self::ROOM.0);
         std::iter::from_fn(move || {
             let position = (left != 0).then(|| left.trailing_zeros() as usize);
             left &= left.wrapping_sub(1);

@@ -9,6 +9,7 @@ mod diagnosis;
 #[cfg(test)]
 pub(crate) mod fixtures;
 pub mod framework;
+mod gang;
 pub mod model;
 pub mod plugins;
 mod preempt;
@@ -16,9 +17,11 @@ mod profile;
 pub mod state;
 #[cfg(test)]
 mod tests;
+mod volumes;
 
 pub use self::decide::{Placement, Ranking};
 pub use self::diagnosis::{Blockers, Diagnosis};
+pub use self::gang::Seating;
 pub use self::preempt::{NoPreemption, Preemption};
 pub use self::profile::{Profile, Settings};
 pub use self::state::State;

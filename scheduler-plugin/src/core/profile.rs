@@ -62,9 +62,14 @@ impl Default for Profile {
 }
 
 impl Profile {
+    pub fn binds_volumes(&self) -> bool {
+        self.settings.filters.contains(&"VolumeBinding")
+    }
+
     /// Whether `pod`, which `blockers` kept out, is worth trying again after `change`.
     pub fn may_help(&self, pod: &Pod, blockers: Blockers, change: &Change, state: &State) -> bool {
-        (blockers.lack_nodes() && matches!(change, Change::Node(_)))
+        (blockers.include(Blockers::NO_NODES) && matches!(change, Change::Node(_)))
+            || (blockers.include(Blockers::ROOM) && matches!(change, Change::Node(_) | Change::PodLeft(..)))
             || blockers.filters().any(|position| self.filters[position].1.is_helped_by(pod, change, state))
     }
 }

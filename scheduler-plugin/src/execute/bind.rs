@@ -81,7 +81,7 @@ impl Executor<'_> {
     }
 
     async fn send_binding(&self, binding: &mut Binding<'_>) -> Result<(), Error> {
-        self.binder.send(&binding.request()).await.map(drop).inspect_err(|error| {
+        self.binder.send(&binding.request()).await.inspect_err(|error| {
             complain(binding.pod, "cannot bind", error);
             binding.in_doubt |= error.is_ambiguous();
         })
@@ -90,7 +90,7 @@ impl Executor<'_> {
     /// Reads the pod, to see what to do after `error`.
     async fn look(&self, binding: &mut Binding<'_>, error: &Error) -> Result<Next, Error> {
         let pod = binding.pod;
-        let current = match self.evictor.fetch::<Pod>(&Request::get(pod.reference().path())).await {
+        let current = match self.general.fetch::<Pod>(&Request::get(pod.reference().path())).await {
             Ok(current) if current.metadata.uid == pod.metadata.uid => current,
             Err(error) if !error.is_not_found() => return Err(error),
             _ => return Ok(Next::End(Outcome::Settled)),
@@ -108,7 +108,7 @@ impl Executor<'_> {
                 // The patch must change something, even if the last binding failed in the same way.
                 condition["lastProbeTime"] = json!(format_time(Timestamp::now()));
                 let patched =
-                    patch_status(&self.evictor, pod, Some(version), json!({"conditions": [condition]}))
+                    patch_status(&self.general, pod, Some(version), json!({"conditions": [condition]}))
                         .await?;
                 if patched == version { Next::Look } else { binding.dead(Some(failure)) }
             }

@@ -1,23 +1,27 @@
 //! Carries out the planner's actions.
 
 mod bind;
+mod lane;
+mod objects;
 mod report;
 
 use std::cell::Cell;
 
-use podpath_kit::api::{Client, Error, Limits};
+use podpath_kit::api::{Client, Error};
 use podpath_kit::events::{Event, Recorder, Severity};
 use tokio::sync::Notify;
 
+use self::lane::Lane;
+pub use self::lane::RateLimit;
 use crate::core::model::Pod;
 use crate::planner::{Action, Outcome};
 
 pub struct Executor<'a> {
     /// Sends bindings and nothing else, so that they wait behind no other write.
-    binder: &'a Client,
-    evictor: Client,
+    binder: Lane,
+    general: Lane,
     /// For pods that have nowhere to go, of which there may be thousands.
-    reporter: Client,
+    reporter: Lane,
     recorder: &'a Recorder,
     /// Bindings that failed, and whose fate is being found out.
     stalled: Cell<usize>,
@@ -25,16 +29,16 @@ pub struct Executor<'a> {
 }
 
 impl<'a> Executor<'a> {
-    pub fn new(client: &'a Client, recorder: &'a Recorder) -> Self {
-        let limits = client.limits();
-        let reporter = client.with_limits(Limits { concurrency: limits.concurrency.div_ceil(8), ..limits });
-        let evictor = client.with_limits(limits);
-        Self { binder: client, evictor, reporter, recorder, stalled: Cell::new(0), stall: Notify::new() }
+    pub fn new(client: &Client, rate: Option<RateLimit>, recorder: &'a Recorder) -> Self {
+        let binder = Lane::new(client.clone(), rate);
+        let (general, reporter) =
+            (binder.beside(binder.concurrency()), binder.beside(binder.concurrency().div_ceil(8)));
+        Self { binder, general, reporter, recorder, stalled: Cell::new(0), stall: Notify::new() }
     }
 
     /// Whether one more binding could be sent at once, with this many unfinished.
     pub fn has_room_beside(&self, bindings: usize) -> bool {
-        bindings.saturating_sub(self.stalled.get()) < self.binder.limits().concurrency.into()
+        bindings.saturating_sub(self.stalled.get()) < self.binder.concurrency().into()
     }
 
     /// Ends when a binding makes room without finishing.
@@ -48,6 +52,8 @@ impl<'a> Executor<'a> {
             Action::Report { pod, version, report, victims } => {
                 self.report(&pod, version, &report, victims).await
             }
+            Action::Keep { pod, promises } => self.keep(pod, promises).await,
+            Action::ReportGroup { group, status } => self.report_group(&group, status).await,
             Action::Denominate(pod) => self.denominate(&pod).await,
         }
     }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use jiff::Timestamp;
-use podpath_kit::api::{Client, Error, Request};
+use podpath_kit::api::{Error, Request};
 use podpath_kit::object::{MetaOnly, Version, format_time};
 use serde_json::{Value, json};
 
+use super::lane::Lane;
 use super::{Executor, FAILED, PREEMPTED, complain};
 use crate::core::model::Pod;
 use crate::planner::{Outcome, Report};
@@ -22,7 +23,7 @@ impl Executor<'_> {
         victims: Vec<Arc<Pod>>,
     ) -> Outcome {
         let uid = pod.metadata.uid;
-        let client = if report.nominated_node.is_some() { &self.evictor } else { &self.reporter };
+        let client = if report.nominated_node.is_some() { &self.general } else { &self.reporter };
         let status = json!({"conditions": [condition(pod, report)], "nominatedNodeName": report.nominated_node.as_deref()});
         let version = match patch_status(client, pod, Some(version), status).await {
             Ok(version) => version,
@@ -53,8 +54,8 @@ impl Executor<'_> {
             "observedGeneration": victim.generation,
             "lastTransitionTime": format_time(Timestamp::now()),
         });
-        patch_status(&self.evictor, victim, None, json!({"conditions": [condition]})).await?;
-        self.evictor.send(&Request::delete(&victim.reference())).await?;
+        patch_status(&self.general, victim, None, json!({"conditions": [condition]})).await?;
+        self.general.send(&Request::delete(&victim.reference())).await?;
         tracing::info!(victim = %victim.reference(), preemptor = %preemptor.reference(), node, "preempted");
         self.record(
             victim,
@@ -67,7 +68,7 @@ impl Executor<'_> {
 
     pub(super) async fn denominate(&self, pod: &Pod) -> Outcome {
         let (version, status) = (pod.metadata.resource_version, json!({"nominatedNodeName": null}));
-        if let Err(error) = patch_status(&self.evictor, pod, Some(version), status).await {
+        if let Err(error) = patch_status(&self.general, pod, Some(version), status).await {
             complain(pod, "cannot clear a pod's nominated node", &error);
         }
         Outcome::Settled
@@ -90,7 +91,7 @@ pub(super) fn condition(pod: &Pod, report: &Report) -> Value {
 
 /// Patches this very pod and, given a `version`, only that. Hands back the new version.
 pub(super) async fn patch_status(
-    client: &Client,
+    client: &Lane,
     pod: &Pod,
     version: Option<Version>,
     status: Value,

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use podpath_kit::object::Version;
 use podpath_kit::uid::Uid;
 
-use crate::core::model::{Pod, Text};
+use crate::core::model::{Header, Key, Pod, PodGroupStatus, Text};
+use crate::core::state::Promise;
 
 /// A write to a pod holds only for the version that the decision was made on.
 #[derive(Debug)]
@@ -24,6 +25,15 @@ pub enum Action {
     },
     /// Withdraws another scheduler's nomination, which a more important pod has overridden.
     Denominate(Arc<Pod>),
+    /// Sets volumes aside for the pod's claims, or asks for them to be made.
+    Keep {
+        pod: Uid,
+        promises: Vec<Promise>,
+    },
+    ReportGroup {
+        group: Header,
+        status: PodGroupStatus,
+    },
 }
 
 /// Why a pod is pending, as its status says.
@@ -60,10 +70,24 @@ impl Report {
 
 #[derive(Debug)]
 pub enum Outcome {
-    /// The pod is bound or gone, and the watch will say which.
+    /// There is nothing to tell that a watch will not.
     Settled,
     /// The binding did not take effect and never will. Without an error, the pod had changed meanwhile.
-    NotBound { pod: Uid, sent: Version, error: Option<String> },
+    NotBound {
+        pod: Uid,
+        sent: Version,
+        error: Option<String>,
+    },
     /// With the pod's new version if the write held, and the victims that were not evicted.
-    Reported { pod: Uid, version: Option<Version>, spared: Vec<Arc<Pod>> },
+    Reported {
+        pod: Uid,
+        version: Option<Version>,
+        spared: Vec<Arc<Pod>>,
+    },
+    PromisesBroken {
+        pod: Uid,
+        promises: Vec<Promise>,
+        error: String,
+    },
+    GroupNotReported(Key),
 }

@@ -15,7 +15,6 @@ use crate::core::{Blockers, NoPreemption, Preemption};
 /// A parked pod is looked at again after this long, only so that its message does not go stale.
 const REFRESH: Duration = Duration::from_secs(300);
 const NO_RESOURCE_CLAIMS: &str = "resource claims (dynamic resource allocation) are not supported by this scheduler; use the default scheduler";
-const NO_VOLUME_CLAIMS: &str = "persistent volume claims are not supported by this scheduler";
 
 #[derive(Clone)]
 pub(super) struct Refusal {
@@ -29,13 +28,24 @@ pub(super) type Refusals = HashMap<(Shared<Identity>, Shared<Spec>), Refusal>;
 impl Planner {
     pub(super) fn attempt(&mut self, uid: Uid, now: Instant) {
         let Some(entry) = self.queue.get(uid) else { return };
-        let (pod, profile) = (entry.pod.clone(), &self.profiles[entry.profile]);
-        if pod.spec.has_resource_claims || pod.spec.has_volume_claims {
-            let message = if pod.spec.has_resource_claims { NO_RESOURCE_CLAIMS } else { NO_VOLUME_CLAIMS };
+        if matches!(entry.stage(), Stage::AwaitingVolumes { .. }) {
+            return self.check_volumes(uid, now);
+        }
+        let (pod, profile) = (entry.pod.clone(), entry.profile);
+        if pod.spec.has_resource_claims {
             // Not Unschedulable, for which an autoscaler would add nodes in vain.
             self.queue.set(uid, Stage::Parked(Blockers::default()), None);
-            return self.tell(uid, Report::new(&pod, Report::ERROR, message.into(), None), Vec::new(), now);
+            return self.tell(
+                uid,
+                Report::new(&pod, Report::ERROR, NO_RESOURCE_CLAIMS.into(), None),
+                Vec::new(),
+                now,
+            );
         }
+        if self.attempt_gang(&pod, profile, now) {
+            return;
+        }
+        let profile = &self.profiles[profile];
         let likeness =
             self.state.nominated_host(uid).is_none().then(|| (pod.identity.clone(), pod.spec.clone()));
         if let Some(refusal) = likeness.as_ref().and_then(|likeness| self.refusals.get(likeness)) {
@@ -70,14 +80,24 @@ impl Planner {
         self.park(&pod, refusal, Vec::new(), now);
     }
 
-    /// Gives the pod its room, and has it bound.
-    pub(super) fn assume(&mut self, pod: Arc<Pod>, node: NodeId, now: Instant) {
-        let (uid, node) = (pod.metadata.uid, self.state.host(node).node.metadata.name.clone());
-        let Some(version) = self.queue.get(uid).map(|entry| entry.version) else { return };
-        self.queue.set(uid, Stage::Binding, None);
+    /// Gives the pod its room and its volumes, and has it bound.
+    pub(super) fn assume(&mut self, pod: Arc<Pod>, id: NodeId, now: Instant) {
+        let (uid, node) = (pod.metadata.uid, self.state.host(id).node.metadata.name.clone());
+        let Some(entry) = self.queue.get(uid) else { return };
+        let (version, profile) = (entry.version, &self.profiles[entry.profile]);
+
+        if profile.binds_volumes() && self.state.storage.claims_of(&pod).any(|claim| !claim.bound) {
+            let (promises, until) =
+                (self.state.promises(&pod, id), now + profile.settings.arguments.volume_timeout);
+            promises.iter().for_each(|promise| self.state.storage.assume(promise, true));
+            self.queue.set(uid, Stage::AwaitingVolumes { until }, Some(until));
+            self.actions.push(Action::Keep { pod: uid, promises });
+        } else {
+            self.queue.set(uid, Stage::Binding, None);
+            self.actions.push(Action::Bind { pod: pod.clone(), version, node: node.clone() });
+        }
         self.metrics.attempted("scheduled");
-        let changes = self.state.place(pod.clone(), &node);
-        self.actions.push(Action::Bind { pod, version, node });
+        let changes = self.state.place(pod, &node);
         self.changed(changes, now);
     }
 

@@ -5,13 +5,15 @@
 
 mod action;
 mod attempt;
+mod gangs;
 mod queue;
 mod status;
 #[cfg(test)]
 mod tests;
+mod volumes;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use podpath_kit::backoff::Backoff;
 use podpath_kit::object::Version;
@@ -19,28 +21,42 @@ use podpath_kit::uid::Uid;
 
 pub use self::action::{Action, Outcome, Report};
 use self::attempt::Refusals;
+use self::gangs::Gangs;
 use self::queue::{Queue, Stage};
+use crate::config::Config;
 use crate::core::model::{Object, Pod};
 use crate::core::state::Change;
-use crate::core::{Profile, Settings, State};
+use crate::core::{Profile, State};
 use crate::metrics::Metrics;
-
-const BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), limit: Duration::from_secs(10) };
 
 pub struct Planner {
     profiles: Vec<Profile>,
     state: State,
     queue: Queue,
     refusals: Refusals,
+    gangs: Gangs,
+    backoff: Backoff,
+    /// Something changed that pods which await their volumes should be checked for.
+    storage_changed: bool,
     actions: Vec<Action>,
     metrics: Metrics,
 }
 
 impl Planner {
-    pub fn new(profiles: &[Settings], metrics: Metrics) -> Self {
-        let profiles = profiles.iter().cloned().map(Profile::from).collect();
-        let (state, queue, refusals, actions) = Default::default();
-        Self { profiles, state, queue, refusals, actions, metrics }
+    pub fn new(config: &Config, metrics: Metrics) -> Self {
+        let profiles = config.profiles.iter().cloned().map(Profile::from).collect();
+        let (state, queue, refusals, gangs, actions) = Default::default();
+        Self {
+            profiles,
+            state,
+            gangs,
+            backoff: config.backoff,
+            storage_changed: false,
+            queue,
+            refusals,
+            actions,
+            metrics,
+        }
     }
 
     pub fn apply(&mut self, object: Object, now: Instant) {
@@ -48,17 +64,23 @@ impl Planner {
             Object::Pod(pod) => {
                 let profile =
                     self.profiles.iter().position(|profile| profile.settings.name == pod.spec.scheduler_name);
+                if profile.is_some() {
+                    self.gangs.note(&pod);
+                }
                 match profile.filter(|_| pod.node_name.is_none() && !pod.gated && !pod.terminating) {
                     Some(profile) => return self.apply_pending(Arc::new(pod), profile, now),
                     None => self.apply_other_pod(pod, now),
                 }
             }
+            Object::PodGroup(group) => return self.apply_group(*group, now),
             object => self.state.apply(object),
         };
         self.changed(changes, now);
     }
 
     pub fn delete(&mut self, uid: Uid, now: Instant) {
+        self.gangs.forget(uid);
+        self.delete_group(uid, now);
         self.queue.remove(uid);
         let change = self.state.delete(uid);
         self.changed(change, now);
@@ -94,7 +116,7 @@ impl Planner {
         }
         let renominated = !is_echo && old.nominated_node != pod.nominated_node;
         match entry.stage() {
-            Stage::Binding => return,
+            Stage::Binding | Stage::AwaitingVolumes { .. } => return,
             Stage::Resting if entry.backoff_ends <= now => self.queue.set(uid, Stage::Ready, None),
             Stage::Parked(_) if renominated || !old.is_like(&pod) => self.queue.wake(uid, now),
             _ => {}
@@ -116,6 +138,7 @@ impl Planner {
     fn changed(&mut self, changes: impl IntoIterator<Item = Change>, now: Instant) {
         for change in changes {
             self.refusals.clear();
+            self.storage_changed |= matches!(change, Change::Storage | Change::NodeGone);
             let state = &self.state;
             let helped = self.queue.parked().filter(|(pod, profile, blockers)| {
                 let nominated = || Some(&state.nominated_host(pod.metadata.uid)?.node.metadata.name);
@@ -134,6 +157,10 @@ impl Planner {
     pub fn finish(&mut self, outcome: Outcome, now: Instant) {
         match outcome {
             Outcome::Settled => {}
+            Outcome::PromisesBroken { pod, promises, error } => {
+                self.promises_broken(pod, &promises, &error, now)
+            }
+            Outcome::GroupNotReported(group) => self.gangs.status_was_lost(&group),
             Outcome::NotBound { pod, sent, error } => self.not_bound(pod, sent, error, now),
             Outcome::Reported { pod, version, spared } => self.reported(pod, version, &spared, now),
         }
@@ -144,10 +171,22 @@ impl Planner {
         match error {
             Some(error) => self.fail(uid, &error, now),
             None if entry.version > sent => self.queue.set(uid, Stage::Ready, None),
-            None => self.queue.set(uid, Stage::Resting, Some(now + BACKOFF.limit)),
+            None => self.queue.set(uid, Stage::Resting, Some(now + self.backoff.limit)),
         }
-        let change = self.state.unplace(uid);
-        self.changed(change, now);
+        self.release(uid, now);
+    }
+
+    /// Gives back the room of a pod that is not going to be bound there.
+    fn release(&mut self, uid: Uid, now: Instant) {
+        let Some(left) = self.state.unplace(uid) else { return };
+        // The rest of its gang is on the way, so the room is kept from others until it is tried again.
+        if let Change::PodLeft(pod, node) = &left
+            && let Some(group) = pod.group()
+        {
+            self.state.nominate(pod.clone(), node);
+            self.gangs.touch(&group);
+        }
+        self.changed([left], now);
     }
 
     /// Tells the pod of an error, and has it sit out its back-off.
@@ -163,13 +202,18 @@ impl Planner {
     fn back_off(&mut self, uid: Uid, now: Instant) -> Instant {
         let Some(entry) = self.queue.get_mut(uid) else { return now };
         entry.failures = entry.failures.saturating_add(1);
-        entry.backoff_ends = now + BACKOFF.delay(entry.failures);
+        entry.backoff_ends = now + self.backoff.delay(entry.failures);
         entry.backoff_ends
     }
 
-    /// Tries the pod whose turn it is. False if there is none.
+    /// Tries the pod whose turn it is. False if there was nothing to do.
     pub fn step(&mut self, now: Instant) -> bool {
-        self.queue.next(now).map(|uid| self.attempt(uid, now)).is_some()
+        self.tend_gangs(now);
+        if std::mem::take(&mut self.storage_changed) {
+            self.queue.awaiting_volumes().into_iter().for_each(|uid| self.check_volumes(uid, now));
+        }
+        let tried = self.queue.next(now).map(|uid| self.attempt(uid, now)).is_some();
+        tried || !self.actions.is_empty()
     }
 
     pub fn take_actions(&mut self) -> Vec<Action> {
@@ -178,7 +222,8 @@ impl Planner {
 
     /// When [`Planner::step`] next has something to do, if nothing else happens.
     pub fn next_step(&self, now: Instant) -> Option<Instant> {
-        if self.queue.has_work() { Some(now) } else { self.queue.next_timer() }
+        let at_once = (self.queue.has_work() || self.storage_changed).then_some(now);
+        [at_once, self.queue.next_timer(), self.gangs.next_report(now)].into_iter().flatten().min()
     }
 
     pub fn publish_metrics(&self) {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 use podpath_kit::object::Version;
 use podpath_kit::uid::Uid;
@@ -23,6 +23,10 @@ pub enum Stage {
     Parked(Blockers),
     /// Waits for its timer, or for a newer version of itself.
     Resting,
+    /// Has its room on a node, until its volumes are ready or the time is up.
+    AwaitingVolumes {
+        until: Instant,
+    },
     /// Has its room on a node, and its binding is on the way.
     Binding,
 }
@@ -37,6 +41,7 @@ pub struct Entry {
     pub backoff_ends: Instant,
     pub status: StatusWrites,
     stage: Stage,
+    urgent: bool,
     rank: Rank,
     timer: Option<Instant>,
 }
@@ -61,6 +66,8 @@ impl Entry {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
+    /// The rest of its gang is placed already.
+    urgent: Reverse<bool>,
     priority: Reverse<i32>,
     /// When it joined the queue, so that a pod which is tried again goes to the back of its priority.
     round: u64,
@@ -75,6 +82,7 @@ pub struct Queue {
     backing_off: BTreeSet<Rank>,
     parked: HashMap<Uid, (Arc<Pod>, usize, Blockers)>,
     timers: BTreeSet<(Instant, Uid)>,
+    awaiting_volumes: HashSet<Uid>,
     round: u64,
 }
 
@@ -102,6 +110,7 @@ impl Queue {
             stage,
             rank,
             timer: None,
+            urgent: false,
         };
         self.entries.insert(uid, entry);
         self.set(uid, Stage::Ready, None);
@@ -119,13 +128,20 @@ impl Queue {
             Stage::Ready => drop(self.ready.remove(&entry.rank)),
             Stage::BackingOff => drop(self.backing_off.remove(&entry.rank)),
             Stage::Parked(_) => drop(self.parked.remove(&uid)),
+            Stage::AwaitingVolumes { .. } => drop(self.awaiting_volumes.remove(&uid)),
             Stage::Resting | Stage::Binding => {}
         }
         let pod = &entry.pod;
-        entry.rank =
-            Rank { priority: Reverse(pod.spec.priority), round: self.round, created: pod.created, uid };
+        entry.rank = Rank {
+            urgent: Reverse(entry.urgent),
+            priority: Reverse(pod.spec.priority),
+            round: self.round,
+            created: pod.created,
+            uid,
+        };
         match stage {
             Stage::Ready => drop(self.ready.insert(entry.rank)),
+            Stage::AwaitingVolumes { .. } => drop(self.awaiting_volumes.insert(uid)),
             Stage::BackingOff => drop(self.backing_off.insert(entry.rank)),
             Stage::Parked(blockers) => drop(self.parked.insert(uid, (pod.clone(), entry.profile, blockers))),
             Stage::Resting | Stage::Binding => {}
@@ -136,9 +152,26 @@ impl Queue {
         self.timers.extend(timer.map(|timer| (timer, uid)));
     }
 
+    pub fn set_urgent(&mut self, uid: Uid, urgent: bool) {
+        let Some(entry) = self.entries.get_mut(&uid) else { return };
+        if std::mem::replace(&mut entry.urgent, urgent) != urgent
+            && matches!(entry.stage, Stage::Ready | Stage::BackingOff)
+        {
+            self.set(uid, Stage::Ready, None);
+        }
+    }
+
+    pub fn awaiting_volumes(&self) -> Vec<Uid> {
+        self.awaiting_volumes.iter().copied().collect()
+    }
+
     /// Has a parked pod tried again.
     pub fn wake(&mut self, uid: Uid, now: Instant) {
-        match self.entries.get(&uid).map(|entry| (entry.stage, entry.backoff_ends)) {
+        match self
+            .entries
+            .get(&uid)
+            .map(|entry| (entry.stage, if entry.urgent { now } else { entry.backoff_ends }))
+        {
             Some((Stage::Parked(_), ends)) if ends > now => self.set(uid, Stage::BackingOff, Some(ends)),
             Some((Stage::Parked(_), _)) => self.set(uid, Stage::Ready, None),
             _ => {}
@@ -161,6 +194,9 @@ impl Queue {
     pub fn next(&mut self, now: Instant) -> Option<Uid> {
         self.round += 1;
         while let Some(&(_, uid)) = self.timers.first().filter(|(due, _)| *due <= now) {
+            if self.awaiting_volumes.contains(&uid) {
+                return Some(uid);
+            }
             self.set(uid, Stage::Ready, None);
         }
         Some(self.ready.first().or(self.backing_off.first())?.uid)

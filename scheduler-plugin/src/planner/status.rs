@@ -7,6 +7,7 @@ use podpath_kit::backoff::Backoff;
 use podpath_kit::object::Version;
 use podpath_kit::uid::Uid;
 
+use super::queue::Stage;
 use super::{Action, Planner, Report};
 use crate::core::model::Pod;
 
@@ -51,9 +52,9 @@ impl Planner {
             self.queue.wake_by(uid, backoff_ends);
         } else if std::mem::take(&mut entry.status.outdated) {
             self.queue.wake(uid, now);
-        } else if entry.stage() == super::Stage::Resting && backoff_ends <= now {
+        } else if entry.stage() == Stage::Resting && backoff_ends <= now {
             // Its binding lost a race with this very write.
-            self.queue.set(uid, super::Stage::Ready, None);
+            self.queue.set(uid, Stage::Ready, None);
         }
     }
 
@@ -63,7 +64,7 @@ impl Planner {
             self.state.set_doomed(victim.metadata.uid, false);
             for nominee in self.state.host_of(victim.metadata.uid).into_iter().flat_map(|host| &host.nominees)
             {
-                self.queue.wake_by(nominee.metadata.uid, now + super::BACKOFF.limit);
+                self.queue.wake_by(nominee.metadata.uid, now + self.backoff.limit);
             }
         }
     }

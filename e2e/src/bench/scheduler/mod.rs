@@ -1,5 +1,6 @@
 //! The scheduler: from a cold start until every pod is bound.
 
+pub mod contention;
 pub mod core;
 mod shape;
 
@@ -66,9 +67,14 @@ fn rows(work: &str, ours: &[Sample], baseline: &[Sample], [wall, cpu, memory]: [
     ]
 }
 
-async fn fill(shape: Shape) -> Result<Cluster> {
+async fn with_nodes(nodes: usize) -> Result<Cluster> {
     let cluster = Cluster::start(scheduling::spec()).await?;
-    create_all(&cluster, Kind::NODE, "", (0..NODES).map(node)).await?;
+    create_all(&cluster, Kind::NODE, "", (0..nodes).map(node)).await?;
+    Ok(cluster)
+}
+
+async fn fill(shape: Shape) -> Result<Cluster> {
+    let cluster = with_nodes(NODES).await?;
     create_all(&cluster, Kind::POD, "default", (0..PODS).map(|index| shape.pod("web", index))).await?;
     Ok(cluster)
 }
@@ -86,8 +92,9 @@ async fn measure(cluster: &Cluster, side: Side, events: usize) -> Result<Sample>
             STOCK
         }
     };
-    let pending =
-        Request::get(Kind::POD.collection("")).query("fieldSelector", "spec.nodeName=").query("limit", "1");
+    let pending = Request::get(Kind::POD.collection("default"))
+        .query("fieldSelector", "spec.nodeName=")
+        .query("limit", "1");
     while cluster.client().fetch::<serde_json::Value>(&pending).await?["items"].get(0).is_some() {
         ensure!(
             start.elapsed() < Duration::from_secs(600),

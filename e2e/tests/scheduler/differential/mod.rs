@@ -6,7 +6,9 @@
 //! `DIFFERENTIAL_PODS` and `DIFFERENTIAL_SEED` make a longer or another run.
 
 mod oracle;
+mod preemption;
 mod random;
+mod storage;
 mod world;
 
 use std::collections::{BTreeMap, HashSet};
@@ -14,9 +16,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use podpath_e2e::cluster::{self, Cluster};
-use podpath_e2e::scheduling::{self, STOCK, create_all};
+use podpath_e2e::scheduling::{self, STOCK, ZONE};
 use podpath_e2e::wait::eventually;
-use podpath_kit::object::Kind;
+
+use rust_scheduler::config::Config;
 use rust_scheduler::core::model::Pod;
 use rust_scheduler::core::{Profile, Ranking, State};
 use serde_json::{Value, json};
@@ -63,9 +66,7 @@ fn the_default_profile_decides_as_stock() {
         world::furnish(cluster).await?;
         let mut coverage = Coverage::default();
         for (seed, mut random) in rounds(500, PODS_A_ROUND) {
-            world::populate(cluster, &mut random, 25, |_, pod| pod).await?;
-            let pods = (0..PODS_A_ROUND).map(|index| random.pod(&format!("new-{index}")));
-            create_all(cluster, Kind::POD, "", pods).await?;
+            world::fill(cluster, &mut random, PODS_A_ROUND).await?;
             replay(cluster, &json!({}), &mut coverage).await.with_context(|| format!("seed {seed}"))?;
         }
         #[rustfmt::skip]
@@ -75,6 +76,71 @@ fn the_default_profile_decides_as_stock() {
             "plugin(s) [NodeAffinity]", "free ports", "Too many pods", "Insufficient cpu", "Insufficient memory",
             "Insufficient ephemeral-storage", "example.com/gpu", "hugepages-2Mi", "missing required label",
             "spread constraints", "pod affinity rules", "pod anti-affinity rules", "existing pods anti-affinity",
+        ]);
+    });
+}
+
+#[test]
+fn configured_profiles_decide_as_stock() {
+    let args = |name: &str, args: Value| json!({"name": name, "args": args});
+    let weights = json!([{"name": "cpu", "weight": 3}, {"name": "memory"}, {"name": "example.com/gpu", "weight": 5}, {"name": "ephemeral-storage"}]);
+    let most =
+        args("NodeResourcesFit", json!({"scoringStrategy": {"type": "MostAllocated", "resources": weights}}));
+    let shape = [(10, 2), (60, 10), (90, 0)].map(|(x, y)| json!({"utilization": x, "score": y}));
+    let ratio = json!({"type": "RequestedToCapacityRatio", "resources": weights, "requestedToCapacityRatio": {"shape": shape}});
+    let spread = |key, when| json!({"maxSkew": 2, "topologyKey": key, "whenUnsatisfiable": when});
+    let disk =
+        |operator| json!({"matchExpressions": [{"key": "disk", "operator": operator, "values": ["hdd"]}]});
+    let added = json!({
+        "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [disk("NotIn")]},
+        "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 7, "preference": {"matchExpressions": [{"key": "rack", "operator": "Exists"}]}}],
+    });
+    let profiles = [
+        json!({"pluginConfig": [most]}),
+        json!({
+            "pluginConfig": [
+                args("NodeResourcesFit", json!({"scoringStrategy": ratio, "ignoredResourceGroups": ["example.com"]})),
+                args("NodeResourcesBalancedAllocation", json!({"resources": [{"name": "cpu"}, {"name": "memory"}, {"name": "ephemeral-storage"}]})),
+                args("InterPodAffinity", json!({"hardPodAffinityWeight": 40, "ignorePreferredTermsOfExistingPods": true})),
+            ],
+            "plugins": {
+                "multiPoint": {"enabled": [{"name": "TaintToleration"}, {"name": "ImageLocality", "weight": 4}], "disabled": [{"name": "NodePorts"}]},
+                "filter": {"enabled": [{"name": "NodeResourcesFit"}]},
+                "score": {"enabled": [{"name": "NodeResourcesFit", "weight": 9}], "disabled": [{"name": "NodeAffinity"}]},
+            },
+        }),
+        json!({"pluginConfig": [
+            args("NodeAffinity", json!({"addedAffinity": added})),
+            args("PodTopologySpread", json!({"defaultingType": "List", "defaultConstraints": [spread(ZONE, "DoNotSchedule"), spread("rack", "ScheduleAnyway")]})),
+        ]}),
+    ];
+    cluster::test(scheduling::spec(), async |cluster| {
+        world::furnish(cluster).await?;
+        let mut coverage = Coverage::default();
+        for ((seed, mut random), profile) in rounds(300, PODS_A_ROUND).zip(profiles.iter().cycle()) {
+            world::fill(cluster, &mut random, PODS_A_ROUND).await?;
+            replay(cluster, profile, &mut coverage)
+                .await
+                .with_context(|| format!("seed {seed}, {profile}"))?;
+        }
+        coverage.require(&["NodeResourcesFit", "scheduler-enforced", "PodTopologySpread"])
+    });
+}
+
+#[test]
+fn volumes_are_found_as_by_stock() {
+    cluster::test(scheduling::spec(), async |cluster| {
+        tokio::try_join!(world::furnish(cluster), storage::furnish(cluster))?;
+        let mut coverage = Coverage::default();
+        for (seed, mut random) in rounds(200, PODS_A_ROUND) {
+            world::populate(cluster, &mut random, 12, storage::with_bound_volumes).await?;
+            storage::populate(cluster, &mut random, PODS_A_ROUND).await?;
+            replay(cluster, &json!({}), &mut coverage).await.with_context(|| format!("seed {seed}"))?;
+        }
+        #[rustfmt::skip]
+        return coverage.require(&[
+            "placements", "PersistentVolume's node affinity", "available persistent volumes", "free storage", "volume zone",
+            "max volume count", "ReadWriteOncePod", "unbound immediate", "ephemeral volume controller", "not owner", "not found",
         ]);
     });
 }
@@ -91,7 +157,8 @@ async fn replay(cluster: &Cluster, fields: &Value, coverage: &mut Coverage) -> R
     })
     .await?;
     cluster.sandbox().kill(STOCK)?;
-    let profile = Profile::default();
+    let file = json!({"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration", "profiles": [fields]});
+    let profile = Profile::from(Config::parse(&file.to_string())?.profiles.remove(0));
     pending.keys().for_each(|_| coverage.note("pods"));
     for attempt in oracle.concluded() {
         let pod = &pending[&attempt.pod];
@@ -124,6 +191,8 @@ fn compare(
                 .filter(|(_, points)| points.iter().any(|other| *other != points[0]));
             telling.for_each(|(plugin, _)| coverage.note(plugin));
             coverage.note("placements");
+            let id = state.host_named(&node.as_str().into()).context("no such node")?.id;
+            state.promises(pod, id).iter().for_each(|promise| state.storage.assume(promise, true));
             state.place(pod.clone(), &node.as_str().into());
         }
         (Err(diagnosis), Err(message)) => {

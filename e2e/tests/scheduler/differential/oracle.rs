@@ -26,8 +26,8 @@ pub struct Oracle<'a> {
     offset: u64,
     pub attempts: Vec<Attempt>,
     latest: HashMap<String, usize>,
-    /// Each preemptor's node and victims.
-    pub preemptions: HashMap<String, (String, Vec<String>)>,
+    /// By preemptor.
+    pub victims: HashMap<String, Vec<String>>,
 }
 
 impl<'a> Oracle<'a> {
@@ -39,13 +39,7 @@ impl<'a> Oracle<'a> {
             profile,
             &["-v=2", "--vmodule=schedule_one=10,default_binder=3,binder=4"],
         )?;
-        Ok(Self {
-            cluster,
-            offset,
-            attempts: Vec::new(),
-            latest: HashMap::new(),
-            preemptions: HashMap::new(),
-        })
+        Ok(Self { cluster, offset, attempts: Vec::new(), latest: HashMap::new(), victims: HashMap::new() })
     }
 
     /// The attempts up to the first that is not over.
@@ -74,9 +68,7 @@ impl<'a> Oracle<'a> {
         };
         let text = |key: &str| Some(field(key)?.as_str()?.to_owned());
         if what == "Preemptor Pod preempted victim Pod" {
-            let (node, victims) = self.preemptions.entry(text("preemptor")?).or_default();
-            *node = text("node")?;
-            victims.push(text("victim")?);
+            self.victims.entry(text("preemptor")?).or_default().push(text("victim")?);
         }
         let pod = text("pod")?;
         if what == "Attempting to schedule pod" {

@@ -105,10 +105,16 @@ pub async fn populate(
     futures::future::try_join_all(scripts).await.map(drop)
 }
 
+/// A new cluster with `pending` pods to schedule.
+pub async fn fill(cluster: &Cluster, random: &mut Random, pending: u64) -> Result<()> {
+    populate(cluster, random, 25, |_, pod| pod).await?;
+    create_all(cluster, Kind::POD, "", (0..pending).map(|index| random.pod(&format!("new-{index}")))).await
+}
+
 /// The cluster as our core sees it, and its pending pods by `namespace/name`.
 pub async fn read(cluster: &Cluster) -> Result<(State, HashMap<String, Arc<Pod>>)> {
     let (mut state, mut pending) = (State::default(), HashMap::new());
-    for kind in Object::KINDS {
+    for kind in Object::KINDS.iter().filter(|kind| kind.name != "PodGroup") {
         for object in cluster.list(*kind, "").await? {
             match Object::read(kind.name, object)? {
                 Object::Pod(pod) if pod.node_name.is_none() => {

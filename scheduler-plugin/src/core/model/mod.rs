@@ -7,26 +7,32 @@ mod node;
 mod node_rules;
 mod object;
 mod pod;
+mod pod_group;
 mod pod_rules;
 mod requests;
 mod resources;
+mod storage;
 mod text;
+mod volume_source;
 mod wire;
 mod workloads;
 
 pub use internment::ArcIntern as Shared;
-use podpath_kit::object::{Kind, Reference, Version};
+use podpath_kit::object::{Kind, Meta, Reference, Version};
 use podpath_kit::uid::Uid;
 use serde::Deserialize;
 
 pub use self::node::{Effect, Node, Taint, Toleration};
 pub use self::node_rules::{NodeAffinity, NodeRules, NodeSelector, NodeTerm, PreferredTerm};
-pub use self::object::Object;
+pub use self::object::{Object, StorageObject};
 pub use self::pod::{Condition, HostPort, Identity, Pod, Spec};
+pub use self::pod_group::{PodGroup, PodGroupStatus};
 pub use self::pod_rules::{PodSelector, Role, Spread, SpreadSpec, Term};
 pub use self::requests::Requests;
 pub use self::resources::{Resource, Resources};
+pub use self::storage::{Attachment, Capacity, Claim, CsiDriver, CsiNode, StorageClass, Volume};
 pub use self::text::Text;
+pub use self::volume_source::{Attachable, ClaimUse, Disk, PodVolumes, driver_of};
 pub use self::workloads::{
     Budget, Namespace, Owner, OwnerKind, ReplicaSet, ReplicationController, Service, StatefulSet,
 };
@@ -48,6 +54,11 @@ pub struct Header {
 }
 
 impl Header {
+    fn of<Annotations: Default>(metadata: &Meta<Annotations>) -> Self {
+        let (namespace, name) = ((*metadata.namespace).into(), (*metadata.name).into());
+        Self { namespace, name, uid: metadata.uid, resource_version: metadata.resource_version }
+    }
+
     pub fn key(&self) -> Key {
         (self.namespace.clone(), self.name.clone())
     }

@@ -43,6 +43,18 @@ impl NodeSelector {
         self.node_selector_terms.iter().any(|term| term.matches(node))
     }
 
+    /// The only values of the label `key` that can match, if its one term lists some.
+    pub fn values_of(&self, key: &str) -> Option<&[Box<str>]> {
+        let [term] = self.node_selector_terms.as_slice() else { return None };
+        Some(
+            &term
+                .match_expressions
+                .iter()
+                .find(|rule| &*rule.key == key && rule.operator == Operator::In)?
+                .values,
+        )
+    }
+
     /// The only names that can match, if every term lists some, as a DaemonSet's do.
     pub fn names(&self) -> Option<Vec<&str>> {
         let lists: Option<Vec<_>> = self.node_selector_terms.iter().map(NodeTerm::names).collect();

@@ -6,7 +6,8 @@ use podpath_kit::uid::Uid;
 use podpath_kit::watch::Watched;
 
 use super::{
-    Budget, Namespace, Node, Owner, OwnerKind, Pod, ReplicaSet, ReplicationController, Service, StatefulSet,
+    Attachment, Budget, Capacity, Claim, CsiDriver, CsiNode, Namespace, Node, Owner, OwnerKind, Pod,
+    PodGroup, ReplicaSet, ReplicationController, Service, StatefulSet, StorageClass, Volume,
 };
 
 #[derive(Debug)]
@@ -17,14 +18,33 @@ pub enum Object {
     Service(Service),
     Owner(OwnerKind, Owner),
     Budget(Budget),
+    Storage(Box<StorageObject>),
+    PodGroup(Box<PodGroup>),
+}
+
+#[derive(Debug)]
+pub enum StorageObject {
+    Claim(Claim),
+    Volume(Volume),
+    Class(StorageClass),
+    Driver(CsiDriver),
+    Node(CsiNode),
+    Capacity(Capacity),
+    Attachment(Attachment),
+}
+
+impl From<StorageObject> for Object {
+    fn from(object: StorageObject) -> Self {
+        Self::Storage(Box::new(object))
+    }
 }
 
 /// Says of each type where it is served, which objects matter, and how it becomes an [`Object`].
 macro_rules! kinds {
-    ($($type:ident: $version:literal $plural:literal $(where $fields:literal)? => $wrap:expr;)*) => {
+    ($($type:ident: $version:literal $kind:literal $plural:literal $(where $fields:literal)? => $wrap:expr;)*) => {
         $(
             impl Watched for $type {
-                const KIND: Kind = Kind::new($version, stringify!($type), $plural);
+                const KIND: Kind = Kind::new($version, $kind, $plural);
                 $(const FIELD_SELECTOR: &str = $fields;)?
 
                 fn uid(&self) -> Uid {
@@ -45,12 +65,13 @@ macro_rules! kinds {
         )*
 
         impl Object {
+            /// A cluster may not serve PodGroups.
             pub const KINDS: &[Kind] = &[$($type::KIND),*];
 
             /// Reads an object whose `kind` is one of [`Object::KINDS`].
             pub fn read<'de, D: serde::Deserializer<'de>>(kind: &str, object: D) -> Result<Self, D::Error> {
                 match kind {
-                    $(stringify!($type) => <$type as serde::Deserialize>::deserialize(object).map(Self::from),)*
+                    $($kind => <$type as serde::Deserialize>::deserialize(object).map(Self::from),)*
                     _ => Err(serde::de::Error::custom(format!("a {kind} has no bearing on scheduling"))),
                 }
             }
@@ -58,22 +79,32 @@ macro_rules! kinds {
     };
 }
 
-type PodDisruptionBudget = Budget;
-
 kinds! {
-    Namespace: "v1" "namespaces" => Object::Namespace;
-    Node: "v1" "nodes" => |node| Object::Node(Box::new(node));
-    Pod: "v1" "pods" where "status.phase!=Succeeded,status.phase!=Failed" => Object::Pod;
-    Service: "v1" "services" => Object::Service;
-    ReplicaSet: "apps/v1" "replicasets" => |set| {
+    Namespace: "v1" "Namespace" "namespaces" => Object::Namespace;
+    Node: "v1" "Node" "nodes" => |node| Object::Node(Box::new(node));
+    Pod: "v1" "Pod" "pods" where "status.phase!=Succeeded,status.phase!=Failed" => Object::Pod;
+    Service: "v1" "Service" "services" => Object::Service;
+    ReplicaSet: "apps/v1" "ReplicaSet" "replicasets" => |set| {
         Object::Owner(OwnerKind::ReplicaSet, Owner { metadata: set.metadata, selector: set.spec.selector })
     };
-    StatefulSet: "apps/v1" "statefulsets" => |set| {
+    StatefulSet: "apps/v1" "StatefulSet" "statefulsets" => |set| {
         Object::Owner(OwnerKind::StatefulSet, Owner { metadata: set.metadata, selector: set.spec.selector })
     };
-    ReplicationController: "v1" "replicationcontrollers" => |controller| {
+    ReplicationController: "v1" "ReplicationController" "replicationcontrollers" => |controller| {
         let selector = Selector { match_labels: controller.spec.selector, ..Selector::default() };
         Object::Owner(OwnerKind::ReplicationController, Owner { metadata: controller.metadata, selector })
     };
-    PodDisruptionBudget: "policy/v1" "poddisruptionbudgets" => Object::Budget;
+    Budget: "policy/v1" "PodDisruptionBudget" "poddisruptionbudgets" => Object::Budget;
+    Claim: "v1" "PersistentVolumeClaim" "persistentvolumeclaims" => |claim| StorageObject::Claim(claim).into();
+    Volume: "v1" "PersistentVolume" "persistentvolumes" => |volume| StorageObject::Volume(volume).into();
+    StorageClass: "storage.k8s.io/v1" "StorageClass" "storageclasses" => |class| StorageObject::Class(class).into();
+    CsiDriver: "storage.k8s.io/v1" "CSIDriver" "csidrivers" => |driver| StorageObject::Driver(driver).into();
+    CsiNode: "storage.k8s.io/v1" "CSINode" "csinodes" => |node| StorageObject::Node(node).into();
+    Capacity: "storage.k8s.io/v1" "CSIStorageCapacity" "csistoragecapacities" => |room| {
+        StorageObject::Capacity(room).into()
+    };
+    Attachment: "storage.k8s.io/v1" "VolumeAttachment" "volumeattachments" => |link| {
+        StorageObject::Attachment(link).into()
+    };
+    PodGroup: "scheduling.x-k8s.io/v1alpha1" "PodGroup" "podgroups" => |group| Object::PodGroup(Box::new(group));
 }

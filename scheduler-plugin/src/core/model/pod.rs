@@ -6,7 +6,8 @@ use podpath_kit::object::{Kind, Reference};
 use serde::Deserialize;
 
 use super::{
-    Header, NodeRules, OwnerKind, PreferredTerm, Requests, Shared, Spread, Term, Text, Toleration, wire,
+    Header, NodeRules, OwnerKind, PodVolumes, PreferredTerm, Requests, Shared, Spread, Term, Text,
+    Toleration, wire,
 };
 
 #[derive(Clone, Debug, Deserialize)]
@@ -21,6 +22,7 @@ pub struct Pod {
     pub node_name: Option<Text>,
     pub nominated_node: Option<Text>,
     pub gated: bool,
+    pub running: bool,
     pub terminating: bool,
     /// It is terminating because a scheduler preempted it.
     pub preempted: bool,
@@ -63,7 +65,7 @@ pub struct Spec {
     pub terms: Vec<Term>,
     pub spread: Vec<Spread>,
     pub has_resource_claims: bool,
-    pub has_volume_claims: bool,
+    pub volumes: PodVolumes,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

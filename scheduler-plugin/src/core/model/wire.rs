@@ -7,9 +7,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::resources::Quantities;
+use super::volume_source::Source;
 use super::{
-    Condition, Header, HostPort, Identity, NodeAffinity, NodeRules, OwnerKind, PodSelector, Requests, Role,
-    Shared, Spec, SpreadSpec, Term, Text, Toleration,
+    Condition, Header, HostPort, Identity, NodeAffinity, NodeRules, OwnerKind, PodSelector, PodVolumes,
+    Requests, Role, Shared, Spec, SpreadSpec, Term, Text, Toleration,
 };
 
 #[derive(Default, Deserialize)]
@@ -37,14 +38,7 @@ pub(super) struct PodSpec {
     node_selector: Labels,
     affinity: Affinity,
     topology_spread_constraints: Vec<SpreadSpec>,
-    volumes: Vec<Volume>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Volume {
-    persistent_volume_claim: Option<IgnoredAny>,
-    ephemeral: Option<IgnoredAny>,
+    volumes: Vec<Source>,
 }
 
 #[derive(Default, Deserialize)]
@@ -143,6 +137,7 @@ pub(super) struct PodStatus {
     pub container_statuses: Vec<ContainerStatus>,
     pub init_container_statuses: Vec<ContainerStatus>,
     conditions: Vec<Condition>,
+    phase: String,
     nominated_node_name: Option<Text>,
     start_time: Option<Timestamp>,
 }
@@ -164,9 +159,8 @@ pub(super) struct ContainerStatus {
 impl From<Pod> for super::Pod {
     fn from(Pod { metadata, mut spec, status }: Pod) -> Self {
         let owner = metadata.controller().and_then(spreading_owner);
-        let Meta { namespace, name, uid, resource_version, labels, .. } = metadata;
-        let header = Header { namespace: (*namespace).into(), name: (*name).into(), uid, resource_version };
-        let identity = Shared::new(Identity { namespace: header.namespace.clone(), labels });
+        let header = Header::of(&metadata);
+        let identity = Shared::new(Identity { namespace: header.namespace.clone(), labels: metadata.labels });
         let terminating = metadata.deletion_timestamp.is_some();
         let by_scheduler =
             |target: &Condition| target.status == "True" && target.reason == "PreemptionByScheduler";
@@ -178,11 +172,12 @@ impl From<Pod> for super::Pod {
             started: status.start_time,
             node_name: spec.node_name.take().filter(|name| !name.is_empty()),
             nominated_node: status.nominated_node_name.clone().filter(|name| !name.is_empty()),
+            running: status.phase == "Running",
             gated: !spec.scheduling_gates.is_empty(),
             terminating,
             preempted: terminating && status.condition("DisruptionTarget").is_some_and(by_scheduler),
             unscheduled: scheduled.filter(|condition| condition.status == "False").cloned().map(Box::new),
-            spec: Shared::new(spec.digest(&status, &identity, owner)),
+            spec: Shared::new(spec.digest(&metadata.name, &status, &identity, owner)),
             identity,
         }
     }
@@ -199,7 +194,13 @@ fn spreading_owner(owner: &OwnerReference) -> Option<(OwnerKind, Text)> {
 }
 
 impl PodSpec {
-    fn digest(self, status: &PodStatus, identity: &Identity, owner: Option<(OwnerKind, Text)>) -> Spec {
+    fn digest(
+        self,
+        name: &str,
+        status: &PodStatus,
+        identity: &Identity,
+        owner: Option<(OwnerKind, Text)>,
+    ) -> Spec {
         let (requests, host_ports) = (Requests::of(&self, status), self.host_ports());
         let Affinity { node_affinity, pod_affinity, pod_anti_affinity } = self.affinity;
         let node_rules = NodeRules { labels: self.node_selector, affinity: node_affinity.required };
@@ -226,10 +227,7 @@ impl PodSpec {
                 .collect(),
             spread: spread.map(|constraint| constraint.over(constraint.selector(identity))).collect(),
             has_resource_claims: !self.resource_claims.is_empty(),
-            has_volume_claims: self
-                .volumes
-                .iter()
-                .any(|v| v.persistent_volume_claim.is_some() || v.ephemeral.is_some()),
+            volumes: PodVolumes::of(name, &self.volumes),
         }
     }
 

@@ -1,5 +1,7 @@
 //! What a profile can set in its plugins. The defaults are kube-scheduler's.
 
+use std::time::Duration;
+
 use crate::core::model::{NodeAffinity, Resource, SpreadSpec};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +22,8 @@ pub struct Arguments {
     pub hard_pod_affinity_weight: i64,
     pub ignore_preferred_terms_of_existing_pods: bool,
     pub preemption: PreemptionArguments,
+    /// How long a pod keeps its room while its volumes are bound or made.
+    pub volume_timeout: Duration,
 }
 
 impl Default for Arguments {
@@ -33,6 +37,7 @@ impl Default for Arguments {
             added_affinity: NodeAffinity::default(),
             default_spread: None,
             hard_pod_affinity_weight: 1,
+            volume_timeout: Duration::from_secs(600),
             ignore_preferred_terms_of_existing_pods: false,
             preemption: PreemptionArguments { min_candidate_percentage: 10, min_candidates: 100 },
         }

@@ -11,6 +11,10 @@ mod node_resources_fit;
 mod node_unschedulable;
 mod taint_toleration;
 mod topology_spread;
+mod volume_binding;
+mod volume_limits;
+mod volume_restrictions;
+mod volume_zone;
 
 pub use self::arguments::{Arguments, PreemptionArguments, Strategy};
 use self::balanced_allocation::BalancedAllocation;
@@ -23,6 +27,10 @@ use self::node_resources_fit::NodeResourcesFit;
 use self::node_unschedulable::NodeUnschedulable;
 use self::taint_toleration::TaintToleration;
 use self::topology_spread::TopologySpread;
+use self::volume_binding::VolumeBinding;
+use self::volume_limits::VolumeLimits;
+use self::volume_restrictions::VolumeRestrictions;
+use self::volume_zone::VolumeZone;
 use super::framework::{AnyFilter, Filter, Score};
 
 /// Every plugin, in the default order and with its default weight.
@@ -33,6 +41,10 @@ pub(super) const PLUGINS: &[Plugin] = &[
     Plugin::named("NodeAffinity").filter::<NodeAffinity>().score::<NodeAffinity>(2),
     Plugin::named("NodePorts").filter::<NodePorts>(),
     Plugin::named("NodeResourcesFit").filter::<NodeResourcesFit>().score::<NodeResourcesFit>(1),
+    Plugin::named("VolumeRestrictions").filter::<VolumeRestrictions>(),
+    Plugin::named("NodeVolumeLimits").filter::<VolumeLimits>(),
+    Plugin::named("VolumeBinding").filter::<VolumeBinding>(),
+    Plugin::named("VolumeZone").filter::<VolumeZone>(),
     Plugin::named("PodTopologySpread").filter::<TopologySpread>().score::<TopologySpread>(2),
     Plugin::named("InterPodAffinity").filter::<InterPodAffinity>().score::<InterPodAffinity>(2),
     Plugin::named("NodeResourcesBalancedAllocation").score::<BalancedAllocation>(1),

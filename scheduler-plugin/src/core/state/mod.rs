@@ -4,6 +4,7 @@ mod census;
 mod host;
 mod label_index;
 mod nodes;
+mod storage;
 mod table;
 mod topology;
 mod trial;
@@ -19,6 +20,7 @@ use slab::Slab;
 pub use self::census::{Census, Query, TallyId};
 pub use self::host::{Host, NodeId, NodeSet};
 pub use self::nodes::{Image, Scope, Selection};
+pub use self::storage::{Promise, Storage};
 pub use self::table::Table;
 pub use self::topology::{Counts, Domain, Topology, TopologyId};
 pub use self::trial::Trial;
@@ -37,6 +39,8 @@ pub enum Change {
     NamespaceLabels,
     /// The selector of a Service or of a controller changed.
     Workloads,
+    /// A claim, a volume, or anything else about storage changed.
+    Storage,
 }
 
 #[derive(Default)]
@@ -44,6 +48,7 @@ pub struct State {
     pub census: Census,
     pub workloads: Workloads,
     pub budgets: Table<Budget>,
+    pub storage: Storage,
     hosts: Slab<Host>,
     host_ids: HashMap<Text, NodeId>,
     node_uids: HashMap<Uid, NodeId>,
@@ -69,6 +74,11 @@ impl State {
     pub fn apply(&mut self, object: Object) -> Vec<Change> {
         let change = match object {
             Object::Pod(pod) => return self.set_pod(Arc::new(pod)),
+            Object::Storage(object) => {
+                self.storage.apply(*object);
+                Some(Change::Storage)
+            }
+            Object::PodGroup(_) => None,
             Object::Node(node) => self.set_node(*node),
             Object::Namespace(namespace) => {
                 self.census.set_namespace(namespace).then_some(Change::NamespaceLabels)
@@ -87,6 +97,7 @@ impl State {
         let nomination = self.denominate(uid);
         (self.unplace(uid).or(nomination))
             .or_else(|| self.remove_node(uid))
+            .or_else(|| self.storage.remove(uid).then_some(Change::Storage))
             .or_else(|| self.census.remove_namespace(uid).then_some(Change::NamespaceLabels))
             .or_else(|| self.workloads.remove(uid).then_some(Change::Workloads))
     }
@@ -164,6 +175,7 @@ impl State {
 
     fn count(&mut self, pod: &Pod, id: NodeId, step: i32) {
         self.hosts[id.index()].count(pod, step);
+        self.storage.count(pod, step);
         self.census.count(pod, id, step, present(&self.hosts));
         let peers = self.priorities.entry(pod.spec.priority).or_default();
         *peers = peers.saturating_add_signed(step);

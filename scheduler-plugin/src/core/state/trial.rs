@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use podpath_kit::uid::Uid;
 
-use super::{NodeId, State};
+use super::{NodeId, Promise, State};
 use crate::core::model::Pod;
 
 enum Undo {
     Remove(Uid),
+    Unassume(Promise),
     Restore(Arc<Pod>, NodeId),
 }
 
@@ -33,13 +34,17 @@ impl Trial<'_> {
         self.state.attach(pod, node);
     }
 
-    pub fn take(&mut self, pod: Uid) {
-        self.undo.extend(self.state.detach(pod).map(|(pod, node)| Undo::Restore(pod, node)));
+    /// Adds the pod, and sets aside the volumes that it would get there.
+    pub fn reserve(&mut self, pod: Arc<Pod>, node: NodeId) {
+        for promise in self.state.promises(&pod, node) {
+            self.state.storage.assume(&promise, true);
+            self.undo.push(Undo::Unassume(promise));
+        }
+        self.add(pod, node);
     }
 
-    /// Keeps what was done.
-    pub fn commit(mut self) {
-        self.undo.clear();
+    pub fn take(&mut self, pod: Uid) {
+        self.undo.extend(self.state.detach(pod).map(|(pod, node)| Undo::Restore(pod, node)));
     }
 }
 
@@ -47,6 +52,7 @@ impl Drop for Trial<'_> {
     fn drop(&mut self) {
         while let Some(undo) = self.undo.pop() {
             match undo {
+                Undo::Unassume(promise) => self.state.storage.assume(&promise, false),
                 Undo::Remove(pod) => drop(self.state.detach(pod)),
                 Undo::Restore(pod, node) => self.state.attach(pod, node),
             }

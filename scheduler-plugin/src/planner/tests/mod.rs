@@ -1,14 +1,18 @@
 //! The planner, with the test playing the apiserver's part and the clock's.
 
+mod gangs;
+mod volumes;
+
 use std::time::{Duration, Instant};
 
 use podpath_kit::object::Version;
 use serde_json::{Value, json};
 
 use super::{Action, Outcome, Planner};
-use crate::core::Settings;
+use crate::config::Config;
 use crate::core::fixtures::*;
 use crate::core::model::Object;
+use crate::core::state::Promise;
 use crate::metrics::Metrics;
 
 pub(super) struct Bench {
@@ -18,7 +22,7 @@ pub(super) struct Bench {
 
 impl Bench {
     pub fn with(objects: impl IntoIterator<Item = Object>) -> Self {
-        let planner = Planner::new(&[Settings::default()], Metrics::new(&Default::default()));
+        let planner = Planner::new(&Config::default(), Metrics::new(&Default::default()));
         let mut bench = Self { planner, now: Instant::now() };
         objects.into_iter().for_each(|object| bench.apply(object));
         bench
@@ -74,6 +78,16 @@ fn describe(action: &Action) -> String {
                 pod.metadata.name,
                 nomination.chain(evictions).collect::<String>()
             )
+        }
+        Action::Keep { promises, .. } => {
+            let describe = |promise: &Promise| match promise {
+                Promise::Bind { volume, claim } => format!("give {} to {}", volume.name, claim.name),
+                Promise::Provision { claim, node } => format!("make {} on {node}", claim.name),
+            };
+            promises.iter().map(describe).collect()
+        }
+        Action::ReportGroup { status, .. } => {
+            format!("group {} {}", status.phase, status.message.split(';').next().unwrap())
         }
         Action::Denominate(pod) => format!("denominate {}", pod.metadata.name),
     }

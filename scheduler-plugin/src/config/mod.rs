@@ -1,0 +1,247 @@
+//! Reading a `KubeSchedulerConfiguration`.
+//!
+//! Every error starts with the path of the key at fault.
+
+mod arguments;
+mod plugins;
+#[cfg(test)]
+mod tests;
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use podpath_kit::backoff::Backoff;
+use podpath_kit::daemon::parse_duration;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::NAME;
+use crate::core::Settings;
+pub use crate::execute::RateLimit;
+
+const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
+const MAX_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub profiles: Vec<Settings>,
+    pub backoff: Backoff,
+    pub kubeconfig: Option<PathBuf>,
+    pub rate_limit: Option<RateLimit>,
+    pub election: Election,
+}
+
+/// What is unset here is left to the flags.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Election {
+    pub leader_elect: Option<bool>,
+    pub resource_name: Option<String>,
+    pub resource_namespace: Option<String>,
+    #[serde(deserialize_with = "duration")]
+    pub lease_duration: Option<Duration>,
+    #[serde(deserialize_with = "duration")]
+    pub renew_deadline: Option<Duration>,
+    #[serde(deserialize_with = "duration")]
+    pub retry_period: Option<Duration>,
+    resource_lock: Option<String>,
+}
+
+fn duration<'de, D: serde::Deserializer<'de>>(text: D) -> Result<Option<Duration>, D::Error> {
+    let text = String::deserialize(text)?;
+    (text != "0s").then(|| parse_duration(&text)).transpose().map_err(serde::de::Error::custom)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct File {
+    api_version: String,
+    kind: String,
+    profiles: Vec<Profile>,
+    percentage_of_nodes_to_score: u8,
+    pod_initial_backoff_seconds: Option<u16>,
+    pod_max_backoff_seconds: Option<u16>,
+    client_connection: Connection,
+    leader_election: Election,
+    extenders: Vec<Value>,
+    // These tune how kube-scheduler is built, and change no decision.
+    parallelism: u32,
+    enable_profiling: bool,
+    enable_contention_profiling: bool,
+    delay_cache_until_active: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Connection {
+    kubeconfig: String,
+    qps: f64,
+    burst: u16,
+    content_type: String,
+    accept_content_types: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Profile {
+    scheduler_name: Option<String>,
+    percentage_of_nodes_to_score: Option<u8>,
+    plugins: plugins::Points,
+    plugin_config: Vec<arguments::PluginConfig>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let backoff = Backoff { first: Duration::from_secs(1), limit: Duration::from_secs(10) };
+        Self {
+            profiles: vec![Settings::default()],
+            backoff,
+            kubeconfig: None,
+            rate_limit: None,
+            election: Election::default(),
+        }
+    }
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self> {
+        let mut text = String::new();
+        let length = std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_string(&mut text)?;
+        ensure!(length as u64 <= MAX_BYTES, "it is larger than 1 MiB");
+        Self::parse(&text)
+    }
+
+    /// From YAML or JSON.
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut documents: Vec<Value> = serde_saphyr::from_multiple(text.trim_start_matches('\u{feff}'))?;
+        documents.retain(|document| !document.is_null());
+        let [mut document] = <[Value; 1]>::try_from(documents)
+            .map_err(|all| anyhow!("expected one document, and found {}", all.len()))?;
+        drop_nulls(&mut document);
+        let file: File = read(document, "")?;
+        ensure!(file.api_version == API_VERSION, "apiVersion: expected {API_VERSION}");
+        ensure!(file.kind == "KubeSchedulerConfiguration", "kind: expected KubeSchedulerConfiguration");
+        ensure!(file.extenders.is_empty(), "extenders: extenders are not supported");
+        ensure!(file.percentage_of_nodes_to_score <= 100, "percentageOfNodesToScore: expected at most 100");
+
+        let mut config = Self { election: file.leader_election.checked()?, ..Self::default() };
+        let seconds = |given: Option<u16>, default| {
+            given.map_or(default, |seconds| Duration::from_secs(seconds.into()))
+        };
+        config.backoff.first = seconds(file.pod_initial_backoff_seconds, config.backoff.first);
+        config.backoff.limit = seconds(file.pod_max_backoff_seconds, config.backoff.limit);
+        ensure!(!config.backoff.first.is_zero(), "podInitialBackoffSeconds: expected at least 1");
+        ensure!(
+            config.backoff.first <= config.backoff.limit,
+            "podMaxBackoffSeconds: expected at least podInitialBackoffSeconds"
+        );
+
+        let Connection { kubeconfig, qps, burst, .. } = file.client_connection;
+        config.kubeconfig = (!kubeconfig.is_empty()).then(|| kubeconfig.into());
+        ensure!(qps <= 0.0 || qps >= 0.01, "clientConnection.qps: expected at least 0.01");
+        let burst = if burst == 0 { 100 } else { burst.into() };
+        config.rate_limit =
+            (qps > 0.0).then(|| RateLimit { interval: Duration::from_secs_f64(1.0 / qps), burst });
+
+        let profiles = if file.profiles.is_empty() { vec![Profile::default()] } else { file.profiles };
+        config.profiles.clear();
+        for (index, profile) in profiles.into_iter().enumerate() {
+            let settings = profile
+                .settings(file.percentage_of_nodes_to_score)
+                .map_err(|error| anyhow!("profiles[{index}].{error:#}"))?;
+            let is_new = config.profiles.iter().all(|other| other.name != settings.name);
+            ensure!(is_new, "profiles[{index}].schedulerName: {} is used twice", settings.name);
+            config.profiles.push(settings);
+        }
+        Ok(config)
+    }
+
+    pub fn lease_name(&self) -> &str {
+        self.election.resource_name.as_deref().unwrap_or(NAME)
+    }
+
+    /// An error if running with this would take kube-scheduler's pods or its Lease.
+    pub fn check_leaves_stock_alone(&self) -> Result<()> {
+        const HINT: &str = "choose another name, or pass --replace-default-scheduler to take its place";
+        if let Some(index) = self.profiles.iter().position(|profile| &*profile.name == "default-scheduler") {
+            bail!("profiles[{index}].schedulerName: default-scheduler is kube-scheduler's profile; {HINT}");
+        }
+        ensure!(
+            self.lease_name() != "kube-scheduler",
+            "leaderElection.resourceName: kube-scheduler is kube-scheduler's Lease; {HINT}"
+        );
+        Ok(())
+    }
+}
+
+impl Election {
+    fn checked(mut self) -> Result<Self> {
+        let is_lease = self.resource_lock.as_deref().is_none_or(|lock| ["", "leases"].contains(&lock));
+        ensure!(is_lease, "leaderElection.resourceLock: only leases is supported");
+        for (key, name) in
+            [("resourceName", &mut self.resource_name), ("resourceNamespace", &mut self.resource_namespace)]
+        {
+            name.take_if(|name| name.is_empty());
+            let is_plain = |name: &str| {
+                name.starts_with(char::is_alphanumeric)
+                    && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
+            };
+            ensure!(
+                name.as_deref().is_none_or(is_plain),
+                "leaderElection.{key}: expected lower-case letters, digits, dashes and dots"
+            );
+        }
+        Ok(self)
+    }
+}
+
+impl Profile {
+    fn settings(self, percentage: u8) -> Result<Settings> {
+        let percentage_of_nodes_to_score = self.percentage_of_nodes_to_score.unwrap_or(percentage);
+        ensure!(percentage_of_nodes_to_score <= 100, "percentageOfNodesToScore: expected at most 100");
+        let name = Some(self.scheduler_name.as_deref().unwrap_or(NAME)).filter(|name| !name.is_empty());
+        let name = name.context("schedulerName: expected a name")?.into();
+        let arguments = arguments::read_all(self.plugin_config)?;
+        self.plugins.apply(Settings { name, percentage_of_nodes_to_score, arguments, ..Settings::default() })
+    }
+}
+
+/// A key with nothing after it is as good as absent.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        _ => {}
+    }
+}
+
+/// Reads `value`, which is at `path`. No key may go unread, in types that are shared with the API either.
+fn read<T: DeserializeOwned>(value: Value, path: &str) -> Result<T> {
+    let mut unknown = None;
+    let mut note = |key: serde_ignored::Path| _ = unknown.get_or_insert_with(|| spell(&key));
+    let outcome = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut note));
+    let join = |key: &str| format!("{path}.{key}").trim_matches('.').replace("..", ".");
+    match (outcome, unknown) {
+        (_, Some(key)) => bail!("{}: unknown field", join(key.trim_start_matches('.'))),
+        (Err(error), _) => bail!("{}: {}", join(&error.path().to_string()), error.inner()),
+        (Ok(read), None) => Ok(read),
+    }
+}
+
+fn spell(path: &serde_ignored::Path) -> String {
+    use serde_ignored::Path;
+    match path {
+        Path::Root => String::new(),
+        Path::Seq { parent, index } => format!("{}[{index}]", spell(parent)),
+        Path::Map { parent, key } => format!("{}.{key}", spell(parent)),
+        Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => {
+            spell(parent)
+        }
+    }
+}

@@ -1,0 +1,342 @@
+//! Claims, volumes, and what says where they can be.
+
+use podpath_kit::labels::{Labels, Selector};
+use podpath_kit::object::Meta;
+use podpath_kit::quantity::Quantity;
+use podpath_kit::uid::Uid;
+use serde::Deserialize;
+
+use super::volume_source::{Attachable, Source};
+use super::{Header, Node, NodeSelector, Text};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Annotations {
+    #[serde(rename = "volume.beta.kubernetes.io/storage-class")]
+    class: Option<Text>,
+    #[serde(rename = "pv.kubernetes.io/bind-completed")]
+    bind_completed: Option<Text>,
+    #[serde(rename = "volume.kubernetes.io/selected-node")]
+    selected_node: Option<Text>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Storage {
+    storage: Quantity,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Phase {
+    phase: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire<Spec: Default> {
+    metadata: Meta<Annotations>,
+    spec: Spec,
+    status: Phase,
+}
+
+/// A PersistentVolumeClaim.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "Wire<ClaimSpec>")]
+pub struct Claim {
+    pub metadata: Header,
+    pub terminating: bool,
+    pub lost: bool,
+    pub controller: Option<Uid>,
+    pub class: Text,
+    pub bytes: i64,
+    pub volume_name: Option<Text>,
+    /// Both it and its volume say so.
+    pub bound: bool,
+    pub selected_node: Option<Text>,
+    /// The selected node is our own choice, which the watch does not show yet.
+    pub assumed: bool,
+    selector: Option<Selector>,
+    traits: Traits,
+}
+
+#[derive(Clone, Debug)]
+struct Traits {
+    access_modes: Vec<Text>,
+    is_block: bool,
+    attributes_class: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClaimSpec {
+    access_modes: Vec<Text>,
+    volume_mode: Text,
+    volume_attributes_class_name: Option<Text>,
+    storage_class_name: Option<Text>,
+    volume_name: Option<Text>,
+    selector: Option<Selector>,
+    resources: ClaimResources,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ClaimResources {
+    requests: Storage,
+}
+
+impl Traits {
+    fn new(access_modes: Vec<Text>, mode: &str, attributes_class: Option<Text>) -> Self {
+        Self {
+            access_modes,
+            is_block: mode == "Block",
+            attributes_class: attributes_class.unwrap_or_default(),
+        }
+    }
+}
+
+impl From<Wire<ClaimSpec>> for Claim {
+    fn from(Wire { metadata, spec, status }: Wire<ClaimSpec>) -> Self {
+        let volume_name = spec.volume_name.filter(|name| !name.is_empty());
+        Self {
+            metadata: Header::of(&metadata),
+            terminating: metadata.deletion_timestamp.is_some(),
+            lost: &*status.phase == "Lost",
+            controller: metadata.controller().map(|owner| owner.uid),
+            class: metadata.annotations.class.or(spec.storage_class_name).unwrap_or_default(),
+            bytes: spec.resources.requests.storage.units(),
+            bound: volume_name.is_some() && metadata.annotations.bind_completed.is_some(),
+            volume_name,
+            selected_node: metadata.annotations.selected_node,
+            assumed: false,
+            selector: spec.selector,
+            traits: Traits::new(spec.access_modes, &spec.volume_mode, spec.volume_attributes_class_name),
+        }
+    }
+}
+
+impl Claim {
+    pub fn is_for_one_pod(&self) -> bool {
+        self.traits.access_modes.iter().any(|mode| &**mode == "ReadWriteOncePod")
+    }
+
+    /// Whether `volume` is set aside for this claim.
+    pub fn holds(&self, volume: &Volume) -> bool {
+        let is_this = |to: &Header| {
+            (&to.namespace, &to.name) == (&self.metadata.namespace, &self.metadata.name)
+                && [Uid::default(), self.metadata.uid].contains(&to.uid)
+        };
+        volume.claim.as_ref().is_some_and(is_this)
+    }
+
+    /// Whether `volume` would do, wherever it is.
+    pub fn accepts(&self, volume: &Volume) -> bool {
+        let (wanted, offered) = (&self.traits, &volume.traits);
+        let is_free = || {
+            volume.claim.is_none()
+                && volume.available
+                && self.selector.as_ref().is_none_or(|selector| selector.matches(&volume.labels))
+                && wanted.access_modes.iter().all(|mode| offered.access_modes.contains(mode))
+        };
+        volume.class == self.class
+            && volume.bytes >= self.bytes
+            && !volume.terminating
+            && (wanted.is_block, &wanted.attributes_class) == (offered.is_block, &offered.attributes_class)
+            && (self.holds(volume) || is_free())
+    }
+}
+
+/// A PersistentVolume.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "Wire<VolumeSpec>")]
+pub struct Volume {
+    pub metadata: Header,
+    pub labels: Labels,
+    pub bytes: i64,
+    pub affinity: Option<NodeSelector>,
+    pub attachable: Option<Attachable>,
+    pub claim: Option<Header>,
+    /// The claim is our own choice, which the watch does not show yet.
+    pub assumed: bool,
+    class: Text,
+    available: bool,
+    terminating: bool,
+    traits: Traits,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct VolumeSpec {
+    access_modes: Vec<Text>,
+    volume_mode: Text,
+    volume_attributes_class_name: Option<Text>,
+    storage_class_name: Text,
+    capacity: Storage,
+    claim_ref: Option<ClaimReference>,
+    node_affinity: VolumeAffinity,
+    #[serde(flatten)]
+    source: Source,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ClaimReference {
+    namespace: Text,
+    name: Text,
+    uid: Uid,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct VolumeAffinity {
+    required: Option<NodeSelector>,
+}
+
+impl From<Wire<VolumeSpec>> for Volume {
+    fn from(Wire { metadata, spec, status }: Wire<VolumeSpec>) -> Self {
+        let claim =
+            |ClaimReference { namespace, name, uid }| Header { namespace, name, uid, ..Header::default() };
+        Self {
+            metadata: Header::of(&metadata),
+            labels: metadata.labels,
+            bytes: spec.capacity.storage.units(),
+            affinity: spec.node_affinity.required,
+            attachable: spec.source.attachable(),
+            claim: spec.claim_ref.map(claim),
+            assumed: false,
+            class: metadata.annotations.class.unwrap_or(spec.storage_class_name),
+            available: &*status.phase == "Available",
+            terminating: metadata.deletion_timestamp.is_some(),
+            traits: Traits::new(spec.access_modes, &spec.volume_mode, spec.volume_attributes_class_name),
+        }
+    }
+}
+
+impl Volume {
+    pub fn reaches(&self, node: &Node) -> bool {
+        self.affinity.as_ref().is_none_or(|affinity| affinity.matches(node))
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StorageClass {
+    pub metadata: Header,
+    pub provisioner: Text,
+    volume_binding_mode: Text,
+    allowed_topologies: Vec<TopologyTerm>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct TopologyTerm {
+    match_label_expressions: Vec<TopologyValues>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct TopologyValues {
+    key: Text,
+    values: Vec<Text>,
+}
+
+impl StorageClass {
+    pub fn waits_for_consumer(&self) -> bool {
+        &*self.volume_binding_mode == "WaitForFirstConsumer"
+    }
+
+    pub fn provisions_on(&self, node: &Node) -> bool {
+        let holds =
+            |rule: &TopologyValues| rule.values.iter().any(|value| node.labels.get(&rule.key) == Some(value));
+        let allows = |TopologyTerm { match_label_expressions: rules }: &_| {
+            !rules.is_empty() && rules.iter().all(holds)
+        };
+        &*self.provisioner != "kubernetes.io/no-provisioner"
+            && (self.allowed_topologies.is_empty() || self.allowed_topologies.iter().any(allows))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct CsiDriver {
+    pub metadata: Header,
+    pub spec: CsiDriverSpec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CsiDriverSpec {
+    /// It reports where it has room.
+    pub storage_capacity: bool,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct CsiNode {
+    pub metadata: Header,
+    spec: CsiNodeSpec,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct CsiNodeSpec {
+    drivers: Option<Vec<NodeDriver>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct NodeDriver {
+    name: Text,
+    allocatable: Option<VolumeCount>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct VolumeCount {
+    count: Option<usize>,
+}
+
+impl CsiNode {
+    pub fn limit(&self, driver: &Text) -> Option<usize> {
+        self.spec
+            .drivers
+            .iter()
+            .flatten()
+            .find(|installed| installed.name == *driver)?
+            .allocatable
+            .as_ref()?
+            .count
+    }
+}
+
+/// A CSIStorageCapacity.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Capacity {
+    pub metadata: Header,
+    pub storage_class_name: Text,
+    node_topology: Option<Selector>,
+    capacity: Option<Quantity>,
+    maximum_volume_size: Option<Quantity>,
+}
+
+impl Capacity {
+    pub fn has_room(&self, bytes: i64, node: &Node) -> bool {
+        self.maximum_volume_size.or(self.capacity).is_some_and(|room| room.units() >= bytes)
+            && self.node_topology.as_ref().is_some_and(|nodes| nodes.matches(&node.labels))
+    }
+}
+
+/// A VolumeAttachment.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Attachment {
+    pub metadata: Header,
+    pub spec: AttachmentSpec,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AttachmentSpec {
+    pub node_name: Text,
+    pub source: AttachmentSource,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AttachmentSource {
+    pub persistent_volume_name: Option<Text>,
+}

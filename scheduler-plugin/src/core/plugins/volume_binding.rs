@@ -1,0 +1,29 @@
+//! Keeps a pod to nodes where each of its claims has, or can get, a volume.
+
+use crate::core::framework::{Failure, Filter, Verdict};
+use crate::core::model::Pod;
+use crate::core::state::{Change, Host, State};
+use crate::core::volumes::Needs;
+
+#[derive(Default)]
+pub struct VolumeBinding;
+
+impl Filter for VolumeBinding {
+    type Prepared = Needs;
+    const LISTS_ALL: bool = true;
+
+    fn prepare(&self, pod: &Pod, state: &mut State) -> Verdict<Needs> {
+        if pod.spec.volumes.claims.is_empty() {
+            return Verdict::Skip;
+        }
+        Needs::of(pod, &state.storage).map_or_else(Verdict::Reject, Verdict::Check)
+    }
+
+    fn failures(&self, needs: &Needs, state: &State, host: &Host) -> impl Iterator<Item = Failure> {
+        needs.failures(&host.node, &state.storage)
+    }
+
+    fn may_help(&self, _: &Pod, change: &Change, _: &State) -> bool {
+        matches!(change, Change::Node(_) | Change::Storage)
+    }
+}

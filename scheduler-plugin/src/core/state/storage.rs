@@ -1,0 +1,171 @@
+//! Claims and volumes, with the choices that we have made and the watch does not show yet.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use podpath_kit::uid::Uid;
+
+use super::table::Table;
+use crate::core::model::{
+    Attachment, Capacity, Claim, CsiDriver, CsiNode, Header, Key, Pod, StorageClass, StorageObject, Text,
+    Volume,
+};
+
+/// What must be written for a claim that waited for its pod.
+#[derive(Clone, Debug)]
+pub enum Promise {
+    Bind { volume: Header, claim: Header },
+    Provision { claim: Header, node: Text },
+}
+
+#[derive(Default)]
+pub struct Storage {
+    pub classes: Table<Arc<StorageClass>>,
+    pub drivers: Table<CsiDriver>,
+    pub csi_nodes: Table<CsiNode>,
+    /// Filed under their class, in place of a namespace.
+    pub capacities: Table<Capacity>,
+    /// Filed under their node.
+    pub attachments: Table<Attachment>,
+    claims: Table<Arc<Claim>>,
+    volumes: Table<Arc<Volume>>,
+    /// The volume that names each claim.
+    set_aside: HashMap<Key, Text>,
+    /// How many placed pods use each claim.
+    users: HashMap<Key, u32>,
+}
+
+impl Storage {
+    pub fn claim(&self, namespace: &Text, name: &Text) -> Option<&Arc<Claim>> {
+        self.claims.get(namespace, name)
+    }
+
+    /// Those of the pod's claims that exist.
+    pub fn claims_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Claim>> {
+        pod.spec.volumes.claims.iter().filter_map(|used| self.claim(&pod.metadata.namespace, &used.name))
+    }
+
+    pub fn volume(&self, name: &Text) -> Option<&Arc<Volume>> {
+        self.volumes.named(name)
+    }
+
+    pub fn volume_of(&self, claim: &Claim) -> Option<&Arc<Volume>> {
+        self.volume(claim.volume_name.as_ref()?)
+    }
+
+    pub fn volumes(&self) -> impl Iterator<Item = &Arc<Volume>> {
+        self.volumes.within(&Text::default())
+    }
+
+    pub fn has_volume_set_aside(&self, claim: &Claim) -> bool {
+        self.set_aside
+            .get(&claim.metadata.key())
+            .and_then(|name| self.volume(name))
+            .is_some_and(|volume| claim.holds(volume))
+    }
+
+    pub fn is_in_use(&self, claim: &Claim) -> bool {
+        self.users.contains_key(&claim.metadata.key())
+    }
+
+    pub(super) fn count(&mut self, pod: &Pod, step: i32) {
+        for used in &pod.spec.volumes.claims {
+            let key = (pod.metadata.namespace.clone(), used.name.clone());
+            let users = self.users.remove(&key).unwrap_or(0).saturating_add_signed(step);
+            self.users.extend((users > 0).then_some((key, users)));
+        }
+    }
+
+    pub(super) fn apply(&mut self, object: StorageObject) {
+        // A relist repeats what is known, and must not wipe out what has been assumed since.
+        let is_known =
+            |old: &Header, new: &Header| (old.uid, old.resource_version) == (new.uid, new.resource_version);
+        let under = |shelf: &Text, header: &Header| Header {
+            namespace: shelf.clone(),
+            name: header.uid.to_string().as_str().into(),
+            ..header.clone()
+        };
+        match object {
+            StorageObject::Claim(claim) => {
+                let header = claim.metadata.clone();
+                if !self
+                    .claim(&header.namespace, &header.name)
+                    .is_some_and(|old| old.assumed && is_known(&old.metadata, &header))
+                {
+                    self.claims.insert(&header, Arc::new(claim));
+                }
+            }
+            StorageObject::Volume(volume) => {
+                if !self
+                    .volume(&volume.metadata.name)
+                    .is_some_and(|old| old.assumed && is_known(&old.metadata, &volume.metadata))
+                {
+                    self.set_volume(volume);
+                }
+            }
+            StorageObject::Class(class) => {
+                drop(self.classes.insert(&class.metadata.clone(), Arc::new(class)))
+            }
+            StorageObject::Driver(driver) => drop(self.drivers.insert(&driver.metadata.clone(), driver)),
+            StorageObject::Node(node) => drop(self.csi_nodes.insert(&node.metadata.clone(), node)),
+            StorageObject::Capacity(room) => {
+                drop(self.capacities.insert(&under(&room.storage_class_name, &room.metadata), room))
+            }
+            StorageObject::Attachment(link) => {
+                drop(self.attachments.insert(&under(&link.spec.node_name, &link.metadata), link))
+            }
+        }
+    }
+
+    pub(super) fn remove(&mut self, uid: Uid) -> bool {
+        self.volumes.remove(uid).map(|volume| self.unfile(&volume)).is_some()
+            || self.claims.remove(uid).is_some()
+            || self.classes.remove(uid).is_some()
+            || self.drivers.remove(uid).is_some()
+            || self.csi_nodes.remove(uid).is_some()
+            || self.capacities.remove(uid).is_some()
+            || self.attachments.remove(uid).is_some()
+    }
+
+    fn set_volume(&mut self, volume: Volume) {
+        let (header, claim) = (volume.metadata.clone(), volume.claim.as_ref().map(Header::key));
+        if let Some(old) = self.volumes.insert(&header, Arc::new(volume)) {
+            self.unfile(&old);
+        }
+        self.set_aside.extend(claim.map(|claim| (claim, header.name)));
+    }
+
+    fn unfile(&mut self, volume: &Volume) {
+        let claim = volume.claim.as_ref().map(Header::key);
+        if let Some(claim) = claim.filter(|claim| self.set_aside.get(claim) == Some(&volume.metadata.name)) {
+            self.set_aside.remove(&claim);
+        }
+    }
+
+    /// Takes `promise` as kept, or no longer, until the watch brings a newer version of its object.
+    pub fn assume(&mut self, promise: &Promise, assumed: bool) {
+        match promise {
+            Promise::Bind { volume, claim } => {
+                let Some(old) = self
+                    .volume(&volume.name)
+                    .filter(|old| old.metadata.resource_version == volume.resource_version)
+                else {
+                    return;
+                };
+                let mut volume = Volume::clone(old);
+                (volume.claim, volume.assumed) = (assumed.then(|| claim.clone()), assumed);
+                self.set_volume(volume);
+            }
+            Promise::Provision { claim: header, node } => {
+                let old = self.claim(&header.namespace, &header.name);
+                let Some(old) = old.filter(|old| old.metadata.resource_version == header.resource_version)
+                else {
+                    return;
+                };
+                let mut claim = Claim::clone(old);
+                (claim.selected_node, claim.assumed) = (assumed.then(|| node.clone()), assumed);
+                self.claims.insert(header, Arc::new(claim));
+            }
+        }
+    }
+}

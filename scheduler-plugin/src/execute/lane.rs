@@ -1,0 +1,56 @@
+//! A bound on requests in flight, under a rate limit that all lanes share.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use podpath_kit::api::{Client, Error, Limits, Request};
+use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep_until};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RateLimit {
+    pub interval: Duration,
+    pub burst: u32,
+}
+
+pub struct Lane {
+    client: Client,
+    turns: Semaphore,
+    /// With the time at which the bucket is full again.
+    rate: Option<(RateLimit, Arc<Mutex<Instant>>)>,
+}
+
+impl Lane {
+    pub fn new(client: Client, rate: Option<RateLimit>) -> Self {
+        let turns = Semaphore::new(client.limits().concurrency.into());
+        Self { client, turns, rate: rate.map(|rate| (rate, Arc::new(Mutex::new(Instant::now())))) }
+    }
+
+    /// A lane whose requests do not wait behind this one's.
+    pub fn beside(&self, concurrency: u16) -> Self {
+        let client = self.client.with_limits(Limits { concurrency, ..self.client.limits() });
+        Self { rate: self.rate.clone(), ..Self::new(client, None) }
+    }
+
+    pub fn concurrency(&self) -> u16 {
+        self.client.limits().concurrency
+    }
+
+    pub async fn fetch<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Error> {
+        let _turn = self.turns.acquire().await;
+        if let Some((RateLimit { interval, burst }, full_at)) = &self.rate {
+            let due = {
+                let mut full_at = full_at.lock().unwrap_or_else(PoisonError::into_inner);
+                *full_at = (*full_at).max(Instant::now()) + *interval;
+                full_at.checked_sub(interval.saturating_mul(*burst))
+            };
+            sleep_until(due.unwrap_or_else(Instant::now)).await;
+        }
+        self.client.fetch(request).await
+    }
+
+    pub async fn send(&self, request: &Request) -> Result<(), Error> {
+        self.fetch::<serde::de::IgnoredAny>(request).await.map(drop)
+    }
+}

@@ -1,0 +1,97 @@
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Bench;
+use crate::core::fixtures::*;
+use crate::core::model::Object;
+
+fn group(name: &str, minimum: usize) -> Object {
+    object("PodGroup", name, json!({"spec": {"minMember": minimum}}))
+}
+
+fn member(group: &str, priority: i32) -> Value {
+    merged(ranked(priority, 4), labelled(json!({"scheduling.x-k8s.io/pod-group": group})))
+}
+
+fn members(group: &str, count: usize, priority: i32) -> Vec<Object> {
+    (0..count).map(|index| pod(&format!("{group}{index}"), member(group, priority)).into()).collect()
+}
+
+fn cluster(nodes: usize, objects: impl IntoIterator<Item = Object>) -> Bench {
+    Bench::with((0..nodes).map(|index| node(&format!("n{index}"), json!({}))).chain(objects))
+}
+
+fn count(log: &[String], text: &str) -> usize {
+    log.iter().filter(|line| line.contains(text)).count()
+}
+
+#[test]
+fn a_gang_that_does_not_fit_takes_nothing_and_says_how_near_it_is() {
+    let mut bench = cluster(6, members("g", 8, 0).into_iter().chain([group("g", 8)]));
+    let mut log = bench.run();
+    bench.now += Duration::from_secs(1);
+    log.extend(bench.run());
+    assert_eq!(
+        ["bind", "Unschedulable", "group Pending 6 of 8 fit"].map(|text| count(&log, text)),
+        [0, 8, 1]
+    );
+    bench.apply(pod("plain", cpus(4)));
+    assert_eq!(count(&bench.run(), "bind plain"), 1);
+    (6..9).for_each(|index| bench.apply(node(&format!("n{index}"), json!({}))));
+    assert_eq!(count(&bench.run(), "bind g"), 8);
+}
+
+#[test]
+fn a_gang_waits_for_its_group_and_its_members() {
+    let mut bench = cluster(4, members("g", 2, 0));
+    assert_eq!(count(&bench.run(), "bind"), 0);
+    bench.apply(group("g", 3));
+    assert_eq!(count(&bench.run(), "bind"), 0);
+    bench.apply(pod("last", member("g", 0)));
+    bench.apply(pod("extra", member("g", 0)));
+    assert_eq!(count(&bench.run(), "bind"), 4);
+}
+
+#[test]
+fn a_gang_evicts_only_if_its_whole_minimum_then_fits() {
+    for (minimum, evictions) in [(3, 0), (2, 2)] {
+        let residents = [1, 1, 9]
+            .into_iter()
+            .enumerate()
+            .map(|(at, rank)| placed(&format!("r{at}"), &format!("n{at}"), ranked(rank, 4)));
+        let mut bench = cluster(3, residents.chain(members("g", 3, 5)).chain([group("g", minimum)]));
+        assert_eq!(count(&bench.run(), "evicting"), evictions);
+        bench.delete("r0");
+        let log = bench.run();
+        assert_eq!((count(&log, "bind"), count(&log, "evicting")), (0, 0));
+        bench.delete("r1");
+        assert_eq!(count(&bench.run(), "bind g"), minimum);
+    }
+}
+
+#[test]
+fn the_rest_of_a_gang_go_first_after_a_crash_or_a_failed_binding() {
+    let older = merged(cpus(4), json!({"metadata": {"creationTimestamp": null}}));
+    let younger = merged(member("g", 0), json!({"metadata": {"creationTimestamp": "2026-01-01T00:00:00Z"}}));
+    let pods = [pod("plain", older).into(), placed("g0", "n0", member("g", 0)), pod("g1", younger).into()];
+    let mut bench = cluster(2, pods.into_iter().chain([group("g", 2)]));
+    assert_eq!(count(&bench.run(), "bind g1"), 1);
+    bench.refuse_binding("g1");
+    assert_eq!(count(&bench.run(), "bind"), 0);
+    bench.now += Duration::from_secs(1);
+    assert_eq!(count(&bench.run(), "bind g1"), 1);
+}
+
+#[test]
+fn a_gang_waits_for_its_minimum_of_resources() {
+    let group = object(
+        "PodGroup",
+        "g",
+        json!({"spec": {"minMember": 1, "minResources": {"cpu": 8, "memory": "1Gi"}}}),
+    );
+    let mut bench = cluster(2, members("g", 1, 0).into_iter().chain([group, placed("old", "n0", cpus(1))]));
+    assert_eq!(count(&bench.run(), "bind"), 0);
+    bench.delete("old");
+    assert_eq!(count(&bench.run(), "bind"), 1);
+}

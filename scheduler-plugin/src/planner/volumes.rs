@@ -1,0 +1,59 @@
+//! Pods that have their room, and wait for their volumes.
+
+use std::time::Instant;
+
+use podpath_kit::uid::Uid;
+
+use super::queue::Stage;
+use super::{Action, Planner};
+use crate::core::state::{Change, Promise};
+
+impl Planner {
+    /// Binds the pod if its volumes are ready, and gives its room back if they cannot be.
+    pub(super) fn check_volumes(&mut self, uid: Uid, now: Instant) {
+        let Some(entry) = self.queue.get(uid) else { return };
+        let (Stage::AwaitingVolumes { until }, Some(host)) = (entry.stage(), self.state.host_of(uid)) else {
+            return;
+        };
+        let (pod, version, node) = (entry.pod.clone(), entry.version, host.node.metadata.name.clone());
+        let id = host.id;
+        let ready = match self.state.volumes_are_ready(&pod, &host.node) {
+            _ if !host.present => Err(format!("node \"{node}\" not found")),
+            Ok(false) if now >= until => Err("context deadline exceeded".to_owned()),
+            ready => ready,
+        };
+        match ready {
+            Ok(false) => {}
+            Ok(true) => {
+                // The wait may have been long, and the node or the pod may have changed.
+                let was_like =
+                    host.pods.iter().any(|placed| placed.metadata.uid == uid && placed.is_like(&pod));
+                let mut trial = self.state.trial();
+                trial.take(uid);
+                let fits = was_like && self.profiles[entry.profile].obstacle(&pod, &mut trial, id).is_none();
+                drop(trial);
+                if fits {
+                    self.queue.set(uid, Stage::Binding, None);
+                    self.actions.push(Action::Bind { pod, version, node });
+                } else {
+                    self.queue.set(uid, Stage::Ready, None);
+                    self.release(uid, now);
+                }
+            }
+            Err(error) => self.volumes_failed(uid, &error, now),
+        }
+    }
+
+    pub(super) fn promises_broken(&mut self, uid: Uid, promises: &[Promise], error: &str, now: Instant) {
+        promises.iter().for_each(|promise| self.state.storage.assume(promise, false));
+        if self.queue.get(uid).is_some_and(|entry| matches!(entry.stage(), Stage::AwaitingVolumes { .. })) {
+            self.volumes_failed(uid, error, now);
+        }
+        self.changed([Change::Storage], now);
+    }
+
+    fn volumes_failed(&mut self, uid: Uid, error: &str, now: Instant) {
+        self.fail(uid, &format!("running PreBind plugin \"VolumeBinding\": binding volumes: {error}"), now);
+        self.release(uid, now);
+    }
+}
