@@ -73,7 +73,9 @@ impl Profile {
         let may_evict = evicting && self.settings.preempts && pod.spec.may_preempt;
         let found = may_evict.then(|| self.least_harmful(pod, state, &diagnosis));
         seating.obstacle = Some(diagnosis);
-        found?.map_err(|failed| seating.blockers |= failed.blockers).ok()
+        let seat = found?.map_err(|failed| seating.blockers |= failed.blockers).ok()?;
+        // A seat that is taken from another member is none gained.
+        seat.victims.iter().all(|victim| victim.group() != pod.group()).then_some(seat)
     }
 }
 

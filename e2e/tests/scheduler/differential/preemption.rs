@@ -97,8 +97,14 @@ async fn try_preemptor(cluster: &Cluster, pod: Value, coverage: &mut Coverage) -
             ours.victims.iter().map(|victim| victim.reference().to_string()).filter(is_live).collect();
         eventually("stock has evicted our victims", async || {
             oracle.read_on()?;
-            let stock: BTreeSet<_> =
-                oracle.victims.get(name).into_iter().flatten().cloned().filter(is_live).collect();
+            let stock: BTreeSet<_> = oracle
+                .victims
+                .get(name)
+                .into_iter()
+                .flatten()
+                .filter(|victim| is_live(victim))
+                .cloned()
+                .collect();
             assert!(stock.is_subset(&victims), "we evict {victims:?}, and stock {stock:?}");
             ensure!(stock == victims, "we evict {victims:?}, and stock {stock:?}");
             Ok(())

@@ -66,7 +66,7 @@ fn a_gang_evicts_only_if_its_whole_minimum_then_fits() {
         let log = bench.run();
         assert_eq!((count(&log, "bind"), count(&log, "evicting")), (0, 0));
         bench.delete("r1");
-        assert_eq!(count(&bench.run(), "bind g"), minimum);
+        assert_eq!(count(&bench.run(), "bind g"), evictions);
     }
 }
 
@@ -94,4 +94,13 @@ fn a_gang_waits_for_its_minimum_of_resources() {
     assert_eq!(count(&bench.run(), "bind"), 0);
     bench.delete("old");
     assert_eq!(count(&bench.run(), "bind"), 1);
+}
+
+#[test]
+fn a_gang_does_not_evict_its_own() {
+    let members = [pod("low", member("g", 1)).into(), pod("high", merged(member("g", 9), cpus(3))).into()];
+    let mut bench =
+        cluster(2, members.into_iter().chain([placed("first", "n0", member("g", 1)), group("g", 3)]));
+    let log = bench.run();
+    assert_eq!(["bind", "evicting", "Unschedulable"].map(|text| count(&log, text)), [0, 0, 2]);
 }
