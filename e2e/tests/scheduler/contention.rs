@@ -83,14 +83,18 @@ async fn preemption(cluster: &Cluster) -> Result<()> {
     assert_eq!(target["message"], "rust-scheduler: preempting to accommodate a higher priority pod");
     assert_eq!(scene.pod("urgent").await?["status"]["nominatedNodeName"], "preempt-0");
 
-    // The nomination goes stale with its node, and the pod starts over on another.
+    // The nomination goes stale with its node, and the pod starts over when the node returns.
     scene.delete(Kind::NODE.path("", "preempt-0")).await?;
-    eventually("the nomination is cleared", async || {
-        ensure!(scene.pod("urgent").await?["status"]["nominatedNodeName"].is_null());
-        Ok(())
-    })
-    .await?;
+    let nominated = async |node: Value| {
+        eventually(&format!("the nominated node is {node}"), async || {
+            ensure!(scene.pod("urgent").await?["status"]["nominatedNodeName"] == node);
+            Ok(())
+        })
+        .await
+    };
+    nominated(Value::Null).await?;
     scene.add_node(0, json!({})).await?;
+    nominated(json!("preempt-0")).await?;
     scene.add("sneak", "4", json!({})).await?;
     scene.remove("victim").await?;
     scene.bound("urgent").await.map(drop)

@@ -144,7 +144,9 @@ impl Planner {
                 let nominated = || Some(&state.nominated_host(pod.metadata.uid)?.node.metadata.name);
                 match &change {
                     Change::PodLeft(other, _) if other.metadata.uid == pod.metadata.uid => false,
-                    Change::PodLeft(_, node) if nominated() == Some(node) => !state.awaits_victims(pod),
+                    Change::PodLeft(_, node) if nominated() == Some(node) && !state.awaits_victims(pod) => {
+                        true
+                    }
                     Change::Node(_) | Change::NodeGone if nominated().is_some() => true,
                     change => self.profiles[*profile].may_help(pod, *blockers, change, state),
                 }

@@ -230,6 +230,16 @@ fn a_preemptor_evicts_once_and_keeps_the_room() {
 }
 
 #[test]
+fn a_preemptor_takes_other_room_that_is_freed_while_its_victims_leave() {
+    let mut bench =
+        Bench::with([node("a", json!({})), placed("x", "a", ranked(1, 2)), placed("y", "a", ranked(2, 2))]);
+    bench.apply(pod("high", ranked(9, 2)));
+    assert_eq!(bench.run(), ["Unschedulable high for a evicting x"]);
+    bench.delete("y");
+    assert_eq!(bench.run(), ["bind high to a"]);
+}
+
+#[test]
 fn nominations_are_honoured_overridden_and_cleared() {
     let nominated = |fields| merged(fields, json!({"status": {"nominatedNodeName": "a"}}));
     let foreign =
