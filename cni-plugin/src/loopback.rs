@@ -1,22 +1,24 @@
-//! Brings a pod's `lo` up.
+//! A pod's `lo`.
 
-use ipnet::{IpNet, Ipv4Net};
-use serde_json::Value;
-
-use crate::pod::open_pod;
-use crate::protocol::{Address, Attachment, Config, Context, Interface, Outcome, Result};
+use crate::namespace::Pod;
+use crate::protocol::{Address, Attachment, Context, Error, Interface, Outcome, Result};
 
 const NAME: &str = "lo";
 
-pub fn add(attachment: &Attachment, config: &Config) -> Result<Value> {
-    let (_, pod) = open_pod(attachment)?;
-    pod.set_up(NAME).cannot("set lo up")?;
-    if let Some(previous) = &config.previous {
-        return Ok(previous.clone());
-    }
-    let sandbox = Some(attachment.namespace.display().to_string());
-    let interface = Interface { name: NAME.to_owned(), mac: pod.link(NAME).cannot("read lo")?.mac, sandbox };
-    let address = IpNet::V4(Ipv4Net::new_assert(std::net::Ipv4Addr::LOCALHOST, 8));
-    let ips = vec![Address { address, gateway: None, interface: 0 }];
-    Ok(Outcome { interfaces: vec![interface], ips, routes: Vec::new() }.to_json(config.version))
+pub fn add(attachment: &Attachment) -> Result<Outcome> {
+    let pod = Pod::open(&attachment.namespace)?.netlink;
+    let link = pod.set_up(NAME, true).and_then(|()| pod.link(NAME)).cannot("set lo up")?;
+    let addresses = pod.addresses(Some(link.index)).cannot("read the addresses of lo")?;
+    let interface = Interface { name: NAME.into(), mac: Some(link.mac_text()), sandbox: attachment.sandbox(), ..Interface::default() };
+    let ips = addresses.iter().map(|found| Address { address: found.address, gateway: None, interface: Some(0) });
+    Ok(Outcome { interfaces: vec![interface], ips: ips.collect(), ..Outcome::default() })
+}
+
+pub fn check(attachment: &Attachment) -> Result<()> {
+    let link = Pod::open(&attachment.namespace)?.netlink.link(NAME).cannot("read lo")?;
+    if link.is_up() { Ok(()) } else { Err(Error::failed("the loopback interface is down")) }
+}
+
+pub fn del(attachment: &Attachment) -> Result<()> {
+    Pod::open_if_there(&attachment.namespace)?.map_or(Ok(()), |pod| pod.netlink.set_up(NAME, false).cannot("set lo down"))
 }

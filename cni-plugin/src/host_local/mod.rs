@@ -1,108 +1,73 @@
 //! Addresses from fixed ranges, recorded on disk exactly as the stock host-local plugin does.
 
+mod index;
 mod ranges;
+mod records;
+mod request;
 mod store;
 
-use std::net::IpAddr;
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 
-use ipnet::IpNet;
-use serde::Deserialize;
+pub use self::ranges::first_host;
+pub use self::request::Request;
+use self::store::{Lease, Store};
+use crate::protocol::{AttachmentId, Config, Context, Error, Result};
 
-use self::ranges::{RangeSet, RangeSettings};
-use self::store::Store;
-use crate::protocol::{Attachment, Code, Config, Context, Error, Result, Route};
-
-const NOT_BUILT: [&str; 5] =
-    ["ipam.subnet", "ipam.resolvConf", "runtimeConfig.ipRanges", "runtimeConfig.ips", "args.cni.ips"];
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Section {
-    ipam: Settings,
+/// Where a network's leases are.
+pub struct Leases {
+    folder: PathBuf,
+    /// Our own notes. Stock reads every file under `folder` as a lease, so they lie outside it.
+    notes: PathBuf,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Settings {
-    r#type: String,
-    ranges: Vec<Vec<RangeSettings>>,
-    routes: Vec<Route>,
-    #[serde(rename = "datadir")]
-    data_dir: Option<PathBuf>,
-}
+impl Leases {
+    pub fn of(config: &Config) -> Result<Self> {
+        let given = Some(config.get::<PathBuf>("ipam.dataDir")?).filter(|folder| !folder.as_os_str().is_empty());
+        let data = given.unwrap_or_else(|| "/var/lib/cni/networks".into());
+        Ok(Self { folder: data.join(&config.network), notes: data.join(".podpath").join(&config.network) })
+    }
 
-impl Settings {
-    fn read(config: &Config) -> Result<Self> {
-        match config.parse::<Section>()?.ipam {
-            settings if settings.r#type == "host-local" => Ok(settings),
-            settings => Err(Error::unsupported(format!("ipam.type {:?}", settings.r#type))),
+    pub fn check(&self, id: &AttachmentId) -> Result<()> {
+        match self.with_all(|_, all| Ok(held_by(&all, id).len()))? {
+            0 => Err(Error::failed(format!("{} holds no address", id.container))),
+            _ => Ok(()),
         }
     }
 
-    fn folder(&self, config: &Config) -> PathBuf {
-        let given = self.data_dir.as_deref().filter(|folder| !folder.as_os_str().is_empty());
-        given.unwrap_or(Path::new("/var/lib/cni/networks")).join(&config.network)
+    pub fn release(&self, id: &AttachmentId) -> Result<()> {
+        self.with_all(|store, all| held_by(&all, id).into_iter().try_for_each(|lease| store.remove(lease.address)))
     }
-}
 
-#[derive(Debug, PartialEq)]
-pub struct Lease {
-    pub address: IpNet,
-    pub gateway: IpAddr,
-}
-
-/// A checked `ipam` section.
-pub struct Ipam {
-    pub routes: Vec<Route>,
-    sets: Vec<RangeSet>,
-    folder: PathBuf,
-}
-
-impl Ipam {
-    pub fn read(config: &Config) -> Result<Self> {
-        config.refuse(&NOT_BUILT)?;
-        let settings = Settings::read(config)?;
-        Ok(Self {
-            sets: RangeSet::check_all(&settings.ranges)?,
-            folder: settings.folder(config),
-            routes: settings.routes,
+    /// Releases the leases of all but `valid`, each after `disconnect` has dealt with its holder.
+    pub fn keep_only(&self, valid: &[AttachmentId], disconnect: impl Fn(&AttachmentId) -> io::Result<()>) -> Result<()> {
+        self.with_all(|store, all| {
+            let is_valid = |Lease { holder, .. }: &&Lease| {
+                valid.iter().any(|id| id == holder || id.container == holder.container && holder.interface.is_empty())
+            };
+            all.iter().filter(|lease| !is_valid(lease)).try_for_each(|lease| disconnect(&lease.holder).and_then(|()| store.remove(lease.address)))
         })
     }
 
-    /// One address from each range set, or none at all.
-    pub fn allocate(&self, attachment: &Attachment) -> Result<Vec<Lease>> {
-        let action = || format!("use {}", self.folder.display());
-        let store = Store::lock(&self.folder).cannot(action())?;
-        if let Some(held) = store.held_by(attachment).cannot(action())?.first() {
-            let container = &attachment.container;
-            let message =
-                format!("{held} has been allocated to {container}, duplicate allocation is not allowed");
-            return Err(Error::new(Code::Failed, message));
-        }
-        let lease_from = |(position, set): (usize, &RangeSet)| {
-            for lease in set.candidates(store.cursor(position)) {
-                if store.reserve(lease.address.addr(), attachment, position).cannot(action())? {
-                    return Ok(lease);
-                }
+    fn with_all<T: Default>(&self, work: impl FnOnce(&Store, Vec<Lease>) -> io::Result<T>) -> Result<T> {
+        let run = || {
+            if !self.folder.try_exists()? {
+                return Ok(T::default());
             }
-            Err(Error::new(Code::Failed, format!("no IP addresses available in range set: {set}")))
+            let store = Store::lock(self)?;
+            let all = store.scan()?;
+            let outcome = work(&store, all);
+            store.unlock();
+            outcome
         };
-        self.sets
-            .iter()
-            .enumerate()
-            .map(lease_from)
-            .collect::<Result<_>>()
-            .inspect_err(|_| drop(store.release(attachment)))
+        run().cannot(format_args!("use {}", self.folder.display()))
     }
 }
 
-pub fn release(attachment: &Attachment, config: &Config) -> Result<()> {
-    let folder = Settings::read(config)?.folder(config);
-    if !folder.exists() {
-        return Ok(());
-    }
-    Store::lock(&folder)
-        .and_then(|store| store.release(attachment))
-        .cannot(format_args!("use {}", folder.display()))
+/// Very old leases name only the container. They count if no other does.
+fn held_by<'a>(all: &'a [Lease], id: &AttachmentId) -> Vec<&'a Lease> {
+    let with = |interface: &str| -> Vec<_> {
+        all.iter().filter(|lease| lease.holder.container == id.container && lease.holder.interface == interface).collect()
+    };
+    Some(with(&id.interface)).filter(|found| !found.is_empty()).unwrap_or_else(|| with(""))
 }

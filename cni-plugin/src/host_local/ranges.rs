@@ -1,104 +1,127 @@
 //! Which addresses may be handed out, and in what order.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use ipnet::{IpNet, Ipv4Net};
+use ipnet::IpNet;
 use serde::Deserialize;
 
-use super::Lease;
-use crate::protocol::{Code, Error, Result};
+use crate::protocol::{Address, Error, Result, blank_as_none};
 
 #[derive(Deserialize)]
 pub struct RangeSettings {
     subnet: IpNet,
-    #[serde(rename = "rangestart")]
+    #[serde(default, rename = "rangestart", deserialize_with = "blank_as_none")]
     start: Option<IpAddr>,
-    #[serde(rename = "rangeend")]
+    #[serde(default, rename = "rangeend", deserialize_with = "blank_as_none")]
     end: Option<IpAddr>,
+    #[serde(default, deserialize_with = "blank_as_none")]
     gateway: Option<IpAddr>,
 }
 
 #[derive(Clone, Copy)]
 struct Range {
-    subnet: Ipv4Net,
-    first: u32,
-    last: u32,
-    gateway: u32,
+    subnet: IpNet,
+    first: u128,
+    last: u128,
+    gateway: Option<IpAddr>,
 }
 
-/// Ranges that together give a pod one address.
+/// Ranges of one family that together give a pod one address. There is at least one.
 pub struct RangeSet(Vec<Range>);
 
-fn invalid(message: String) -> Error {
-    Error::new(Code::BadConfig, format!("ipam.ranges: {message}"))
+fn number(address: IpAddr) -> u128 {
+    match address {
+        IpAddr::V4(address) => address.to_bits().into(),
+        IpAddr::V6(address) => address.to_bits(),
+    }
+}
+
+fn address(subnet: IpNet, number: u128) -> IpAddr {
+    if subnet.addr().is_ipv4() { Ipv4Addr::from_bits(number as u32).into() } else { Ipv6Addr::from_bits(number).into() }
+}
+
+/// The address after the subnet's own: the gateway, unless another is named.
+pub fn first_host(subnet: IpNet) -> Option<IpAddr> {
+    Some(address(subnet, number(subnet.network()).checked_add(1)?))
+}
+
+fn invalid(message: impl fmt::Display) -> Error {
+    Error::bad_config(format!("ipam.ranges: {message}"))
 }
 
 impl Range {
-    fn check(settings: &RangeSettings) -> Result<Self> {
-        let IpNet::V4(subnet) = settings.subnet else { return Err(Error::unsupported("IPv6 ranges")) };
-        if subnet != subnet.trunc() || subnet.prefix_len() > 30 {
-            return Err(invalid(format!("{subnet} has host bits set, or is too small")));
+    fn check(&RangeSettings { subnet, start, end, gateway }: &RangeSettings) -> Result<Self> {
+        if subnet != subnet.trunc() {
+            return Err(invalid(format_args!("{subnet} has host bits set; the network is {}", subnet.trunc())));
         }
-        let within = |address: Option<IpAddr>, default: u32| match address {
-            None => Ok(default),
-            Some(IpAddr::V4(address)) if subnet.contains(&address) => Ok(address.to_bits()),
-            Some(address) => Err(invalid(format!("{address} is not in {subnet}"))),
+        if subnet.max_prefix_len() - subnet.prefix_len() < 2 {
+            return Err(invalid(format_args!("{subnet} is too small to allocate from")));
+        }
+        let bound = |given: Option<IpAddr>, default: u128| match given {
+            Some(address) if !subnet.contains(&address) => Err(invalid(format_args!("{address} is not in {subnet}"))),
+            _ => Ok(given.map_or(default, number)),
         };
-        let (lowest, highest) = (subnet.network().to_bits() + 1, subnet.broadcast().to_bits() - 1);
-        let (first, last) = (within(settings.start, lowest)?, within(settings.end, highest)?);
-        if first > last {
-            return Err(invalid(format!("rangeStart comes after rangeEnd in {subnet}")));
+        let first = bound(start, number(subnet.network()) + 1)?;
+        let last = bound(end, number(subnet.broadcast()) - u128::from(subnet.addr().is_ipv4()))?;
+        if first > last || gateway.is_some_and(|gateway| gateway.is_ipv4() != subnet.addr().is_ipv4()) {
+            return Err(invalid(format_args!("in {subnet}, rangeStart is past rangeEnd, or the gateway is of the other family")));
         }
-        Ok(Self { subnet, first, last, gateway: within(settings.gateway, lowest)? })
+        Ok(Self { subnet, first, last, gateway: gateway.or(first_host(subnet)) })
     }
 
-    fn leases(self) -> impl Iterator<Item = Lease> {
-        (self.first..=self.last).filter(move |address| *address != self.gateway).map(move |address| Lease {
-            address: Ipv4Net::new_assert(address.into(), self.subnet.prefix_len()).into(),
-            gateway: Ipv4Addr::from(self.gateway).into(),
-        })
+    fn contains(&self, address: IpAddr) -> bool {
+        self.subnet.contains(&address) && (self.first..=self.last).contains(&number(address))
+    }
+
+    fn grant(&self, number: u128) -> Address {
+        Address { address: IpNet::new_assert(address(self.subnet, number), self.subnet.prefix_len()), gateway: self.gateway, interface: None }
     }
 }
 
 impl RangeSet {
     pub fn check_all(settings: &[Vec<RangeSettings>]) -> Result<Vec<Self>> {
         if settings.is_empty() || settings.iter().any(Vec::is_empty) {
-            return Err(invalid("no range is given".to_owned()));
+            return Err(invalid("no range is given"));
         }
         let sets = settings.iter().map(|set| set.iter().map(Range::check).collect::<Result<_>>().map(Self));
         let sets: Vec<_> = sets.collect::<Result<_>>()?;
+        if sets.iter().any(|set| set.0.iter().any(|range| range.subnet.addr().is_ipv4() != set.is_v4())) {
+            return Err(invalid("a set mixes IPv4 and IPv6"));
+        }
         let mut all: Vec<_> = sets.iter().flat_map(|set| &set.0).collect();
-        all.sort_by_key(|range| range.first);
-        match all.windows(2).find(|pair| pair[0].last >= pair[1].first) {
-            Some(pair) => {
-                Err(invalid(format!("ranges in {} and {} overlap", pair[0].subnet, pair[1].subnet)))
-            }
+        all.sort_by_key(|range| (range.subnet.addr().is_ipv4(), range.first));
+        match all.windows(2).find(|pair| pair[0].contains(address(pair[1].subnet, pair[1].first))) {
+            Some(pair) => Err(invalid(format_args!("ranges in {} and {} overlap", pair[0].subnet, pair[1].subnet))),
             None => Ok(sets),
         }
     }
 
+    pub fn is_v4(&self) -> bool {
+        self.0[0].subnet.addr().is_ipv4()
+    }
+
+    pub fn find(&self, wanted: IpAddr) -> Option<Address> {
+        Some(self.0.iter().find(|range| range.contains(wanted))?.grant(number(wanted)))
+    }
+
     /// Every address once, from the one after `cursor` round to it, so that a freed one rests longest.
-    pub fn candidates(&self, cursor: Option<Ipv4Addr>) -> impl Iterator<Item = Lease> {
+    pub fn candidates(&self, cursor: Option<IpAddr>) -> impl Iterator<Item = Address> + use<> {
         let mut order = self.0.clone();
-        let cursor = cursor.map(Ipv4Addr::to_bits).and_then(|cursor| {
-            Some((cursor, order.iter().position(|range| (range.first..=range.last).contains(&cursor))?))
-        });
-        if let Some((cursor, position)) = cursor {
+        let mut skipped = 0;
+        if let Some((cursor, position)) = cursor.and_then(|it| Some((number(it), order.iter().position(|range| range.contains(it))?))) {
             order.rotate_left(position);
             order.push(Range { last: cursor, ..order[0] });
-            order[0].first = cursor.saturating_add(1);
+            (order[0].first, skipped) = (cursor, 1);
         }
-        order.into_iter().flat_map(Range::leases)
+        let all = order.into_iter().flat_map(|range| (range.first..=range.last).map(move |number| range.grant(number)));
+        all.skip(skipped).filter(|candidate| Some(candidate.address.addr()) != candidate.gateway)
     }
 }
 
 impl fmt::Display for RangeSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let spans = self
-            .0
-            .iter()
-            .map(|range| format!("{}-{}", Ipv4Addr::from(range.first), Ipv4Addr::from(range.last)));
+        let spans = self.0.iter().map(|it| format!("{}-{}", address(it.subnet, it.first), address(it.subnet, it.last)));
         f.write_str(&spans.collect::<Vec<_>>().join(","))
     }
 }
@@ -115,29 +138,32 @@ mod tests {
 
     #[test]
     fn goes_round_from_the_cursor_and_skips_gateways() {
-        let sets =
-            check(json!([[{"subnet": "10.0.0.0/29", "rangeend": "10.0.0.4"}, {"subnet": "10.0.0.8/30"}]]))
-                .unwrap();
-        for (cursor, expected) in
-            [(0, [2, 3, 4, 10]), (3, [4, 10, 2, 3]), (4, [10, 2, 3, 4]), (10, [2, 3, 4, 10])]
-        {
-            let order =
-                sets[0].candidates(Some(Ipv4Addr::new(10, 0, 0, cursor))).map(|lease| lease.address.addr());
-            assert_eq!(order.collect::<Vec<_>>(), expected.map(|last| Ipv4Addr::new(10, 0, 0, last)));
+        let sets = check(json!([[{"subnet": "10.0.0.0/29", "rangeend": "10.0.0.4"}, {"subnet": "10.0.0.8/30"}]])).unwrap();
+        for (cursor, expected) in [(0, [2, 3, 4, 10]), (3, [4, 10, 2, 3]), (4, [10, 2, 3, 4]), (10, [2, 3, 4, 10])] {
+            let order = sets[0].candidates(Some([10, 0, 0, cursor].into())).map(|lease| lease.address.addr());
+            assert_eq!(order.collect::<Vec<_>>(), expected.map(|last| IpAddr::from([10, 0, 0, last])));
         }
     }
 
     #[test]
+    fn wraps_at_the_very_last_ipv6_address() {
+        let sets = check(json!([[{"subnet": "ffff::/16"}]])).unwrap();
+        let next = sets[0].candidates(Some(Ipv6Addr::from_bits(u128::MAX).into())).next().unwrap();
+        assert_eq!(next.address.to_string(), "ffff::2/16");
+    }
+
+    #[test]
     fn refuses_unusable_ranges() {
-        for (ranges, code) in [
-            (json!([[]]), Code::BadConfig),
-            (json!([[{"subnet": "10.0.0.1/24"}]]), Code::BadConfig),
-            (json!([[{"subnet": "10.0.0.0/31"}]]), Code::BadConfig),
-            (json!([[{"subnet": "10.0.0.0/24", "rangestart": "10.0.1.1"}]]), Code::BadConfig),
-            (json!([[{"subnet": "10.0.0.0/24"}], [{"subnet": "10.0.0.0/25"}]]), Code::BadConfig),
-            (json!([[{"subnet": "fd00::/64"}]]), Code::Unsupported),
+        for (ranges, cause) in [
+            (json!([[]]), "no range"),
+            (json!([[{"subnet": "10.0.0.1/24"}]]), "host bits"),
+            (json!([[{"subnet": "10.0.0.0/31"}]]), "too small"),
+            (json!([[{"subnet": "fd00::/127"}]]), "too small"),
+            (json!([[{"subnet": "10.0.0.0/24", "rangestart": "10.0.1.1"}]]), "is not in"),
+            (json!([[{"subnet": "10.0.0.0/24"}], [{"subnet": "10.0.0.0/25"}]]), "overlap"),
+            (json!([[{"subnet": "10.0.0.0/24"}, {"subnet": "fd00::/64"}]]), "mixes"),
         ] {
-            assert_eq!(check(ranges.clone()).err().map(|error| error.code), Some(code), "{ranges}");
+            assert!(check(ranges).err().unwrap().message.contains(cause), "{cause}");
         }
     }
 }

@@ -2,65 +2,125 @@
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Result, Write};
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::protocol::Attachment;
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
+
+use super::Leases;
+use super::index::Index;
+use super::records::{Records, Stamp, Whereabouts};
+use crate::protocol::AttachmentId;
+
+pub struct Lease {
+    pub address: IpAddr,
+    /// Empty where a writer died before it wrote.
+    pub holder: AttachmentId,
+}
 
 /// The folder, under the same `flock` that the stock plugin takes.
-pub struct Store {
-    folder: PathBuf,
+pub struct Store<'a> {
+    folder: &'a Path,
+    index: Index<'a>,
+    records: Records<'a>,
     _lock: File,
 }
 
-impl Store {
-    pub fn lock(folder: &Path) -> Result<Self> {
-        fs::create_dir_all(folder)?;
-        let lock = File::options().append(true).create(true).mode(0o750).open(folder.join("lock"))?;
+impl<'a> Store<'a> {
+    pub fn lock(Leases { folder, notes }: &'a Leases) -> Result<Self> {
+        let path = folder.join("lock");
+        let create = |_| fs::create_dir_all(folder).and_then(|()| File::options().append(true).create(true).mode(0o750).open(&path));
+        let lock = File::open(&path).or_else(create)?;
         lock.lock()?;
-        Ok(Self { folder: folder.to_owned(), _lock: lock })
+        let records = Records::new(notes)?;
+        let store = Self { folder, index: Index::load(folder, notes, records.boot()), records, _lock: lock };
+        if !store.index.is_current() {
+            // Someone else has written here, or the machine has booted since.
+            let all = store.scan()?;
+            store.records.note_sightings(all.iter().filter_map(|lease| Some((lease.address, store.stamp(lease.address).ok()?))));
+        }
+        Ok(store)
+    }
+
+    /// A process that dies without this leaves the index out of date, which the next one notices.
+    pub fn unlock(self) {
+        let _ = self.index.save();
+    }
+
+    pub fn scan(&self) -> Result<Vec<Lease>> {
+        let mut all = Vec::new();
+        for file in fs::read_dir(self.folder)? {
+            let file = file?;
+            let Some(address) = file.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+            let text = String::from_utf8_lossy(&fs::read(file.path())?).into_owned();
+            let (container, interface) = text.trim().split_once("\r\n").unwrap_or((text.trim(), ""));
+            all.push(Lease { address, holder: AttachmentId { container: container.into(), interface: interface.into() } });
+        }
+        self.index.rebuild(all.iter().map(|lease| &lease.holder));
+        Ok(all)
+    }
+
+    pub fn held_by(&self, id: &AttachmentId) -> Result<Option<IpAddr>> {
+        let all = if self.index.may_hold(id) { self.scan()? } else { Vec::new() };
+        Ok(all.into_iter().find(|lease| lease.holder == *id).map(|lease| lease.address))
     }
 
     /// The address that range set number `set` last handed out.
-    pub fn cursor(&self, set: usize) -> Option<Ipv4Addr> {
+    pub fn cursor(&self, set: usize) -> Option<IpAddr> {
         fs::read_to_string(self.cursor_path(set)).ok()?.trim().parse().ok()
     }
 
-    /// False if the address is taken.
-    pub fn reserve(&self, address: IpAddr, attachment: &Attachment, set: usize) -> Result<bool> {
-        let path = self.folder.join(address.to_string());
-        let mut lease = match File::options().write(true).create_new(true).mode(0o600).open(&path) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
-            opened => opened?,
-        };
-        lease.write_all(owner(attachment).as_bytes()).inspect_err(|_| drop(fs::remove_file(&path)))?;
-        let mut cursor = File::options()
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .mode(0o600)
-            .open(self.cursor_path(set))?;
-        cursor.write_all(address.to_string().as_bytes()).map(|()| true)
+    pub fn set_cursor(&self, set: usize, address: IpAddr) -> Result<()> {
+        overwrite(&self.cursor_path(set), address.to_string().as_bytes())
     }
 
-    pub fn held_by(&self, attachment: &Attachment) -> Result<Vec<IpAddr>> {
-        let (owner, mut held) = (owner(attachment), Vec::new());
-        for file in fs::read_dir(&self.folder)? {
-            let file = file?;
-            if let Some(address) = file.file_name().to_str().and_then(|name| name.parse().ok())
-                && fs::read(file.path())?.trim_ascii() == owner.as_bytes()
-            {
-                held.push(address);
-            }
+    /// False if the address is taken. The file appears whole, and only once it has its record.
+    pub fn reserve(&self, address: IpAddr, id: &AttachmentId, place: &Whereabouts) -> Result<bool> {
+        let path = self.path(address);
+        if path.try_exists()? {
+            return Ok(false);
         }
-        Ok(held)
+        self.index.add(id);
+        let fill = |mut lease: &File| {
+            lease.write_all(format!("{}\r\n{}", id.container, id.interface).as_bytes())?;
+            self.records.write(address, Stamp::of(&lease.metadata()?), Some(place))
+        };
+        let options = File::options().write(true).mode(0o600).clone();
+        let published = match options.clone().custom_flags(OFlag::O_TMPFILE.bits()).open(self.folder) {
+            Ok(lease) => fill(&lease).and_then(|()| {
+                let unnamed = format!("/proc/self/fd/{}", lease.as_raw_fd());
+                Ok(nix::unistd::linkat(AT_FDCWD, &*unnamed, AT_FDCWD, &path, AtFlags::AT_SYMLINK_FOLLOW)?)
+            }),
+            // Without unnamed files a kill can leave an empty lease, which is reclaimed when it is needed.
+            Err(_) => options.clone().create_new(true).open(&path).and_then(|lease| fill(&lease)),
+        };
+        published.map(|()| true).inspect_err(|_| drop(self.remove(address)))
     }
 
-    pub fn release(&self, attachment: &Attachment) -> Result<()> {
-        self.held_by(attachment)?
-            .iter()
-            .try_for_each(|address| fs::remove_file(self.folder.join(address.to_string())))
+    pub fn remove(&self, address: IpAddr) -> Result<()> {
+        match fs::remove_file(self.path(address)) {
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+            _ => self.records.remove(address),
+        }
+        Ok(())
+    }
+
+    /// Removes the leases that are certainly dead.
+    pub fn reclaim(&self) -> Result<()> {
+        let (empty, held): (Vec<_>, Vec<_>) = self.scan()?.into_iter().partition(|lease| lease.holder.container.is_empty());
+        let stamped = held.iter().map(|lease| Ok((lease.address, self.stamp(lease.address)?))).collect::<Result<Vec<_>>>()?;
+        let dead = self.records.dead_among(&stamped)?;
+        empty.iter().map(|lease| lease.address).chain(dead).try_for_each(|address| self.remove(address))
+    }
+
+    fn stamp(&self, address: IpAddr) -> Result<Stamp> {
+        Ok(Stamp::of(&self.path(address).metadata()?))
+    }
+
+    fn path(&self, address: IpAddr) -> PathBuf {
+        self.folder.join(address.to_string())
     }
 
     fn cursor_path(&self, set: usize) -> PathBuf {
@@ -68,6 +128,9 @@ impl Store {
     }
 }
 
-fn owner(attachment: &Attachment) -> String {
-    format!("{}\r\n{}", attachment.container, attachment.interface)
+/// Truncating to nothing first would free the file's block, and make ext4 flush it on close.
+pub fn overwrite(path: &Path, content: &[u8]) -> Result<()> {
+    let mut file = File::options().write(true).create(true).truncate(false).mode(0o600).open(path)?;
+    file.write_all(content)?;
+    file.set_len(content.len() as u64)
 }

@@ -1,21 +1,26 @@
 //! The JSON on standard input.
 
+use std::fmt::Display;
 use std::io::Read;
+use std::str::FromStr;
 
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
-use super::environment::is_identifier;
-use super::{Code, Error, Result};
+use super::{AttachmentId, Code, Error, Outcome, Result, is_identifier};
 
 const MAX_BYTES: u64 = 16 << 20;
-const VERSIONS: [&str; 4] = ["0.3.0", "0.3.1", "0.4.0", "1.0.0"];
+const VERSIONS: [&str; 7] = ["0.1.0", "0.2.0", "0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"];
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Version(&'static str);
 
 impl Version {
+    pub const WITH_INTERFACES: Self = Self("0.3.0");
+    pub const WITH_CHECK: Self = Self("0.4.0");
     pub const V1: Self = Self("1.0.0");
+    pub const WITH_GC: Self = Self("1.1.0");
     pub const NEWEST: Self = Self(VERSIONS[VERSIONS.len() - 1]);
 
     pub fn as_str(self) -> &'static str {
@@ -23,80 +28,90 @@ impl Version {
     }
 }
 
-/// The answer to VERSION.
-pub fn versions() -> Value {
-    json!({"cniVersion": Version::NEWEST.0, "supportedVersions": VERSIONS})
+/// The answer to VERSION, whose input has a version and nothing else.
+pub fn versions(input: impl Read) -> Value {
+    let version = Config::read(input).map_or_else(|(version, _)| version, |config| config.version);
+    json!({"cniVersion": version.0, "supportedVersions": VERSIONS})
 }
 
 #[derive(Debug)]
 pub struct Config {
     pub version: Version,
     pub network: String,
-    /// `prevResult`, as it came.
-    pub previous: Option<Value>,
+    /// As it came, for other plugins and for `prevResult`.
+    pub original: Value,
     /// Go's decoder ignores case and nulls, and runtimes rely on that. So keys are lower case here.
     folded: Value,
 }
 
 impl Config {
-    pub fn read(input: impl Read) -> Result<Self> {
+    /// An error comes with the version to give it in.
+    pub fn read(input: impl Read) -> Result<Self, (Version, Error)> {
+        let early = |code, message: String| (Version::NEWEST, Error::new(code, message));
         let mut text = Vec::new();
         let read = input.take(MAX_BYTES + 1).read_to_end(&mut text);
-        if read.map_err(|error| Error::new(Code::Io, format!("cannot read the config: {error}")))? as u64
-            > MAX_BYTES
-        {
-            return Err(Error::new(Code::BadConfig, "the config is larger than 16 MiB"));
+        if read.map_err(|error| early(Code::Io, format!("cannot read the config: {error}")))? as u64 > MAX_BYTES {
+            return Err(early(Code::BadConfig, "the config is larger than 16 MiB".into()));
         }
         let original: Value = serde_json::from_slice(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text))
-            .map_err(|error| Error::new(Code::Undecodable, format!("the config is not JSON: {error}")))?;
+            .map_err(|error| early(Code::Undecodable, format!("the config is not JSON: {error}")))?;
         let folded = fold(&original);
-        let asked = folded["cniversion"].as_str().unwrap_or("0.1.0");
-        let version = VERSIONS.into_iter().find(|known| *known == asked).map(Version).ok_or_else(|| {
-            Error::new(
-                Code::IncompatibleVersion,
-                format!("cniVersion {asked:?} is not one of {}", VERSIONS.join(", ")),
-            )
+        let asked = folded.get("cniversion").filter(|version| *version != "").cloned().unwrap_or(VERSIONS[0].into());
+        let version = VERSIONS.into_iter().find(|known| asked == *known).map(Version).ok_or_else(|| {
+            early(Code::IncompatibleVersion, format!("cniVersion {asked} is not one of {}", VERSIONS.join(", ")))
         })?;
-        let network =
-            folded["name"].as_str().filter(|name| is_identifier(name)).map(str::to_owned).ok_or_else(
-                || {
-                    Error::new(
-                        Code::BadConfig,
-                        format!("the network's name is missing or invalid: {}", folded["name"]),
-                    )
-                },
-            )?;
-        Ok(Self {
-            version,
-            network,
-            previous: original.get("prevResult").filter(|value| !value.is_null()).cloned(),
-            folded,
-        })
+        match folded["name"].as_str().filter(|name| is_identifier(name) && name.len() <= 255) {
+            Some(name) => Ok(Self { version, network: name.to_owned(), original, folded }),
+            None => Err((version, Error::bad_config(format!("the network's name is missing or invalid: {}", folded["name"])))),
+        }
     }
 
-    /// The config as `T`, whose keys must be lower case.
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        T::deserialize(&self.folded)
-            .map_err(|error| Error::new(Code::BadConfig, format!("bad config: {error}")))
+    /// The value at `key`, such as `ipam.dataDir`; null if there is none.
+    fn value(&self, key: &str) -> &Value {
+        key.to_lowercase().split('.').fold(&self.folded, |value, step| &value[step])
     }
 
-    /// Refuses the first of `keys`, such as `ipam.resolvConf`, that is set to anything but its zero value.
+    /// The value at `key` as `T`, whose own keys must be lower case; its default if there is none.
+    pub fn get<T: DeserializeOwned + Default>(&self, key: &str) -> Result<T> {
+        let parsed = Option::deserialize(self.value(key)).map_err(|error| Error::bad_config(format!("{key}: {error}")));
+        parsed.map(Option::unwrap_or_default)
+    }
+
+    /// Refuses the first of `keys` that is set to anything but its zero value.
     pub fn refuse(&self, keys: &[&str]) -> Result<()> {
-        let is_set = |key: &&&str| {
-            let value = key.to_lowercase().split('.').fold(&self.folded, |value, step| &value[step]);
-            ![json!(null), json!(false), json!(0), json!(""), json!([]), json!({})].contains(value)
-        };
-        keys.iter().find(is_set).map_or(Ok(()), |key| Err(Error::unsupported(key)))
+        let zeroes = [json!(null), json!(false), json!(0), json!(""), json!([])];
+        match keys.iter().find(|key| !zeroes.contains(self.value(key))) {
+            Some(key) => Err(Error::new(Code::Unsupported, format!("podpath-cni does not support {key}: {}", self.value(key)))),
+            None => Ok(()),
+        }
     }
+
+    pub fn previous(&self) -> Result<Option<Outcome>> {
+        let given = self.original.get("prevResult").filter(|previous| !previous.is_null());
+        given.map(Outcome::from_json).transpose().map_err(|error| Error::new(Code::Undecodable, format!("prevResult: {error}")))
+    }
+
+    /// What a GC must keep. Without the key it is refused, since it would remove everything.
+    pub fn valid_attachments(&self) -> Result<Vec<AttachmentId>> {
+        const KEYS: [&str; 2] = ["cni.dev/valid-attachments", "cni.dev/attachments"];
+        let key = KEYS.into_iter().find(|key| self.original.get(key).is_some());
+        let key = key.ok_or_else(|| Error::bad_config(format!("GC needs {}", KEYS[0])))?;
+        let valid = Option::deserialize(&self.folded[key]).map_err(|error| Error::bad_config(format!("{key}: {error}")));
+        valid.map(Option::unwrap_or_default)
+    }
+}
+
+/// Go writes an address that is not set as an empty string.
+pub fn blank_as_none<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    let text = Option::<String>::deserialize(deserializer)?.filter(|text| !text.is_empty());
+    text.map(|text| text.parse().map_err(|error| serde::de::Error::custom(format!("{text:?}: {error}")))).transpose()
 }
 
 fn fold(value: &Value) -> Value {
     match value {
-        Value::Object(fields) => fields
-            .iter()
-            .filter(|(_, value)| !value.is_null())
-            .map(|(key, value)| (key.to_lowercase(), fold(value)))
-            .collect(),
+        Value::Object(fields) => {
+            fields.iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.to_lowercase(), fold(value))).collect()
+        }
         Value::Array(items) => items.iter().map(fold).collect(),
         other => other.clone(),
     }

@@ -1,6 +1,10 @@
 //! The `CNI_*` variables.
 
+use std::fmt::Write;
 use std::path::PathBuf;
+
+use serde::Deserialize;
+use sha2::{Digest, Sha512};
 
 use super::{Code, Error, Result};
 
@@ -16,52 +20,91 @@ pub enum Command {
 
 impl Command {
     pub fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        Ok(match variable("CNI_COMMAND").unwrap_or_default().as_str() {
-            "ADD" => Self::Add,
-            "DEL" => Self::Del,
-            "CHECK" => Self::Check,
-            "STATUS" => Self::Status,
-            "GC" => Self::Gc,
-            "VERSION" => Self::Version,
-            other => return Err(Error::new(Code::BadEnvironment, format!("unknown CNI_COMMAND {other:?}"))),
-        })
+        let name = variable("CNI_COMMAND").unwrap_or_default();
+        let all = [Self::Add, Self::Del, Self::Check, Self::Status, Self::Gc, Self::Version];
+        let known = all.into_iter().find(|command| command.name() == name);
+        known.ok_or_else(|| Error::new(Code::BadEnvironment, format!("unknown CNI_COMMAND {name:?}")))
+    }
+
+    pub fn name(self) -> String {
+        format!("{self:?}").to_uppercase()
     }
 }
 
 /// One interface of one container.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct AttachmentId {
+    #[serde(rename = "containerid")]
+    pub container: String,
+    #[serde(rename = "ifname")]
+    pub interface: String,
+}
+
+impl AttachmentId {
+    /// Names what the attachment has in the kernel, so that it is found with no record and no namespace.
+    pub fn key(&self, network: &str, digits: usize) -> String {
+        hex_digest(&format!("{network}/{}/{}", self.container, self.interface), digits)
+    }
+}
+
+/// The first `digits` of the SHA-512 of `text`.
+pub fn hex_digest(text: &str, digits: usize) -> String {
+    let mut hex = String::new();
+    Sha512::digest(text).iter().take(digits.div_ceil(2)).for_each(|byte| _ = write!(hex, "{byte:02x}"));
+    hex.truncate(digits);
+    hex
+}
+
 #[derive(Debug)]
 pub struct Attachment {
-    pub container: String,
-    pub interface: String,
-    /// Empty in a DEL whose namespace is gone.
+    pub id: AttachmentId,
+    /// May be empty in a DEL.
     pub namespace: PathBuf,
-    /// The pairs in `CNI_ARGS`.
-    pub arguments: Vec<(String, String)>,
+    arguments: String,
 }
 
 impl Attachment {
     pub fn read(command: Command, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let checked = |name: &str, is_valid: &dyn Fn(&str) -> bool| match variable(name).unwrap_or_default() {
             value if is_valid(&value) => Ok(value),
-            value => {
-                Err(Error::new(Code::BadEnvironment, format!("{name} is missing or invalid: {value:?}")))
-            }
-        };
-        let pairs = |text: &str| -> Option<Vec<(String, String)>> {
-            let pairs = text.split(';').filter(|pair| !pair.is_empty()).map(|pair| pair.split_once('='));
-            pairs.map(|pair| pair.map(|(key, value)| (key.to_owned(), value.to_owned()))).collect()
+            value => Err(Error::new(Code::BadEnvironment, format!("{name} is missing or invalid: {value:?}"))),
         };
         Ok(Self {
-            container: checked("CNI_CONTAINERID", &is_identifier)?,
-            interface: checked("CNI_IFNAME", &is_interface_name)?,
+            id: AttachmentId {
+                container: checked("CNI_CONTAINERID", &is_identifier)?,
+                interface: checked("CNI_IFNAME", &is_interface_name)?,
+            },
             namespace: checked("CNI_NETNS", &|path| command == Command::Del || !path.is_empty())?.into(),
-            arguments: pairs(&checked("CNI_ARGS", &|text| pairs(text).is_some())?).unwrap_or_default(),
+            arguments: variable("CNI_ARGS").unwrap_or_default(),
         })
+    }
+
+    /// The value of `key` in `CNI_ARGS`, all of which must be well formed.
+    pub fn argument(&self, key: &str) -> Result<Option<&str>> {
+        let bad = |why: String| Error::new(Code::BadEnvironment, format!("CNI_ARGS: {why}"));
+        let (mut found, mut unknown, mut ignore_unknown) = (None, None, false);
+        for pair in self.arguments.split(';').filter(|pair| !pair.is_empty()) {
+            match pair.split_once('=').filter(|(_, value)| !value.contains('=')) {
+                None => return Err(bad(format!("{pair:?} is not KEY=VALUE"))),
+                Some(("IgnoreUnknown", value)) => ignore_unknown = value == "1" || value.eq_ignore_ascii_case("true"),
+                Some((name, value)) if name == key => found = Some(value).filter(|value| !value.is_empty()),
+                Some(("IP" | "MAC", _)) => {}
+                Some((name, _)) => unknown = Some(name),
+            }
+        }
+        match unknown.filter(|_| !ignore_unknown) {
+            Some(name) => Err(bad(format!("unknown key {name:?}, and IgnoreUnknown is not set"))),
+            None => Ok(found),
+        }
+    }
+
+    pub fn sandbox(&self) -> Option<String> {
+        Some(self.namespace.display().to_string())
     }
 }
 
-/// The rule for container IDs and network names. It also keeps them inside the data folder.
-pub(super) fn is_identifier(text: &str) -> bool {
+/// The rule for container IDs and network names. It also keeps a name inside the folder that it is put in.
+pub fn is_identifier(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
 }
@@ -69,5 +112,5 @@ pub(super) fn is_identifier(text: &str) -> bool {
 pub fn is_interface_name(text: &str) -> bool {
     (1..=15).contains(&text.len())
         && !matches!(text, "." | "..")
-        && !text.contains(|c: char| c.is_whitespace() || "/:\0".contains(c))
+        && !text.contains(|c: char| c.is_whitespace() || "/:%\0".contains(c))
 }

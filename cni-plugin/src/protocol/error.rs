@@ -1,4 +1,6 @@
 //! Errors, with the specification's codes.
+//!
+//! containerd takes a failed DEL whose message says "not found" for a success, so none of ours does.
 
 use std::fmt::Display;
 
@@ -17,27 +19,32 @@ pub enum Code {
     Undecodable = 6,
     BadConfig = 7,
     OwnNamespace = 8,
+    NotAvailable = 50,
     /// What the stock plugins give for nearly every failure of their own.
     Failed = 999,
 }
 
 #[derive(Debug, PartialEq)]
 pub struct Error {
-    pub code: Code,
+    pub code: u64,
     pub message: String,
 }
 
 impl Error {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self { code: code as u64, message: message.into() }
     }
 
-    pub fn unsupported(feature: impl Display) -> Self {
-        Self::new(Code::Unsupported, format!("podpath-cni does not support {feature}"))
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self::new(Code::Failed, message)
     }
 
-    pub fn to_json(&self, version: Option<Version>) -> Value {
-        json!({"cniVersion": version.unwrap_or(Version::NEWEST).as_str(), "code": self.code as u32, "msg": self.message})
+    pub fn bad_config(message: impl Into<String>) -> Self {
+        Self::new(Code::BadConfig, message)
+    }
+
+    pub fn to_json(&self, version: Version) -> Value {
+        json!({"cniVersion": version.as_str(), "code": self.code, "msg": self.message})
     }
 }
 
@@ -48,6 +55,6 @@ pub trait Context<T> {
 
 impl<T> Context<T> for std::io::Result<T> {
     fn cannot(self, action: impl Display) -> Result<T> {
-        self.map_err(|error| Error::new(Code::Failed, format!("cannot {action}: {error}")))
+        self.map_err(|error| Error::failed(format!("cannot {action}: {error}")))
     }
 }

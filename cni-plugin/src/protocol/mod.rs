@@ -5,7 +5,7 @@ mod environment;
 mod error;
 mod outcome;
 
-pub use self::config::{Config, Version, versions};
-pub use self::environment::{Attachment, Command, is_interface_name};
+pub use self::config::{Config, Version, blank_as_none, versions};
+pub use self::environment::{Attachment, AttachmentId, Command, hex_digest, is_identifier, is_interface_name};
 pub use self::error::{Code, Context, Error, Result};
-pub use self::outcome::{Address, Interface, Outcome, Route};
+pub use self::outcome::{Address, Dns, Interface, Outcome, Route};

@@ -2,6 +2,8 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use podpath_cni::Call;
+
 fn main() -> ExitCode {
     if std::env::var_os("CNI_COMMAND").is_none() {
         eprintln!("podpath-cni {}: a CNI plugin, run by the container runtime", env!("CARGO_PKG_VERSION"));
@@ -9,7 +11,8 @@ fn main() -> ExitCode {
     }
     let path = PathBuf::from(std::env::args_os().next().unwrap_or_default());
     let program = path.file_name().unwrap_or_default().to_string_lossy();
-    let (output, code) = match podpath_cni::run(&program, |name| std::env::var(name).ok(), std::io::stdin()) {
+    let outcome = Call::read(&program, |name| std::env::var(name).ok(), std::io::stdin()).and_then(Call::perform);
+    let (output, code) = match outcome {
         Ok(result) => (result, ExitCode::SUCCESS),
         Err(error) => (Some(error), ExitCode::FAILURE),
     };

@@ -1,0 +1,173 @@
+//! ADD.
+
+use std::io::ErrorKind;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::time::{Duration, Instant};
+
+use ipnet::IpNet;
+
+use super::settings::Ipam;
+use super::{Bridge, masquerade, open_host, port_name};
+use crate::delegate;
+use crate::host_local::first_host;
+use crate::namespace::{Pod, forward, set_sysctl};
+use crate::netlink::{Link, Netlink, Veth, unless_present};
+use crate::protocol::{Attachment, Command, Config, Context, Dns, Error, Interface, Outcome, Result, Route, Version};
+
+const POD_INTERFACE: i64 = 2;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+impl Bridge {
+    /// Either all of it is done, or the pod's link and lease are gone again.
+    pub fn add(&self, config: &Config, attachment: &Attachment) -> Result<Outcome> {
+        let (pod, host, name) = (Pod::open(&attachment.namespace)?, open_host()?, &attachment.id.interface);
+        let (bridge, port) = (self.ensure_bridge(&host)?, port_name(&config.network, &attachment.id));
+        let veth = Veth { name: &port, bridge: bridge.index, peer: name, peer_namespace: &pod.file, peer_mac: self.mac, mtu: self.mtu };
+        host.add_veth(&veth).cannot(format_args!("create the interface {name} of {}", attachment.id.container))?;
+
+        let addresses = match &self.ipam {
+            Ipam::None => Ok(Outcome::default()),
+            Ipam::HostLocal(request) => request.allocate(attachment, Some(&port)),
+            Ipam::Other(plugin) => delegate::run(plugin, Command::Add, config),
+        };
+        // The first error is the one to report. A lease that was there before this call is not ours to undo.
+        let mut outcome = addresses.inspect_err(|_| drop(host.delete_link(&port)))?;
+        self.complete(&mut outcome);
+        let links = self.connect(&host, &pod, &veth, &outcome).inspect_err(|_| drop(super::del(config, attachment)))?;
+
+        for (link, sandbox) in [bridge].into_iter().chain(links).zip([None, None, attachment.sandbox()]) {
+            let (mac, mtu) = (Some(link.mac_text()), Some(link.mtu).filter(|_| config.version >= Version::WITH_GC));
+            outcome.interfaces.push(Interface { name: link.name, mac, mtu, sandbox, ..Interface::default() });
+        }
+        Ok(outcome)
+    }
+
+    fn ensure_bridge(&self, host: &Netlink) -> Result<Link> {
+        let name = &self.name;
+        let ensure = || {
+            let bridge = match host.find_link(name)? {
+                Some(bridge) => bridge,
+                None => unless_present(host.add_bridge(name, self.mtu)).and_then(|()| host.link(name))?,
+            };
+            if !bridge.is_bridge() {
+                return Err(std::io::Error::other("it exists, and is not a bridge"));
+            }
+            // A pod must not give the host routes. These fail where IPv6 is off, and then do not matter.
+            let _ = set_sysctl(&format!("ipv6/conf/{name}/accept_ra"), "0");
+            if !bridge.is_up() {
+                let _ = set_sysctl(&format!("ipv6/conf/{name}/accept_dad"), "0");
+                host.set_up(name, true)?;
+            }
+            if self.promiscuous {
+                host.set_promiscuous(name)?;
+            }
+            Ok(bridge)
+        };
+        ensure().cannot(format_args!("set up the bridge {name}"))
+    }
+
+    /// Adds to IPAM's result what the bridge's own keys ask for.
+    fn complete(&self, outcome: &mut Outcome) {
+        outcome.interfaces.clear();
+        for ip in &mut outcome.ips {
+            ip.interface = Some(POD_INTERFACE);
+            ip.gateway = ip.gateway.or(first_host(ip.address).filter(|_| self.is_gateway));
+            let anywhere = if ip.address.addr().is_ipv4() { IpAddr::from(Ipv4Addr::UNSPECIFIED) } else { Ipv6Addr::UNSPECIFIED.into() };
+            let dst = IpNet::new_assert(anywhere, 0);
+            if self.is_default_gateway {
+                match outcome.routes.iter_mut().find(|route| route.dst == dst && route.table.is_none()) {
+                    Some(route) => route.gw = route.gw.or(ip.gateway),
+                    None => outcome.routes.push(Route { dst, gw: ip.gateway, ..Route::default() }),
+                }
+            }
+        }
+        if self.dns != Dns::default() {
+            outcome.dns = self.dns.clone();
+        }
+    }
+
+    /// Returns the host's and the pod's end.
+    fn connect(&self, host: &Netlink, pod: &Pod, veth: &Veth, outcome: &Outcome) -> Result<[Link; 2]> {
+        let _ = set_sysctl(&format!("ipv6/conf/{}/accept_ra", veth.name), "0");
+        if self.hairpin || self.isolated {
+            host.set_port(veth.name, self.hairpin, self.isolated).cannot("set the bridge port's mode")?;
+        }
+        let inside = pod.netlink.link(veth.peer).cannot("read the pod's link")?;
+        if self.leave_down {
+            return Ok([host.link(veth.name).cannot("read the host's link")?, inside]);
+        }
+        self.configure_pod(pod, &inside, outcome)?;
+        if self.is_gateway {
+            self.become_gateway(host, veth.bridge, outcome)?;
+        }
+        masquerade::set(&self.name, outcome.ips.iter().map(|ip| ip.address), self.masquerade)?;
+
+        let running = || Ok(Some(host.link(veth.name)?).filter(Link::is_running));
+        let outside = wait_for(running).cannot("bring the bridge port up")?;
+        if !outcome.ips.is_empty() {
+            // Setting the MAC, even to itself, makes the kernel announce the addresses. Neighbours that
+            // remember an earlier holder would otherwise send to it for some seconds yet.
+            pod.netlink.set_mac(veth.peer, &inside.mac).cannot("announce the pod's addresses")?;
+        }
+        Ok([outside, inside])
+    }
+
+    fn configure_pod(&self, pod: &Pod, link: &Link, Outcome { ips, routes, .. }: &Outcome) -> Result<()> {
+        let (name, netlink) = (&link.name, &pod.netlink);
+        let mut sysctls = vec![(format!("ipv4/conf/{name}/arp_notify"), "1")];
+        let has_v6 = ips.iter().any(|ip| ip.address.addr().is_ipv6());
+        if has_v6 {
+            let dad = if self.detect_duplicates { "1" } else { "0" };
+            let own = [("disable_ipv6", "0"), ("accept_dad", dad), ("keep_addr_on_down", "1"), ("ndisc_notify", "1")];
+            sysctls.extend(own.map(|(key, value)| (format!("ipv6/conf/{name}/{key}"), value)));
+            sysctls.push(("ipv6/conf/lo/disable_ipv6".to_owned(), "0"));
+        }
+        pod.set_sysctls(&sysctls)?;
+        for ip in ips {
+            netlink.add_address(link.index, ip.address, self.detect_duplicates).cannot(format_args!("give the pod {}", ip.address))?;
+        }
+        netlink.set_up(name, true).cannot("set the pod's link up")?;
+        if has_v6 {
+            let is_ours = |address| ips.iter().any(|ip| ip.address == address);
+            let settled = || Ok(netlink.addresses(Some(link.index))?.iter().all(|it| !(it.is_tentative && is_ours(it.address))).then_some(()));
+            wait_for(settled).cannot("use the pod's IPv6 addresses, which another host may have")?;
+        }
+        for route in routes {
+            let of_family = ips.iter().filter_map(|ip| ip.gateway).find(|gateway| gateway.is_ipv4() == route.dst.addr().is_ipv4());
+            let gw = route.gw.or(of_family.filter(|_| route.scope.unwrap_or(0) == 0));
+            unless_present(netlink.add_route(link.index, &Route { gw, ..*route })).cannot(format_args!("add the route to {}", route.dst))?;
+        }
+        Ok(())
+    }
+
+    fn become_gateway(&self, host: &Netlink, bridge: u32, outcome: &Outcome) -> Result<()> {
+        let wanted: Vec<_> = outcome.ips.iter().filter_map(|ip| IpNet::new(ip.gateway?, ip.address.prefix_len()).ok()).collect();
+        let present: Vec<_> = host.addresses(Some(bridge)).cannot("read the bridge's addresses")?.iter().map(|it| it.address).collect();
+        for gateway in wanted.iter().filter(|gateway| !present.contains(gateway)) {
+            let clashes = |other: &&IpNet| match (gateway, other) {
+                (IpNet::V4(_), IpNet::V4(_)) => true,
+                _ => gateway.contains(&other.addr()) || other.contains(&gateway.addr()),
+            };
+            for other in present.iter().filter(clashes).filter(|other| !wanted.contains(other)) {
+                if !self.force_address {
+                    return Err(Error::failed(format!("{:?} already has an IP address different from {gateway}", self.name)));
+                }
+                host.delete_address(bridge, *other).cannot(format_args!("take {other} from the bridge"))?;
+            }
+            unless_present(host.add_address(bridge, *gateway, false)).cannot(format_args!("give the bridge {gateway}"))?;
+        }
+        wanted.iter().try_for_each(|gateway| forward(gateway.addr().is_ipv4())).cannot("turn forwarding on")
+    }
+}
+
+/// The kernel usually needs microseconds, so the pauses start that short.
+fn wait_for<T>(look: impl Fn() -> std::io::Result<Option<T>>) -> std::io::Result<T> {
+    let start = Instant::now();
+    while start.elapsed() < PATIENCE {
+        if let Some(found) = look()? {
+            return Ok(found);
+        }
+        std::thread::sleep((start.elapsed() / 4).min(Duration::from_millis(20)));
+    }
+    Err(ErrorKind::TimedOut.into())
+}

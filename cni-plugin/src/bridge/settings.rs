@@ -1,0 +1,91 @@
+//! The bridge's keys, checked.
+
+use crate::host_local::Request;
+use crate::protocol::{Attachment, Config, Dns, Error, Result, is_identifier, is_interface_name};
+
+const NOT_BUILT: [&str; 3] = ["vlan", "vlanTrunk", "macspoofchk"];
+
+pub enum Ipam<T> {
+    /// Layer 2 only.
+    None,
+    HostLocal(T),
+    Other(String),
+}
+
+impl Ipam<()> {
+    pub fn of(config: &Config) -> Result<Self> {
+        match config.get::<String>("ipam.type")?.as_str() {
+            "" => Ok(Self::None),
+            "host-local" => Ok(Self::HostLocal(())),
+            // Any of these would be this program again, and so on without end.
+            name if is_identifier(name) && !matches!(name, "bridge" | "podpath-cni") => Ok(Self::Other(name.to_owned())),
+            name => Err(Error::bad_config(format!("ipam.type {name:?} is not the name of an IPAM plugin"))),
+        }
+    }
+}
+
+pub fn bridge_name(config: &Config) -> Result<String> {
+    match config.get::<String>("bridge")? {
+        name if name.is_empty() => Ok("cni0".to_owned()),
+        name if is_interface_name(&name) => Ok(name),
+        name => Err(Error::bad_config(format!("bridge {name:?} is not a valid interface name"))),
+    }
+}
+
+pub struct Bridge {
+    pub(super) name: String,
+    pub(super) mtu: Option<u32>,
+    pub(super) is_gateway: bool,
+    pub(super) is_default_gateway: bool,
+    pub(super) force_address: bool,
+    pub(super) masquerade: bool,
+    pub(super) hairpin: bool,
+    pub(super) promiscuous: bool,
+    pub(super) isolated: bool,
+    pub(super) detect_duplicates: bool,
+    pub(super) leave_down: bool,
+    pub(super) mac: Option<[u8; 6]>,
+    pub(super) dns: Dns,
+    pub(super) ipam: Ipam<Request>,
+}
+
+impl Bridge {
+    pub fn read(config: &Config, attachment: &Attachment) -> Result<Self> {
+        config.refuse(&NOT_BUILT)?;
+        let macs = [config.get("runtimeConfig.mac")?, config.get("args.cni.mac")?, attachment.argument("MAC")?.unwrap_or_default().to_owned()];
+        let is_default_gateway = config.get("isDefaultGateway")?;
+        let bridge = Self {
+            name: bridge_name(config)?,
+            mtu: Some(config.get("mtu")?).filter(|mtu| *mtu > 0),
+            is_gateway: config.get("isGateway")? || is_default_gateway,
+            is_default_gateway,
+            force_address: config.get("forceAddress")?,
+            masquerade: config.get("ipMasq")?,
+            hairpin: config.get("hairpinMode")?,
+            promiscuous: config.get("promiscMode")?,
+            isolated: config.get("portIsolation")?,
+            detect_duplicates: config.get("enabledad")?,
+            leave_down: config.get("disableContainerInterface")?,
+            mac: macs.iter().find(|mac| !mac.is_empty()).map(|mac| parse_mac(mac)).transpose()?,
+            dns: config.get("dns")?,
+            ipam: match Ipam::of(config)? {
+                Ipam::None => Ipam::None,
+                Ipam::HostLocal(()) => Ipam::HostLocal(Request::read(config, attachment)?),
+                Ipam::Other(plugin) => Ipam::Other(plugin),
+            },
+        };
+        if bridge.hairpin && bridge.promiscuous {
+            return Err(Error::bad_config("hairpinMode and promiscMode cannot both be set"));
+        }
+        if bridge.leave_down && !matches!(bridge.ipam, Ipam::None) {
+            return Err(Error::bad_config("disableContainerInterface cannot be used with ipam"));
+        }
+        Ok(bridge)
+    }
+}
+
+fn parse_mac(text: &str) -> Result<[u8; 6]> {
+    let byte = |pair: &str| u8::from_str_radix(pair, 16).ok().filter(|_| pair.len() == 2 && !pair.starts_with('+'));
+    let bytes: Option<Vec<u8>> = text.split([':', '-']).map(byte).collect();
+    bytes.and_then(|bytes| bytes.try_into().ok()).ok_or_else(|| Error::bad_config(format!("{text:?} is not a MAC address")))
+}

@@ -1,0 +1,159 @@
+//! The node agent: what turns the plugin into a cluster's network.
+//!
+//! It leaves everything in place when it stops, and changes only what differs when it starts.
+
+mod conflist;
+mod install;
+mod plan;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures::StreamExt;
+use podpath_kit::api::Client;
+use podpath_kit::daemon::Daemon;
+use podpath_kit::uid::Uid;
+use podpath_kit::watch::{Event, Watched, watch};
+use prometheus_client::metrics::gauge::Gauge;
+use tokio::time::{Instant, sleep_until};
+
+use self::plan::{Node, RouteChange};
+use crate::namespace::{forward, set_sysctl};
+use crate::netlink::{Netlink, netfilter};
+use crate::nft;
+
+/// How soon what someone else removed is put back.
+const RESYNC: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Options {
+    /// This node's name [default: the host's name]
+    #[arg(long, env = "NODE_NAME", value_name = "NAME")]
+    node_name: Option<String>,
+
+    /// Where the runtime looks for plugins
+    #[arg(long, value_name = "DIR", default_value = "/opt/cni/bin")]
+    cni_bin_dir: PathBuf,
+
+    /// Where the runtime looks for network configs
+    #[arg(long, value_name = "DIR", default_value = "/etc/cni/net.d")]
+    cni_conf_dir: PathBuf,
+
+    /// The plugin to install [default: podpath-cni beside this program]
+    #[arg(long, value_name = "FILE")]
+    plugin: Option<PathBuf>,
+
+    /// Become the node's network even though another's config is there
+    #[arg(long)]
+    take_over: bool,
+}
+
+struct Agent<'a> {
+    options: &'a Options,
+    name: String,
+    plugin: PathBuf,
+    nodes: HashMap<Uid, Node>,
+    /// The rules as last applied, so that nft runs only for a change.
+    rules: String,
+    is_installed: bool,
+    routes: Gauge,
+}
+
+pub async fn run(options: &Options, client: &Client, daemon: &Daemon) -> Result<()> {
+    let host_name = || anyhow::Ok(nix::unistd::gethostname()?.to_string_lossy().to_lowercase());
+    let beside_us = || anyhow::Ok(std::env::current_exe()?.with_file_name("podpath-cni"));
+    let mut agent = Agent {
+        options,
+        name: options.node_name.clone().map_or_else(host_name, Ok)?,
+        plugin: options.plugin.clone().map_or_else(beside_us, Ok)?,
+        nodes: HashMap::new(),
+        rules: String::new(),
+        is_installed: false,
+        routes: daemon.metrics.register("node_routes", "Other nodes' pod ranges that can be routed to", Gauge::default()),
+    };
+    let mut batches = watch::<Node>(client, &daemon.readiness);
+    let (mut is_listed, mut due, mut trouble) = (false, Instant::now(), None);
+    loop {
+        tokio::select! {
+            Some(batch) = batches.next() => {
+                let mut has_changed = false;
+                for event in batch {
+                    is_listed = matches!(event, Event::Listed) || is_listed && !matches!(event, Event::Listing);
+                    has_changed |= agent.take_in(event);
+                }
+                if !(has_changed && is_listed) {
+                    continue;
+                }
+            }
+            () = sleep_until(due), if is_listed => {}
+        }
+        let reason = agent.reconcile().err().map(|error| format!("{error:#}"));
+        due = Instant::now() + if reason.is_some() { RETRY } else { RESYNC };
+        if reason.as_ref() != trouble.as_ref().map(|(reason, _)| reason) {
+            reason.iter().for_each(|reason| tracing::warn!(reason, "the pod network is not ready"));
+            trouble = reason.map(|reason| (reason.clone(), daemon.readiness.hold(reason)));
+        }
+    }
+}
+
+impl Agent<'_> {
+    /// Whether the event bears on the network. Most are heartbeats.
+    fn take_in(&mut self, event: Event<Node>) -> bool {
+        match event {
+            Event::Applied(node) => {
+                let (uid, network) = (node.uid(), node.network.clone());
+                self.nodes.insert(uid, node).is_none_or(|before| before.network != network)
+            }
+            Event::Deleted(uid) => self.nodes.remove(&uid).is_some(),
+            Event::Listed => true,
+            Event::Listing | Event::Unreadable(_) | Event::Reached(_) => false,
+        }
+    }
+
+    /// The config goes last, since it tells the runtime that pods can start.
+    fn reconcile(&mut self) -> Result<()> {
+        let all: Vec<_> = self.nodes.values().map(|node| &node.network).collect();
+        let own = *all.iter().find(|node| node.name == self.name).with_context(|| format!("there is no node called {:?}; see --node-name", self.name))?;
+        ensure!(!own.pod_ranges.is_empty(), "this node has no podCIDR; kube-controller-manager needs --allocate-node-cidrs");
+        let identity = conflist::identity(&self.options.cni_conf_dir, self.options.take_over)?;
+        let host = Netlink::open()?;
+        let uplink = host.addresses(None)?.into_iter().find(|found| own.addresses.contains(&found.address.addr()));
+        let mtu = host.link_at(uplink.context("no interface here has this node's InternalIP")?.link)?.mtu;
+
+        let mut bridges_are_filtered = true;
+        for is_v4 in own.pod_ranges.iter().map(|range| range.addr().is_ipv4()) {
+            forward(is_v4)?;
+            bridges_are_filtered &= set_sysctl(if is_v4 { "bridge/bridge-nf-call-iptables" } else { "bridge/bridge-nf-call-ip6tables" }, "1").is_ok();
+        }
+        let rules = plan::rules(own, &all, bridges_are_filtered);
+        if rules != self.rules || !netfilter::exists(plan::TABLE, None) {
+            nft::apply(&rules).context("cannot set the masquerade rules")?;
+            self.rules = rules;
+        }
+
+        let (wanted, mut failed) = (plan::routes(own, &all), 0);
+        for change in plan::route_changes(&wanted, &host.routes()?) {
+            let outcome = match change {
+                RouteChange::Add(range, via) => host.set_agent_route(range, via, false),
+                RouteChange::Repoint(range, via) => host.set_agent_route(range, via, true),
+                RouteChange::Remove(range) => host.delete_agent_route(range),
+            };
+            // One node that cannot be reached must not keep pods from starting here.
+            if let Err(error) = outcome {
+                failed += 1;
+                tracing::warn!(?change, %error, "cannot change a route");
+            }
+        }
+        self.routes.set(wanted.len() as i64 - failed);
+
+        let folder = &self.options.cni_bin_dir;
+        if !self.is_installed || !folder.join(install::PLUGIN).exists() {
+            install::plugin(&self.plugin, folder)?;
+            self.is_installed = true;
+        }
+        install::file(&self.options.cni_conf_dir.join(conflist::FILE), conflist::render(&identity, &own.pod_ranges, mtu).as_bytes(), 0o644)
+    }
+}
