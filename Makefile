@@ -3,7 +3,7 @@ CARGO ?= cargo
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 E2E := $(TARGET)/debug/podpath-e2e
 
-.PHONY: demo test bench lint build can-run-cluster
+.PHONY: demo test bench release lint build can-run-cluster
 .NOTPARALLEL:
 
 # KEEP=1 leaves the cluster up.
@@ -19,14 +19,19 @@ test: can-run-cluster build
 		test --locked --workspace --no-fail-fast --test '*' -- --test-threads=2
 
 # NAME=scheduler runs one part, and RUNS=1 each side once.
-bench: can-run-cluster
-	$(CARGO) build --locked --workspace --release
+bench: can-run-cluster release
 	@'$(TARGET)/release/podpath-e2e' bench $(NAME) $(if $(RUNS),--runs=$(RUNS))
+
+# The CNI plugin is linked again, statically, so that it runs on any node and starts sooner.
+release:
+	$(CARGO) build --locked --workspace --release
+	$(CARGO) rustc --locked --release -p podpath-cni --no-default-features --bin podpath-cni -- -C target-feature=+crt-static
 
 lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(CARGO) check --locked -p podpath-kit --no-default-features
+	$(CARGO) clippy --locked -p podpath-cni --no-default-features -- -D warnings
 	shellcheck .ci/run scripts/*
 
 build:

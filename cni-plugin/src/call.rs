@@ -36,7 +36,11 @@ enum Kind {
 
 impl Call {
     /// Reads a call to the plugin that was run as `program`. An error is the JSON to print.
-    pub fn read(program: &str, variable: impl Fn(&str) -> Option<String>, input: impl Read) -> Result<Self, Value> {
+    pub fn read(
+        program: &str,
+        variable: impl Fn(&str) -> Option<String>,
+        input: impl Read,
+    ) -> Result<Self, Value> {
         let command = Command::read(&variable).map_err(|error| error.to_json(Version::NEWEST))?;
         if command == Command::Version {
             return Ok(Self(Kind::Answer(protocol::versions(input))));
@@ -50,7 +54,8 @@ impl Call {
             "noop" => Plugin::Noop,
             _ => Plugin::Podpath,
         };
-        let work = prepare(plugin, command, &config, variable).map_err(|error| error.to_json(config.version))?;
+        let work =
+            prepare(plugin, command, &config, variable).map_err(|error| error.to_json(config.version))?;
         Ok(Self(Kind::Work(Box::new(config), work)))
     }
 
@@ -80,7 +85,12 @@ fn silent(work: impl FnOnce(&Config) -> Result<()> + 'static) -> Work {
     Box::new(|config| work(config).map(|()| None))
 }
 
-fn prepare(plugin: Plugin, command: Command, config: &Config, variable: impl Fn(&str) -> Option<String>) -> Result<Work> {
+fn prepare(
+    plugin: Plugin,
+    command: Command,
+    config: &Config,
+    variable: impl Fn(&str) -> Option<String>,
+) -> Result<Work> {
     let since = match command {
         Command::Check => Version::WITH_CHECK,
         Command::Status | Command::Gc => Version::WITH_GC,
@@ -106,7 +116,11 @@ fn needs_previous(config: &Config, what: &str) -> Result<Outcome> {
 }
 
 fn add(plugin: Plugin, config: &Config, attachment: Attachment) -> Result<Work> {
-    let previous = if plugin == Plugin::Portmap { Some(needs_previous(config, "portmap")?) } else { config.previous()? };
+    let previous = if plugin == Plugin::Portmap {
+        Some(needs_previous(config, "portmap")?)
+    } else {
+        config.previous()?
+    };
     let bridge = plugin.has_bridge().then(|| Bridge::read(config, &attachment)).transpose()?;
     let portmap = plugin.has_portmap().then(|| Portmap::read(config)).transpose()?;
     let request = (plugin == Plugin::HostLocal).then(|| Request::read(config, &attachment)).transpose()?;
@@ -129,7 +143,11 @@ fn add(plugin: Plugin, config: &Config, attachment: Attachment) -> Result<Work> 
 fn check(plugin: Plugin, config: &Config, attachment: Attachment) -> Result<Work> {
     let bridge = plugin.has_bridge().then(|| Bridge::read(config, &attachment)).transpose()?;
     let portmap = plugin.has_portmap().then(|| Portmap::read(config)).transpose()?;
-    let previous = if bridge.is_some() || portmap.is_some() { needs_previous(config, "CHECK")? } else { Outcome::default() };
+    let previous = if bridge.is_some() || portmap.is_some() {
+        needs_previous(config, "CHECK")?
+    } else {
+        Outcome::default()
+    };
     Ok(silent(move |config| {
         bridge.map_or(Ok(()), |bridge| bridge.check(config, &attachment, &previous))?;
         portmap.map_or(Ok(()), |portmap| portmap.check(config, &attachment, &previous))?;

@@ -9,8 +9,14 @@ pub fn add(attachment: &Attachment) -> Result<Outcome> {
     let pod = Pod::open(&attachment.namespace)?.netlink;
     let link = pod.set_up(NAME, true).and_then(|()| pod.link(NAME)).cannot("set lo up")?;
     let addresses = pod.addresses(Some(link.index)).cannot("read the addresses of lo")?;
-    let interface = Interface { name: NAME.into(), mac: Some(link.mac_text()), sandbox: attachment.sandbox(), ..Interface::default() };
-    let ips = addresses.iter().map(|found| Address { address: found.address, gateway: None, interface: Some(0) });
+    let interface = Interface {
+        name: NAME.into(),
+        mac: Some(link.mac_text()),
+        sandbox: attachment.sandbox(),
+        ..Interface::default()
+    };
+    let ips =
+        addresses.iter().map(|found| Address { address: found.address, gateway: None, interface: Some(0) });
     Ok(Outcome { interfaces: vec![interface], ips: ips.collect(), ..Outcome::default() })
 }
 
@@ -20,5 +26,6 @@ pub fn check(attachment: &Attachment) -> Result<()> {
 }
 
 pub fn del(attachment: &Attachment) -> Result<()> {
-    Pod::open_if_there(&attachment.namespace)?.map_or(Ok(()), |pod| pod.netlink.set_up(NAME, false).cannot("set lo down"))
+    Pod::open_if_there(&attachment.namespace)?
+        .map_or(Ok(()), |pod| pod.netlink.set_up(NAME, false).cannot("set lo down"))
 }

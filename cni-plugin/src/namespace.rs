@@ -38,7 +38,8 @@ impl Pod {
     }
 
     pub fn set_sysctls(&self, settings: &[(String, &str)]) -> Result<()> {
-        within(&self.file, || settings.iter().try_for_each(|(key, value)| set_sysctl(key, value))).cannot("set the pod's sysctls")
+        within(&self.file, || settings.iter().try_for_each(|(key, value)| set_sysctl(key, value)))
+            .cannot("set the pod's sysctls")
     }
 }
 
@@ -65,7 +66,13 @@ pub fn lock_own(exclusive: bool) -> io::Result<File> {
 /// Sets `key`, a path under `/proc/sys/net`, unless it has that value. Some writes walk every link.
 pub fn set_sysctl(key: &str, value: &str) -> io::Result<()> {
     let path = Path::new("/proc/sys/net").join(key);
-    let set = || if std::fs::read_to_string(&path)?.trim_end() == value { Ok(()) } else { std::fs::write(&path, value) };
+    let set = || {
+        if std::fs::read_to_string(&path)?.trim_end() == value {
+            Ok(())
+        } else {
+            std::fs::write(&path, value)
+        }
+    };
     set().map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
 }
 

@@ -21,7 +21,9 @@ pub fn multicast(address: IpAddr) -> &'static str {
 
 /// Makes the chain if need be, and leaves it with just these rules.
 pub fn chain(table: &str, name: &str, hook: &str, rules: &[String]) -> String {
-    let mut script = format!("add table inet {table}\nadd chain inet {table} {name} {{ type {hook}; }}\nflush chain inet {table} {name}\n");
+    let mut script = format!(
+        "add table inet {table}\nadd chain inet {table} {name} {{ type {hook}; }}\nflush chain inet {table} {name}\n"
+    );
     script.extend(rules.iter().map(|rule| format!("add rule inet {table} {name} {rule}\n")));
     script
 }

@@ -24,7 +24,8 @@ pub fn output(command: &mut Command, input: &str) -> Result<Output> {
 
 /// Runs a system tool, and returns what it printed.
 pub fn run_tool(name: &str, arguments: &[&str], input: &str) -> Result<String> {
-    let path = find_tool(name).ok_or_else(|| Error::new(ErrorKind::Unsupported, format!("{name} is not installed")))?;
+    let path = find_tool(name)
+        .ok_or_else(|| Error::new(ErrorKind::Unsupported, format!("{name} is not installed")))?;
     let output = output(Command::new(path).args(arguments), input)?;
     if !output.status.success() {
         return Err(Error::other(format!("{name}: {}", String::from_utf8_lossy(&output.stderr).trim())));

@@ -5,6 +5,7 @@
 
 pub mod bench;
 pub mod cluster;
+pub mod cni_lab;
 pub mod demo;
 pub mod host;
 pub mod proxy;

@@ -11,7 +11,8 @@ fn main() -> ExitCode {
     }
     let path = PathBuf::from(std::env::args_os().next().unwrap_or_default());
     let program = path.file_name().unwrap_or_default().to_string_lossy();
-    let outcome = Call::read(&program, |name| std::env::var(name).ok(), std::io::stdin()).and_then(Call::perform);
+    let outcome =
+        Call::read(&program, |name| std::env::var(name).ok(), std::io::stdin()).and_then(Call::perform);
     let (output, code) = match outcome {
         Ok(result) => (result, ExitCode::SUCCESS),
         Err(error) => (Some(error), ExitCode::FAILURE),

@@ -30,6 +30,10 @@ fn main() -> ExitCode {
         let starting = daemon.readiness.hold("starting");
         let client = args.client.connect(PROGRAM, &daemon.metrics).await?;
         drop(starting);
-        daemon.shutdown.run_until_cancelled(node::run(&args.options, &client, &daemon)).await.unwrap_or(Ok(()))
+        daemon
+            .shutdown
+            .run_until_cancelled(node::run(&args.options, &client, &daemon))
+            .await
+            .unwrap_or(Ok(()))
     })
 }

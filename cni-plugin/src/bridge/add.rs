@@ -12,7 +12,9 @@ use crate::delegate;
 use crate::host_local::first_host;
 use crate::namespace::{Pod, forward, set_sysctl};
 use crate::netlink::{Link, Netlink, Veth, unless_present};
-use crate::protocol::{Attachment, Command, Config, Context, Dns, Error, Interface, Outcome, Result, Route, Version};
+use crate::protocol::{
+    Attachment, Command, Config, Context, Dns, Error, Interface, Outcome, Result, Route, Version,
+};
 
 const POD_INTERFACE: i64 = 2;
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -22,8 +24,16 @@ impl Bridge {
     pub fn add(&self, config: &Config, attachment: &Attachment) -> Result<Outcome> {
         let (pod, host, name) = (Pod::open(&attachment.namespace)?, open_host()?, &attachment.id.interface);
         let (bridge, port) = (self.ensure_bridge(&host)?, port_name(&config.network, &attachment.id));
-        let veth = Veth { name: &port, bridge: bridge.index, peer: name, peer_namespace: &pod.file, peer_mac: self.mac, mtu: self.mtu };
-        host.add_veth(&veth).cannot(format_args!("create the interface {name} of {}", attachment.id.container))?;
+        let veth = Veth {
+            name: &port,
+            bridge: bridge.index,
+            peer: name,
+            peer_namespace: &pod.file,
+            peer_mac: self.mac,
+            mtu: self.mtu,
+        };
+        host.add_veth(&veth)
+            .cannot(format_args!("create the interface {name} of {}", attachment.id.container))?;
 
         let addresses = match &self.ipam {
             Ipam::None => Ok(Outcome::default()),
@@ -33,10 +43,13 @@ impl Bridge {
         // The first error is the one to report. A lease that was there before this call is not ours to undo.
         let mut outcome = addresses.inspect_err(|_| drop(host.delete_link(&port)))?;
         self.complete(&mut outcome);
-        let links = self.connect(&host, &pod, &veth, &outcome).inspect_err(|_| drop(super::del(config, attachment)))?;
+        let links = self
+            .connect(&host, &pod, &veth, &outcome)
+            .inspect_err(|_| drop(super::del(config, attachment)))?;
 
         for (link, sandbox) in [bridge].into_iter().chain(links).zip([None, None, attachment.sandbox()]) {
-            let (mac, mtu) = (Some(link.mac_text()), Some(link.mtu).filter(|_| config.version >= Version::WITH_GC));
+            let (mac, mtu) =
+                (Some(link.mac_text()), Some(link.mtu).filter(|_| config.version >= Version::WITH_GC));
             outcome.interfaces.push(Interface { name: link.name, mac, mtu, sandbox, ..Interface::default() });
         }
         Ok(outcome)
@@ -72,7 +85,11 @@ impl Bridge {
         for ip in &mut outcome.ips {
             ip.interface = Some(POD_INTERFACE);
             ip.gateway = ip.gateway.or(first_host(ip.address).filter(|_| self.is_gateway));
-            let anywhere = if ip.address.addr().is_ipv4() { IpAddr::from(Ipv4Addr::UNSPECIFIED) } else { Ipv6Addr::UNSPECIFIED.into() };
+            let anywhere = if ip.address.addr().is_ipv4() {
+                IpAddr::from(Ipv4Addr::UNSPECIFIED)
+            } else {
+                Ipv6Addr::UNSPECIFIED.into()
+            };
             let dst = IpNet::new_assert(anywhere, 0);
             if self.is_default_gateway {
                 match outcome.routes.iter_mut().find(|route| route.dst == dst && route.table.is_none()) {
@@ -118,31 +135,57 @@ impl Bridge {
         let has_v6 = ips.iter().any(|ip| ip.address.addr().is_ipv6());
         if has_v6 {
             let dad = if self.detect_duplicates { "1" } else { "0" };
-            let own = [("disable_ipv6", "0"), ("accept_dad", dad), ("keep_addr_on_down", "1"), ("ndisc_notify", "1")];
+            let own = [
+                ("disable_ipv6", "0"),
+                ("accept_dad", dad),
+                ("keep_addr_on_down", "1"),
+                ("ndisc_notify", "1"),
+            ];
             sysctls.extend(own.map(|(key, value)| (format!("ipv6/conf/{name}/{key}"), value)));
             sysctls.push(("ipv6/conf/lo/disable_ipv6".to_owned(), "0"));
         }
         pod.set_sysctls(&sysctls)?;
         for ip in ips {
-            netlink.add_address(link.index, ip.address, self.detect_duplicates).cannot(format_args!("give the pod {}", ip.address))?;
+            netlink
+                .add_address(link.index, ip.address, self.detect_duplicates)
+                .cannot(format_args!("give the pod {}", ip.address))?;
         }
         netlink.set_up(name, true).cannot("set the pod's link up")?;
         if has_v6 {
             let is_ours = |address| ips.iter().any(|ip| ip.address == address);
-            let settled = || Ok(netlink.addresses(Some(link.index))?.iter().all(|it| !(it.is_tentative && is_ours(it.address))).then_some(()));
+            let settled = || {
+                Ok(netlink
+                    .addresses(Some(link.index))?
+                    .iter()
+                    .all(|it| !(it.is_tentative && is_ours(it.address)))
+                    .then_some(()))
+            };
             wait_for(settled).cannot("use the pod's IPv6 addresses, which another host may have")?;
         }
         for route in routes {
-            let of_family = ips.iter().filter_map(|ip| ip.gateway).find(|gateway| gateway.is_ipv4() == route.dst.addr().is_ipv4());
+            let of_family = ips
+                .iter()
+                .filter_map(|ip| ip.gateway)
+                .find(|gateway| gateway.is_ipv4() == route.dst.addr().is_ipv4());
             let gw = route.gw.or(of_family.filter(|_| route.scope.unwrap_or(0) == 0));
-            unless_present(netlink.add_route(link.index, &Route { gw, ..*route })).cannot(format_args!("add the route to {}", route.dst))?;
+            unless_present(netlink.add_route(link.index, &Route { gw, ..*route }))
+                .cannot(format_args!("add the route to {}", route.dst))?;
         }
         Ok(())
     }
 
     fn become_gateway(&self, host: &Netlink, bridge: u32, outcome: &Outcome) -> Result<()> {
-        let wanted: Vec<_> = outcome.ips.iter().filter_map(|ip| IpNet::new(ip.gateway?, ip.address.prefix_len()).ok()).collect();
-        let present: Vec<_> = host.addresses(Some(bridge)).cannot("read the bridge's addresses")?.iter().map(|it| it.address).collect();
+        let wanted: Vec<_> = outcome
+            .ips
+            .iter()
+            .filter_map(|ip| IpNet::new(ip.gateway?, ip.address.prefix_len()).ok())
+            .collect();
+        let present: Vec<_> = host
+            .addresses(Some(bridge))
+            .cannot("read the bridge's addresses")?
+            .iter()
+            .map(|it| it.address)
+            .collect();
         for gateway in wanted.iter().filter(|gateway| !present.contains(gateway)) {
             let clashes = |other: &&IpNet| match (gateway, other) {
                 (IpNet::V4(_), IpNet::V4(_)) => true,
@@ -150,11 +193,15 @@ impl Bridge {
             };
             for other in present.iter().filter(clashes).filter(|other| !wanted.contains(other)) {
                 if !self.force_address {
-                    return Err(Error::failed(format!("{:?} already has an IP address different from {gateway}", self.name)));
+                    return Err(Error::failed(format!(
+                        "{:?} already has an IP address different from {gateway}",
+                        self.name
+                    )));
                 }
                 host.delete_address(bridge, *other).cannot(format_args!("take {other} from the bridge"))?;
             }
-            unless_present(host.add_address(bridge, *gateway, false)).cannot(format_args!("give the bridge {gateway}"))?;
+            unless_present(host.add_address(bridge, *gateway, false))
+                .cannot(format_args!("give the bridge {gateway}"))?;
         }
         wanted.iter().try_for_each(|gateway| forward(gateway.addr().is_ipv4())).cannot("turn forwarding on")
     }

@@ -25,10 +25,12 @@ pub fn covers(bridge: &str, address: IpNet) -> bool {
 pub fn set(bridge: &str, addresses: impl Iterator<Item = IpNet>, wanted: bool) -> Result<()> {
     let _no_removal_meanwhile = lock_own(false).cannot("lock the masquerade rules")?;
     let (table, mut script) = (table(bridge), String::new());
-    for subnet in addresses.map(|address| address.trunc()).filter(|subnet| covers(bridge, *subnet) != wanted) {
+    for subnet in addresses.map(|address| address.trunc()).filter(|subnet| covers(bridge, *subnet) != wanted)
+    {
         let (ip, multicast) = (nft::family(subnet.addr()), nft::multicast(subnet.addr()));
         let rule = format!("{ip} saddr {subnet} {ip} daddr != {subnet} {ip} daddr != {multicast} masquerade");
-        script += &nft::chain(&table, &chain(subnet), nft::SOURCE_NAT, &Vec::from_iter(wanted.then_some(rule)));
+        script +=
+            &nft::chain(&table, &chain(subnet), nft::SOURCE_NAT, &Vec::from_iter(wanted.then_some(rule)));
         if !wanted {
             script += &format!("delete chain inet {table} {}\n", chain(subnet));
         }

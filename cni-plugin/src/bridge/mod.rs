@@ -33,7 +33,8 @@ pub fn del(config: &Config, attachment: &Attachment) -> Result<()> {
             delete_stock_link(&host, &netlink, &id.interface).cannot("delete the pod's link")?;
         }
         if config.get("ipMasq").unwrap_or(true) {
-            stock_rules = iptables::remove_stock_chain("CNI-", &config.network, &id.container).cannot("remove stock's rules");
+            stock_rules = iptables::remove_stock_chain("CNI-", &config.network, &id.container)
+                .cannot("remove stock's rules");
         }
     }
     let released = match Ipam::of(config)? {
@@ -49,7 +50,9 @@ pub fn del(config: &Config, attachment: &Attachment) -> Result<()> {
 fn delete_stock_link(host: &Netlink, pod: &Netlink, name: &str) -> std::io::Result<()> {
     let Some(link) = pod.find_link(name)? else { return Ok(()) };
     let port = link.peer.filter(|_| link.is_veth()).and_then(|peer| host.link_at(peer).ok());
-    let is_of_ours = port.is_some_and(|port| port.peer == Some(link.index) && port.name.len() == 15 && port.name.starts_with("veth"));
+    let is_of_ours = port.is_some_and(|port| {
+        port.peer == Some(link.index) && port.name.len() == 15 && port.name.starts_with("veth")
+    });
     if is_of_ours { Ok(()) } else { pod.delete_link(name).map(drop) }
 }
 
@@ -57,7 +60,8 @@ pub fn gc(config: &Config, valid: &[AttachmentId]) -> Result<()> {
     let host = open_host()?;
     match Ipam::of(config)? {
         Ipam::None => {}
-        Ipam::HostLocal(()) => Leases::of(config)?.keep_only(valid, |id| host.delete_link(&port_name(&config.network, id)).map(drop))?,
+        Ipam::HostLocal(()) => Leases::of(config)?
+            .keep_only(valid, |id| host.delete_link(&port_name(&config.network, id)).map(drop))?,
         Ipam::Other(plugin) => drop(delegate::run(&plugin, Command::Gc, config)?),
     }
     masquerade::remove_if_unused(&host, &bridge_name(config)?)

@@ -18,7 +18,9 @@ impl Ipam<()> {
             "" => Ok(Self::None),
             "host-local" => Ok(Self::HostLocal(())),
             // Any of these would be this program again, and so on without end.
-            name if is_identifier(name) && !matches!(name, "bridge" | "podpath-cni") => Ok(Self::Other(name.to_owned())),
+            name if is_identifier(name) && !matches!(name, "bridge" | "podpath-cni") => {
+                Ok(Self::Other(name.to_owned()))
+            }
             name => Err(Error::bad_config(format!("ipam.type {name:?} is not the name of an IPAM plugin"))),
         }
     }
@@ -52,7 +54,11 @@ pub struct Bridge {
 impl Bridge {
     pub fn read(config: &Config, attachment: &Attachment) -> Result<Self> {
         config.refuse(&NOT_BUILT)?;
-        let macs = [config.get("runtimeConfig.mac")?, config.get("args.cni.mac")?, attachment.argument("MAC")?.unwrap_or_default().to_owned()];
+        let macs = [
+            config.get("runtimeConfig.mac")?,
+            config.get("args.cni.mac")?,
+            attachment.argument("MAC")?.unwrap_or_default().to_owned(),
+        ];
         let is_default_gateway = config.get("isDefaultGateway")?;
         let bridge = Self {
             name: bridge_name(config)?,
@@ -85,7 +91,10 @@ impl Bridge {
 }
 
 fn parse_mac(text: &str) -> Result<[u8; 6]> {
-    let byte = |pair: &str| u8::from_str_radix(pair, 16).ok().filter(|_| pair.len() == 2 && !pair.starts_with('+'));
+    let byte =
+        |pair: &str| u8::from_str_radix(pair, 16).ok().filter(|_| pair.len() == 2 && !pair.starts_with('+'));
     let bytes: Option<Vec<u8>> = text.split([':', '-']).map(byte).collect();
-    bytes.and_then(|bytes| bytes.try_into().ok()).ok_or_else(|| Error::bad_config(format!("{text:?} is not a MAC address")))
+    bytes
+        .and_then(|bytes| bytes.try_into().ok())
+        .ok_or_else(|| Error::bad_config(format!("{text:?} is not a MAC address")))
 }

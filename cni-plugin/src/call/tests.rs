@@ -2,8 +2,12 @@ use serde_json::json;
 
 use super::*;
 
-const VARIABLES: [(&str, &str); 4] =
-    [("CNI_COMMAND", "ADD"), ("CNI_CONTAINERID", "abc"), ("CNI_IFNAME", "eth0"), ("CNI_NETNS", "/nonexistent")];
+const VARIABLES: [(&str, &str); 4] = [
+    ("CNI_COMMAND", "ADD"),
+    ("CNI_CONTAINERID", "abc"),
+    ("CNI_IFNAME", "eth0"),
+    ("CNI_NETNS", "/nonexistent"),
+];
 
 fn config() -> Value {
     json!({
@@ -22,7 +26,9 @@ fn config() -> Value {
 }
 
 fn read(program: &str, set: (&str, &str), config: &[u8]) -> Result<Call, Value> {
-    let variable = |name: &str| [set].iter().chain(&VARIABLES).find(|(key, _)| *key == name).map(|(_, it)| it.to_string());
+    let variable = |name: &str| {
+        [set].iter().chain(&VARIABLES).find(|(key, _)| *key == name).map(|(_, it)| it.to_string())
+    };
     Call::read(program, variable, config)
 }
 
@@ -56,9 +62,16 @@ fn a_bad_call_is_refused_with_its_code_and_cause() {
         ("portmap", nothing, with("conditionsV4", json!(["-s", "1.2.3.4"])), 2, "conditionsV4"),
         ("portmap", nothing, with("prevResult", json!(null)), 7, "prevResult"),
         ("portmap", nothing, port(json!({"hostPort": 0, "containerPort": 1})), 7, "nonzero"),
-        ("portmap", nothing, port(json!({"hostPort": 1, "containerPort": 1, "protocol": "tcp; flush"})), 7, "tcp; flush"),
+        (
+            "portmap",
+            nothing,
+            port(json!({"hostPort": 1, "containerPort": 1, "protocol": "tcp; flush"})),
+            7,
+            "tcp; flush",
+        ),
     ] {
-        let error = read(program, variable, config.as_bytes()).err().unwrap_or_else(|| panic!("{cause} was taken"));
+        let error =
+            read(program, variable, config.as_bytes()).err().unwrap_or_else(|| panic!("{cause} was taken"));
         assert!(error["code"] == code && error["msg"].as_str().unwrap().contains(cause), "{cause}: {error}");
     }
 }
@@ -72,13 +85,33 @@ fn a_config_as_people_save_it_is_taken() {
 #[test]
 fn version_answers_in_the_version_asked() {
     for (input, expected) in [(r#"{"cniVersion": "0.4.0"}"#, "0.4.0"), ("", "1.1.0")] {
-        let answer = read("noop", ("CNI_COMMAND", "VERSION"), input.as_bytes()).and_then(Call::perform).unwrap().unwrap();
-        assert_eq!((&answer["cniVersion"], answer["supportedVersions"].as_array().unwrap().len()), (&json!(expected), 7));
+        let answer = read("noop", ("CNI_COMMAND", "VERSION"), input.as_bytes())
+            .and_then(Call::perform)
+            .unwrap()
+            .unwrap();
+        assert_eq!(
+            (&answer["cniVersion"], answer["supportedVersions"].as_array().unwrap().len()),
+            (&json!(expected), 7)
+        );
     }
 }
 
 fn mangle(value: &mut Value, random: &mut fastrand::Rng) {
-    let odd = json!([null, -1, 4294967296u64, "", "::/0", "0.0.0.0/0", "255.255.255.252/30", "ffff::/16", "é/", [], [[]], {}, true]);
+    let odd = json!([
+        null,
+        -1,
+        4294967296u64,
+        "",
+        "::/0",
+        "0.0.0.0/0",
+        "255.255.255.252/30",
+        "ffff::/16",
+        "é/",
+        [],
+        [[]],
+        {},
+        true
+    ]);
     match value {
         _ if random.u8(..25) == 0 => *value = odd[random.usize(..13)].clone(),
         Value::Object(fields) => fields.values_mut().for_each(|field| mangle(field, random)),
@@ -94,7 +127,8 @@ fn any_config_and_arguments_are_taken_or_refused_with_a_code_of_the_specificatio
         let mut config = config();
         mangle(&mut config, &mut random);
         let pieces = ["IP", "MAC", "=", ";", "IgnoreUnknown=1;", "fd00::7", ",", "é"];
-        let arguments: String = (0..random.usize(..4)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+        let arguments: String =
+            (0..random.usize(..4)).map(|_| pieces[random.usize(..pieces.len())]).collect();
         match read("podpath-cni", ("CNI_ARGS", &arguments), config.to_string().as_bytes()) {
             Ok(_) => taken += 1,
             Err(error) => assert!((1..=7).any(|code| error["code"] == code), "{error}"),

@@ -23,7 +23,8 @@ pub struct Leases {
 
 impl Leases {
     pub fn of(config: &Config) -> Result<Self> {
-        let given = Some(config.get::<PathBuf>("ipam.dataDir")?).filter(|folder| !folder.as_os_str().is_empty());
+        let given =
+            Some(config.get::<PathBuf>("ipam.dataDir")?).filter(|folder| !folder.as_os_str().is_empty());
         let data = given.unwrap_or_else(|| "/var/lib/cni/networks".into());
         Ok(Self { folder: data.join(&config.network), notes: data.join(".podpath").join(&config.network) })
     }
@@ -36,16 +37,26 @@ impl Leases {
     }
 
     pub fn release(&self, id: &AttachmentId) -> Result<()> {
-        self.with_all(|store, all| held_by(&all, id).into_iter().try_for_each(|lease| store.remove(lease.address)))
+        self.with_all(|store, all| {
+            held_by(&all, id).into_iter().try_for_each(|lease| store.remove(lease.address))
+        })
     }
 
     /// Releases the leases of all but `valid`, each after `disconnect` has dealt with its holder.
-    pub fn keep_only(&self, valid: &[AttachmentId], disconnect: impl Fn(&AttachmentId) -> io::Result<()>) -> Result<()> {
+    pub fn keep_only(
+        &self,
+        valid: &[AttachmentId],
+        disconnect: impl Fn(&AttachmentId) -> io::Result<()>,
+    ) -> Result<()> {
         self.with_all(|store, all| {
             let is_valid = |Lease { holder, .. }: &&Lease| {
-                valid.iter().any(|id| id == holder || id.container == holder.container && holder.interface.is_empty())
+                valid
+                    .iter()
+                    .any(|id| id == holder || id.container == holder.container && holder.interface.is_empty())
             };
-            all.iter().filter(|lease| !is_valid(lease)).try_for_each(|lease| disconnect(&lease.holder).and_then(|()| store.remove(lease.address)))
+            all.iter()
+                .filter(|lease| !is_valid(lease))
+                .try_for_each(|lease| disconnect(&lease.holder).and_then(|()| store.remove(lease.address)))
         })
     }
 
@@ -67,7 +78,9 @@ impl Leases {
 /// Very old leases name only the container. They count if no other does.
 fn held_by<'a>(all: &'a [Lease], id: &AttachmentId) -> Vec<&'a Lease> {
     let with = |interface: &str| -> Vec<_> {
-        all.iter().filter(|lease| lease.holder.container == id.container && lease.holder.interface == interface).collect()
+        all.iter()
+            .filter(|lease| lease.holder.container == id.container && lease.holder.interface == interface)
+            .collect()
     };
     Some(with(&id.interface)).filter(|found| !found.is_empty()).unwrap_or_else(|| with(""))
 }

@@ -38,7 +38,11 @@ fn number(address: IpAddr) -> u128 {
 }
 
 fn address(subnet: IpNet, number: u128) -> IpAddr {
-    if subnet.addr().is_ipv4() { Ipv4Addr::from_bits(number as u32).into() } else { Ipv6Addr::from_bits(number).into() }
+    if subnet.addr().is_ipv4() {
+        Ipv4Addr::from_bits(number as u32).into()
+    } else {
+        Ipv6Addr::from_bits(number).into()
+    }
 }
 
 /// The address after the subnet's own: the gateway, unless another is named.
@@ -53,19 +57,26 @@ fn invalid(message: impl fmt::Display) -> Error {
 impl Range {
     fn check(&RangeSettings { subnet, start, end, gateway }: &RangeSettings) -> Result<Self> {
         if subnet != subnet.trunc() {
-            return Err(invalid(format_args!("{subnet} has host bits set; the network is {}", subnet.trunc())));
+            return Err(invalid(format_args!(
+                "{subnet} has host bits set; the network is {}",
+                subnet.trunc()
+            )));
         }
         if subnet.max_prefix_len() - subnet.prefix_len() < 2 {
             return Err(invalid(format_args!("{subnet} is too small to allocate from")));
         }
         let bound = |given: Option<IpAddr>, default: u128| match given {
-            Some(address) if !subnet.contains(&address) => Err(invalid(format_args!("{address} is not in {subnet}"))),
+            Some(address) if !subnet.contains(&address) => {
+                Err(invalid(format_args!("{address} is not in {subnet}")))
+            }
             _ => Ok(given.map_or(default, number)),
         };
         let first = bound(start, number(subnet.network()) + 1)?;
         let last = bound(end, number(subnet.broadcast()) - u128::from(subnet.addr().is_ipv4()))?;
         if first > last || gateway.is_some_and(|gateway| gateway.is_ipv4() != subnet.addr().is_ipv4()) {
-            return Err(invalid(format_args!("in {subnet}, rangeStart is past rangeEnd, or the gateway is of the other family")));
+            return Err(invalid(format_args!(
+                "in {subnet}, rangeStart is past rangeEnd, or the gateway is of the other family"
+            )));
         }
         Ok(Self { subnet, first, last, gateway: gateway.or(first_host(subnet)) })
     }
@@ -75,7 +86,11 @@ impl Range {
     }
 
     fn grant(&self, number: u128) -> Address {
-        Address { address: IpNet::new_assert(address(self.subnet, number), self.subnet.prefix_len()), gateway: self.gateway, interface: None }
+        Address {
+            address: IpNet::new_assert(address(self.subnet, number), self.subnet.prefix_len()),
+            gateway: self.gateway,
+            interface: None,
+        }
     }
 }
 
@@ -92,7 +107,9 @@ impl RangeSet {
         let mut all: Vec<_> = sets.iter().flat_map(|set| &set.0).collect();
         all.sort_by_key(|range| (range.subnet.addr().is_ipv4(), range.first));
         match all.windows(2).find(|pair| pair[0].contains(address(pair[1].subnet, pair[1].first))) {
-            Some(pair) => Err(invalid(format_args!("ranges in {} and {} overlap", pair[0].subnet, pair[1].subnet))),
+            Some(pair) => {
+                Err(invalid(format_args!("ranges in {} and {} overlap", pair[0].subnet, pair[1].subnet)))
+            }
             None => Ok(sets),
         }
     }
@@ -109,19 +126,26 @@ impl RangeSet {
     pub fn candidates(&self, cursor: Option<IpAddr>) -> impl Iterator<Item = Address> + use<> {
         let mut order = self.0.clone();
         let mut skipped = 0;
-        if let Some((cursor, position)) = cursor.and_then(|it| Some((number(it), order.iter().position(|range| range.contains(it))?))) {
+        if let Some((cursor, position)) =
+            cursor.and_then(|it| Some((number(it), order.iter().position(|range| range.contains(it))?)))
+        {
             order.rotate_left(position);
             order.push(Range { last: cursor, ..order[0] });
             (order[0].first, skipped) = (cursor, 1);
         }
-        let all = order.into_iter().flat_map(|range| (range.first..=range.last).map(move |number| range.grant(number)));
+        let all = order
+            .into_iter()
+            .flat_map(|range| (range.first..=range.last).map(move |number| range.grant(number)));
         all.skip(skipped).filter(|candidate| Some(candidate.address.addr()) != candidate.gateway)
     }
 }
 
 impl fmt::Display for RangeSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let spans = self.0.iter().map(|it| format!("{}-{}", address(it.subnet, it.first), address(it.subnet, it.last)));
+        let spans = self
+            .0
+            .iter()
+            .map(|it| format!("{}-{}", address(it.subnet, it.first), address(it.subnet, it.last)));
         f.write_str(&spans.collect::<Vec<_>>().join(","))
     }
 }
@@ -138,8 +162,12 @@ mod tests {
 
     #[test]
     fn goes_round_from_the_cursor_and_skips_gateways() {
-        let sets = check(json!([[{"subnet": "10.0.0.0/29", "rangeend": "10.0.0.4"}, {"subnet": "10.0.0.8/30"}]])).unwrap();
-        for (cursor, expected) in [(0, [2, 3, 4, 10]), (3, [4, 10, 2, 3]), (4, [10, 2, 3, 4]), (10, [2, 3, 4, 10])] {
+        let sets =
+            check(json!([[{"subnet": "10.0.0.0/29", "rangeend": "10.0.0.4"}, {"subnet": "10.0.0.8/30"}]]))
+                .unwrap();
+        for (cursor, expected) in
+            [(0, [2, 3, 4, 10]), (3, [4, 10, 2, 3]), (4, [10, 2, 3, 4]), (10, [2, 3, 4, 10])]
+        {
             let order = sets[0].candidates(Some([10, 0, 0, cursor].into())).map(|lease| lease.address.addr());
             assert_eq!(order.collect::<Vec<_>>(), expected.map(|last| IpAddr::from([10, 0, 0, last])));
         }

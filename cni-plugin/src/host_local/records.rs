@@ -72,7 +72,12 @@ impl<'a> Records<'a> {
     }
 
     pub fn write(&self, address: IpAddr, lease: Stamp, place: Option<&Whereabouts>) -> Result<()> {
-        let text = serde_json::to_vec(&Record { format: FORMAT, lease, boot: self.boot.clone(), place: place.cloned() })?;
+        let text = serde_json::to_vec(&Record {
+            format: FORMAT,
+            lease,
+            boot: self.boot.clone(),
+            place: place.cloned(),
+        })?;
         let write = || overwrite(&self.folder.join(address.to_string()), &text);
         write().or_else(|_| fs::create_dir_all(self.folder).and_then(|()| write()))
     }
@@ -83,14 +88,16 @@ impl<'a> Records<'a> {
     }
 
     fn read(&self, address: IpAddr, lease: Stamp) -> Option<Record> {
-        let record: Record = serde_json::from_slice(&fs::read(self.folder.join(address.to_string())).ok()?).ok()?;
+        let record: Record =
+            serde_json::from_slice(&fs::read(self.folder.join(address.to_string())).ok()?).ok()?;
         (record.format == FORMAT && record.lease == lease).then_some(record)
     }
 
     /// Given all leases, notes the boot of those that stock made, and drops the records of those that it removed.
     pub fn note_sightings(&self, leases: impl Iterator<Item = (IpAddr, Stamp)>) {
         let files = fs::read_dir(self.folder).into_iter().flatten().flatten();
-        let mut orphans: HashSet<IpAddr> = files.filter_map(|file| file.file_name().to_str()?.parse().ok()).collect();
+        let mut orphans: HashSet<IpAddr> =
+            files.filter_map(|file| file.file_name().to_str()?.parse().ok()).collect();
         for (address, lease) in leases {
             if !orphans.remove(&address) || self.read(address, lease).is_none() {
                 let _ = self.write(address, lease, None);
@@ -102,7 +109,9 @@ impl<'a> Records<'a> {
     /// Those from an earlier boot, and those whose namespace is gone.
     pub fn dead_among(&self, leases: &[(IpAddr, Stamp)]) -> Result<Vec<IpAddr>> {
         let (mut dead, mut unnamed, mut named) = (Vec::new(), Vec::new(), HashSet::new());
-        for (address, record) in leases.iter().filter_map(|(address, lease)| Some((*address, self.read(*address, *lease)?))) {
+        for (address, record) in
+            leases.iter().filter_map(|(address, lease)| Some((*address, self.read(*address, *lease)?)))
+        {
             match record.place {
                 _ if record.boot != self.boot => dead.push(address),
                 Some(place) if place.is_at_its_path() => named.extend(place.namespace),
@@ -116,7 +125,9 @@ impl<'a> Records<'a> {
             let lives = match port {
                 Some(port) => host.find_link(&port)?.is_some(),
                 // The kernel reuses numbers, so one that now has another pod's path is another namespace.
-                None => namespace.is_some_and(|number| !named.contains(&number) && inhabited.contains(&number)),
+                None => {
+                    namespace.is_some_and(|number| !named.contains(&number) && inhabited.contains(&number))
+                }
             };
             dead.extend((!lives).then_some(address));
         }
@@ -125,5 +136,10 @@ impl<'a> Records<'a> {
 }
 
 fn inhabited_namespaces() -> HashSet<u64> {
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|process| identity(&process.path().join("ns/net"))).collect()
+    fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|process| identity(&process.path().join("ns/net")))
+        .collect()
 }

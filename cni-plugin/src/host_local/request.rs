@@ -35,21 +35,33 @@ impl Request {
         fixed.extend([config.get::<Vec<_>>("args.cni.ips")?, config.get("runtimeConfig.ips")?].concat());
         for text in fixed {
             let bad = |why: &str| Error::bad_config(format!("the requested address {text:?} {why}"));
-            let wanted: IpAddr = text.split('/').next().and_then(|it| it.parse().ok()).ok_or_else(|| bad("is not an address"))?;
+            let wanted: IpAddr = text
+                .split('/')
+                .next()
+                .and_then(|it| it.parse().ok())
+                .ok_or_else(|| bad("is not an address"))?;
             let place = sets.iter_mut().find_map(|(set, fixed)| Some((set.find(wanted)?, fixed)));
             let (address, fixed) = place.ok_or_else(|| bad("is in no range"))?;
-            if address.gateway == Some(wanted) || fixed.replace(address).is_some_and(|earlier| earlier != address) {
+            if address.gateway == Some(wanted)
+                || fixed.replace(address).is_some_and(|earlier| earlier != address)
+            {
                 return Err(bad("is the gateway, or the second from its range set"));
             }
         }
-        Ok(Self { leases: Leases::of(config)?, sets, routes: config.get("ipam.routes")?, resolv_conf: config.get("ipam.resolvConf")? })
+        Ok(Self {
+            leases: Leases::of(config)?,
+            sets,
+            routes: config.get("ipam.routes")?,
+            resolv_conf: config.get("ipam.resolvConf")?,
+        })
     }
 
     /// One address from each range set, or none at all. `port` is the host's end of the pod's link.
     pub fn allocate(&self, attachment: &Attachment, port: Option<&str>) -> Result<Outcome> {
         let mut outcome = Outcome { routes: self.routes.clone(), ..Outcome::default() };
         if !self.resolv_conf.as_os_str().is_empty() {
-            let text = std::fs::read(&self.resolv_conf).cannot(format_args!("read {}", self.resolv_conf.display()))?;
+            let text = std::fs::read(&self.resolv_conf)
+                .cannot(format_args!("read {}", self.resolv_conf.display()))?;
             outcome.dns = parse_resolv_conf(&String::from_utf8_lossy(&text));
         }
         let action = format!("use {}", self.leases.folder.display());
@@ -63,13 +75,22 @@ impl Request {
         granted.map(|()| outcome)
     }
 
-    fn grant(&self, store: &Store, attachment: &Attachment, place: &Whereabouts, granted: &mut Vec<Address>) -> io::Result<Result<()>> {
+    fn grant(
+        &self,
+        store: &Store,
+        attachment: &Attachment,
+        place: &Whereabouts,
+        granted: &mut Vec<Address>,
+    ) -> io::Result<Result<()>> {
         let id = &attachment.id;
         // The lease may be this container's own, from before a reboot.
         if store.held_by(id)?.is_some()
             && let Some(held) = store.reclaim().and_then(|()| store.held_by(id))?
         {
-            return Ok(Err(Error::failed(format!("{held} has been allocated to {}, duplicate allocation is not allowed", id.container))));
+            return Ok(Err(Error::failed(format!(
+                "{held} has been allocated to {}, duplicate allocation is not allowed",
+                id.container
+            ))));
         }
         for (position, (set, fixed)) in self.sets.iter().enumerate() {
             let reserve = || {
@@ -81,10 +102,17 @@ impl Request {
                 }
                 Ok(None)
             };
-            let Some(address) = reserve()?.map_or_else(|| store.reclaim().and_then(|()| reserve()), |found| Ok(Some(found)))? else {
+            let Some(address) = reserve()?
+                .map_or_else(|| store.reclaim().and_then(|()| reserve()), |found| Ok(Some(found)))?
+            else {
                 return Ok(Err(Error::failed(match fixed {
-                    Some(fixed) => format!("requested IP address {} is not available in range set {set}", fixed.address.addr()),
-                    None => format!("failed to allocate for range {position}: no IP addresses available in range set: {set}"),
+                    Some(fixed) => format!(
+                        "requested IP address {} is not available in range set {set}",
+                        fixed.address.addr()
+                    ),
+                    None => format!(
+                        "failed to allocate for range {position}: no IP addresses available in range set: {set}"
+                    ),
                 })));
             };
             granted.push(address);
@@ -97,7 +125,8 @@ impl Request {
 fn parse_resolv_conf(text: &str) -> Dns {
     let mut dns = Dns::default();
     for line in text.trim_start_matches('\u{feff}').lines() {
-        let mut words = line.split_whitespace().take_while(|word| !word.starts_with(['#', ';'])).map(str::to_owned);
+        let mut words =
+            line.split_whitespace().take_while(|word| !word.starts_with(['#', ';'])).map(str::to_owned);
         match words.next().as_deref() {
             Some("nameserver") => dns.nameservers.extend(words.next()),
             Some("domain") => dns.domain = words.next(),
@@ -117,7 +146,12 @@ mod tests {
 
     #[test]
     fn reads_a_resolv_conf_as_people_save_it() {
-        let dns = parse_resolv_conf("\u{feff}nameserver 10.0.0.1\r\n# nameserver 10.0.0.2\r\n\r\n\tsearch a b # c\r\noptions ndots:2");
-        assert_eq!(json!(dns), json!({"nameservers": ["10.0.0.1"], "domain": null, "search": ["a", "b"], "options": ["ndots:2"]}));
+        let dns = parse_resolv_conf(
+            "\u{feff}nameserver 10.0.0.1\r\n# nameserver 10.0.0.2\r\n\r\n\tsearch a b # c\r\noptions ndots:2",
+        );
+        assert_eq!(
+            json!(dns),
+            json!({"nameservers": ["10.0.0.1"], "domain": null, "search": ["a", "b"], "options": ["ndots:2"]})
+        );
     }
 }

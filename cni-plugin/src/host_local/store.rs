@@ -31,7 +31,10 @@ pub struct Store<'a> {
 impl<'a> Store<'a> {
     pub fn lock(Leases { folder, notes }: &'a Leases) -> Result<Self> {
         let path = folder.join("lock");
-        let create = |_| fs::create_dir_all(folder).and_then(|()| File::options().append(true).create(true).mode(0o750).open(&path));
+        let create = |_| {
+            fs::create_dir_all(folder)
+                .and_then(|()| File::options().append(true).create(true).mode(0o750).open(&path))
+        };
         let lock = File::open(&path).or_else(create)?;
         lock.lock()?;
         let records = Records::new(notes)?;
@@ -39,7 +42,9 @@ impl<'a> Store<'a> {
         if !store.index.is_current() {
             // Someone else has written here, or the machine has booted since.
             let all = store.scan()?;
-            store.records.note_sightings(all.iter().filter_map(|lease| Some((lease.address, store.stamp(lease.address).ok()?))));
+            store.records.note_sightings(
+                all.iter().filter_map(|lease| Some((lease.address, store.stamp(lease.address).ok()?))),
+            );
         }
         Ok(store)
     }
@@ -53,10 +58,15 @@ impl<'a> Store<'a> {
         let mut all = Vec::new();
         for file in fs::read_dir(self.folder)? {
             let file = file?;
-            let Some(address) = file.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+            let Some(address) = file.file_name().to_str().and_then(|name| name.parse().ok()) else {
+                continue;
+            };
             let text = String::from_utf8_lossy(&fs::read(file.path())?).into_owned();
             let (container, interface) = text.trim().split_once("\r\n").unwrap_or((text.trim(), ""));
-            all.push(Lease { address, holder: AttachmentId { container: container.into(), interface: interface.into() } });
+            all.push(Lease {
+                address,
+                holder: AttachmentId { container: container.into(), interface: interface.into() },
+            });
         }
         self.index.rebuild(all.iter().map(|lease| &lease.holder));
         Ok(all)
@@ -109,8 +119,12 @@ impl<'a> Store<'a> {
 
     /// Removes the leases that are certainly dead.
     pub fn reclaim(&self) -> Result<()> {
-        let (empty, held): (Vec<_>, Vec<_>) = self.scan()?.into_iter().partition(|lease| lease.holder.container.is_empty());
-        let stamped = held.iter().map(|lease| Ok((lease.address, self.stamp(lease.address)?))).collect::<Result<Vec<_>>>()?;
+        let (empty, held): (Vec<_>, Vec<_>) =
+            self.scan()?.into_iter().partition(|lease| lease.holder.container.is_empty());
+        let stamped = held
+            .iter()
+            .map(|lease| Ok((lease.address, self.stamp(lease.address)?)))
+            .collect::<Result<Vec<_>>>()?;
         let dead = self.records.dead_among(&stamped)?;
         empty.iter().map(|lease| lease.address).chain(dead).try_for_each(|address| self.remove(address))
     }

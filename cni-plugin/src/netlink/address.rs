@@ -4,7 +4,9 @@ use std::io::Result;
 
 use ipnet::IpNet;
 use netlink_packet_core::NLM_F_DUMP;
-use netlink_packet_route::address::{AddressAttribute as Attribute, AddressHeaderFlags as Flags, AddressMessage};
+use netlink_packet_route::address::{
+    AddressAttribute as Attribute, AddressHeaderFlags as Flags, AddressMessage,
+};
 use nix::errno::Errno;
 
 use super::{CREATE, Message, Netlink, family, none_if};
@@ -25,10 +27,16 @@ impl Netlink {
             let Message::NewAddress(AddressMessage { header, attributes, .. }) = message else { return None };
             // On a point-to-point link the first of the two is the peer's.
             let address = attributes.into_iter().rev().find_map(|attribute| match attribute {
-                Attribute::Local(address) | Attribute::Address(address) => IpNet::new(address, header.prefix_len).ok(),
+                Attribute::Local(address) | Attribute::Address(address) => {
+                    IpNet::new(address, header.prefix_len).ok()
+                }
                 _ => None,
             })?;
-            Some(LinkAddress { link: header.index, address, is_tentative: header.flags.contains(Flags::Tentative) })
+            Some(LinkAddress {
+                link: header.index,
+                address,
+                is_tentative: header.flags.contains(Flags::Tentative),
+            })
         };
         let all = self.request(Message::GetAddress(message), NLM_F_DUMP)?.into_iter().filter_map(read);
         Ok(all.filter(|found| link.is_none_or(|link| link == found.link)).collect())
@@ -37,7 +45,9 @@ impl Netlink {
     pub fn add_address(&self, link: u32, address: IpNet, detect_duplicates: bool) -> Result<()> {
         let mut message = describe(link, address);
         match address {
-            IpNet::V4(address) if address.prefix_len() < 31 => message.attributes.push(Attribute::Broadcast(address.broadcast())),
+            IpNet::V4(address) if address.prefix_len() < 31 => {
+                message.attributes.push(Attribute::Broadcast(address.broadcast()))
+            }
             IpNet::V4(_) => {}
             IpNet::V6(_) => message.header.flags.set(Flags::Nodad, !detect_duplicates),
         }

@@ -6,8 +6,8 @@ use std::os::fd::AsRawFd;
 
 use netlink_packet_core::NLM_F_DUMP;
 use netlink_packet_route::link::{
-    InfoBridgePort, InfoData, InfoKind, InfoPortData, InfoVeth, LinkAttribute as Attribute, LinkExtentMask, LinkFlags,
-    LinkInfo, LinkMessage,
+    InfoBridgePort, InfoData, InfoKind, InfoPortData, InfoVeth, LinkAttribute as Attribute, LinkExtentMask,
+    LinkFlags, LinkInfo, LinkMessage,
 };
 use nix::errno::Errno;
 
@@ -59,7 +59,9 @@ impl Link {
                 Attribute::Controller(bridge) => link.bridge = Some(bridge),
                 Attribute::Link(peer) => link.peer = Some(peer),
                 Attribute::LinkInfo(info) => {
-                    link.kind = info.into_iter().find_map(|it| if let LinkInfo::Kind(kind) = it { Some(kind) } else { None });
+                    link.kind = info
+                        .into_iter()
+                        .find_map(|it| if let LinkInfo::Kind(kind) = it { Some(kind) } else { None });
                 }
                 _ => {}
             }
@@ -109,17 +111,31 @@ impl Netlink {
     /// With an address of its own, a bridge does not change it as ports come and go.
     pub fn add_bridge(&self, name: &str, mtu: Option<u32>) -> Result<()> {
         let mac = std::iter::once(0x02).chain(std::iter::repeat_with(|| fastrand::u8(..)).take(5)).collect();
-        let attributes = [Attribute::Address(mac), Attribute::LinkInfo(vec![LinkInfo::Kind(InfoKind::Bridge)])];
-        self.change(Message::NewLink(named(name, attributes.into_iter().chain(mtu.map(Attribute::Mtu)))), CREATE)
+        let attributes =
+            [Attribute::Address(mac), Attribute::LinkInfo(vec![LinkInfo::Kind(InfoKind::Bridge)])];
+        self.change(
+            Message::NewLink(named(name, attributes.into_iter().chain(mtu.map(Attribute::Mtu)))),
+            CREATE,
+        )
     }
 
     /// One request, so the pair exists whole and on the bridge, or not at all.
     pub fn add_veth(&self, veth: &Veth) -> Result<()> {
-        let both = || [Attribute::NumTxQueues(1), Attribute::NumRxQueues(1)].into_iter().chain(veth.mtu.map(Attribute::Mtu));
+        let both = || {
+            [Attribute::NumTxQueues(1), Attribute::NumRxQueues(1)]
+                .into_iter()
+                .chain(veth.mtu.map(Attribute::Mtu))
+        };
         let inside = [Attribute::NetNsFd(veth.peer_namespace.as_raw_fd())].into_iter();
-        let peer = named(veth.peer, inside.chain(veth.peer_mac.map(|mac| Attribute::Address(mac.into()))).chain(both()));
+        let peer = named(
+            veth.peer,
+            inside.chain(veth.peer_mac.map(|mac| Attribute::Address(mac.into()))).chain(both()),
+        );
         let info = vec![LinkInfo::Kind(InfoKind::Veth), LinkInfo::Data(InfoData::Veth(InfoVeth::Peer(peer)))];
-        let outside = named(veth.name, [Attribute::Controller(veth.bridge), Attribute::LinkInfo(info)].into_iter().chain(both()));
+        let outside = named(
+            veth.name,
+            [Attribute::Controller(veth.bridge), Attribute::LinkInfo(info)].into_iter().chain(both()),
+        );
         self.change(Message::NewLink(flagged(outside, LinkFlags::Up, true)), CREATE)
     }
 

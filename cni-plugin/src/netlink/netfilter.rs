@@ -30,9 +30,14 @@ const CTA_PROTO_DST_PORT: u16 = 3;
 /// Whether the inet `table` exists, and has `chain` if one is named. Far quicker than running nft.
 pub fn exists(table: &str, chain: Option<&str>) -> bool {
     let text = |kind, name: &str| DefaultNla::new(kind, [name.as_bytes(), &[0]].concat());
-    let names: Vec<_> = [text(NFTA_TABLE, table)].into_iter().chain(chain.map(|chain| text(NFTA_CHAIN_NAME, chain))).collect();
+    let names: Vec<_> = [text(NFTA_TABLE, table)]
+        .into_iter()
+        .chain(chain.map(|chain| text(NFTA_CHAIN_NAME, chain)))
+        .collect();
     let kind = if chain.is_some() { NFT_GET_CHAIN } else { NFT_GET_TABLE };
-    Socket::new(NETLINK_NETFILTER).and_then(|socket| exchange(&socket, kind, 0, &payload(NFPROTO_INET, &names))).is_ok()
+    Socket::new(NETLINK_NETFILTER)
+        .and_then(|socket| exchange(&socket, kind, 0, &payload(NFPROTO_INET, &names)))
+        .is_ok()
 }
 
 /// Deletes the tracked connections whose protocol, original destination and port `is_stale` picks.
@@ -43,7 +48,8 @@ pub fn forget_connections(is_stale: impl Fn(u8, IpAddr, u16) -> bool) -> Result<
         let Some(tuple) = attribute(attributes, CTA_TUPLE_ORIG) else { continue };
         if destination(&tuple).is_some_and(|(protocol, address, port)| is_stale(protocol, address, port)) {
             let zone = attribute(attributes, CTA_ZONE).map(|zone| DefaultNla::new(CTA_ZONE, zone));
-            let key: Vec<_> = [DefaultNla::new(CTA_TUPLE_ORIG | NLA_F_NESTED, tuple)].into_iter().chain(zone).collect();
+            let key: Vec<_> =
+                [DefaultNla::new(CTA_TUPLE_ORIG | NLA_F_NESTED, tuple)].into_iter().chain(zone).collect();
             none_if(Errno::ENOENT, exchange(&socket, CT_DELETE, 0, &payload(*family, &key)))?;
         }
     }
@@ -61,7 +67,10 @@ fn destination(tuple: &[u8]) -> Option<(u8, IpAddr, u16)> {
 }
 
 fn attribute(attributes: &[u8], kind: u16) -> Option<Vec<u8>> {
-    NlasIterator::new(attributes).map_while(|it| it.ok()).find(|it| it.kind() == kind).map(|it| it.value().to_vec())
+    NlasIterator::new(attributes)
+        .map_while(|it| it.ok())
+        .find(|it| it.kind() == kind)
+        .map(|it| it.value().to_vec())
 }
 
 fn payload(family: u8, attributes: &[DefaultNla]) -> Vec<u8> {

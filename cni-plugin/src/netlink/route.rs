@@ -7,7 +7,8 @@ use ipnet::IpNet;
 use netlink_packet_core::NLM_F_DUMP;
 use netlink_packet_route::AddressFamily;
 use netlink_packet_route::route::{
-    RouteAddress, RouteAttribute as Attribute, RouteHeader, RouteMessage, RouteMetric, RouteProtocol, RouteType,
+    RouteAddress, RouteAttribute as Attribute, RouteHeader, RouteMessage, RouteMetric, RouteProtocol,
+    RouteType,
 };
 
 use super::{CREATE, Message, Netlink, family};
@@ -56,19 +57,31 @@ impl KernelRoute {
 
 impl Netlink {
     pub fn routes(&self) -> Result<Vec<KernelRoute>> {
-        Ok(self.request(Message::GetRoute(RouteMessage::default()), NLM_F_DUMP)?.into_iter().filter_map(KernelRoute::read).collect())
+        Ok(self
+            .request(Message::GetRoute(RouteMessage::default()), NLM_F_DUMP)?
+            .into_iter()
+            .filter_map(KernelRoute::read)
+            .collect())
     }
 
     /// The link that packets to `address` leave by.
     pub fn link_towards(&self, address: IpAddr) -> Result<u32> {
         let routes = self.request(Message::GetRoute(towards(address.into())), 0)?;
-        routes.into_iter().find_map(|route| KernelRoute::read(route)?.link).ok_or_else(|| ErrorKind::HostUnreachable.into())
+        routes
+            .into_iter()
+            .find_map(|route| KernelRoute::read(route)?.link)
+            .ok_or_else(|| ErrorKind::HostUnreachable.into())
     }
 
     pub fn add_route(&self, link: u32, route: &Route) -> Result<()> {
         let mut message = unicast(route.dst, route.gw, RouteProtocol::Boot);
         message.header.scope = route.scope.unwrap_or(0).into();
-        let metrics: Vec<_> = route.mtu.map(RouteMetric::Mtu).into_iter().chain(route.advmss.map(RouteMetric::Advmss)).collect();
+        let metrics: Vec<_> = route
+            .mtu
+            .map(RouteMetric::Mtu)
+            .into_iter()
+            .chain(route.advmss.map(RouteMetric::Advmss))
+            .collect();
         message.attributes.push(Attribute::Oif(link));
         message.attributes.extend(route.priority.map(Attribute::Priority));
         message.attributes.extend(route.table.map(Attribute::Table));

@@ -32,13 +32,28 @@ impl Identity {
 /// That of our config, if it is there. On taking over it is the other network's, so that its running pods
 /// keep their addresses and can give them back.
 pub fn identity(folder: &Path, take_over: bool) -> Result<Identity> {
-    let names = std::fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|file| file.file_name().into_string().ok());
-    let first = names.filter(|name| [".conf", ".conflist", ".json"].iter().any(|ending| name.ends_with(ending))).min();
+    let names = std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|file| file.file_name().into_string().ok());
+    let first = names
+        .filter(|name| [".conf", ".conflist", ".json"].iter().any(|ending| name.ends_with(ending)))
+        .min();
     let Some(first) = first else { return Ok(Identity::of(&Value::Null)) };
     let path = folder.join(&first);
-    ensure!(first == FILE || take_over, "{} is another network's config; --take-over replaces that network", path.display());
-    ensure!(first.as_str() >= FILE, "{} comes before our {FILE}, so the runtime would go on using it; remove it", path.display());
-    let read = || anyhow::Ok(serde_json::from_str(std::fs::read_to_string(&path)?.trim_start_matches('\u{feff}'))?);
+    ensure!(
+        first == FILE || take_over,
+        "{} is another network's config; --take-over replaces that network",
+        path.display()
+    );
+    ensure!(
+        first.as_str() >= FILE,
+        "{} comes before our {FILE}, so the runtime would go on using it; remove it",
+        path.display()
+    );
+    let read =
+        || anyhow::Ok(serde_json::from_str(std::fs::read_to_string(&path)?.trim_start_matches('\u{feff}'))?);
     Ok(Identity::of(&read().with_context(|| format!("cannot read {}", path.display()))?))
 }
 

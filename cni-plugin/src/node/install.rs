@@ -12,7 +12,8 @@ use crate::netlink::unless_present;
 pub const PLUGIN: &str = "podpath-cni";
 
 pub fn plugin(source: &Path, folder: &Path) -> Result<()> {
-    let binary = fs::read(source).with_context(|| format!("cannot read the plugin {}; see --plugin", source.display()))?;
+    let binary = fs::read(source)
+        .with_context(|| format!("cannot read the plugin {}; see --plugin", source.display()))?;
     file(&folder.join(PLUGIN), &binary, 0o755)?;
     // containerd runs `loopback` for every pod, whatever the config says. One that is there stays.
     unless_present(symlink(PLUGIN, folder.join("loopback"))).context("cannot link loopback")
@@ -34,7 +35,9 @@ pub fn file(path: &Path, content: &[u8], mode: u32) -> Result<()> {
         drop(file);
         fs::rename(&unfinished, path)
     };
-    write().inspect_err(|_| drop(fs::remove_file(&unfinished))).with_context(|| format!("cannot write {}", path.display()))?;
+    write()
+        .inspect_err(|_| drop(fs::remove_file(&unfinished)))
+        .with_context(|| format!("cannot write {}", path.display()))?;
     tracing::info!(?path, "installed");
     Ok(())
 }

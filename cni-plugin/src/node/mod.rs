@@ -72,7 +72,11 @@ pub async fn run(options: &Options, client: &Client, daemon: &Daemon) -> Result<
         nodes: HashMap::new(),
         rules: String::new(),
         is_installed: false,
-        routes: daemon.metrics.register("node_routes", "Other nodes' pod ranges that can be routed to", Gauge::default()),
+        routes: daemon.metrics.register(
+            "node_routes",
+            "Other nodes' pod ranges that can be routed to",
+            Gauge::default(),
+        ),
     };
     let mut batches = watch::<Node>(client, &daemon.readiness);
     let (mut is_listed, mut due, mut trouble) = (false, Instant::now(), None);
@@ -116,17 +120,28 @@ impl Agent<'_> {
     /// The config goes last, since it tells the runtime that pods can start.
     fn reconcile(&mut self) -> Result<()> {
         let all: Vec<_> = self.nodes.values().map(|node| &node.network).collect();
-        let own = *all.iter().find(|node| node.name == self.name).with_context(|| format!("there is no node called {:?}; see --node-name", self.name))?;
-        ensure!(!own.pod_ranges.is_empty(), "this node has no podCIDR; kube-controller-manager needs --allocate-node-cidrs");
+        let own = *all
+            .iter()
+            .find(|node| node.name == self.name)
+            .with_context(|| format!("there is no node called {:?}; see --node-name", self.name))?;
+        ensure!(
+            !own.pod_ranges.is_empty(),
+            "this node has no podCIDR; kube-controller-manager needs --allocate-node-cidrs"
+        );
         let identity = conflist::identity(&self.options.cni_conf_dir, self.options.take_over)?;
         let host = Netlink::open()?;
-        let uplink = host.addresses(None)?.into_iter().find(|found| own.addresses.contains(&found.address.addr()));
+        let uplink =
+            host.addresses(None)?.into_iter().find(|found| own.addresses.contains(&found.address.addr()));
         let mtu = host.link_at(uplink.context("no interface here has this node's InternalIP")?.link)?.mtu;
 
         let mut bridges_are_filtered = true;
         for is_v4 in own.pod_ranges.iter().map(|range| range.addr().is_ipv4()) {
             forward(is_v4)?;
-            bridges_are_filtered &= set_sysctl(if is_v4 { "bridge/bridge-nf-call-iptables" } else { "bridge/bridge-nf-call-ip6tables" }, "1").is_ok();
+            bridges_are_filtered &= set_sysctl(
+                if is_v4 { "bridge/bridge-nf-call-iptables" } else { "bridge/bridge-nf-call-ip6tables" },
+                "1",
+            )
+            .is_ok();
         }
         let rules = plan::rules(own, &all, bridges_are_filtered);
         if rules != self.rules || !netfilter::exists(plan::TABLE, None) {
@@ -154,6 +169,10 @@ impl Agent<'_> {
             install::plugin(&self.plugin, folder)?;
             self.is_installed = true;
         }
-        install::file(&self.options.cni_conf_dir.join(conflist::FILE), conflist::render(&identity, &own.pod_ranges, mtu).as_bytes(), 0o644)
+        install::file(
+            &self.options.cni_conf_dir.join(conflist::FILE),
+            conflist::render(&identity, &own.pod_ranges, mtu).as_bytes(),
+            0o644,
+        )
     }
 }

@@ -54,7 +54,11 @@ struct WireAddress {
 
 impl From<WireNode> for Node {
     fn from(WireNode { metadata, spec, status }: WireNode) -> Self {
-        let addresses = status.addresses.iter().filter(|it| it.r#type == "InternalIP").filter_map(|it| it.address.parse().ok());
+        let addresses = status
+            .addresses
+            .iter()
+            .filter(|it| it.r#type == "InternalIP")
+            .filter_map(|it| it.address.parse().ok());
         let pod_ranges = spec.pod_ranges.iter().map(IpNet::trunc).collect();
         let network = Network { name: metadata.name.into(), pod_ranges, addresses: addresses.collect() };
         Self { uid: metadata.uid, version: metadata.resource_version, network }
@@ -76,7 +80,9 @@ impl Watched for Node {
 /// Each other node's pod ranges, through its first address of the same family.
 pub fn routes(own: &Network, all: &[&Network]) -> BTreeMap<IpNet, IpAddr> {
     let of_node = |node: &Network| -> Vec<_> {
-        let via = |range: &IpNet| node.addresses.iter().find(|address| address.is_ipv4() == range.addr().is_ipv4()).copied();
+        let via = |range: &IpNet| {
+            node.addresses.iter().find(|address| address.is_ipv4() == range.addr().is_ipv4()).copied()
+        };
         node.pod_ranges.iter().filter_map(|range| Some((*range, via(range)?))).collect()
     };
     let others = all.iter().filter(|node| node.name != own.name).flat_map(|node| of_node(node));
@@ -94,22 +100,38 @@ pub enum RouteChange {
 /// A route that someone else made is never changed. If it leads the right way, it serves.
 pub fn route_changes(wanted: &BTreeMap<IpNet, IpAddr>, present: &[KernelRoute]) -> Vec<RouteChange> {
     let present = || present.iter().filter(|route| route.is_in_main_table);
-    let ours: BTreeSet<_> = present().filter(|route| route.protocol == AGENT_PROTOCOL).map(|route| route.destination).collect();
+    let ours: BTreeSet<_> =
+        present().filter(|route| route.protocol == AGENT_PROTOCOL).map(|route| route.destination).collect();
     let existing: BTreeSet<_> = present().map(|route| (route.destination, route.gateway)).collect();
     let missing = wanted.iter().filter(|(range, via)| !existing.contains(&(**range, Some(**via))));
-    let made = missing.map(|(range, via)| if ours.contains(range) { RouteChange::Repoint(*range, *via) } else { RouteChange::Add(*range, *via) });
-    ours.iter().filter(|range| !wanted.contains_key(range)).map(|range| RouteChange::Remove(*range)).chain(made).collect()
+    let made = missing.map(|(range, via)| {
+        if ours.contains(range) { RouteChange::Repoint(*range, *via) } else { RouteChange::Add(*range, *via) }
+    });
+    ours.iter()
+        .filter(|range| !wanted.contains_key(range))
+        .map(|range| RouteChange::Remove(*range))
+        .chain(made)
+        .collect()
 }
 
 /// Masquerades what leaves the cluster: what goes neither to a pod nor to a node.
 pub fn rules(own: &Network, all: &[&Network], bridges_are_filtered: bool) -> String {
-    let inside = all.iter().flat_map(|node| node.pod_ranges.iter().copied().chain(node.addresses.iter().map(|it| IpNet::from(*it))));
+    let inside = all.iter().flat_map(|node| {
+        node.pod_ranges.iter().copied().chain(node.addresses.iter().map(|it| IpNet::from(*it)))
+    });
     let inside = IpNet::aggregate(&inside.collect());
     let mut rules = Vec::new();
     for range in &own.pod_ranges {
         let (ip, multicast) = (nft::family(range.addr()), nft::multicast(range.addr()));
-        let of_family: Vec<_> = inside.iter().filter(|it| it.addr().is_ipv4() == range.addr().is_ipv4()).map(IpNet::to_string).collect();
-        rules.push(format!("{ip} saddr {range} {ip} daddr != {{ {} }} {ip} daddr != {multicast} masquerade", of_family.join(", ")));
+        let of_family: Vec<_> = inside
+            .iter()
+            .filter(|it| it.addr().is_ipv4() == range.addr().is_ipv4())
+            .map(IpNet::to_string)
+            .collect();
+        rules.push(format!(
+            "{ip} saddr {range} {ip} daddr != {{ {} }} {ip} daddr != {multicast} masquerade",
+            of_family.join(", ")
+        ));
         if !bridges_are_filtered {
             // Else a Service's endpoint would answer across the bridge, and its address would not be translated back.
             rules.push(format!("{ip} saddr {range} {ip} daddr {range} ct status dnat masquerade"));
@@ -124,11 +146,28 @@ mod tests {
 
     #[test]
     fn only_our_own_routes_are_changed() {
-        let (range, via) = (|n| IpNet::new_assert([10, 0, n, 0].into(), 24), |n| IpAddr::from([192, 0, 2, n]));
-        let route = |n, gateway, protocol| KernelRoute { destination: range(n), gateway: Some(via(gateway)), link: None, protocol, is_in_main_table: true };
-        let present = [route(1, 1, AGENT_PROTOCOL), route(2, 9, AGENT_PROTOCOL), route(3, 3, 3), route(8, 8, AGENT_PROTOCOL), route(9, 9, 3)];
+        let (range, via) =
+            (|n| IpNet::new_assert([10, 0, n, 0].into(), 24), |n| IpAddr::from([192, 0, 2, n]));
+        let route = |n, gateway, protocol| KernelRoute {
+            destination: range(n),
+            gateway: Some(via(gateway)),
+            link: None,
+            protocol,
+            is_in_main_table: true,
+        };
+        let present = [
+            route(1, 1, AGENT_PROTOCOL),
+            route(2, 9, AGENT_PROTOCOL),
+            route(3, 3, 3),
+            route(8, 8, AGENT_PROTOCOL),
+            route(9, 9, 3),
+        ];
         let wanted = (1..=4).map(|n| (range(n), via(n))).collect();
-        let expected = [RouteChange::Remove(range(8)), RouteChange::Repoint(range(2), via(2)), RouteChange::Add(range(4), via(4))];
+        let expected = [
+            RouteChange::Remove(range(8)),
+            RouteChange::Repoint(range(2), via(2)),
+            RouteChange::Add(range(4), via(4)),
+        ];
         assert_eq!(route_changes(&wanted, &present), expected);
     }
 }

@@ -42,7 +42,9 @@ impl TryFrom<String> for Protocol {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let known = [Self::Tcp, Self::Udp, Self::Sctp].into_iter().find(|known| text.is_empty() || known.name().eq_ignore_ascii_case(&text));
+        let known = [Self::Tcp, Self::Udp, Self::Sctp]
+            .into_iter()
+            .find(|known| text.is_empty() || known.name().eq_ignore_ascii_case(&text));
         known.ok_or_else(|| format!("the protocol {text:?} is not tcp, udp or sctp"))
     }
 }
@@ -69,29 +71,46 @@ impl Portmap {
     pub fn read(config: &Config) -> Result<Self> {
         config.refuse(&NOT_BUILT)?;
         let snat = config.get::<Option<bool>>("snat")?.unwrap_or(true);
-        Ok(Self { mappings: config.get("runtimeConfig.portMappings")?, snat, masquerade_all: config.get("masqAll")? })
+        Ok(Self {
+            mappings: config.get("runtimeConfig.portMappings")?,
+            snat,
+            masquerade_all: config.get("masqAll")?,
+        })
     }
 
     /// Each mapping with the pod's first address of each family that it applies to.
     fn targets(&self, id: &AttachmentId, outcome: &Outcome) -> Vec<(&Mapping, IpNet)> {
-        let first = |is_v4| outcome.addresses_of(&id.interface).find(|address| address.addr().is_ipv4() == is_v4);
-        let pairs = [true, false].into_iter().filter_map(first).flat_map(|pod| self.mappings.iter().map(move |it| (it, pod)));
-        pairs.filter(|(mapping, pod)| mapping.host_ip.is_none_or(|host| host.is_ipv4() == pod.addr().is_ipv4())).collect()
+        let first =
+            |is_v4| outcome.addresses_of(&id.interface).find(|address| address.addr().is_ipv4() == is_v4);
+        let pairs = [true, false]
+            .into_iter()
+            .filter_map(first)
+            .flat_map(|pod| self.mappings.iter().map(move |it| (it, pod)));
+        pairs
+            .filter(|(mapping, pod)| {
+                mapping.host_ip.is_none_or(|host| host.is_ipv4() == pod.addr().is_ipv4())
+            })
+            .collect()
     }
 
     pub fn add(&self, config: &Config, attachment: &Attachment, outcome: &Outcome) -> Result<()> {
         let (id, targets) = (&attachment.id, self.targets(&attachment.id, outcome));
         let mut script = if targets.is_empty() { String::new() } else { rules::table() };
         for (mapping, pod) in &targets {
-            script += &rules::forward(self, mapping, *pod, &Label::new(&config.network, id, mapping, pod.addr()));
+            script +=
+                &rules::forward(self, mapping, *pod, &Label::new(&config.network, id, mapping, pod.addr()));
         }
         // Rules that lead to this pod's address are those of an earlier holder, which never got its DEL.
         let is_stale = |label: &Label| {
-            label.is_for(&config.network, id) || label.is_in(&config.network) && outcome.addresses_of(&id.interface).any(|own| own.addr() == label.pod)
+            label.is_for(&config.network, id)
+                || label.is_in(&config.network)
+                    && outcome.addresses_of(&id.interface).any(|own| own.addr() == label.pod)
         };
         replace(is_stale, &script, &self.mappings)?;
         let from_loopback = targets.iter().find(|(_, pod)| self.snat && pod.addr().is_ipv4());
-        from_loopback.map_or(Ok(()), |(_, pod)| route_loopback_towards(pod.addr())).cannot("let 127.0.0.1 reach the host port")
+        from_loopback
+            .map_or(Ok(()), |(_, pod)| route_loopback_towards(pod.addr()))
+            .cannot("let 127.0.0.1 reach the host port")
     }
 
     pub fn check(&self, config: &Config, attachment: &Attachment, previous: &Outcome) -> Result<()> {
@@ -99,7 +118,15 @@ impl Portmap {
         self.targets(&attachment.id, previous).into_iter().try_for_each(|(mapping, pod)| {
             let label = Label::new(&config.network, &attachment.id, mapping, pod.addr());
             let is_there = present.iter().any(|rule| rule.forwards() && rule.label == label);
-            if is_there { Ok(()) } else { Err(Error::failed(format!("host port {} no longer leads to {}", mapping.host_port, pod.addr()))) }
+            if is_there {
+                Ok(())
+            } else {
+                Err(Error::failed(format!(
+                    "host port {} no longer leads to {}",
+                    mapping.host_port,
+                    pod.addr()
+                )))
+            }
         })
     }
 }
@@ -108,14 +135,20 @@ pub fn del(config: &Config, id: &AttachmentId) -> Result<()> {
     let mappings: Vec<Mapping> = config.get("runtimeConfig.portMappings").unwrap_or_default();
     let removed = replace(|label| label.is_for(&config.network, id), "", &[])?;
     if removed == 0 && !mappings.is_empty() {
-        iptables::remove_stock_chain("CNI-DN-", &config.network, &id.container).cannot("remove stock's host ports")?;
+        iptables::remove_stock_chain("CNI-DN-", &config.network, &id.container)
+            .cannot("remove stock's host ports")?;
         forget_flows(mappings.iter().map(|it| (it.protocol as u8, it.host_port.get())).collect());
     }
     Ok(())
 }
 
 pub fn gc(config: &Config, valid: &[AttachmentId]) -> Result<()> {
-    replace(|label| label.is_in(&config.network) && !valid.iter().any(|id| label.is_for(&config.network, id)), "", &[]).map(drop)
+    replace(
+        |label| label.is_in(&config.network) && !valid.iter().any(|id| label.is_for(&config.network, id)),
+        "",
+        &[],
+    )
+    .map(drop)
 }
 
 /// Removes the stale rules and runs `script`, in one transaction. Says how many rules went.
@@ -140,8 +173,11 @@ fn replace(is_stale: impl Fn(&Label) -> bool, script: &str, added: &[Mapping]) -
 fn forget_flows(mut ports: Vec<(u8, u16)>) {
     ports.retain(|(protocol, _)| *protocol != Protocol::Tcp as u8);
     let forget = || {
-        let own: Vec<_> = Netlink::open()?.addresses(None)?.iter().map(|found| found.address.addr()).collect();
-        netfilter::forget_connections(|protocol, to, port| ports.contains(&(protocol, port)) && (to.is_loopback() || own.contains(&to)))
+        let own: Vec<_> =
+            Netlink::open()?.addresses(None)?.iter().map(|found| found.address.addr()).collect();
+        netfilter::forget_connections(|protocol, to, port| {
+            ports.contains(&(protocol, port)) && (to.is_loopback() || own.contains(&to))
+        })
     };
     if !ports.is_empty()
         && let Err(error) = forget()

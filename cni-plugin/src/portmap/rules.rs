@@ -31,7 +31,13 @@ pub struct Label {
 impl Label {
     pub fn new(network: &str, id: &AttachmentId, mapping: &Mapping, pod: IpAddr) -> Self {
         let (protocol, host_port) = (mapping.protocol as u8, mapping.host_port.get());
-        Self { network: hex_digest(network, DIGITS), attachment: id.key(network, DIGITS), protocol, host_port, pod }
+        Self {
+            network: hex_digest(network, DIGITS),
+            attachment: id.key(network, DIGITS),
+            protocol,
+            host_port,
+            pod,
+        }
     }
 
     pub fn is_in(&self, network: &str) -> bool {
@@ -43,7 +49,9 @@ impl Label {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let ["v1", network, attachment, protocol, port, pod] = text.split(' ').collect::<Vec<_>>()[..] else { return None };
+        let ["v1", network, attachment, protocol, port, pod] = text.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
         let (protocol, host_port, pod) = (protocol.parse().ok()?, port.parse().ok()?, pod.parse().ok()?);
         Some(Self { network: network.into(), attachment: attachment.into(), protocol, host_port, pod })
     }
@@ -79,11 +87,16 @@ pub fn list() -> Result<Vec<Rule>> {
     if !are_in_use() {
         return Ok(Vec::new());
     }
-    let listing: Value = serde_json::from_str(&run_tool("nft", &["--json", "list", "table", "inet", TABLE], "")?)?;
+    let listing: Value =
+        serde_json::from_str(&run_tool("nft", &["--json", "list", "table", "inet", TABLE], "")?)?;
     let read = |item: &Value| {
         let rule = item.get("rule")?;
         let chain = [FORWARDS, HAIRPINS].into_iter().find(|chain| rule["chain"] == *chain)?;
-        Some(Rule { chain, handle: rule["handle"].as_u64()?, label: Label::parse(rule["comment"].as_str()?)? })
+        Some(Rule {
+            chain,
+            handle: rule["handle"].as_u64()?,
+            label: Label::parse(rule["comment"].as_str()?)?,
+        })
     };
     Ok(listing["nftables"].as_array().into_iter().flatten().filter_map(read).collect())
 }
@@ -94,7 +107,9 @@ pub fn table() -> String {
     let to_here = [format!("fib daddr type local jump {FORWARDS}")];
     let not_from_here = ["iif != lo ip daddr 127.0.0.0/8 ct state new ct status & dnat == 0 drop".to_owned()];
     [
-        format!("add table inet {TABLE}\nadd chain inet {TABLE} {FORWARDS}\nadd chain inet {TABLE} {HAIRPINS}\n"),
+        format!(
+            "add table inet {TABLE}\nadd chain inet {TABLE} {FORWARDS}\nadd chain inet {TABLE} {HAIRPINS}\n"
+        ),
         nft::chain(TABLE, "prerouting", "nat hook prerouting priority -100", &to_here),
         nft::chain(TABLE, "output", "nat hook output priority -100", &to_here),
         nft::chain(TABLE, "postrouting", nft::SOURCE_NAT, &[format!("ct status dnat jump {HAIRPINS}")]),
@@ -105,7 +120,8 @@ pub fn table() -> String {
 
 /// The newest rule for a port comes first, so a pod that got no DEL does not keep it.
 pub fn forward(portmap: &Portmap, mapping: &Mapping, pod: IpNet, label: &Label) -> String {
-    let (ip, protocol, Mapping { host_port, container_port, .. }) = (nft::family(pod.addr()), mapping.protocol.name(), mapping);
+    let (ip, protocol, Mapping { host_port, container_port, .. }) =
+        (nft::family(pod.addr()), mapping.protocol.name(), mapping);
     let to = match mapping.host_ip.filter(|address| !address.is_unspecified()) {
         Some(address) => format!("{ip} daddr {address}"),
         None if pod.addr().is_ipv4() => "meta nfproto ipv4".to_owned(),
@@ -113,16 +129,23 @@ pub fn forward(portmap: &Portmap, mapping: &Mapping, pod: IpNet, label: &Label) 
         None => "ip6 daddr != ::1".to_owned(),
     };
     let target = SocketAddr::new(pod.addr(), container_port.get());
-    let mut script = format!("insert rule inet {TABLE} {FORWARDS} {to} {protocol} dport {host_port} dnat {ip} to {target} comment \"{label}\"\n");
+    let mut script = format!(
+        "insert rule inet {TABLE} {FORWARDS} {to} {protocol} dport {host_port} dnat {ip} to {target} comment \"{label}\"\n"
+    );
     // The pod would answer these sources directly, past the host that must undo the translation.
     let sources = match (portmap.snat, portmap.masquerade_all) {
         (false, _) => vec![],
         (true, true) => vec![String::new()],
-        (true, false) if pod.addr().is_ipv4() => vec![format!("ip saddr {}", pod.trunc()), "ip saddr 127.0.0.0/8".to_owned()],
+        (true, false) if pod.addr().is_ipv4() => {
+            vec![format!("ip saddr {}", pod.trunc()), "ip saddr 127.0.0.0/8".to_owned()]
+        }
         (true, false) => vec![format!("ip6 saddr {}", pod.trunc())],
     };
     for from in sources {
-        let flow = format!("{ip} daddr {} {protocol} dport {container_port} ct original proto-dst {host_port}", pod.addr());
+        let flow = format!(
+            "{ip} daddr {} {protocol} dport {container_port} ct original proto-dst {host_port}",
+            pod.addr()
+        );
         script += &format!("add rule inet {TABLE} {HAIRPINS} {from} {flow} masquerade comment \"{label}\"\n");
     }
     script

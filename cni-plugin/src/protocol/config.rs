@@ -50,19 +50,28 @@ impl Config {
         let early = |code, message: String| (Version::NEWEST, Error::new(code, message));
         let mut text = Vec::new();
         let read = input.take(MAX_BYTES + 1).read_to_end(&mut text);
-        if read.map_err(|error| early(Code::Io, format!("cannot read the config: {error}")))? as u64 > MAX_BYTES {
+        if read.map_err(|error| early(Code::Io, format!("cannot read the config: {error}")))? as u64
+            > MAX_BYTES
+        {
             return Err(early(Code::BadConfig, "the config is larger than 16 MiB".into()));
         }
         let original: Value = serde_json::from_slice(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text))
             .map_err(|error| early(Code::Undecodable, format!("the config is not JSON: {error}")))?;
         let folded = fold(&original);
-        let asked = folded.get("cniversion").filter(|version| *version != "").cloned().unwrap_or(VERSIONS[0].into());
+        let asked =
+            folded.get("cniversion").filter(|version| *version != "").cloned().unwrap_or(VERSIONS[0].into());
         let version = VERSIONS.into_iter().find(|known| asked == *known).map(Version).ok_or_else(|| {
-            early(Code::IncompatibleVersion, format!("cniVersion {asked} is not one of {}", VERSIONS.join(", ")))
+            early(
+                Code::IncompatibleVersion,
+                format!("cniVersion {asked} is not one of {}", VERSIONS.join(", ")),
+            )
         })?;
         match folded["name"].as_str().filter(|name| is_identifier(name) && name.len() <= 255) {
             Some(name) => Ok(Self { version, network: name.to_owned(), original, folded }),
-            None => Err((version, Error::bad_config(format!("the network's name is missing or invalid: {}", folded["name"])))),
+            None => Err((
+                version,
+                Error::bad_config(format!("the network's name is missing or invalid: {}", folded["name"])),
+            )),
         }
     }
 
@@ -73,7 +82,8 @@ impl Config {
 
     /// The value at `key` as `T`, whose own keys must be lower case; its default if there is none.
     pub fn get<T: DeserializeOwned + Default>(&self, key: &str) -> Result<T> {
-        let parsed = Option::deserialize(self.value(key)).map_err(|error| Error::bad_config(format!("{key}: {error}")));
+        let parsed = Option::deserialize(self.value(key))
+            .map_err(|error| Error::bad_config(format!("{key}: {error}")));
         parsed.map(Option::unwrap_or_default)
     }
 
@@ -81,14 +91,20 @@ impl Config {
     pub fn refuse(&self, keys: &[&str]) -> Result<()> {
         let zeroes = [json!(null), json!(false), json!(0), json!(""), json!([])];
         match keys.iter().find(|key| !zeroes.contains(self.value(key))) {
-            Some(key) => Err(Error::new(Code::Unsupported, format!("podpath-cni does not support {key}: {}", self.value(key)))),
+            Some(key) => Err(Error::new(
+                Code::Unsupported,
+                format!("podpath-cni does not support {key}: {}", self.value(key)),
+            )),
             None => Ok(()),
         }
     }
 
     pub fn previous(&self) -> Result<Option<Outcome>> {
         let given = self.original.get("prevResult").filter(|previous| !previous.is_null());
-        given.map(Outcome::from_json).transpose().map_err(|error| Error::new(Code::Undecodable, format!("prevResult: {error}")))
+        given
+            .map(Outcome::from_json)
+            .transpose()
+            .map_err(|error| Error::new(Code::Undecodable, format!("prevResult: {error}")))
     }
 
     /// What a GC must keep. Without the key it is refused, since it would remove everything.
@@ -96,22 +112,28 @@ impl Config {
         const KEYS: [&str; 2] = ["cni.dev/valid-attachments", "cni.dev/attachments"];
         let key = KEYS.into_iter().find(|key| self.original.get(key).is_some());
         let key = key.ok_or_else(|| Error::bad_config(format!("GC needs {}", KEYS[0])))?;
-        let valid = Option::deserialize(&self.folded[key]).map_err(|error| Error::bad_config(format!("{key}: {error}")));
+        let valid = Option::deserialize(&self.folded[key])
+            .map_err(|error| Error::bad_config(format!("{key}: {error}")));
         valid.map(Option::unwrap_or_default)
     }
 }
 
 /// Go writes an address that is not set as an empty string.
-pub fn blank_as_none<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(deserializer: D) -> Result<Option<T>, D::Error> {
+pub fn blank_as_none<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
     let text = Option::<String>::deserialize(deserializer)?.filter(|text| !text.is_empty());
-    text.map(|text| text.parse().map_err(|error| serde::de::Error::custom(format!("{text:?}: {error}")))).transpose()
+    text.map(|text| text.parse().map_err(|error| serde::de::Error::custom(format!("{text:?}: {error}"))))
+        .transpose()
 }
 
 fn fold(value: &Value) -> Value {
     match value {
-        Value::Object(fields) => {
-            fields.iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.to_lowercase(), fold(value))).collect()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, value)| (key.to_lowercase(), fold(value)))
+            .collect(),
         Value::Array(items) => items.iter().map(fold).collect(),
         other => other.clone(),
     }

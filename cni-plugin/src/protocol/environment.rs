@@ -67,7 +67,9 @@ impl Attachment {
     pub fn read(command: Command, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let checked = |name: &str, is_valid: &dyn Fn(&str) -> bool| match variable(name).unwrap_or_default() {
             value if is_valid(&value) => Ok(value),
-            value => Err(Error::new(Code::BadEnvironment, format!("{name} is missing or invalid: {value:?}"))),
+            value => {
+                Err(Error::new(Code::BadEnvironment, format!("{name} is missing or invalid: {value:?}")))
+            }
         };
         Ok(Self {
             id: AttachmentId {
@@ -86,7 +88,9 @@ impl Attachment {
         for pair in self.arguments.split(';').filter(|pair| !pair.is_empty()) {
             match pair.split_once('=').filter(|(_, value)| !value.contains('=')) {
                 None => return Err(bad(format!("{pair:?} is not KEY=VALUE"))),
-                Some(("IgnoreUnknown", value)) => ignore_unknown = value == "1" || value.eq_ignore_ascii_case("true"),
+                Some(("IgnoreUnknown", value)) => {
+                    ignore_unknown = value == "1" || value.eq_ignore_ascii_case("true")
+                }
                 Some((name, value)) if name == key => found = Some(value).filter(|value| !value.is_empty()),
                 Some(("IP" | "MAC", _)) => {}
                 Some((name, _)) => unknown = Some(name),

@@ -66,8 +66,12 @@ impl Outcome {
         prune(&mut json);
         let mut outcome = Self::deserialize(&json)?;
         for legacy in LEGACY_KEYS.iter().filter_map(|(key, _)| json.get(key)) {
-            outcome.ips.push(Address::deserialize(json!({"address": legacy["ip"], "gateway": legacy["gateway"]}))?);
-            outcome.routes.extend(Option::<Vec<Route>>::deserialize(&legacy["routes"])?.into_iter().flatten());
+            outcome
+                .ips
+                .push(Address::deserialize(json!({"address": legacy["ip"], "gateway": legacy["gateway"]}))?);
+            outcome
+                .routes
+                .extend(Option::<Vec<Route>>::deserialize(&legacy["routes"])?.into_iter().flatten());
         }
         Ok(outcome)
     }
@@ -77,13 +81,16 @@ impl Outcome {
         if version < Version::WITH_INTERFACES {
             result = json!({"dns": self.dns});
             for (key, is_v4) in LEGACY_KEYS {
-                let routes: Vec<_> = self.routes.iter().filter(|route| route.dst.addr().is_ipv4() == is_v4).collect();
+                let routes: Vec<_> =
+                    self.routes.iter().filter(|route| route.dst.addr().is_ipv4() == is_v4).collect();
                 let ip = self.ips.iter().find(|ip| ip.address.addr().is_ipv4() == is_v4);
-                result[key] = json!(ip.map(|ip| json!({"ip": ip.address, "gateway": ip.gateway, "routes": routes})));
+                result[key] =
+                    json!(ip.map(|ip| json!({"ip": ip.address, "gateway": ip.gateway, "routes": routes})));
             }
         } else if version < Version::V1 {
             for (position, ip) in self.ips.iter().enumerate() {
-                result["ips"][position]["version"] = json!(if ip.address.addr().is_ipv4() { "4" } else { "6" });
+                result["ips"][position]["version"] =
+                    json!(if ip.address.addr().is_ipv4() { "4" } else { "6" });
             }
         }
         if version >= Version::V1 && self.dns == Dns::default() {
@@ -97,7 +104,9 @@ impl Outcome {
     /// This result with what a later plugin added.
     pub fn followed_by(mut self, later: Self) -> Self {
         let offset = self.interfaces.len() as i64;
-        self.ips.extend(later.ips.into_iter().map(|ip| Address { interface: ip.interface.map(|at| at + offset), ..ip }));
+        self.ips.extend(
+            later.ips.into_iter().map(|ip| Address { interface: ip.interface.map(|at| at + offset), ..ip }),
+        );
         self.interfaces.extend(later.interfaces);
         self.routes.extend(later.routes);
         if later.dns != Dns::default() {
@@ -120,7 +129,9 @@ impl Outcome {
 fn prune(value: &mut Value) {
     match value {
         Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null() && *field != "" && field.as_array().is_none_or(|list| !list.is_empty()));
+            fields.retain(|_, field| {
+                !field.is_null() && *field != "" && field.as_array().is_none_or(|list| !list.is_empty())
+            });
             fields.values_mut().for_each(prune);
         }
         Value::Array(items) => items.iter_mut().for_each(prune),
@@ -139,7 +150,9 @@ mod tests {
             json!({"cniVersion": "1.1.0", "interfaces": interfaces, "ips": [{"address": address, "interface": at}]})
         };
         let read = |json| Outcome::from_json(&json).unwrap();
-        let both = read(result("a", "10.0.0.2/24", 0)).followed_by(read(result("b", "fd00::2/64", 0))).to_json(Version::NEWEST);
+        let both = read(result("a", "10.0.0.2/24", 0))
+            .followed_by(read(result("b", "fd00::2/64", 0)))
+            .to_json(Version::NEWEST);
         assert_eq!(both["interfaces"][0], result("a", "", 0)["interfaces"][0]);
         assert_eq!(both["ips"][1], result("b", "fd00::2/64", 1)["ips"][0]);
     }

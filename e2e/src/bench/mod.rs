@@ -1,5 +1,6 @@
 //! `make bench`: ours beside stock, in one run on one machine.
 
+mod cni;
 mod controllers;
 mod report;
 mod scheduler;
@@ -17,6 +18,7 @@ type Part = fn(usize) -> LocalBoxFuture<'static, Result<Vec<Row>>>;
 
 #[rustfmt::skip]
 const PARTS: &[(&str, Part)] = &[
+    ("cni", |runs| Box::pin(async move { cni::run(runs) })),
     ("controllers-stock", |runs| Box::pin(controllers::beside_stock(runs))),
     ("controllers-growth", |runs| Box::pin(controllers::growth(runs))),
     ("scheduler-plain", |runs| Box::pin(scheduler::beside_stock(Shape::Plain, runs))),

@@ -3,7 +3,6 @@
 use std::os::unix::fs::symlink;
 
 use anyhow::{Result, ensure};
-use podpath_kit::api::Request;
 use podpath_kit::object::Kind;
 use serde_json::json;
 
@@ -18,7 +17,7 @@ pub const CNI_BINARIES: &str = "/opt/cni/bin";
 /// The bridge that each node's pods hang on.
 pub const BRIDGE: &str = "cni0";
 /// The folder on each node with a file for every pod address in use.
-pub const LEASES: &str = "/var/lib/cni/networks/pods";
+pub const LEASES: &str = "/var/lib/cni/networks/podpath";
 const REGISTRY_PORT: u16 = 5000;
 
 /// The last three settings let containerd run where root lacks some capability, controller or profile.
@@ -48,7 +47,10 @@ impl Cluster {
         for node in self.addressed_nodes() {
             write_private(&node.machine.path("/etc/containerd/config.toml"), CONTAINERD_CONFIG)?;
             write_private(&node.machine.path("/etc/containerd/certs.d/_default/hosts.toml"), &hosts)?;
-            self.configure_network(&node)?;
+            if !self.is_ours(Stage::Cni) {
+                install_stock_network(&node)?;
+            }
+            self.register(&node).await?;
             self.start_containerd(node.machine)?;
         }
         for node in self.nodes() {
@@ -67,33 +69,17 @@ impl Cluster {
         self.sandbox.start(node, &format!("{}-{}", node.name, command[0]), command)
     }
 
-    fn configure_network(&self, node: &Node) -> Result<()> {
-        let binaries = node.machine.path(CNI_BINARIES);
-        std::fs::create_dir_all(&binaries)?;
-        let mut plugins = vec![json!({
-            "type": if self.is_ours(Stage::Cni) { "podpath-cni" } else { "bridge" },
-            "bridge": BRIDGE,
-            "isDefaultGateway": true,
-            "hairpinMode": true,
-            "ipam": {"type": "host-local", "ranges": [[{"subnet": node.pod_range}]]},
-        })];
-        if !self.is_ours(Stage::Cni) {
-            plugins.push(json!({"type": "portmap", "capabilities": {"portMappings": true}}));
-            for plugin in ["bridge", "host-local", "loopback", "portmap"] {
-                symlink(format!("{TOOLS_MOUNT}/lib/cni/{plugin}"), binaries.join(plugin))?;
-            }
-        }
-        let config = json!({"cniVersion": "1.0.0", "name": "pods", "plugins": plugins});
-        write_private(&node.machine.path("/etc/cni/net.d/10-pods.conflist"), format!("{config:#}"))
+    /// Ahead of kubelet, so that the node's pod range is the one that the control plane routes to.
+    async fn register(&self, node: &Node<'_>) -> Result<()> {
+        let spec = json!({"podCIDR": node.pod_range, "podCIDRs": [node.pod_range]});
+        let status = json!({"addresses": [{"type": "InternalIP", "address": node.address}]});
+        let object = json!({"metadata": {"name": node.machine.name}, "spec": spec, "status": status});
+        self.create(Kind::NODE, "", &object).await.map(drop)
     }
 
     /// Starts kubelet and kube-proxy on each node, and waits until all can take pods.
     pub(super) async fn start_kubelets(&self) -> Result<()> {
         for node in self.addressed_nodes() {
-            // Registered here, so that its pod range is the one that the routes were made for.
-            let spec = json!({"podCIDR": node.pod_range, "podCIDRs": [node.pod_range]});
-            let object = json!({"metadata": {"name": node.machine.name}, "spec": spec});
-            self.client.send(&Request::post(Kind::NODE.collection(""), &object)).await?;
             self.start_kubelet(&node)?;
         }
         let all_ready = async || {
@@ -150,4 +136,17 @@ impl Cluster {
         ];
         self.start_on_node(machine, &proxy)
     }
+}
+
+fn install_stock_network(node: &Node) -> Result<()> {
+    let binaries = node.machine.path(CNI_BINARIES);
+    std::fs::create_dir_all(&binaries)?;
+    for plugin in ["bridge", "host-local", "loopback", "portmap"] {
+        symlink(format!("{TOOLS_MOUNT}/lib/cni/{plugin}"), binaries.join(plugin))?;
+    }
+    let ipam = json!({"type": "host-local", "ranges": [[{"subnet": node.pod_range}]]});
+    let bridge = json!({"type": "bridge", "bridge": BRIDGE, "isDefaultGateway": true, "hairpinMode": true, "ipam": ipam});
+    let portmap = json!({"type": "portmap", "capabilities": {"portMappings": true}});
+    let config = json!({"cniVersion": "1.0.0", "name": "podpath", "plugins": [bridge, portmap]});
+    write_private(&node.machine.path("/etc/cni/net.d/10-stock.conflist"), format!("{config:#}"))
 }

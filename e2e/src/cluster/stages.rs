@@ -1,7 +1,5 @@
 //! Starting and stopping our five stages.
 
-use std::os::unix::fs::symlink;
-
 use anyhow::{Result, ensure};
 use podpath_kit::api::Request;
 use podpath_kit::object::Kind;
@@ -11,16 +9,14 @@ use super::control_plane::path_flag;
 use super::node::{CNI_BINARIES, CONTAINERD_SOCKET, SHIM_SOCKET};
 use super::{Cluster, metric};
 use crate::host;
-use crate::sandbox::BINARIES_MOUNT;
 
-const RIGHTS: [&str; 3] = [
+const RIGHTS: [&str; 4] = [
+    include_str!("../../manifests/node-rights.yaml"),
     include_str!("../../manifests/controllers-rights.yaml"),
     include_str!("../../manifests/scheduler-rights.yaml"),
     include_str!("../../manifests/webhook-rights.yaml"),
 ];
 const WEBHOOK_REGISTRATION: &str = include_str!("../../manifests/webhook-registration.yaml");
-/// containerd runs `loopback` for every pod, whatever the network's config says.
-const CNI_NAMES: [&str; 2] = ["podpath-cni", "loopback"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Stage {
@@ -34,14 +30,14 @@ pub enum Stage {
 impl Stage {
     pub const ALL: [Self; 5] = [Self::Webhook, Self::Controllers, Self::Scheduler, Self::Shim, Self::Cni];
 
-    /// The stage's binary. Its user, and its daemon on the control plane, have the same name.
+    /// The stage's daemon. Its user, and its daemon on the control plane, have the same name.
     pub fn program(self) -> &'static str {
         match self {
             Self::Webhook => "podpath-webhook",
             Self::Controllers => "podpath-controllers",
             Self::Scheduler => "rust-scheduler",
             Self::Shim => "podpath-cri-shim",
-            Self::Cni => "podpath-cni",
+            Self::Cni => "podpath-node",
         }
     }
 
@@ -68,10 +64,15 @@ impl Cluster {
         let admin = format!("--admin-address=127.0.0.1:{port}");
         let machines = match stage {
             Stage::Cni => {
-                self.stop_stage(stage)?;
-                return Ok(self
-                    .cni_links()
-                    .try_for_each(|link| symlink(format!("{BINARIES_MOUNT}/{program}"), link))?);
+                const KUBECONFIG: &str = "/etc/kubernetes/podpath-node.kubeconfig";
+                for node in self.nodes() {
+                    host::write_private(&node.path(KUBECONFIG), self.credentials.kubeconfig(program)?)?;
+                    self.start_on_node(
+                        node,
+                        &[&[program, "--kubeconfig", KUBECONFIG, &admin], extra].concat(),
+                    )?;
+                }
+                self.nodes()
             }
             Stage::Shim => {
                 let command =
@@ -120,28 +121,23 @@ impl Cluster {
         .await
     }
 
-    /// Stops the stage in good order. The CNI plugin is no daemon, so its binary is taken away.
+    /// Stops the stage in good order. The CNI plugin is no daemon, so its binary is taken away too.
     pub fn stop_stage(&self, stage: Stage) -> Result<()> {
         let program = stage.program();
         let labels = match stage {
-            Stage::Cni => {
-                return Ok(self
-                    .cni_links()
-                    .filter(|link| link.is_symlink())
-                    .try_for_each(std::fs::remove_file)?);
+            Stage::Shim | Stage::Cni => {
+                self.nodes().iter().map(|node| format!("{}-{program}", node.name)).collect()
             }
-            Stage::Shim => self.nodes().iter().map(|node| format!("{}-{program}", node.name)).collect(),
             Stage::Webhook | Stage::Controllers | Stage::Scheduler => vec![program.to_owned()],
         };
-        labels.iter().try_for_each(|label| {
-            let status = self.sandbox.terminate(label)?;
+        for label in labels {
+            let status = self.sandbox.terminate(&label)?;
             ensure!(status.success(), "{label} ended with {status}");
-            Ok(())
-        })
-    }
-
-    fn cni_links(&self) -> impl Iterator<Item = std::path::PathBuf> {
-        self.nodes().iter().flat_map(|node| CNI_NAMES.map(|name| node.path(CNI_BINARIES).join(name)))
+        }
+        for node in self.nodes().iter().filter(|_| stage == Stage::Cni) {
+            std::fs::remove_file(node.path(CNI_BINARIES).join("podpath-cni"))?;
+        }
+        Ok(())
     }
 
     /// Registers the webhook, and waits until the apiserver calls both of its routes.

@@ -66,6 +66,18 @@ impl Machine {
         self.in_namespace("net", work)
     }
 
+    /// Runs `work` on a thread that sees the machine's files and network, and whose children are its processes.
+    /// That thread can start no other.
+    pub fn inside<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        on_own_thread(|| {
+            nix::sched::unshare(CloneFlags::CLONE_FS)?;
+            for namespace in ["pid", "net", "mnt"].map(|kind| self.namespace(kind)) {
+                setns(namespace?, CloneFlags::empty())?;
+            }
+            work()
+        })
+    }
+
     /// The body of a plain HTTP reply from the machine's loopback; an error unless its status is 200.
     pub fn http_get(&self, port: u16, path: &str) -> Result<String> {
         let mut stream = self.in_network(|| Ok(TcpStream::connect((Ipv4Addr::LOCALHOST, port))?))?;

@@ -15,11 +15,18 @@ pub fn install(downloader: &Downloader, prefix: &Path) -> Result<()> {
     let name = std::env::var(CHANNEL_VARIABLE).unwrap_or_else(|_| "conda-forge".to_owned());
     let channel = Channel::from_str(name, &ChannelConfig::default_with_root_dir(prefix.to_owned()));
     let base = channel.context(CHANNEL_VARIABLE)?.platform_url(Subdir::Linux64);
-    for (package, checksum) in CONDA_PACKAGES {
-        let bytes = downloader.get_checked(package, &format!("{base}{package}.conda"), checksum)?;
-        let mut outer = zip::ZipArchive::new(Cursor::new(bytes))?;
-        let files = zstd::Decoder::new(outer.by_name(&format!("pkg-{package}.tar.zst"))?)?;
-        tar::Archive::new(files).unpack(prefix).with_context(|| format!("cannot unpack {package}"))?;
+    for (file, checksum) in CONDA_PACKAGES {
+        let bytes = downloader.get_checked(file, &format!("{base}{file}"), checksum)?;
+        unpack(file, &bytes, prefix).with_context(|| format!("cannot unpack {file}"))?;
     }
     Ok(())
+}
+
+fn unpack(file: &str, bytes: &[u8], prefix: &Path) -> Result<()> {
+    let Some(package) = file.strip_suffix(".conda") else {
+        return Ok(tar::Archive::new(bzip2::read::BzDecoder::new(bytes)).unpack(prefix)?);
+    };
+    let mut outer = zip::ZipArchive::new(Cursor::new(bytes))?;
+    let files = zstd::Decoder::new(outer.by_name(&format!("pkg-{package}.tar.zst"))?)?;
+    Ok(tar::Archive::new(files).unpack(prefix)?)
 }

@@ -3,17 +3,27 @@
 /// conda-forge's linux-64 packages, each with its SHA-256.
 pub const CONDA_PACKAGES: &[(&str, &str)] = &[
     (
-        "kubernetes-server-1.34.3-h6950dcc_0",
+        "kubernetes-server-1.34.3-h6950dcc_0.conda",
         "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
     ),
-    ("kubernetes-node-1.34.3-h6950dcc_0", "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16"),
     (
-        "kubernetes-client-1.34.3-h6950dcc_0",
+        "kubernetes-node-1.34.3-h6950dcc_0.conda",
+        "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
+    ),
+    (
+        "kubernetes-client-1.34.3-h6950dcc_0.conda",
         "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
     ),
-    ("kubernetes-helm-4.2.0-h519d9b9_0", "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b"),
-    ("runc-1.4.1-hc050d84_0", "6966bf948a415cb97c4858720245dfe7083d9ecbd3a5260671bb65f92c891250"),
-    ("cni-plugins-1.3.0-ha8f183a_0", "0bc7985c802700112d0e6de90bebf300518a7bf68d2767b5654ce7f90bc98245"),
+    (
+        "kubernetes-helm-4.2.0-h519d9b9_0.conda",
+        "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+    ),
+    ("runc-1.4.1-hc050d84_0.conda", "6966bf948a415cb97c4858720245dfe7083d9ecbd3a5260671bb65f92c891250"),
+    ("cni-1.0.1-ha975731_1.tar.bz2", "4d83a78ca08a6e40f48bc2d93cc8646959e175bd21b97dc055e44558605a3984"),
+    (
+        "cni-plugins-1.3.0-ha8f183a_0.conda",
+        "0bc7985c802700112d0e6de90bebf300518a7bf68d2767b5654ce7f90bc98245",
+    ),
 ];
 
 /// Debian removes a package's file when it ships a fix, so its packages are pinned by release and by

@@ -1,0 +1,109 @@
+//! portmap.
+
+use std::net::UdpSocket;
+use std::time::Duration;
+
+use anyhow::Result;
+use podpath_e2e::cni_lab::{OURS, Pod, STOCK, bridge, on_bare_node, sh};
+use serde_json::{Value, json};
+
+use crate::{connect, dual_stack, leftovers, outside};
+
+/// With the keys spelt as containerd spells them.
+fn mapped(ports: &[(&str, &str, u16)]) -> Value {
+    let mapping = |(protocol, ip, port): &(&str, &str, u16)| json!({"HostPort": port, "ContainerPort": 80, "Protocol": protocol, "HostIP": ip});
+    let ports: Vec<_> = ports.iter().map(mapping).collect();
+    dual_stack(json!({"type": "podpath-cni", "hairpinMode": true, "runtimeConfig": {"portMappings": ports}}))
+}
+
+fn listening(machine: &Pod, port: u16) -> Result<UdpSocket> {
+    let socket = machine.within(|| UdpSocket::bind(("0.0.0.0", port)))?;
+    socket.set_read_timeout(Some(Duration::from_secs(10)))?;
+    Ok(socket)
+}
+
+#[test]
+fn a_host_port_answers_everyone_and_catches_nothing_in_transit() -> Result<()> {
+    on_bare_node(|| {
+        let (pod, peer, far) = (Pod::new("pod")?, Pod::new("peer")?, outside()?);
+        let config = mapped(&[
+            ("tcp", "", 8080),
+            ("tcp", "192.0.2.1", 8081),
+            ("tcp", "192.0.2.2", 53),
+            ("sctp", "0.0.0.0", 9),
+        ]);
+        pod.call(OURS, "ADD", &config)?;
+        peer.call(OURS, "ADD", &mapped(&[]))?;
+        for (client, target, seen_as) in [
+            (Some(&far), "192.0.2.1:8080", "192.0.2.2"),
+            (Some(&far), "[fd02::1]:8080", "fd02::2"),
+            (Some(&far), "192.0.2.1:8081", "192.0.2.2"),
+            (None, "127.0.0.1:8080", "10.1.0.1"),
+            (Some(&peer), "192.0.2.1:8080", "10.1.0.1"),
+            (Some(&pod), "192.0.2.1:8080", "10.1.0.1"),
+        ] {
+            assert_eq!(connect(client, target, &pod, 80)?, seen_as, "{target}");
+        }
+        assert!(connect(None, "10.1.0.1:8081", &pod, 80).is_err());
+        assert!(leftovers()?.contains("sctp dport 9 dnat ip to 10.1.0.2:80"));
+        sh("ip -n outside route add default via 192.0.2.1")?;
+        assert_eq!(connect(Some(&peer), "192.0.2.2:53", &far, 53)?, "10.1.0.3");
+
+        pod.call(OURS, "DEL", &config)?;
+        peer.call(OURS, "DEL", &config)?;
+        assert_eq!(leftovers()?, "");
+        Ok(())
+    })
+}
+
+#[test]
+fn a_udp_client_that_keeps_its_port_follows_each_successor() -> Result<()> {
+    on_bare_node(|| {
+        let (client, config) = (listening(&outside()?, 5000)?, mapped(&[("udp", "", 53)]));
+        for name in ["first", "second"] {
+            let pod = Pod::new(name)?;
+            pod.call(OURS, "ADD", &config)?;
+            let server = listening(&pod, 80)?;
+            client.send_to(b"", "192.0.2.1:53")?;
+            server.recv_from(&mut [])?;
+            pod.call(OURS, "DEL", &config)?;
+
+            let on_host = UdpSocket::bind("0.0.0.0:53")?;
+            on_host.set_read_timeout(Some(Duration::from_secs(10)))?;
+            client.send_to(b"", "192.0.2.1:53")?;
+            on_host.recv_from(&mut [])?;
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn the_next_holder_of_an_address_does_not_inherit_a_dead_pods_ports() -> Result<()> {
+    on_bare_node(|| {
+        let mut config = mapped(&[("tcp", "", 8080)]);
+        config["ipam"]["ranges"] = json!([[{"subnet": "10.1.0.0/30"}]]);
+        Pod::new("dead")?.call(OURS, "ADD", &config)?;
+        crate::leaks::destroy("dead")?;
+        config["runtimeConfig"] = json!({});
+        Pod::new("next")?.call(OURS, "ADD", &config)?;
+        assert!(!leftovers()?.contains("8080"));
+        Ok(())
+    })
+}
+
+#[test]
+fn what_the_stock_plugins_made_is_removed_by_ours() -> Result<()> {
+    on_bare_node(|| {
+        let (pod, config) = (Pod::new("pod")?, bridge(json!({"ipMasq": true})));
+        let ports = json!({"portMappings": [{"hostPort": 8080, "containerPort": 80, "protocol": "tcp"}]});
+        let portmap = bridge(
+            json!({"type": "portmap", "runtimeConfig": ports, "prevResult": pod.call(STOCK, "ADD", &config)?}),
+        );
+        pod.call(STOCK, "ADD", &portmap)?;
+        assert!(sh("iptables-save")?.contains("10.1.0.2:80"));
+        pod.call(OURS, "DEL", &portmap)?;
+        pod.call(OURS, "DEL", &config)?;
+        assert_eq!(leftovers()? + &sh("iptables-save | grep -E '10\\.1\\.|CNI-DN-|id: ' || true")?, "");
+        Ok(())
+    })
+}
