@@ -13,7 +13,7 @@ fn cnitool_runs_a_chain_of_ours_and_stock_plugins() -> Result<()> {
         let plugins = json!([
             bridge(json!({"ipMasq": true})),
             {"type": "tuning", "sysctl": {"net.core.somaxconn": "77"}},
-            {"type": "bandwidth"},
+            {"type": "bandwidth", "ingressRate": 8000000, "ingressBurst": 8000000},
             {"type": "firewall"},
             {"type": "portmap", "capabilities": {"portMappings": true}},
             {"type": "noop"},
