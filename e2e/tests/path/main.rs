@@ -117,3 +117,20 @@ fn our_node_stages_work_with_a_stock_control_plane() {
         site_is_served(cluster, "default-scheduler").await
     });
 }
+
+#[test]
+fn the_shim_answers_unavailable_while_containerd_is_away_and_recovers() {
+    cluster::test(Spec { nodes: 1, ours: [Stage::Shim].into(), ..Spec::default() }, async |cluster| {
+        let node = &cluster.nodes()[0];
+        cluster.sandbox().kill("node1-containerd")?;
+        eventually("kubelet is told why", async || {
+            let told = "code = Unavailable desc = podpath-cri-shim cannot reach the runtime";
+            ensure!(cluster.sandbox().log("node1-kubelet")?.contains(told));
+            Ok(())
+        })
+        .await?;
+        cluster.start_containerd(node)?;
+        cluster.kubectl(&["create", "deployment", "nginx", "--image=nginx"]).await?;
+        rollout_status(cluster, "nginx").await
+    });
+}
