@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sched::{CloneFlags, setns};
 use nix::sys::statfs::{NSFS_MAGIC, statfs};
 
@@ -57,9 +58,11 @@ pub fn identity(path: &Path) -> Option<u64> {
     Some(path.metadata().ok()?.ino())
 }
 
-/// A lock among the plugin's processes in this namespace. It needs no disk, and dies with its holder.
+/// A lock among the plugin's processes in this namespace. It needs no disk. Children inherit it, so that an
+/// nft which outlives a killed plugin has finished before the next call looks at the rules.
 pub fn lock_own(exclusive: bool) -> io::Result<File> {
     let own = File::open(OWN)?;
+    fcntl(&own, FcntlArg::F_SETFD(FdFlag::empty()))?;
     if exclusive { own.lock() } else { own.lock_shared() }.map(|()| own)
 }
 

@@ -41,10 +41,10 @@ pub fn set(bridge: &str, addresses: impl Iterator<Item = IpNet>, wanted: bool) -
 pub fn remove_if_unused(host: &Netlink, bridge: &str) -> Result<()> {
     let table = table(bridge);
     let remove = || {
+        let _no_add_meanwhile = lock_own(true)?;
         if !netfilter::exists(&table, None) {
             return Ok(());
         }
-        let _no_add_meanwhile = lock_own(true)?;
         let ports = host.find_link(bridge)?.map(|bridge| host.ports_of(bridge.index)).transpose()?;
         if ports.iter().flatten().any(Link::is_veth) {
             return Ok(());

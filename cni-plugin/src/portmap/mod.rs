@@ -154,9 +154,6 @@ pub fn gc(config: &Config, valid: &[AttachmentId]) -> Result<()> {
 /// Removes the stale rules and runs `script`, in one transaction. Says how many rules went.
 fn replace(is_stale: impl Fn(&Label) -> bool, script: &str, added: &[Mapping]) -> Result<usize> {
     let change = || {
-        if script.is_empty() && !rules::are_in_use() {
-            return Ok(Vec::new());
-        }
         let _one_at_a_time = lock_own(true)?;
         let stale: Vec<_> = rules::list()?.into_iter().filter(|rule| is_stale(&rule.label)).collect();
         let script: String = stale.iter().map(Rule::deletion).chain([script.to_owned()]).collect();

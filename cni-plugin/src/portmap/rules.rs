@@ -79,12 +79,8 @@ impl Rule {
     }
 }
 
-pub fn are_in_use() -> bool {
-    netfilter::exists(TABLE, None)
-}
-
 pub fn list() -> Result<Vec<Rule>> {
-    if !are_in_use() {
+    if !netfilter::exists(TABLE, None) {
         return Ok(Vec::new());
     }
     let listing: Value =

@@ -190,3 +190,24 @@ fn leases_from_an_earlier_boot_are_reclaimed() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn an_nft_that_outlives_its_killed_plugin_cannot_add_rules_after_the_del() -> Result<()> {
+    const KILL_THEN_DAWDLE: &str = "#!/bin/sh
+        mkdir /tmp/once 2>/dev/null || exec /tmp/nft \"$@\"
+        cat > /tmp/script; kill -9 $PPID; sleep 1; /tmp/nft -f /tmp/script && touch /tmp/applied";
+    let ports = json!({"portMappings": [{"hostPort": 80, "containerPort": 80}]});
+    for changes in [json!({"ipMasq": true}), json!({"type": "podpath-cni", "runtimeConfig": ports})] {
+        on_bare_node(|| {
+            sh(&format!("cp /usr/sbin/nft /tmp; echo '{KILL_THEN_DAWDLE}' > /tmp/slow; chmod +x /tmp/slow"))?;
+            sh("mount --bind /tmp/slow /usr/sbin/nft")?;
+            let (pod, config) = (Pod::new("pod")?, bridge(changes));
+            assert!(pod.call(OURS, "ADD", &config).is_err());
+            pod.call(OURS, "DEL", &config)?;
+            eventually_blocking("the orphan has run", || sh("test -e /tmp/applied"))?;
+            assert_eq!(leftovers()?, "");
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
