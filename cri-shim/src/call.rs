@@ -1,12 +1,14 @@
-//! Counts each call by its method and by how it ended.
+//! Counts and times each call by its method and by how it ended.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use http::HeaderMap;
 use podpath_kit::daemon::Metrics;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
 /// gRPC's status codes, in the order of their numbers.
 const CODES: [&str; 17] = [
@@ -33,17 +35,22 @@ const MAX_METHODS: usize = 128;
 
 pub struct Calls {
     counts: Family<[(&'static str, &'static str); 2], Counter>,
+    durations: Family<[(&'static str, &'static str); 1], Histogram, fn() -> Histogram>,
     methods: Mutex<HashSet<&'static str>>,
 }
 
 impl Calls {
     pub fn new(metrics: &Metrics) -> Arc<Self> {
         let counts = metrics.register("cri_calls", "CRI calls, by method and gRPC status", Family::default());
-        Arc::new(Self { counts, methods: Mutex::default() })
+        let buckets = (|| Histogram::new(exponential_buckets(0.00025, 4.0, 11))) as fn() -> Histogram;
+        let help = "How long CRI calls took, by method";
+        let durations =
+            metrics.register("cri_call_duration_seconds", help, Family::new_with_constructor(buckets));
+        Arc::new(Self { counts, durations, methods: Mutex::default() })
     }
 
     pub fn begin(self: &Arc<Self>, path: &str) -> Call {
-        Call { calls: self.clone(), method: self.label(path), code: "Canceled" }
+        Call { calls: self.clone(), method: self.label(path), code: "Canceled", began: Instant::now() }
     }
 
     fn label(&self, path: &str) -> &'static str {
@@ -62,21 +69,33 @@ pub struct Call {
     calls: Arc<Calls>,
     method: &'static str,
     code: &'static str,
+    began: Instant,
 }
 
 impl Call {
     /// Notes the status, if these headers or trailers hold one.
     pub fn observe(&mut self, headers: &HeaderMap) {
-        if let Some(status) = headers.get("grpc-status") {
-            let known = status.to_str().ok().and_then(|number| CODES.get(number.parse::<usize>().ok()?));
-            self.code = known.unwrap_or(&"Unknown");
-        }
+        self.code = code(headers).unwrap_or(self.code);
     }
+
+    pub(crate) fn method(&self) -> &'static str {
+        self.method
+    }
+}
+
+/// The name of the status in these headers or trailers, if they hold one.
+pub(crate) fn code(headers: &HeaderMap) -> Option<&'static str> {
+    let number = headers.get("grpc-status")?.to_str().ok().and_then(|number| number.parse::<usize>().ok());
+    Some(number.and_then(|number| CODES.get(number)).unwrap_or(&"Unknown"))
 }
 
 impl Drop for Call {
     fn drop(&mut self) {
         self.calls.counts.get_or_create(&[("method", self.method), ("code", self.code)]).inc();
+        self.calls
+            .durations
+            .get_or_create(&[("method", self.method)])
+            .observe(self.began.elapsed().as_secs_f64());
     }
 }
 

@@ -1,12 +1,26 @@
 //! The socket that kubelet connects to.
 
 use std::fs;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::stat::{Mode, umask};
 use tokio::net::UnixListener;
+
+/// The socket that systemd has handed over, if it has.
+pub fn activated() -> Result<Option<UnixListener>> {
+    let take = || {
+        let Some(listener) = listenfd::ListenFd::from_env().take_unix_listener(0)? else { return Ok(None) };
+        listener.set_nonblocking(true)?;
+        // A socket unit's default is 0666.
+        if let Some(path) = listener.local_addr()?.as_pathname() {
+            fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
+        }
+        UnixListener::from_std(listener).map(Some)
+    };
+    take().context("cannot use the socket from systemd")
+}
 
 /// Listens at `path`, for its owner alone. It replaces a dead socket there, and nothing else.
 pub fn bind(path: &Path) -> Result<UnixListener> {
@@ -28,8 +42,6 @@ pub fn bind(path: &Path) -> Result<UnixListener> {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::PermissionsExt;
-
     use super::*;
 
     #[tokio::test]

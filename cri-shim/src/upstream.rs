@@ -1,4 +1,4 @@
-//! The connection to the runtime, made when it is first needed and again after it breaks.
+//! A connection to the runtime, made when it is first needed and again after it breaks.
 
 use std::path::PathBuf;
 
@@ -9,9 +9,16 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
 
+use crate::grpc::{Failure, Payload};
+
+/// So wide that streams which nobody reads cannot use it up and stall the others.
+pub(crate) const CONNECTION_WINDOW: u32 = 1 << 30;
+/// gRPC's own limit. A status travels in the headers, and its message may be long.
+pub(crate) const MAX_HEADERS: u32 = 16 << 20;
+
 pub struct Upstream {
     socket: PathBuf,
-    connection: Mutex<Option<SendRequest<Incoming>>>,
+    connection: Mutex<Option<SendRequest<Payload>>>,
 }
 
 impl Upstream {
@@ -21,16 +28,24 @@ impl Upstream {
 
     /// Sends the call once. A repeat could run a sandbox or a command twice.
     pub async fn send(&self, request: Request<Incoming>) -> anyhow::Result<Response<Incoming>> {
+        self.exchange(request.map(Payload::new)).await.map_err(anyhow::Error::from_boxed)
+    }
+
+    pub(crate) async fn exchange(&self, request: Request<Payload>) -> Result<Response<Incoming>, Failure> {
         Ok(self.connection().await?.send_request(request).await?)
     }
 
-    async fn connection(&self) -> anyhow::Result<SendRequest<Incoming>> {
+    async fn connection(&self) -> Result<SendRequest<Payload>, Failure> {
         let mut current = self.connection.lock().await;
         if let Some(open) = current.as_ref().filter(|connection| !connection.is_closed()) {
             return Ok(open.clone());
         }
         let stream = TokioIo::new(UnixStream::connect(&self.socket).await?);
-        let (sender, connection) = Builder::new(TokioExecutor::new()).handshake(stream).await?;
+        let (sender, connection) = Builder::new(TokioExecutor::new())
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_header_list_size(MAX_HEADERS)
+            .handshake(stream)
+            .await?;
         tokio::spawn(connection);
         Ok(current.insert(sender).clone())
     }

@@ -4,9 +4,12 @@
 //! any long-running process needs, and `cluster` what it takes to work against an apiserver.
 
 pub mod backoff;
+pub mod file;
 pub mod labels;
 pub mod object;
+pub mod outbox;
 pub mod quantity;
+pub mod span;
 pub mod uid;
 
 #[cfg(feature = "daemon")]

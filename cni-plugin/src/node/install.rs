@@ -1,8 +1,7 @@
 //! Putting files on the node, so that the runtime never sees half of one.
 
-use std::fs::{self, File, Permissions};
-use std::io::Write;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -21,23 +20,10 @@ pub fn plugin(source: &Path, folder: &Path) -> Result<()> {
 
 /// Does nothing if `path` has this content already.
 pub fn file(path: &Path, content: &[u8], mode: u32) -> Result<()> {
-    if fs::read(path).is_ok_and(|present| present == content) {
-        return Ok(());
+    if podpath_kit::file::replace(path, content, mode)
+        .with_context(|| format!("cannot write {}", path.display()))?
+    {
+        tracing::info!(?path, "installed");
     }
-    let unfinished = path.with_added_extension("tmp");
-    let write = || {
-        path.parent().map(fs::create_dir_all).transpose()?;
-        let mut file = File::create(&unfinished)?;
-        file.write_all(content)?;
-        file.set_permissions(Permissions::from_mode(mode))?;
-        file.sync_all()?;
-        // A binary that is still open for writing cannot be run.
-        drop(file);
-        fs::rename(&unfinished, path)
-    };
-    write()
-        .inspect_err(|_| drop(fs::remove_file(&unfinished)))
-        .with_context(|| format!("cannot write {}", path.display()))?;
-    tracing::info!(?path, "installed");
     Ok(())
 }

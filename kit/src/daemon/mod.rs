@@ -4,6 +4,7 @@ mod admin;
 mod logging;
 mod readiness;
 
+use std::io::Write;
 use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -14,6 +15,7 @@ use prometheus_client::registry::{Metric, Registry};
 use tokio::signal::unix::{SignalKind, signal};
 pub use tokio_util::sync::CancellationToken;
 
+use self::logging::Log;
 pub use self::logging::LogFormat;
 pub use self::readiness::{NotReady, Readiness};
 
@@ -74,23 +76,38 @@ pub fn run(args: &DaemonArgs, stage: impl AsyncFnOnce(Daemon) -> anyhow::Result<
 
 /// As [`run`], for a stage that needs another kind of runtime.
 pub fn run_on(
-    mut runtime: tokio::runtime::Builder,
+    runtime: tokio::runtime::Builder,
     args: &DaemonArgs,
     stage: impl AsyncFnOnce(Daemon) -> anyhow::Result<()>,
 ) -> ExitCode {
-    logging::init(args.log_format, args.log_level);
+    run_with(runtime, Log::Direct, args, stage)
+}
+
+/// As [`run`], for a stage that would sooner lose log lines than wait for their reader.
+pub fn run_with_lossy_log(
+    args: &DaemonArgs,
+    stage: impl AsyncFnOnce(Daemon) -> anyhow::Result<()>,
+) -> ExitCode {
+    run_with(tokio::runtime::Builder::new_current_thread(), Log::queued(), args, stage)
+}
+
+fn run_with(
+    mut runtime: tokio::runtime::Builder,
+    mut log: Log,
+    args: &DaemonArgs,
+    stage: impl AsyncFnOnce(Daemon) -> anyhow::Result<()>,
+) -> ExitCode {
+    logging::init(args.log_format, args.log_level, log.clone());
     let outcome = runtime.enable_all().build().context("cannot start the runtime").and_then(|runtime| {
         let outcome = runtime.block_on(supervise(args, stage));
         runtime.shutdown_background();
         outcome
     });
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            tracing::error!(error = format!("{error:#}"), "exiting");
-            ExitCode::FAILURE
-        }
+    if let Err(error) = &outcome {
+        tracing::error!(error = format!("{error:#}"), "exiting");
     }
+    let _ = log.flush();
+    outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 async fn supervise(
