@@ -6,6 +6,7 @@
 pub mod bench;
 pub mod cluster;
 pub mod cni_lab;
+pub mod cri_lab;
 pub mod demo;
 pub mod host;
 pub mod proxy;

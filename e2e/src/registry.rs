@@ -1,18 +1,26 @@
 //! A read-only OCI registry, which the nodes use as their mirror of every other.
+//!
+//! The images under `library/` are also under `hub/`, under `private/`, which needs [`LOGIN`], and under `slow/`,
+//! where a pull takes [`SLOW_PULL`] longer.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
+use base64::prelude::*;
 use bytes::Bytes;
-use http::{Response, StatusCode, header};
+use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::Full;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 
 use crate::tools::{MANIFEST_TYPE, blob_path, tag_path};
+
+pub const LOGIN: (&str, &str) = ("puller", "open-sesame");
+pub const SLOW_PULL: Duration = Duration::from_secs(2);
 
 /// Serves the images in `store`, and logs each request.
 pub async fn serve(address: SocketAddr, store: PathBuf) -> Result<()> {
@@ -21,18 +29,40 @@ pub async fn serve(address: SocketAddr, store: PathBuf) -> Result<()> {
         let (stream, peer) = listener.accept().await?;
         let store = store.clone();
         let service = service_fn(move |request| {
-            let response = find(&store, request.uri().path()).unwrap_or_else(|| {
-                let mut missing = Response::default();
-                *missing.status_mut() = StatusCode::NOT_FOUND;
-                missing
-            });
-            eprintln!("{} {} {} {}", peer.ip(), request.method(), request.uri(), response.status().as_u16());
-            std::future::ready(Ok::<_, Infallible>(response))
+            let response = respond(&store, &request);
+            let (method, uri, status) = (request.method(), request.uri(), response.status().as_u16());
+            let login =
+                if request.headers().contains_key(header::AUTHORIZATION) { " with a login" } else { "" };
+            eprintln!("{} {method} {uri} {status}{login}", peer.ip());
+            // Each pull starts with one HEAD.
+            let is_slow = method == Method::HEAD && uri.path().starts_with("/v2/slow/");
+            async move {
+                tokio::time::sleep(if is_slow { SLOW_PULL } else { Duration::ZERO }).await;
+                Ok::<_, Infallible>(response)
+            }
         });
         tokio::spawn(
             hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service),
         );
     }
+}
+
+fn respond<B>(store: &Path, request: &Request<B>) -> Response<Full<Bytes>> {
+    let (path, mut refusal) = (request.uri().path(), Response::default());
+    let login = format!("Basic {}", BASE64_STANDARD.encode(format!("{}:{}", LOGIN.0, LOGIN.1)));
+    if path.starts_with("/v2/private/")
+        && request.headers().get(header::AUTHORIZATION).is_none_or(|given| *given != login)
+    {
+        *refusal.status_mut() = StatusCode::UNAUTHORIZED;
+        refusal
+            .headers_mut()
+            .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"podpath\""));
+        return refusal;
+    }
+    *refusal.status_mut() = StatusCode::NOT_FOUND;
+    let alias = ["/v2/hub/", "/v2/private/", "/v2/slow/"].iter().find_map(|folder| path.strip_prefix(folder));
+    find(store, &alias.map_or_else(|| path.to_owned(), |rest| format!("/v2/library/{rest}")))
+        .unwrap_or(refusal)
 }
 
 fn find(store: &Path, path: &str) -> Option<Response<Full<Bytes>>> {

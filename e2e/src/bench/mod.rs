@@ -4,6 +4,7 @@ mod cni;
 mod controllers;
 mod report;
 mod scheduler;
+mod shim;
 mod usage;
 
 use anyhow::{Result, ensure};
@@ -28,6 +29,7 @@ const PARTS: &[(&str, Part)] = &[
     ("scheduler-preemption", |runs| Box::pin(scheduler::contention::preemption(runs))),
     ("scheduler-gang", |runs| Box::pin(scheduler::contention::gang(runs))),
     ("scheduler-core", |runs| Box::pin(async move { scheduler::core::decisions(runs) })),
+    ("shim", |runs| Box::pin(shim::run(runs))),
 ];
 
 /// Runs the parts whose names start with `prefix`, and prints their table.

@@ -17,7 +17,7 @@ use podpath_kit::daemon::Metrics;
 pub use self::access::metric;
 pub use self::control_plane::{APISERVER_PORT, ONLY_STOCK_CONTROLLERS, WITHOUT_STOCK_CONTROLLERS};
 use self::credentials::Credentials;
-pub use self::node::{BRIDGE, LEASES};
+pub use self::node::{BRIDGE, CONTAINERD_SOCKET, LEASES, SHIM_SOCKET};
 pub use self::stages::Stage;
 use crate::host::{self, shell_word};
 use crate::sandbox::{Machine, Sandbox};
@@ -34,6 +34,8 @@ pub struct Spec {
     /// The stages that podpath plays; the others are stock.
     pub ours: BTreeSet<Stage>,
     pub apiserver_flags: Vec<String>,
+    /// No Kubernetes at all: only the registry, and containerd on each node.
+    pub runtimes_only: bool,
 }
 
 impl Spec {
@@ -80,6 +82,9 @@ impl Cluster {
 
     async fn boot(&self, report: impl Fn(&str)) -> Result<()> {
         self.connect_machines()?;
+        if self.spec.runtimes_only {
+            return self.start_runtimes().await;
+        }
         self.start_etcd()?;
         self.start_apiserver().await?;
         self.prepare_api().await?;

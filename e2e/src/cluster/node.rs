@@ -50,7 +50,9 @@ impl Cluster {
             if !self.is_ours(Stage::Cni) {
                 install_stock_network(&node)?;
             }
-            self.register(&node).await?;
+            if !self.spec.runtimes_only {
+                self.register(&node).await?;
+            }
             self.start_containerd(node.machine)?;
         }
         for node in self.nodes() {
