@@ -4,6 +4,7 @@
 mod tests;
 
 use std::io::Read;
+use std::time::Instant;
 
 use serde_json::Value;
 
@@ -124,19 +125,27 @@ fn add(plugin: Plugin, config: &Config, attachment: Attachment) -> Result<Work> 
     let bridge = plugin.has_bridge().then(|| Bridge::read(config, &attachment)).transpose()?;
     let portmap = plugin.has_portmap().then(|| Portmap::read(config)).transpose()?;
     let request = (plugin == Plugin::HostLocal).then(|| Request::read(config, &attachment)).transpose()?;
-    Ok(Box::new(move |config| {
+    let attach = move |config: &Config, attachment: &Attachment| {
         let outcome = match (&bridge, request) {
-            (Some(bridge), _) => previous.unwrap_or_default().followed_by(bridge.add(config, &attachment)?),
-            (_, Some(request)) => request.allocate(&attachment, None)?,
-            _ if plugin == Plugin::Loopback => previous.unwrap_or(loopback::add(&attachment)?),
+            (Some(bridge), _) => previous.unwrap_or_default().followed_by(bridge.add(config, attachment)?),
+            (_, Some(request)) => request.allocate(attachment, None)?,
+            _ if plugin == Plugin::Loopback => previous.unwrap_or(loopback::add(attachment)?),
             _ => previous.unwrap_or_default(),
         };
         if let Some(portmap) = portmap {
             // The first error is the one to report.
-            let undo = |_: &Error| _ = bridge.as_ref().map(|_| bridge::del(config, &attachment));
-            portmap.add(config, &attachment, &outcome).inspect_err(undo)?;
+            let undo = |_: &Error| _ = bridge.as_ref().map(|_| bridge::del(config, attachment));
+            portmap.add(config, attachment, &outcome).inspect_err(undo)?;
         }
-        Ok(Some(outcome))
+        Ok(outcome)
+    };
+    Ok(Box::new(move |config| {
+        let began = Instant::now();
+        let outcome = attach(config, &attachment);
+        if plugin.has_bridge() {
+            crate::span::added(&attachment, began, &outcome);
+        }
+        outcome.map(Some)
     }))
 }
 

@@ -17,5 +17,6 @@ pub mod node;
 mod portmap;
 mod program;
 mod protocol;
+mod span;
 
 pub use self::call::Call;

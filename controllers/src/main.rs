@@ -5,6 +5,7 @@ use podpath_controllers::{Controllers, Options};
 use podpath_kit::api::ClientArgs;
 use podpath_kit::daemon::{self, DaemonArgs};
 use podpath_kit::lease::{LeaseArgs, lead};
+use podpath_kit::span::SpanArgs;
 
 const PROGRAM: &str = "podpath-controllers";
 
@@ -20,11 +21,14 @@ struct Args {
     lease: LeaseArgs,
     #[command(flatten)]
     daemon: DaemonArgs,
+    #[command(flatten)]
+    spans: SpanArgs,
 }
 
 fn main() -> ExitCode {
     let args = Args::parse();
     daemon::run(&args.daemon, async |daemon| {
+        args.spans.start(&daemon.metrics)?;
         let client = args.client.connect(PROGRAM, &daemon.metrics).await?;
         let controllers =
             Controllers::new(args.options, &args.lease.leader_elect_resource_namespace, &daemon);

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use podpath_kit::labels::Labels;
 use podpath_kit::object::{Kind, Reference, Version};
+use podpath_kit::span::{self, Span, Step, Subject};
 use podpath_kit::uid::Uid;
 use podpath_kit::watch::Event;
 
@@ -129,6 +130,10 @@ impl<'a> Snapshot<'a> {
         let before = before.as_deref();
         if before == after {
             return;
+        }
+        if let Some(pod) = after.filter(|pod| pod.ready && before.is_some_and(|before| !before.ready)) {
+            let subject = || Subject::new(&pod.namespace, &pod.name, pod.uid);
+            span::emit(|| Span::since(Step::Ready, subject(), std::time::Instant::now()));
         }
         for pod in before.into_iter().chain(after) {
             match pod.controller {

@@ -8,6 +8,7 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 use podpath_kit::api::ClientArgs;
 use podpath_kit::daemon::{self, DaemonArgs};
 use podpath_kit::lease::{LeaseArgs, lead};
+use podpath_kit::span::SpanArgs;
 use rust_scheduler::config::Config;
 use rust_scheduler::core::model::PodGroup;
 use rust_scheduler::{NAME, Scheduler};
@@ -34,6 +35,8 @@ struct Args {
     lease: LeaseArgs,
     #[command(flatten)]
     daemon: DaemonArgs,
+    #[command(flatten)]
+    spans: SpanArgs,
 }
 
 impl Args {
@@ -78,6 +81,7 @@ fn main() -> ExitCode {
     let config = args.configure(&given);
     daemon::run(&args.daemon, async |daemon| {
         let config = config?;
+        args.spans.start(&daemon.metrics)?;
         let client = args.client.connect(NAME, &daemon.metrics).await?;
         let scheduler = Scheduler::new(config.clone(), &daemon);
         let work = async |client| match scheduler.run(&client).await {};

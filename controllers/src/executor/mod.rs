@@ -4,11 +4,13 @@ mod pods;
 mod sets;
 
 use std::cell::RefCell;
+use std::time::Instant;
 
 use futures::{StreamExt, stream};
 use podpath_kit::api::{Client, Error, Request};
 use podpath_kit::events::{Event, Recorder, Severity};
 use podpath_kit::object::{Kind, Meta, MetaOnly, Reference, Version};
+use podpath_kit::span::{self, Span, Step, Subject};
 use serde_json::{Value, json};
 
 use crate::action::{Action, Plan};
@@ -162,6 +164,26 @@ impl Executor<'_> {
         let MetaOnly { metadata } = serde_json::from_slice(reply.as_ref()).map_err(Error::from)?;
         self.writes.borrow_mut().wrote(kind, metadata.resource_version);
         Ok(metadata)
+    }
+
+    /// A write that makes the object `name`, and tells of that in a span.
+    async fn create(&self, kind: Kind, name: &str, request: Request) -> Result<Meta, Failure> {
+        let (began, step) =
+            (Instant::now(), if kind == Kind::POD { Step::PodCreate } else { Step::ReplicaSetCreate });
+        let result = self.write(kind, request).await;
+        let span = |subject| Span::since(step, subject, began).with("owner", self.owner.uid);
+        match &result {
+            Ok(made) => span::emit(|| span(made.reference(kind).into())),
+            // An admission error may quote the object, and is in the owner's status already.
+            Err(Failure::Request(error)) => span::emit(|| {
+                let cause = error
+                    .status()
+                    .map_or_else(|| error.to_string(), |status| format!("{} {}", status.code, status.reason));
+                span(Subject::new(&self.owner.namespace, name, "")).failed(Some(cause))
+            }),
+            Err(_) => {}
+        }
+        result
     }
 
     async fn send(&self, request: &Request) -> Result<impl AsRef<[u8]> + use<>, Failure> {

@@ -29,7 +29,7 @@ impl Executor<'_> {
         // The apiserver checked these fields when it stored the template.
         let request = Request::new(Method::POST, Kind::POD.collection(namespace), mould.pod(&name))
             .query("fieldValidation", "Ignore");
-        let result = match self.write(Kind::POD, request).await {
+        let result = match self.create(Kind::POD, &name, request).await {
             Err(Failure::Request(error)) if error.is_already_exists() => {
                 match self.write(Kind::POD, Request::get(Kind::POD.path(namespace, &name))).await {
                     Err(Failure::Request(error)) if error.is_not_found() => Ok(false),

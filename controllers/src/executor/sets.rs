@@ -15,7 +15,7 @@ impl Executor<'_> {
     pub(super) async fn create_set(&self, set: &Value) -> Result<(), Failure> {
         let (namespace, name) = (&self.owner.namespace, set["metadata"]["name"].as_str().unwrap_or_default());
         let path = KIND.path(namespace, name);
-        match self.write(KIND, Request::post(KIND.collection(namespace), set)).await {
+        match self.create(KIND, name, Request::post(KIND.collection(namespace), set)).await {
             Err(Failure::Request(error)) if error.is_already_exists() => {
                 // Once the watch shows that set, a plan can tell whether it is ours or a collision.
                 let existing = self.write(KIND, Request::get(path)).await.map_err(|_| Failure::Stale)?;

@@ -1,11 +1,20 @@
 //! What a stage did to a pod, and when.
 
+#[cfg(feature = "cluster")]
+mod export;
+#[cfg(feature = "cluster")]
+mod otlp;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+
+#[cfg(feature = "cluster")]
+pub use self::export::{SpanArgs, emit};
+use crate::object::Reference;
 
 /// Where the stages that run outside a pod leave their spans.
 pub const DIRECTORY: &str = "/run/podpath/spans";
@@ -64,6 +73,12 @@ pub struct Subject {
 impl Subject {
     pub fn new(namespace: impl ToString, name: impl ToString, uid: impl ToString) -> Self {
         Self { namespace: namespace.to_string(), name: name.to_string(), uid: uid.to_string() }
+    }
+}
+
+impl From<Reference> for Subject {
+    fn from(object: Reference) -> Self {
+        Self::new(object.namespace, object.name, object.uid)
     }
 }
 

@@ -137,6 +137,17 @@ impl Ranking {
             .map(|(node, _)| *node)
     }
 
+    /// The best node after `chosen`, and by how much `chosen` leads it in each score that differs, most first.
+    pub fn runner_up(&self, chosen: NodeId) -> Option<(NodeId, Vec<(&'static str, i64)>)> {
+        let winner = self.nodes.iter().position(|node| *node == chosen)?;
+        let second =
+            (0..self.nodes.len()).filter(|index| *index != winner).max_by_key(|index| self.totals[*index])?;
+        let leads = self.scores.iter().map(|(plugin, points)| (*plugin, points[winner] - points[second]));
+        let mut leads: Vec<_> = leads.filter(|(_, lead)| *lead != 0).collect();
+        leads.sort_by_key(|(_, lead)| -lead);
+        Some((self.nodes[second], leads))
+    }
+
     fn pick(&self) -> Option<NodeId> {
         let mut best = self.best();
         best.nth(fastrand::usize(..best.clone().count().max(1)))

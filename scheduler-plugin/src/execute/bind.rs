@@ -4,12 +4,13 @@
 //! no clear answer may still be on its way. It is made harmless by changing the pod, and only then is the
 //! pod's room given back.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use podpath_kit::api::{Error, Request};
 use podpath_kit::backoff::{Backoff, jitter};
 use podpath_kit::object::{Version, format_time};
+use podpath_kit::span::{self, Span, Step};
 use serde_json::json;
 
 use super::report::{condition, patch_status};
@@ -28,6 +29,7 @@ struct Binding<'a> {
     version: Version,
     races: u32,
     in_doubt: bool,
+    began: Instant,
 }
 
 impl Binding<'_> {
@@ -56,7 +58,7 @@ enum Next {
 
 impl Executor<'_> {
     pub(super) async fn bind(&self, pod: &Pod, version: Version, node: &Text) -> Outcome {
-        let mut binding = Binding { pod, node, version, races: 0, in_doubt: false };
+        let mut binding = Binding { pod, node, version, races: 0, in_doubt: false, began: Instant::now() };
         let Err(mut error) = self.send_binding(&mut binding).await else { return self.bound(&binding) };
         self.stalled.set(self.stalled.get() + 1);
         self.stall.notify_one();
@@ -120,7 +122,8 @@ impl Executor<'_> {
         })
     }
 
-    fn bound(&self, Binding { pod, node, .. }: &Binding) -> Outcome {
+    fn bound(&self, Binding { pod, node, began, .. }: &Binding) -> Outcome {
+        span::emit(|| Span::since(Step::Bind, pod.reference().into(), *began).with("node", node));
         self.record(pod, pod, SCHEDULED, format!("Successfully assigned {} to {node}", pod.reference()));
         Outcome::Settled
     }

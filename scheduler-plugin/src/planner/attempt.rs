@@ -9,8 +9,7 @@ use podpath_kit::uid::Uid;
 use super::queue::Stage;
 use super::{Action, Planner, Report};
 use crate::core::model::{Identity, Pod, Shared, Spec};
-use crate::core::state::NodeId;
-use crate::core::{Blockers, NoPreemption, Preemption};
+use crate::core::{Blockers, NoPreemption, Placement, Preemption};
 
 /// A parked pod is looked at again after this long, only so that its message does not go stale.
 const REFRESH: Duration = Duration::from_secs(300);
@@ -52,7 +51,7 @@ impl Planner {
             return self.park(&pod, refusal.clone(), Vec::new(), now);
         }
         let diagnosis = match profile.decide(&pod, &mut self.state) {
-            Ok(placement) => return self.assume(pod, placement.node, now),
+            Ok(placement) => return self.assume(pod, placement, now),
             Err(diagnosis) => diagnosis,
         };
         let mut blockers = diagnosis.blockers;
@@ -81,10 +80,11 @@ impl Planner {
     }
 
     /// Gives the pod its room and its volumes, and has it bound.
-    pub(super) fn assume(&mut self, pod: Arc<Pod>, id: NodeId, now: Instant) {
+    pub(super) fn assume(&mut self, pod: Arc<Pod>, Placement { node: id, ranking }: Placement, now: Instant) {
         let (uid, node) = (pod.metadata.uid, self.state.host(id).node.metadata.name.clone());
         let Some(entry) = self.queue.get(uid) else { return };
         let (version, profile) = (entry.version, &self.profiles[entry.profile]);
+        super::span::decided(entry, id, &ranking, &self.state);
 
         if profile.binds_volumes() && self.state.storage.claims_of(&pod).any(|claim| !claim.bound) {
             let (promises, until) =

@@ -239,7 +239,13 @@ impl Planner {
         let mut victims = Victims::default();
         if seating.seats.len() >= wanted {
             if seating.seats.iter().all(|(_, seat)| seat.victims.is_empty()) {
-                seating.seats.into_iter().for_each(|(member, seat)| self.assume(member, seat.node, now));
+                seating.seats.into_iter().for_each(|(member, seat)| {
+                    self.assume(
+                        member,
+                        crate::core::Placement { node: seat.node, ranking: Default::default() },
+                        now,
+                    )
+                });
                 return None;
             }
             victims.extend(

@@ -7,6 +7,7 @@ mod action;
 mod attempt;
 mod gangs;
 mod queue;
+mod span;
 mod status;
 #[cfg(test)]
 mod tests;
