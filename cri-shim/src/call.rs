@@ -33,9 +33,11 @@ const CODES: [&str; 17] = [
 /// Callers choose the method's name, so only so many become labels.
 const MAX_METHODS: usize = 128;
 
+type Label = (&'static str, &'static str);
+
 pub struct Calls {
-    counts: Family<[(&'static str, &'static str); 2], Counter>,
-    durations: Family<[(&'static str, &'static str); 1], Histogram, fn() -> Histogram>,
+    counts: Family<[Label; 2], Counter>,
+    durations: Family<[Label; 1], Histogram>,
     methods: Mutex<HashSet<&'static str>>,
 }
 

@@ -109,7 +109,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Up { name, nodes, stock } => {
             let ours = Stage::ALL.into_iter().filter(|stage| !stock.contains(stage)).collect();
             until_interrupted(async {
-                let spec = Spec { name: Some(name), nodes, ours, ..Spec::default() };
+                let spec = Spec { name: Some(name), nodes, ours, spans: true, ..Spec::default() };
                 let cluster = Cluster::start_reporting(spec, |step| eprintln!("{step}")).await?;
                 print!("{}", cluster.keep()?);
                 Ok(())

@@ -20,7 +20,7 @@ use tokio::net::TcpListener;
 use crate::tools::{MANIFEST_TYPE, blob_path, tag_path};
 
 pub const LOGIN: (&str, &str) = ("puller", "open-sesame");
-pub const SLOW_PULL: Duration = Duration::from_secs(2);
+pub const SLOW_PULL: Duration = Duration::from_secs(4);
 
 /// Serves the images in `store`, and logs each request.
 pub async fn serve(address: SocketAddr, store: PathBuf) -> Result<()> {

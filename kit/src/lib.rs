@@ -14,6 +14,8 @@ pub mod uid;
 
 #[cfg(feature = "daemon")]
 pub mod daemon;
+#[cfg(feature = "daemon")]
+pub mod documents;
 
 #[cfg(feature = "cluster")]
 pub mod api;

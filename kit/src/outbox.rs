@@ -52,7 +52,7 @@ mod tests {
     #[test]
     fn a_stuck_reader_costs_items_and_no_waiting() {
         let (taken, reader) = sync_channel(0);
-        let outbox = Outbox::start(2, move |item| drop(taken.send(item))).unwrap();
+        let outbox = Outbox::start(2, move |item| _ = taken.send(item)).unwrap();
         let posted: Vec<_> = (0..10).filter(|item| outbox.post(*item)).collect();
         assert!((2..=3).contains(&posted.len()), "{posted:?}");
         drop(outbox);

@@ -2,9 +2,7 @@
 
 use std::str::FromStr;
 
-use serde::{Deserialize, Deserializer};
-
-use crate::object::deserialize_text;
+use serde::{Deserialize, Deserializer, de};
 
 const NANOS: i128 = 1_000_000_000;
 
@@ -99,7 +97,30 @@ impl std::ops::Add for Quantity {
 
 impl<'de> Deserialize<'de> for Quantity {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserialize_text(deserializer, Self::from_str)
+        /// The apiserver sends text, and people also write `cpu: 0.5`.
+        struct TextOrNumber;
+
+        impl de::Visitor<'_> for TextOrNumber {
+            type Value = Quantity;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("a quantity such as 100m, 1.5 or 2Gi")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Quantity, E> {
+                text.parse().map_err(E::custom)
+            }
+
+            fn visit_u64<E: de::Error>(self, number: u64) -> Result<Quantity, E> {
+                self.visit_str(&number.to_string())
+            }
+
+            fn visit_f64<E: de::Error>(self, number: f64) -> Result<Quantity, E> {
+                self.visit_str(&number.to_string())
+            }
+        }
+
+        deserializer.deserialize_any(TextOrNumber)
     }
 }
 

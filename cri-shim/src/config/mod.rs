@@ -2,19 +2,17 @@
 
 mod reload;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
+use podpath_kit::documents;
 use podpath_kit::quantity::Quantity;
 use serde::Deserialize;
-use serde_json::Value;
 
 pub use self::reload::Live;
 use crate::images::Rules;
 
-const MAX_FILE: u64 = 1 << 20;
+const MAX_FILE_MIB: u64 = 1;
 const MIN_AUDIT_SIZE: i64 = 64 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -63,12 +61,10 @@ pub(crate) struct Images {
 impl Config {
     /// From YAML or JSON.
     pub fn parse(content: &[u8]) -> Result<Self> {
-        let text = str::from_utf8(content).context("it is not UTF-8")?;
-        let mut documents: Vec<Value> = serde_saphyr::from_multiple(text.trim_start_matches('\u{feff}'))?;
-        documents.retain(|document| !document.is_null());
+        let mut documents = documents::parse(content)?;
         let config: Self = match &mut documents[..] {
             [] => Self::default(),
-            [document] => serde_path_to_error::deserialize(without_nulls(document.take()))?,
+            [document] => serde_path_to_error::deserialize(document.take())?,
             _ => bail!("it holds {} documents, and must hold one", documents.len()),
         };
         for (key, path) in
@@ -89,22 +85,9 @@ impl Config {
     }
 }
 
-/// A key with nothing after it, as when its entries are commented out, counts as absent.
-fn without_nulls(value: Value) -> Value {
-    let Value::Object(fields) = value else { return value };
-    fields
-        .into_iter()
-        .filter(|(_, value)| !value.is_null())
-        .map(|(key, value)| (key, without_nulls(value)))
-        .collect()
-}
-
 /// The file's content, unparsed.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
-    let mut content = Vec::new();
-    File::open(path)?.take(MAX_FILE + 1).read_to_end(&mut content)?;
-    ensure!(content.len() as u64 <= MAX_FILE, "it is larger than 1 MiB");
-    Ok(content)
+    documents::read(path, MAX_FILE_MIB)
 }
 
 #[cfg(test)]

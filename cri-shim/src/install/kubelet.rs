@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use podpath_kit::documents;
 use serde_json::Value;
 
 use super::systemd::{property, systemctl};
@@ -52,7 +53,7 @@ impl Running {
         let command =
             std::fs::read_to_string(format!("/proc/{pid}/cmdline")).context("kubelet is not running")?;
         let words: Vec<_> = command.split('\0').collect();
-        let read = |path| anyhow::Ok(serde_saphyr::from_str(&std::fs::read_to_string(path)?)?);
+        let read = |path| anyhow::Ok(documents::parse(&std::fs::read(path)?)?.pop().unwrap_or_default());
         let config =
             flag(&words, "--config").map(|path| read(path).with_context(|| format!("cannot read {path}")));
         Self::described(pid, &words, &config.transpose()?.unwrap_or_default())

@@ -6,6 +6,7 @@ mod report;
 mod scheduler;
 mod shim;
 mod usage;
+mod why;
 
 use anyhow::{Result, ensure};
 use futures::future::LocalBoxFuture;
@@ -30,6 +31,7 @@ const PARTS: &[(&str, Part)] = &[
     ("scheduler-gang", |runs| Box::pin(scheduler::contention::gang(runs))),
     ("scheduler-core", |runs| Box::pin(async move { scheduler::core::decisions(runs) })),
     ("shim", |runs| Box::pin(shim::run(runs))),
+    ("why", |runs| Box::pin(why::run(runs))),
 ];
 
 /// Runs the parts whose names start with `prefix`, and prints their table.

@@ -5,6 +5,7 @@ mod control_plane;
 mod credentials;
 mod network;
 mod node;
+mod spans;
 mod stages;
 
 use std::collections::BTreeSet;
@@ -36,6 +37,8 @@ pub struct Spec {
     pub apiserver_flags: Vec<String>,
     /// No Kubernetes at all: only the registry, and containerd on each node.
     pub runtimes_only: bool,
+    /// Serve our stages' spans from a pod on each node, for `kubectl podpath trace`.
+    pub spans: bool,
 }
 
 impl Spec {
@@ -102,6 +105,9 @@ impl Cluster {
         if !self.nodes().is_empty() {
             self.start_kubelets().await?;
             report(&format!("{} nodes are Ready", self.nodes().len()));
+            if self.spec.spans {
+                self.serve_spans().await?;
+            }
             if self.is_ours(Stage::Controllers) {
                 self.until_controllers_are("active").await?;
                 report("the stock Deployment and ReplicaSet controllers are off, and ours have taken over");

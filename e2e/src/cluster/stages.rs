@@ -96,7 +96,9 @@ impl Cluster {
                     command.push("--stock-check=false".to_owned());
                 }
                 command.extend(extra.iter().map(ToString::to_string));
-                self.sandbox.start(self.control(), program, &command)?;
+                let spans = self.span_file(program)?.filter(|_| stage != Stage::Webhook);
+                command.extend(spans.as_ref().map(|_| "--spans".to_owned()));
+                self.sandbox.start_printing_to(spans, self.control(), program, &command)?;
                 std::slice::from_ref(self.control())
             }
         };

@@ -4,9 +4,10 @@ mod checks;
 mod rollout;
 
 use std::io::Write;
+use std::process::Stdio;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::cluster::{Cluster, Spec};
 
@@ -30,12 +31,9 @@ impl Narrator {
 pub async fn run(keep: bool) -> Result<()> {
     let narrator =
         Narrator::start("Starting a cluster with the stock Deployment and ReplicaSet controllers off");
-    let spec = Spec { name: keep.then(|| "demo".to_owned()), ..Spec::full() };
+    let spec = Spec { name: keep.then(|| "demo".to_owned()), spans: true, ..Spec::full() };
     let cluster = Cluster::start_reporting(spec, |step| narrator.say("cluster", step)).await?;
     let outcome = show(&cluster, &narrator).await.map_err(|error| cluster.explain(error));
-    if outcome.is_ok() {
-        println!("\nnginx went from kubectl to Running through all five stages.");
-    }
     if keep {
         print!("\n{}", cluster.keep()?);
     }
@@ -56,5 +54,18 @@ async fn show(cluster: &Cluster, set_up: &Narrator) -> Result<()> {
 
     let (narrator, pods) = rollout::run(cluster).await?;
     checks::scheduler_reported_each(cluster, &pods).await?;
-    checks::page_is_served_across_nodes(cluster, &narrator, &pods).await
+    checks::page_is_served_across_nodes(cluster, &narrator, &pods).await?;
+
+    println!("\nnginx went from kubectl to Running through all five stages. This is where its time went:");
+    const TRACE: &str = "trace deploy/nginx";
+    println!("\n$ kubectl podpath {TRACE}");
+    // The wait for the last spans draws nothing, so that the waterfall appears once.
+    cluster.plugin(&format!("{TRACE} --follow"))?.output().await?;
+    let mut trace = cluster.plugin(TRACE)?;
+    trace.envs(std::env::vars_os().filter(|(name, _)| name == "TERM" || name == "NO_COLOR"));
+    ensure!(
+        trace.stdout(Stdio::inherit()).stderr(Stdio::inherit()).status().await?.success(),
+        "the trace failed"
+    );
+    Ok(())
 }

@@ -65,10 +65,25 @@ impl Sandbox {
 
     /// Starts `command` on `machine` as the daemon `label`, in place of any earlier one.
     pub fn start(&self, machine: &Machine, label: &str, command: &[impl AsRef<OsStr>]) -> Result<()> {
+        self.start_printing_to(None, machine, label, command)
+    }
+
+    /// As [`Sandbox::start`], with standard output in `output` instead of the log.
+    pub fn start_printing_to(
+        &self,
+        output: Option<File>,
+        machine: &Machine,
+        label: &str,
+        command: &[impl AsRef<OsStr>],
+    ) -> Result<()> {
         self.kill(label)?;
         let log = File::options().create(true).append(true).open(self.log_path(label))?;
         let mut command = machine.command(command)?;
-        command.process_group(0).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        command
+            .process_group(0)
+            .stdin(Stdio::null())
+            .stdout(output.map_or_else(|| log.try_clone(), Ok)?)
+            .stderr(log);
         self.daemons().insert(label.to_owned(), machine.spawn(command)?);
         Ok(())
     }

@@ -73,6 +73,8 @@ fn the_demo_tells_of_all_five_stages_in_order() {
         "shim         passed StartContainer",
         "successfully rolled out",
         "Welcome to nginx!",
+        "3 of 3 pods ready in",
+        "The slowest pod, nginx-",
     ] {
         rest = rest.split_once(step).unwrap_or_else(|| panic!("{step:?} is missing or early in:\n{told}")).1;
     }

@@ -7,13 +7,13 @@ mod plugins;
 #[cfg(test)]
 mod tests;
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use podpath_kit::backoff::Backoff;
 use podpath_kit::daemon::parse_duration;
+use podpath_kit::documents;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -23,7 +23,7 @@ use crate::core::Settings;
 pub use crate::execute::RateLimit;
 
 const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
-const MAX_BYTES: u64 = 1 << 20;
+const MAX_FILE_MIB: u64 = 1;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -108,19 +108,13 @@ impl Default for Config {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
-        let mut text = String::new();
-        let length = std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_string(&mut text)?;
-        ensure!(length as u64 <= MAX_BYTES, "it is larger than 1 MiB");
-        Self::parse(&text)
+        Self::parse(str::from_utf8(&documents::read(path, MAX_FILE_MIB)?).context("it is not UTF-8")?)
     }
 
     /// From YAML or JSON.
     pub fn parse(text: &str) -> Result<Self> {
-        let mut documents: Vec<Value> = serde_saphyr::from_multiple(text.trim_start_matches('\u{feff}'))?;
-        documents.retain(|document| !document.is_null());
-        let [mut document] = <[Value; 1]>::try_from(documents)
+        let [document] = <[Value; 1]>::try_from(documents::parse(text.as_bytes())?)
             .map_err(|all| anyhow!("expected one document, and found {}", all.len()))?;
-        drop_nulls(&mut document);
         let file: File = read(document, "")?;
         ensure!(file.api_version == API_VERSION, "apiVersion: expected {API_VERSION}");
         ensure!(file.kind == "KubeSchedulerConfiguration", "kind: expected KubeSchedulerConfiguration");
@@ -206,18 +200,6 @@ impl Profile {
         let name = name.context("schedulerName: expected a name")?.into();
         let arguments = arguments::read_all(self.plugin_config)?;
         self.plugins.apply(Settings { name, percentage_of_nodes_to_score, arguments, ..Settings::default() })
-    }
-}
-
-/// A key with nothing after it is as good as absent.
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        _ => {}
     }
 }
 

@@ -1,0 +1,125 @@
+//! A workload from a manifest, and the pods that its controller would make.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use podpath_kit::labels::Selector;
+use podpath_kit::uid::Uid;
+use rust_scheduler::core::State;
+use rust_scheduler::core::model::{Object, Pod};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::defaults::{Defaults, items};
+
+/// As many pods as Kubernetes supports in a cluster.
+pub const MAX_PODS: usize = 150_000;
+/// A DaemonSet's pods get these from their controller.
+const DAEMON_TOLERATES: [&str; 6] =
+    ["not-ready", "unreachable", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"];
+
+pub struct Workload {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub replicas: usize,
+    /// Whether some claim of its own is left out, as one that will be bound to a volume that does not exist yet.
+    pub has_unplaced_volumes: bool,
+    selector: Option<Selector>,
+    pod: Value,
+    /// Each with the prefix and suffix that make its name of the pod's.
+    claims: Vec<(String, String, Value)>,
+}
+
+impl Workload {
+    /// None for an object that makes no pods.
+    pub fn read(object: &Value, namespace: &str, defaults: &Defaults) -> Result<Option<Self>> {
+        let (kind, spec) = (object["kind"].as_str().unwrap_or_default(), &object["spec"]);
+        let (owner, replicas) = match (object["apiVersion"].as_str().unwrap_or_default(), kind) {
+            ("v1", "Pod") => (&json!({"template": object}), "none"),
+            ("apps/v1", "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet")
+            | ("v1", "ReplicationController") => (spec, "replicas"),
+            ("batch/v1", "Job") => (spec, "parallelism"),
+            ("batch/v1", "CronJob") => (&spec["jobTemplate"]["spec"], "parallelism"),
+            _ => return Ok(None),
+        };
+        let number = |key: &str| Option::<usize>::deserialize(&owner[key]).with_context(|| key.to_owned());
+        let replicas = number(replicas)?.unwrap_or(1).min(number("completions")?.unwrap_or(usize::MAX));
+        ensure!(replicas <= MAX_PODS, "it asks for more than {MAX_PODS} pods");
+        let namespace = object["metadata"]["namespace"].as_str().unwrap_or(namespace);
+        let name = object["metadata"]["name"]
+            .as_str()
+            .or(object["metadata"]["generateName"].as_str())
+            .context("it has no name")?;
+        let labels = owner["template"]["metadata"].get("labels").cloned().unwrap_or_else(|| json!({}));
+        let mut pod = json!({"metadata": {"namespace": namespace, "labels": labels}, "spec": owner["template"]["spec"]});
+        ensure!(
+            pod["spec"]["containers"].as_array().is_some_and(|list| !list.is_empty()),
+            "its pod has no containers"
+        );
+        Pod::deserialize(&pod).context("cannot read its pod")?;
+        defaults.fill_pod(namespace, &mut pod["spec"])?;
+        if kind == "DaemonSet" {
+            let added = DAEMON_TOLERATES
+                .map(|name| json!({"key": format!("node.kubernetes.io/{name}"), "operator": "Exists"}));
+            pod["spec"]["tolerations"] = items(&pod["spec"]["tolerations"]).chain(&added).cloned().collect();
+        }
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let (ephemeral, others): (Vec<_>, Vec<_>) =
+            items(&pod["spec"]["volumes"]).cloned().partition(|it| it["ephemeral"].is_object());
+        pod["spec"]["volumes"] = others.into();
+        let of_set = items(&owner["volumeClaimTemplates"])
+            .map(|it| (text(&it["metadata"]["name"]) + "-", String::new(), it));
+        let of_pod = ephemeral.iter().map(|it| {
+            (String::new(), format!("-{}", text(&it["name"])), &it["ephemeral"]["volumeClaimTemplate"])
+        });
+        let mut claims: Vec<_> = of_set
+            .chain(of_pod)
+            .map(|(prefix, suffix, it)| (prefix, suffix, json!({"spec": it["spec"]})))
+            .collect();
+        claims.iter_mut().for_each(|(.., claim)| defaults.fill_claim(claim));
+        let has_unplaced_volumes =
+            claims.extract_if(.., |(.., claim)| defaults.binds_at_once(claim)).count() > 0;
+        let selector = Selector::deserialize(&owner["selector"]).ok().filter(|selector| !selector.is_empty());
+        let (kind, namespace, name) = (kind.to_owned(), namespace.to_owned(), name.to_owned());
+        Ok(Some(Self { kind, namespace, name, replicas, has_unplaced_volumes, selector, pod, claims }))
+    }
+
+    /// Whether `pod` is one of this workload's as it runs now.
+    pub fn has(&self, pod: &Pod) -> bool {
+        let is_named_after =
+            pod.metadata.name.strip_prefix(&self.name).is_some_and(|rest| rest.starts_with('-'));
+        *pod.metadata.namespace == self.namespace
+            && match &self.selector {
+                Some(selector) => is_named_after && selector.matches(&pod.identity.labels),
+                None => self.kind == "Pod" && *pod.metadata.name == self.name,
+            }
+    }
+
+    /// Makes a replica, and puts the claims that would be made for it into `state`.
+    pub fn replica(&self, ordinal: usize, state: &mut State) -> Result<Arc<Pod>> {
+        let (mut pod, name) = (self.pod.clone(), format!("{}-{ordinal}", self.name));
+        let uid = |name: &str| Uid::from(format!("{}/{}/{name}", self.kind, self.namespace).as_str());
+        json_patch::merge(&mut pod, &json!({"metadata": {"name": name, "uid": uid(&name)}}));
+        for (prefix, suffix, template) in &self.claims {
+            let name = format!("{prefix}{name}{suffix}");
+            add_claim(template, &self.namespace, &name, state)?;
+            let volume = json!({"name": name, "persistentVolumeClaim": {"claimName": name}});
+            pod["spec"]["volumes"] = items(&pod["spec"]["volumes"]).chain([&volume]).cloned().collect();
+        }
+        Ok(Arc::new(Pod::deserialize(pod)?))
+    }
+}
+
+/// Adds a claim with the spec of `template`, unless there is one of that name.
+pub fn add_claim(template: &Value, namespace: &str, name: &str, state: &mut State) -> Result<()> {
+    if state.storage.claim(&namespace.into(), &name.into()).is_none() {
+        let metadata =
+            json!({"namespace": namespace, "name": name, "uid": format!("claim/{namespace}/{name}")});
+        let claim = json!({"metadata": metadata, "spec": template["spec"], "status": {"phase": "Pending"}});
+        state.apply(
+            Object::read("PersistentVolumeClaim", claim).with_context(|| format!("the claim {name}"))?,
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! `kubectl podpath`. Each command gathers from the apiserver, works out a report with no I/O, and prints it.
+
+mod cluster;
+mod completion;
+mod doctor;
+mod fit;
+mod page;
+mod placement;
+mod trace;
+mod why;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+
+use self::cluster::{Cluster, ClusterArgs};
+use self::page::Page;
+
+/// Where a pod's time went, why it is stuck, and whether it will fit
+#[derive(Parser)]
+#[command(name = "kubectl-podpath", bin_name = "kubectl podpath", version)]
+#[command(
+    after_help = "Exits with 0 if all is well, 1 if something is stuck, at fault or does not fit, and 2 on an error."
+)]
+struct Args {
+    #[command(subcommand)]
+    command: Command,
+
+    /// The output format; svg is for trace
+    #[arg(short, long, global = true, value_enum, default_value_t)]
+    output: Format,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Draw the latest rollout of a Deployment, or one pod's start, as a waterfall
+    Trace(trace::Args),
+    /// List what keeps a pod off each node, and the smallest changes that would let it in
+    Why(why::Args),
+    /// Count how many replicas would fit, or whether a node's pods would fit elsewhere
+    Fit(fit::Args),
+    /// Say which stages are podpath's, whether they are healthy, and how to mend them
+    Doctor,
+    /// Print a shell's completion script for the command kubectl-podpath
+    Completion { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+    Svg,
+}
+
+/// What a command found.
+trait Report: serde::Serialize {
+    fn is_well(&self) -> bool;
+    fn write(&self, page: &mut Page);
+}
+
+impl Format {
+    fn print(self, report: &impl Report) -> Result<bool> {
+        if self == Self::Json {
+            print(&format!("{}\n", serde_json::to_string_pretty(report)?))?;
+        } else {
+            let mut page = Page::for_stdout();
+            report.write(&mut page);
+            print(&page.text)?;
+        }
+        Ok(report.is_well())
+    }
+}
+
+/// A reader that has had enough, such as `head`, is no error.
+fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+async fn run(Args { command, output, cluster }: Args) -> Result<bool> {
+    let connect = || Cluster::connect(&cluster);
+    match command {
+        Command::Trace(args) => trace::run(&args, &connect().await?, output).await,
+        _ if output == Format::Svg => bail!("-o svg is for trace only"),
+        Command::Why(args) => output.print(&why::run(&args, &connect().await?).await?),
+        Command::Fit(args) => output.print(&fit::run(&args, &connect().await?).await?),
+        Command::Doctor => output.print(&doctor::run(&connect().await?).await?),
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Args::command(), "kubectl-podpath", &mut script);
+            print(&String::from_utf8_lossy(&script)).map(|()| true)
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(Into::into).and_then(|runtime| {
+        runtime.block_on(async {
+            if completion::is_asked() { completion::answer().await } else { run(Args::parse()).await }
+        })
+    });
+    match outcome {
+        Ok(is_well) => ExitCode::from(u8::from(!is_well)),
+        Err(error) => {
+            eprintln!(
+                "error: {}",
+                format!("{error:#}").lines().map(page::plain).collect::<Vec<_>>().join("\n")
+            );
+            ExitCode::from(2)
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Lays a pod's steps end to end: none is negative, none overlaps, and each gap is a step with a name.
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+
+use super::evidence::Evidence;
+use super::step::{Clock, Kind, Source, Step};
+
+const ZERO: SignedDuration = SignedDuration::ZERO;
+
+pub struct Layout {
+    pub steps: Vec<Step>,
+    /// How far the node's times were moved so that they follow the binding and precede Ready.
+    pub node_shift: SignedDuration,
+}
+
+pub fn lay_out(set_made: Option<Step>, evidence: &Evidence) -> Layout {
+    let mut known: Vec<_> = set_made.into_iter().chain(evidence.steps()).collect();
+    let node_shift = reconcile_clocks(&mut known);
+    let mut steps: Vec<Step> = Vec::new();
+    for mut step in known {
+        if let Some(last) = steps.last_mut() {
+            let gap = step.start.duration_since(last.end());
+            if gap > ZERO {
+                let wait = Step::new(
+                    wait_between(&steps, Some(step.kind), evidence),
+                    "",
+                    step.start - gap,
+                    step.start,
+                    step.source,
+                );
+                steps.push(Step {
+                    source: steps.last().map_or(wait.source, |last| last.source.max(wait.source)),
+                    ..wait
+                });
+            } else if step.source != Source::Coarse && step.start >= last.start {
+                // A watch may tell the next stage before the reply reaches the last.
+                last.duration += gap;
+            } else {
+                step.shift(-gap);
+            }
+        }
+        steps.push(step);
+    }
+    steps.iter_mut().for_each(contain_inner_steps);
+    let has_ended = evidence.pod.has_arrived() || evidence.pod.status.phase == "Failed";
+    if let Some(last) = steps.last().filter(|_| !has_ended) {
+        let (kind, container) = under_way(&steps, evidence);
+        steps.push(Step {
+            unfinished: true,
+            ..Step::new(kind, container, last.end(), evidence.facts.now, last.source)
+        });
+    }
+    Layout { steps, node_shift }
+}
+
+/// Moves all of a machine's steps together, by the least that puts effects after their causes. Skew that is smaller
+/// than the waits around those steps cannot be seen.
+fn reconcile_clocks(steps: &mut [Step]) -> SignedDuration {
+    let mut shifts = BTreeMap::new();
+    if let [.., last, ready] = &steps[..]
+        && (last.kind.clock(), last.source, ready.kind) == (Clock::Node, Source::Span, Kind::Ready)
+        && ready.source != Source::Coarse
+    {
+        shifts.insert(Clock::Node, ready.start.duration_since(last.end()).min(ZERO));
+    }
+    for index in 1..steps.len() {
+        let (before, after) = steps.split_at_mut(index);
+        let (last, step) = (&before[index - 1], &mut after[0]);
+        // The time of a condition is kubelet's.
+        let clock = if (step.kind, step.source) == (Kind::Ready, Source::Coarse) {
+            Clock::Node
+        } else {
+            step.kind.clock()
+        };
+        let shift = shifts.entry(clock).or_insert(ZERO);
+        let slack = SignedDuration::from_secs((step.source == Source::Coarse).into());
+        if clock != last.kind.clock() && step.start.duration_since(last.start) + *shift + slack < ZERO {
+            *shift = last.end().duration_since(step.start);
+        }
+        step.shift(*shift);
+    }
+    shifts.get(&Clock::Node).copied().unwrap_or(ZERO)
+}
+
+fn contain_inner_steps(step: &mut Step) {
+    let (mut from, end) = (step.start, step.end());
+    for inner in &mut step.within {
+        inner.duration = inner.duration.min(end.duration_since(from));
+        inner.start = inner.start.clamp(from, end - inner.duration);
+        from = inner.end();
+    }
+}
+
+fn wait_between(before: &[Step], next: Option<Kind>, Evidence { pod, .. }: &Evidence) -> Kind {
+    let Some(last) = before.last() else { return Kind::ControllerWait };
+    let is_probed = pod.containers().any(|it| it.readiness_probe.is_some() || it.startup_probe.is_some());
+    match (last.kind, next) {
+        (_, Some(Kind::PodMade)) => Kind::ControllerWait,
+        (_, Some(Kind::Scheduled)) => Kind::Queued,
+        (Kind::PodMade, None) if pod.spec.node_name.is_empty() => Kind::Queued,
+        _ if last.error.is_some() => Kind::BackOff,
+        (Kind::PodMade | Kind::Scheduled, Some(Kind::Sandbox) | None) => Kind::KubeletWait,
+        (Kind::PodMade | Kind::Scheduled, _) => Kind::KubeletWaitAndSandbox,
+        (Kind::InitContainer, _) => Kind::ExitWait,
+        (_, Some(Kind::Ready)) if is_probed || !pod.spec.readiness_gates.is_empty() => Kind::ReadinessProbe,
+        (_, Some(Kind::Ready)) => Kind::StatusReport,
+        _ => Kind::BetweenSteps,
+    }
+}
+
+/// What a pod that is not ready is doing now, and with which container.
+fn under_way<'a>(steps: &[Step], evidence: &Evidence<'a>) -> (Kind, &'a str) {
+    let Evidence { pod, facts } = *evidence;
+    let running =
+        |name: &str| pod.statuses().any(|status| status.name == name && status.state.running.is_some());
+    let pull = facts
+        .events_of(pod.metadata.uid)
+        .rfind(|event| ["Pulling", "Pulled", "Failed"].contains(&&*event.reason));
+    let image = pull.and_then(|event| event.message.strip_prefix("Pulling image \"")?.strip_suffix('"'));
+    if let Some(init) = pod.containers().find(|it| pod.waits_for_end_of(&it.name) && running(&it.name)) {
+        return (Kind::InitContainer, &init.name);
+    }
+    match image {
+        _ if pod.spec.containers.iter().all(|container| running(&container.name)) => {
+            (wait_between(steps, Some(Kind::Ready), evidence), "")
+        }
+        Some(image) if steps.iter().all(|step| step.error.is_none()) => (Kind::ImagePull, image),
+        _ => (wait_between(steps, None, evidence), ""),
+    }
+}

@@ -1,0 +1,179 @@
+//! From facts to a trace, with no I/O.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+
+use super::evidence::{self, Evidence};
+use super::gather::Facts;
+use super::layout::{Layout, lay_out};
+use super::objects::Pod;
+use super::step::{Kind, Source, Step, as_millis, took};
+use super::stuck::{self, Stuck};
+
+/// A smaller shift is no skew, only the order in which things were seen.
+const NOTABLE_SHIFT: SignedDuration = SignedDuration::from_millis(20);
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Trace {
+    pub object: String,
+    pub namespace: String,
+    pub revision: Option<u64>,
+    pub wanted: usize,
+    pub ready: usize,
+    pub complete: bool,
+    #[serde(rename = "durationMs", serialize_with = "as_millis")]
+    pub duration: SignedDuration,
+    pub stuck: Vec<Stuck>,
+    /// Over all pods.
+    pub steps: Vec<Summary>,
+    /// The last to be ready comes first.
+    pub pods: Vec<Path>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Path {
+    pub name: String,
+    pub node: String,
+    pub ready: bool,
+    pub slowest_step: Option<String>,
+    pub steps: Vec<Step>,
+}
+
+impl Path {
+    pub fn start(&self) -> Timestamp {
+        self.steps.first().map_or(Timestamp::UNIX_EPOCH, |step| step.start)
+    }
+
+    pub fn end(&self) -> Timestamp {
+        self.steps.last().map_or(Timestamp::UNIX_EPOCH, Step::end)
+    }
+
+    /// Those within others too.
+    pub fn every_step(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().flat_map(|step| std::iter::once(step).chain(&step.within))
+    }
+
+    pub fn slowest(&self) -> Option<&Step> {
+        self.steps.iter().max_by_key(|step| step.duration).filter(|step| step.duration.is_positive())
+    }
+
+    /// How far the path's whole length can be trusted.
+    pub fn source(&self) -> Source {
+        [self.steps.first(), self.steps.last()]
+            .into_iter()
+            .flatten()
+            .map(|step| step.source)
+            .max()
+            .unwrap_or(Source::Span)
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub label: String,
+    pub pods: usize,
+    #[serde(rename = "medianMs", serialize_with = "as_millis")]
+    pub median: SignedDuration,
+    #[serde(rename = "worstMs", serialize_with = "as_millis")]
+    pub worst: SignedDuration,
+    pub source: Source,
+}
+
+impl Trace {
+    pub fn of(object: String, namespace: String, facts: &Facts) -> Self {
+        let mut notes = facts.notes.clone();
+        let (pods, set_made) = rollout(facts, &mut notes);
+        let mut shifted = std::collections::BTreeMap::new();
+        let path = |pod: &Pod| {
+            let Layout { steps, node_shift } = lay_out(set_made.clone(), &Evidence { pod, facts });
+            shifted
+                .extend((node_shift.abs() > NOTABLE_SHIFT).then(|| (pod.spec.node_name.clone(), node_shift)));
+            let (name, node) = (pod.metadata.name.to_string(), pod.spec.node_name.clone());
+            let path = Path { name, node, ready: pod.has_arrived(), slowest_step: None, steps };
+            Path { slowest_step: path.slowest().map(|step| step.label.clone()), ..path }
+        };
+        let mut pods: Vec<_> = pods.into_iter().map(path).filter(|path| !path.steps.is_empty()).collect();
+        pods.sort_by_key(|path| (path.ready, std::cmp::Reverse(path.end())));
+        notes.extend(shifted.into_iter().map(|(node, shift)| {
+            let way = if shift.is_positive() { "behind" } else { "ahead" };
+            format!(
+                "The clock of {node} is {way} by at least {}, so its steps were moved.",
+                took(shift.abs(), Source::Span)
+            )
+        }));
+        let steps = summarise(&pods);
+        if steps.iter().any(|step| step.source == Source::Coarse) {
+            notes.push("A time with ~ rests on fields that Kubernetes cuts to the whole second.".to_owned());
+        }
+        let (wanted, ready) = (
+            facts.deployment.as_ref().map_or(1, |it| it.spec.replicas),
+            facts.pods.iter().filter(|pod| pod.has_arrived()).count(),
+        );
+        let is_observed =
+            facts.deployment.iter().all(|it| it.status.observed_generation >= it.metadata.generation);
+        let (start, end) = (pods.iter().map(Path::start).min(), pods.iter().map(Path::end).max());
+        Self {
+            object,
+            namespace,
+            revision: facts.set.as_ref().and_then(|set| set.revision()),
+            wanted,
+            ready,
+            complete: is_observed && ready >= wanted,
+            duration: start.zip(end).map_or(SignedDuration::ZERO, |(start, end)| end.duration_since(start)),
+            stuck: stuck::find(facts),
+            steps,
+            pods,
+            notes,
+        }
+    }
+}
+
+/// The pods that the rollout itself made, and its first step. Later pods, of a scale-up or an eviction, did not wait
+/// for it, so they are left out unless they are all that is left or are not ready.
+fn rollout<'a>(facts: &'a Facts, notes: &mut Vec<String>) -> (Vec<&'a Pod>, Option<Step>) {
+    let progress =
+        facts.deployment.as_ref().and_then(|deployment| deployment.status.conditions.get("Progressing"));
+    let ended =
+        progress.filter(|it| it.reason == "NewReplicaSetAvailable").and_then(|it| it.last_update_time);
+    let (own, later): (Vec<_>, Vec<_>) =
+        facts.pods.iter().partition(|pod| ended.is_none() || pod.metadata.creation_timestamp <= ended);
+    if !later.is_empty() && (own.is_empty() || later.iter().any(|pod| !pod.has_arrived())) {
+        notes.push("These pods were made after the rollout had ended.".to_owned());
+        return (later, None);
+    }
+    if !later.is_empty() {
+        notes.push(format!("Pods made after the rollout had ended are left out: {}.", later.len()));
+    }
+    (own, facts.set.as_ref().filter(|set| !set.was_reused()).and_then(|set| evidence::set_made(set, facts)))
+}
+
+/// In the order of the slowest pod's path. A step that a pod takes several times counts as their sum.
+fn summarise(pods: &[Path]) -> Vec<Summary> {
+    let all = |path| Path::every_step(path).filter(|step| step.kind != Kind::Ready);
+    let mut labels = Vec::new();
+    for step in pods.iter().flat_map(all) {
+        if !labels.contains(&&step.label) {
+            labels.push(&step.label);
+        }
+    }
+    let summary = |label: &String| {
+        let of = |path| all(path).filter(|step| step.label == *label);
+        let mut times: Vec<_> = pods
+            .iter()
+            .filter_map(|path| of(path).map(|step| step.duration).reduce(SignedDuration::saturating_add))
+            .collect();
+        times.sort();
+        Some(Summary {
+            label: label.clone(),
+            pods: times.len(),
+            median: times.get(times.len() / 2)?.saturating_add(times[(times.len() - 1) / 2]) / 2,
+            worst: *times.last()?,
+            source: pods.iter().flat_map(of).map(|step| step.source).max()?,
+        })
+    };
+    labels.into_iter().filter_map(summary).collect()
+}

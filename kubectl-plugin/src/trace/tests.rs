@@ -1,0 +1,182 @@
+use jiff::{SignedDuration, Timestamp};
+use podpath_kit::span::{self, Span, Subject};
+use serde_json::{Value, json};
+
+use super::gather::{Facts, Milestone};
+use super::report::Trace;
+use super::step::Source;
+use super::stuck::Cause;
+use crate::Report;
+use crate::page::Page;
+
+fn at(millis: i64) -> Timestamp {
+    Timestamp::from_millisecond(1_000_000_000_000 + millis).unwrap()
+}
+
+fn condition(name: &str, millis: i64) -> Value {
+    json!({"type": name, "status": "True", "lastTransitionTime": at(millis / 1000 * 1000)})
+}
+
+fn facts(status: Value, events: Value, spans: Vec<Span>) -> Facts {
+    let spec = json!({"nodeName": "node1", "initContainers": [{"name": "prepare"}], "containers": [{"name": "web"}]});
+    let pod = json!({"metadata": {"name": "web", "uid": "u", "creationTimestamp": at(0)}, "spec": spec, "status": status});
+    Facts {
+        pods: vec![serde_json::from_value(pod).unwrap()],
+        events: [("u".into(), serde_json::from_value(events).unwrap())].into(),
+        spans: [("web".into(), spans)].into(),
+        now: at(60_000),
+        ..Facts::default()
+    }
+}
+
+/// A pod that takes 4 s, with the scheduler's and the node's clocks off by so many milliseconds.
+fn spanned(scheduler: i64, node: i64) -> Facts {
+    let span = |step, skew, start: i64, end: i64| {
+        Span::between(step, Subject::new("", "web", "u"), at(start + skew), at(end + skew))
+    };
+    let spans = vec![
+        span(span::Step::PodCreate, 0, 0, 12),
+        span(span::Step::Admission, 0, 2, 3).with("route", "/validate").with("verdict", "allowed"),
+        span(span::Step::Queue, scheduler, 10, 11).with("runnerUp", "node2").with("lead", "ImageLocality +4"),
+        span(span::Step::Bind, scheduler, 11, 20),
+        span(span::Step::Sandbox, node, 320, 500),
+        span(span::Step::CniAdd, node, 350, 352).with("addresses", "10.0.0.2"),
+        span(span::Step::ContainerStart, node, 502, 600).with("container", "prepare"),
+        span(span::Step::ContainerRun, node, 595, 2595).with("container", "prepare"),
+        span(span::Step::ImagePull, node, 3000, 3400).with("image", "nginx").with("bytes", 5_000_000),
+        span(span::Step::ContainerStart, node, 3400, 3500).with("container", "web"),
+        span(span::Step::Ready, 0, 4000, 4000),
+    ];
+    facts(
+        json!({"conditions": [condition("PodScheduled", 0), condition("Ready", 3990 + node)]}),
+        json!([]),
+        spans,
+    )
+}
+
+fn trace(facts: &Facts) -> Trace {
+    Trace::of("pod/web".into(), "shop".into(), facts)
+}
+
+fn text(facts: &Facts, width: usize) -> String {
+    let mut page = Page::new(Some(width), false);
+    trace(facts).write(&mut page);
+    page.text
+}
+
+fn steps(facts: &Facts) -> Vec<(String, i128)> {
+    trace(facts).pods[0].steps.iter().map(|step| (step.label.clone(), step.duration.as_millis())).collect()
+}
+
+#[test]
+fn spans_make_a_waterfall_with_every_gap_named() {
+    assert_eq!(text(&spanned(0, 0), 100), include_str!("waterfall.txt"));
+}
+
+#[test]
+fn no_line_is_wider_than_the_terminal() {
+    for width in 30..130 {
+        let text = text(&spanned(0, 0), width);
+        assert!(text.lines().all(|line| line.chars().count() <= width), "{width}:\n{text}");
+    }
+}
+
+#[test]
+fn whatever_the_clocks_say_steps_are_whole_in_order_and_end_to_end() {
+    let skews = [-3_600_000, -5000, -310, -7, 0, 7, 600, 5000, 3_600_000];
+    for (scheduler, node) in skews.into_iter().flat_map(|scheduler| skews.map(|node| (scheduler, node))) {
+        let path = trace(&spanned(scheduler, node)).pods.remove(0);
+        assert!(path.every_step().all(|step| step.duration >= SignedDuration::ZERO), "{scheduler} {node}");
+        assert!(path.steps.windows(2).all(|pair| pair[0].end() == pair[1].start), "{scheduler} {node}");
+        assert!(
+            steps(&spanned(scheduler, node)).contains(&("init container prepare".into(), 2000)),
+            "{scheduler} {node}"
+        );
+        if scheduler <= 0 {
+            let total = path.end().duration_since(path.start()).as_millis();
+            assert_eq!(total, 4000, "{scheduler} {node}");
+        }
+    }
+    assert!(
+        trace(&spanned(0, -5000)).notes[0].starts_with("The clock of node1 is behind by at least 4.700 s")
+    );
+    assert!(trace(&spanned(0, 5000)).notes[0].starts_with("The clock of node1 is ahead by at least 4.500 s"));
+}
+
+#[test]
+fn without_spans_events_and_status_give_coarser_steps() {
+    let about = json!({"fieldPath": "spec.containers{web}"});
+    let events = json!([
+        {"reason": "Scheduled", "eventTime": at(420)},
+        {"reason": "Pulling", "involvedObject": about, "firstTimestamp": at(4000)},
+        {"reason": "Pulled", "involvedObject": about, "message": "Successfully pulled image \"nginx\" in 1.5s (1m2.5s including waiting). Image size: 5 bytes."},
+    ]);
+    let status = json!({
+        "conditions": [condition("PodScheduled", 0), condition("Ready", 68_000)],
+        "initContainerStatuses": [{"name": "prepare", "state": {"terminated": {"startedAt": at(1000), "finishedAt": at(3000)}}}],
+        "containerStatuses": [{"name": "web", "state": {"running": {"startedAt": at(66_000)}}}],
+    });
+    let mut facts = facts(status, events, Vec::new());
+    let timed: Vec<_> = steps(&facts).into_iter().filter(|(_, millis)| *millis > 0).collect();
+    let expected = [
+        ("queued", 420),
+        ("kubelet's wait, sandbox", 580),
+        ("init container prepare", 2000),
+        ("kubelet sees the exit", 1000),
+        ("pull nginx", 62_500),
+        ("kubelet reports", 1500),
+    ];
+    assert_eq!(timed, expected.map(|(label, millis)| (label.to_owned(), millis)));
+    assert!(text(&facts, 100).contains("~62.5 s"));
+
+    facts.sightings.insert(("u".into(), Milestone::Made), at(400));
+    let queued = &trace(&facts).pods[0].steps[1];
+    assert_eq!((queued.duration.as_millis(), queued.source), (20, Source::Observed));
+}
+
+#[test]
+fn a_stuck_container_has_its_cause() {
+    let warning = |message| json!([{"type": "Warning", "reason": "Any", "message": message, "involvedObject": {"fieldPath": "{web}"}}]);
+    let waiting = |reason| json!({"waiting": {"reason": reason, "message": "said"}});
+    for (container, events, expected) in [
+        (
+            json!({"state": waiting("ImagePullBackOff")}),
+            warning("Failed to pull: gone"),
+            Some((Cause::PullFailing, "Failed to pull: gone")),
+        ),
+        (
+            json!({"state": waiting("CreateContainerConfigError")}),
+            json!([]),
+            Some((Cause::CannotStart, "said")),
+        ),
+        (
+            json!({"state": waiting("CrashLoopBackOff"), "restartCount": 3, "lastState": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}}),
+            json!([]),
+            Some((Cause::CrashLoop, "web ended with exit code 137 (OOMKilled), after 3 restarts")),
+        ),
+        (
+            json!({"state": {"running": {}}}),
+            warning("Readiness probe failed: 503"),
+            Some((Cause::ProbeFailing, "web: Readiness probe failed: 503")),
+        ),
+        (
+            json!({"state": waiting("ContainerCreating")}),
+            warning("no such Secret"),
+            Some((Cause::CannotStart, "Any: no such Secret")),
+        ),
+        (json!({"state": waiting("ContainerCreating")}), json!([]), None),
+    ] {
+        let mut status = json!({"containerStatuses": [container]});
+        status["containerStatuses"][0]["name"] = json!("web");
+        let trace = trace(&facts(status, events, Vec::new()));
+        assert_eq!(trace.stuck.first().map(|stuck| (stuck.cause, &*stuck.message)), expected);
+        assert!(trace.pods[0].steps.last().unwrap().unfinished);
+    }
+}
+
+#[test]
+fn text_from_the_cluster_stays_text_in_an_svg() {
+    let mut facts = spanned(0, 0);
+    facts.spans.get_mut("web").unwrap()[4].error = Some("</text><script>&\u{1}".into());
+    assert!(trace(&facts).to_svg().contains(">&lt;/text&gt;&lt;script&gt;&amp;\\u{1}</text>"));
+}

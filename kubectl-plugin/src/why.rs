@@ -1,0 +1,268 @@
+//! `why POD`.
+
+use anyhow::{Result, ensure};
+use podpath_kit::object::Kind;
+use rust_scheduler::core::model::Pod;
+use rust_scheduler::core::{Ranking, State};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Report;
+use crate::cluster::{Cluster, named_object};
+use crate::page::{Page, Style, count, some_of};
+use crate::placement::blockers::{self, Blocker};
+use crate::placement::remedies::{self, Remedy};
+use crate::placement::{World, WorldArgs, node_name};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// NAME or pod/NAME
+    #[arg(value_name = "POD", required = true, num_args = 1..=2)]
+    pod: Vec<String>,
+
+    #[command(flatten)]
+    world: WorldArgs,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Why {
+    pod: String,
+    /// Where it is placed.
+    node: Option<String>,
+    nodes: usize,
+    feasible_nodes: usize,
+    /// What holds it up, other than the nodes.
+    waits_for: Vec<String>,
+    blockers: Vec<Blocker>,
+    remedies: Vec<Remedy>,
+    /// Of the feasible nodes, the best first.
+    scores: Vec<Score>,
+    notes: Vec<String>,
+    #[serde(skip)]
+    limit: usize,
+}
+
+#[derive(Serialize)]
+struct Score {
+    node: String,
+    total: i64,
+    plugins: std::collections::BTreeMap<&'static str, i64>,
+}
+
+pub async fn run(args: &Args, cluster: &Cluster) -> Result<Why> {
+    let (kind, name) = named_object(&args.pod)?;
+    ensure!(
+        kind == Kind::POD,
+        "why is for a pod; `kubectl podpath trace deploy/{name}` names the ones that are stuck"
+    );
+    let manifest = cluster.get(kind, &name).await?;
+    Ok(Why { limit: args.world.limit(), ..explain(&manifest, World::load(&args.world, cluster).await?)? })
+}
+
+fn explain(manifest: &Value, mut world: World) -> Result<Why> {
+    let mut pod = Pod::deserialize(manifest)?;
+    let (profile, state) = (world.profile_for(&pod), &mut world.state);
+    state.unplace(pod.metadata.uid);
+    let mut why = Why {
+        pod: pod.reference().to_string(),
+        node: pod.node_name.take().map(|node| node.to_string()),
+        nodes: state.node_count(),
+        notes: world.notes,
+        ..Why::default()
+    };
+    let feasible;
+    (why.blockers, feasible) = blockers::find(&pod, &profile, state).unwrap_or_else(|rejection| {
+        why.waits_for.push(format!("No node is tried, since {rejection}."));
+        Default::default()
+    });
+    why.feasible_nodes = feasible.len();
+    why.scores = scores(&profile.rank(&pod, state, feasible), state);
+    if why.node.is_some() {
+        return Ok(why);
+    }
+    why.waits_for.extend(other_causes(manifest, &pod, why.feasible_nodes > 0));
+    if let Err(diagnosis) = profile.decide(&pod, state) {
+        why.remedies = remedies::find(manifest, &pod, &profile, state);
+        if let Ok(way) = profile.preempt(&pod, state, &diagnosis) {
+            let victims: Vec<_> = way.victims.iter().map(|victim| victim.reference().to_string()).collect();
+            let (node, victims) = (node_name(state, way.node), some_of(&victims, 5));
+            why.waits_for.push(format!("Its scheduler can make room on {node} by preempting {victims}."));
+        }
+    }
+    Ok(why)
+}
+
+fn other_causes(manifest: &Value, pod: &Pod, fits: bool) -> Vec<String> {
+    let gates: Vec<_> = (manifest["spec"]["schedulingGates"].as_array().into_iter().flatten())
+        .filter_map(|gate| gate["name"].as_str())
+        .collect();
+    let scheduler = &pod.spec.scheduler_name;
+    let verdict = match &pod.unscheduled {
+        _ if pod.terminating => Some("It is being deleted.".to_owned()),
+        _ if pod.gated => {
+            Some(format!("No scheduler looks at it until these gates are removed: {}.", gates.join(", ")))
+        }
+        None => {
+            Some(format!("The scheduler {scheduler:?} has said nothing of it. Is that scheduler running?"))
+        }
+        Some(condition) => {
+            fits.then(|| format!("The scheduler {scheduler:?} last said: {}", condition.message))
+        }
+    };
+    let claims = pod
+        .spec
+        .has_resource_claims
+        .then(|| "It has resource claims, which are not checked here.".to_owned());
+    verdict.into_iter().chain(claims).collect()
+}
+
+fn scores(ranking: &Ranking, state: &State) -> Vec<Score> {
+    let score = |(index, node): (usize, &_)| Score {
+        node: node_name(state, *node),
+        total: ranking.totals[index],
+        plugins: ranking.scores.iter().map(|(plugin, points)| (*plugin, points[index])).collect(),
+    };
+    let mut scores: Vec<_> = ranking.nodes.iter().enumerate().map(score).collect();
+    scores.sort_by_key(|score| -score.total);
+    scores
+}
+
+impl Why {
+    fn write_scores(&self, page: &mut Page) {
+        page.heading("Scores, as the cluster stands now");
+        let shown = self
+            .scores
+            .iter()
+            .enumerate()
+            .filter(|(rank, score)| *rank < self.limit || Some(&score.node) == self.node.as_ref());
+        for (rank, Score { node, total, plugins }) in shown {
+            let style = if Some(node) == self.node.as_ref() { Style::Green } else { Style::Plain };
+            let parts: Vec<_> = plugins.iter().map(|(plugin, points)| format!("{plugin} {points}")).collect();
+            page.say(2, style, &format!("{}. {node}: {total}", rank + 1));
+            page.say(5, Style::Dim, &parts.join(", "));
+        }
+    }
+}
+
+impl Report for Why {
+    fn is_well(&self) -> bool {
+        self.node.is_some()
+    }
+
+    fn write(&self, page: &mut Page) {
+        let fits = format!("fits on {} of {}", self.feasible_nodes, count(self.nodes, "node"));
+        match &self.node {
+            Some(node) => page.say(0, Style::Green, &format!("{} is on {node}. It {fits}.", self.pod)),
+            None => page.say(0, Style::Red, &format!("{} has no node. It {fits}.", self.pod)),
+        }
+        self.waits_for.iter().for_each(|cause| page.say(0, Style::Plain, cause));
+        if self.scores.len() > 1 {
+            self.write_scores(page);
+        }
+        if !self.blockers.is_empty() {
+            page.heading("What keeps it off nodes");
+            blockers::write(&self.blockers, self.limit, page);
+        }
+        if !self.remedies.is_empty() {
+            page.heading("The smallest changes that make it fit; any one is enough");
+        }
+        for (number, Remedy { node, changes, commands, .. }) in (1..).zip(&self.remedies) {
+            page.say(2, Style::Plain, &format!("{number}. {} → {node}", changes.join(", and ")));
+            commands.iter().for_each(|words| page.command(5, &format!("kubectl {}", words.join(" "))));
+        }
+        page.notes(&self.notes);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::placement::fixtures::{node, pod, world};
+
+    fn remedies(wanted: &Value, cluster: &[Value]) -> Vec<String> {
+        let why = explain(wanted, world(cluster)).unwrap();
+        why.remedies
+            .iter()
+            .map(|remedy| format!("{} → {}", remedy.changes.join(" + "), remedy.node))
+            .collect()
+    }
+
+    #[test]
+    fn every_blocker_is_listed_with_its_numbers_and_pods() {
+        let tainted =
+            json!({"spec": {"unschedulable": true, "taints": [{"key": "gpu", "effect": "NoSchedule"}]}});
+        let cluster = [
+            node("a", json!({})),
+            node("b", tainted),
+            pod("x", "2.6", "a", json!({})),
+            pod("y", "3", "b", json!({})),
+        ];
+        let mut page = Page::new(None, false);
+        Why { limit: 6, ..explain(&pod("web", "2", "", json!({})), world(&cluster)).unwrap() }
+            .write(&mut page);
+        let expected = "\
+shop/web has no node. It fits on 0 of 2 nodes.
+The scheduler \"\" has said nothing of it. Is that scheduler running?
+
+What keeps it off nodes
+  needs 2 CPU: 2 nodes
+    a: 1.4 free of 4; in the way: shop/x (2.6)
+    b: 1 free of 4; in the way: shop/y (3)
+  the node is cordoned: 1 node
+    b
+  does not tolerate the taint gpu:NoSchedule: 1 node
+    b
+
+The smallest changes that make it fit; any one is enough
+  1. lower the pod's CPU request from 2 to 1.4 → a
+  2. move or delete the pod shop/x → a
+     kubectl delete pod -n shop x
+";
+        assert_eq!(page.text, expected);
+    }
+
+    #[test]
+    fn the_smallest_pod_that_frees_enough_is_named_and_never_a_more_important_one() {
+        let important = json!({"spec": {"priority": 9}});
+        let [big, enough, small] = [("big", "1.9"), ("enough", "1"), ("small", "0.1")]
+            .map(|(name, cpu)| pod(name, cpu, "a", json!({})));
+        let cluster = [node("a", json!({})), big, enough, small, pod("vital", "1", "a", important)];
+        assert_eq!(
+            remedies(&pod("web", "0.9", "", json!({})), &cluster),
+            ["move or delete the pod shop/enough → a"]
+        );
+        assert_eq!(
+            remedies(&pod("web", "3.5", "", json!({})), &cluster).len(),
+            1,
+            "only with a lower request too"
+        );
+        assert!(!remedies(&pod("web", "3.5", "", json!({})), &cluster)[0].contains("vital"));
+    }
+
+    #[test]
+    fn a_node_is_never_labelled_with_what_it_is_not() {
+        let selecting = |key: &str| pod("web", "1", "", json!({"spec": {"nodeSelector": {key: "x"}}}));
+        let cluster = [node("a", json!({}))];
+        assert_eq!(
+            remedies(&selecting("disk"), &cluster),
+            ["label a with disk=x → a", "drop disk from the pod's nodeSelector → a"]
+        );
+        assert_eq!(
+            remedies(&selecting("kubernetes.io/arch"), &cluster),
+            ["drop kubernetes.io/arch from the pod's nodeSelector → a"]
+        );
+    }
+
+    #[test]
+    fn a_placed_pod_is_scored_without_itself() {
+        let placed = pod("web", "3", "a", json!({}));
+        let cluster =
+            [node("a", json!({})), node("b", json!({})), pod("x", "1", "b", json!({})), placed.clone()];
+        let why = explain(&placed, world(&cluster)).unwrap();
+        assert_eq!(why.scores.iter().map(|score| &*score.node).collect::<Vec<_>>(), ["a", "b"]);
+        assert!(why.is_well() && why.scores[0].total > why.scores[1].total && why.blockers.is_empty());
+    }
+}
