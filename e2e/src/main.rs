@@ -111,6 +111,9 @@ fn run(command: Command) -> Result<ExitCode> {
             until_interrupted(async {
                 let spec = Spec { name: Some(name), nodes, ours, spans: true, ..Spec::default() };
                 let cluster = Cluster::start_reporting(spec, |step| eprintln!("{step}")).await?;
+                if nodes > 0 {
+                    cluster.serve_spans().await?;
+                }
                 print!("{}", cluster.keep()?);
                 Ok(())
             })?;

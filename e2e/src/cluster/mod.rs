@@ -37,7 +37,7 @@ pub struct Spec {
     pub apiserver_flags: Vec<String>,
     /// No Kubernetes at all: only the registry, and containerd on each node.
     pub runtimes_only: bool,
-    /// Serve our stages' spans from a pod on each node, for `kubectl podpath trace`.
+    /// Have every stage of ours write spans. [`Cluster::serve_spans`] makes them readable.
     pub spans: bool,
 }
 
@@ -85,6 +85,7 @@ impl Cluster {
 
     async fn boot(&self, report: impl Fn(&str)) -> Result<()> {
         self.connect_machines()?;
+        self.make_span_folders()?;
         if self.spec.runtimes_only {
             return self.start_runtimes().await;
         }
@@ -105,9 +106,6 @@ impl Cluster {
         if !self.nodes().is_empty() {
             self.start_kubelets().await?;
             report(&format!("{} nodes are Ready", self.nodes().len()));
-            if self.spec.spans {
-                self.serve_spans().await?;
-            }
             if self.is_ours(Stage::Controllers) {
                 self.until_controllers_are("active").await?;
                 report("the stock Deployment and ReplicaSet controllers are off, and ours have taken over");

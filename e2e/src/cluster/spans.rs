@@ -15,10 +15,14 @@ use crate::host;
 const NAMESPACE: &str = "podpath-system";
 
 impl Cluster {
+    pub(super) fn make_span_folders(&self) -> Result<()> {
+        let mut nodes = self.nodes().iter().filter(|_| self.spec.spans);
+        Ok(nodes.try_for_each(|node| std::fs::create_dir_all(node.path(DIRECTORY)))?)
+    }
+
     /// Where a stage on the control plane prints its spans, if the cluster serves them.
     pub(super) fn span_file(&self, program: &str) -> Result<Option<File>> {
         let Some(node) = self.nodes().first().filter(|_| self.spec.spans) else { return Ok(None) };
-        std::fs::create_dir_all(node.path(DIRECTORY))?;
         Ok(Some(
             File::options()
                 .create(true)
@@ -27,7 +31,8 @@ impl Cluster {
         ))
     }
 
-    pub(super) async fn serve_spans(&self) -> Result<()> {
+    /// Runs the relay as a pod on each node. It starts with the spans that are there already.
+    pub async fn serve_spans(&self) -> Result<()> {
         self.create_namespace(NAMESPACE, json!({})).await?;
         self.apply(include_str!("../../manifests/span-relay.yaml")).await?;
         let status = ["rollout", "status", "-n", NAMESPACE, "daemonset/podpath-spans", "--timeout=120s"];

@@ -57,6 +57,7 @@ async fn show(cluster: &Cluster, set_up: &Narrator) -> Result<()> {
     checks::page_is_served_across_nodes(cluster, &narrator, &pods).await?;
 
     println!("\nnginx went from kubectl to Running through all five stages. This is where its time went:");
+    cluster.serve_spans().await?;
     const TRACE: &str = "trace deploy/nginx";
     println!("\n$ kubectl podpath {TRACE}");
     // The wait for the last spans draws nothing, so that the waterfall appears once.

@@ -18,6 +18,7 @@ async fn until_doctor_says(cluster: &Cluster, code: i32, phrases: &[&str]) -> Re
 #[test]
 fn each_stopped_stage_is_found_with_its_mend() {
     cluster::test(Spec { nodes: 1, spans: true, ..Spec::full() }, async |cluster| {
+        cluster.serve_spans().await?;
         kubectl(cluster, "run first --image=nginx").await?;
         let stages = ["webhook", "controllers", "scheduler", "shim", "cni"]
             .map(|stage| format!("{stage:<12} podpath's, healthy"));

@@ -9,5 +9,5 @@ spec:
       initContainers: [{name: prepare, image: busybox, command: [sleep, "2"]}]
       containers:
         - name: web
-          image: registry.example/slow/nginx
+          image: registry.example/slow/nginx:latest
           readinessProbe: {tcpSocket: {port: 80}, initialDelaySeconds: 15, periodSeconds: 1}

@@ -43,7 +43,7 @@ async fn planted_delays_are_found(cluster: &Cluster) -> Result<Value> {
         let trace = json(cluster, &format!("trace deploy/{name} {FOLLOW}")).await?;
         let planted = [
             ("init container prepare", 2.0),
-            ("pull registry.example/slow/nginx", SLOW_PULL.as_secs_f64()),
+            ("pull registry.example/slow/nginx:latest", SLOW_PULL.as_secs_f64()),
             ("readiness probe", 15.0),
         ];
         let before = misses.len();
@@ -62,6 +62,7 @@ async fn planted_delays_are_found(cluster: &Cluster) -> Result<Value> {
 #[test]
 fn our_spans_put_each_delay_in_its_step() {
     cluster::test(Spec { spans: true, ..Spec::full() }, async |cluster| {
+        cluster.serve_spans().await?;
         kubectl(
             cluster,
             "label namespace default podpath.dev/scheduler=rust-scheduler podpath.dev/enforce=baseline",

@@ -109,7 +109,10 @@ impl<'a> Evidence<'a> {
 
     fn ready(&self) -> Option<Step> {
         let since = self.pod.status.conditions.holding("Ready")?.last_transition_time;
-        let spanned = self.spans(span::Step::Ready).next().map(|span| step(Kind::Ready, span));
+        let spanned = self
+            .spans(span::Step::Ready)
+            .next()
+            .map(|span| Step::instant(Kind::Ready, "", (span.end, Source::Span)));
         spanned.or_else(|| Some(Step::instant(Kind::Ready, "", self.refined(Milestone::Ready, since?))))
     }
 
