@@ -1,7 +1,6 @@
 //! Spans to an OpenTelemetry collector, which here is a listener that keeps what it is sent.
 
-use std::convert::Infallible;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
@@ -15,6 +14,7 @@ use podpath_e2e::scheduling::{self, node};
 use podpath_e2e::wait::eventually;
 use podpath_kit::object::Kind;
 use serde_json::json;
+use tokio::sync::Mutex;
 
 use crate::kubectl;
 
@@ -36,14 +36,11 @@ async fn collect(listener: tokio::net::TcpListener, received: Received) -> Resul
             async move {
                 let (head, body) = request.into_parts();
                 let is_grpc = head.headers["content-type"] == "application/grpc";
-                let body = body.collect().await.unwrap().to_bytes().slice(if is_grpc { 5 } else { 0 }..);
-                received
-                    .lock()
-                    .unwrap()
-                    .push((head.headers["team"].to_str().unwrap().into(), Proto(body.into())));
-                let trailers = http::HeaderMap::from_iter([("grpc-status".parse().unwrap(), 0.into())]);
+                let body = body.collect().await?.to_bytes().slice(if is_grpc { 5 } else { 0 }..);
+                received.lock().await.push((head.headers["team"].to_str()?.into(), Proto(body.into())));
+                let trailers = http::HeaderMap::from_iter([("grpc-status".parse()?, 0.into())]);
                 let body = Full::new(Bytes::from(vec![0; if is_grpc { 5 } else { 0 }]));
-                Ok::<_, Infallible>(http::Response::new(body.with_trailers(async { Some(Ok(trailers)) })))
+                anyhow::Ok(http::Response::new(body.with_trailers(async { Some(Ok(trailers)) })))
             }
         });
         tokio::spawn(
@@ -79,7 +76,7 @@ fn a_rollout_is_one_trace_and_a_silent_collector_holds_nothing_up() {
         kubectl(cluster, "create deployment web --image=a --replicas=0").await?;
         kubectl(cluster, r#"patch deployment web -p {"spec":{"replicas":2,"template":{"spec":{"schedulerName":"rust-scheduler"}}}}"#).await?;
         eventually("the collector has the rollout", async || {
-            let received = received.lock().unwrap();
+            let received = received.lock().await;
             ensure!(received.iter().all(|(team, _)| team == "shop"));
             let spans: Vec<_> = received.iter().flat_map(|(_, request)| request.all(&[1, 2, 2])).collect();
             let trace = spans.iter().find(|span| span.text(&[5]) == "bind").map(|span| span.all(&[1]));
