@@ -1,4 +1,4 @@
-//! The labels by which namespaces opt in.
+//! The cluster's namespaces: their labels opt in, and policies can read them.
 
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -6,30 +6,46 @@ use std::sync::{Arc, PoisonError, RwLock};
 use futures::StreamExt;
 use podpath_kit::api::{Client, Error, Request};
 use podpath_kit::daemon::Readiness;
-use podpath_kit::labels::Labels;
 use podpath_kit::object::{Kind, Meta, Version};
 use podpath_kit::uid::Uid;
 use podpath_kit::watch::{Event, Watched, watch};
 use serde::Deserialize;
+use serde_json::Value;
 
 #[derive(Deserialize)]
+#[serde(try_from = "Value")]
 struct Namespace {
-    metadata: Meta,
+    name: Box<str>,
+    uid: Uid,
+    version: Version,
+    object: Arc<Value>,
+}
+
+impl TryFrom<Value> for Namespace {
+    type Error = serde_json::Error;
+
+    fn try_from(mut object: Value) -> Result<Self, Self::Error> {
+        let Meta { name, uid, resource_version: version, .. }: Meta = Meta::deserialize(&object["metadata"])?;
+        if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.remove("managedFields");
+        }
+        Ok(Self { name, uid, version, object: object.into() })
+    }
 }
 
 impl Watched for Namespace {
     const KIND: Kind = Kind::NAMESPACE;
 
     fn uid(&self) -> Uid {
-        self.metadata.uid
+        self.uid
     }
 
     fn version(&self) -> Version {
-        self.metadata.resource_version
+        self.version
     }
 }
 
-type ByName = HashMap<Box<str>, (Uid, Arc<Labels>)>;
+type ByName = HashMap<Box<str>, (Uid, Arc<Value>)>;
 
 pub struct Namespaces {
     client: Client,
@@ -46,8 +62,8 @@ impl Namespaces {
                 let mut index = index.write().unwrap_or_else(PoisonError::into_inner);
                 for event in batch {
                     match event {
-                        Event::Applied(Namespace { metadata }) => {
-                            index.insert(metadata.name, (metadata.uid, Arc::new(metadata.labels)));
+                        Event::Applied(Namespace { name, uid, object, .. }) => {
+                            drop(index.insert(name, (uid, object)))
                         }
                         Event::Deleted(uid) => index.retain(|_, (known, _)| *known != uid),
                         _ => {}
@@ -58,19 +74,19 @@ impl Namespaces {
         Self { client, by_name }
     }
 
-    /// The apiserver calls only for namespaces with the label `expected`. If our copy lacks it, the copy is
-    /// behind, and trusting it would let the namespace's first pods through unchecked.
-    pub async fn labels(&self, name: &str, expected: &str) -> Result<Arc<Labels>, Error> {
+    /// The apiserver calls only for namespaces that are `selected`. If our copy is not, the copy is behind,
+    /// and trusting it would let the namespace's first pods through unchecked.
+    pub async fn get(&self, name: &str, selected: impl Fn(&Value) -> bool) -> Result<Arc<Value>, Error> {
         let known = self
             .by_name
             .read()
             .unwrap_or_else(PoisonError::into_inner)
             .get(name)
-            .map(|(_, labels)| labels.clone());
-        if let Some(labels) = known.filter(|labels| labels.get(expected).is_some()) {
-            return Ok(labels);
+            .map(|(_, object)| object.clone());
+        if let Some(object) = known.filter(|object| selected(object)) {
+            return Ok(object);
         }
         let namespace: Namespace = self.client.fetch(&Request::get(Kind::NAMESPACE.path("", name))).await?;
-        Ok(Arc::new(namespace.metadata.labels))
+        Ok(namespace.object)
     }
 }

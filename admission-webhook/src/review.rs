@@ -1,69 +1,117 @@
 //! `AdmissionReview`, in and out.
 
+use std::collections::BTreeMap;
+
 use base64::prelude::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
+
+use crate::json::text;
+use crate::workload::pod_pointer;
 
 #[derive(Debug, Deserialize)]
 pub struct Review {
     pub request: Request,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, Deserialize)]
+#[serde(from = "serde_json::Map<String, Value>")]
 pub struct Request {
-    pub uid: String,
-    pub kind: Kind,
-    pub sub_resource: String,
-    pub namespace: String,
-    pub operation: String,
     pub object: Value,
     pub old_object: Value,
+    /// The rest, which policies know as `request`.
+    pub attributes: Value,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Kind {
-    pub group: String,
-    pub kind: String,
-}
-
-impl Request {
-    pub fn is_for_pod(&self) -> bool {
-        self.kind.group.is_empty() && self.kind.kind == "Pod"
+impl From<serde_json::Map<String, Value>> for Request {
+    fn from(mut fields: serde_json::Map<String, Value>) -> Self {
+        let mut take = |field| fields.remove(field).unwrap_or_default();
+        Self { object: take("object"), old_object: take("oldObject"), attributes: fields.into() }
     }
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Verdict {
-    Allow,
-    Warn(String),
-    /// Allow, with this JSON patch.
-    Patch(Value),
-    Deny(String),
+impl Request {
+    /// Such as `operation`, `name`, `namespace` or `subResource`; empty if absent.
+    pub fn attribute(&self, name: &str) -> &str {
+        text(&self.attributes[name])
+    }
+
+    /// With its group.
+    pub fn kind(&self) -> (&str, &str) {
+        (text(&self.attributes["kind"]["group"]), text(&self.attributes["kind"]["kind"]))
+    }
+
+    pub fn is_for_pod(&self) -> bool {
+        self.kind() == ("", "Pod")
+    }
+
+    pub fn pod_pointer(&self) -> Option<&'static str> {
+        pod_pointer(self.kind().0, self.kind().1)
+    }
+
+    /// The namespace that the object is in. A request for a Namespace names it too, but it is in none.
+    pub fn namespace(&self) -> &str {
+        if self.kind() == ("", "Namespace") { "" } else { self.attribute("namespace") }
+    }
+}
+
+/// What one rule has to say.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct Finding {
+    pub rule: String,
+    pub message: String,
+}
+
+impl Finding {
+    pub fn new(rule: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { rule: rule.into(), message: message.into() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, serde::Serialize)]
+pub enum Reason {
+    Unauthorized = 401,
+    Forbidden = 403,
+    RequestEntityTooLarge = 413,
+    #[default]
+    Invalid = 422,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Verdict {
+    /// As in stock, a client is told the first.
+    pub denials: Vec<(Reason, Finding)>,
+    pub warnings: Vec<Finding>,
+    pub audit_annotations: BTreeMap<&'static str, String>,
+    /// The object, if it was changed.
+    pub mutated: Option<Value>,
 }
 
 impl Verdict {
     pub fn label(&self) -> &'static str {
-        match self {
-            Self::Allow | Self::Warn(_) => "allowed",
-            Self::Patch(_) => "patched",
-            Self::Deny(_) => "denied",
+        match (self.denials.is_empty(), &self.mutated) {
+            (false, _) => "denied",
+            (true, Some(_)) => "patched",
+            (true, None) => "allowed",
         }
     }
 
-    pub fn into_review(self, request: &Request) -> Value {
-        let mut response = json!({"uid": request.uid, "allowed": !matches!(self, Self::Deny(_))});
-        match self {
-            Self::Allow => {}
-            Self::Warn(warning) => response["warnings"] = json!([warning]),
-            Self::Patch(patch) => {
-                response["patchType"] = json!("JSONPatch");
-                response["patch"] = json!(BASE64_STANDARD.encode(patch.to_string()));
-            }
-            Self::Deny(message) => {
-                response["status"] = json!({"code": 403, "reason": "Forbidden", "message": message})
-            }
+    pub fn to_review(&self, request: &Request) -> Value {
+        let mut response = json!({"uid": request.attribute("uid"), "allowed": self.denials.is_empty()});
+        if let Some((reason, denial)) = self.denials.first() {
+            response["status"] = json!({"code": *reason as u16, "reason": reason, "message": denial.message});
+        } else if let Some(mutated) = &self.mutated {
+            response["patchType"] = json!("JSONPatch");
+            response["patch"] =
+                json!(BASE64_STANDARD.encode(json_patch::diff(&request.object, mutated).to_string()));
+        }
+        if !self.warnings.is_empty() {
+            // The apiserver drops a warning that has a control character.
+            response["warnings"] =
+                self.warnings.iter().map(|warning| warning.message.replace(char::is_control, " ")).collect();
+        }
+        if !self.audit_annotations.is_empty() {
+            response["auditAnnotations"] = json!(self.audit_annotations);
         }
         json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
     }

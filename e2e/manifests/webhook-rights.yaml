@@ -3,6 +3,10 @@ kind: ClusterRole
 metadata: {name: podpath-webhook}
 rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [podpath]
+    verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -3,6 +3,7 @@
 //! [`tools`] fetches the programs, [`sandbox`] makes the namespaces that they run in, and [`cluster`]
 //! starts them there.
 
+pub mod admission;
 pub mod bench;
 pub mod cluster;
 pub mod cni_lab;

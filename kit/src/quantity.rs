@@ -28,6 +28,11 @@ impl Quantity {
         self.in_steps_of(NANOS / 1000)
     }
 
+    /// Billionths, exactly.
+    pub fn nanos(self) -> i128 {
+        self.0
+    }
+
     fn in_steps_of(self, step: i128) -> i64 {
         let steps = self.0.unsigned_abs().div_ceil(step.unsigned_abs());
         i64::try_from(steps).unwrap_or(i64::MAX) * self.0.signum() as i64

@@ -2,24 +2,9 @@
 
 use serde_json::Value;
 
-use super::wording::{Offences, named, plural, quoted};
-use super::{Violation, items};
-
-/// In the order that they are reported in.
-pub const CHECKS: [fn(&Value) -> Option<Violation>; 12] = [
-    app_armor,
-    capabilities,
-    host_namespaces,
-    host_path_volumes,
-    host_ports,
-    probe_hosts,
-    privileged,
-    proc_mount,
-    se_linux,
-    seccomp,
-    sysctls,
-    host_process,
-];
+use super::wording::{Offences, named, other_than, plural, quoted};
+use super::{Pod, Violation};
+use crate::json::{items, text};
 
 const CAPABILITIES: [&str; 13] = [
     "AUDIT_WRITE",
@@ -36,48 +21,47 @@ const CAPABILITIES: [&str; 13] = [
     "SETUID",
     "SYS_CHROOT",
 ];
-const PROFILE_TYPES: [&str; 2] = ["RuntimeDefault", "Localhost"];
-const SE_LINUX_TYPES: [&str; 5] =
-    ["", "container_t", "container_init_t", "container_kvm_t", "container_engine_t"];
-const SYSCTLS: [&str; 12] = [
-    "kernel.shm_rmid_forced",
-    "net.ipv4.ip_local_port_range",
-    "net.ipv4.ip_local_reserved_ports",
-    "net.ipv4.ip_unprivileged_port_start",
-    "net.ipv4.ping_group_range",
-    "net.ipv4.tcp_fin_timeout",
-    "net.ipv4.tcp_keepalive_intvl",
-    "net.ipv4.tcp_keepalive_probes",
-    "net.ipv4.tcp_keepalive_time",
-    "net.ipv4.tcp_rmem",
-    "net.ipv4.tcp_syncookies",
-    "net.ipv4.tcp_wmem",
+pub const PROFILE_TYPES: [&str; 2] = ["RuntimeDefault", "Localhost"];
+/// Each with the minor version from which it is allowed.
+const SE_LINUX_TYPES: [(&str, u32); 5] = [
+    ("", 0),
+    ("container_t", 0),
+    ("container_init_t", 0),
+    ("container_kvm_t", 0),
+    ("container_engine_t", 31),
+];
+const SYSCTLS: [(&str, u32); 12] = [
+    ("kernel.shm_rmid_forced", 0),
+    ("net.ipv4.ip_local_port_range", 0),
+    ("net.ipv4.ip_local_reserved_ports", 27),
+    ("net.ipv4.ip_unprivileged_port_start", 0),
+    ("net.ipv4.ping_group_range", 0),
+    ("net.ipv4.tcp_fin_timeout", 29),
+    ("net.ipv4.tcp_keepalive_intvl", 29),
+    ("net.ipv4.tcp_keepalive_probes", 29),
+    ("net.ipv4.tcp_keepalive_time", 29),
+    ("net.ipv4.tcp_rmem", 32),
+    ("net.ipv4.tcp_syncookies", 0),
+    ("net.ipv4.tcp_wmem", 32),
 ];
 
-/// The strings among `values` that are not `allowed`.
-fn other_than<'a>(allowed: &[&str], values: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
-    values
-        .into_iter()
-        .filter_map(Value::as_str)
-        .filter(|value| !allowed.contains(value))
-        .map(Into::into)
-        .collect()
+fn allowed_for(pod: &Pod, values: &[(&'static str, u32)]) -> Vec<&'static str> {
+    values.iter().filter(|(_, since)| pod.minor >= *since).map(|(value, _)| *value).collect()
 }
 
 fn if_true(value: &Value) -> Vec<String> {
     Vec::from_iter((*value == true).then(|| value.to_string()))
 }
 
-fn app_armor(pod: &Value) -> Option<Violation> {
+pub fn app_armor(pod: &Pod) -> Option<Violation> {
     let fields = Offences::in_security_contexts(pod, |context| {
         other_than(&PROFILE_TYPES, [&context["appArmorProfile"]["type"]])
     });
-    let annotations =
-        pod["metadata"]["annotations"].as_object().into_iter().flatten().filter(|(key, value)| {
-            let profile = value.as_str().unwrap_or_default();
-            key.starts_with("container.apparmor.security.beta.kubernetes.io/")
-                && !(matches!(profile, "" | "runtime/default") || profile.starts_with("localhost/"))
-        });
+    let annotations = pod.annotations.as_object().into_iter().flatten().filter(|(key, value)| {
+        let profile = value.as_str().unwrap_or_default();
+        key.starts_with("container.apparmor.security.beta.kubernetes.io/")
+            && !(matches!(profile, "" | "runtime/default") || profile.starts_with("localhost/"))
+    });
     let annotations: Vec<_> = annotations.map(|(key, value)| format!("{key}={value}")).collect();
     let values: Vec<_> = fields.iter().flat_map(|fields| &fields.values).chain(&annotations).collect();
     let in_annotations = (!annotations.is_empty()).then(|| plural("annotation", annotations.len()));
@@ -88,33 +72,35 @@ fn app_armor(pod: &Value) -> Option<Violation> {
     })
 }
 
-fn capabilities(pod: &Value) -> Option<Violation> {
-    let added = |container: &Value| {
-        other_than(&CAPABILITIES, items(&container["securityContext"]["capabilities"]["add"]))
-    };
+pub fn capabilities(pod: &Pod) -> Option<Violation> {
+    Some(Violation { reason: "non-default capabilities", detail: added_capabilities(pod, &CAPABILITIES)? })
+}
+
+pub fn added_capabilities(pod: &Pod, allowed: &[&str]) -> Option<String> {
+    let added =
+        |container: &Value| other_than(allowed, items(&container["securityContext"]["capabilities"]["add"]));
     let found = Offences::in_containers(pod, added)?;
-    let detail = format!(
+    Some(format!(
         "{} must not include {} in securityContext.capabilities.add",
         found.who(),
         quoted(&found.values)
-    );
-    Some(Violation { reason: "non-default capabilities", detail })
+    ))
 }
 
-fn host_namespaces(pod: &Value) -> Option<Violation> {
-    let shared = ["hostNetwork", "hostPID", "hostIPC"].into_iter().filter(|field| pod["spec"][field] == true);
+pub fn host_namespaces(pod: &Pod) -> Option<Violation> {
+    let shared = ["hostNetwork", "hostPID", "hostIPC"].into_iter().filter(|field| pod.spec[field] == true);
     let shared: Vec<_> = shared.map(|field| format!("{field}=true")).collect();
     (!shared.is_empty()).then(|| Violation { reason: "host namespaces", detail: shared.join(", ") })
 }
 
-fn host_path_volumes(pod: &Value) -> Option<Violation> {
-    let volumes = items(&pod["spec"]["volumes"]).filter(|volume| !volume["hostPath"].is_null());
+pub fn host_path_volumes(pod: &Pod) -> Option<Violation> {
+    let volumes = items(&pod.spec["volumes"]).filter(|volume| !volume["hostPath"].is_null());
     let names: Vec<_> =
         volumes.map(|volume| volume["name"].as_str().unwrap_or_default().to_owned()).collect();
     (!names.is_empty()).then(|| Violation { reason: "hostPath volumes", detail: named("volume", &names) })
 }
 
-fn host_ports(pod: &Value) -> Option<Violation> {
+pub fn host_ports(pod: &Pod) -> Option<Violation> {
     let found = Offences::in_containers(pod, |container| {
         let ports = items(&container["ports"]).filter_map(|port| port["hostPort"].as_i64());
         ports.filter(|port| *port != 0).map(|port| port.to_string()).collect()
@@ -126,24 +112,26 @@ fn host_ports(pod: &Value) -> Option<Violation> {
     })
 }
 
-fn probe_hosts(pod: &Value) -> Option<Violation> {
+pub fn probe_hosts(pod: &Pod) -> Option<Violation> {
     const HANDLERS: [&str; 5] =
         ["/livenessProbe", "/readinessProbe", "/startupProbe", "/lifecycle/postStart", "/lifecycle/preStop"];
     const REASON: &str = "probe or lifecycle host";
-    let found = Offences::in_containers(pod, |container| {
+    let mut found = Offences::in_containers(pod, |container| {
         let handlers = HANDLERS.iter().filter_map(|path| container.pointer(path));
         other_than(
             &[""],
             handlers.flat_map(|handler| [&handler["httpGet"]["host"], &handler["tcpSocket"]["host"]]),
         )
     })?;
+    // Stock sorts the names in this check alone.
+    found.containers.sort();
     Some(Violation {
         reason: REASON,
         detail: format!("{} {}", found.who_uses(REASON), quoted(&found.values)),
     })
 }
 
-fn privileged(pod: &Value) -> Option<Violation> {
+pub fn privileged(pod: &Pod) -> Option<Violation> {
     let found =
         Offences::in_containers(pod, |container| if_true(&container["securityContext"]["privileged"]))?;
     Some(Violation {
@@ -152,7 +140,7 @@ fn privileged(pod: &Value) -> Option<Violation> {
     })
 }
 
-fn proc_mount(pod: &Value) -> Option<Violation> {
+pub fn proc_mount(pod: &Pod) -> Option<Violation> {
     let found = Offences::in_containers(pod, |container| {
         other_than(&["Default"], [&container["securityContext"]["procMount"]])
     })?;
@@ -161,10 +149,11 @@ fn proc_mount(pod: &Value) -> Option<Violation> {
     Some(Violation { reason: "procMount", detail })
 }
 
-fn se_linux(pod: &Value) -> Option<Violation> {
+pub fn se_linux(pod: &Pod) -> Option<Violation> {
+    let types = allowed_for(pod, &SE_LINUX_TYPES);
     // One set holds all three kinds of offence, so each value is tagged with its field.
     let found = Offences::in_security_contexts(pod, |context| {
-        let fields = [("type", &SE_LINUX_TYPES[..]), ("user", &[""]), ("role", &[""])];
+        let fields = [("type", &types[..]), ("user", &[""]), ("role", &[""])];
         let forbidden = |(field, allowed)| {
             other_than(allowed, [&context["seLinuxOptions"][field]])
                 .into_iter()
@@ -189,7 +178,10 @@ fn se_linux(pod: &Value) -> Option<Violation> {
     Some(Violation { reason: "seLinuxOptions", detail })
 }
 
-fn seccomp(pod: &Value) -> Option<Violation> {
+pub fn seccomp(pod: &Pod) -> Option<Violation> {
+    if pod.minor < 19 {
+        return seccomp_annotations(pod);
+    }
     let found = Offences::in_security_contexts(pod, |context| {
         other_than(&PROFILE_TYPES, [&context["seccompProfile"]["type"]])
     })?;
@@ -201,13 +193,31 @@ fn seccomp(pod: &Value) -> Option<Violation> {
     Some(Violation { reason: "seccompProfile", detail })
 }
 
-fn sysctls(pod: &Value) -> Option<Violation> {
-    let names =
-        other_than(&SYSCTLS, items(&pod["spec"]["securityContext"]["sysctls"]).map(|sysctl| &sysctl["name"]));
+fn seccomp_annotations(pod: &Pod) -> Option<Violation> {
+    let keys = pod.containers.iter().map(|container| {
+        format!("container.seccomp.security.alpha.kubernetes.io/{}", text(&container["name"]))
+    });
+    let forbidden = keys.chain(["seccomp.security.alpha.kubernetes.io/pod".to_owned()]).filter_map(|key| {
+        let profile = pod.annotations[&key].as_str()?;
+        let allowed =
+            matches!(profile, "runtime/default" | "docker/default") || profile.starts_with("localhost/");
+        (!allowed).then(|| format!("{key}={profile:?}"))
+    });
+    let mut forbidden: Vec<_> = forbidden.collect();
+    forbidden.sort();
+    let detail = format!("forbidden {} {}", plural("annotation", forbidden.len()), forbidden.join(", "));
+    (!forbidden.is_empty()).then_some(Violation { reason: "seccompProfile", detail })
+}
+
+pub fn sysctls(pod: &Pod) -> Option<Violation> {
+    let names = other_than(
+        &allowed_for(pod, &SYSCTLS),
+        items(&pod.spec["securityContext"]["sysctls"]).map(|sysctl| &sysctl["name"]),
+    );
     (!names.is_empty()).then(|| Violation { reason: "forbidden sysctls", detail: names.join(", ") })
 }
 
-fn host_process(pod: &Value) -> Option<Violation> {
+pub fn host_process(pod: &Pod) -> Option<Violation> {
     let found =
         Offences::in_security_contexts(pod, |context| if_true(&context["windowsOptions"]["hostProcess"]))?;
     let detail = format!("{} must not set securityContext.windowsOptions.hostProcess=true", found.who());

@@ -1,11 +1,20 @@
 //! The Pod Security Standards, with the built-in admission's messages.
 
 mod baseline;
+mod exemption;
+mod fill;
+mod restricted;
+mod standard;
 mod wording;
 
 use std::fmt;
 
 use serde_json::Value;
+
+pub use self::exemption::{Exemption, Exemptions};
+pub use self::fill::fill;
+pub use self::standard::{Level, Standard};
+use crate::workload::containers;
 
 #[derive(Debug, PartialEq)]
 pub struct Violation {
@@ -19,18 +28,81 @@ impl fmt::Display for Violation {
     }
 }
 
-/// What keeps `pod` from the baseline level of Kubernetes 1.34.
-pub fn baseline(pod: &Value) -> Vec<Violation> {
-    baseline::CHECKS.iter().filter_map(|check| check(pod)).collect()
+/// What one check sees: the containers are those that are not exempt from it.
+struct Pod<'a> {
+    annotations: &'a Value,
+    spec: &'a Value,
+    containers: Vec<&'a Value>,
+    /// Of the standard's version.
+    minor: u32,
 }
 
-/// Init, ordinary and ephemeral containers, in that order.
-pub fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
-    ["initContainers", "containers", "ephemeralContainers"]
-        .into_iter()
-        .flat_map(|list| items(&pod["spec"][list]))
+struct Check {
+    /// As upstream names it.
+    id: &'static str,
+    level: Level,
+    since: u32,
+    run: fn(&Pod) -> Option<Violation>,
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
+const fn check(id: &'static str, level: Level, since: u32, run: fn(&Pod) -> Option<Violation>) -> Check {
+    Check { id, level, since, run }
+}
+
+/// In the order that they are reported in.
+static CHECKS: [Check; 18] = [
+    check("appArmorProfile", Level::Baseline, 0, baseline::app_armor),
+    check("capabilities_baseline", Level::Baseline, 0, baseline::capabilities),
+    check("hostNamespaces", Level::Baseline, 0, baseline::host_namespaces),
+    check("hostPathVolumes", Level::Baseline, 0, baseline::host_path_volumes),
+    check("hostPorts", Level::Baseline, 0, baseline::host_ports),
+    check("hostProbesAndHostLifecycle", Level::Baseline, 34, baseline::probe_hosts),
+    check("privileged", Level::Baseline, 0, baseline::privileged),
+    check("procMount", Level::Baseline, 0, baseline::proc_mount),
+    check("seLinuxOptions", Level::Baseline, 0, baseline::se_linux),
+    check("seccompProfile_baseline", Level::Baseline, 0, baseline::seccomp),
+    check("sysctls", Level::Baseline, 0, baseline::sysctls),
+    check("windowsHostProcess", Level::Baseline, 0, baseline::host_process),
+    check("allowPrivilegeEscalation", Level::Restricted, 8, restricted::privilege_escalation),
+    check("capabilities_restricted", Level::Restricted, 22, restricted::capabilities),
+    check("restrictedVolumes", Level::Restricted, 0, restricted::volume_types),
+    check("runAsNonRoot", Level::Restricted, 0, restricted::run_as_non_root),
+    check("runAsUser", Level::Restricted, 23, restricted::run_as_user),
+    check("seccompProfile_restricted", Level::Restricted, 19, restricted::seccomp),
+];
+
+/// Checks of the baseline, and the stricter ones that take their place.
+const REPLACED: [(&str, &str); 3] = [
+    ("capabilities_baseline", "capabilities_restricted"),
+    ("hostPathVolumes", "restrictedVolumes"),
+    ("seccompProfile_baseline", "seccompProfile_restricted"),
+];
+
+/// What keeps a pod, or a pod template, from `standard`; each with the name of its check.
+pub fn violations(
+    pod: &Value,
+    standard: Standard,
+    exemptions: &Exemptions,
+) -> Vec<(&'static str, Violation)> {
+    let checks =
+        || CHECKS.iter().filter(|check| check.level <= standard.level && check.since <= standard.minor());
+    let checked = |id| containers(pod).filter(move |container| !exemptions.cover(id, container));
+    let count = containers(pod).count();
+    // An exemption from the stricter check is none from the one that it replaces.
+    let is_replaced = |id| {
+        let stricter = REPLACED.iter().find(|(replaced, _)| *replaced == id).map(|(_, stricter)| *stricter);
+        stricter.is_some_and(|stricter| {
+            checks().any(|check| check.id == stricter) && checked(stricter).count() == count
+        })
+    };
+    let run = |check: &'static Check| {
+        let containers: Vec<_> = checked(check.id).collect();
+        // What the pod itself sets reaches every container, so all of them must be exempt.
+        if containers.is_empty() && count > 0 {
+            return None;
+        }
+        let (annotations, spec) = (&pod["metadata"]["annotations"], &pod["spec"]);
+        Some((check.id, (check.run)(&Pod { annotations, spec, containers, minor: standard.minor() })?))
+    };
+    checks().filter(|check| !is_replaced(check.id)).filter_map(run).collect()
 }

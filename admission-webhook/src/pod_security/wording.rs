@@ -4,30 +4,30 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::containers;
+use super::Pod;
 
 #[derive(Default)]
 pub struct Offences {
     pod: bool,
-    containers: Vec<String>,
+    pub containers: Vec<String>,
     pub values: BTreeSet<String>,
 }
 
 impl Offences {
     /// `forbidden` gives the values in a container that break the rule.
-    pub fn in_containers(pod: &Value, forbidden: impl Fn(&Value) -> Vec<String>) -> Option<Self> {
+    pub fn in_containers(pod: &Pod, forbidden: impl Fn(&Value) -> Vec<String>) -> Option<Self> {
         Self::default().with_containers(pod, forbidden)
     }
 
     /// `forbidden` gives the values in a `securityContext`, the pod's or a container's, that break the rule.
-    pub fn in_security_contexts(pod: &Value, forbidden: impl Fn(&Value) -> Vec<String>) -> Option<Self> {
-        let values = BTreeSet::from_iter(forbidden(&pod["spec"]["securityContext"]));
+    pub fn in_security_contexts(pod: &Pod, forbidden: impl Fn(&Value) -> Vec<String>) -> Option<Self> {
+        let values = BTreeSet::from_iter(forbidden(&pod.spec["securityContext"]));
         Self { pod: !values.is_empty(), containers: Vec::new(), values }
             .with_containers(pod, |container| forbidden(&container["securityContext"]))
     }
 
-    fn with_containers(mut self, pod: &Value, forbidden: impl Fn(&Value) -> Vec<String>) -> Option<Self> {
-        for container in containers(pod) {
+    fn with_containers(mut self, pod: &Pod, forbidden: impl Fn(&Value) -> Vec<String>) -> Option<Self> {
+        for container in &pod.containers {
             let values = forbidden(container);
             if !values.is_empty() {
                 self.containers.push(container["name"].as_str().unwrap_or_default().to_owned());
@@ -61,4 +61,22 @@ pub fn plural(noun: &str, count: usize) -> String {
 
 pub fn quoted<'a>(words: impl IntoIterator<Item = &'a String>) -> String {
     words.into_iter().map(|word| format!("\"{word}\"")).collect::<Vec<_>>().join(", ")
+}
+
+/// The strings among `values` that are not `allowed`.
+pub fn other_than<'a>(allowed: &[&str], values: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
+    values
+        .into_iter()
+        .filter_map(Value::as_str)
+        .filter(|value| !allowed.contains(value))
+        .map(Into::into)
+        .collect()
+}
+
+/// `containers "a", "b"`, for those whose `securityContext` is `lacking`.
+pub fn containers_where(pod: &Pod, lacking: impl Fn(&Value) -> bool) -> Option<String> {
+    let found = Offences::in_containers(pod, |container| {
+        Vec::from_iter(lacking(&container["securityContext"]).then(String::new))
+    });
+    found.map(|found| found.who())
 }

@@ -6,6 +6,7 @@ mod report;
 mod scheduler;
 mod shim;
 mod usage;
+mod webhook;
 mod why;
 
 use anyhow::{Result, ensure};
@@ -32,6 +33,7 @@ const PARTS: &[(&str, Part)] = &[
     ("scheduler-core", |runs| Box::pin(async move { scheduler::core::decisions(runs) })),
     ("shim", |runs| Box::pin(shim::run(runs))),
     ("why", |runs| Box::pin(why::run(runs))),
+    ("webhook", |runs| Box::pin(webhook::run(runs))),
 ];
 
 /// Runs the parts whose names start with `prefix`, and prints their table.

@@ -81,7 +81,7 @@ impl Credentials {
         self.dir.join("kubeconfig")
     }
 
-    pub fn authority_base64(&self) -> String {
+    fn authority_base64(&self) -> String {
         BASE64_STANDARD.encode(&self.authority)
     }
 

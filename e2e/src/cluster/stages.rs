@@ -1,13 +1,13 @@
 //! Starting and stopping our five stages.
 
 use anyhow::{Result, ensure};
-use podpath_kit::api::Request;
 use podpath_kit::object::Kind;
 use serde_json::json;
 
 use super::control_plane::path_flag;
 use super::node::{CNI_BINARIES, CONTAINERD_SOCKET, SHIM_SOCKET};
 use super::{Cluster, metric};
+use crate::admission::dry_run;
 use crate::host;
 
 const RIGHTS: [&str; 4] = [
@@ -17,6 +17,8 @@ const RIGHTS: [&str; 4] = [
     include_str!("../../manifests/webhook-rights.yaml"),
 ];
 const WEBHOOK_REGISTRATION: &str = include_str!("../../manifests/webhook-registration.yaml");
+const WEBHOOK_FLAGS: [&str; 3] =
+    ["--register=podpath", "--url=https://127.0.0.1:8443", "--namespace=podpath-system"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Stage {
@@ -87,8 +89,11 @@ impl Cluster {
                     command.push(path_flag("kubeconfig", &self.kubeconfig_for(program)?));
                 }
                 if stage == Stage::Webhook {
+                    self.apply(WEBHOOK_REGISTRATION).await?;
+                    command.extend(WEBHOOK_FLAGS.map(String::from));
                     command.push(path_flag("tls-cert-file", &self.credentials.pki("webhook.crt")));
                     command.push(path_flag("tls-private-key-file", &self.credentials.pki("webhook.key")));
+                    command.push(path_flag("tls-ca-file", &self.credentials.pki("ca.crt")));
                 }
                 // A cluster without nodes starts no controller manager, so its tests need not wait for a probe.
                 let says_itself = extra.iter().any(|flag| flag.starts_with("--stock-check="));
@@ -107,7 +112,7 @@ impl Cluster {
                 .await?;
         }
         if stage == Stage::Webhook {
-            self.register_webhook().await?;
+            self.until_webhook_is_called().await?;
         }
         Ok(())
     }
@@ -142,28 +147,25 @@ impl Cluster {
         Ok(())
     }
 
-    /// Registers the webhook, and waits until the apiserver calls both of its routes.
-    async fn register_webhook(&self) -> Result<()> {
+    /// Waits until the apiserver calls both of the webhook's routes.
+    pub async fn until_webhook_is_called(&self) -> Result<()> {
         const NAMESPACE: &str = "podpath-webhook-probe";
-        self.apply(&WEBHOOK_REGISTRATION.replace("$CA_BUNDLE", &self.credentials.authority_base64())).await?;
         let labels = json!({"podpath.dev/enforce": "baseline", "podpath.dev/scheduler": "rust-scheduler"});
         self.create_namespace(NAMESPACE, labels).await?;
+        // A pod that the example policies allow.
         let try_pod = async |host_network: bool| {
-            let spec =
-                json!({"hostNetwork": host_network, "containers": [{"name": "probe", "image": "busybox"}]});
-            let pod = json!({"metadata": {"name": "probe"}, "spec": spec});
-            let request = Request::post(Kind::POD.collection(NAMESPACE), &pod).query("dryRun", "All");
-            self.client.fetch::<serde_json::Value>(&request).await
+            let mut pod = crate::admission::typical_pod()?;
+            pod["spec"]["hostNetwork"] = host_network.into();
+            dry_run(self, http::Method::POST, &Kind::POD.collection(NAMESPACE), &pod).await
         };
         self.until("the apiserver calls the webhook", async || {
+            let (plain, on_host) = (try_pod(false).await?, try_pod(true).await?);
             ensure!(
-                try_pod(false).await?["spec"]["schedulerName"] == "rust-scheduler",
-                "a pod was not routed"
+                plain.object["spec"]["schedulerName"] == "rust-scheduler",
+                "a pod was not routed: {:?}",
+                plain.denial
             );
-            ensure!(
-                try_pod(true).await.is_err_and(|error| error.code() == Some(403)),
-                "a pod was not denied"
-            );
+            ensure!(on_host.code == 403, "a pod was not denied");
             Ok(())
         })
         .await

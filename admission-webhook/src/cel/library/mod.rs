@@ -1,0 +1,56 @@
+//! The functions that expressions can call.
+
+mod format;
+mod lists;
+mod measures;
+mod network;
+mod patterns;
+mod standard;
+mod strings;
+
+pub use self::format::display;
+pub use self::lists::sorted_by_key;
+pub use self::network::Url;
+pub use self::patterns::compile_pattern;
+use super::{Error, Meter, Result, Val};
+
+/// Takes a method's receiver as its first argument. Answers `NoOverload` to types that are not its own.
+type Call = for<'a> fn(&str, &[Val<'a>], &Meter) -> Result<Val<'a>>;
+
+/// Each library declares its functions as `name/arguments`, with a dot before a method's name.
+const LIBRARIES: [(&str, Call); 6] = [
+    (standard::DECLARED, standard::call),
+    (strings::DECLARED, strings::call),
+    (patterns::DECLARED, patterns::call),
+    (lists::DECLARED, lists::call),
+    (measures::DECLARED, measures::call),
+    (network::DECLARED, network::call),
+];
+
+pub struct Function {
+    name: Box<str>,
+    overloads: Vec<Call>,
+}
+
+impl Function {
+    pub fn find(name: &str, is_method: bool, arguments: usize) -> Option<Self> {
+        let wanted = format!("{}{name}/{arguments}", if is_method { "." } else { "" });
+        let declaring =
+            LIBRARIES.iter().filter(|(declared, _)| declared.split_whitespace().any(|one| one == wanted));
+        let overloads: Vec<_> = declaring.map(|(_, call)| *call).collect();
+        (!overloads.is_empty()).then(|| Self { name: name.into(), overloads })
+    }
+
+    pub fn call<'a>(&self, arguments: &[Val<'a>], meter: &Meter) -> Result<Val<'a>> {
+        // Pays for one pass over each text. A function that does more charges for it.
+        for argument in arguments {
+            match argument {
+                Val::Str(text) => meter.charge_bytes(text.len())?,
+                Val::Bytes(bytes) => meter.charge_bytes(bytes.len())?,
+                _ => {}
+            }
+        }
+        let mut outcomes = self.overloads.iter().map(|call| call(&self.name, arguments, meter));
+        outcomes.find(|outcome| !matches!(outcome, Err(Error::NoOverload))).unwrap_or(Err(Error::NoOverload))
+    }
+}

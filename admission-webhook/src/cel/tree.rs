@@ -1,0 +1,99 @@
+//! A compiled expression: every name in it is resolved.
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::library::Function;
+
+pub enum Node {
+    /// Null, a bool, an int, a string, or a list of those.
+    Json(Value),
+    Uint(u64),
+    Double(f64),
+    Bytes(Vec<u8>),
+    Type(&'static str),
+    Pattern(Regex),
+    Input(Input),
+    /// One of the policy's variables, by position.
+    Variable(usize),
+    /// A loop's variable, by position from the outermost.
+    Local(usize),
+    List(Vec<Element>),
+    Map(Vec<(Node, Element)>),
+    /// `a.b` and `a[b]`, or with `optional`, `a.?b` and `a[?b]`.
+    Member {
+        of: Box<Node>,
+        key: Box<Node>,
+        optional: bool,
+    },
+    Has(Box<Node>, String),
+    /// `||` if `decisive` is true, else `&&`.
+    Logic {
+        decisive: bool,
+        sides: Box<[Node; 2]>,
+    },
+    Conditional(Box<[Node; 3]>),
+    /// `or` on an optional, or with `unwrap`, `orValue`.
+    Fallback {
+        unwrap: bool,
+        sides: Box<[Node; 2]>,
+    },
+    Binary(Operator, Box<[Node; 2]>),
+    Call(Function, Vec<Node>),
+    Loop(Box<Loop>),
+}
+
+/// Of a list or map literal. An optional one is left out if it has no value.
+pub struct Element {
+    pub value: Node,
+    pub optional: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Input {
+    Object,
+    OldObject,
+    Request,
+    Params,
+    Namespace,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Operator {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    In,
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+}
+
+/// A macro such as `range.all(x, body)`.
+pub struct Loop {
+    pub fold: Fold,
+    pub range: Node,
+    /// Whether it binds an index or key, and a value.
+    pub pairs: bool,
+    pub filter: Option<Node>,
+    pub body: Node,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fold {
+    All,
+    Exists,
+    ExistsOne,
+    Filter,
+    List,
+    Map,
+    MapEntries,
+    SortBy,
+    OptMap,
+    OptFlatMap,
+}

@@ -1,0 +1,72 @@
+//! Each kind's resource and scope, which a cluster would tell us.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use crate::documents::group_and_version;
+use crate::json::text;
+use crate::workload::pod_pointer;
+
+/// Beside those whose names start with `Cluster`.
+const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningRequest CustomResourceDefinition DeviceClass
+    FlowSchema GatewayClass IPAddress IngressClass MutatingAdmissionPolicy MutatingAdmissionPolicyBinding
+    MutatingWebhookConfiguration Namespace Node PersistentVolume PriorityClass PriorityLevelConfiguration ResourceSlice
+    RuntimeClass ServiceCIDR StorageClass ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding
+    ValidatingWebhookConfiguration VolumeAttachment VolumeAttributesClass";
+
+const CORE: &str =
+    "Binding ComponentStatus ConfigMap Endpoints Event LimitRange Namespace Node PersistentVolume
+    PersistentVolumeClaim ResourceQuota Secret Service ServiceAccount";
+
+/// False for a misspelt kind or group. Only the built-in groups have no dot, so we know all their kinds.
+pub fn may_be_served(object: &Value) -> bool {
+    let ((group, version), kind) = (group_and_version(object), text(&object["kind"]));
+    let others = match group {
+        _ if group.contains('.') => return true,
+        _ if pod_pointer(group, kind).is_some() => return version == "v1",
+        "" => CORE,
+        "apps" => "ControllerRevision",
+        "autoscaling" => "HorizontalPodAutoscaler",
+        "policy" => "Eviction PodDisruptionBudget",
+        _ => "",
+    };
+    others.split_whitespace().any(|known| known == kind)
+}
+
+/// What the CustomResourceDefinitions in the input say, by group and kind: the plural, and whether it is namespaced.
+pub struct Kinds(HashMap<[String; 2], (String, bool)>);
+
+impl Kinds {
+    pub fn with_definitions<'a>(input: impl Iterator<Item = &'a Value>) -> Self {
+        let specs =
+            input.filter(|object| object["kind"] == "CustomResourceDefinition").map(|object| &object["spec"]);
+        let entry = |spec: &Value| {
+            let key = [&spec["group"], &spec["names"]["kind"]].map(|part| text(part).to_owned());
+            (key, (text(&spec["names"]["plural"]).to_owned(), spec["scope"] != "Cluster"))
+        };
+        Self(specs.map(entry).collect())
+    }
+
+    fn defined(&self, object: &Value) -> Option<&(String, bool)> {
+        self.0.get(&[group_and_version(object).0, text(&object["kind"])].map(str::to_owned))
+    }
+
+    pub fn is_namespaced(&self, object: &Value) -> bool {
+        let kind = text(&object["kind"]);
+        let is_cluster_wide = CLUSTER_SCOPED.split_whitespace().any(|known| known == kind)
+            || kind.strip_prefix("Cluster").is_some_and(|rest| !rest.is_empty());
+        self.defined(object).map_or(!is_cluster_wide, |(_, namespaced)| *namespaced)
+    }
+
+    pub fn resource(&self, object: &Value) -> String {
+        let kind = text(&object["kind"]).to_lowercase();
+        match (self.defined(object), kind.strip_suffix('y')) {
+            (Some((plural, _)), _) => plural.clone(),
+            _ if kind == "endpoints" => kind,
+            (_, Some(stem)) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
+            _ if ["s", "x", "ch", "sh"].iter().any(|ending| kind.ends_with(ending)) => format!("{kind}es"),
+            _ => format!("{kind}s"),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Results for people.
+
+use std::io::Write;
+
+use serde_json::Value;
+
+use super::judge::Outcome;
+
+pub fn subject(outcome: &Outcome) -> String {
+    let Outcome { file, kind, namespace, name, .. } = outcome;
+    format!("{file}: {kind} {namespace}{}{name}", if namespace.is_empty() { "" } else { "/" })
+}
+
+pub fn text(results: &[Outcome]) -> String {
+    let mut lines = Vec::new();
+    for outcome in results {
+        let subject = subject(outcome);
+        for (verb, findings) in [("denied by", &outcome.denials), ("warning from", &outcome.warnings)] {
+            lines.extend(
+                findings.iter().map(|found| format!("{subject}: {verb} {}: {}", found.rule, found.message)),
+            );
+        }
+        for mutation in &outcome.mutations {
+            let what = if mutation.kind == outcome.kind { "mutated" } else { "its pods are mutated" };
+            lines.push(format!("{subject}: {what}"));
+            lines.extend(mutation.diff.iter().flat_map(|diff| diff.lines()).map(str::to_owned));
+        }
+    }
+    let denied = results.iter().filter(|outcome| !outcome.allowed).count();
+    lines.extend(
+        (!results.is_empty()).then(|| format!("{} allowed, {denied} denied", results.len() - denied)),
+    );
+    lines.iter().map(|line| printable(line) + "\n").collect()
+}
+
+pub fn complain(severity: &str, message: &str) {
+    _ = writeln!(std::io::stderr(), "{severity}: {}", printable(message));
+}
+
+/// A unified diff of the two objects as YAML.
+pub fn diff(before: &Value, after: &Value) -> String {
+    let [before, after] = [before, after]
+        .map(|object| serde_saphyr::to_string(object).unwrap_or_else(|_| format!("{object:#}\n")));
+    similar::TextDiff::from_lines(&before, &after).unified_diff().header("before", "after").to_string()
+}
+
+/// Text from a file must not move the cursor, or forge a line of ours.
+fn printable(text: &str) -> String {
+    text.chars()
+        .map(
+            |letter| {
+                if letter.is_control() { letter.escape_default().to_string() } else { letter.to_string() }
+            },
+        )
+        .collect()
+}

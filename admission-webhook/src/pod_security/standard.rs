@@ -1,0 +1,63 @@
+//! A level and its version, such as `restricted:v1.25`.
+
+use std::fmt;
+use std::str::FromStr;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Privileged,
+    Baseline,
+    Restricted,
+}
+
+const LEVELS: [(&str, Level); 3] =
+    [("privileged", Level::Privileged), ("baseline", Level::Baseline), ("restricted", Level::Restricted)];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Standard {
+    pub level: Level,
+    /// A minor version of Kubernetes, or none for the latest.
+    pinned: Option<u32>,
+}
+
+impl Standard {
+    pub fn parse(level: &str, version: &str) -> Result<Self, String> {
+        let known = LEVELS.iter().find(|(name, _)| *name == level);
+        let (_, level) =
+            *known.ok_or_else(|| format!("the level {level:?} is not privileged, baseline or restricted"))?;
+        let pinned = version.strip_prefix("v1.").and_then(|minor| minor.parse().ok());
+        let standard = Self { level, pinned };
+        if standard.version() == version {
+            Ok(standard)
+        } else {
+            Err(format!("the version {version:?} is neither latest nor such as v1.34"))
+        }
+    }
+
+    pub fn level_name(self) -> &'static str {
+        LEVELS[self.level as usize].0
+    }
+
+    pub fn version(self) -> String {
+        self.pinned.map_or_else(|| "latest".to_owned(), |minor| format!("v1.{minor}"))
+    }
+
+    pub(super) fn minor(self) -> u32 {
+        self.pinned.unwrap_or(u32::MAX)
+    }
+}
+
+impl FromStr for Standard {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (level, version) = text.split_once(':').unwrap_or((text, "latest"));
+        Self::parse(level, version)
+    }
+}
+
+impl fmt::Display for Standard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.level_name(), self.version())
+    }
+}

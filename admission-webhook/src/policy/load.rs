@@ -1,0 +1,247 @@
+//! From a folder to policies. Anything wrong refuses the whole set, and names its file.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::matching::validate_selector;
+use super::spec::{Action, BindingSpec, FailurePolicy, MutationSpec, Object, PolicySpec, Reinvocation};
+use super::{Binding, Mutation, Policies, Policy, Validation, hooks};
+use crate::cel::Expression;
+use crate::documents::{self, group_and_version};
+use crate::json::{drop_nulls, read_strictly, text};
+use crate::pod_security::Exemption;
+
+const UPSTREAM: &str = "admissionregistration.k8s.io";
+const OURS: &str = "podpath.dev";
+
+/// The names and contents of a folder's files, at one moment.
+#[derive(Debug, Default, PartialEq)]
+pub struct Files(pub Vec<(String, Vec<u8>)>);
+
+struct Document<'a> {
+    file: &'a str,
+    object: Value,
+}
+
+impl Document<'_> {
+    fn name(&self) -> &str {
+        text(&self.object["metadata"]["name"])
+    }
+
+    fn place(&self) -> String {
+        format!("{}: {} {:?}", self.file, text(&self.object["kind"]), self.name())
+    }
+
+    fn spec<Spec: DeserializeOwned>(&self) -> Result<Spec> {
+        ensure!(!self.name().is_empty(), "it has no metadata.name");
+        Ok(read_strictly::<Object<Spec>>(&self.object)?.spec)
+    }
+}
+
+impl Files {
+    pub fn read(path: &Path) -> Result<Self> {
+        // kubelet swaps this link to change a mounted ConfigMap. Following it once gives one whole version.
+        let root = path.join("..data").canonicalize().unwrap_or_else(|_| path.to_owned());
+        let read = |file: std::path::PathBuf| {
+            let inside = file.strip_prefix(&root).ok().filter(|inside| !inside.as_os_str().is_empty());
+            let name =
+                inside.map_or_else(|| path.to_owned(), |inside| path.join(inside)).display().to_string();
+            documents::read_file(&file).context(name.clone()).map(|bytes| (name, bytes))
+        };
+        documents::files(&root)?.into_iter().map(read).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn load(&self) -> Result<Policies> {
+        let documents = self.documents()?;
+        let (mut loaded, mut policies, mut bindings) = (Policies::default(), BTreeMap::new(), Vec::new());
+        for document in &documents {
+            let (group, version) = group_and_version(&document.object);
+            let kind = text(&document.object["kind"]);
+            let is_mutating = kind.starts_with("Mutating");
+            let mut take = || {
+                match (group, version, kind) {
+                    (
+                        UPSTREAM,
+                        "v1" | "v1beta1" | "v1alpha1",
+                        "ValidatingAdmissionPolicy" | "MutatingAdmissionPolicy",
+                    ) => {
+                        let policy = policy(document, is_mutating, &documents)?;
+                        policies.insert((is_mutating, document.name()), Arc::new(policy));
+                    }
+                    (
+                        UPSTREAM,
+                        "v1" | "v1beta1" | "v1alpha1",
+                        "ValidatingAdmissionPolicyBinding" | "MutatingAdmissionPolicyBinding",
+                    ) => {
+                        bindings.push((document, is_mutating));
+                    }
+                    (OURS, "v1alpha1", "PodSecurityExemption") => {
+                        let exemption: Exemption = document.spec()?;
+                        exemption.validate()?;
+                        loaded.exemptions.push(exemption);
+                    }
+                    // A misspelt policy must not pass for a param.
+                    _ => ensure!(
+                        ![UPSTREAM, OURS].contains(&group)
+                            && !kind.contains("AdmissionPolicy")
+                            && kind != "PodSecurityExemption",
+                        "this kind is not supported in {}",
+                        text(&document.object["apiVersion"])
+                    ),
+                }
+                Ok(())
+            };
+            take().with_context(|| document.place())?;
+        }
+        for (document, is_mutating) in bindings {
+            let find = |name: &str| policies.get(&(is_mutating, name)).cloned();
+            loaded.bindings.push(binding(document, find).with_context(|| document.place())?);
+        }
+        loaded
+            .bindings
+            .sort_by(|one, other| (&one.policy.name, &one.name).cmp(&(&other.policy.name, &other.name)));
+        loaded.hooks = hooks::assign(&mut loaded.bindings);
+        let unbound = policies.values().filter(|policy| Arc::strong_count(policy) == 1);
+        loaded.unbound = unbound.map(|policy| policy.name.clone()).collect();
+        Ok(loaded)
+    }
+
+    fn documents(&self) -> Result<Vec<Document<'_>>> {
+        let (mut documents, mut seen) = (Vec::new(), HashSet::new());
+        for (file, bytes) in &self.0 {
+            for mut object in documents::parse(bytes).context(file.clone())? {
+                drop_nulls(&mut object);
+                let (group, metadata) = (group_and_version(&object).0, &object["metadata"]);
+                let namespace = if group == UPSTREAM { "" } else { text(&metadata["namespace"]) };
+                let identity =
+                    [group, text(&object["kind"]), namespace, text(&metadata["name"])].map(str::to_owned);
+                let document = Document { file, object };
+                ensure!(seen.insert(identity), "{} is defined twice", document.place());
+                documents.push(document);
+            }
+        }
+        Ok(documents)
+    }
+}
+
+fn compile(source: &str, variables: &[(String, Expression)]) -> Result<Expression> {
+    Expression::compile(source, variables).with_context(|| {
+        let words = source.split_whitespace().collect::<Vec<_>>().join(" ");
+        format!("expression `{words:.1000}`")
+    })
+}
+
+fn policy(document: &Document, is_mutating: bool, all: &[Document]) -> Result<Policy> {
+    let spec: PolicySpec = document.spec()?;
+    ensure!(
+        !spec.match_constraints.resource_rules.is_empty(),
+        "spec.matchConstraints.resourceRules is empty"
+    );
+    spec.match_constraints.validate()?;
+    let (validates, mutates) =
+        (spec.validations.len() + spec.audit_annotations.len() > 0, !spec.mutations.is_empty());
+    ensure!(
+        !is_mutating || mutates && !validates,
+        "it needs mutations, and no validations or auditAnnotations"
+    );
+    ensure!(
+        is_mutating || validates && !mutates,
+        "it needs validations or auditAnnotations, and no mutations"
+    );
+
+    let mut variables: Vec<(String, Expression)> = Vec::new();
+    for variable in spec.variables {
+        ensure!(
+            variables.iter().all(|(name, _)| *name != variable.name),
+            "two variables are named {:?}",
+            variable.name
+        );
+        variables.push((variable.name, compile(&variable.expression, &variables)?));
+    }
+    let compile = |source: &str| compile(source, &variables);
+    let validations = spec.validations.into_iter().map(|validation| {
+        let computed = Some(validation.message_expression.trim()).filter(|source| !source.is_empty());
+        Ok(Validation {
+            expression: compile(&validation.expression)?,
+            message: match validation.message.trim() {
+                "" => format!("failed expression: {}", validation.expression.trim()),
+                message => message.to_owned(),
+            },
+            message_expression: computed.map(compile).transpose()?,
+            reason: validation.reason,
+        })
+    });
+    let mutation = |spec: MutationSpec| match (
+        spec.patch_type.as_str(),
+        spec.json_patch,
+        spec.apply_configuration,
+    ) {
+        ("JSONPatch", Some(source), None) => compile(&source.expression).map(Mutation::JsonPatch),
+        ("ApplyConfiguration", None, Some(source)) => {
+            compile(&source.expression).map(Mutation::ApplyConfiguration)
+        }
+        _ => bail!(
+            "a mutation needs patchType JSONPatch with jsonPatch, or ApplyConfiguration with applyConfiguration"
+        ),
+    };
+    let annotations =
+        spec.audit_annotations.into_iter().map(|one| Ok((one.key, compile(&one.value_expression)?)));
+    Ok(Policy {
+        name: document.name().to_owned(),
+        is_mutating,
+        constraints: spec.match_constraints,
+        ignores_errors: spec.failure_policy == FailurePolicy::Ignore,
+        reinvoked: spec.reinvocation_policy == Some(Reinvocation::IfNeeded),
+        params: spec.param_kind.map(|wanted| {
+            let objects = all.iter().map(|document| &document.object);
+            objects
+                .filter(|object| object["apiVersion"] == wanted.api_version && object["kind"] == wanted.kind)
+                .cloned()
+                .collect()
+        }),
+        conditions: spec
+            .match_conditions
+            .iter()
+            .map(|one| compile(&one.expression))
+            .collect::<Result<_>>()?,
+        validations: validations.collect::<Result<_>>()?,
+        audit_annotations: annotations.collect::<Result<_>>()?,
+        mutations: spec.mutations.into_iter().map(mutation).collect::<Result<_>>()?,
+        variables,
+    })
+}
+
+fn binding(document: &Document, find: impl Fn(&str) -> Option<Arc<Policy>>) -> Result<Binding> {
+    let BindingSpec { policy_name, param_ref, match_resources, validation_actions: actions } =
+        document.spec()?;
+    let policy = find(&policy_name).with_context(|| format!("there is no policy {policy_name:?}"))?;
+    match_resources.validate()?;
+    ensure!(
+        actions.is_empty() == policy.is_mutating,
+        "validating bindings, and only those, need validationActions"
+    );
+    ensure!(
+        !(actions.contains(&Action::Deny) && actions.contains(&Action::Warn)),
+        "Deny and Warn cannot go together"
+    );
+    if let Some(reference) = &param_ref {
+        ensure!(
+            reference.name.is_empty() == reference.selector.is_some(),
+            "paramRef needs a name or a selector"
+        );
+        reference.selector.iter().try_for_each(validate_selector)?;
+    }
+    Ok(Binding {
+        name: document.name().to_owned(),
+        policy,
+        resources: match_resources,
+        param_ref,
+        actions,
+        hook: None,
+    })
+}

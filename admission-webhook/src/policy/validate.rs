@@ -1,0 +1,118 @@
+//! Evaluates validating policies.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::invoke::{failure, matching};
+use super::spec::Action;
+use super::{Binding, Validation};
+use crate::cel::{Error, Scope, Val};
+use crate::decide::Case;
+use crate::review::{Finding, Reason, Verdict};
+
+const KIND: &str = "ValidatingAdmissionPolicy";
+const MAX_MESSAGE_BYTES: usize = 5 << 10;
+const MAX_ANNOTATION_BYTES: usize = 10 << 10;
+
+struct Report<'a> {
+    verdict: &'a mut Verdict,
+    audited: Vec<Value>,
+    annotations: BTreeMap<String, String>,
+}
+
+pub fn validate(case: &Case, verdict: &mut Verdict) {
+    let mut report = Report { verdict, audited: Vec::new(), annotations: BTreeMap::new() };
+    for binding in matching(case, false) {
+        match binding.params(case.request.namespace()) {
+            Ok(params) => params.into_iter().for_each(|params| evaluate(case, binding, params, &mut report)),
+            Err(_) if binding.policy.ignores_errors => {}
+            Err(cause) => report.deny(binding, Reason::Invalid, cause),
+        }
+    }
+    if !report.audited.is_empty() {
+        report.verdict.audit_annotations.insert("validation_failure", json!(report.audited).to_string());
+    }
+    if !report.annotations.is_empty() {
+        report.verdict.audit_annotations.insert("annotations", json!(report.annotations).to_string());
+    }
+}
+
+fn evaluate(case: &Case, binding: &Binding, params: &Value, report: &mut Report) {
+    let (policy, object) = (&binding.policy, &case.request.object);
+    case.meter.begin_policy();
+    match policy.conditions_hold(case, object, params) {
+        Ok(true) => {}
+        Err(cause) if !policy.ignores_errors => return report.act(binding, 0, Reason::Invalid, &cause),
+        _ => return,
+    }
+    let mut scope = policy.scope(case, object, params);
+    for (index, validation) in policy.validations.iter().enumerate() {
+        match scope.evaluate(&validation.expression) {
+            Ok(Val::Bool(true)) => {}
+            Ok(_) => report.act(binding, index, validation.reason, &message(validation, &mut scope)),
+            Err(_) if policy.ignores_errors => {}
+            Err(cause) => {
+                report.act(binding, index, Reason::Invalid, &failure(&validation.expression, &cause))
+            }
+        }
+    }
+    for (key, expression) in &policy.audit_annotations {
+        match scope.evaluate(expression) {
+            Ok(Val::Str(value)) => report.annotate(format!("{}/{key}", policy.name), value.trim()),
+            Ok(Val::Null) => {}
+            _ if policy.ignores_errors => {}
+            other => report.deny(
+                binding,
+                Reason::Invalid,
+                &failure(expression, &other.err().unwrap_or(Error::NoOverload)),
+            ),
+        }
+    }
+}
+
+/// A message expression that fails, or gives no single line, yields to the fixed message.
+fn message<'a>(validation: &'a Validation, scope: &mut Scope<'a>) -> String {
+    let value = validation.message_expression.as_ref().and_then(|expression| scope.evaluate(expression).ok());
+    let computed = value.as_ref().and_then(|value| value.as_str().ok()).map(str::trim);
+    let usable =
+        computed.filter(|line| (1..=MAX_MESSAGE_BYTES).contains(&line.len()) && !line.contains('\n'));
+    usable.unwrap_or(&validation.message).to_owned()
+}
+
+impl Report<'_> {
+    fn act(&mut self, binding: &Binding, index: usize, reason: Reason, message: &str) {
+        let (policy, name) = (&binding.policy.name, &binding.name);
+        for action in &binding.actions {
+            match action {
+                Action::Deny => self.deny(binding, reason, message),
+                Action::Warn => self.verdict.warnings.push(Finding::new(
+                    format!("{KIND}/{policy}"),
+                    format!("Validation failed for {KIND} '{policy}' with binding '{name}': {message}"),
+                )),
+                Action::Audit => self.audited.push(json!({
+                    "message": message,
+                    "policy": policy,
+                    "binding": name,
+                    "expressionIndex": index,
+                    "validationActions": binding.actions,
+                })),
+            }
+        }
+    }
+
+    fn deny(&mut self, binding: &Binding, reason: Reason, message: &str) {
+        let (policy, name) = (&binding.policy.name, &binding.name);
+        let message = format!("{KIND} '{policy}' with binding '{name}' denied request: {message}");
+        self.verdict.denials.push((reason, Finding::new(format!("{KIND}/{policy}"), message)));
+    }
+
+    fn annotate(&mut self, key: String, value: &str) {
+        let value = &value[..value.floor_char_boundary(MAX_ANNOTATION_BYTES)];
+        match self.annotations.get_mut(&key) {
+            _ if value.is_empty() => {}
+            Some(known) if known != value => known.extend([", ", value]),
+            _ => drop(self.annotations.insert(key, value.to_owned())),
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Keeps the two webhook configurations current. They are never created here, so deleting them is final.
+
+mod webhooks;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use base64::prelude::*;
+use podpath_kit::api::{Client, Request};
+use podpath_kit::object::Kind;
+use serde_json::{Value, json};
+
+pub use self::webhooks::{Address, Plan};
+use crate::certificates::Authority;
+use crate::json::{digest, items, items_mut, text};
+use crate::policy::Policies;
+
+const API: &str = "admissionregistration.k8s.io/v1";
+const VALIDATING: Kind = Kind::new(API, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
+const MUTATING: Kind = Kind::new(API, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
+/// Tells what a replica wrote from what someone has edited since.
+const DIGEST_ANNOTATION: &str = "podpath.dev/webhooks-digest";
+/// Replicas get a changed ConfigMap up to a minute or so apart. One that is behind waits this long before it
+/// undoes what another wrote.
+const DEFERENCE: Duration = Duration::from_secs(150);
+
+pub struct Configuration {
+    kind: Kind,
+    name: String,
+    /// As last read; none if it does not exist.
+    stored: Option<Value>,
+    /// The webhooks that we last found or made stored, and when.
+    agreed: Option<(Vec<Value>, Instant)>,
+}
+
+impl Configuration {
+    pub fn both(name: &str) -> [Self; 2] {
+        [VALIDATING, MUTATING].map(|kind| Self { kind, name: name.to_owned(), stored: None, agreed: None })
+    }
+
+    pub fn exists(&self) -> bool {
+        self.stored.is_some()
+    }
+
+    pub async fn read(&mut self, client: &Client) -> Result<()> {
+        self.stored = match client.fetch(&Request::get(self.kind.path("", &self.name))).await {
+            Err(error) if error.is_not_found() => None,
+            found => Some(found.context(self.kind.name)?),
+        };
+        Ok(())
+    }
+
+    pub fn bundle(&self) -> Vec<Authority> {
+        let first = self
+            .stored
+            .as_ref()
+            .map_or("", |stored| text(&stored["webhooks"][0]["clientConfig"]["caBundle"]));
+        Authority::all_in(&BASE64_STANDARD.decode(first).unwrap_or_default()).unwrap_or_default()
+    }
+
+    /// Writes what differs from the last read, unless the configuration has changed since.
+    pub async fn update(
+        &mut self,
+        client: &Client,
+        plan: &Plan,
+        policies: &Policies,
+        bundle: &[Authority],
+    ) -> Result<()> {
+        let Some(stored) = &self.stored else { return Ok(()) };
+        let (wanted, now) = (plan.webhooks(policies, self.kind == MUTATING), Instant::now());
+        let defer =
+            self.agreed.as_ref().is_some_and(|(agreed, when)| *agreed == wanted && now - *when < DEFERENCE);
+        let webhooks = written_by_a_replica(stored).filter(|_| defer).unwrap_or_else(|| wanted.clone());
+        let is_ours = webhooks == wanted;
+        let updated = with_webhooks(stored.clone(), webhooks, bundle);
+        if updated != *stored {
+            let write = Request::put(self.kind.path("", &self.name), &updated);
+            self.stored = Some(client.fetch(&write).await.context(self.kind.name)?);
+            tracing::info!(kind = self.kind.name, name = self.name, "updated the registration");
+        }
+        if is_ours {
+            self.agreed = Some((wanted, now));
+        }
+        Ok(())
+    }
+}
+
+/// The stored webhooks without their bundles, if nobody has edited them.
+fn written_by_a_replica(stored: &Value) -> Option<Vec<Value>> {
+    let mut webhooks: Vec<_> = items(&stored["webhooks"]).cloned().collect();
+    for config in webhooks.iter_mut().filter_map(|webhook| webhook.get_mut("clientConfig")?.as_object_mut()) {
+        config.remove("caBundle");
+    }
+    (stored["metadata"]["annotations"][DIGEST_ANNOTATION] == digest(json!(webhooks).to_string()))
+        .then_some(webhooks)
+}
+
+fn with_webhooks(mut configuration: Value, webhooks: Vec<Value>, bundle: &[Authority]) -> Value {
+    configuration["webhooks"] = webhooks.into();
+    configuration["metadata"]["annotations"][DIGEST_ANNOTATION] =
+        digest(configuration["webhooks"].to_string()).into();
+    let bundle = BASE64_STANDARD.encode(bundle.iter().map(Authority::pem).collect::<String>());
+    for webhook in items_mut(configuration.get_mut("webhooks")) {
+        webhook["clientConfig"]["caBundle"] = bundle.as_str().into();
+    }
+    configuration
+}

@@ -1,0 +1,105 @@
+//! Connections: TLS, HTTP, and an orderly stop.
+
+mod body;
+mod handler;
+mod head;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderValue, Response, StatusCode, header};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use podpath_kit::daemon::{CancellationToken, next_connection};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+pub use self::handler::Handler;
+
+/// For a handshake, for headers, and for a body.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// Longer than the apiserver's 90 s, so that it is the one to close an idle connection.
+const IDLE: Duration = Duration::from_secs(120);
+const MAX_CONNECTIONS: usize = 2048;
+/// Also the most that a request's headers may have.
+const BUFFER_BYTES: usize = 16 << 10;
+
+type Refusal = (StatusCode, String);
+
+/// Serves until `delay` after `shutdown`, then lets running requests finish.
+pub async fn serve(
+    listener: TcpListener,
+    tls: TlsAcceptor,
+    handler: Handler,
+    shutdown: &CancellationToken,
+    delay: Duration,
+) {
+    let (handler, connections) = (Arc::new(handler), GracefulShutdown::new());
+    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let accept = async {
+        while let Ok(place) = places.clone().acquire_owned().await {
+            let (stream, _) = next_connection(|| listener.accept()).await;
+            let served =
+                converse(stream, tls.clone(), handler.clone(), shutdown.clone(), connections.watcher());
+            tokio::spawn(async move {
+                if let Err(error) = served.await {
+                    tracing::debug!(error = format!("{error:#}"), "a connection failed");
+                }
+                drop(place);
+            });
+        }
+    };
+    let stop = async {
+        shutdown.cancelled().await;
+        sleep(delay).await;
+    };
+    tokio::select! {
+        () = accept => {}
+        () = stop => {}
+    }
+    drop(listener);
+    if timeout(2 * PATIENCE, connections.shutdown()).await.is_err() {
+        tracing::warn!("cut off requests that were still running");
+    }
+}
+
+async fn converse(
+    stream: TcpStream,
+    tls: TlsAcceptor,
+    handler: Arc<Handler>,
+    shutdown: CancellationToken,
+    watcher: Watcher,
+) -> anyhow::Result<()> {
+    stream.set_nodelay(true)?;
+    let stream = head::Timed::new(timeout(PATIENCE, tls.accept(stream)).await??);
+    let heads = stream.clock();
+    let service = service_fn(|request| async {
+        heads.stop();
+        let outcome = handler.respond(request).await;
+        // While we stop, each reply closes its connection, so the apiserver's pool drains with no race.
+        let close = outcome.is_err() || shutdown.is_cancelled();
+        heads.expect_next();
+        Ok::<_, Infallible>(response(outcome, close))
+    });
+    let mut server = hyper::server::conn::http1::Builder::new();
+    server.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(BUFFER_BYTES);
+    Ok(watcher.watch(server.serve_connection(TokioIo::new(stream), service)).await?)
+}
+
+fn response(outcome: Result<String, Refusal>, close: bool) -> Response<String> {
+    let (status, content_type, body) = match outcome {
+        Ok(review) => (StatusCode::OK, "application/json", review),
+        Err((status, reason)) => (status, "text/plain; charset=utf-8", reason + "\n"),
+    };
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    if close {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
+}

@@ -1,0 +1,134 @@
+//! `podpath-webhook check`, as a user runs it.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+const POD: &str =
+    "apiVersion: v1\nkind: Pod\nmetadata: {name: web}\nspec:\n  containers: [{name: a, image: nginx}]\n";
+const CRON_JOB: &str = "apiVersion: batch/v1\nkind: CronJob\nmetadata: {name: nightly, namespace: jobs}\n\
+    spec: {jobTemplate: {spec: {template: {spec: {hostPID: yes, containers: [{name: a, image: b}]}}}}}\n";
+const EXAMPLES: &str = concat!("--policies=", env!("CARGO_MANIFEST_DIR"), "/policies");
+
+/// The exit code, and what it printed: standard output, then standard error.
+fn check(arguments: &[&str], input: impl AsRef<[u8]>) -> anyhow::Result<(Option<i32>, String)> {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_podpath-webhook"));
+    let mut child = command
+        .arg("check")
+        .args(arguments)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    // It may end without reading.
+    _ = child.stdin.take().map(|mut pipe| pipe.write_all(input.as_ref()));
+    let output = child.wait_with_output()?;
+    Ok((output.status.code(), String::from_utf8([output.stdout, output.stderr].concat())?))
+}
+
+#[test]
+fn the_exit_code_and_the_text_tell_the_verdict() {
+    let labelled = format!(
+        "{POD}---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: default, labels: {{podpath.dev/enforce: restricted}}}}}}"
+    );
+    for (flags, input, code, text) in [
+        (&[][..], POD, 0, "1 allowed, 0 denied"),
+        (
+            &["--level=restricted"],
+            POD,
+            1,
+            "<stdin>: Pod default/web: denied by PodSecurity/allowPrivilegeEscalation,",
+        ),
+        (
+            &["--level=restricted:v1.0"],
+            POD,
+            1,
+            "denied by PodSecurity/runAsNonRoot: violates PodSecurity \"restricted:v1.0\"",
+        ),
+        (
+            &["--level=restricted", "--namespace-label=podpath.dev/fill=restricted", "--diff"],
+            POD,
+            0,
+            "runAsNonRoot: true",
+        ),
+        (&[], &labelled, 1, "restricted:latest"),
+        (&[], CRON_JOB, 1, "CronJob jobs/nightly: denied by PodSecurity/hostNamespaces"),
+        (&[EXAMPLES], CRON_JOB, 1, "denied by ValidatingAdmissionPolicy/pinned-images"),
+        (&[], &CRON_JOB.replace("nightly", "\"a\\e[2J\""), 1, r"jobs/a\u{1b}[2J"),
+        (&["--level=strict"], POD, 2, "not privileged, baseline or restricted"),
+        (&["--policies=/no/such/folder"], POD, 2, "/no/such/folder"),
+        (&["missing.yaml"], CRON_JOB, 2, "error: missing.yaml"),
+        (&[], "# nothing\n", 2, "holds no object"),
+        (&[], "a: b\n", 2, "document 1: not a Kubernetes object"),
+        (&[], "a: [\n", 2, "not valid YAML"),
+        (&[], &"[".repeat(100_000), 2, "not valid YAML"),
+        (
+            &[],
+            &CRON_JOB.replace("yes", "'true'"),
+            2,
+            "spec.jobTemplate.spec.template.spec.hostPID: invalid type",
+        ),
+        (&[], &CRON_JOB.replace("batch/v1", "v1"), 2, "does not serve this kind"),
+        (&[], &POD.replace("Pod", "pod"), 2, "does not serve this kind"),
+        (&[], &POD.replace("containers", "container"), 2, "no containers"),
+    ] {
+        let (found, printed) = check(&[flags, &["-"]].concat(), input).unwrap();
+        assert!(
+            found == Some(code) && printed.contains(text),
+            "{flags:?} gave {found:?}, not {text:?}: {printed}"
+        );
+    }
+}
+
+#[test]
+fn files_are_read_as_people_and_tools_write_them() {
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": {"containers": [{"name": "a"}]}});
+    let helm = format!(
+        "---\n# Source: a.yaml\n---\n# Source: b.yaml\n{POD}  volumes:\n  - {{name: v, secret: {{defaultMode: 0400}}}}\n  tolerations:\n---\n{POD}"
+    );
+    let untyped = json!({"spec": pod["spec"]});
+    for input in [
+        format!("\u{feff}{}", helm.replace('\n', "\r\n")).into_bytes(),
+        format!("\u{feff}{helm}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        format!("{pod:#}\n{pod}").into(),
+        json!({"apiVersion": "v1", "kind": "List", "items": [pod, pod]}).to_string().into(),
+        json!({"apiVersion": "v1", "kind": "PodList", "items": [untyped, untyped]}).to_string().into(),
+    ] {
+        assert_eq!(
+            check(&["-"], &input).unwrap(),
+            (Some(0), "2 allowed, 0 denied\n".into()),
+            "{}",
+            input.escape_ascii()
+        );
+    }
+}
+
+#[test]
+fn a_folder_is_reported_in_json() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("jobs")).unwrap();
+    for (name, text) in
+        [("jobs/a.yml", CRON_JOB), ("pod.yaml", POD), ("README.md", "# a"), (".hidden.yaml", "[")]
+    {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
+    let flags = [
+        "-o",
+        "json",
+        "--namespace-label=podpath.dev/scheduler=rust-scheduler",
+        folder.path().to_str().unwrap(),
+    ];
+    let (code, printed) = check(&flags, "").unwrap();
+    let report: Value = serde_json::from_str(&printed).unwrap();
+    assert_eq!(
+        (code, &report["allowed"], &report["results"][0]["denials"][0]["rule"]),
+        (Some(1), &json!(false), &json!("PodSecurity/hostNamespaces"))
+    );
+    let patch = json!([{"op": "replace", "path": "/spec/schedulerName", "value": "rust-scheduler"}]);
+    let expected = json!({
+        "file": folder.path().join("pod.yaml"), "kind": "Pod", "namespace": "default", "name": "web",
+        "allowed": true, "denials": [], "warnings": [], "mutations": [{"kind": "Pod", "patch": patch}],
+    });
+    assert_eq!(report["results"][1], expected);
+}

@@ -1,0 +1,133 @@
+//! The registration follows the policies, and cannot lock the cluster.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use podpath_e2e::admission::{MUTATING, VALIDATING};
+use podpath_e2e::cluster::{self, Cluster, Spec, Stage, metric};
+use podpath_e2e::wait::eventually;
+use podpath_kit::api::Request;
+use podpath_kit::object::Kind;
+use serde_json::{Value, json};
+
+use crate::{pod, try_create, until_pod, workload};
+
+const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap", "configmaps");
+
+/// A policy and its binding, for every operation on `resource` in any group.
+fn policy(name: &str, resource: &str, action: &str, expression: &str) -> String {
+    let rule =
+        json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": [resource]});
+    let object = |kind: &str, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+    let spec =
+        json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]});
+    let binding = json!({"policyName": name, "validationActions": [action]});
+    format!(
+        "{}\n{}\n",
+        object("ValidatingAdmissionPolicy", spec),
+        object("ValidatingAdmissionPolicyBinding", binding)
+    )
+}
+
+/// Changes a folder as kubelet changes a mounted ConfigMap.
+fn mount(folder: &Path, version: &str, policies: &str) -> Result<()> {
+    std::fs::create_dir_all(folder.join(version))?;
+    std::fs::write(folder.join(version).join("policies.json"), policies)?;
+    std::os::unix::fs::symlink(version, folder.join("..data_tmp"))?;
+    std::fs::rename(folder.join("..data_tmp"), folder.join("..data"))?;
+    if !folder.join("policies.json").exists() {
+        std::os::unix::fs::symlink("..data/policies.json", folder.join("policies.json"))?;
+    }
+    Ok(())
+}
+
+async fn until_gauge(cluster: &Cluster, name: &str, wanted: f64) -> Result<()> {
+    eventually(&format!("{name} is {wanted}"), async || {
+        ensure!(
+            metric(&cluster.control().http_get(Stage::Webhook.admin_port(), "/metrics")?, name, &[])
+                == wanted
+        );
+        Ok(())
+    })
+    .await
+}
+
+#[test]
+fn it_follows_reloads_and_a_webhook_that_is_down_blocks_only_what_it_must() {
+    cluster::test(Spec::default(), async |cluster| {
+        let (folder, plain) = (cluster.file("policies"), pod(json!({})));
+        let (flag, settings) =
+            (format!("--policies={}", folder.display()), json!({"metadata": {"name": "settings"}}));
+        let start = async || cluster.start_stage_with(Stage::Webhook, &[&flag, "--sync-period=200ms"]).await;
+        mount(
+            &folder,
+            "..1",
+            &(policy("advice", "pods", "Warn", "false") + &policy("rule", "configmaps", "Deny", "true")),
+        )?;
+        cluster.create_namespace("podpath-system", json!({"podpath.dev/enforce": "restricted"})).await?;
+        cluster
+            .create_namespace(
+                "advised",
+                json!({"podpath.dev/warn": "restricted", "podpath.dev/scheduler": "rust-scheduler"}),
+            )
+            .await?;
+        cluster.create_namespace("strict", json!({"podpath.dev/enforce": "baseline"})).await?;
+        start().await?;
+        until_pod(cluster, "advised", &plain, |answer| answer.warnings.len() == 2).await?;
+
+        cluster.stop_stage(Stage::Webhook)?;
+        assert_eq!(try_create(cluster, CONFIG_MAP, "default", &settings).await?.code, 500);
+        assert_eq!(try_create(cluster, Kind::POD, "strict", &plain).await?.code, 500);
+        assert_eq!(try_create(cluster, Kind::DEPLOYMENT, "strict", &workload(&plain)).await?.code, 201);
+        assert_eq!(
+            try_create(cluster, Kind::POD, "advised", &plain).await?.object["spec"]["schedulerName"],
+            "default-scheduler"
+        );
+        start().await?;
+
+        // An edit is undone, and after that nothing is written.
+        let path = VALIDATING.path("", "podpath");
+        let registered = cluster.get(&path).await?["webhooks"].take();
+        cluster
+            .client()
+            .send(&Request::merge_patch(path.clone(), &json!({"webhooks": [registered[0]]})))
+            .await?;
+        eventually("the edit is undone", async || {
+            ensure!(cluster.get(&path).await?["webhooks"] == registered);
+            Ok(())
+        })
+        .await?;
+
+        mount(
+            &folder,
+            "..2",
+            &policy("advice", "pods", "Warn", "authorizer.path('/').check('get').allowed()"),
+        )?;
+        until_gauge(cluster, "podpath_admission_policies_stale", 1.0).await?;
+        let log = cluster.sandbox().log(Stage::Webhook.program())?;
+        assert!(log.contains("policies/policies.json") && log.contains("authorizer.path"), "{log}");
+        assert_eq!(try_create(cluster, Kind::POD, "default", &plain).await?.warnings.len(), 1);
+        let metrics = cluster.control().http_get(Stage::Webhook.admin_port(), "/metrics")?;
+        assert_eq!(metric(&metrics, "podpath_apiserver_requests_total", &["PUT", "200"]), 1.0);
+
+        mount(&folder, "..3", &policy("everything", "*/*", "Deny", "false"))?;
+        until_pod(cluster, "default", &plain, |answer| answer.code == 422).await?;
+        until_gauge(cluster, "podpath_admission_policies_stale", 0.0).await?;
+
+        // Deleting a configuration is final.
+        cluster.kubectl(&["delete", MUTATING.plural, "podpath"]).await?;
+        until_gauge(cluster, "podpath_admission_registered", 0.0).await?;
+        assert_eq!(cluster.list(MUTATING, "").await?, [] as [Value; 0]);
+
+        cluster.stop_stage(Stage::Webhook)?;
+        assert_eq!(try_create(cluster, Kind::LEASE, "default", &settings).await?.code, 201);
+        assert_eq!(try_create(cluster, Kind::NODE, "", &settings).await?.code, 201);
+        assert_eq!(try_create(cluster, CONFIG_MAP, "kube-system", &settings).await?.code, 201);
+        assert_eq!(try_create(cluster, Kind::POD, "podpath-system", &plain).await?.code, 201);
+        assert_eq!(try_create(cluster, CONFIG_MAP, "default", &settings).await?.code, 500);
+        let review = Kind::new("authentication.k8s.io/v1", "TokenReview", "tokenreviews");
+        cluster.create(review, "", &json!({"spec": {"token": "none"}})).await?;
+        cluster.kubectl(&["auth", "can-i", "get", "pods"]).await?;
+        Ok(())
+    });
+}
