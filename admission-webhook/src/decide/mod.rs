@@ -70,6 +70,9 @@ impl Case<'_> {
         }
         let mut object = Cow::Borrowed(original);
         crate::policy::mutate(self, &mut object, &mut verdict);
+        if !verdict.denials.is_empty() {
+            return verdict;
+        }
         mutations::apply(self, requests, &mut object, &mut verdict);
         if let Cow::Owned(object) = object {
             verdict.mutated = (object != *original).then_some(object);

@@ -49,7 +49,10 @@ fn invoke(
         }
     }
     for mutation in &binding.policy.mutations {
-        if let Err(cause) = apply(case, binding, mutation, params, object) {
+        // After a denial the object may be half mutated.
+        if verdict.denials.is_empty()
+            && let Err(cause) = apply(case, binding, mutation, params, object)
+        {
             fail(binding, &cause, verdict);
         }
     }
