@@ -146,7 +146,7 @@ async fn start_baselines(cluster: &Cluster, patch: Value) -> Result<JoinSet<Resu
 }
 
 async fn allow(request: http::Request<Incoming>, patch: &Value) -> Result<http::Response<String>> {
-    let patches = request.uri() == "/patch";
+    let patches = request.uri().path() == "/patch";
     let body = request.into_body().collect().await?.to_bytes();
     let start = String::from_utf8_lossy(&body[..body.len().min(200)]);
     let uid = start.split("\"uid\":\"").nth(1).and_then(|rest| rest.split('"').next());
