@@ -3,7 +3,7 @@ CARGO ?= cargo
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 E2E := $(TARGET)/debug/podpath-e2e
 
-.PHONY: demo test bench release lint build can-run-cluster
+.PHONY: demo test bench image kind test-kind release lint build can-run-cluster
 .NOTPARALLEL:
 
 # KEEP=1 leaves the cluster up.
@@ -22,17 +22,33 @@ test: can-run-cluster build
 bench: can-run-cluster release
 	@'$(TARGET)/release/podpath-e2e' bench $(NAME) $(if $(RUNS),--runs=$(RUNS))
 
-# The CNI plugin is linked again, statically, so that it runs on any node and starts sooner.
+# Linked statically, so that the image needs nothing else, and the shim and the plugin run on any node.
+# The explicit target keeps that flag from build scripts and macros.
+release: HOST := $(shell rustc --print host-tuple)
 release:
-	$(CARGO) build --locked --workspace --release
-	$(CARGO) rustc --locked --release -p podpath-cni --no-default-features --bin podpath-cni -- -C target-feature=+crt-static
+	RUSTFLAGS='$(RUSTFLAGS) -C target-feature=+crt-static' $(CARGO) build --locked --workspace --release --target $(HOST)
+	@find '$(TARGET)/$(HOST)/release' -maxdepth 1 -type f -perm -u+x -exec ln -ft '$(TARGET)/release' {} +
 
-lint:
+image:
+	@scripts/image
+
+# KIND_NAME names the cluster, and KIND_IMAGE its node image.
+kind:
+	@scripts/kind
+
+# Takes KIND_IMAGE and DOCKER_HOST from the environment. PART=whole or PART=alone runs half of it.
+test-kind: build release
+	@'$(E2E)' test-kind $(PART)
+
+lint: build
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(CARGO) check --locked -p podpath-kit --no-default-features
 	$(CARGO) clippy --locked -p podpath-cni --no-default-features -- -D warnings
 	shellcheck .ci/run scripts/*
+	tools=$$('$(E2E)' tools) && for helm in helm helm3; do for values in values values-kind; do \
+		"$$tools/$$helm" lint --quiet --strict --kube-version 1.34.3 charts/podpath -f charts/podpath/$$values.yaml || exit; \
+	done; done
 
 build:
 	$(CARGO) build --locked --workspace

@@ -1,6 +1,7 @@
 //! Counts and times each call by its method and by how it ended.
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
@@ -30,6 +31,7 @@ const CODES: [&str; 17] = [
     "DataLoss",
     "Unauthenticated",
 ];
+const ENDLESS: &str = "GetContainerEvents";
 /// Callers choose the method's name, so only so many become labels.
 const MAX_METHODS: usize = 128;
 
@@ -38,6 +40,8 @@ type Label = (&'static str, &'static str);
 pub struct Calls {
     counts: Family<[Label; 2], Counter>,
     durations: Family<[Label; 1], Histogram>,
+    /// Calls that will end by themselves.
+    running: AtomicUsize,
     methods: Mutex<HashSet<&'static str>>,
 }
 
@@ -48,11 +52,17 @@ impl Calls {
         let help = "How long CRI calls took, by method";
         let durations =
             metrics.register("cri_call_duration_seconds", help, Family::new_with_constructor(buckets));
-        Arc::new(Self { counts, durations, methods: Mutex::default() })
+        Arc::new(Self { counts, durations, running: AtomicUsize::new(0), methods: Mutex::default() })
     }
 
     pub fn begin(self: &Arc<Self>, path: &str) -> Call {
-        Call { calls: self.clone(), method: self.label(path), code: "Canceled", began: Instant::now() }
+        let method = self.label(path);
+        self.running.fetch_add((method != ENDLESS).into(), Ordering::Relaxed);
+        Call { calls: self.clone(), method, code: "Canceled", began: Instant::now() }
+    }
+
+    pub(crate) fn are_over(&self) -> bool {
+        self.running.load(Ordering::Relaxed) == 0
     }
 
     fn label(&self, path: &str) -> &'static str {
@@ -93,6 +103,7 @@ pub(crate) fn code(headers: &HeaderMap) -> Option<&'static str> {
 
 impl Drop for Call {
     fn drop(&mut self) {
+        self.calls.running.fetch_sub((self.method != ENDLESS).into(), Ordering::Relaxed);
         self.calls.counts.get_or_create(&[("method", self.method), ("code", self.code)]).inc();
         self.calls
             .durations

@@ -5,7 +5,8 @@ use anyhow::{Context, ensure};
 use clap::{Parser, Subcommand};
 use podpath_cri_shim::config::Live;
 use podpath_cri_shim::install::{self, InstallArgs, NodeArgs, RUNTIME_SOCKET, socket_path};
-use podpath_cri_shim::{listener, proxy};
+use podpath_cri_shim::listener;
+use podpath_cri_shim::proxy::{self, Socket};
 use podpath_kit::daemon::{self, DaemonArgs};
 
 /// A CRI proxy between kubelet and containerd
@@ -61,9 +62,10 @@ fn serve(args: &Args) -> ExitCode {
         let listen =
             handed_over.or(args.listen.clone()).context("--listen is needed, or a socket from systemd")?;
         ensure!(listen != args.runtime, "--listen and --runtime name the same socket");
+        let socket = if activated.is_some() { Socket::Systemds } else { Socket::Own };
         let listener = activated.map_or_else(|| listener::bind(&listen), Ok)?;
         tracing::info!(?listen, runtime = ?args.runtime, "serving");
-        proxy::serve_with(listener, args.runtime.clone(), config.unwrap_or_default(), &daemon).await;
+        proxy::serve_with(listener, socket, args.runtime.clone(), config.unwrap_or_default(), &daemon).await;
         Ok(())
     })
 }

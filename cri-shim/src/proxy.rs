@@ -1,8 +1,9 @@
 //! Serves kubelet's connections.
 
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
@@ -22,14 +23,32 @@ use crate::upstream::{CONNECTION_WINDOW, MAX_HEADERS, Upstream};
 
 /// Image pulls and event streams may never end, so a shutdown waits only this long.
 const DRAIN: Duration = Duration::from_secs(10);
+/// kubelet gives up on a connection that is not answered within 5 s.
+const GAP: Duration = Duration::from_secs(3);
+const LOOK: Duration = Duration::from_millis(5);
+
+/// Who holds the socket, and so when the next shim can begin.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Socket {
+    /// At once, while this one drains.
+    Own,
+    /// Only after this one has exited, so this one serves on until a moment when no call runs.
+    Systemds,
+}
 
 /// Serves until shutdown, with the default configuration.
 pub async fn serve(listener: UnixListener, runtime: PathBuf, daemon: &Daemon) {
-    serve_with(listener, runtime, Live::default(), daemon).await;
+    serve_with(listener, Socket::Own, runtime, Live::default(), daemon).await;
 }
 
 /// Serves until shutdown.
-pub async fn serve_with(listener: UnixListener, runtime: PathBuf, config: Live, daemon: &Daemon) {
+pub async fn serve_with(
+    listener: UnixListener,
+    socket: Socket,
+    runtime: PathBuf,
+    config: Live,
+    daemon: &Daemon,
+) {
     let calls = Calls::new(&daemon.metrics);
     let (observer, images) = (Observer::new(&daemon.metrics), Images::new(&daemon.metrics));
     let mut server = Builder::new(TokioExecutor::new());
@@ -37,9 +56,18 @@ pub async fn serve_with(listener: UnixListener, runtime: PathBuf, config: Live, 
     server.max_concurrent_streams(None).max_pending_accept_reset_streams(10_000).auto_date_header(false);
     server.initial_connection_window_size(CONNECTION_WINDOW).max_header_list_size(MAX_HEADERS);
     let (connections, mut tasks) = (GracefulShutdown::new(), JoinSet::new());
-    while let Some((stream, _)) =
-        daemon.shutdown.run_until_cancelled(next_connection(|| listener.accept())).await
-    {
+    let mut stop = pin!(async {
+        daemon.shutdown.cancelled().await;
+        let asked = Instant::now();
+        while socket == Socket::Systemds && !calls.are_over() && asked.elapsed() < DRAIN {
+            tokio::time::sleep(LOOK).await;
+        }
+    });
+    loop {
+        let (stream, _) = tokio::select! {
+            accepted = next_connection(|| listener.accept()) => accepted,
+            () = &mut stop => break,
+        };
         // Each caller gets its own connection to the runtime, as it would without us.
         let relay = Arc::new(Relay {
             runtime: Runtime(Arc::new(Upstream::new(runtime.clone()))),
@@ -54,7 +82,10 @@ pub async fn serve_with(listener: UnixListener, runtime: PathBuf, config: Live, 
         while tasks.try_join_next().is_some() {}
     }
     drop(listener);
-    if tokio::time::timeout(DRAIN, connections.shutdown()).await.is_err() {
+    if tokio::time::timeout(if socket == Socket::Own { DRAIN } else { GAP }, connections.shutdown())
+        .await
+        .is_err()
+    {
         tracing::warn!("cut off calls that were still running");
     }
     tasks.shutdown().await;

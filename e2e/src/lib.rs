@@ -10,6 +10,7 @@ pub mod cni_lab;
 pub mod cri_lab;
 pub mod demo;
 pub mod host;
+pub mod kind;
 pub mod proxy;
 pub mod registry;
 pub mod sandbox;

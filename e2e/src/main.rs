@@ -10,7 +10,7 @@ use clap::{Parser, Subcommand};
 use podpath_e2e::cluster::{Cluster, Spec, Stage};
 use podpath_e2e::sandbox::state::{self, Layout};
 use podpath_e2e::tools::Tools;
-use podpath_e2e::{bench, demo, host, registry, sandbox};
+use podpath_e2e::{bench, demo, host, kind, registry, sandbox};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// A real Kubernetes cluster on this machine, with podpath's stages in it
@@ -37,6 +37,11 @@ enum Command {
         /// How many times each side is measured
         #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
         runs: u8,
+    },
+    /// Test the image and the chart on kind, with the node image in KIND_IMAGE
+    TestKind {
+        /// Run only this part: whole or alone
+        part: Option<String>,
     },
     /// Start a cluster and leave it up
     Up {
@@ -106,6 +111,7 @@ fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Demo { keep } => until_interrupted(demo::run(keep))?,
         Command::Bench { name, runs } => until_interrupted(bench::run(&name, runs.into()))?,
+        Command::TestKind { part } => kind::run(part.as_deref())?,
         Command::Up { name, nodes, stock } => {
             let ours = Stage::ALL.into_iter().filter(|stage| !stock.contains(stage)).collect();
             until_interrupted(async {

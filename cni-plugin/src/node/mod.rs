@@ -3,6 +3,7 @@
 //! It leaves everything in place when it stops, and changes only what differs when it starts.
 
 mod conflist;
+mod host_root;
 mod install;
 mod plan;
 
@@ -19,7 +20,7 @@ use podpath_kit::watch::{Event, Watched, watch};
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::time::{Instant, sleep_until};
 
-use self::plan::{Node, RouteChange};
+use self::plan::{Network, Node, RouteChange};
 use crate::namespace::{forward, set_sysctl};
 use crate::netlink::{Netlink, netfilter};
 use crate::nft;
@@ -45,6 +46,10 @@ pub struct Options {
     /// The plugin to install [default: podpath-cni beside this program]
     #[arg(long, value_name = "FILE")]
     plugin: Option<PathBuf>,
+
+    /// Where the node's own root is mounted, for its nft and its /proc/sys [default: this is the node]
+    #[arg(long, value_name = "DIR")]
+    host_root: Option<PathBuf>,
 
     /// Become the node's network even though another's config is there
     #[arg(long)]
@@ -134,20 +139,8 @@ impl Agent<'_> {
             host.addresses(None)?.into_iter().find(|found| own.addresses.contains(&found.address.addr()));
         let mtu = host.link_at(uplink.context("no interface here has this node's InternalIP")?.link)?.mtu;
 
-        let mut bridges_are_filtered = true;
-        for is_v4 in own.pod_ranges.iter().map(|range| range.addr().is_ipv4()) {
-            forward(is_v4)?;
-            bridges_are_filtered &= set_sysctl(
-                if is_v4 { "bridge/bridge-nf-call-iptables" } else { "bridge/bridge-nf-call-ip6tables" },
-                "1",
-            )
-            .is_ok();
-        }
-        let rules = plan::rules(own, &all, bridges_are_filtered);
-        if rules != self.rules || !netfilter::exists(plan::TABLE, None) {
-            nft::apply(&rules).context("cannot set the masquerade rules")?;
-            self.rules = rules;
-        }
+        self.rules =
+            host_root::within(self.options.host_root.as_deref(), || set_up_kernel(own, &all, &self.rules))?;
 
         let (wanted, mut failed) = (plan::routes(own, &all), 0);
         for change in plan::route_changes(&wanted, &host.routes()?) {
@@ -175,4 +168,19 @@ impl Agent<'_> {
             0o644,
         )
     }
+}
+
+/// Sets the sysctls and the masquerade rules, and returns those rules.
+fn set_up_kernel(own: &Network, all: &[&Network], last_rules: &str) -> Result<String> {
+    let mut bridges_are_filtered = true;
+    for is_v4 in own.pod_ranges.iter().map(|range| range.addr().is_ipv4()) {
+        forward(is_v4)?;
+        let key = if is_v4 { "bridge/bridge-nf-call-iptables" } else { "bridge/bridge-nf-call-ip6tables" };
+        bridges_are_filtered &= set_sysctl(key, "1").is_ok();
+    }
+    let rules = plan::rules(own, all, bridges_are_filtered);
+    if rules != last_rules || !netfilter::exists(plan::TABLE, None) {
+        nft::apply(&rules).context("cannot set the masquerade rules")?;
+    }
+    Ok(rules)
 }

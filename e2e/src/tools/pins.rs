@@ -26,6 +26,12 @@ pub const CONDA_PACKAGES: &[(&str, &str)] = &[
     ),
 ];
 
+/// The chart must suit this one too. Only its program is kept, as `helm3`.
+pub const HELM_3: (&str, &str) = (
+    "kubernetes-helm-3.19.0-h519d9b9_0.conda",
+    "fe3c66055645592d83f85603ad03392cb1df5fa205786f6b3dd5e8548009a899",
+);
+
 /// Debian removes a package's file when it ships a fix, so its packages are pinned by release and by
 /// upstream version, and checked against the release's index.
 pub const DEBIAN_RELEASE: &str = "trixie";

@@ -1,0 +1,134 @@
+{{/* Each of these takes the root context, or a list of that and the further arguments that it names. */}}
+
+{{- define "podpath.labels" -}}
+app.kubernetes.io/name: podpath
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "podpath.metadata" -}}
+{{- $root := index . 0 -}}
+name: {{ index . 1 }}
+namespace: {{ $root.Release.Namespace | quote }}
+labels: {{- include "podpath.labels" $root | nindent 2 }}
+{{- end }}
+
+{{- define "podpath.leaseNamespace" -}}
+{{ .Values.leaseNamespace | default .Release.Namespace }}
+{{- end }}
+
+{{- define "podpath.image" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+{{- end }}
+
+{{- define "podpath.unprivileged" -}}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{/* Enough to enter the node's namespaces. */}}
+{{- define "podpath.privileged" -}}
+securityContext: {privileged: true, runAsUser: 0, readOnlyRootFilesystem: true}
+{{- end }}
+
+{{/* stage, and where its log has spans the value of that label */}}
+{{- define "podpath.podLabels" -}}
+{{- $root := index . 0 -}}
+{{ include "podpath.labels" $root }}
+podpath.dev/stage: {{ index . 1 }}
+{{- if and $root.Values.spans.enabled (gt (len .) 2) }}
+podpath.dev/spans: {{ index . 2 }}
+{{- end }}
+{{- end }}
+
+{{/* stage, service account, priority class */}}
+{{- define "podpath.placement" -}}
+{{- $root := index . 0 -}}
+{{- $stage := get $root.Values (index . 1) -}}
+serviceAccountName: {{ index . 2 }}
+priorityClassName: {{ index . 3 }}
+enableServiceLinks: false
+imagePullSecrets: {{ toJson $root.Values.imagePullSecrets }}
+nodeSelector: {{ merge (deepCopy $stage.nodeSelector) (dict "kubernetes.io/os" "linux") | toJson }}
+tolerations: {{ toJson $stage.tolerations }}
+{{- end }}
+
+{{/* stage */}}
+{{- define "podpath.spread" -}}
+topologySpreadConstraints:
+  - maxSkew: 1
+    topologyKey: kubernetes.io/hostname
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels: {podpath.dev/stage: {{ index . 1 }}}
+{{- end }}
+
+{{/* stage. In the host's network the port stays on loopback unless Prometheus must reach it. */}}
+{{- define "podpath.adminAddress" -}}
+{{- $root := index . 0 -}}
+{{- $port := (get $root.Values (index . 1)).adminPort -}}
+{{ if and $port (not $root.Values.podMonitor.enabled) }}127.0.0.1{{ else }}{{ $root.Values.bindAddress }}{{ end }}:{{ $port | default 8080 }}
+{{- end }}
+
+{{/* stage. The flags that every daemon takes, and then the user's. */}}
+{{- define "podpath.daemonArgs" -}}
+{{- $root := index . 0 -}}
+- "--admin-address={{ include "podpath.adminAddress" . }}"
+- --log-format={{ $root.Values.logFormat }}
+- --log-level={{ $root.Values.logLevel }}
+{{- range (get $root.Values (index . 1)).args }}
+- {{ quote . }}
+{{- end }}
+{{- end }}
+
+{{/* stage, probe's path */}}
+{{- define "podpath.probe" -}}
+{{- $port := (get (index . 0).Values (index . 1)).adminPort -}}
+httpGet: {path: {{ index . 2 }}, port: admin{{ if $port }}, host: 127.0.0.1{{ end }}}
+timeoutSeconds: 5
+{{- end }}
+
+{{/* stage, the container's other ports. What every daemon's container has, but for its mounts. */}}
+{{- define "podpath.daemon" -}}
+{{- $root := index . 0 -}}
+{{- $stage := get $root.Values (index . 1) -}}
+{{ include "podpath.image" $root }}
+resources: {{ toJson $stage.resources }}
+ports: {{ slice . 2 | concat (list (dict "name" "admin" "containerPort" ($stage.adminPort | default 8080))) | toJson }}
+env:
+  - name: NODE_NAME
+    valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+  {{- range $root.Values.env }}
+  - {{ toJson . }}
+  {{- end }}
+readinessProbe:
+  {{- include "podpath.probe" (list $root (index . 1) "/readyz") | nindent 2 }}
+  periodSeconds: 2
+livenessProbe:
+  {{- include "podpath.probe" (list $root (index . 1) "/healthz") | nindent 2 }}
+  failureThreshold: 6
+{{- end }}
+
+{{/* stage, name */}}
+{{- define "podpath.disruptionBudget" -}}
+{{- $root := index . 0 -}}
+{{- if gt (int (get $root.Values (index . 1)).replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "podpath.metadata" (list $root (index . 2)) | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {podpath.dev/stage: {{ index . 1 }}}
+{{- end }}
+{{- end }}

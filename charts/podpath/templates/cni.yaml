@@ -1,0 +1,46 @@
+{{- define "podpath.cni.rights" -}}
+cluster:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+{{- end }}
+
+{{- if .Values.cni.enabled }}
+{{- include "podpath.account" (dict "root" . "name" "podpath-node" "rights" (include "podpath.cni.rights" .)) }}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {{- include "podpath.metadata" (list . "podpath-node") | nindent 2 }}
+spec:
+  selector:
+    matchLabels: {podpath.dev/stage: cni}
+  template:
+    metadata:
+      labels: {{- include "podpath.podLabels" (list . "cni") | nindent 8 }}
+    spec:
+      {{- include "podpath.placement" (list . "cni" "podpath-node" "system-node-critical") | nindent 6 }}
+      hostNetwork: true
+      containers:
+        - name: agent
+          command: [podpath-node]
+          args:
+            - --host-root=/host
+            {{- if .Values.cni.takeOver }}
+            - --take-over
+            {{- end }}
+            {{- include "podpath.daemonArgs" (list . "cni") | nindent 12 }}
+          {{- include "podpath.daemon" (list . "cni") | nindent 10 }}
+          # Root owns the node's folders. It sets routes and rules, the rules with the node's own nft.
+          securityContext:
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL], add: [NET_ADMIN, SYS_CHROOT]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
+            - {name: binaries, mountPath: /opt/cni/bin}
+            - {name: configs, mountPath: /etc/cni/net.d}
+      volumes:
+        - {name: host, hostPath: {path: /}}
+        - {name: binaries, hostPath: {path: {{ .Values.cni.binDir }}, type: DirectoryOrCreate}}
+        - {name: configs, hostPath: {path: {{ .Values.cni.confDir }}, type: DirectoryOrCreate}}
+{{- end }}

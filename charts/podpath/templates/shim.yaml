@@ -1,0 +1,71 @@
+{{- define "podpath.shim.rights" -}}
+local:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [podpath-shim-turn], verbs: [get, delete]}
+{{- end }}
+
+{{- if .Values.shim.enabled }}
+{{- $shim := .Values.shim }}
+{{- include "podpath.account" (dict "root" . "name" "podpath-cri-shim" "rights" (include "podpath.shim.rights" .)) }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "podpath.metadata" (list . "podpath-cri-shim") | nindent 2 }}
+data:
+  cri-shim.yaml: | {{- toYaml $shim.config | nindent 4 }}
+---
+# The shim itself is a service of the host, since kubelet needs it to start any pod. This only puts it there.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {{- include "podpath.metadata" (list . "podpath-cri-shim") | nindent 2 }}
+spec:
+  selector:
+    matchLabels: {podpath.dev/stage: shim}
+  template:
+    metadata:
+      labels: {{- include "podpath.podLabels" (list . "shim") | nindent 8 }}
+      annotations:
+        podpath.dev/config: {{ toYaml $shim.config | sha256sum | quote }}
+    spec:
+      {{- include "podpath.placement" (list . "shim" "podpath-cri-shim" "system-node-critical") | nindent 6 }}
+      hostNetwork: true
+      hostPID: true
+      # An install that has begun gets the time to finish, or to go back.
+      terminationGracePeriodSeconds: 180
+      initContainers:
+        - name: install
+          {{- include "podpath.image" . | nindent 10 }}
+          {{- include "podpath.privileged" . | nindent 10 }}
+          command: [podpath-installer, "--namespace={{ .Release.Namespace }}", in-turn, --lease=podpath-shim-turn, --]
+          args:
+            - podpath-cri-shim
+            - install
+            - --enter-host
+            - --runtime={{ $shim.runtimeSocket }}
+            - --config=/etc/podpath/cri-shim.yaml
+            - "--admin-address={{ include "podpath.adminAddress" (list . "shim") }}"
+          env:
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
+            {{- range .Values.env }}
+            - {{ toJson . }}
+            {{- end }}
+          resources: {{ toJson $shim.resources }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/podpath, readOnly: true}
+      containers:
+        # Its port and its readiness are those of the shim on the host.
+        - name: stand-in
+          {{- include "podpath.image" . | nindent 10 }}
+          {{- include "podpath.unprivileged" . | nindent 10 }}
+          command: [podpath-installer, idle]
+          resources: {{ toJson $shim.resources }}
+          ports:
+            - {name: admin, containerPort: {{ $shim.adminPort }}}
+          readinessProbe:
+            {{- include "podpath.probe" (list . "shim" "/readyz") | nindent 12 }}
+            periodSeconds: 2
+      volumes:
+        - name: config
+          configMap: {name: podpath-cri-shim}
+{{- end }}

@@ -1,0 +1,109 @@
+# These defaults are safe on any cluster: the scheduler takes only pods that name it, and the webhook sees only
+# namespaces that opt in. values-kind.yaml turns on all five stages.
+
+image:
+  # No image is published. Build one with `make image`, and push it where the cluster can pull it.
+  repository: podpath
+  # The chart's appVersion if empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+webhook:
+  enabled: true
+  replicas: 2
+  # File names with their text: admission policies, their bindings and params, and exemptions.
+  policies: {}
+  # A ConfigMap of your own that holds such files, instead.
+  existingPolicies: ""
+  # A Secret of your own with tls.crt, tls.key and ca.crt. If empty, the webhook makes its certificates.
+  existingSecret: ""
+  # Beside kube-system and podpath's own.
+  excludeNamespaces: []
+  args: []
+  resources:
+    requests: {cpu: 20m, memory: 32Mi}
+  nodeSelector: {}
+  tolerations: []
+
+scheduler:
+  enabled: true
+  replicas: 2
+  # A KubeSchedulerConfiguration, without apiVersion and kind.
+  config: {}
+  # The CRD for gangs. Another's is left alone, and uninstalling keeps it.
+  installCRD: true
+  args: []
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+  nodeSelector: {}
+  tolerations: []
+
+# One replica on each control-plane node, in the host's network. They stand by until the stock Deployment and
+# ReplicaSet controllers are off.
+controllers:
+  enabled: false
+  adminPort: 9471
+  args: []
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+  nodeSelector:
+    node-role.kubernetes.io/control-plane: ""
+  tolerations:
+    - {operator: Exists}
+
+# Restarts each node's kubelet once, one node at a time. Needs kubeadm's or kind's systemd units.
+shim:
+  enabled: false
+  adminPort: 9472
+  runtimeSocket: /run/containerd/containerd.sock
+  # The shim's config file: spans, audit and images.
+  config: {}
+  resources:
+    requests: {cpu: 5m, memory: 16Mi}
+  nodeSelector: {}
+  tolerations:
+    - {operator: Exists}
+
+# All nodes must share one layer 2 network, and have nft.
+cni:
+  enabled: false
+  adminPort: 9473
+  # Replace another network on nodes that have one.
+  takeOver: false
+  binDir: /opt/cni/bin
+  confDir: /etc/cni/net.d
+  args: []
+  resources:
+    requests: {cpu: 10m, memory: 16Mi}
+  nodeSelector: {}
+  tolerations:
+    - {operator: Exists}
+
+# For `kubectl podpath trace`. With the shim or the CNI plugin, this adds a pod on each node.
+spans:
+  enabled: true
+  # Subjects that may read them, such as {kind: Group, name: developers}.
+  readers: []
+  resources:
+    requests: {cpu: 5m, memory: 16Mi}
+  nodeSelector: {}
+  tolerations:
+    - {operator: Exists}
+
+# Needs the Prometheus operator. It also opens the admin ports of the host-network stages on each node's addresses.
+podMonitor:
+  enabled: false
+  labels: {}
+
+# "[::]" on a cluster whose pods have IPv6 first.
+bindAddress: 0.0.0.0
+# Of the Leases, and of the controllers' probes. The release's namespace if empty.
+leaseNamespace: ""
+logFormat: text
+logLevel: info
+
+# For every container, such as OTEL_EXPORTER_OTLP_ENDPOINT and a volume with the collector's CA.
+env: []
+volumes: []
+volumeMounts: []

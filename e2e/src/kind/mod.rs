@@ -1,0 +1,72 @@
+//! `make test-kind`: the image and the chart on real kind, as a user meets them.
+
+mod alone;
+mod cluster;
+mod whole;
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+
+use self::cluster::Kind;
+
+type Check = (&'static str, fn(&Kind) -> Result<()>);
+
+/// Each runs in order on a cluster of its own.
+const PARTS: [(&str, &[Check]); 2] = [("whole", whole::CHECKS), ("alone", alone::CHECKS)];
+
+pub fn run(only: Option<&str>) -> Result<()> {
+    let mut passed = 0;
+    for (_, checks) in PARTS.iter().filter(|(name, _)| only.is_none_or(|only| only == *name)) {
+        let kind = Kind::new()?;
+        for (name, check) in *checks {
+            let start = Instant::now();
+            check(&kind).map_err(|error| kind.explain(error).context(*name))?;
+            println!("ok {:>4}s  {name}", start.elapsed().as_secs());
+            passed += 1;
+        }
+    }
+    ensure!(passed > 0, "the parts are whole and alone");
+    println!("{passed} passed, 0 failed");
+    Ok(())
+}
+
+/// Starts nginx and its client anew, in a namespace with these further labels.
+fn deploy(kind: &Kind, labels: &str) -> Result<()> {
+    let (namespace, rest) = include_str!("workload.yaml").split_once("---\n").unwrap_or_default();
+    kind.feed("kubectl apply -f -", namespace)?;
+    kind.sh(&format!("kubectl label namespace shop --overwrite podpath.dev/scheduler- {labels}"))?;
+    kind.sh("kubectl delete -n shop deployment,daemonset --all --cascade=foreground")?;
+    kind.feed("kubectl apply -f -", rest)?;
+    is_served(kind)
+}
+
+/// Waits until a new request from another node gets nginx's page by its Service's name.
+fn is_served(kind: &Kind) -> Result<()> {
+    kind.until("kubectl wait -n shop deployment/nginx --for=jsonpath={.status.readyReplicas}=3 --timeout=0")?;
+    kind.until("kubectl logs -n shop daemonset/client --since=2s | tail -1 | grep served").map(drop)
+}
+
+/// The containers of the workload and of the cluster itself, which nothing that we do may restart.
+fn bystanders(kind: &Kind) -> Result<String> {
+    let ids = "-o jsonpath='{range .items[*]}{.metadata.name} {.status.containerStatuses[*].containerID}{\"\\n\"}{end}'";
+    // The stock controller manager and scheduler may lose their Leases on a busy machine.
+    kind.sh(&format!("kubectl get pods -n shop {ids}; kubectl get pods -n kube-system -l 'component notin (kube-controller-manager,kube-scheduler)' {ids}"))
+}
+
+fn without_restarts(kind: &Kind, act: impl FnOnce() -> Result<()>) -> Result<()> {
+    let before = bystanders(kind)?;
+    act()?;
+    is_served(kind)?;
+    let after = bystanders(kind)?;
+    ensure!(before == after, "containers were restarted:\n{before}\nbecame\n{after}");
+    Ok(())
+}
+
+fn denies_a_privileged_pod(kind: &Kind) -> Result<()> {
+    kind.until("(kubectl run a -n shop --image=a --privileged --dry-run=server || true) 2>&1 | grep 'enforce.podpath.dev.* denied'").map(drop)
+}
+
+fn schedulers_of_nginx(kind: &Kind) -> Result<String> {
+    kind.sh("kubectl get pods -n shop -l app=nginx -o jsonpath='{range .items[*]}{.spec.schedulerName}{\"\\n\"}{end}' | sort -u")
+}

@@ -1,0 +1,163 @@
+//! All five stages: from a cold cluster, through an upgrade and a power cut, and out again.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::Value;
+
+use super::{Check, Kind, denies_a_privileged_pod, deploy, is_served, schedulers_of_nginx, without_restarts};
+
+pub const CHECKS: &[Check] = &[
+    ("one install takes a cold cluster to Ready, one node at a time", install),
+    ("nginx answers by its Service name from another node", serves),
+    ("the reader role shows the spans of all five stages, and no more", traces),
+    ("make kind can be repeated, and then changes nothing", repeats),
+    ("an upgrade under churn fails no request and restarts no workload", upgrades),
+    ("the cluster comes back when every node restarts at once", reboots),
+    ("uninstalling restarts no workload, and leaves the network and the CRD", uninstalls),
+];
+
+const HEALTHY: &str = "test $(kubectl podpath doctor | grep -c \"podpath's, healthy\") = 5 || { kubectl podpath doctor; false; }";
+
+fn install(kind: &Kind) -> Result<()> {
+    kind.sh("\"$CHECKOUT/scripts/kind\"")?;
+    kind.sh("kubectl wait nodes --all --for=condition=Ready --timeout=0")?;
+    ensure!(kind.kubelets_on_shim()? == 3);
+    // The nodes share a kernel, and so this clock.
+    let since = "for unit in podpath-cri-shim.socket kubelet; do systemctl show --value -p ActiveEnterTimestampMonotonic $unit; done";
+    let parse = |times: &String| times.lines().map(str::parse).collect::<Result<Vec<u64>, _>>();
+    let mut switches = kind.on_each(since)?.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+    switches.sort();
+    ensure!(switches.concat().is_sorted(), "two nodes were switched at once: {switches:?}");
+    kind.sh("kubectl rollout status -n kube-system deployment/coredns --timeout=2m").map(drop)
+}
+
+fn serves(kind: &Kind) -> Result<()> {
+    deploy(kind, "podpath.dev/scheduler=rust-scheduler")?;
+    denies_a_privileged_pod(kind)?;
+    ensure!(schedulers_of_nginx(kind)? == "rust-scheduler");
+    kind.until(HEALTHY).map(drop)
+}
+
+fn traces(kind: &Kind) -> Result<()> {
+    kind.sh("kubectl create rolebinding view -n shop --clusterrole=view --user=reader
+             kubectl create rolebinding spans -n podpath-system --role=podpath-span-reader --user=reader")?;
+    let trace =
+        kind.until("kubectl podpath trace -n shop deploy/nginx --as reader --follow --timeout 1m -o json")?;
+    for step in ["replica-set-made", "admission", "scheduled", "sandbox", "cni", "container-start", "ready"] {
+        ensure!(trace.contains(&format!("\"step\": \"{step}\"")), "no {step} in {trace}");
+    }
+    ensure!(!trace.contains("coarse"), "{trace}");
+    for right in [
+        "create pods --subresource=portforward",
+        "create pods --subresource=exec",
+        "get pods --subresource=proxy",
+        "get secrets",
+    ] {
+        ensure!(
+            kind.sh(&format!("kubectl auth can-i -n podpath-system --as reader {right} || true"))? == "no",
+            "{right}"
+        );
+    }
+    Ok(())
+}
+
+fn repeats(kind: &Kind) -> Result<()> {
+    let pods =
+        "kubectl get pods -n podpath-system -l podpath.dev/stage -o jsonpath='{.items[*].metadata.uid}'";
+    let before = kind.sh(pods)?;
+    kind.sh("\"$CHECKOUT/scripts/kind\"")?;
+    ensure!(kind.sh(pods)? == before, "pods were replaced");
+    Ok(())
+}
+
+/// Rolls a small Deployment over and over. Each round goes through all five stages.
+fn churn(kind: &Kind, is_over: &AtomicBool) -> Result<usize> {
+    let mut rounds = 0;
+    while !is_over.load(Ordering::Relaxed) {
+        kind.sh("kubectl rollout restart -n churn deployment/churn
+                 for _ in 1 2 3; do kubectl run a -n churn --image=a --dry-run=server; done
+                 kubectl rollout status -n churn deployment/churn --timeout=2m")?;
+        rounds += 1;
+    }
+    Ok(rounds)
+}
+
+fn upgrades(kind: &Kind) -> Result<()> {
+    // A byte after its end makes each program another file, which must reach the hosts.
+    let image = kind.sh(
+        "\"$CHECKOUT/scripts/image-root\" root; for program in root/usr/local/bin/*; do echo >>$program; done
+                         \"$CHECKOUT/scripts/image\" $PWD/root",
+    )?;
+    kind.sh(&format!("kind load docker-image --name $KIND_NAME {image}"))?;
+    kind.sh("kubectl create namespace churn
+             kubectl label namespace churn podpath.dev/enforce=baseline podpath.dev/scheduler=rust-scheduler
+             kubectl create deployment churn -n churn --image=nginx --replicas=2")?;
+    let requests = || {
+        kind.sh("kubectl logs -n shop daemonset/client")
+            .map(|log| [log.lines().count(), log.matches("failed").count()])
+    };
+    let ([asked, failed], is_over) = (requests()?, AtomicBool::new(false));
+    without_restarts(kind, || {
+        std::thread::scope(|scope| {
+            let churning = scope.spawn(|| churn(kind, &is_over));
+            let tag = image.trim_start_matches("podpath:");
+            let upgraded = kind.sh(&format!("helm upgrade podpath \"$CHECKOUT/charts/podpath\" --reuse-values --set-string image.tag={tag} --wait --timeout 10m"));
+            is_over.store(true, Ordering::Relaxed);
+            let rounds = churning.join().map_err(|_| anyhow!("the churn panicked"))??;
+            println!(
+                "          {rounds} rollouts and {} requests to nginx meanwhile",
+                requests()?[0] - asked
+            );
+            upgraded.map(drop)
+        })
+    })?;
+    ensure!(requests()?[1] == failed, "requests to nginx failed");
+    let warnings = kind.list("events -n churn --field-selector type=Warning")?;
+    ensure!(
+        warnings.is_empty(),
+        "{:#}",
+        Value::from_iter(warnings.iter().map(|event| event["message"].clone()))
+    );
+    let wanted = kind.sh("cat root/usr/local/bin/podpath-{cri-shim,cni} | sha256sum")?;
+    let found = kind.on_each("cat /proc/$(systemctl show --value -p MainPID podpath-cri-shim)/exe /opt/cni/bin/podpath-cni | sha256sum")?;
+    ensure!(found.iter().all(|found| *found == wanted), "a node still has the old shim or plugin");
+    kind.sh("kubectl delete namespace churn --wait=false").map(drop)
+}
+
+fn reboots(kind: &Kind) -> Result<()> {
+    // Docker gives addresses out in the order of starting.
+    let address = "docker inspect -f '{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}} {{.Name}}'";
+    let nodes =
+        kind.sh(&format!("{address} $(kind get nodes --name $KIND_NAME) | sort -V | cut -d/ -f2 | xargs"))?;
+    let before = kind
+        .sh("kubectl get pods -A -l podpath.dev/stage -o jsonpath='{..containerStatuses[*].containerID}'")?;
+    kind.sh(&format!(
+        "docker kill {nodes}; docker wait {nodes}; for node in {nodes}; do docker start $node; done"
+    ))?;
+    crate::wait::eventually_blocking("each of our pods has started again", || {
+        let now = kind.sh(
+            "kubectl get pods -A -l podpath.dev/stage -o jsonpath='{..containerStatuses[*].containerID}'",
+        )?;
+        ensure!(!before.split(' ').any(|old| now.contains(old)), "some have not");
+        Ok(())
+    })?;
+    kind.until(HEALTHY)?;
+    is_served(kind)?;
+    ensure!(kind.kubelets_on_shim()? == 3);
+    deploy(kind, "podpath.dev/scheduler=rust-scheduler").context("new pods after the restart")?;
+    kind.until("kubectl wait pods -n kube-system --all --for=condition=Ready --timeout=0").map(drop)
+}
+
+fn uninstalls(kind: &Kind) -> Result<()> {
+    without_restarts(kind, || kind.sh("helm uninstall podpath --wait --timeout 10m").map(drop))?;
+    ensure!(kind.kubelets_on_shim()? == 0);
+    kind.on_each("test ! -e /usr/local/bin/podpath-cri-shim; test -x /opt/cni/bin/podpath-cni; test -s /etc/cni/net.d/00-podpath.conflist")?;
+    kind.sh("kubectl get crd podgroups.scheduling.x-k8s.io; kubectl wait nodes --all --for=condition=Ready --timeout=1m")?;
+    let kinds = "pods,jobs,serviceaccounts,roles,clusterroles,clusterrolebindings,priorityclasses,validatingwebhookconfigurations,mutatingwebhookconfigurations";
+    kind.until(&format!("! kubectl get {kinds} -A -l app.kubernetes.io/name=podpath -o name | grep ."))?;
+    // The way back to the stock controllers is taken from the notes themselves.
+    let way_back = kind.sh("grep -o 'sed -i .*' \"$CHECKOUT/charts/podpath/templates/NOTES.txt\"")?;
+    kind.on(&kind.nodes()?[0], &way_back)?;
+    deploy(kind, "")
+}
