@@ -24,7 +24,7 @@ bench: can-run-cluster release
 
 # Linked statically, so that the image needs nothing else, and the shim and the plugin run on any node.
 # The explicit target keeps that flag from build scripts and macros.
-release: HOST := $(shell rustc --print host-tuple)
+release: HOST = $(shell rustc --print host-tuple)
 release:
 	RUSTFLAGS='$(RUSTFLAGS) -C target-feature=+crt-static' $(CARGO) build --locked --workspace --release --target $(HOST)
 	@find '$(TARGET)/$(HOST)/release' -maxdepth 1 -type f -perm -u+x -exec ln -ft '$(TARGET)/release' {} +
