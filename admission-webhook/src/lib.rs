@@ -7,7 +7,6 @@ mod cel;
 pub mod certificates;
 pub mod check;
 pub mod decide;
-mod documents;
 mod json;
 pub mod namespaces;
 pub mod pod_security;

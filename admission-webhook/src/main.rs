@@ -7,6 +7,7 @@ use anyhow::Context;
 use clap::Parser;
 use podpath_kit::api::ClientArgs;
 use podpath_kit::daemon::{self, Daemon, DaemonArgs, parse_duration};
+use podpath_kit::span::SpanArgs;
 use podpath_webhook::check::CheckArgs;
 use podpath_webhook::decide::DefaultRequests;
 use podpath_webhook::namespaces::Namespaces;
@@ -54,6 +55,8 @@ struct Args {
     client: ClientArgs,
     #[command(flatten)]
     daemon: DaemonArgs,
+    #[command(flatten)]
+    spans: SpanArgs,
 }
 
 #[derive(clap::Subcommand)]
@@ -75,6 +78,7 @@ fn main() -> ExitCode {
 
 async fn run(args: &Args, daemon: &Daemon) -> anyhow::Result<()> {
     let starting = daemon.readiness.hold("starting");
+    args.spans.start(&daemon.metrics)?;
     let policies = LivePolicies::start(args.policies.clone(), &daemon.metrics)?;
     let client = args.client.connect(PROGRAM, &daemon.metrics).await?;
     let tls = Upkeep::start(&args.upkeep, &client, policies.clone(), daemon)?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::*;
+use podpath_kit::span::Subject;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -43,6 +44,17 @@ impl Request {
 
     pub fn is_for_pod(&self) -> bool {
         self.kind() == ("", "Pod")
+    }
+
+    pub fn makes_a_pod(&self) -> bool {
+        self.is_for_pod() && self.attribute("operation") == "CREATE" && self.attributes["dryRun"] != true
+    }
+
+    /// During mutation a new object has no UID yet, and may have only the beginning of its name.
+    pub fn subject(&self) -> Subject {
+        let field = |name| text(&self.object["metadata"][name]);
+        let name = Some(field("name")).filter(|name| !name.is_empty()).unwrap_or(field("generateName"));
+        Subject::new(self.namespace(), name, field("uid"))
     }
 
     pub fn pod_pointer(&self) -> Option<&'static str> {

@@ -1,10 +1,41 @@
-//! YAML and JSON files as people save them.
+//! Kubernetes objects and settings from files and folders, in YAML or JSON, as people and tools write them.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
+
+/// For a file of manifests, and for a program's own settings.
+pub const MANIFESTS_MIB: u64 = 32;
+pub const SETTINGS_MIB: u64 = 1;
+const MAX_FOLDER_DEPTH: usize = 32;
+
+/// The `.yaml`, `.yml` and `.json` files under `path`, in order; or `path` itself, if it is no folder.
+pub fn files(path: &Path) -> Result<Vec<PathBuf>> {
+    fn collect(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<()> {
+        ensure!(depth < MAX_FOLDER_DEPTH, "{}: folders are nested too deeply", folder.display());
+        let entries = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let mut paths: Vec<PathBuf> = entries.with_context(|| folder.display().to_string())?;
+        // Editors' scratch files, .git, and the folders behind a mounted ConfigMap.
+        paths.retain(|path| path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
+        paths.sort();
+        for path in paths {
+            let extension = path.extension().unwrap_or_default();
+            if path.is_dir() {
+                collect(&path, depth + 1, found)?;
+            } else if ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+                found.push(path);
+            }
+        }
+        Ok(())
+    }
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut found = Vec::new();
+    collect(path, 0, &mut found).map(|()| found)
+}
 
 /// The file's content, unless it is larger than `limit_mib`.
 pub fn read(path: &Path, limit_mib: u64) -> Result<Vec<u8>> {
@@ -18,16 +49,25 @@ pub fn read_from(source: impl Read, limit_mib: u64) -> Result<Vec<u8>> {
     Ok(content)
 }
 
-/// The documents that are not empty. A key with nothing after it, as when its entries are commented out, is dropped.
-pub fn parse(content: &[u8]) -> Result<Vec<Value>> {
-    let text = str::from_utf8(content).context("it is not UTF-8")?;
-    let mut documents: Vec<Value> = serde_saphyr::from_multiple(text.trim_start_matches('\u{feff}'))?;
+/// The objects in a file. Empty documents are skipped, and Lists are opened.
+pub fn objects(bytes: &[u8]) -> Result<Vec<Value>> {
+    let mut objects = Vec::new();
+    for (index, document) in documents(bytes)?.into_iter().enumerate() {
+        open(document, &mut objects).with_context(|| format!("document {}", index + 1))?;
+    }
+    Ok(objects)
+}
+
+/// The documents that are not empty, of any shape, after [`drop_nulls`].
+pub fn settings(bytes: &[u8]) -> Result<Vec<Value>> {
+    let mut documents = documents(bytes)?;
     documents.retain(|document| !document.is_null());
     documents.iter_mut().for_each(drop_nulls);
     Ok(documents)
 }
 
-fn drop_nulls(value: &mut Value) {
+/// A key with nothing after it, as when its entries are commented out, counts as absent.
+pub fn drop_nulls(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),
         Value::Object(fields) => {
@@ -36,4 +76,78 @@ fn drop_nulls(value: &mut Value) {
         }
         _ => {}
     }
+}
+
+fn documents(bytes: &[u8]) -> Result<Vec<Value>> {
+    let source = decode(bytes)?;
+    let source = source.trim_start_matches('\u{feff}');
+    // JSON values may follow each other with no `---`, which YAML does not allow.
+    serde_json::Deserializer::from_str(source).into_iter().collect::<Result<_, _>>().or_else(|_| yaml(source))
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// PowerShell's `>` writes UTF-16.
+fn decode(bytes: &[u8]) -> Result<String> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&Vec::from_iter(rest.as_chunks().0.iter().copied().map(unit)))
+            .context("not valid UTF-16")
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        _ => Ok(str::from_utf8(bytes).context("not UTF-8 text")?.to_owned()),
+    }
+}
+
+fn yaml(source: &str) -> Result<Vec<Value>> {
+    // As kubectl does, this reads 0644 as octal and `yes` as true.
+    let options = serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_documents: 100_000,
+            max_events: 4_000_000,
+            max_nodes: 2_000_000,
+            max_depth: 100,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
+    serde_saphyr::from_multiple_with_options(source, options)
+        .map_err(|error| anyhow!("not valid YAML or JSON: {error}"))
+}
+
+fn open(mut document: Value, objects: &mut Vec<Value>) -> Result<()> {
+    match document {
+        Value::Null => {}
+        Value::Array(items) => items.into_iter().try_for_each(|item| open(item, objects))?,
+        Value::Object(ref fields) if fields.is_empty() => {}
+        Value::Object(_) if text(&document["kind"]).ends_with("List") && document.get("items").is_some() => {
+            let mut items = document["items"].take();
+            // The items of a PodList, as the apiserver writes it, do not say what they are.
+            let kind = text(&document["kind"]).strip_suffix("List").unwrap_or_default();
+            let untyped = items.as_array_mut().into_iter().flatten().filter(|_| !kind.is_empty());
+            for item in untyped.filter_map(Value::as_object_mut) {
+                item.entry("kind").or_insert(kind.into());
+                item.entry("apiVersion").or_insert(document["apiVersion"].clone());
+            }
+            open(items, objects)?;
+        }
+        Value::Object(_) => {
+            for field in ["apiVersion", "kind"] {
+                ensure!(!text(&document[field]).is_empty(), "not a Kubernetes object: it has no {field}");
+            }
+            objects.push(document);
+        }
+        _ => bail!("not a Kubernetes object"),
+    }
+    Ok(())
+}
+
+/// The group and version of an object.
+pub fn group_and_version(object: &Value) -> (&str, &str) {
+    let api_version = text(&object["apiVersion"]);
+    api_version.split_once('/').unwrap_or(("", api_version))
 }

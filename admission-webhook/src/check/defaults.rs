@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::quantities::canonicalise;
-use crate::documents::group_and_version;
 use crate::json::{items_mut, set_default, text};
 use crate::workload::{CONTAINER_LISTS, pod_pointer};
+use podpath_kit::documents::group_and_version;
 
 pub fn apply(object: &mut Value) {
     let (group, kind) = (group_and_version(object).0.to_owned(), text(&object["kind"]).to_owned());

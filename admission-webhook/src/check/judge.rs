@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 use super::kinds::{Kinds, may_be_served};
 use super::{CheckArgs, defaults, output};
 use crate::decide::{Case, ENFORCE_LABEL, Meter, Part};
-use crate::documents::group_and_version;
 use crate::json::{NULL, drop_nulls, set_default, text};
 use crate::policy::Policies;
 use crate::review::{Finding, Request, Verdict};
 use crate::workload::{check_types, containers, pod_pointer};
+use podpath_kit::documents::group_and_version;
 
 #[derive(Default, Serialize)]
 pub struct Outcome {

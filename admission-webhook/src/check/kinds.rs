@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::documents::group_and_version;
 use crate::json::text;
 use crate::workload::pod_pointer;
+use podpath_kit::documents::group_and_version;
 
 /// Beside those whose names start with `Cluster`.
 const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningRequest CustomResourceDefinition DeviceClass

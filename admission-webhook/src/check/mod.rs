@@ -16,9 +16,9 @@ use serde_json::Value;
 
 use self::judge::{Judge, Outcome};
 use crate::decide::DefaultRequests;
-use crate::documents;
 use crate::pod_security::Standard;
 use crate::policy::{Files, Policies};
+use podpath_kit::documents;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct CheckArgs {
@@ -130,9 +130,12 @@ impl CheckArgs {
 }
 
 fn read(file: &Path) -> Result<Vec<Value>> {
-    let bytes =
-        if file == Path::new("-") { documents::read(std::io::stdin()) } else { documents::read_file(file) };
-    documents::parse(&bytes?)
+    let bytes = if file == Path::new("-") {
+        documents::read_from(std::io::stdin(), documents::MANIFESTS_MIB)
+    } else {
+        documents::read(file, documents::MANIFESTS_MIB)
+    };
+    documents::objects(&bytes?)
 }
 
 fn parse_label(text: &str) -> Result<(String, String), &'static str> {

@@ -12,9 +12,9 @@ use super::matching::validate_selector;
 use super::spec::{Action, BindingSpec, FailurePolicy, MutationSpec, Object, PolicySpec, Reinvocation};
 use super::{Binding, Mutation, Policies, Policy, Validation, hooks};
 use crate::cel::Expression;
-use crate::documents::{self, group_and_version};
 use crate::json::{drop_nulls, read_strictly, text};
 use crate::pod_security::Exemption;
+use podpath_kit::documents::{self, group_and_version};
 
 const UPSTREAM: &str = "admissionregistration.k8s.io";
 const OURS: &str = "podpath.dev";
@@ -51,7 +51,7 @@ impl Files {
             let inside = file.strip_prefix(&root).ok().filter(|inside| !inside.as_os_str().is_empty());
             let name =
                 inside.map_or_else(|| path.to_owned(), |inside| path.join(inside)).display().to_string();
-            documents::read_file(&file).context(name.clone()).map(|bytes| (name, bytes))
+            documents::read(&file, documents::MANIFESTS_MIB).context(name.clone()).map(|bytes| (name, bytes))
         };
         documents::files(&root)?.into_iter().map(read).collect::<Result<_>>().map(Self)
     }
@@ -114,7 +114,7 @@ impl Files {
     fn documents(&self) -> Result<Vec<Document<'_>>> {
         let (mut documents, mut seen) = (Vec::new(), HashSet::new());
         for (file, bytes) in &self.0 {
-            for mut object in documents::parse(bytes).context(file.clone())? {
+            for mut object in documents::objects(bytes).context(file.clone())? {
                 drop_nulls(&mut object);
                 let (group, metadata) = (group_and_version(&object).0, &object["metadata"]);
                 let namespace = if group == UPSTREAM { "" } else { text(&metadata["namespace"]) };

@@ -6,6 +6,7 @@ use std::time::Instant;
 use http::{Method, StatusCode};
 use hyper::body::Incoming;
 use podpath_kit::daemon::Metrics;
+use podpath_kit::span::{self, Span, Step};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -113,6 +114,10 @@ impl Handler {
         self.durations.observe(started.elapsed().as_secs_f64());
         let (kind, namespace, name) = (request.kind().1, request.namespace(), request.attribute("name"));
         tracing::debug!(route, kind, namespace, name, verdict = verdict.label(), "reviewed");
+        if request.makes_a_pod() {
+            let span = || Span::since(Step::Admission, request.subject(), started);
+            span::emit(|| span().with("route", route).with("verdict", verdict.label()));
+        }
     }
 
     async fn namespace(

@@ -12,7 +12,6 @@ use serde::Deserialize;
 pub use self::reload::Live;
 use crate::images::Rules;
 
-const MAX_FILE_MIB: u64 = 1;
 const MIN_AUDIT_SIZE: i64 = 64 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -61,7 +60,7 @@ pub(crate) struct Images {
 impl Config {
     /// From YAML or JSON.
     pub fn parse(content: &[u8]) -> Result<Self> {
-        let mut documents = documents::parse(content)?;
+        let mut documents = documents::settings(content)?;
         let config: Self = match &mut documents[..] {
             [] => Self::default(),
             [document] => serde_path_to_error::deserialize(document.take())?,
@@ -87,7 +86,7 @@ impl Config {
 
 /// The file's content, unparsed.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
-    documents::read(path, MAX_FILE_MIB)
+    documents::read(path, documents::SETTINGS_MIB)
 }
 
 #[cfg(test)]

@@ -53,7 +53,7 @@ impl Running {
         let command =
             std::fs::read_to_string(format!("/proc/{pid}/cmdline")).context("kubelet is not running")?;
         let words: Vec<_> = command.split('\0').collect();
-        let read = |path| anyhow::Ok(documents::parse(&std::fs::read(path)?)?.pop().unwrap_or_default());
+        let read = |path| anyhow::Ok(documents::settings(&std::fs::read(path)?)?.pop().unwrap_or_default());
         let config =
             flag(&words, "--config").map(|path| read(path).with_context(|| format!("cannot read {path}")));
         Self::described(pid, &words, &config.transpose()?.unwrap_or_default())

@@ -7,7 +7,7 @@ use anyhow::Result;
 use podpath_kit::api::Request;
 
 use super::network::{CONTROL_ADDRESS, POD_RANGE, SERVICE_RANGE};
-use super::{Cluster, credentials};
+use super::{Cluster, chart, credentials};
 use crate::host::write_private;
 
 pub const APISERVER_PORT: u16 = 6443;
@@ -61,7 +61,8 @@ impl Cluster {
     pub(super) async fn prepare_api(&self) -> Result<()> {
         self.until("the default namespace takes pods", async || self.add_service_account("default").await)
             .await?;
-        self.grant_stage_rights().await
+        self.create_namespace(chart::NAMESPACE, serde_json::json!({})).await?;
+        self.add_from_chart("Role").await
     }
 
     /// Starts the daemon `kube-controller-manager`, in place of one that runs.
@@ -93,7 +94,7 @@ impl Cluster {
     }
 
     /// A kubeconfig with the rights of `user`, for a process on the control plane. `admin` has them all;
-    /// each of our stages is the user named as its program.
+    /// each of our stages is the service account named as its program.
     pub fn kubeconfig_for(&self, user: &str) -> Result<PathBuf> {
         let path = self.credentials.pki(&format!("{}.kubeconfig", user.replace(':', "-")));
         if !path.exists() {

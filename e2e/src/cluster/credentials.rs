@@ -9,6 +9,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use ring::rand::{SystemRandom, generate};
 use serde_json::{Value, json};
 
+use super::chart::NAMESPACE;
 use super::network::{CONTROL_ADDRESS, KUBERNETES_SERVICE};
 use super::{APISERVER_PORT, Stage};
 use crate::host::{hand_to_caller, write_private};
@@ -61,7 +62,10 @@ impl Credentials {
         for (user, group) in users.chain([(ADMIN.to_owned(), "system:masters")]) {
             let secret = generate::<[u8; 24]>(&SystemRandom::new()).ok().context("no random numbers")?;
             let token = BASE64_URL_SAFE.encode(secret.expose());
-            table += &format!("{token},{user},{user},{group}\n");
+            let is_stage = Stage::ALL.iter().any(|stage| stage.program() == user);
+            let name =
+                if is_stage { format!("system:serviceaccount:{NAMESPACE}:{user}") } else { user.clone() };
+            table += &format!("{token},{name},{name},{group}\n");
             credentials.tokens.insert(user, token);
         }
         write_private(&credentials.pki("tokens.csv"), table)?;

@@ -6,13 +6,11 @@ use std::fs::File;
 
 use anyhow::{Context, Result};
 use podpath_kit::span::DIRECTORY;
-use serde_json::json;
 use tokio::process::Command;
 
 use super::Cluster;
+use super::chart::NAMESPACE;
 use crate::host;
-
-const NAMESPACE: &str = "podpath-system";
 
 impl Cluster {
     pub(super) fn make_span_folders(&self) -> Result<()> {
@@ -33,7 +31,6 @@ impl Cluster {
 
     /// Runs the relay as a pod on each node. It starts with the spans that are there already.
     pub async fn serve_spans(&self) -> Result<()> {
-        self.create_namespace(NAMESPACE, json!({})).await?;
         self.apply(include_str!("../../manifests/span-relay.yaml")).await?;
         let status = ["rollout", "status", "-n", NAMESPACE, "daemonset/podpath-spans", "--timeout=120s"];
         self.kubectl(&status).await.map(drop)

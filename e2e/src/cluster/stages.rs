@@ -10,13 +10,6 @@ use super::{Cluster, metric};
 use crate::admission::dry_run;
 use crate::host;
 
-const RIGHTS: [&str; 4] = [
-    include_str!("../../manifests/node-rights.yaml"),
-    include_str!("../../manifests/controllers-rights.yaml"),
-    include_str!("../../manifests/scheduler-rights.yaml"),
-    include_str!("../../manifests/webhook-rights.yaml"),
-];
-const WEBHOOK_REGISTRATION: &str = include_str!("../../manifests/webhook-registration.yaml");
 const WEBHOOK_FLAGS: [&str; 3] =
     ["--register=podpath", "--url=https://127.0.0.1:8443", "--namespace=podpath-system"];
 
@@ -32,7 +25,7 @@ pub enum Stage {
 impl Stage {
     pub const ALL: [Self; 5] = [Self::Webhook, Self::Controllers, Self::Scheduler, Self::Shim, Self::Cni];
 
-    /// The stage's daemon. Its user, and its daemon on the control plane, have the same name.
+    /// The stage's daemon. Its service account, and its daemon on the control plane, have the same name.
     pub fn program(self) -> &'static str {
         match self {
             Self::Webhook => "podpath-webhook",
@@ -50,10 +43,6 @@ impl Stage {
 }
 
 impl Cluster {
-    pub(super) async fn grant_stage_rights(&self) -> Result<()> {
-        self.apply(&RIGHTS.join("---\n")).await
-    }
-
     /// Starts the stage, in place of a running one, and waits until it is ready.
     pub async fn start_stage(&self, stage: Stage) -> Result<()> {
         self.start_stage_with(stage, &[]).await
@@ -89,7 +78,7 @@ impl Cluster {
                     command.push(path_flag("kubeconfig", &self.kubeconfig_for(program)?));
                 }
                 if stage == Stage::Webhook {
-                    self.apply(WEBHOOK_REGISTRATION).await?;
+                    self.add_from_chart("WebhookConfiguration").await?;
                     command.extend(WEBHOOK_FLAGS.map(String::from));
                     command.push(path_flag("tls-cert-file", &self.credentials.pki("webhook.crt")));
                     command.push(path_flag("tls-private-key-file", &self.credentials.pki("webhook.key")));
@@ -101,7 +90,7 @@ impl Cluster {
                     command.push("--stock-check=false".to_owned());
                 }
                 command.extend(extra.iter().map(ToString::to_string));
-                let spans = self.span_file(program)?.filter(|_| stage != Stage::Webhook);
+                let spans = self.span_file(program)?;
                 command.extend(spans.as_ref().map(|_| "--spans".to_owned()));
                 self.sandbox.start_printing_to(spans, self.control(), program, &command)?;
                 std::slice::from_ref(self.control())

@@ -70,8 +70,7 @@ fn defaults(kind: &Kind) -> Result<()> {
 }
 
 fn webhook(kind: &Kind) -> Result<()> {
-    let policy =
-        "--set-file 'webhook.policies.latest\\.yaml'=\"$CHECKOUT/admission-webhook/policies/POLICY\"";
+    let policy = "--set-file 'webhook.policies.latest\\.yaml'=\"$CHECKOUT/admission-webhook/policies/pinned-images.yaml\"";
     helm(kind, &format!("--wait {} {policy}", only("webhook")))?;
     denies_a_privileged_pod(kind)?;
     kind.until("(kubectl run a --image=a:latest --dry-run=server || true) 2>&1 | grep 'policies.podpath.dev.* denied'")?;

@@ -1,23 +1,17 @@
 //! A kind cluster of the test's own, and the tools that act on it.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::cluster::chart::{NAMESPACE, checkout};
 use crate::host;
 use crate::sandbox::stdout_of;
 use crate::tools::Tools;
 use crate::wait::eventually_blocking;
-
-pub const NAMESPACE: &str = "podpath-system";
-
-pub fn checkout() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
-}
 
 /// Dropping it deletes the cluster.
 pub struct Kind {

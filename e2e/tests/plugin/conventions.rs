@@ -29,7 +29,10 @@ fn errors_name_what_is_missing_and_exit_with_2() {
             ("why web -o svg", "-o svg is for trace only"),
             ("fit --without-node gone", "there is no node \"gone\""),
             (&file("broken.yaml", "a: [")?, "broken.yaml"),
-            (&file("service.yaml", "kind: Service")?, "no pod, and nothing that makes pods"),
+            (
+                &file("service.yaml", "{apiVersion: v1, kind: Service}")?,
+                "no pod, and nothing that makes pods",
+            ),
             (
                 &file("odd.yaml", "{apiVersion: v1, kind: Pod, metadata: {name: odd}, spec: 7}")?,
                 "Pod \"odd\": its pod has no containers",

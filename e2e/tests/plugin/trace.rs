@@ -80,7 +80,7 @@ fn our_spans_put_each_delay_in_its_step() {
         );
 
         let trace = planted_delays_are_found(cluster).await?;
-        let path = "replica-set-made pod-made scheduled kubelet-wait sandbox cni image-pull container-create container-start \
+        let path = "replica-set-made pod-made admission admission scheduled kubelet-wait sandbox cni image-pull container-create container-start \
                     init-container image-pull container-start readiness-probe ready";
         assert_in_order(&trace, path);
         assert!(steps(&trace).all(|step| step["source"] == "span"), "{trace:#}");
@@ -103,9 +103,11 @@ fn our_spans_put_each_delay_in_its_step() {
         kubectl(cluster, "create rolebinding view --clusterrole=view --user=viewer").await?;
         let notes = eventually("a viewer gets coarse times", async || as_viewer("coarse").await).await?;
         assert!(notes.contains("cannot list resource"), "{notes}");
-        kubectl(cluster, "create role spans -n podpath-system --verb=get,list --resource=pods,pods/log")
-            .await?;
-        kubectl(cluster, "create rolebinding spans -n podpath-system --role=spans --user=viewer").await?;
+        kubectl(
+            cluster,
+            "create rolebinding spans -n podpath-system --role=podpath-span-reader --user=viewer",
+        )
+        .await?;
         eventually("with the role, the viewer gets spans", async || as_viewer("span").await).await.map(drop)
     });
 }

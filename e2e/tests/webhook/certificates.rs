@@ -130,8 +130,8 @@ async fn rotate_and_restart(cluster: &Cluster, removed: &AtomicU16) -> Result<()
 #[test]
 fn no_request_fails_while_certificates_rotate_and_replicas_restart() {
     cluster::test(Spec::default(), async |cluster| {
-        cluster.apply(include_str!("../../manifests/webhook-secret.yaml")).await?;
-        cluster.apply(include_str!("../../manifests/webhook-registration.yaml")).await?;
+        cluster.add_from_chart("Secret").await?;
+        cluster.add_from_chart("WebhookConfiguration").await?;
         // Both start at once, and race to fill the Secret.
         for port in REPLICAS {
             start_replica(cluster, port).await?;

@@ -7,19 +7,17 @@ mod workload;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use podpath_kit::documents;
+use podpath_kit::documents::{self, MANIFESTS_MIB};
 use serde::Serialize;
 use serde_json::Value;
 
 use self::count::{Count, Move, Obstacle};
-use self::defaults::{Defaults, items};
+use self::defaults::Defaults;
 use self::workload::{Workload, add_claim};
 use crate::Report;
 use crate::cluster::Cluster;
 use crate::page::{self, Page, Style, some_of};
 use crate::placement::{World, WorldArgs, blockers};
-
-const MAX_FILE_MIB: u64 = 32;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,7 +47,9 @@ pub struct Fit {
 pub async fn run(args: &Args, cluster: &Cluster) -> Result<Fit> {
     let mut objects = Vec::new();
     for path in &args.filename {
-        read(path, &mut objects).with_context(|| path.display().to_string())?;
+        for file in documents::files(path)? {
+            objects.extend(read(&file).with_context(|| file.display().to_string())?);
+        }
     }
     let mut world = World::load(&args.world, cluster).await?;
     let mut workloads =
@@ -65,32 +65,15 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<Fit> {
     })
 }
 
-fn read(path: &Path, objects: &mut Vec<Value>) -> Result<()> {
-    if path.is_dir() {
-        let mut files =
-            std::fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-        files.retain(|file| {
-            file.is_file() && ["yaml", "yml", "json"].iter().any(|end| file.extension() == Some(end.as_ref()))
-        });
-        files.sort();
-        return files
-            .iter()
-            .try_for_each(|file| read(file, objects).with_context(|| file.display().to_string()));
-    }
-    let content = if path == "-" {
-        documents::read_from(std::io::stdin(), MAX_FILE_MIB)
+fn read(file: &Path) -> Result<Vec<Value>> {
+    let content = if file == "-" {
+        documents::read_from(std::io::stdin(), MANIFESTS_MIB)
     } else {
-        documents::read(path, MAX_FILE_MIB)
+        documents::read(file, MANIFESTS_MIB)
     };
-    for document in documents::parse(&content?)? {
-        let kind = document["kind"].as_str().context("a document has no kind")?;
-        if kind.ends_with("List") {
-            objects.extend(items(&document["items"]).cloned())
-        } else {
-            objects.push(document)
-        }
-    }
-    Ok(())
+    let mut objects = documents::objects(&content?)?;
+    objects.iter_mut().for_each(documents::drop_nulls);
+    Ok(objects)
 }
 
 /// Reads the workloads, and puts the files' claims into the world.

@@ -23,7 +23,6 @@ use crate::core::Settings;
 pub use crate::execute::RateLimit;
 
 const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
-const MAX_FILE_MIB: u64 = 1;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -108,12 +107,16 @@ impl Default for Config {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
-        Self::parse(str::from_utf8(&documents::read(path, MAX_FILE_MIB)?).context("it is not UTF-8")?)
+        Self::from_bytes(&documents::read(path, documents::SETTINGS_MIB)?)
     }
 
     /// From YAML or JSON.
     pub fn parse(text: &str) -> Result<Self> {
-        let [document] = <[Value; 1]>::try_from(documents::parse(text.as_bytes())?)
+        Self::from_bytes(text.as_bytes())
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let [document] = <[Value; 1]>::try_from(documents::settings(bytes)?)
             .map_err(|all| anyhow!("expected one document, and found {}", all.len()))?;
         let file: File = read(document, "")?;
         ensure!(file.api_version == API_VERSION, "apiVersion: expected {API_VERSION}");

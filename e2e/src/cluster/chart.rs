@@ -1,0 +1,56 @@
+//! The Helm chart's objects, so that the stages have here just the rights that they have once installed.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use futures::future::try_join_all;
+use podpath_kit::api::Request;
+use podpath_kit::documents;
+use serde_json::Value;
+
+use super::Cluster;
+use crate::sandbox::stdout_of;
+use crate::tools::Tools;
+
+pub const NAMESPACE: &str = "podpath-system";
+
+pub fn checkout() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+/// What `helm template` prints. `helm` is `helm` or `helm3`.
+pub fn template(tools: &Tools, helm: &str, flags: &[&str]) -> Result<String> {
+    let mut command = std::process::Command::new(tools.program(helm));
+    command.env_clear().current_dir(checkout().join("charts/podpath"));
+    command.args(["template", "podpath", ".", "--kube-version=1.34.3", "--namespace", NAMESPACE]).args(flags);
+    stdout_of("helm template", command.output()?)
+}
+
+impl Cluster {
+    /// Makes those of the chart's objects whose kind has `word` in it, unless they exist.
+    pub async fn add_from_chart(&self, word: &str) -> Result<()> {
+        // Run by hand, the stages keep their Leases in kube-system.
+        let flags = ["--values=values-kind.yaml", "--set=leaseNamespace=kube-system", "--no-hooks"];
+        let objects = documents::objects(template(&self.tools, "helm", &flags)?.as_bytes())?;
+        let create = async |object: &Value| {
+            let [version, kind] =
+                ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
+            let root = if version.contains('/') { "apis" } else { "api" };
+            let within = object["metadata"]["namespace"]
+                .as_str()
+                .map(|name| format!("/namespaces/{name}"))
+                .unwrap_or_default();
+            let request =
+                Request::post(format!("/{root}/{version}{within}/{}s", kind.to_lowercase()), object);
+            match self.client.send(&request).await {
+                Err(error) if !error.is_already_exists() => {
+                    Err(error).with_context(|| format!("the chart's {kind}"))
+                }
+                _ => Ok(()),
+            }
+        };
+        let chosen =
+            objects.iter().filter(|object| object["kind"].as_str().is_some_and(|kind| kind.contains(word)));
+        try_join_all(chosen.map(create)).await.map(drop)
+    }
+}
