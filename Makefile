@@ -3,7 +3,7 @@ CARGO ?= cargo
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 E2E := $(TARGET)/debug/podpath-e2e
 
-.PHONY: demo test bench image kind test-kind release lint build can-run-cluster
+.PHONY: demo test bench soak image kind test-kind release lint build can-run-cluster
 .NOTPARALLEL:
 
 # KEEP=1 leaves the cluster up.
@@ -21,6 +21,10 @@ test: can-run-cluster build
 # NAME=scheduler runs one part, and RUNS=1 each side once.
 bench: can-run-cluster release
 	@'$(TARGET)/release/podpath-e2e' bench $(NAME) $(if $(RUNS),--runs=$(RUNS))
+
+# SEED=n and MINUTES=m choose the run.
+soak: can-run-cluster release
+	@'$(TARGET)/release/podpath-e2e' soak $(if $(SEED),--seed=$(SEED)) $(if $(MINUTES),--minutes=$(MINUTES))
 
 # Linked statically, so that the image needs nothing else, and the shim and the plugin run on any node.
 # The explicit target keeps that flag from build scripts and macros.

@@ -15,5 +15,6 @@ pub mod proxy;
 pub mod registry;
 pub mod sandbox;
 pub mod scheduling;
+pub mod soak;
 pub mod tools;
 pub mod wait;

@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::{Parser, Subcommand};
 use podpath_e2e::cluster::{Cluster, Spec, Stage};
 use podpath_e2e::sandbox::state::{self, Layout};
 use podpath_e2e::tools::Tools;
-use podpath_e2e::{bench, demo, host, kind, registry, sandbox};
+use podpath_e2e::{bench, demo, host, kind, registry, sandbox, soak};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// A real Kubernetes cluster on this machine, with podpath's stages in it
@@ -37,6 +38,13 @@ enum Command {
         /// How many times each side is measured
         #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
         runs: u8,
+    },
+    /// Keep 50 Deployments changing under faults, and check every write
+    Soak {
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+        #[arg(long, default_value_t = 20)]
+        minutes: u16,
     },
     /// Test the image and the chart on kind, with the node image in KIND_IMAGE
     TestKind {
@@ -97,7 +105,10 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<ExitCode> {
-    let starts_cluster = matches!(command, Command::Demo { .. } | Command::Bench { .. } | Command::Up { .. });
+    let starts_cluster = matches!(
+        command,
+        Command::Demo { .. } | Command::Bench { .. } | Command::Soak { .. } | Command::Up { .. }
+    );
     if starts_cluster {
         host::check_root_is_at_hand()?;
         // Before becoming root, so that the cache belongs to the user.
@@ -111,6 +122,9 @@ fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Demo { keep } => until_interrupted(demo::run(keep))?,
         Command::Bench { name, runs } => until_interrupted(bench::run(&name, runs.into()))?,
+        Command::Soak { seed, minutes } => {
+            until_interrupted(soak::run(seed, Duration::from_mins(minutes.into())))?
+        }
         Command::TestKind { part } => kind::run(part.as_deref())?,
         Command::Up { name, nodes, stock } => {
             let ours = Stage::ALL.into_iter().filter(|stage| !stock.contains(stage)).collect();

@@ -26,6 +26,8 @@ pub enum Fault {
     Reject(StatusCode),
     /// Passed on after this long.
     Delay(Duration),
+    /// Passed on at once, and answered after this long.
+    DelayReply(Duration),
     /// Passed on; then the connection is closed in place of the reply.
     DropReply,
     /// Neither passed on nor answered.
@@ -102,6 +104,11 @@ async fn forward(request: Request<Incoming>, upstream: kube::Client, rule: Rule)
                 upstream.send(request).await
             });
             Ok(late.await??)
+        }
+        Fault::DelayReply(delay) => {
+            let reply = upstream.send(request).await?;
+            tokio::time::sleep(delay).await;
+            Ok(reply)
         }
         Fault::DropReply => {
             upstream.send(request).await?;

@@ -36,6 +36,7 @@ pub struct Spec {
     /// The stages that podpath plays; the others are stock.
     pub ours: BTreeSet<Stage>,
     pub apiserver_flags: Vec<String>,
+    pub manager_flags: Vec<String>,
     /// No Kubernetes at all: only the registry, and containerd on each node.
     pub runtimes_only: bool,
     /// Have every stage of ours write spans. [`Cluster::serve_spans`] makes them readable.
@@ -97,7 +98,8 @@ impl Cluster {
         if !self.nodes().is_empty() {
             let controllers =
                 if self.is_ours(Stage::Controllers) { WITHOUT_STOCK_CONTROLLERS } else { "--controllers=*" };
-            self.start_controller_manager(&[controllers])?;
+            let extra = self.spec.manager_flags.iter().map(String::as_str);
+            self.start_controller_manager(&[controllers].into_iter().chain(extra).collect::<Vec<_>>())?;
             self.start_stock_scheduler(&[])?;
             self.start_runtimes().await?;
         }

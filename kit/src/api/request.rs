@@ -45,6 +45,10 @@ impl Request {
         Self::patch(path, "application/strategic-merge-patch+json", patch)
     }
 
+    pub fn json_patch(path: String, operations: &Value) -> Self {
+        Self::patch(path, "application/json-patch+json", operations)
+    }
+
     fn patch(path: String, content_type: &'static str, patch: &Value) -> Self {
         Self { content_type, ..Self::new(Method::PATCH, path, patch.to_string()) }
     }

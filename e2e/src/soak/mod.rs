@@ -1,0 +1,241 @@
+//! `make soak`: all five stages under churn and faults, with a checker that watches every write.
+
+mod checker;
+mod faults;
+mod history;
+mod objects;
+mod workload;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use tokio::time::sleep;
+
+use self::checker::Checker;
+pub use self::checker::{Rule, Violation};
+use self::faults::{Fault, LED, Weather, replica_label};
+pub use self::workload::forbidden_pod;
+use crate::bench::Usage;
+use crate::cluster::{Cluster, LEASES, Spec, Stage};
+use crate::wait::PATIENCE;
+
+pub const NAMESPACE: &str = "soak";
+/// After the last fault.
+const SETTLES_WITHIN: Duration = Duration::from_secs(60);
+/// How long after a leader's death, or its waking, its last writes may land. The proxy holds one for a second at most.
+const IN_FLIGHT: Duration = Duration::from_secs(2);
+
+pub fn spec() -> Spec {
+    Spec {
+        apiserver_flags: [history::AS_JSON, "--disable-admission-plugins=TaintNodesByCondition"]
+            .map(String::from)
+            .into(),
+        // It must outlast the apiserver's restarts, and leave nodes with no kubelet alone.
+        manager_flags: [
+            "--controllers=*,-deployment-controller,-replicaset-controller,-node-lifecycle-controller",
+            "--leader-elect-lease-duration=5m",
+            "--leader-elect-renew-deadline=4m",
+        ]
+        .map(String::from)
+        .into(),
+        ..Spec::full()
+    }
+}
+
+pub struct Soak<'a> {
+    cluster: &'a Cluster,
+    checker: Arc<Mutex<Checker>>,
+    follower: JoinHandle<Result<()>>,
+    weather: Weather,
+    random: fastrand::Rng,
+}
+
+#[derive(Default)]
+pub struct Report {
+    faults: BTreeMap<Fault, usize>,
+    writes: usize,
+    pods_made: usize,
+    settled_after: Duration,
+    pub violations: Vec<Violation>,
+    /// What writes in flight at a leader's death broke. Settling shows that it was mended.
+    in_flight: Vec<Violation>,
+    /// Each daemon's MiB at the start and at the end.
+    memory: BTreeMap<String, [f64; 2]>,
+}
+
+impl<'a> Soak<'a> {
+    /// Returns once the workload runs and is at rest. The cluster must be of [`spec`].
+    pub async fn start(cluster: &'a Cluster, seed: u64) -> Result<Self> {
+        let (checker, mut random) = (Arc::<Mutex<Checker>>::default(), fastrand::Rng::with_seed(seed));
+        let (fed, control) = (checker.clone(), cluster.control().clone());
+        let see = move |key: &str, object: Option<&[u8]>| {
+            fed.lock().unwrap_or_else(PoisonError::into_inner).see(key, object)
+        };
+        let follower = std::thread::spawn(move || history::follow(&control, see));
+        let mut soak =
+            Self { cluster, checker, follower, weather: Weather::start(cluster, random.fork())?, random };
+        for stage in LED {
+            cluster.stop_stage(stage)?;
+            [0, 1].into_iter().try_for_each(|replica| soak.start_replica(stage, replica))?;
+        }
+        let random = soak.random.fork();
+        soak.deploy(random).await?;
+        soak.settle(PATIENCE).await?;
+        ensure!(soak.violations().is_empty(), "before any fault: {:?}", soak.violations());
+        Ok(soak)
+    }
+
+    fn checker(&self) -> MutexGuard<'_, Checker> {
+        self.checker.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn violations(&self) -> Vec<Violation> {
+        self.checker().violations.clone()
+    }
+
+    /// Goes through all faults in a drawn order, again and again, until `length` has passed; at least once.
+    pub async fn run(&mut self, length: Duration, tell: impl Fn(&str)) -> Result<Report> {
+        let (mut report, mut deaths, start) = (Report::default(), Vec::new(), Instant::now());
+        let (mut random, stirring) = (self.random.fork(), self.random.fork());
+        self.measure(&mut report, 0)?;
+        let faults = async {
+            let mut round = Vec::new();
+            while report.faults.len() < Fault::all().len() || start.elapsed() < length {
+                if round.is_empty() {
+                    round = Fault::all();
+                    random.shuffle(&mut round);
+                }
+                let Some(fault) = round.pop() else { break };
+                sleep(Duration::from_millis(random.u64(500..5000))).await;
+                tell(&format!("{:>5} s  {fault:?}", start.elapsed().as_secs()));
+                deaths.extend(self.inflict(fault, &mut random).await?);
+                *report.faults.entry(fault).or_default() += 1;
+            }
+            anyhow::Ok(())
+        };
+        tokio::select! {
+            outcome = faults => outcome?,
+            never = self.stir(stirring) => match never {},
+            never = self.tend_paper_nodes() => match never {},
+        }
+        report.settled_after = self.settle(SETTLES_WITHIN).await?;
+        self.measure(&mut report, 1)?;
+        let was_in_flight = |violation: &Violation| {
+            violation.rule <= Rule::MadeTwice
+                && deaths.iter().any(|death| (*death..*death + IN_FLIGHT).contains(&violation.seen))
+        };
+        (report.in_flight, report.violations) = self.violations().into_iter().partition(was_in_flight);
+        let checker = self.checker();
+        Ok(Report { writes: checker.writes, pods_made: checker.pods_made, ..report })
+    }
+
+    /// Waits until all is at rest and each leased address is a pod's. What is not after `limit` is a violation.
+    pub async fn settle(&self, limit: Duration) -> Result<Duration> {
+        let start = Instant::now();
+        let wait = async {
+            loop {
+                sleep(Duration::from_millis(250)).await;
+                ensure!(!self.follower.is_finished(), "the checker has lost etcd");
+                let leaked = self.leaked_addresses()?;
+                let mut checker = self.checker();
+                let unsettled = checker.unsettled().join(", ");
+                if (unsettled.is_empty() && leaked.is_empty() && !checker.deployments.is_empty())
+                    || start.elapsed() > limit
+                {
+                    let left = [(Rule::Unsettled, unsettled), (Rule::AddressLeaked, leaked)];
+                    left.into_iter()
+                        .filter(|(_, what)| !what.is_empty())
+                        .for_each(|(rule, what)| checker.note(rule, what));
+                    return Ok(start.elapsed());
+                }
+            }
+        };
+        tokio::select! {
+            outcome = wait => outcome,
+            never = self.tend_paper_nodes() => match never {},
+        }
+    }
+
+    fn leaked_addresses(&self) -> Result<String> {
+        let used: BTreeSet<_> = self.checker().pods.values().map(|pod| pod.status.address.clone()).collect();
+        let files =
+            self.cluster.nodes().iter().filter_map(|node| node.path(LEASES).read_dir().ok()).flatten();
+        let names = files
+            .map(|file| Ok(file?.file_name().to_string_lossy().into_owned()))
+            .collect::<Result<Vec<_>>>()?;
+        Ok(names
+            .into_iter()
+            .filter(|name| name.starts_with("10.") && !used.contains(name))
+            .collect::<Vec<_>>()
+            .join(", "))
+    }
+
+    /// The largest of each stage's processes.
+    fn measure(&self, report: &mut Report, column: usize) -> Result<()> {
+        for stage in Stage::ALL {
+            let labels = match stage {
+                Stage::Webhook => vec![stage.program().to_owned()],
+                Stage::Controllers | Stage::Scheduler => {
+                    vec![replica_label(stage, 0), replica_label(stage, 1)]
+                }
+                Stage::Shim | Stage::Cni => self
+                    .cluster
+                    .nodes()
+                    .iter()
+                    .map(|node| format!("{}-{}", node.name, stage.program()))
+                    .collect(),
+            };
+            for label in labels {
+                ensure!(self.cluster.sandbox().exit_status(&label)?.is_none(), "{label} has ended by itself");
+                let largest = &mut report.memory.entry(stage.program().to_owned()).or_default()[column];
+                *largest = largest.max(Usage::of(self.cluster.sandbox().pid(&label)?)?.resident_mib);
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends both replicas of the scheduler, or of the controllers, for good.
+    pub fn end(&self, stage: Stage) -> Result<()> {
+        [0, 1].into_iter().try_for_each(|replica| self.cluster.sandbox().kill(&replica_label(stage, replica)))
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let faults: Vec<_> = self.faults.iter().map(|(fault, count)| format!("{fault:?} {count}")).collect();
+        writeln!(f, "{} faults: {}", self.faults.values().sum::<usize>(), faults.join(", "))?;
+        writeln!(
+            f,
+            "{} writes checked, {} pods made; at rest {:.1?} after the last fault",
+            self.writes, self.pods_made, self.settled_after
+        )?;
+        for (program, [start, end]) in &self.memory {
+            writeln!(f, "{program}: {start:.1} MiB at the start, {end:.1} MiB at the end")?;
+        }
+        writeln!(
+            f,
+            "{} violations, and {} by writes in flight at a leader's death",
+            self.violations.len(),
+            self.in_flight.len()
+        )?;
+        self.violations
+            .iter()
+            .chain(&self.in_flight)
+            .try_for_each(|it| writeln!(f, "  {:?}, {:.0?} ago: {}", it.rule, it.seen.elapsed(), it.detail))
+    }
+}
+
+pub async fn run(seed: u64, length: Duration) -> Result<()> {
+    let cluster = Cluster::start(spec()).await?;
+    let outcome = async {
+        let report = Soak::start(&cluster, seed).await?.run(length, |line| eprintln!("{line}")).await?;
+        print!("Seed {seed}\n{report}");
+        ensure!(report.violations.is_empty(), "a rule was broken");
+        Ok(())
+    };
+    outcome.await.map_err(|error| cluster.explain(error))
+}

@@ -1,0 +1,125 @@
+//! What the checker reads of each object.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: String,
+    pub uid: String,
+    pub generation: u64,
+    pub labels: BTreeMap<String, String>,
+    pub deletion_timestamp: Option<String>,
+    pub owner_references: Vec<Metadata>,
+}
+
+/// A Deployment or a ReplicaSet.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Workload {
+    pub metadata: Metadata,
+    pub spec: WorkloadSpec,
+    pub status: WorkloadStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct WorkloadSpec {
+    pub replicas: usize,
+    strategy: Value,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WorkloadStatus {
+    pub observed_generation: u64,
+    pub replicas: usize,
+    pub updated_replicas: usize,
+    pub available_replicas: usize,
+}
+
+impl Workload {
+    /// `maxSurge` or `maxUnavailable`, which the soak gives as numbers.
+    pub fn bound(&self, name: &str) -> usize {
+        self.spec.strategy["rollingUpdate"][name].as_u64().unwrap_or(0) as usize
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Pod {
+    pub metadata: Metadata,
+    pub spec: PodSpec,
+    pub status: PodStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    pub node_name: String,
+    containers: Vec<Value>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatus {
+    phase: String,
+    #[serde(rename = "podIP")]
+    pub address: String,
+    conditions: Vec<Value>,
+    container_statuses: Vec<Value>,
+}
+
+impl Pod {
+    pub fn app(&self) -> &str {
+        self.metadata.labels.get("app").map_or("", String::as_str)
+    }
+
+    pub fn owner(&self) -> &str {
+        self.metadata.owner_references.first().map_or("", |owner| &owner.name)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        ["Succeeded", "Failed"].contains(&&*self.status.phase)
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.metadata.deletion_timestamp.is_none() && !self.has_ended()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.is_active()
+            && self.status.conditions.iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
+    }
+
+    pub fn is_privileged(&self) -> bool {
+        self.spec.containers.iter().any(|container| container["securityContext"]["privileged"] == true)
+    }
+
+    pub fn millicores(&self) -> u64 {
+        self.spec
+            .containers
+            .iter()
+            .map(|container| millicores(&container["resources"]["requests"]["cpu"]))
+            .sum()
+    }
+
+    /// The ID of its container, while that runs.
+    pub fn running(&self) -> Option<&Value> {
+        self.status
+            .container_statuses
+            .first()
+            .filter(|it| it["state"]["running"].is_object())
+            .map(|it| &it["containerID"])
+    }
+}
+
+pub fn millicores(amount: &Value) -> u64 {
+    let text = amount.as_str().unwrap_or_default();
+    text.strip_suffix('m')
+        .map_or_else(|| text.parse().map(|cores: u64| cores * 1000), str::parse)
+        .unwrap_or(0)
+}
