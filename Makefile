@@ -50,6 +50,7 @@ lint: build
 	$(CARGO) check --locked -p podpath-kit --no-default-features
 	$(CARGO) clippy --locked -p podpath-cni --no-default-features -- -D warnings
 	shellcheck .ci/run scripts/*
+	"$$('$(E2E)' tools)/cargo-deny" --locked check licenses
 	tools=$$('$(E2E)' tools) && for helm in helm helm3; do for values in values values-kind; do \
 		"$$tools/$$helm" lint --quiet --strict --kube-version 1.34.3 charts/podpath -f charts/podpath/$$values.yaml || exit; \
 	done; done

@@ -3,7 +3,7 @@
 //! Calls pass as HTTP/2 frames. The few that [`observe`] tells of are also read, and [`images`] edits image
 //! names in place, so fields and methods that this program has never heard of arrive intact.
 
-pub mod call;
+mod call;
 pub mod config;
 mod grpc;
 mod images;
@@ -14,4 +14,4 @@ mod observe;
 pub mod proxy;
 mod relay;
 mod runtime;
-pub mod upstream;
+mod upstream;

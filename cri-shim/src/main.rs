@@ -65,7 +65,7 @@ fn serve(args: &Args) -> ExitCode {
         let socket = if activated.is_some() { Socket::Systemds } else { Socket::Own };
         let listener = activated.map_or_else(|| listener::bind(&listen), Ok)?;
         tracing::info!(?listen, runtime = ?args.runtime, "serving");
-        proxy::serve_with(listener, socket, args.runtime.clone(), config.unwrap_or_default(), &daemon).await;
+        proxy::serve(listener, socket, args.runtime.clone(), config.unwrap_or_default(), &daemon).await;
         Ok(())
     })
 }

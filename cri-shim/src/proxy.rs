@@ -36,19 +36,8 @@ pub enum Socket {
     Systemds,
 }
 
-/// Serves until shutdown, with the default configuration.
-pub async fn serve(listener: UnixListener, runtime: PathBuf, daemon: &Daemon) {
-    serve_with(listener, Socket::Own, runtime, Live::default(), daemon).await;
-}
-
 /// Serves until shutdown.
-pub async fn serve_with(
-    listener: UnixListener,
-    socket: Socket,
-    runtime: PathBuf,
-    config: Live,
-    daemon: &Daemon,
-) {
+pub async fn serve(listener: UnixListener, socket: Socket, runtime: PathBuf, config: Live, daemon: &Daemon) {
     let calls = Calls::new(&daemon.metrics);
     let (observer, images) = (Observer::new(&daemon.metrics), Images::new(&daemon.metrics));
     let mut server = Builder::new(TokioExecutor::new());

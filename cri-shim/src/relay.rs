@@ -41,7 +41,7 @@ impl Relay {
             let note = |source: &str| observation.iter_mut().for_each(|seen| seen.pulls_from(source));
             self.images.exchange(call.method(), request, rules, &self.runtime, note).await
         } else {
-            self.runtime.0.exchange(request).await.map(|response| response.map(Payload::new))
+            self.runtime.0.send(request).await.map(|response| response.map(Payload::new))
         };
         let mut response = match outcome {
             Ok(response) => response,

@@ -51,7 +51,7 @@ impl Runtime {
         let upstream = self.0.clone();
         let transport = tower::service_fn(move |request: http::Request<tonic::body::Body>| {
             let (upstream, request) = (upstream.clone(), request.map(Payload::new));
-            async move { upstream.exchange(request).await.map_err(|failure| grpc::unavailable(&failure)) }
+            async move { upstream.send(request).await.map_err(|failure| grpc::unavailable(&failure)) }
         });
         let mut client =
             tonic::client::Grpc::with_origin(transport, http::Uri::from_static("http://localhost"));

@@ -27,11 +27,7 @@ impl Upstream {
     }
 
     /// Sends the call once. A repeat could run a sandbox or a command twice.
-    pub async fn send(&self, request: Request<Incoming>) -> anyhow::Result<Response<Incoming>> {
-        self.exchange(request.map(Payload::new)).await.map_err(anyhow::Error::from_boxed)
-    }
-
-    pub(crate) async fn exchange(&self, request: Request<Payload>) -> Result<Response<Incoming>, Failure> {
+    pub async fn send(&self, request: Request<Payload>) -> Result<Response<Incoming>, Failure> {
         Ok(self.connection().await?.send_request(request).await?)
     }
 

@@ -115,7 +115,7 @@ impl Images {
 
 async fn send(runtime: &Runtime, mut head: Parts, body: Payload) -> Outcome {
     head.headers.remove(header::CONTENT_LENGTH);
-    Ok(runtime.0.exchange(Request::from_parts(head, body)).await?.map(Payload::new))
+    Ok(runtime.0.send(Request::from_parts(head, body)).await?.map(Payload::new))
 }
 
 /// Uses a rewritten name only if the runtime has an image under it. Otherwise the original may be there: from

@@ -13,19 +13,12 @@ use podpath_kit::watch::{Event, Watched, watch};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Row, Usage};
-use crate::cluster::{Cluster, ONLY_STOCK_CONTROLLERS, Spec, Stage, metric};
+use super::{Row, Side, Usage};
+use crate::cluster::{Cluster, Spec, Stage, metric};
 use crate::wait::PATIENCE;
 
 const DEPLOYMENTS: usize = 200;
 const REPLICAS: usize = 25;
-const NO_LEASE: &str = "--leader-elect=false";
-
-#[derive(Clone, Copy)]
-enum Side {
-    Ours,
-    Stock,
-}
 
 struct Sample {
     wall: f64,
@@ -103,16 +96,7 @@ async fn measure(side: Side, replicas: usize) -> Result<Sample> {
     let before = requests(&cluster).await?;
 
     let start = Instant::now();
-    let daemon = match side {
-        Side::Ours => {
-            cluster.start_stage_with(Stage::Controllers, &[NO_LEASE]).await?;
-            Stage::Controllers.program()
-        }
-        Side::Stock => {
-            cluster.start_controller_manager(&[&ONLY_STOCK_CONTROLLERS[..], &[NO_LEASE]].concat())?;
-            "kube-controller-manager"
-        }
-    };
+    let daemon = side.start(Stage::Controllers, &cluster).await?;
     all_report(&cluster, replicas).await.map_err(|error| cluster.explain(error))?;
     let (wall, usage) = (start.elapsed().as_secs_f64(), Usage::of(cluster.sandbox().pid(daemon)?)?);
 

@@ -3,8 +3,10 @@
 mod cni;
 mod controllers;
 mod report;
+mod scale;
 mod scheduler;
 mod shim;
+mod side;
 mod usage;
 mod webhook;
 mod why;
@@ -14,6 +16,7 @@ use futures::future::LocalBoxFuture;
 
 pub use self::report::{Row, median};
 use self::scheduler::Shape;
+use self::side::{NO_LEASE, Side};
 pub use self::usage::Usage;
 
 /// Measures one part, alternating between ours and stock the given number of times.
@@ -24,6 +27,7 @@ const PARTS: &[(&str, Part)] = &[
     ("cni", |runs| Box::pin(async move { cni::run(runs) })),
     ("controllers-stock", |runs| Box::pin(controllers::beside_stock(runs))),
     ("controllers-growth", |runs| Box::pin(controllers::growth(runs))),
+    ("scale", |runs| Box::pin(scale::run(runs))),
     ("scheduler-plain", |runs| Box::pin(scheduler::beside_stock(Shape::Plain, runs))),
     ("scheduler-spread", |runs| Box::pin(scheduler::beside_stock(Shape::Spread, runs))),
     ("scheduler-anti-affinity", |runs| Box::pin(scheduler::beside_stock(Shape::AntiAffinity, runs))),

@@ -31,7 +31,12 @@ impl Tools {
         ensure!(on_x86_64, "the local cluster's tools are pinned for x86-64 only. {}", host::USE_KIND);
         let cache = host::cache_dir()?;
         // Whatever decides what is installed also names the folder, so a change installs afresh.
-        let recipe = [include_str!("pins.rs"), include_str!("images.rs")].concat();
+        let recipe = [
+            include_str!("pins.rs"),
+            include_str!("images.rs"),
+            conda::older_server()?.unwrap_or_default().0,
+        ]
+        .concat();
         let tools = Self { root: cache.join(format!("tools-{}", &sha256(recipe.as_bytes())[..12])) };
         let _lock = host::lock(&cache)?;
         if !tools.root.exists() {

@@ -18,11 +18,33 @@ pub const CONDA_PACKAGES: &[(&str, &str)] = &[
         "kubernetes-helm-4.2.0-h519d9b9_0.conda",
         "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
     ),
+    (
+        "cargo-deny-0.19.0-hb17b654_0.conda",
+        "2fde7b941f0dbffabd1bbf73bd28bc7f68b122b3aa096fb8da26feca76000ce8",
+    ),
     ("runc-1.4.1-hc050d84_0.conda", "6966bf948a415cb97c4858720245dfe7083d9ecbd3a5260671bb65f92c891250"),
     ("cni-1.0.1-ha975731_1.tar.bz2", "4d83a78ca08a6e40f48bc2d93cc8646959e175bd21b97dc055e44558605a3984"),
     (
         "cni-plugins-1.3.0-ha8f183a_0.conda",
         "0bc7985c802700112d0e6de90bebf300518a7bf68d2767b5654ce7f90bc98245",
+    ),
+];
+
+/// The control planes that `PODPATH_KUBERNETES` can choose instead, for clusters with no nodes.
+pub const OLDER_SERVERS: &[(&str, (&str, &str))] = &[
+    (
+        "1.31",
+        (
+            "kubernetes-server-1.31.4-h6d84b8b_0.conda",
+            "ff4ff75dcfa1b8642d89129c31eca5b10898364553d1e4a8815766a5e8a636f8",
+        ),
+    ),
+    (
+        "1.33",
+        (
+            "kubernetes-server-1.33.4-hc050d84_0.conda",
+            "a961963d4f91b4763933e3ca79fe67572a9a3a3826b1dfea4e159d0aca2f4cb9",
+        ),
     ),
 ];
 

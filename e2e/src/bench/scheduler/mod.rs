@@ -14,18 +14,12 @@ use serde_json::json;
 
 pub use self::shape::Shape;
 use self::shape::{NODES, node};
-use super::{Row, Usage};
+use super::{Row, Side, Usage};
 use crate::cluster::{Cluster, Stage, metric};
-use crate::scheduling::{self, STOCK, create_all};
+use crate::scheduling::{self, create_all};
 use crate::wait::eventually;
 
 const PODS: usize = 4000;
-
-#[derive(Clone, Copy)]
-enum Side {
-    Ours,
-    Stock,
-}
 
 struct Sample {
     wall: f64,
@@ -82,16 +76,7 @@ async fn fill(shape: Shape) -> Result<Cluster> {
 /// Stock's clock stops at its last binding. Ours runs on until all of its `events` are written too.
 async fn measure(cluster: &Cluster, side: Side, events: usize) -> Result<Sample> {
     let start = Instant::now();
-    let daemon = match side {
-        Side::Ours => {
-            cluster.start_stage_with(Stage::Scheduler, &["--leader-elect=false"]).await?;
-            Stage::Scheduler.program()
-        }
-        Side::Stock => {
-            scheduling::start_stock(cluster, json!({}), &[])?;
-            STOCK
-        }
-    };
+    let daemon = side.start(Stage::Scheduler, cluster).await?;
     let pending = Request::get(Kind::POD.collection("default"))
         .query("fieldSelector", "spec.nodeName=")
         .query("limit", "1");
