@@ -2,7 +2,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN make release && scripts/image-root /image
+RUN scripts/image-root /image
 
 FROM scratch
 COPY --from=build /image /

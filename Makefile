@@ -27,10 +27,11 @@ soak: can-run-cluster release
 	@'$(TARGET)/release/podpath-e2e' soak $(if $(SEED),--seed=$(SEED)) $(if $(MINUTES),--minutes=$(MINUTES))
 
 # Linked statically, so that the image needs nothing else, and the shim and the plugin run on any node.
-# The explicit target keeps that flag from build scripts and macros.
+# The explicit target keeps that flag from build scripts and macros. PROGRAMS="..." builds only those.
 release: HOST = $(shell rustc --print host-tuple)
 release:
-	RUSTFLAGS='$(RUSTFLAGS) -C target-feature=+crt-static' $(CARGO) build --locked --workspace --release --target $(HOST)
+	RUSTFLAGS='$(RUSTFLAGS) -C target-feature=+crt-static' $(CARGO) build --locked --workspace --release --target $(HOST) \
+		$(addprefix --bin ,$(PROGRAMS))
 	@find '$(TARGET)/$(HOST)/release' -maxdepth 1 -type f -perm -u+x -exec ln -ft '$(TARGET)/release' {} +
 
 image:
@@ -41,7 +42,7 @@ kind:
 	@scripts/kind
 
 # Takes KIND_IMAGE and DOCKER_HOST from the environment. PART=whole or PART=alone runs half of it.
-test-kind: build release
+test-kind: build
 	@'$(E2E)' test-kind $(PART)
 
 lint: build
