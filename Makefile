@@ -2,8 +2,9 @@
 CARGO ?= cargo
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 E2E := $(TARGET)/debug/podpath-e2e
+CLUSTER_TESTS := $(CARGO) --config 'target."cfg(unix)".runner = ["$(E2E)", "as-root"]' test --locked --workspace --no-fail-fast
 
-.PHONY: demo test bench soak image kind test-kind release lint build can-run-cluster
+.PHONY: demo test test-versions bench soak image kind test-kind release lint build can-run-cluster
 .NOTPARALLEL:
 
 # KEEP=1 leaves the cluster up.
@@ -15,8 +16,15 @@ test: can-run-cluster build
 	@'$(E2E)' tools >/dev/null
 	$(CARGO) test --locked --workspace --lib --bins
 	$(CARGO) test --locked --workspace --doc
-	$(CARGO) --config 'target."cfg(unix)".runner = ["$(E2E)", "as-root"]' \
-		test --locked --workspace --no-fail-fast --test '*' -- --test-threads=2
+	$(CLUSTER_TESTS) --test '*' -- --test-threads=2
+
+# The tests that need no node, on older control planes. Those that compare with 1.34's own behaviour are left out.
+NEED_1_34 := differential nodes:: volumes:: trace:: doctor:: why:: pod_security:: policies:: conditions_and_events_read_as_stocks
+test-versions: can-run-cluster build
+	for version in 1.31 1.33; do \
+		export PODPATH_KUBERNETES=$$version && '$(E2E)' tools >/dev/null && \
+		$(CLUSTER_TESTS) $(addprefix --test ,chart controllers kit plugin scheduler webhook) -- --test-threads=2 $(addprefix --skip ,$(NEED_1_34)) || exit; \
+	done
 
 # NAME=scheduler runs one part, and RUNS=1 each side once.
 bench: can-run-cluster release
