@@ -125,7 +125,8 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Soak { seed, minutes } => {
             until_interrupted(soak::run(seed, Duration::from_mins(minutes.into())))?
         }
-        Command::TestKind { part } => kind::run(part.as_deref())?,
+        // Ctrl-C then ends only the command that runs, and the failure of that deletes the cluster.
+        Command::TestKind { part } => until_interrupted(async { kind::run(part.as_deref()) })?,
         Command::Up { name, nodes, stock } => {
             let ours = Stage::ALL.into_iter().filter(|stage| !stock.contains(stage)).collect();
             until_interrupted(async {

@@ -1,19 +1,18 @@
 //! Working in the node's file system from a pod. The image has no `nft`, and a pod's own `/proc/sys` is read-only.
 
+use std::fs::File;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
-use nix::sched::{CloneFlags, unshare};
+use anyhow::{Context, Result};
+use nix::unistd::{chroot, fchdir};
 
-/// Runs `work` on a thread whose root is `root`, if there is one.
-pub fn within<T: Send>(root: Option<&Path>, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+/// Runs `work` with `root`, if there is one, as the whole process's root. The agent's other tasks share this thread,
+/// so they do not run meanwhile. A thread cannot have a root of its own under the default seccomp profile.
+pub fn within<T>(root: Option<&Path>, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let Some(root) = root else { return work() };
-    let confined = || {
-        let enter = unshare(CloneFlags::CLONE_FS)
-            .and_then(|()| nix::unistd::chroot(root))
-            .and_then(|()| nix::unistd::chdir("/"));
-        enter.with_context(|| format!("--host-root {}", root.display()))?;
-        work()
-    };
-    std::thread::scope(|scope| scope.spawn(confined).join()).map_err(|_| anyhow!("a thread panicked"))?
+    let own = File::open("/")?;
+    chroot(root).with_context(|| format!("--host-root {}", root.display()))?;
+    let outcome = work();
+    fchdir(own).and_then(|()| chroot(".")).context("cannot leave --host-root")?;
+    outcome
 }

@@ -57,14 +57,14 @@ fn stock_cluster(kind: &Kind) -> Result<()> {
         }
         kind.on(&text(node, "/metadata/name")?, &script)?;
     }
-    deploy(kind, "")
+    deploy(kind, false)
 }
 
 fn defaults(kind: &Kind) -> Result<()> {
     kind.sh("kubectl label namespace podpath-system pod-security.kubernetes.io/enforce=restricted")?;
     without_restarts(kind, || helm(kind, "--wait"))?;
     denies_a_privileged_pod(kind)?;
-    deploy(kind, "podpath.dev/scheduler=rust-scheduler")?;
+    deploy(kind, true)?;
     ensure!(schedulers_of_nginx(kind)? == "rust-scheduler");
     kind.sh("helm3 uninstall podpath --wait").map(drop)
 }
@@ -107,7 +107,7 @@ fn shim(kind: &Kind) -> Result<()> {
     let rewrite = "--set-json 'shim.config={\"audit\":{\"path\":\"/var/log/audit.jsonl\"}}'";
     without_restarts(kind, || helm(kind, &format!("--wait {} {rewrite}", only("shim"))))?;
     ensure!(kind.kubelets_on_shim()? == 2);
-    deploy(kind, "")?;
+    deploy(kind, false)?;
     kind.on(&kind.nodes()?[1], "grep RunPodSandbox /var/log/audit.jsonl | grep nginx")?;
     without_restarts(kind, || helm(kind, &format!("--wait {}", only("controllers"))))?;
     ensure!(kind.kubelets_on_shim()? == 0);
@@ -121,7 +121,7 @@ fn controllers(kind: &Kind) -> Result<()> {
         kind.on(control, &format!("sed -i '/--controllers=/s/$/{STOCK_OFF}/' {MANAGER}"))?;
         kind.until("kubectl podpath doctor | grep \"controllers *podpath's, healthy\"").map(drop)
     })?;
-    deploy(kind, "")?;
+    deploy(kind, false)?;
     kind.sh("kubectl logs -n podpath-system daemonset/podpath-controllers | grep pod-create | grep nginx")?;
     kind.on(control, &format!("sed -i 's/{STOCK_OFF}//' {MANAGER}"))?;
     kind.sh("helm3 uninstall podpath --wait").map(drop)
@@ -129,7 +129,7 @@ fn controllers(kind: &Kind) -> Result<()> {
 
 fn cni(kind: &Kind) -> Result<()> {
     helm(kind, &format!("--wait {} --set cni.takeOver=true", only("cni")))?;
-    deploy(kind, "")?;
+    deploy(kind, false)?;
     let bridged = kind.on(&kind.nodes()?[1], "ip -o link show master cni0 | wc -l")?;
     ensure!(bridged.parse::<u8>()? >= 3, "{bridged} pods are on the bridge");
     Ok(())

@@ -31,11 +31,12 @@ pub fn run(only: Option<&str>) -> Result<()> {
     Ok(())
 }
 
-/// Starts nginx and its client anew, in a namespace with these further labels.
-fn deploy(kind: &Kind, labels: &str) -> Result<()> {
+/// Starts nginx and its client anew, with or without the label that routes them to our scheduler.
+fn deploy(kind: &Kind, is_routed: bool) -> Result<()> {
     let (namespace, rest) = include_str!("workload.yaml").split_once("---\n").unwrap_or_default();
     kind.feed("kubectl apply -f -", namespace)?;
-    kind.sh(&format!("kubectl label namespace shop --overwrite podpath.dev/scheduler- {labels}"))?;
+    let label = if is_routed { "podpath.dev/scheduler=rust-scheduler" } else { "podpath.dev/scheduler-" };
+    kind.sh(&format!("kubectl label namespace shop --overwrite {label}"))?;
     kind.sh("kubectl delete -n shop deployment,daemonset --all --cascade=foreground")?;
     kind.feed("kubectl apply -f -", rest)?;
     is_served(kind)

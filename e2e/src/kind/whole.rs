@@ -33,7 +33,7 @@ fn install(kind: &Kind) -> Result<()> {
 }
 
 fn serves(kind: &Kind) -> Result<()> {
-    deploy(kind, "podpath.dev/scheduler=rust-scheduler")?;
+    deploy(kind, true)?;
     denies_a_privileged_pod(kind)?;
     ensure!(schedulers_of_nginx(kind)? == "rust-scheduler");
     kind.until(HEALTHY).map(drop)
@@ -145,7 +145,7 @@ fn reboots(kind: &Kind) -> Result<()> {
     kind.until(HEALTHY)?;
     is_served(kind)?;
     ensure!(kind.kubelets_on_shim()? == 3);
-    deploy(kind, "podpath.dev/scheduler=rust-scheduler").context("new pods after the restart")?;
+    deploy(kind, true).context("new pods after the restart")?;
     kind.until("kubectl wait pods -n kube-system --all --for=condition=Ready --timeout=0").map(drop)
 }
 
@@ -159,5 +159,5 @@ fn uninstalls(kind: &Kind) -> Result<()> {
     // The way back to the stock controllers is taken from the notes themselves.
     let way_back = kind.sh("grep -o 'sed -i .*' \"$CHECKOUT/charts/podpath/templates/NOTES.txt\"")?;
     kind.on(&kind.nodes()?[0], &way_back)?;
-    deploy(kind, "")
+    deploy(kind, false)
 }
