@@ -113,7 +113,8 @@ fn upgrades(kind: &Kind) -> Result<()> {
         })
     })?;
     ensure!(requests()?[1] == failed, "requests to nginx failed");
-    let warnings = kind.list("events -n churn --field-selector type=Warning")?;
+    // kubelet says FailedMount when its own first read of a ConfigMap is slow.
+    let warnings = kind.list("events -n churn --field-selector type=Warning,reason!=FailedMount")?;
     ensure!(
         warnings.is_empty(),
         "{:#}",
