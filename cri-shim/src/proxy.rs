@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 
 use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::rt::TokioExecutor;
 use hyper_util::server::graceful::GracefulShutdown;
 use podpath_kit::daemon::{Daemon, next_connection};
 use tokio::net::UnixListener;
 use tokio::task::JoinSet;
 
+use crate::batched::Batched;
 use crate::call::Calls;
 use crate::config::Live;
 use crate::images::Images;
@@ -67,7 +68,7 @@ pub async fn serve(listener: UnixListener, socket: Socket, runtime: PathBuf, con
             images: images.clone(),
         });
         let service = service_fn(move |request| relay.clone().forward(request));
-        tasks.spawn(connections.watch(server.serve_connection(TokioIo::new(stream), service)));
+        tasks.spawn(connections.watch(server.serve_connection(Batched::new(stream), service)));
         while tasks.try_join_next().is_some() {}
     }
     drop(listener);

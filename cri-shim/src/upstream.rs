@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper::client::conn::http2::{Builder, SendRequest};
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::rt::TokioExecutor;
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
 
+use crate::batched::Batched;
 use crate::grpc::{Failure, Payload};
 
 /// So wide that streams which nobody reads cannot use it up and stall the others.
@@ -36,7 +37,7 @@ impl Upstream {
         if let Some(open) = current.as_ref().filter(|connection| !connection.is_closed()) {
             return Ok(open.clone());
         }
-        let stream = TokioIo::new(UnixStream::connect(&self.socket).await?);
+        let stream = Batched::new(UnixStream::connect(&self.socket).await?);
         let (sender, connection) = Builder::new(TokioExecutor::new())
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_header_list_size(MAX_HEADERS)
