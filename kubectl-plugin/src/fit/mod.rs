@@ -104,6 +104,12 @@ async fn prepare(mut objects: Vec<Value>, cluster: &Cluster, world: &mut World) 
         }
         let workload = Workload::read(&object, &namespace, &defaults)
             .with_context(|| format!("{} {name:?}", text(&object["kind"])))?;
+        if workload.is_none() && object["spec"]["template"].is_object() {
+            let (version, kind) = (text(&object["apiVersion"]), text(&object["kind"]));
+            world.notes.push(format!(
+                "{kind} {name:?} is not counted: how {version} {kind} makes pods is not known."
+            ));
+        }
         unplaced.extend(workload.as_ref().filter(|workload| workload.has_unplaced_volumes).map(|_| name));
         workloads.extend(workload);
     }
