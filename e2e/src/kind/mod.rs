@@ -56,6 +56,7 @@ fn bystanders(kind: &Kind) -> Result<String> {
 }
 
 fn without_restarts(kind: &Kind, act: impl FnOnce() -> Result<()>) -> Result<()> {
+    kind.until("kubectl wait pods -n kube-system --all --for=condition=Ready --timeout=0")?;
     let before = bystanders(kind)?;
     act()?;
     is_served(kind)?;

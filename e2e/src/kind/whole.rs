@@ -92,7 +92,8 @@ fn upgrades(kind: &Kind) -> Result<()> {
     kind.sh(&format!("kind load docker-image --name $KIND_NAME {image}"))?;
     kind.sh("kubectl create namespace churn
              kubectl label namespace churn podpath.dev/enforce=baseline podpath.dev/scheduler=rust-scheduler
-             kubectl create deployment churn -n churn --image=nginx --replicas=2")?;
+             kubectl create deployment churn -n churn --image=nginx --replicas=2
+             kubectl rollout status -n churn deployment/churn --timeout=2m")?;
     let requests = || {
         kind.sh("kubectl logs -n shop daemonset/client")
             .map(|log| [log.lines().count(), log.matches("failed").count()])
@@ -146,8 +147,7 @@ fn reboots(kind: &Kind) -> Result<()> {
     kind.until(HEALTHY)?;
     is_served(kind)?;
     ensure!(kind.kubelets_on_shim()? == 3);
-    deploy(kind, true).context("new pods after the restart")?;
-    kind.until("kubectl wait pods -n kube-system --all --for=condition=Ready --timeout=0").map(drop)
+    deploy(kind, true).context("new pods after the restart")
 }
 
 fn uninstalls(kind: &Kind) -> Result<()> {
