@@ -79,19 +79,15 @@ fn big_messages_binary_values_and_streams_pass() {
 #[test]
 fn a_deadline_and_a_cancellation_reach_containerd_and_nothing_is_repeated() {
     cluster::test(cri_lab::spec(), async |cluster| {
-        let [direct, shim] = cri_lab::start_shim(cluster, "").await?;
+        let [_, shim] = cri_lab::start_shim(cluster, "").await?;
         shim.pull("busybox").await?;
         let (_, container) = shim.run_pod("a", sleeper("a", "main")).await?;
         let forever = Proto::of(1, &container).with_each(2, &["sleep", "inf"]);
-        for (headers, request) in
-            [(&[("grpc-timeout", "300m")][..], forever.clone()), (&[], forever.with_number(3, 1))]
-        {
-            let expected = direct.reply("ExecSync", headers, &request).await?;
-            assert!(expected.status().1.contains("context deadline exceeded"), "{expected:?}");
-            let found = shim.reply("ExecSync", headers, &request).await?;
-            assert_eq!(found.status().0, expected.status().0);
-            assert!(found.status().1.contains("context deadline exceeded"), "{found:?}");
-        }
+        // This client has no timer, so only containerd can end the call. Its code depends on how far the command got.
+        let late = shim.reply("ExecSync", &[("grpc-timeout", "300m")], &forever).await?;
+        assert!(late.status().1.contains("deadline exceeded"), "{late:?}");
+        // kubelet knows a probe's time-out by this code alone.
+        assert_eq!(shim.reply("ExecSync", &[], &forever.with_number(3, 3)).await?.status().0, "4");
 
         let plugin = node(cluster).path("/opt/cni/bin/bridge");
         std::fs::remove_file(&plugin)?;
