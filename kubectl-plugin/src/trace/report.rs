@@ -151,13 +151,18 @@ fn rollout<'a>(facts: &'a Facts, notes: &mut Vec<String>) -> (Vec<&'a Pod>, Opti
     (own, facts.set.as_ref().filter(|set| !set.was_reused()).and_then(|set| evidence::set_made(set, facts)))
 }
 
-/// In the order of the slowest pod's path. A step that a pod takes several times counts as their sum.
+/// In the order in which pods take them. A step that a pod takes several times counts as their sum.
 fn summarise(pods: &[Path]) -> Vec<Summary> {
     let all = |path| Path::every_step(path).filter(|step| step.kind != Kind::Ready);
-    let mut labels = Vec::new();
-    for step in pods.iter().flat_map(all) {
-        if !labels.contains(&&step.label) {
-            labels.push(&step.label);
+    let mut labels: Vec<&String> = Vec::new();
+    for path in pods {
+        let mut next = 0;
+        for label in all(path).map(|step| &step.label) {
+            let known = labels.iter().position(|known| *known == label);
+            if known.is_none() {
+                labels.insert(next, label);
+            }
+            next = next.max(known.unwrap_or(next) + 1);
         }
     }
     let summary = |label: &String| {

@@ -74,6 +74,17 @@ fn spans_make_a_waterfall_with_every_gap_named() {
 }
 
 #[test]
+fn a_step_that_the_slowest_pod_skips_keeps_its_place_in_the_summary() {
+    let (mut facts, mut queued) = (spanned(0, 0), spanned(5, 0));
+    queued.pods[0].metadata.name = "other".into();
+    facts.spans.insert("other".into(), queued.spans.remove("web").unwrap());
+    facts.pods.append(&mut queued.pods);
+    let summary = trace(&facts).steps;
+    let first: Vec<_> = summary.iter().take(4).map(|step| (&*step.label, step.pods)).collect();
+    assert_eq!(first, [("pod made", 2), ("admission", 2), ("queued", 1), ("scheduled", 2)]);
+}
+
+#[test]
 fn no_line_is_wider_than_the_terminal() {
     for width in 30..130 {
         let text = text(&spanned(0, 0), width);
