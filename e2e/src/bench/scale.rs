@@ -17,7 +17,7 @@ const NAMESPACES: usize = 50;
 const DEPLOYMENTS: usize = 500;
 const REPLICAS: usize = 100;
 /// With what the apiserver adds, these make a pod's JSON 6 KB.
-const VARIABLES: usize = 40;
+const VARIABLES: usize = 28;
 const IDLE: Duration = Duration::from_secs(10);
 
 fn deployment(number: usize) -> Value {
