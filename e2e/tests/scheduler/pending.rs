@@ -47,6 +47,18 @@ fn pending_pods_wait_quietly_and_no_longer_than_they_must() {
     });
 }
 
+#[test]
+fn a_pod_with_resource_claims_is_told_that_they_are_not_supported() {
+    cluster::test(scheduling::spec(), async |cluster| {
+        cluster.start_stage(Stage::Scheduler).await?;
+        let scene = Scene::new(cluster, "claims", 1).await?;
+        let claims = json!({"spec": {"resourceClaims": [{"name": "a", "resourceClaimName": "a"}]}});
+        scene.add("claiming", "1", claims).await?;
+        assert_eq!(scene.told("claiming", "are not supported").await?["reason"], "SchedulerError");
+        Ok(())
+    });
+}
+
 async fn only_ours_are_bound_and_all_are_counted(cluster: &Cluster) -> Result<()> {
     let scene = Scene::new(cluster, "shared", 1).await?;
     scene
@@ -54,11 +66,7 @@ async fn only_ours_are_bound_and_all_are_counted(cluster: &Cluster) -> Result<()
         .await?;
     scene.add("foreign", "1", json!({"spec": {"schedulerName": "other"}})).await?;
     scene.add("gated", "1", json!({"spec": {"schedulingGates": [{"name": "wait"}]}})).await?;
-    scene
-        .add("claiming", "1", json!({"spec": {"resourceClaims": [{"name": "a", "resourceClaimName": "a"}]}}))
-        .await?;
     scene.add("ours", "2", json!({})).await?;
-    assert_eq!(scene.told("claiming", "are not supported").await?["reason"], "SchedulerError");
     scene.told("ours", "1 Insufficient cpu").await?;
     scene
         .patch(Kind::POD.path(scene.name, "resident") + "/status", json!({"status": {"phase": "Succeeded"}}))
