@@ -1,22 +1,11 @@
 //! Reading and changing JSON whose shape is not known.
 
 use anyhow::{Result, anyhow, bail};
+pub use podpath_kit::json::{drop_nulls, items, items_mut, text};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub static NULL: Value = Value::Null;
-
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-pub fn items_mut(list: Option<&mut Value>) -> impl Iterator<Item = &mut Value> {
-    list.and_then(Value::as_array_mut).into_iter().flatten()
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
 
 /// Sets the field at `path`, making its parents, unless it is set. Says whether it did.
 pub fn set_default(object: &mut Value, path: &[&str], value: impl Into<Value>) -> bool {
@@ -32,18 +21,6 @@ pub fn set_default(object: &mut Value, path: &[&str], value: impl Into<Value>) -
         *place = value.into();
     }
     unset
-}
-
-/// To the apiserver, a null field is an absent one.
-pub fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        Value::Object(fields) => fields.retain(|_, field| {
-            drop_nulls(field);
-            !field.is_null()
-        }),
-        _ => {}
-    }
 }
 
 /// Reads `value` as `T`, and names the field that is wrong or unknown.

@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use podpath_kit::api::{Client, ClientArgs, Error, Request};
 use podpath_kit::daemon::{self, DaemonArgs};
+use podpath_kit::json::{items, text};
 use podpath_kit::object::Kind;
 use serde_json::Value;
 
@@ -76,12 +77,8 @@ impl Release {
     }
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 fn name(object: &Value) -> &str {
-    object["metadata"]["name"].as_str().unwrap_or_default()
+    text(&object["metadata"]["name"])
 }
 
 fn ready_status(node: &Value) -> &Value {

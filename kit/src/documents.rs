@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
+pub use crate::json::drop_nulls;
+use crate::json::text;
+
 /// For a file of manifests, and for a program's own settings.
 pub const MANIFESTS_MIB: u64 = 32;
 pub const SETTINGS_MIB: u64 = 1;
@@ -66,27 +69,11 @@ pub fn settings(bytes: &[u8]) -> Result<Vec<Value>> {
     Ok(documents)
 }
 
-/// A key with nothing after it, as when its entries are commented out, counts as absent.
-pub fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        _ => {}
-    }
-}
-
 fn documents(bytes: &[u8]) -> Result<Vec<Value>> {
     let source = decode(bytes)?;
     let source = source.trim_start_matches('\u{feff}');
     // JSON values may follow each other with no `---`, which YAML does not allow.
     serde_json::Deserializer::from_str(source).into_iter().collect::<Result<_, _>>().or_else(|_| yaml(source))
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 /// PowerShell's `>` writes UTF-16.

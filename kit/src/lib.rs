@@ -5,6 +5,7 @@
 
 pub mod backoff;
 pub mod file;
+pub mod json;
 pub mod labels;
 pub mod object;
 pub mod outbox;

@@ -32,16 +32,20 @@ impl Kind {
 
     /// The path of this kind's objects in `namespace`, or in the whole cluster if that is empty.
     pub fn collection(&self, namespace: &str) -> String {
-        let root = if self.api_version.contains('/') { "apis" } else { "api" };
-        let Self { api_version, plural, .. } = self;
-        match namespace {
-            "" => format!("/{root}/{api_version}/{plural}"),
-            _ => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
-        }
+        collection_path(self.api_version, self.plural, namespace)
     }
 
     pub fn path(&self, namespace: &str, name: &str) -> String {
         format!("{}/{name}", self.collection(namespace))
+    }
+}
+
+/// As [`Kind::collection`], for a kind that is known only at run time.
+pub fn collection_path(api_version: &str, plural: &str, namespace: &str) -> String {
+    let root = if api_version.contains('/') { "apis" } else { "api" };
+    match namespace {
+        "" => format!("/{root}/{api_version}/{plural}"),
+        _ => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
     }
 }
 
@@ -133,6 +137,12 @@ impl fmt::Display for Reference {
     }
 }
 
+/// Whether `text` has only what an object's name may have, and so can go into a request's path.
+pub fn is_name(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
+}
+
 /// A `metav1.Time`, which holds whole seconds.
 pub fn format_time(time: Timestamp) -> String {
     format!("{time:.0}")
@@ -175,6 +185,12 @@ mod tests {
         assert_eq!(Kind::POD.collection(""), "/api/v1/pods");
         assert_eq!(Kind::NODE.path("", "a"), "/api/v1/nodes/a");
         assert_eq!(Kind::DEPLOYMENT.path("ns", "a"), "/apis/apps/v1/namespaces/ns/deployments/a");
+    }
+
+    #[test]
+    fn a_name_cannot_leave_its_place_in_a_path() {
+        assert!(["a", "0.a-b"].into_iter().all(is_name));
+        assert!(!["", "..", "-a", "A", "a/b", "a?b", "é"].into_iter().any(is_name));
     }
 
     #[test]

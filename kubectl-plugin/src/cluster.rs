@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use futures::TryStreamExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use podpath_kit::api::{Client, Error, Limits, Request};
 use podpath_kit::daemon::{Metrics, parse_duration};
@@ -53,15 +54,8 @@ pub struct Cluster {
 
 #[derive(Deserialize)]
 struct ListPage<'a> {
-    metadata: ListMeta,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Deserialize)]
-struct ListMeta {
-    #[serde(default)]
-    r#continue: String,
 }
 
 impl Cluster {
@@ -102,16 +96,12 @@ impl Cluster {
     ) -> Result<(), Error> {
         let request = Request::get(kind.collection(namespace)).query("limit", PAGE_SIZE);
         let request = query.iter().fold(request, |request, (key, value)| request.query(key, value));
-        let mut continuation = String::new();
-        loop {
-            let body = self.client.send(&request.clone().query("continue", &continuation)).await?;
+        let mut pages = self.client.pages(request, String::new());
+        while let Some(body) = pages.try_next().await? {
             let page: ListPage = serde_json::from_slice(&body)?;
             page.items.into_iter().flatten().try_for_each(&mut take)?;
-            continuation = page.metadata.r#continue;
-            if continuation.is_empty() {
-                return Ok(());
-            }
         }
+        Ok(())
     }
 
     pub async fn list<T: DeserializeOwned>(

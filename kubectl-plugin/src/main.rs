@@ -4,8 +4,10 @@ mod cluster;
 mod completion;
 mod doctor;
 mod fit;
+mod objects;
 mod page;
 mod placement;
+mod spans;
 mod trace;
 mod why;
 

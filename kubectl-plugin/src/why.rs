@@ -1,6 +1,7 @@
 //! `why POD`.
 
 use anyhow::{Result, ensure};
+use podpath_kit::json::items;
 use podpath_kit::object::Kind;
 use rust_scheduler::core::model::Pod;
 use rust_scheduler::core::{Ranking, State};
@@ -94,9 +95,8 @@ fn explain(manifest: &Value, mut world: World) -> Result<Why> {
 }
 
 fn other_causes(manifest: &Value, pod: &Pod, fits: bool) -> Vec<String> {
-    let gates: Vec<_> = (manifest["spec"]["schedulingGates"].as_array().into_iter().flatten())
-        .filter_map(|gate| gate["name"].as_str())
-        .collect();
+    let gates: Vec<_> =
+        items(&manifest["spec"]["schedulingGates"]).filter_map(|gate| gate["name"].as_str()).collect();
     let scheduler = &pod.spec.scheduler_name;
     let verdict = match &pod.unscheduled {
         _ if pod.terminating => Some("It is being deleted.".to_owned()),

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use podpath_kit::daemon::parse_duration;
+use podpath_kit::object::is_name;
 
 use crate::registration::{Address, Plan};
 
@@ -73,9 +74,7 @@ impl UpkeepArgs {
 }
 
 fn parse_name(text: &str) -> Result<String, &'static str> {
-    let valid = text.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
-    valid.then(|| text.to_owned()).ok_or("expected a name of lower-case letters, digits, - and .")
+    is_name(text).then(|| text.to_owned()).ok_or("expected a name of lower-case letters, digits, - and .")
 }
 
 fn parse_url(text: &str) -> Result<http::Uri, &'static str> {

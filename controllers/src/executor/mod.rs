@@ -19,8 +19,6 @@ use crate::ownership::controlled_by;
 use crate::snapshot::Writes;
 use crate::stock_check::Gate;
 
-/// Spares the apiserver encoding, and us reading, the rest of a reply.
-const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 /// Less than the client's bound, so that one owner's slow requests leave room for the others.
 const REQUESTS_AT_ONCE: usize = 16;
 
@@ -160,7 +158,7 @@ impl Executor<'_> {
 
     /// Sends `request`, and makes the next plan wait until the watch shows the object as the reply does.
     async fn write(&self, kind: Kind, request: Request) -> Result<Meta, Failure> {
-        let reply = self.send(&request.accept(METADATA_ONLY)).await?;
+        let reply = self.send(&request.metadata_only()).await?;
         let MetaOnly { metadata } = serde_json::from_slice(reply.as_ref()).map_err(Error::from)?;
         self.writes.borrow_mut().wrote(kind, metadata.resource_version);
         Ok(metadata)

@@ -3,11 +3,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures::future::join_all;
+use futures::{StreamExt, TryStreamExt};
 use http::StatusCode;
 use podpath_e2e::cluster::{self, Cluster, Spec};
 use podpath_e2e::proxy::{Fault, Proxy};
+use podpath_e2e::scheduling::{create_pod_group, install_pod_groups};
 use podpath_kit::api::{Error, Limits, Request};
-use serde_json::json;
+use podpath_kit::json::{items, text};
+use podpath_kit::watch::Watched;
+use rust_scheduler::core::model::PodGroup;
+use serde_json::{Value, json};
 
 use crate::{CONFIG_MAP, ROOMY};
 
@@ -60,6 +65,39 @@ fn requests_have_a_deadline_and_wait_their_turn() {
                 <= 2
         );
         assert!(start.elapsed() >= 2 * limits.deadline);
+        Ok(())
+    });
+}
+
+#[test]
+fn pages_come_whole_and_in_order_and_an_error_keeps_its_place() {
+    cluster::test(Spec::default(), async |cluster| {
+        install_pod_groups(cluster).await?;
+        let names: Vec<_> = (10..70).map(|number| format!("n{number}")).collect();
+        for name in &names {
+            cluster.client().send(&create(name)).await?;
+            create_pod_group(cluster, "default", name, 1).await?;
+        }
+        // Custom resources name their next page only after their items.
+        for (kind, size) in
+            [(CONFIG_MAP, "1"), (CONFIG_MAP, "25"), (PodGroup::KIND, "1"), (PodGroup::KIND, "25")]
+        {
+            let list = Request::get(kind.collection("default")).query("limit", size);
+            let (proxy, _) =
+                scripted(cluster, vec![Fault::None, Fault::Reject(StatusCode::TOO_MANY_REQUESTS)])?;
+            let mut found = Vec::new();
+            for page in
+                proxy.client(ROOMY)?.pages(list.clone(), String::new()).try_collect::<Vec<_>>().await?
+            {
+                let page: Value = serde_json::from_slice(&page)?;
+                found.extend(items(&page["items"]).map(|item| text(&item["metadata"]["name"]).to_owned()));
+            }
+            assert_eq!(found, names, "{} in pages of {size}", kind.plural);
+
+            let (proxy, _) = scripted(cluster, vec![Fault::None, Fault::None, Fault::DropReply])?;
+            let pages = proxy.client(ROOMY)?.pages(list, String::new());
+            assert_eq!(pages.map(|page| page.is_ok()).collect::<Vec<_>>().await, [true, true, false]);
+        }
         Ok(())
     });
 }

@@ -77,10 +77,14 @@ fn pages_unreadable_objects_and_relists_all_arrive_as_changes() {
 
         let expired = Arc::new(AtomicBool::new(true));
         let expire_once = expired.clone();
+        let lose_a_page = AtomicBool::new(true);
         let proxy = cluster.proxy(move |request| {
+            let is_later_page = request.uri.query().is_some_and(|query| query.contains("continue=ey"));
             let is_watch = request.uri.query().is_some_and(|query| query.contains("watch=true"));
             if is_watch && expire_once.swap(false, Ordering::SeqCst) {
                 Fault::Reject(StatusCode::GONE)
+            } else if is_later_page && lose_a_page.swap(false, Ordering::SeqCst) {
+                Fault::DropReply
             } else {
                 Fault::None
             }

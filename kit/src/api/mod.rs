@@ -2,6 +2,7 @@
 
 mod connect;
 mod error;
+mod pages;
 mod request;
 
 use std::sync::Arc;
@@ -14,10 +15,11 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 pub use self::connect::{ClientArgs, crypto_provider, kube_client, load_config};
 pub use self::error::Error;
+pub use self::pages::Pages;
 pub use self::request::Request;
 use crate::backoff::jitter;
 use crate::daemon::Metrics;
@@ -84,34 +86,30 @@ impl Client {
     pub async fn send(&self, request: &Request) -> Result<Bytes, Error> {
         let _turn = self.turns.acquire().await;
         let deadline = Instant::now() + self.limits.deadline;
+        self.by(deadline, request, async { Ok(self.open(request, deadline).await?.collect_bytes().await?) })
+            .await
+    }
+
+    /// Sends `request` and hands back the body of a reply that goes on, such as a watch.
+    pub async fn stream(&self, request: &Request) -> Result<Body, Error> {
+        let deadline = Instant::now() + self.limits.deadline;
+        self.by(deadline, request, self.open(request, deadline)).await
+    }
+
+    /// The body of a reply that tells of success. A 429 is waited out if there is time before `deadline`.
+    async fn open(&self, request: &Request, deadline: Instant) -> Result<Body, Error> {
         loop {
-            let exchange = async {
-                let (head, body) = self.begin(request).await?.into_parts();
-                Ok::<_, Error>((head, body.collect_bytes().await?))
-            };
-            let (head, body) =
-                timeout_at(deadline, exchange).await.map_err(|_| self.timed_out(request))??;
+            let (head, body) = self.begin(request).await?.into_parts();
             if head.status.is_success() {
                 return Ok(body);
             }
+            let body = body.collect_bytes().await?;
             let again = Instant::now() + jitter(retry_after(&head.headers));
             if head.status != StatusCode::TOO_MANY_REQUESTS || again >= deadline {
                 return Err(Error::from_reply(head.status, &body));
             }
             sleep_until(again).await;
         }
-    }
-
-    /// Sends `request` and hands back the body of a reply that goes on, such as a watch.
-    pub async fn stream(&self, request: &Request) -> Result<Body, Error> {
-        let exchange = async {
-            let (head, body) = self.begin(request).await?.into_parts();
-            if head.status.is_success() {
-                return Ok(body);
-            }
-            Err(Error::from_reply(head.status, &body.collect_bytes().await?))
-        };
-        timeout(self.limits.deadline, exchange).await.map_err(|_| self.timed_out(request))?
     }
 
     async fn begin(&self, request: &Request) -> Result<Response<Body>, Error> {
@@ -126,9 +124,16 @@ impl Client {
         Ok(reply?)
     }
 
-    fn timed_out(&self, request: &Request) -> Error {
-        self.count(request, "timeout");
-        Error::Timeout(self.limits.deadline)
+    async fn by<T>(
+        &self,
+        deadline: Instant,
+        request: &Request,
+        exchange: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        timeout_at(deadline, exchange).await.unwrap_or_else(|_| {
+            self.count(request, "timeout");
+            Err(Error::Timeout(self.limits.deadline))
+        })
     }
 
     fn count(&self, request: &Request, code: &str) {

@@ -69,6 +69,11 @@ impl Request {
         Self { accept, ..self }
     }
 
+    /// Spares the apiserver encoding, and us reading, the rest of the object in the reply.
+    pub fn metadata_only(self) -> Self {
+        self.accept("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json")
+    }
+
     pub fn method(&self) -> &Method {
         &self.method
     }

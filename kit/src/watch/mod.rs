@@ -9,8 +9,8 @@ mod tracker;
 
 use std::time::Duration;
 
-use futures::StreamExt;
 use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
@@ -18,7 +18,7 @@ use tokio::time::{sleep, timeout};
 
 use self::decode::{Line, Lines};
 use self::tracker::Tracker;
-use crate::api::{Client, Error, Limits, Request};
+use crate::api::{Client, Error, Pages, Request};
 use crate::backoff::{Backoff, jitter};
 use crate::daemon::{NotReady, Readiness};
 use crate::object::{Kind, Meta, Version};
@@ -58,8 +58,7 @@ pub enum Event<T> {
 /// process is unready until the first list is complete.
 pub fn watch<T: Watched>(client: &Client, readiness: &Readiness) -> BoxStream<'static, Vec<Event<T>>> {
     let watcher = Watcher {
-        // A consumer may leave this stream unpolled for a while, which must not hold up its writes.
-        client: client.with_limits(Limits { concurrency: 1, ..client.limits() }),
+        client: client.clone(),
         phase: Phase::Start,
         tracker: Tracker::default(),
         failures: 0,
@@ -70,9 +69,19 @@ pub fn watch<T: Watched>(client: &Client, readiness: &Readiness) -> BoxStream<'s
 
 enum Phase {
     Start,
-    List { continuation: String },
-    Connect { from: Version },
-    Watch { reached: Version, body: Body, lines: Lines },
+    /// `pages` go on from `continuation`, and are asked for anew after an error.
+    List {
+        continuation: String,
+        pages: Option<Pages>,
+    },
+    Connect {
+        from: Version,
+    },
+    Watch {
+        reached: Version,
+        body: Body,
+        lines: Lines,
+    },
 }
 
 struct Watcher {
@@ -121,12 +130,13 @@ impl Watcher {
         match &mut self.phase {
             Phase::Start => {
                 self.tracker.begin_list(events);
-                self.phase = Phase::List { continuation: String::new() };
+                self.phase = Phase::List { continuation: String::new(), pages: None };
             }
-            Phase::List { continuation } => {
-                let request = request().query("limit", PAGE_SIZE).query("continue", continuation);
-                let page = decode::page::<T>(&self.client.send(&request).await?)?;
-                self.failures = 0;
+            Phase::List { continuation, pages } => {
+                let ask = || self.client.pages(request().query("limit", PAGE_SIZE), continuation.clone());
+                let mut coming = pages.take().unwrap_or_else(ask);
+                let page = decode::page::<T>(&coming.try_next().await?.unwrap_or_default())?;
+                (*pages, self.failures) = (Some(coming), 0);
                 page.items.into_iter().for_each(|item| self.tracker.applied(item, events));
                 *continuation = page.continuation;
                 if continuation.is_empty() {

@@ -5,13 +5,13 @@ use std::time::Duration;
 use futures::future::join_all;
 use jiff::Timestamp;
 use podpath_kit::api::{Error, Request};
-use podpath_kit::object::Kind;
+use podpath_kit::object::{Kind, MetaOnly};
 use podpath_kit::span::Step;
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
-use crate::trace::objects::{Event, Pod, Workload};
-use crate::trace::spans::SpanReader;
+use crate::objects::{Event, Node, Pod, Workload};
+use crate::spans::SpanReader;
 
 const WEBHOOKS: [Kind; 2] = [
     Kind::new(
@@ -44,7 +44,7 @@ pub struct Facts {
     pub namespace: String,
     /// The chart's.
     pub pods: Known<Vec<Pod>>,
-    pub nodes: Known<Vec<Pod>>,
+    pub nodes: Known<Vec<Node>>,
     /// Of the nodes that were asked.
     pub runtime_endpoints: Known<Vec<String>>,
     pub has_cni_spans: bool,
@@ -63,11 +63,11 @@ impl Facts {
     pub async fn gather(cluster: &Cluster) -> Result<Self, Error> {
         cluster.client.send(&Request::get("/version".into())).await?;
         let text = |error: Error| error.to_string();
-        let nodes: Known<Vec<Pod>> = cluster.list(Kind::NODE, "", &[]).await.map_err(text);
+        let nodes: Known<Vec<Node>> = cluster.list(Kind::NODE, "", &[]).await.map_err(text);
         let names = nodes
             .iter()
             .flatten()
-            .filter(|node| node.is_ready())
+            .filter(|node| node.status.conditions.holding("Ready").is_some())
             .map(|node| &*node.metadata.name)
             .take(NODES_ASKED)
             .collect();
@@ -177,8 +177,10 @@ async fn is_webhook_registered(cluster: &Cluster) -> Result<bool, Error> {
 
 /// Tries a pod, as a dry run, in a namespace where the webhook must answer.
 async fn webhook_failure(cluster: &Cluster) -> Option<String> {
-    let enforcing =
-        cluster.list::<Pod>(Kind::NAMESPACE, "", &[("labelSelector", "podpath.dev/enforce")]).await.ok()?;
+    let enforcing = cluster
+        .list::<MetaOnly>(Kind::NAMESPACE, "", &[("labelSelector", "podpath.dev/enforce")])
+        .await
+        .ok()?;
     let namespace = enforcing.first().map_or(&*cluster.namespace, |namespace| &namespace.metadata.name);
     let pod = json!({"metadata": {"generateName": "podpath-doctor-"}, "spec": {"containers": [{"name": "a", "image": "a"}]}});
     let error = cluster

@@ -8,8 +8,8 @@ use serde::Serialize;
 use self::gather::{Facts, Known, Leader, STAGE_LABEL};
 use crate::Report;
 use crate::cluster::Cluster;
+use crate::objects::{Node, Pod};
 use crate::page::{Page, Style, count, some_of};
-use crate::trace::objects::Pod;
 
 #[derive(Serialize)]
 pub struct Checkup {
@@ -133,7 +133,7 @@ fn scheduler(facts: &Facts) -> Stage {
 
 /// The nodes that are not ready, and say so with one of these words.
 fn ailing<'a>(facts: &'a Facts, words: &[&str]) -> Vec<&'a str> {
-    let complains = |node: &&Pod| {
+    let complains = |node: &&Node| {
         let ready = node.status.conditions.get("Ready").filter(|ready| ready.status != "True");
         ready.is_some_and(|ready| words.iter().any(|words| ready.message.contains(words)))
     };

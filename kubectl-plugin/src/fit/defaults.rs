@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
+use podpath_kit::json::{items, items_mut};
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
 
@@ -40,7 +41,7 @@ impl Defaults {
             .collect();
         let on_host = spec["hostNetwork"] == true;
         for list in ["initContainers", "containers"] {
-            for container in spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
+            for container in items_mut(spec.get_mut(list)) {
                 let mut requests = json!({});
                 // Each overrides the one before it.
                 let of_ranges = ranges
@@ -51,10 +52,7 @@ impl Defaults {
                     .filter(|source| source.is_object())
                     .for_each(|source| json_patch::merge(&mut requests, source));
                 json_patch::merge(container, &json!({"resources": {"requests": requests}}));
-                let ports = container.get_mut("ports").and_then(Value::as_array_mut).filter(|_| on_host);
-                ports
-                    .into_iter()
-                    .flatten()
+                items_mut(container.get_mut("ports").filter(|_| on_host))
                     .for_each(|port| json_patch::merge(port, &json!({"hostPort": port["containerPort"]})));
             }
         }
@@ -95,10 +93,6 @@ impl Defaults {
             .find(|class| class["metadata"]["name"] == claim["spec"]["storageClassName"]);
         class.is_some_and(|class| class["volumeBindingMode"] != "WaitForFirstConsumer")
     }
-}
-
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use podpath_kit::json::items;
 use podpath_kit::labels::Selector;
 use podpath_kit::uid::Uid;
 use rust_scheduler::core::State;
@@ -10,7 +11,7 @@ use rust_scheduler::core::model::{Object, Pod};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::defaults::{Defaults, items};
+use super::defaults::Defaults;
 
 /// As many pods as Kubernetes supports in a cluster.
 pub const MAX_PODS: usize = 150_000;

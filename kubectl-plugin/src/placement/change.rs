@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use podpath_kit::json::items_mut;
 use podpath_kit::object::Reference;
 use podpath_kit::quantity::Quantity;
 use rust_scheduler::core::model::{Node, Resource, Taint};
@@ -59,14 +60,16 @@ impl Change {
             Self::DropAffinity(kind) => {
                 json_patch::merge(spec, &json!({"affinity": {*kind: {REQUIRED: null}}}))
             }
-            Self::SoftenSpread => items(spec, "topologySpreadConstraints").for_each(|constraint| {
-                json_patch::merge(
-                    constraint,
-                    &json!({"whenUnsatisfiable": "ScheduleAnyway", "minDomains": null}),
-                );
-            }),
+            Self::SoftenSpread => {
+                items_mut(spec.get_mut("topologySpreadConstraints")).for_each(|constraint| {
+                    json_patch::merge(
+                        constraint,
+                        &json!({"whenUnsatisfiable": "ScheduleAnyway", "minDomains": null}),
+                    );
+                })
+            }
             Self::DropHostPorts => for_containers(spec, |container| {
-                items(container, "ports")
+                items_mut(container.get_mut("ports"))
                     .for_each(|port| json_patch::merge(port, &json!({"hostPort": null})));
             }),
             Self::Uncordon | Self::Mend(_) | Self::Label(..) | Self::Remove(_) => {}
@@ -115,12 +118,10 @@ impl Change {
     }
 }
 
-fn items<'a>(parent: &'a mut Value, key: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
-    parent.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten()
-}
-
 fn for_containers(spec: &mut Value, mut edit: impl FnMut(&mut Value)) {
-    ["initContainers", "containers"].iter().for_each(|list| items(spec, list).for_each(&mut edit));
+    ["initContainers", "containers"]
+        .iter()
+        .for_each(|list| items_mut(spec.get_mut(list)).for_each(&mut edit));
 }
 
 /// Shrinks every request in proportion. The runtime's overhead stays as it is.

@@ -98,14 +98,10 @@ pub fn belongs_to_its_node(pod: &Pod) -> bool {
 
 #[cfg(test)]
 pub mod fixtures {
+    use podpath_kit::json::merged;
     use serde_json::{Value, json};
 
     use super::*;
-
-    fn merged(mut base: Value, patch: &Value) -> Value {
-        json_patch::merge(&mut base, patch);
-        base
-    }
 
     fn header(name: &str) -> Value {
         json!({"name": name, "uid": name, "namespace": "shop", "labels": {"kubernetes.io/hostname": name}})
@@ -115,7 +111,7 @@ pub mod fixtures {
     pub fn node(name: &str, fields: Value) -> Value {
         merged(
             json!({"kind": "Node", "metadata": header(name), "status": {"allocatable": {"cpu": "4", "pods": "110"}}}),
-            &fields,
+            fields,
         )
     }
 
@@ -123,7 +119,7 @@ pub mod fixtures {
         let containers = json!([{"name": "main", "image": "a", "resources": {"requests": {"cpu": cpu}}}]);
         merged(
             json!({"kind": "Pod", "metadata": header(name), "spec": {"nodeName": node, "containers": containers}}),
-            &fields,
+            fields,
         )
     }
 

@@ -4,8 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 use podpath_kit::span::{self, Span};
 
 use super::gather::{Facts, Milestone};
-use super::objects::{Pod, Workload};
 use super::step::{Kind, Source, Step};
+use crate::objects::{Pod, Workload};
 
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
 

@@ -12,8 +12,8 @@ use podpath_kit::object::Kind;
 use serde::Deserialize;
 
 use super::gather::{Milestone, Sightings};
-use super::objects::Pod;
 use crate::cluster::Cluster;
+use crate::objects::Pod;
 
 #[derive(Deserialize)]
 struct Change {

@@ -8,9 +8,9 @@ use podpath_kit::object::Kind;
 use podpath_kit::span::{Span, Step};
 use podpath_kit::uid::Uid;
 
-use super::objects::{Event, Pod, Workload};
-use super::spans::SpanReader;
 use crate::cluster::Cluster;
+use crate::objects::{Event, Pod, Workload};
+use crate::spans::SpanReader;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Milestone {

@@ -5,9 +5,7 @@ mod evidence;
 mod follow;
 mod gather;
 mod layout;
-pub mod objects;
 mod report;
-pub mod spans;
 mod step;
 mod stuck;
 #[cfg(test)]
@@ -23,9 +21,9 @@ use podpath_kit::object::Kind;
 
 use self::gather::{Facts, Sightings};
 use self::report::Trace;
-use self::spans::SpanReader;
 use crate::cluster::{Cluster, named_object};
 use crate::page::{Page, plain};
+use crate::spans::SpanReader;
 use crate::{Format, Report, print};
 
 /// Also enough for the last spans to reach their logs.

@@ -6,9 +6,9 @@ use serde::Serialize;
 use super::evidence::{self, Evidence};
 use super::gather::Facts;
 use super::layout::{Layout, lay_out};
-use super::objects::Pod;
 use super::step::{Kind, Source, Step, as_millis, took};
 use super::stuck::{self, Stuck};
+use crate::objects::Pod;
 
 /// A smaller shift is no skew, only the order in which things were seen.
 const NOTABLE_SHIFT: SignedDuration = SignedDuration::from_millis(20);

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::gather::Facts;
-use super::objects::{Pod, Workload};
+use crate::objects::{Pod, Workload};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -1,4 +1,4 @@
-//! What a trace reads of each kind of object.
+//! What `trace` and `doctor` read of each kind of object.
 
 use std::collections::BTreeMap;
 
@@ -31,6 +31,19 @@ impl Conditions {
     pub fn holding(&self, name: &str) -> Option<&Condition> {
         self.get(name).filter(|condition| condition.status == "True")
     }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    pub metadata: Meta,
+    pub status: NodeStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct NodeStatus {
+    pub conditions: Conditions,
 }
 
 /// A Deployment or a ReplicaSet.

@@ -10,8 +10,8 @@ use podpath_kit::object::Kind;
 use podpath_kit::span::Span;
 use podpath_kit::uid::Uid;
 
-use super::objects::Pod;
 use crate::cluster::Cluster;
+use crate::objects::Pod;
 
 /// On a pod whose log holds spans. With the value `node`, only those of its own node's pods.
 const LABEL: &str = "podpath.dev/spans";
