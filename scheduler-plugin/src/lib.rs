@@ -5,7 +5,7 @@
 
 pub mod config;
 pub mod core;
-mod execute;
+mod executor;
 mod metrics;
 mod planner;
 mod run;

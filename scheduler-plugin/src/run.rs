@@ -11,7 +11,7 @@ use podpath_kit::events::Recorder;
 use tokio::time::{MissedTickBehavior, interval, sleep_until};
 
 use crate::config::Config;
-use crate::execute::Executor;
+use crate::executor::Executor;
 use crate::metrics::Metrics;
 use crate::planner::{Action, Planner};
 use crate::watches::{Update, Watches};

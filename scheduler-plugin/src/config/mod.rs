@@ -14,13 +14,14 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use podpath_kit::backoff::Backoff;
 use podpath_kit::daemon::parse_duration;
 use podpath_kit::documents;
+use podpath_kit::object::is_name;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::NAME;
 use crate::core::Settings;
-pub use crate::execute::RateLimit;
+pub use crate::executor::RateLimit;
 
 const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 
@@ -182,12 +183,8 @@ impl Election {
             [("resourceName", &mut self.resource_name), ("resourceNamespace", &mut self.resource_namespace)]
         {
             name.take_if(|name| name.is_empty());
-            let is_plain = |name: &str| {
-                name.starts_with(char::is_alphanumeric)
-                    && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
-            };
             ensure!(
-                name.as_deref().is_none_or(is_plain),
+                name.as_deref().is_none_or(is_name),
                 "leaderElection.{key}: expected lower-case letters, digits, dashes and dots"
             );
         }

@@ -1,24 +1,11 @@
 //! Objects for tests, from as little JSON as possible.
 
+pub use podpath_kit::json::merged;
 use podpath_kit::uid::Uid;
 use serde_json::{Value, json};
 
 use super::State;
 use super::model::{Object, Pod};
-
-pub fn merge(base: &mut Value, patch: Value) {
-    match patch {
-        Value::Object(fields) if base.is_object() => {
-            fields.into_iter().for_each(|(name, value)| merge(&mut base[name], value));
-        }
-        patch => *base = patch,
-    }
-}
-
-pub fn merged(mut base: Value, patch: Value) -> Value {
-    merge(&mut base, patch);
-    base
-}
 
 /// Unless it says otherwise, an object's UID follows from its name.
 pub fn uid(name: &str) -> Uid {

@@ -125,7 +125,10 @@ fn random_pod(rng: &mut fastrand::Rng) -> Value {
     if let Some(term) =
         rule.pointer_mut("/spec/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution/0")
     {
-        merge(term, json!({"topologyKey": "zone", "namespaceSelector": {"matchLabels": {"team": "x"}}}));
+        *term = merged(
+            term.take(),
+            json!({"topologyKey": "zone", "namespaceSelector": {"matchLabels": {"team": "x"}}}),
+        );
     }
     let deleted = (rng.u8(..5) == 0).then_some("2026-01-01T00:00:00Z");
     merged(rule, json!({"metadata": {"labels": {"app": app}, "deletionTimestamp": deleted}}))

@@ -71,6 +71,8 @@ struct Rank {
     priority: Reverse<i32>,
     /// When it joined the queue, so that a pod which is tried again goes to the back of its priority.
     round: u64,
+    /// After a restart, those that fitted nowhere before must not hold up the new ones.
+    was_refused: bool,
     created: Option<Timestamp>,
     uid: Uid,
 }
@@ -136,6 +138,7 @@ impl Queue {
             urgent: Reverse(entry.urgent),
             priority: Reverse(pod.spec.priority),
             round: self.round,
+            was_refused: pod.unscheduled.as_ref().is_some_and(|shown| shown.reason == Report::UNSCHEDULABLE),
             created: pod.created,
             uid,
         };

@@ -2,6 +2,8 @@
 
 mod arguments;
 mod balanced_allocation;
+#[cfg(test)]
+mod example;
 mod image_locality;
 mod inter_pod_affinity;
 mod node_affinity;

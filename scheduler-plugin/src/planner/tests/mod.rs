@@ -252,3 +252,16 @@ fn nominations_are_honoured_overridden_and_cleared() {
     bench.delete("a");
     assert_eq!(bench.run(), ["Unschedulable high"]);
 }
+
+#[test]
+fn after_a_restart_a_pod_that_was_refused_waits_behind_the_new_ones_of_its_priority() {
+    let refused = json!({
+        "metadata": {"creationTimestamp": "2001-01-01T00:00:00Z"},
+        "status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]},
+    });
+    let mut bench = Bench::with([node("a", json!({}))]);
+    bench.apply(pod("old", refused.clone()));
+    bench.apply(pod("urgent", merged(refused, ranked(1, 0))));
+    bench.apply(pod("new", json!({"metadata": {"creationTimestamp": "2002-01-01T00:00:00Z"}})));
+    assert_eq!(bench.run(), ["bind urgent to a", "bind new to a", "bind old to a"]);
+}

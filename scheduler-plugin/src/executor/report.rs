@@ -100,7 +100,6 @@ pub(super) async fn patch_status(
     if let Some(version) = version {
         patch["metadata"]["resourceVersion"] = json!(version);
     }
-    let request = Request::strategic_patch(pod.reference().path() + "/status", &patch)
-        .accept("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json");
+    let request = Request::strategic_patch(pod.reference().path() + "/status", &patch).metadata_only();
     Ok(client.fetch::<MetaOnly>(&request).await?.metadata.resource_version)
 }
