@@ -16,6 +16,10 @@ use podpath_webhook::server::{Handler, serve};
 use podpath_webhook::upkeep::{Upkeep, UpkeepArgs};
 use tokio::net::TcpListener;
 
+/// A review makes and frees thousands of small blocks, which glibc spent a fifth of the webhook's time on.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const PROGRAM: &str = "podpath-webhook";
 /// Each thread has a heap of its own, so a large node must not give one for each core.
 const MAX_THREADS: usize = 4;

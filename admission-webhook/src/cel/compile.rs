@@ -33,9 +33,15 @@ pub struct Expression {
     pub source: String,
     pub(super) root: Node,
     depth: usize,
+    open_ends: usize,
 }
 
 impl Expression {
+    /// False if each mention of an object goes straight on to some other field. Variables answer for themselves.
+    pub fn may_see_managed_fields(&self) -> bool {
+        self.open_ends > 0
+    }
+
     /// `variables` are those that the expression may name.
     pub fn compile(source: &str, variables: &[(String, Expression)]) -> Result<Self> {
         ensure!(source.len() <= MAX_SOURCE_BYTES, "longer than {MAX_SOURCE_BYTES} bytes");
@@ -46,9 +52,14 @@ impl Expression {
                 Some(first) => anyhow!("line {}, column {}: {}", first.pos.0, first.pos.1, first.msg),
                 None => anyhow!("not an expression"),
             })?;
-            let mut compiler = Compiler { variables, locals: Vec::new(), depth: 0, deepest: 0 };
+            let mut compiler = Compiler { variables, locals: Vec::new(), depth: 0, deepest: 0, open_ends: 0 };
             let root = compiler.node(&parsed)?;
-            Ok(Self { source: source.to_owned(), root, depth: compiler.deepest })
+            Ok(Self {
+                source: source.to_owned(),
+                root,
+                depth: compiler.deepest,
+                open_ends: compiler.open_ends,
+            })
         };
         std::thread::scope(|scope| {
             let thread =
@@ -63,6 +74,8 @@ struct Compiler<'a> {
     locals: Vec<&'a str>,
     depth: usize,
     deepest: usize,
+    /// Mentions of an object that have not yet turned away from its `managedFields`.
+    open_ends: usize,
 }
 
 impl<'a> Compiler<'a> {
@@ -100,6 +113,8 @@ impl<'a> Compiler<'a> {
             Expr::Comprehension(_) | Expr::Unspecified => bail!("not an expression"),
         };
         self.depth -= 1;
+        self.open_ends += usize::from(node.is_an_object());
+        self.open_ends -= usize::from(node.turns_from_managed_fields());
         Ok(node)
     }
 

@@ -83,3 +83,23 @@ fn endless_work_runs_out_of_budget_and_no_operator_absorbs_that() {
         assert_eq!(evaluate(source, &variables), Err(Error::OverBudget), "{source}");
     }
 }
+
+#[test]
+fn an_expression_may_see_managed_fields_unless_it_plainly_cannot() {
+    for (source, expected) in [
+        ("object.spec.containers.all(c, c.name != oldObject.metadata.name)", false),
+        ("has(object.metadata.labels) && object.?metadata.?labels['a'].hasValue()", false),
+        ("object['metadata']['name'] == request.name", false),
+        ("[1].all(object, object > 0)", false),
+        ("size(object.metadata.managedFields) > 0", true),
+        ("has(oldObject.metadata.managedFields)", true),
+        ("object.metadata['managed' + 'Fields'] != null", true),
+        ("object.metadata == oldObject.metadata", true),
+        ("object.metadata.all(key, key != 'a')", true),
+        ("[object][0].spec != null", true),
+        ("object.spec != null && object != oldObject", true),
+        ("object.?metadata.orValue({}).size() > 1", true),
+    ] {
+        assert_eq!(Expression::compile(source, &[]).unwrap().may_see_managed_fields(), expected, "{source}");
+    }
+}

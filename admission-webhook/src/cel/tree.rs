@@ -43,6 +43,33 @@ pub enum Node {
     Loop(Box<Loop>),
 }
 
+impl Node {
+    pub fn is_an_object(&self) -> bool {
+        matches!(self, Self::Input(Input::Object | Input::OldObject))
+    }
+
+    /// Whether this selects, from an object or from its metadata, a field that does not lead to `managedFields`.
+    pub fn turns_from_managed_fields(&self) -> bool {
+        let is_metadata = |node: &Self| {
+            node.selection().is_some_and(|(of, field)| of.is_an_object() && field == "metadata")
+        };
+        self.selection().is_some_and(|(of, field)| {
+            (of.is_an_object() && field != "metadata") || (is_metadata(of) && field != "managedFields")
+        })
+    }
+
+    /// What a field is taken from, and its name, if that is fixed.
+    fn selection(&self) -> Option<(&Self, &str)> {
+        match self {
+            Self::Member { of, key, .. } if let Self::Json(Value::String(field)) = &**key => {
+                Some((of, field))
+            }
+            Self::Has(of, field) => Some((of, field)),
+            _ => None,
+        }
+    }
+}
+
 /// Of a list or map literal. An optional one is left out if it has no value.
 pub struct Element {
     pub value: Node,

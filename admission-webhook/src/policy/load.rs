@@ -106,6 +106,9 @@ impl Files {
             .bindings
             .sort_by(|one, other| (&one.policy.name, &one.name).cmp(&(&other.policy.name, &other.name)));
         loaded.hooks = hooks::assign(&mut loaded.bindings);
+        for Binding { policy, .. } in &loaded.bindings {
+            loaded.touch_managed_fields[usize::from(policy.is_mutating)] |= policy.may_touch_managed_fields();
+        }
         let unbound = policies.values().filter(|policy| Arc::strong_count(policy) == 1);
         loaded.unbound = unbound.map(|policy| policy.name.clone()).collect();
         Ok(loaded)

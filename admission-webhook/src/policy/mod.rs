@@ -36,11 +36,18 @@ pub struct Policies {
     pub exemptions: Vec<Exemption>,
     /// The names of policies that have no binding, and so no effect.
     pub unbound: Vec<String>,
+    /// For the validating ones, and the mutating.
+    touch_managed_fields: [bool; 2],
 }
 
 impl Policies {
     pub fn binding_count(&self) -> usize {
         self.bindings.len()
+    }
+
+    /// Whether the mutating policies, or the validating ones, could tell if an object's `managedFields` were left out.
+    pub(crate) fn may_touch_managed_fields(&self, mutating: bool) -> bool {
+        self.touch_managed_fields[usize::from(mutating)]
     }
 }
 
@@ -57,6 +64,17 @@ struct Policy {
     validations: Vec<Validation>,
     audit_annotations: Vec<(String, Expression)>,
     mutations: Vec<Mutation>,
+}
+
+impl Policy {
+    /// A patch's paths are known only once it is evaluated, so any mutation may.
+    fn may_touch_managed_fields(&self) -> bool {
+        let named = self.variables.iter().chain(&self.audit_annotations).map(|(_, expression)| expression);
+        let validations =
+            self.validations.iter().flat_map(|it| it.message_expression.iter().chain([&it.expression]));
+        self.is_mutating
+            || named.chain(validations).chain(&self.conditions).any(Expression::may_see_managed_fields)
+    }
 }
 
 struct Validation {

@@ -151,3 +151,25 @@ fn a_list_whose_schema_is_unknown_is_not_merged_blindly() {
         .unwrap_err();
     assert!(error.contains(".spec.ports") && error.contains("use JSONPatch"), "{error}");
 }
+
+#[test]
+fn managed_fields_are_read_if_any_part_of_a_policy_may_touch_them() {
+    let (sound, all) = ("validations: [{expression: 'has(object.spec)'}]", "'string(size(object.metadata))'");
+    for (policy, expected) in [
+        (sound.to_owned(), false),
+        (format!("validations: [{{expression: {all}}}]"), true),
+        (format!("validations: [{{expression: 'true', messageExpression: {all}}}]"), true),
+        (format!("{sound}, variables: [{{name: a, expression: {all}}}]"), true),
+        (format!("{sound}, matchConditions: [{{name: a, expression: {all}}}]"), true),
+        (format!("{sound}, auditAnnotations: [{{key: a, valueExpression: {all}}}]"), true),
+    ] {
+        let policies = load(&validating(&policy, "validationActions: [Deny]")).unwrap();
+        assert_eq!(
+            [false, true].map(|side| policies.may_touch_managed_fields(side)),
+            [expected, false],
+            "{policy}"
+        );
+    }
+    let policies = load(&file("Mutating", LABEL, "")).unwrap();
+    assert_eq!([false, true].map(|side| policies.may_touch_managed_fields(side)), [false, true]);
+}

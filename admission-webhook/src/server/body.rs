@@ -6,7 +6,7 @@ use hyper::body::{Body, Incoming};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-use super::{PATIENCE, Refusal};
+use super::{PATIENCE, Refusal, lean};
 use crate::review::{Request, Review};
 
 /// The apiserver takes objects of up to 3 MiB, and an update carries two.
@@ -34,14 +34,18 @@ impl Default for Pools {
 pub type Share<'a> = Option<SemaphorePermit<'a>>;
 
 impl Pools {
-    pub async fn read(&self, body: Incoming) -> Result<(Request, Share<'_>), Refusal> {
+    pub async fn read(
+        &self,
+        body: Incoming,
+        with_managed_fields: bool,
+    ) -> Result<(Request, Share<'_>), Refusal> {
         let (bytes, _share) = self.collect(body).await?;
         let needed = parsed_size(&bytes);
         if needed > TREE_POOL_BYTES {
             return Err((StatusCode::PAYLOAD_TOO_LARGE, "the review has too many values".to_owned()));
         }
         let share = share(&self.trees, needed, SMALL_TREE_BYTES).await?;
-        let request = parse(&bytes)
+        let request = parse(&bytes, with_managed_fields)
             .map_err(|cause| (StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {cause:.200}")))?;
         Ok((request, share))
     }
@@ -105,8 +109,11 @@ fn parsed_size(json: &[u8]) -> usize {
 }
 
 /// serde_json refuses more than 128 levels.
-fn parse(json: &[u8]) -> Result<Request, String> {
-    let Review { request } = serde_json::from_slice(json).map_err(|error| error.to_string())?;
+fn parse(json: &[u8], with_managed_fields: bool) -> Result<Request, String> {
+    let request = match (!with_managed_fields).then(|| lean::read(json)).flatten() {
+        Some(request) => request,
+        None => serde_json::from_slice::<Review>(json).map_err(|error| error.to_string())?.request,
+    };
     let (namespace, needs_object) =
         (request.namespace(), matches!(request.attribute("operation"), "CREATE" | "UPDATE"));
     if let Some(field) = ["uid", "operation"].into_iter().find(|field| request.attribute(field).is_empty()) {

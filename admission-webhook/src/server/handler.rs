@@ -99,13 +99,20 @@ impl Handler {
             route(request.uri().path()).filter(|_| request.method() == Method::POST).ok_or_else(|| {
                 (StatusCode::NOT_FOUND, "POST an AdmissionReview to /validate or /mutate".to_owned())
             })?;
-        let (request, _share) = self.pools.read(request.into_body()).await?;
         let policies = self.policies.current();
+        let needs_all =
+            !matches!(part, Part::Label(_)) && policies.may_touch_managed_fields(route == "mutate");
+        let (request, share) = self.pools.read(request.into_body(), needs_all).await?;
         let namespace = self.namespace(request.namespace(), route, &part, &policies).await?;
         let job = Arc::new(Job { route, part, request, namespace, policies });
         let verdict = self.decide(&job).await?;
         self.record(route, &job.request, &verdict, started);
-        Ok(verdict.to_review(&job.request).to_string())
+        let reply = verdict.to_review(&job.request).to_string();
+        if share.is_none() {
+            // Freeing the trees can wait until the reply has been sent. A large one must go with its share.
+            tokio::spawn(async move { drop((job, verdict)) });
+        }
+        Ok(reply)
     }
 
     /// Every review that gets a verdict ends here.

@@ -3,6 +3,7 @@
 mod body;
 mod handler;
 mod head;
+mod lean;
 
 use std::convert::Infallible;
 use std::sync::Arc;

@@ -8,16 +8,13 @@ use podpath_e2e::admission::{Answer, EXAMPLE_POLICIES, dry_run, typical_pod};
 use podpath_e2e::cluster::{self, Cluster, Spec, Stage};
 use podpath_e2e::host;
 use podpath_e2e::wait::eventually;
+use podpath_kit::json::text;
 use serde_json::{Value, json};
 
 const OWN_POLICIES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/webhook/policies");
 const EXPRESSIONS: &str = include_str!("../../../admission-webhook/src/cel/cases.txt");
 /// The policy that holds them all.
 const CEL: &str = "expressions";
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
 
 fn documents() -> Result<Vec<Value>> {
     let mut documents = Vec::new();
@@ -95,7 +92,7 @@ fn verdicts_messages_and_mutated_objects_equal_the_built_in_ones() {
             let (documents, objects, file) = (documents()?, objects()?, cluster.file("policies.json"));
             let policies = documents.iter().filter(|document| text(&document["kind"]).ends_with("Policy"));
             let policies: Vec<_> = policies.map(|policy| text(&policy["metadata"]["name"])).collect();
-            assert_eq!(policies.len(), 64);
+            assert_eq!(policies.len(), 65);
             cluster.kubectl(&["label", "namespace", "default", "environment=production"]).await?;
             cluster.apply(&for_side(&documents, "stock")).await?;
             std::fs::write(&file, for_side(&documents, "ours"))?;

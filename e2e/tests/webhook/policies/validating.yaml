@@ -470,3 +470,21 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {name: tight, namespace: default, labels: {limit: containers}}
 data: {most: "1"}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: managed-fields}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+  variables:
+    - {name: metadata, expression: object.metadata}
+  validations:
+    - expression: "!has(variables.metadata.managedFields)"
+      message: it has managed fields
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: managed-fields}
+spec: {policyName: managed-fields, validationActions: [Warn]}
