@@ -27,13 +27,14 @@ test-versions: can-run-cluster build
 		$(CLUSTER_TESTS) $(addprefix --test ,chart controllers kit plugin scheduler webhook) -- --test-threads=2 $(addprefix --skip ,$(NEED_1_34)) || exit; \
 	done
 
-# NAME=scheduler runs one part, and RUNS=1 each side once.
+# NAME=scheduler runs one part, and RUNS=1 each side once. Three runs, the default, also update docs/performance.md.
 bench: can-run-cluster release
 	@'$(TARGET)/release/podpath-e2e' bench $(NAME) $(if $(RUNS),--runs=$(RUNS))
 
-# SEED=n and MINUTES=m choose the run.
+# SEED=n and MINUTES=m choose the run. KILLS=0 leaves our processes alive.
 soak: can-run-cluster release
-	@'$(TARGET)/release/podpath-e2e' soak $(if $(SEED),--seed=$(SEED)) $(if $(MINUTES),--minutes=$(MINUTES))
+	@'$(TARGET)/release/podpath-e2e' soak $(if $(SEED),--seed=$(SEED)) $(if $(MINUTES),--minutes=$(MINUTES)) \
+		$(if $(filter 0,$(KILLS)),--no-kills)
 
 # Linked statically, so that the image needs nothing else, and the shim and the plugin run on any node.
 # The explicit target keeps that flag from build scripts and macros. PROGRAMS="..." builds only those.

@@ -7,6 +7,7 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, anyhow};
 use nix::sched::{CloneFlags, setns};
+use podpath_kit::json::merged;
 use serde_json::{Value, json};
 
 use crate::sandbox::{BINARIES_MOUNT, Sandbox, stdout_of};
@@ -37,16 +38,9 @@ pub fn sh(script: &str) -> Result<String> {
 
 /// A bridge with host-local addresses from 10.1.0.0/24, with `changes` merged in.
 pub fn bridge(changes: Value) -> Value {
-    fn merge(into: &mut Value, changes: Value) {
-        match changes {
-            Value::Object(fields) => fields.into_iter().for_each(|(key, value)| merge(&mut into[key], value)),
-            other => *into = other,
-        }
-    }
     let ipam = json!({"type": "host-local", "ranges": [[{"subnet": "10.1.0.0/24"}]]});
-    let mut config = json!({"cniVersion": "1.0.0", "name": "net", "type": "bridge", "isDefaultGateway": true, "ipam": ipam});
-    merge(&mut config, changes);
-    config
+    let config = json!({"cniVersion": "1.0.0", "name": "net", "type": "bridge", "isDefaultGateway": true, "ipam": ipam});
+    merged(config, changes)
 }
 
 /// A container, whose namespace has its name.

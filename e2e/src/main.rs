@@ -45,6 +45,9 @@ enum Command {
         seed: u64,
         #[arg(long, default_value_t = 20)]
         minutes: u16,
+        /// Kill none of our processes, to see whether their memory grows
+        #[arg(long)]
+        no_kills: bool,
     },
     /// Test the image and the chart on kind, with the node image in KIND_IMAGE
     TestKind {
@@ -122,8 +125,8 @@ fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Demo { keep } => until_interrupted(demo::run(keep))?,
         Command::Bench { name, runs } => until_interrupted(bench::run(&name, runs.into()))?,
-        Command::Soak { seed, minutes } => {
-            until_interrupted(soak::run(seed, Duration::from_mins(minutes.into())))?
+        Command::Soak { seed, minutes, no_kills } => {
+            until_interrupted(soak::run(seed, Duration::from_mins(minutes.into()), !no_kills))?
         }
         // Ctrl-C then ends only the command that runs, and the failure of that deletes the cluster.
         Command::TestKind { part } => until_interrupted(async { kind::run(part.as_deref()) })?,

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use podpath_kit::api::Request;
+pub use podpath_kit::json::merged;
 use podpath_kit::object::Kind;
 use podpath_kit::watch::Watched;
 use rust_scheduler::core::model::PodGroup;
@@ -22,19 +23,6 @@ pub const PRIORITY_CLASS: Kind = Kind::new("scheduling.k8s.io/v1", "PriorityClas
 pub fn spec() -> Spec {
     let flag = "--disable-admission-plugins=TaintNodesByCondition,StorageObjectInUseProtection";
     Spec { apiserver_flags: vec![flag.into()], ..Spec::default() }
-}
-
-/// `base` with the fields of `patch`, merged at every depth.
-pub fn merged(mut base: Value, patch: Value) -> Value {
-    match patch {
-        Value::Object(fields) if base.is_object() => {
-            for (name, value) in fields {
-                base[&name] = merged(base[&name].take(), value);
-            }
-            base
-        }
-        patch => patch,
-    }
 }
 
 /// With 4 CPUs, 32 GiB and room for 110 pods.

@@ -19,7 +19,7 @@ fn one_of_each_fault_breaks_no_rule() {
 }
 
 async fn kubectl(cluster: &Cluster, words: &str) -> Result<String> {
-    cluster.kubectl(&["-n", NAMESPACE].into_iter().chain(words.split(' ')).collect::<Vec<_>>()).await
+    cluster.kubectl_line(&format!("-n {NAMESPACE} {words}")).await
 }
 
 async fn pod_of(cluster: &Cluster, app: &str) -> Result<Value> {

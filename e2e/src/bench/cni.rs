@@ -55,23 +55,17 @@ pub fn run(runs: usize) -> Result<Vec<Row>> {
             "CNI with ipMasq, the only pod",
             Work { alone: true, ..masquerade },
             (STOCK, Work { alone: true, ..masquerade }),
-            &[None, None],
+            &[Some(0.25), Some(0.6)],
         ),
-        ("CNI with 2,500 leases, against ours with none", crowded, (OURS, plain), &[Some(2.0)]),
+        ("CNI with 2,500 leases", crowded, (OURS, plain), &[Some(2.0)]),
     ] {
         let pairs = (0..runs)
             .map(|_| Ok((measure(OURS, ours)?, measure(baseline.0, baseline.1)?)))
             .collect::<Result<Vec<_>>>()?;
+        let against = (baseline.0 == OURS).then(|| "ours with none".to_owned());
         for (call, (measure, at_most)) in ["ADD, ms", "DEL, ms"].into_iter().zip(targets).enumerate() {
             let (ours, baseline) = pairs.iter().map(|(ours, baseline)| (ours[call], baseline[call])).unzip();
-            rows.push(Row {
-                work: name.into(),
-                measure: measure.into(),
-                ours,
-                baseline,
-                floor: Vec::new(),
-                at_most: *at_most,
-            });
+            rows.push(Row { ours, baseline, against: against.clone(), ..Row::new(name, measure, *at_most) });
         }
     }
     Ok(rows)

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::StreamExt;
 use podpath_kit::api::Request;
 use podpath_kit::daemon::Readiness;
 use podpath_kit::object::{Kind, Meta, Version};
@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use super::{Row, Side, Usage};
 use crate::cluster::{Cluster, Spec, Stage, metric};
+use crate::scheduling::create_all;
 use crate::wait::PATIENCE;
 
 const DEPLOYMENTS: usize = 200;
@@ -34,32 +35,24 @@ pub async fn beside_stock(runs: usize) -> Result<Vec<Row>> {
         stock.push(measure(Side::Stock, REPLICAS).await?);
         floor.push(bare_client().await?);
     }
-    let row = |measure: &str, at_most, read: fn(&Sample) -> f64| Row {
-        work: format!("{DEPLOYMENTS} Deployments of {REPLICAS}"),
-        measure: measure.to_owned(),
-        ours: ours.iter().map(read).collect(),
-        baseline: stock.iter().map(read).collect(),
-        floor: Vec::new(),
-        at_most: Some(at_most),
+    let work = format!("Controllers: {DEPLOYMENTS} Deployments of {REPLICAS}");
+    let row = |measure: &str, at_most, read: fn(&Sample) -> f64| {
+        let [ours, baseline] = [&ours, &stock].map(|samples| samples.iter().map(read).collect());
+        Row { ours, baseline, ..Row::new(&work, measure, at_most) }
     };
     Ok(vec![
-        Row { floor, ..row("wall, s", 0.85, |sample| sample.wall) },
-        row("CPU, s", 0.3, |sample| sample.usage.cpu.as_secs_f64()),
-        row("peak memory, MiB", 0.25, |sample| sample.usage.peak_resident_mib),
-        row("API writes", 1.0, |sample| sample.object_writes + sample.event_writes),
-        Row { at_most: None, ..row("of them, pods, sets and statuses", 1.0, |sample| sample.object_writes) },
-        Row { at_most: None, ..row("of them, Events", 1.0, |sample| sample.event_writes) },
+        Row { floor, ..row("wall, s", Some(0.85), |sample| sample.wall) },
+        row("CPU, s", Some(0.3), |sample| sample.usage.cpu.as_secs_f64()),
+        row("peak MiB", Some(0.25), |sample| sample.usage.peak_resident_mib),
+        row("API writes", Some(1.0), |sample| sample.object_writes + sample.event_writes),
+        row("of them, Events", None, |sample| sample.event_writes),
     ])
 }
 
 pub async fn growth(runs: usize) -> Result<Vec<Row>> {
-    let row = |measure: &str, at_most| Row {
-        work: format!("{DEPLOYMENTS} Deployments of {}, against ours at {REPLICAS}", 10 * REPLICAS),
-        measure: measure.to_owned(),
-        at_most,
-        ..Row::default()
-    };
-    let (mut cpu, mut memory) = (row("CPU a pod, µs", Some(1.5)), row("peak memory, MiB", None));
+    let work = format!("Controllers: {DEPLOYMENTS} Deployments of {}", 10 * REPLICAS);
+    let row = |measure, at_most| Row::new(&work, measure, at_most).against(&format!("ours at {REPLICAS}"));
+    let (mut cpu, mut memory) = (row("CPU a pod, µs", Some(1.5)), row("peak MiB", None));
     let a_pod = |usage: Usage, replicas| usage.cpu.as_micros() as f64 / (DEPLOYMENTS * replicas) as f64;
     for _ in 0..runs {
         let few = measure(Side::Ours, REPLICAS).await?.usage;
@@ -78,12 +71,6 @@ fn template(app: usize) -> Value {
     json!({"metadata": {"labels": {"app": format!("web-{app}")}}, "spec": {"containers": [container]}})
 }
 
-async fn create_all(cluster: &Cluster, kind: Kind, objects: impl Iterator<Item = Value>) -> Result<()> {
-    let requests = stream::iter(objects).map(|object| Request::post(kind.collection("default"), &object));
-    let replies = requests.map(async |request| cluster.client().send(&request).await.map(drop));
-    Ok(replies.buffer_unordered(32).try_collect().await?)
-}
-
 async fn measure(side: Side, replicas: usize) -> Result<Sample> {
     let cluster = Cluster::start(Spec::default()).await?;
     let deployment = |app| {
@@ -92,7 +79,7 @@ async fn measure(side: Side, replicas: usize) -> Result<Sample> {
         let spec = json!({"replicas": replicas, "selector": selector, "template": template});
         json!({"metadata": {"name": format!("web-{app}")}, "spec": spec})
     };
-    create_all(&cluster, Kind::DEPLOYMENT, (0..DEPLOYMENTS).map(deployment)).await?;
+    create_all(&cluster, Kind::DEPLOYMENT, "default", (0..DEPLOYMENTS).map(deployment)).await?;
     let before = requests(&cluster).await?;
 
     let start = Instant::now();
@@ -117,7 +104,7 @@ async fn bare_client() -> Result<f64> {
         pod
     };
     let start = Instant::now();
-    create_all(&cluster, Kind::POD, (0..DEPLOYMENTS * REPLICAS).map(pod)).await?;
+    create_all(&cluster, Kind::POD, "default", (0..DEPLOYMENTS * REPLICAS).map(pod)).await?;
     Ok(start.elapsed().as_secs_f64())
 }
 

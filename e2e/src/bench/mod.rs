@@ -14,10 +14,12 @@ mod why;
 use anyhow::{Result, ensure};
 use futures::future::LocalBoxFuture;
 
+use self::report::manual;
 pub use self::report::{Row, median};
 use self::scheduler::Shape;
 use self::side::{NO_LEASE, Side};
 pub use self::usage::Usage;
+use crate::cluster::chart::checkout;
 
 /// Measures one part, alternating between ours and stock the given number of times.
 type Part = fn(usize) -> LocalBoxFuture<'static, Result<Vec<Row>>>;
@@ -25,22 +27,22 @@ type Part = fn(usize) -> LocalBoxFuture<'static, Result<Vec<Row>>>;
 #[rustfmt::skip]
 const PARTS: &[(&str, Part)] = &[
     ("cni", |runs| Box::pin(async move { cni::run(runs) })),
-    ("controllers-stock", |runs| Box::pin(controllers::beside_stock(runs))),
     ("controllers-growth", |runs| Box::pin(controllers::growth(runs))),
+    ("controllers-stock", |runs| Box::pin(controllers::beside_stock(runs))),
     ("scale", |runs| Box::pin(scale::run(runs))),
-    ("scheduler-plain", |runs| Box::pin(scheduler::beside_stock(Shape::Plain, runs))),
-    ("scheduler-spread", |runs| Box::pin(scheduler::beside_stock(Shape::Spread, runs))),
     ("scheduler-anti-affinity", |runs| Box::pin(scheduler::beside_stock(Shape::AntiAffinity, runs))),
-    ("scheduler-hopeless", |runs| Box::pin(scheduler::contention::hopeless(runs))),
-    ("scheduler-preemption", |runs| Box::pin(scheduler::contention::preemption(runs))),
-    ("scheduler-gang", |runs| Box::pin(scheduler::contention::gang(runs))),
     ("scheduler-core", |runs| Box::pin(async move { scheduler::core::decisions(runs) })),
+    ("scheduler-gang", |runs| Box::pin(scheduler::contention::gang(runs))),
+    ("scheduler-hopeless", |runs| Box::pin(scheduler::contention::hopeless(runs))),
+    ("scheduler-plain", |runs| Box::pin(scheduler::beside_stock(Shape::Plain, runs))),
+    ("scheduler-preemption", |runs| Box::pin(scheduler::contention::preemption(runs))),
+    ("scheduler-spread", |runs| Box::pin(scheduler::beside_stock(Shape::Spread, runs))),
     ("shim", |runs| Box::pin(shim::run(runs))),
-    ("why", |runs| Box::pin(why::run(runs))),
     ("webhook", |runs| Box::pin(webhook::run(runs))),
+    ("why", |runs| Box::pin(why::run(runs))),
 ];
 
-/// Runs the parts whose names start with `prefix`, and prints their table.
+/// Runs the parts whose names start with `prefix`, and prints their table. With enough runs it updates the manual too.
 pub async fn run(prefix: &str, runs: usize) -> Result<()> {
     ensure!(!cfg!(debug_assertions), "benchmarks need a release build; run `make bench`");
     let chosen: Vec<_> = PARTS.iter().filter(|(name, _)| name.starts_with(prefix)).collect();
@@ -49,7 +51,11 @@ pub async fn run(prefix: &str, runs: usize) -> Result<()> {
     let mut rows = Vec::new();
     for (name, part) in chosen {
         eprintln!("Measuring {name}");
-        rows.extend(part(runs).await?);
+        let measured = part(runs).await?;
+        if runs >= manual::LEAST_RUNS {
+            manual::update(&checkout().join("docs"), name, &measured)?;
+        }
+        rows.extend(measured);
     }
     print!("{}", report::table(&rows));
     Ok(())

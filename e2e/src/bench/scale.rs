@@ -121,18 +121,10 @@ async fn measure(cluster: &Cluster, stage: Stage, side: Side, name: &str) -> Res
 pub async fn run(runs: usize) -> Result<Vec<Row>> {
     let (cluster, mut all) = (fill().await?, Vec::new());
     for stage in [Stage::Scheduler, Stage::Controllers] {
-        let work = format!("{stage:?} on 5,000 nodes and 50,000 pods");
-        let mut rows = [
-            ("at work after, s", Some(1.0)),
-            ("peak memory, MiB", Some(0.1)),
-            ("idle CPU, millicores", None),
-        ]
-        .map(|(measure, at_most)| Row {
-            work: work.clone(),
-            measure: measure.into(),
-            at_most,
-            ..Row::default()
-        });
+        let work = format!("{stage:?}: a start on 5,000 nodes and 50,000 pods");
+        let mut rows =
+            [("at work after, s", Some(1.0)), ("peak MiB", Some(0.1)), ("idle CPU, millicores", None)]
+                .map(|(measure, at_most)| Row::new(&work, measure, at_most));
         for run in 0..runs {
             let ours =
                 measure(&cluster, stage, Side::Ours, &format!("ours-{}-{run}", stage.program())).await?;

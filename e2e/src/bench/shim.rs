@@ -55,18 +55,12 @@ async fn memory(cluster: &Cluster, shim: &Cri, container: &str) -> Result<[f64; 
 
 pub async fn run(runs: usize) -> Result<Vec<Row>> {
     let mut rows = [
-        ("Shim: ListContainers of 100, against direct", "ms", 1.3),
-        ("Shim: Version, against direct", "ms", 2.0),
-        ("Shim: RunPodSandbox to StartContainer, against direct", "ms", 1.05),
-        ("Shim: after 100,000 calls, against after 10,000", "memory, MiB", 1.05),
-        ("Shim: over 100,000 calls", "peak memory, MiB", 10.0),
-    ]
-    .map(|(work, measure, limit)| Row {
-        work: work.into(),
-        measure: measure.into(),
-        at_most: Some(limit),
-        ..Row::default()
-    });
+        Row::new("Shim: ListContainers of 100", "ms", Some(1.3)).against("direct"),
+        Row::new("Shim: Version", "ms", Some(2.0)).against("direct"),
+        Row::new("Shim: RunPodSandbox to StartContainer", "ms", Some(1.05)).against("direct"),
+        Row::new("Shim: 100,000 calls", "MiB at the end", Some(1.05)).against("after 10,000"),
+        Row::new("Shim: 100,000 calls", "peak MiB", Some(10.0)),
+    ];
     for _ in 0..runs {
         let cluster = Cluster::start(cri_lab::spec()).await?;
         let sides @ [_, shim] = &cri_lab::start_shim(&cluster, "").await?;

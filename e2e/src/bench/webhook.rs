@@ -40,20 +40,15 @@ const NAMESPACES: [&str; 5] = [OURS, SAME_CALLS, SAME_PATCH, ONE_CALL, NO_CALL];
 
 pub async fn run(runs: usize) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for (set, mutating) in [("20 validating policies", false), ("the same and 4 that patch", true)] {
-        let row = |measure: &str, at_most| Row {
-            work: format!("Webhook, {set}"),
-            measure: measure.into(),
-            at_most,
-            ..Row::default()
-        };
+    for (set, mutating) in [("20 validating policies", false), ("those and 4 that patch", true)] {
+        let row = |measure: &str, at_most| Row::new(&format!("Webhook: {set}"), measure, at_most);
         let path = if mutating { "/mutate" } else { "/validate" };
         let mut cpu = row(&format!("CPU a request to {path}, ms"), Some(0.5));
-        let mut memory = row("peak memory, MiB", Some(30.0));
+        let mut memory = row("peak MiB", Some(30.0));
         let mut creation = [
-            row("a pod, ms, against the same calls allowed unread", Some(1.15)),
-            row("a pod, ms, against those with our patch canned", None),
-            row("a pod, ms, against one call allowed unread", None),
+            row("a pod, ms", Some(1.15)).against("the same calls, allowed unread"),
+            row("a pod, ms", None).against("our patch, canned"),
+            row("a pod, ms", None).against("one call, allowed unread"),
         ];
         for _ in 0..runs {
             let cluster = Cluster::start(Spec::default()).await?;

@@ -31,9 +31,7 @@ pub async fn run(runs: usize) -> Result<Vec<Row>> {
     };
     create_all(&cluster, Kind::POD, "default", (0..PODS).map(placed).chain([pod("pending", "2", json!({}))]))
         .await?;
-    let (work, measure) =
-        ("why on 5,000 nodes and 20,000 pods, against kubectl get".into(), "wall, s".into());
-    let mut row = Row { work, measure, at_most: Some(1.0), ..Row::default() };
+    let mut row = Row::new("why: 5,000 nodes and 20,000 pods", "wall, s", Some(1.0)).against("kubectl get");
     for _ in 0..runs {
         row.ours.push(seconds(&mut cluster.plugin("why pending")?, 1).await?);
         row.baseline

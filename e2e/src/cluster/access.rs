@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use super::Cluster;
 use super::credentials::kubeconfig;
+use super::{Cluster, Stage};
 use crate::host::write_private;
 use crate::proxy::{Fault, Proxy};
 use crate::sandbox::stdout_of;
@@ -77,6 +77,16 @@ impl Cluster {
             &format!("kubectl {}", arguments.join(" ")),
             self.tool("kubectl").args(arguments).output().await?,
         )
+    }
+
+    /// As [`Cluster::kubectl`], for arguments that have no space in them.
+    pub async fn kubectl_line(&self, line: &str) -> Result<String> {
+        self.kubectl(&line.split(' ').collect::<Vec<_>>()).await
+    }
+
+    /// The sum of the samples of `name` that have all of `labels`, from a stage on the control plane.
+    pub fn metric_of(&self, stage: Stage, name: &str, labels: &[&str]) -> Result<f64> {
+        Ok(metric(&self.control().http_get(stage.admin_port(), "/metrics")?, name, labels))
     }
 
     /// Applies YAML or JSON documents.

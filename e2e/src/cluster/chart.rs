@@ -6,6 +6,8 @@ use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use podpath_kit::api::Request;
 use podpath_kit::documents;
+use podpath_kit::json::text;
+use podpath_kit::object::collection_path;
 use serde_json::Value;
 
 use super::Cluster;
@@ -27,21 +29,24 @@ pub fn template(tools: &Tools, helm: &str, flags: &[&str]) -> Result<String> {
 }
 
 impl Cluster {
-    /// Makes those of the chart's objects whose kind has `word` in it, unless they exist.
-    pub async fn add_from_chart(&self, word: &str) -> Result<()> {
+    fn chart_objects(&self) -> Result<&[Value]> {
+        if let Some(objects) = self.chart_objects.get() {
+            return Ok(objects);
+        }
         // Run by hand, the stages keep their Leases in kube-system.
         let flags = ["--values=values-kind.yaml", "--set=leaseNamespace=kube-system", "--no-hooks"];
         let objects = documents::objects(template(&self.tools, "helm", &flags)?.as_bytes())?;
+        Ok(self.chart_objects.get_or_init(|| objects))
+    }
+
+    /// Makes those of the chart's objects whose kind has `word` in it, unless they exist.
+    pub async fn add_from_chart(&self, word: &str) -> Result<()> {
         let create = async |object: &Value| {
-            let [version, kind] =
-                ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
-            let root = if version.contains('/') { "apis" } else { "api" };
-            let within = object["metadata"]["namespace"]
-                .as_str()
-                .map(|name| format!("/namespaces/{name}"))
-                .unwrap_or_default();
-            let request =
-                Request::post(format!("/{root}/{version}{within}/{}s", kind.to_lowercase()), object);
+            let kind = text(&object["kind"]);
+            let plural = format!("{}s", kind.to_lowercase());
+            let path =
+                collection_path(text(&object["apiVersion"]), &plural, text(&object["metadata"]["namespace"]));
+            let request = Request::post(path, object);
             match self.client.send(&request).await {
                 Err(error) if !error.is_already_exists() => {
                     Err(error).with_context(|| format!("the chart's {kind}"))
@@ -49,8 +54,7 @@ impl Cluster {
                 _ => Ok(()),
             }
         };
-        let chosen =
-            objects.iter().filter(|object| object["kind"].as_str().is_some_and(|kind| kind.contains(word)));
+        let chosen = self.chart_objects()?.iter().filter(|object| text(&object["kind"]).contains(word));
         try_join_all(chosen.map(create)).await.map(drop)
     }
 }

@@ -11,6 +11,7 @@ mod stages;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use anyhow::{Result, bail};
 use podpath_kit::api::{Client, Limits, kube_client, load_config};
@@ -19,7 +20,7 @@ use podpath_kit::daemon::Metrics;
 pub use self::access::metric;
 pub use self::control_plane::{APISERVER_PORT, ONLY_STOCK_CONTROLLERS, WITHOUT_STOCK_CONTROLLERS};
 use self::credentials::Credentials;
-pub use self::node::{BRIDGE, CONTAINERD_SOCKET, LEASES, SHIM_SOCKET};
+pub use self::node::{BRIDGE, CONTAINERD_SOCKET, LEASES, SHIM_SOCKET, leases};
 pub use self::stages::Stage;
 use crate::host::{self, shell_word};
 use crate::sandbox::{Machine, Sandbox};
@@ -62,6 +63,7 @@ pub struct Cluster {
     credentials: Credentials,
     kube: kube::Client,
     client: Client,
+    chart_objects: OnceLock<Vec<serde_json::Value>>,
     sandbox: Sandbox,
 }
 
@@ -78,7 +80,8 @@ impl Cluster {
         let kube = kube_client(load_config(Some(&credentials.admin_kubeconfig())).await?, "podpath-e2e")?;
         let client =
             Client::new(kube.clone(), Limits { concurrency: 32, deadline: PATIENCE }, &Metrics::default());
-        let cluster = Self { spec, tools, credentials, kube, client, sandbox };
+        let cluster =
+            Self { spec, tools, credentials, kube, client, chart_objects: OnceLock::new(), sandbox };
         match cluster.boot(report).await {
             Ok(()) => Ok(cluster),
             Err(error) => Err(cluster.explain(error)),

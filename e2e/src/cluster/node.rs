@@ -152,3 +152,10 @@ fn install_stock_network(node: &Node) -> Result<()> {
     let config = json!({"cniVersion": "1.0.0", "name": "podpath", "plugins": [bridge, portmap]});
     write_private(&node.machine.path("/etc/cni/net.d/10-stock.conflist"), format!("{config:#}"))
 }
+
+/// The addresses that are leased on the node.
+pub fn leases(node: &Machine) -> Vec<String> {
+    let files = std::fs::read_dir(node.path(LEASES)).into_iter().flatten().flatten();
+    let names = files.filter_map(|file| file.file_name().into_string().ok());
+    names.filter(|name| name.parse::<std::net::IpAddr>().is_ok()).collect()
+}

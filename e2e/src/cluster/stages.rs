@@ -4,9 +4,9 @@ use anyhow::{Result, ensure};
 use podpath_kit::object::Kind;
 use serde_json::json;
 
+use super::Cluster;
 use super::control_plane::path_flag;
 use super::node::{CNI_BINARIES, CONTAINERD_SOCKET, SHIM_SOCKET};
-use super::{Cluster, metric};
 use crate::admission::dry_run;
 use crate::host;
 
@@ -109,8 +109,8 @@ impl Cluster {
     /// Waits until both of our controllers are in `state`, such as `active` or `stock_runs`.
     pub async fn until_controllers_are(&self, state: &str) -> Result<()> {
         self.until(&format!("the controllers' state is {state}"), async || {
-            let metrics = self.control().http_get(Stage::Controllers.admin_port(), "/metrics")?;
-            let count = metric(&metrics, "podpath_controllers_state", &[&format!("\"{state}\"")]);
+            let count =
+                self.metric_of(Stage::Controllers, "podpath_controllers_state", &[&format!("\"{state}\"")])?;
             ensure!(count == 2.0, "that holds for {count} of the two");
             Ok(())
         })

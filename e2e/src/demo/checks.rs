@@ -5,8 +5,7 @@ use podpath_kit::object::Kind;
 
 use super::Narrator;
 use super::rollout::Pod;
-use crate::cluster::{BRIDGE, Cluster, LEASES, Stage, metric};
-use crate::sandbox::Machine;
+use crate::cluster::{BRIDGE, Cluster, Stage, leases, metric};
 use crate::wait::eventually;
 
 /// The calls that each pod needs from the runtime.
@@ -29,13 +28,6 @@ pub async fn privileged_pod_is_denied(cluster: &Cluster, narrator: &Narrator) ->
     let (_, reason) = denial.with_context(|| format!("not our webhook's denial: {refusal}"))?;
     narrator.say("webhook", &format!("denied a privileged pod: {reason}"));
     Ok(())
-}
-
-/// The pod addresses in use on `node`.
-pub fn leases(node: &Machine) -> Vec<String> {
-    let files = std::fs::read_dir(node.path(LEASES)).into_iter().flatten().flatten();
-    let names = files.filter_map(|file| file.file_name().into_string().ok());
-    names.filter(|name| name.parse::<std::net::IpAddr>().is_ok()).collect()
 }
 
 pub fn nodes_did_their_part(cluster: &Cluster, pods: &[Pod]) -> Result<()> {

@@ -159,7 +159,7 @@ impl Observer<'_> {
 
     fn nodes(&mut self) -> Result<()> {
         for node in self.cluster.nodes() {
-            for address in checks::leases(node) {
+            for address in crate::cluster::leases(node) {
                 self.say_once("cni", format!("leased {address} on {}", node.name));
             }
             let metrics = node.http_get(Stage::Shim.admin_port(), "/metrics")?;

@@ -20,7 +20,7 @@ pub use self::checker::{Rule, Violation};
 use self::faults::{Fault, LED, Weather, replica_label};
 pub use self::workload::forbidden_pod;
 use crate::bench::Usage;
-use crate::cluster::{Cluster, LEASES, Spec, Stage};
+use crate::cluster::{Cluster, Spec, Stage, leases};
 use crate::wait::PATIENCE;
 
 pub const NAMESPACE: &str = "soak";
@@ -50,6 +50,7 @@ pub struct Soak<'a> {
     cluster: &'a Cluster,
     checker: Arc<Mutex<Checker>>,
     follower: JoinHandle<Result<()>>,
+    faults: Vec<Fault>,
     weather: Weather,
     random: fastrand::Rng,
 }
@@ -76,8 +77,8 @@ impl<'a> Soak<'a> {
             fed.lock().unwrap_or_else(PoisonError::into_inner).see(key, object)
         };
         let follower = std::thread::spawn(move || history::follow(&control, see));
-        let mut soak =
-            Self { cluster, checker, follower, weather: Weather::start(cluster, random.fork())?, random };
+        let weather = Weather::start(cluster, random.fork())?;
+        let mut soak = Self { cluster, checker, follower, faults: Fault::all(), weather, random };
         for stage in LED {
             cluster.stop_stage(stage)?;
             [0, 1].into_iter().try_for_each(|replica| soak.start_replica(stage, replica))?;
@@ -97,16 +98,22 @@ impl<'a> Soak<'a> {
         self.checker().violations.clone()
     }
 
-    /// Goes through all faults in a drawn order, again and again, until `length` has passed; at least once.
+    /// Leaves our processes alive, so that their memory at the end shows what the whole run has added.
+    pub fn without_kills(mut self) -> Self {
+        self.faults.retain(|fault| !matches!(fault, Fault::Kill(_)));
+        self
+    }
+
+    /// Goes through the faults in a drawn order, again and again, until `length` has passed; at least once.
     pub async fn run(&mut self, length: Duration, tell: impl Fn(&str)) -> Result<Report> {
         let (mut report, mut deaths, start) = (Report::default(), Vec::new(), Instant::now());
         let (mut random, stirring) = (self.random.fork(), self.random.fork());
         self.measure(&mut report, 0)?;
         let faults = async {
             let mut round = Vec::new();
-            while report.faults.len() < Fault::all().len() || start.elapsed() < length {
+            while report.faults.len() < self.faults.len() || start.elapsed() < length {
                 if round.is_empty() {
-                    round = Fault::all();
+                    round = self.faults.clone();
                     random.shuffle(&mut round);
                 }
                 let Some(fault) = round.pop() else { break };
@@ -140,7 +147,7 @@ impl<'a> Soak<'a> {
             loop {
                 sleep(Duration::from_millis(250)).await;
                 ensure!(!self.follower.is_finished(), "the checker has lost etcd");
-                let leaked = self.leaked_addresses()?;
+                let leaked = self.leaked_addresses();
                 let mut checker = self.checker();
                 let unsettled = checker.unsettled().join(", ");
                 if (unsettled.is_empty() && leaked.is_empty() && !checker.deployments.is_empty())
@@ -160,18 +167,10 @@ impl<'a> Soak<'a> {
         }
     }
 
-    fn leaked_addresses(&self) -> Result<String> {
+    fn leaked_addresses(&self) -> String {
         let used: BTreeSet<_> = self.checker().pods.values().map(|pod| pod.status.address.clone()).collect();
-        let files =
-            self.cluster.nodes().iter().filter_map(|node| node.path(LEASES).read_dir().ok()).flatten();
-        let names = files
-            .map(|file| Ok(file?.file_name().to_string_lossy().into_owned()))
-            .collect::<Result<Vec<_>>>()?;
-        Ok(names
-            .into_iter()
-            .filter(|name| name.starts_with("10.") && !used.contains(name))
-            .collect::<Vec<_>>()
-            .join(", "))
+        let leased = self.cluster.nodes().iter().flat_map(leases);
+        leased.filter(|address| !used.contains(address)).collect::<Vec<_>>().join(", ")
     }
 
     /// The largest of each stage's processes.
@@ -229,10 +228,12 @@ impl fmt::Display for Report {
     }
 }
 
-pub async fn run(seed: u64, length: Duration) -> Result<()> {
+pub async fn run(seed: u64, length: Duration, kills: bool) -> Result<()> {
     let cluster = Cluster::start(spec()).await?;
     let outcome = async {
-        let report = Soak::start(&cluster, seed).await?.run(length, |line| eprintln!("{line}")).await?;
+        let soak = Soak::start(&cluster, seed).await?;
+        let mut soak = if kills { soak } else { soak.without_kills() };
+        let report = soak.run(length, |line| eprintln!("{line}")).await?;
         print!("Seed {seed}\n{report}");
         ensure!(report.violations.is_empty(), "a rule was broken");
         Ok(())

@@ -5,12 +5,13 @@ use anyhow::Result;
 use http::Method;
 use podpath_e2e::cluster::{self, Spec, Stage};
 use podpath_kit::api::Request;
+use podpath_kit::json::merged;
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
 
 use crate::mirror::{Fields, View};
 use crate::scenarios;
-use crate::space::{BROKEN, Space, WEB, lingering, merge, pod, rolling, workload};
+use crate::space::{BROKEN, Space, WEB, lingering, pod, rolling, workload};
 
 #[test]
 fn the_conformance_checks_hold() {
@@ -83,7 +84,7 @@ async fn rollover(space: &Space<'_>) -> Result<()> {
     bare_set(space, 1).await?;
     space.take_moments();
     let mut spec = rolling(1, 0);
-    merge(&mut spec, json!({"minReadySeconds": 2}));
+    spec = merged(spec, json!({"minReadySeconds": 2}));
     space.deploy(BROKEN, 1, spec).await?;
     space.rests_at(&[("old", 1), (BROKEN, 1)]).await?;
     space.set_image("new").await?;

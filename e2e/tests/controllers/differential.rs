@@ -11,11 +11,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use podpath_e2e::cluster::{self, Cluster, ONLY_STOCK_CONTROLLERS, Spec, Stage};
 use podpath_e2e::wait::{PATIENCE, eventually};
+use podpath_kit::json::merged;
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
 
 use crate::mirror::{Fields, Mirror, View};
-use crate::space::{Space, WEB, merge, rolling};
+use crate::space::{Space, WEB, rolling};
 
 const STEPS: usize = 12;
 const AT_ONCE: usize = 30;
@@ -63,7 +64,7 @@ fn random_spec(random: &mut Rng) -> Value {
         4 | 5 => rolling(random.u8(1..4), random.u8(1..4)),
         _ => rolling(format!("{}%", random.u8(..70)), format!("{}%", random.u8(1..70))),
     };
-    merge(&mut spec, json!({"revisionHistoryLimit": random.choice([0, 1, 10])}));
+    spec = merged(spec, json!({"revisionHistoryLimit": random.choice([0, 1, 10])}));
     spec
 }
 
@@ -102,7 +103,7 @@ fn summary(view: &View) -> Value {
         };
         let conditions: BTreeMap<_, _> =
             status["conditions"].as_array().into_iter().flatten().map(describe).collect();
-        merge(&mut status, json!({"conditions": null}));
+        status = merged(status, json!({"conditions": null}));
         json!({"counts": status, "conditions": conditions, "annotations": object["metadata"]["annotations"]})
     };
     let set = |set: &Value| {

@@ -33,10 +33,6 @@ async fn start_behind(cluster: &Cluster, proxy: &Proxy) -> Result<()> {
     cluster.start_stage_with(Stage::Controllers, &flags).await
 }
 
-fn our_metric(cluster: &Cluster, name: &str, labels: &[&str]) -> Result<f64> {
-    Ok(metric(&cluster.control().http_get(Stage::Controllers.admin_port(), "/metrics")?, name, labels))
-}
-
 fn is_write(request: &Parts) -> bool {
     request.method != Method::GET && !request.uri.path().contains("/events")
 }
@@ -64,7 +60,12 @@ async fn killed_after_every_write(space: &Space<'_>) -> Result<()> {
     space.deploy("v1", 4, rolling(1, 1)).await?;
     let step = async || {
         // The lost reply shows that the one write of this life has landed.
-        while our_metric(cluster, "podpath_apiserver_requests_total", &["code=\"error\""])? > 0.0 {
+        while cluster.metric_of(
+            Stage::Controllers,
+            "podpath_apiserver_requests_total",
+            &["code=\"error\""],
+        )? > 0.0
+        {
             cluster.sandbox().kill(Stage::Controllers.program())?;
             deaths.fetch_add(1, SeqCst);
             // Gives the proxy a turn to see the last requests of the dead process, which must not pass.
@@ -126,11 +127,13 @@ async fn the_pod_watch_lags_and_then_relists(space: &Space<'_>) -> Result<()> {
     // This wakes the set while its pods are still unseen.
     space.edit(json!({"minReadySeconds": 1})).await?;
     space.until("the set has changed", |view| view.set("v1")["spec"]["minReadySeconds"] == 1).await?;
-    let timeouts = || our_metric(cluster, "podpath_apiserver_requests_total", &["code=\"timeout\""]);
+    let timeouts =
+        || cluster.metric_of(Stage::Controllers, "podpath_apiserver_requests_total", &["code=\"timeout\""]);
     let before = timeouts()?;
     eventually("the watch has lagged some more", async || {
         ensure!(
-            timeouts()? > before && our_metric(cluster, "podpath_controllers_awaiting_watch", &[])? == 1.0
+            timeouts()? > before
+                && cluster.metric_of(Stage::Controllers, "podpath_controllers_awaiting_watch", &[])? == 1.0
         );
         Ok(())
     })

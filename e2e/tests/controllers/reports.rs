@@ -7,12 +7,13 @@ use jiff::Timestamp;
 use podpath_e2e::cluster::Stage;
 use podpath_e2e::wait::eventually;
 use podpath_kit::api::Request;
+use podpath_kit::json::merged;
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
 
 use crate::mirror::{Fields, View};
 use crate::rollouts::limit;
-use crate::space::{BROKEN, Space, WEB, lingering, merge, rolling};
+use crate::space::{BROKEN, Space, WEB, lingering, rolling};
 use crate::webhook::edit_replica_sets;
 
 /// kubernetes/kubernetes#124149. Zone `a` has one node, so ranking by node alone would empty it.
@@ -114,7 +115,7 @@ pub async fn terminating_pods_can_count_as_surge(space: &Space<'_>) -> Result<()
 /// kubernetes/kubernetes#98656
 pub async fn quota_is_tried_again_when_an_old_pod_goes(space: &Space<'_>) -> Result<()> {
     let mut spec = lingering(rolling(0, 1));
-    merge(&mut spec, json!({"template": {"spec": {"terminationGracePeriodSeconds": 3600}}}));
+    spec = merged(spec, json!({"template": {"spec": {"terminationGracePeriodSeconds": 3600}}}));
     limit(space, json!({"pods": "1"})).await?;
     space.deploy("v1", 1, spec).await?;
     space.complete().await?;

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use podpath_e2e::cluster::Cluster;
 use podpath_e2e::wait::eventually;
 use podpath_kit::api::Request;
+use podpath_kit::json::merged;
 use podpath_kit::object::{Kind, format_time};
 use serde_json::{Value, json};
 
@@ -19,19 +20,12 @@ pub const BROKEN: &str = "broken";
 pub fn workload(name: &str, image: &str, replicas: i64, more: Value) -> Value {
     let mut spec =
         json!({"replicas": replicas, "selector": {"matchLabels": {"app": WEB}}, "template": pod(image)});
-    merge(&mut spec, more);
+    spec = merged(spec, more);
     json!({"metadata": {"name": name, "labels": {"app": WEB}}, "spec": spec})
 }
 
 pub fn pod(image: &str) -> Value {
     json!({"metadata": {"labels": {"app": WEB}}, "spec": {"containers": [{"name": WEB, "image": image}]}})
-}
-
-pub fn merge(into: &mut Value, more: Value) {
-    match more {
-        Value::Object(fields) => fields.into_iter().for_each(|(key, value)| merge(&mut into[key], value)),
-        other => *into = other,
-    }
 }
 
 pub fn rolling(surge: impl Into<Value>, unavailable: impl Into<Value>) -> Value {
@@ -40,7 +34,7 @@ pub fn rolling(surge: impl Into<Value>, unavailable: impl Into<Value>) -> Value 
 
 /// With a node and no kubelet, a deleted pod stays terminating until [`Space::remove_pod`].
 pub fn lingering(mut spec: Value) -> Value {
-    merge(&mut spec, json!({"template": {"spec": {"nodeName": "absent"}}}));
+    spec = merged(spec, json!({"template": {"spec": {"nodeName": "absent"}}}));
     spec
 }
 
@@ -174,7 +168,7 @@ impl<'a> Space<'a> {
     }
 
     pub async fn kubectl(&self, line: &str) -> Result<String> {
-        self.cluster.kubectl(&["-n", &self.name].into_iter().chain(line.split(' ')).collect::<Vec<_>>()).await
+        self.cluster.kubectl_line(&format!("-n {} {line}", self.name)).await
     }
 
     pub async fn event(&self, reason: &str, words: &str) -> Result<Value> {

@@ -3,7 +3,7 @@
 mod stalls;
 
 use anyhow::{Context, Result, ensure};
-use podpath_e2e::cluster::{self, Cluster, LEASES, Spec, Stage};
+use podpath_e2e::cluster::{self, Cluster, Spec, Stage, leases};
 use podpath_e2e::wait::eventually;
 use podpath_kit::object::Kind;
 
@@ -94,7 +94,7 @@ fn an_applied_deployment_runs_whole_and_leaves_nothing_when_deleted() {
         eventually("pods, leases and links are gone", async || {
             ensure!(cluster.list(Kind::POD, "default").await?.is_empty());
             for node in cluster.nodes() {
-                ensure!(!node.run(&["ls", LEASES])?.lines().any(|file| file.starts_with("10.")));
+                ensure!(leases(node).is_empty());
                 ensure!(!node.run(&["ip", "link"])?.contains("master"));
             }
             Ok(())

@@ -16,8 +16,6 @@ use podpath_kit::object::Kind;
 use serde_json::json;
 use tokio::sync::Mutex;
 
-use crate::kubectl;
-
 /// Each request's `team` header, and its message.
 type Received = Arc<Mutex<Vec<(String, Proto)>>>;
 
@@ -73,8 +71,8 @@ fn a_rollout_is_one_trace_and_a_silent_collector_holds_nothing_up() {
         start(cluster, Stage::Controllers, &[&endpoint, header], &["--stock-check=false"])?;
         start(cluster, Stage::Scheduler, &[&endpoint, header, "OTEL_EXPORTER_OTLP_PROTOCOL=grpc"], &[])?;
         cluster.create(Kind::NODE, "", &node("a", json!({}))).await?;
-        kubectl(cluster, "create deployment web --image=a --replicas=0").await?;
-        kubectl(cluster, r#"patch deployment web -p {"spec":{"replicas":2,"template":{"spec":{"schedulerName":"rust-scheduler"}}}}"#).await?;
+        cluster.kubectl_line("create deployment web --image=a --replicas=0").await?;
+        cluster.kubectl_line(r#"patch deployment web -p {"spec":{"replicas":2,"template":{"spec":{"schedulerName":"rust-scheduler"}}}}"#).await?;
         eventually("the collector has the rollout", async || {
             let received = received.lock().await;
             ensure!(received.iter().all(|(team, _)| team == "shop"));
@@ -98,10 +96,11 @@ fn a_rollout_is_one_trace_and_a_silent_collector_holds_nothing_up() {
         let (silent, endpoint) = listen(cluster)?;
         start(cluster, Stage::Scheduler, &[&endpoint, "OTEL_EXPORTER_OTLP_TIMEOUT=3600000"], &[])?;
         for replicas in [3, 30] {
-            kubectl(cluster, &format!("scale deployment web --replicas={replicas}")).await?;
+            cluster.kubectl_line(&format!("scale deployment web --replicas={replicas}")).await?;
             eventually("all are bound", async || {
                 ensure!(
-                    kubectl(cluster, "get pods --field-selector=spec.nodeName=a -o name")
+                    cluster
+                        .kubectl_line("get pods --field-selector=spec.nodeName=a -o name")
                         .await?
                         .lines()
                         .count()

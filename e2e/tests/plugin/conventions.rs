@@ -6,14 +6,14 @@ use podpath_e2e::scheduling::pod;
 use podpath_kit::object::Kind;
 use serde_json::json;
 
-use crate::{kubectl, run};
+use crate::run;
 
 #[test]
 fn errors_name_what_is_missing_and_exit_with_2() {
     cluster::test(Spec::default(), async |cluster| {
         cluster.create(Kind::POD, "default", &pod("web", "1", json!({}))).await?;
-        kubectl(cluster, "create role pods --verb=get --resource=pods").await?;
-        kubectl(cluster, "create rolebinding pods --role=pods --user=tenant").await?;
+        cluster.kubectl_line("create role pods --verb=get --resource=pods").await?;
+        cluster.kubectl_line("create rolebinding pods --role=pods --user=tenant").await?;
         let file = |name, content| {
             let path = cluster.file(name);
             std::fs::write(&path, content).map(|()| format!("fit -f {}", path.display()))

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use podpath_e2e::cluster::{self, Cluster, Spec, Stage};
 use podpath_e2e::wait::eventually;
 
-use crate::{kubectl, run};
+use crate::run;
 
 async fn until_doctor_says(cluster: &Cluster, code: i32, phrases: &[&str]) -> Result<()> {
     eventually("doctor says so", async || {
@@ -19,19 +19,19 @@ async fn until_doctor_says(cluster: &Cluster, code: i32, phrases: &[&str]) -> Re
 fn each_stopped_stage_is_found_with_its_mend() {
     cluster::test(Spec { nodes: 1, spans: true, ..Spec::full() }, async |cluster| {
         cluster.serve_spans().await?;
-        kubectl(cluster, "run first --image=nginx").await?;
+        cluster.kubectl_line("run first --image=nginx").await?;
         let stages = ["webhook", "controllers", "scheduler", "shim", "cni"]
             .map(|stage| format!("{stage:<12} podpath's, healthy"));
         until_doctor_says(cluster, 0, &stages.each_ref().map(String::as_str)).await?;
 
         cluster.start_controller_manager(&["--leader-elect=false"])?;
         cluster.stop_stage(Stage::Scheduler)?;
-        kubectl(
-            cluster,
-            r#"run second --image=nginx --overrides={"spec":{"schedulerName":"rust-scheduler"}}"#,
-        )
-        .await?;
-        kubectl(cluster, "label namespace default podpath.dev/enforce=baseline").await?;
+        cluster
+            .kubectl_line(
+                r#"run second --image=nginx --overrides={"spec":{"schedulerName":"rust-scheduler"}}"#,
+            )
+            .await?;
+        cluster.kubectl_line("label namespace default podpath.dev/enforce=baseline").await?;
         cluster.sandbox().kill(Stage::Webhook.program())?;
         cluster.start_stage(Stage::Controllers).await?;
         let phrases = [

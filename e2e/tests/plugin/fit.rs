@@ -4,10 +4,11 @@ use anyhow::ensure;
 use podpath_e2e::cluster::{self, Spec, Stage};
 use podpath_e2e::scheduling::{self, create_all, node, pod};
 use podpath_e2e::wait::eventually;
+use podpath_kit::json::items;
 use podpath_kit::object::Kind;
 use serde_json::json;
 
-use crate::{items, json, kubectl, run};
+use crate::{json, run};
 
 const WORKLOADS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/plugin/workloads.yaml");
 
@@ -27,8 +28,10 @@ fn the_count_is_what_gets_bound_and_needs_only_the_right_to_read() {
             cluster
                 .create(Kind::POD, "default", &pod("old", "1900m", json!({"spec": {"nodeName": "a"}})))
                 .await?;
-            kubectl(cluster, "create clusterrole reader --verb=list --resource=*.*").await?;
-            kubectl(cluster, "create clusterrolebinding reader --clusterrole=reader --user=reader").await?;
+            cluster.kubectl_line("create clusterrole reader --verb=list --resource=*.*").await?;
+            cluster
+                .kubectl_line("create clusterrolebinding reader --clusterrole=reader --user=reader")
+                .await?;
 
             let command = format!("fit -f {WORKLOADS} --as reader");
             let fit = eventually("the reader may read", async || json(cluster, &command).await).await?;
@@ -43,7 +46,7 @@ fn the_count_is_what_gets_bound_and_needs_only_the_right_to_read() {
                 "{text}"
             );
 
-            kubectl(cluster, &format!("apply -f {WORKLOADS}")).await?;
+            cluster.kubectl_line(&format!("apply -f {WORKLOADS}")).await?;
             eventually("as many are bound, and the rest are refused", async || {
                 let pods = cluster.list(Kind::POD, "default").await?;
                 let with = |status: &str| {
@@ -61,9 +64,9 @@ fn the_count_is_what_gets_bound_and_needs_only_the_right_to_read() {
 
             let (code, text) = run(cluster, "fit --without-node b").await?;
             assert!(code == 1 && text.contains("What stops default/web-"), "{text}");
-            kubectl(cluster, "scale deployment web --replicas=0").await?;
-            kubectl(cluster, "delete pods -l app=web --force").await?;
-            kubectl(cluster, "uncordon d").await?;
+            cluster.kubectl_line("scale deployment web --replicas=0").await?;
+            cluster.kubectl_line("delete pods -l app=web --force").await?;
+            cluster.kubectl_line("uncordon d").await?;
             let (code, text) = run(cluster, "fit --without-node a").await?;
             assert!(code == 0 && text.contains("default/old → "), "{text}");
             Ok(())

@@ -22,11 +22,3 @@ async fn json(cluster: &Cluster, words: &str) -> Result<Value> {
     serde_json::from_slice(&output.stdout)
         .with_context(|| String::from_utf8_lossy(&output.stderr).into_owned())
 }
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-async fn kubectl(cluster: &Cluster, words: &str) -> Result<String> {
-    cluster.kubectl(&words.split(' ').collect::<Vec<_>>()).await
-}

@@ -5,10 +5,11 @@ use podpath_e2e::cluster::{self, Cluster, Spec};
 use podpath_e2e::registry::SLOW_PULL;
 use podpath_e2e::scheduling::merged;
 use podpath_e2e::wait::eventually;
+use podpath_kit::json::items;
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
 
-use crate::{items, json, kubectl, run};
+use crate::{json, run};
 
 const FOLLOW: &str = "--follow --timeout 2m";
 
@@ -63,13 +64,13 @@ async fn planted_delays_are_found(cluster: &Cluster) -> Result<Value> {
 fn our_spans_put_each_delay_in_its_step() {
     cluster::test(Spec { spans: true, ..Spec::full() }, async |cluster| {
         cluster.serve_spans().await?;
-        kubectl(
-            cluster,
-            "label namespace default podpath.dev/scheduler=rust-scheduler podpath.dev/enforce=baseline",
-        )
-        .await?;
+        cluster
+            .kubectl_line(
+                "label namespace default podpath.dev/scheduler=rust-scheduler podpath.dev/enforce=baseline",
+            )
+            .await?;
         // With nginx's layers on both nodes, a later pull takes hardly more than its delay.
-        kubectl(cluster, "create deployment nginx --image=nginx --replicas=4").await?;
+        cluster.kubectl_line("create deployment nginx --image=nginx --replicas=4").await?;
         let (code, text) = run(cluster, &format!("trace deploy/nginx {FOLLOW}")).await?;
         assert!(
             code == 0
@@ -100,14 +101,14 @@ fn our_spans_put_each_delay_in_its_step() {
             ensure!(step(&trace, "pod made")?["source"] == source, "{trace:#}");
             Ok(trace["notes"].to_string())
         };
-        kubectl(cluster, "create rolebinding view --clusterrole=view --user=viewer").await?;
+        cluster.kubectl_line("create rolebinding view --clusterrole=view --user=viewer").await?;
         let notes = eventually("a viewer gets coarse times", async || as_viewer("coarse").await).await?;
         assert!(notes.contains("cannot list resource"), "{notes}");
-        kubectl(
-            cluster,
-            "create rolebinding spans -n podpath-system --role=podpath-span-reader --user=viewer",
-        )
-        .await?;
+        cluster
+            .kubectl_line(
+                "create rolebinding spans -n podpath-system --role=podpath-span-reader --user=viewer",
+            )
+            .await?;
         eventually("with the role, the viewer gets spans", async || as_viewer("span").await).await.map(drop)
     });
 }
@@ -115,8 +116,8 @@ fn our_spans_put_each_delay_in_its_step() {
 #[test]
 fn with_nothing_installed_it_draws_coarser_steps_and_finds_what_is_stuck() {
     cluster::test(Spec { nodes: 1, ..Spec::default() }, async |cluster| {
-        kubectl(cluster, "label namespace default pod-security.kubernetes.io/enforce=baseline").await?;
-        kubectl(cluster, "create quota gpus --hard=requests.example.com/gpu=0").await?;
+        cluster.kubectl_line("label namespace default pod-security.kubernetes.io/enforce=baseline").await?;
+        cluster.kubectl_line("create quota gpus --hard=requests.example.com/gpu=0").await?;
         let (none, never) = (json!({}), json!({"exec": {"command": ["false"]}, "periodSeconds": 1}));
         let stuck = [
             ("denied", none.clone(), json!({"hostPID": true}), "violates PodSecurity"),

@@ -4,10 +4,11 @@ use anyhow::{Context, Result, ensure};
 use podpath_e2e::cluster::{self, Cluster};
 use podpath_e2e::scheduling::{self, HOSTNAME, ZONE, create_all, merged, node, pod};
 use podpath_e2e::wait::eventually;
+use podpath_kit::json::items;
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
 
-use crate::{items, json, kubectl, run};
+use crate::{json, run};
 
 struct Scene {
     nodes: Vec<Value>,
@@ -88,7 +89,7 @@ async fn until_scheduled_is(cluster: &Cluster, status: &str) -> Result<Value> {
 /// Returns the pending pod, once a scheduler that has listed just this scene has turned it down.
 async fn set(cluster: &Cluster, scene: &Scene) -> Result<Value> {
     cluster.sandbox().kill(scheduling::STOCK)?;
-    kubectl(cluster, "delete pods,nodes --all --force").await?;
+    cluster.kubectl_line("delete pods,nodes --all --force").await?;
     create_all(cluster, Kind::NODE, "", scene.nodes.clone()).await?;
     create_all(cluster, Kind::POD, "default", scene.placed.iter().chain([&scene.pending]).cloned()).await?;
     scheduling::start_stock(cluster, json!({}), &[])?;
@@ -117,7 +118,7 @@ fn each_remedy_gets_the_pod_bound() {
                 let patch: json_patch::Patch = serde_json::from_value(remedy["podPatch"].clone())?;
                 if !patch.is_empty() {
                     json_patch::patch(&mut manifest, &patch)?;
-                    kubectl(cluster, "delete pod pending").await?;
+                    cluster.kubectl_line("delete pod pending").await?;
                     let pod = json!({"metadata": {"name": "pending", "labels": manifest["metadata"]["labels"]}, "spec": manifest["spec"]});
                     cluster.create(Kind::POD, "default", &pod).await?;
                 }

@@ -7,7 +7,7 @@ use podpath_e2e::wait::eventually;
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, condition, our_metric};
+use crate::scene::{Scene, condition};
 
 #[test]
 fn conditions_and_events_read_as_stocks() {
@@ -117,7 +117,10 @@ async fn hopeless_pods_cost_nothing(cluster: &Cluster) -> Result<()> {
         scene.bound(&name).await?;
         scene.remove(&name).await?;
     }
-    assert_eq!(our_metric(cluster, "podpath_scheduler_attempts_total", &["unschedulable"])?, 1000.0);
-    assert_eq!(our_metric(cluster, "podpath_apiserver_requests_total", &["PATCH"])?, 0.0);
+    assert_eq!(
+        cluster.metric_of(Stage::Scheduler, "podpath_scheduler_attempts_total", &["unschedulable"])?,
+        1000.0
+    );
+    assert_eq!(cluster.metric_of(Stage::Scheduler, "podpath_apiserver_requests_total", &["PATCH"])?, 0.0);
     Ok(())
 }

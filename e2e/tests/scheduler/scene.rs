@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use http::Method;
-use podpath_e2e::cluster::{Cluster, Stage, metric};
+use podpath_e2e::cluster::Cluster;
 use podpath_e2e::scheduling::{self, merged};
 use podpath_e2e::wait::eventually;
 use podpath_kit::api::Request;
@@ -105,8 +105,4 @@ impl<'a> Scene<'a> {
 pub fn condition(pod: &Value, name: &str) -> Value {
     let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
     conditions.find(|condition| condition["type"] == name).cloned().unwrap_or_default()
-}
-
-pub fn our_metric(cluster: &Cluster, name: &str, labels: &[&str]) -> Result<f64> {
-    Ok(metric(&cluster.control().http_get(Stage::Scheduler.admin_port(), "/metrics")?, name, labels))
 }

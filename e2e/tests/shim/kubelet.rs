@@ -17,7 +17,7 @@ const RULE: &str = "images: {rewrite: [{from: docker.io/library/, to: mirror.exa
 
 async fn until_printed(cluster: &Cluster, command: &str, words: &str) -> Result<()> {
     eventually(&format!("`kubectl {command}` prints {words:?}"), async || {
-        let printed = cluster.kubectl(&command.split(' ').collect::<Vec<_>>()).await?;
+        let printed = cluster.kubectl_line(command).await?;
         ensure!(printed.contains(words), "{printed:.2000}");
         Ok(())
     })

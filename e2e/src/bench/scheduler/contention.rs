@@ -2,13 +2,12 @@
 
 use anyhow::{Result, ensure};
 use podpath_kit::object::Kind;
-
 use serde_json::json;
 
 use super::shape::{NODES, Shape};
 use super::{PODS, Sample, Side, measure, rows, with_nodes};
-use crate::bench::Row;
-use crate::cluster::{Cluster, Stage, metric};
+use crate::bench::{NO_LEASE, Row};
+use crate::cluster::{Cluster, Stage};
 use crate::scheduling::{self, POD_GROUP_LABEL, PRIORITY_CLASS, create_all, merged, pod};
 use crate::wait::eventually;
 
@@ -65,12 +64,8 @@ pub async fn gang(runs: usize) -> Result<Vec<Row>> {
         measure(&cluster, Side::Ours, GANG).await
     })
     .await?;
-    Ok(rows(
-        &format!("A gang of {GANG} on {NODES} nodes, against ours on plain pods"),
-        &gang,
-        &plain,
-        [Some(1.3), None, None],
-    ))
+    let rows = rows(&format!("a gang of {GANG} on {NODES} nodes"), &gang, &plain, [Some(1.3), None, None]);
+    Ok(rows.into_iter().take(1).map(|row| row.against("ours on plain pods")).collect())
 }
 
 /// From a cold start, so every hopeless pod is tried once. No two are alike, and all have been told already.
@@ -85,10 +80,8 @@ pub async fn hopeless(runs: usize) -> Result<Vec<Row>> {
         measure(&cluster, Side::Ours, PODS).await
     })
     .await?;
-    let work = format!(
-        "{PODS} plain pods behind {HOPELESS} too large and {HOPELESS} with anti-affinity, against ours alone"
-    );
-    Ok(rows(&work, &beside, &alone, [None; 3]))
+    let work = format!("{PODS} plain pods behind {} that never fit", 2 * HOPELESS);
+    Ok(rows(&work, &beside, &alone, [None; 3]).into_iter().map(|row| row.against("ours alone")).collect())
 }
 
 async fn park_hopeless(cluster: &Cluster) -> Result<()> {
@@ -107,10 +100,12 @@ async fn park_hopeless(cluster: &Cluster) -> Result<()> {
         (0..HOPELESS).map(|index| pod(&format!("large-{index}"), &(9 + index).to_string(), json!({})));
     let shy = (0..HOPELESS).map(|index| pod(&format!("shy-{index}"), &format!("{index}m"), shy.clone()));
     create_all(cluster, Kind::POD, NAMESPACE, (0..3).map(hermit).chain(large).chain(shy)).await?;
-    cluster.start_stage_with(Stage::Scheduler, &["--leader-elect=false"]).await?;
+    cluster.start_stage_with(Stage::Scheduler, &[NO_LEASE]).await?;
     eventually("all are told", async || {
-        let metrics = cluster.control().http_get(Stage::Scheduler.admin_port(), "/metrics")?;
-        ensure!(metric(&metrics, "podpath_events_total", &["written"]) >= 2.0 * HOPELESS as f64);
+        ensure!(
+            cluster.metric_of(Stage::Scheduler, "podpath_events_total", &["written"])?
+                >= 2.0 * HOPELESS as f64
+        );
         Ok(())
     })
     .await?;

@@ -20,13 +20,9 @@ const TIMED: usize = 4;
 
 pub fn decisions(runs: usize) -> Result<Vec<Row>> {
     let row = |shape| {
-        Ok(Row {
-            work: format!("Core alone: {shape} pods, {NODES} nodes that hold {} pods", DEPLOYMENTS * PLACED),
-            measure: "a decision, µs".into(),
-            ours: (0..runs).map(|_| measure(shape)).collect::<Result<_>>()?,
-            at_most: Some(100.0),
-            ..Row::default()
-        })
+        let work = format!("Scheduler's core: {NODES} nodes that hold {} pods", DEPLOYMENTS * PLACED);
+        let ours = (0..runs).map(|_| measure(shape)).collect::<Result<_>>()?;
+        Ok(Row { ours, ..Row::new(&work, &format!("µs a decision, {shape}"), Some(100.0)) })
     };
     [Shape::Plain, Shape::Spread, Shape::AntiAffinity].into_iter().map(row).collect()
 }

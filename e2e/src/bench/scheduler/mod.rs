@@ -15,7 +15,7 @@ use serde_json::json;
 pub use self::shape::Shape;
 use self::shape::{NODES, node};
 use super::{Row, Side, Usage};
-use crate::cluster::{Cluster, Stage, metric};
+use crate::cluster::{Cluster, Stage};
 use crate::scheduling::{self, create_all};
 use crate::wait::eventually;
 
@@ -38,12 +38,8 @@ pub async fn beside_stock(shape: Shape, runs: usize) -> Result<Vec<Row>> {
         Shape::Spread => (0.3, 0.1),
         Shape::AntiAffinity => (0.2, 0.07),
     };
-    let mut rows = rows(
-        &format!("Bind {PODS} {shape} pods on {NODES} nodes"),
-        &ours,
-        &stock,
-        [wall, cpu, 0.3].map(Some),
-    );
+    let mut rows =
+        rows(&format!("{PODS} {shape} pods on {NODES} nodes"), &ours, &stock, [wall, cpu, 0.3].map(Some));
     rows[0].floor = floor;
     Ok(rows)
 }
@@ -52,12 +48,12 @@ pub async fn beside_stock(shape: Shape, runs: usize) -> Result<Vec<Row>> {
 fn rows(work: &str, ours: &[Sample], baseline: &[Sample], [wall, cpu, memory]: [Option<f64>; 3]) -> Vec<Row> {
     let row = |measure: &str, at_most, read: fn(&Sample) -> f64| {
         let [ours, baseline] = [ours, baseline].map(|samples| samples.iter().map(read).collect());
-        Row { work: work.to_owned(), measure: measure.to_owned(), ours, baseline, floor: Vec::new(), at_most }
+        Row { ours, baseline, ..Row::new(&format!("Scheduler: {work}"), measure, at_most) }
     };
     vec![
         row("wall, s", wall, |sample| sample.wall),
         row("CPU, s", cpu, |sample| sample.usage.cpu.as_secs_f64()),
-        row("peak memory, MiB", memory, |sample| sample.usage.peak_resident_mib),
+        row("peak MiB", memory, |sample| sample.usage.peak_resident_mib),
     ]
 }
 
@@ -89,9 +85,9 @@ async fn measure(cluster: &Cluster, side: Side, events: usize) -> Result<Sample>
     }
     if matches!(side, Side::Ours) {
         eventually("every Event is written", async || {
-            let metrics = cluster.control().http_get(Stage::Scheduler.admin_port(), "/metrics")?;
-            let count = |outcome| metric(&metrics, "podpath_events_total", &[outcome]);
-            ensure!(count("written") >= events as f64 && count("dropped") == 0.0, "{} are", count("written"));
+            let count = |outcome| cluster.metric_of(Stage::Scheduler, "podpath_events_total", &[outcome]);
+            let written = count("written")?;
+            ensure!(written >= events as f64 && count("dropped")? == 0.0, "{written} are");
             Ok(())
         })
         .await?;
