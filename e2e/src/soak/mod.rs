@@ -79,6 +79,8 @@ impl<'a> Soak<'a> {
         let follower = std::thread::spawn(move || history::follow(&control, see));
         let weather = Weather::start(cluster, random.fork())?;
         let mut soak = Self { cluster, checker, follower, faults: Fault::all(), weather, random };
+        // It would exit if a restart of the apiserver outlasted its Lease.
+        cluster.start_stock_scheduler(&["--leader-elect=false"])?;
         for stage in LED {
             cluster.stop_stage(stage)?;
             [0, 1].into_iter().try_for_each(|replica| soak.start_replica(stage, replica))?;
