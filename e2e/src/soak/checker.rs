@@ -141,7 +141,10 @@ impl Checker {
             ),
         ];
         for (rule, _) in broken.into_iter().filter(|(_, is_broken)| *is_broken) {
-            self.note(rule, format!("{} on {:?}", pod.metadata.name, pod.spec.node_name));
+            self.note(
+                rule,
+                format!("{} on {:?}, of {}", pod.metadata.name, pod.spec.node_name, pod.spec.scheduler_name),
+            );
         }
     }
 

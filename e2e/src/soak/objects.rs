@@ -60,6 +60,7 @@ pub struct Pod {
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
     pub node_name: String,
+    pub scheduler_name: String,
     containers: Vec<Value>,
 }
 

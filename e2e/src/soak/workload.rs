@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{NAMESPACE, Soak};
+use crate::cluster::Stage;
 use crate::scheduling::{create_all, node};
 
 const DEPLOYMENTS: usize = 50;
@@ -29,8 +30,9 @@ fn deployment(number: usize, random: &mut fastrand::Rng) -> Value {
     let resources = json!({"requests": {"cpu": if is_real { "10m" } else { "100m" }}});
     let container = json!({"name": "main", "image": "nginx", "imagePullPolicy": "IfNotPresent", "resources": resources, "livenessProbe": probe});
     let selector = if is_real { json!({"kubernetes.io/os": "linux"}) } else { json!({PAPER: ""}) };
-    let pod =
-        json!({"containers": [container], "nodeSelector": selector, "terminationGracePeriodSeconds": 1});
+    // Routing fails open, and two schedulers may overfill a node between them. So only pods with room to spare rely on it.
+    let scheduler = (!is_real).then(|| Stage::Scheduler.program());
+    let pod = json!({"containers": [container], "nodeSelector": selector, "schedulerName": scheduler, "terminationGracePeriodSeconds": 1});
     let bounds = json!({"maxSurge": random.usize(usize::from(is_real)..=2), "maxUnavailable": random.usize(usize::from(!is_real)..=1)});
     let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod});
     let spec = json!({
