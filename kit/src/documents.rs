@@ -52,6 +52,15 @@ pub fn read_from(source: impl Read, limit_mib: u64) -> Result<Vec<u8>> {
     Ok(content)
 }
 
+/// The objects in the file at `path`, or on standard input if that is `-`.
+pub fn manifests(path: &Path) -> Result<Vec<Value>> {
+    objects(&if path == "-" {
+        read_from(std::io::stdin(), MANIFESTS_MIB)
+    } else {
+        read(path, MANIFESTS_MIB)
+    }?)
+}
+
 /// The objects in a file. Empty documents are skipped, and Lists are opened.
 pub fn objects(bytes: &[u8]) -> Result<Vec<Value>> {
     let mut objects = Vec::new();

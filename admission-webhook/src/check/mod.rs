@@ -12,7 +12,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use serde_json::Value;
 
 use self::judge::{Judge, Outcome};
 use crate::decide::DefaultRequests;
@@ -113,7 +112,7 @@ impl CheckArgs {
             for file in report.keep(documents::files(path)).into_iter().flatten() {
                 let name =
                     if file == Path::new("-") { "<stdin>".to_owned() } else { file.display().to_string() };
-                let found = report.keep(read(&file).context(name.clone()));
+                let found = report.keep(documents::manifests(&file).context(name.clone()));
                 objects.extend(found.into_iter().flatten().map(|object| (name.clone(), object)));
             }
         }
@@ -127,15 +126,6 @@ impl CheckArgs {
             report.results.extend(outcome);
         }
     }
-}
-
-fn read(file: &Path) -> Result<Vec<Value>> {
-    let bytes = if file == Path::new("-") {
-        documents::read_from(std::io::stdin(), documents::MANIFESTS_MIB)
-    } else {
-        documents::read(file, documents::MANIFESTS_MIB)
-    };
-    documents::objects(&bytes?)
 }
 
 fn parse_label(text: &str) -> Result<(String, String), &'static str> {

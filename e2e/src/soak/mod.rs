@@ -4,9 +4,10 @@ mod checker;
 mod faults;
 mod history;
 mod objects;
+mod settle;
 mod workload;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
@@ -18,14 +19,13 @@ use tokio::time::sleep;
 use self::checker::Checker;
 pub use self::checker::{Rule, Violation};
 use self::faults::{Fault, LED, Weather, replica_label};
+use self::settle::Settling;
 pub use self::workload::forbidden_pod;
 use crate::bench::Usage;
-use crate::cluster::{Cluster, Spec, Stage, leases};
+use crate::cluster::{Cluster, Spec, Stage};
 use crate::wait::PATIENCE;
 
 pub const NAMESPACE: &str = "soak";
-/// After the last fault.
-const SETTLES_WITHIN: Duration = Duration::from_secs(60);
 /// How long after a leader's death, or its waking, its last writes may land. The proxy holds one for a second at most.
 const IN_FLIGHT: Duration = Duration::from_secs(2);
 
@@ -60,7 +60,7 @@ pub struct Report {
     faults: BTreeMap<Fault, usize>,
     writes: usize,
     pods_made: usize,
-    settled_after: Duration,
+    settling: Settling,
     pub violations: Vec<Violation>,
     /// What writes in flight at a leader's death broke. Settling shows that it was mended.
     in_flight: Vec<Violation>,
@@ -131,7 +131,7 @@ impl<'a> Soak<'a> {
             never = self.stir(stirring) => match never {},
             never = self.tend_paper_nodes() => match never {},
         }
-        report.settled_after = self.settle(SETTLES_WITHIN).await?;
+        report.settling = self.settle_after_faults().await?;
         self.measure(&mut report, 1)?;
         let was_in_flight = |violation: &Violation| {
             violation.rule <= Rule::MadeTwice
@@ -140,39 +140,6 @@ impl<'a> Soak<'a> {
         (report.in_flight, report.violations) = self.violations().into_iter().partition(was_in_flight);
         let checker = self.checker();
         Ok(Report { writes: checker.writes, pods_made: checker.pods_made, ..report })
-    }
-
-    /// Waits until all is at rest and each leased address is a pod's. What is not after `limit` is a violation.
-    pub async fn settle(&self, limit: Duration) -> Result<Duration> {
-        let start = Instant::now();
-        let wait = async {
-            loop {
-                sleep(Duration::from_millis(250)).await;
-                ensure!(!self.follower.is_finished(), "the checker has lost etcd");
-                let leaked = self.leaked_addresses();
-                let mut checker = self.checker();
-                let unsettled = checker.unsettled().join(", ");
-                if (unsettled.is_empty() && leaked.is_empty() && !checker.deployments.is_empty())
-                    || start.elapsed() > limit
-                {
-                    let left = [(Rule::Unsettled, unsettled), (Rule::AddressLeaked, leaked)];
-                    left.into_iter()
-                        .filter(|(_, what)| !what.is_empty())
-                        .for_each(|(rule, what)| checker.note(rule, what));
-                    return Ok(start.elapsed());
-                }
-            }
-        };
-        tokio::select! {
-            outcome = wait => outcome,
-            never = self.tend_paper_nodes() => match never {},
-        }
-    }
-
-    fn leaked_addresses(&self) -> String {
-        let used: BTreeSet<_> = self.checker().pods.values().map(|pod| pod.status.address.clone()).collect();
-        let leased = self.cluster.nodes().iter().flat_map(leases);
-        leased.filter(|address| !used.contains(address)).collect::<Vec<_>>().join(", ")
     }
 
     /// The largest of each stage's processes.
@@ -209,10 +176,11 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let faults: Vec<_> = self.faults.iter().map(|(fault, count)| format!("{fault:?} {count}")).collect();
         writeln!(f, "{} faults: {}", self.faults.values().sum::<usize>(), faults.join(", "))?;
+        writeln!(f, "{} writes checked, {} pods made", self.writes, self.pods_made)?;
+        let Settling { on_paper, kubelets_heard, all } = self.settling;
         writeln!(
             f,
-            "{} writes checked, {} pods made; at rest {:.1?} after the last fault",
-            self.writes, self.pods_made, self.settled_after
+            "After the last fault: paper nodes at rest in {on_paper:.1?}, kubelets heard in {kubelets_heard:.1?}, all at rest in {all:.1?}"
         )?;
         for (program, [start, end]) in &self.memory {
             writeln!(f, "{program}: {start:.1} MiB at the start, {end:.1} MiB at the end")?;

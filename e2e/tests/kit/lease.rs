@@ -1,7 +1,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
@@ -104,6 +104,42 @@ fn a_leader_that_is_cut_off_stops_before_another_starts_and_can_lead_again() {
             Ok(())
         };
         tokio::try_join!(candidate(0, &args, &proxied, &daemons[0], &terms), second, script).map(drop)
+    });
+}
+
+#[test]
+fn a_leader_whose_term_lapsed_leaves_its_writes_time_to_land_before_it_leads_again() {
+    cluster::test(Spec::default(), async |cluster| {
+        let cut = Arc::new(AtomicBool::new(false));
+        let is_cut = cut.clone();
+        let proxy = cluster.proxy(move |_| {
+            if is_cut.load(Ordering::SeqCst) {
+                Fault::Reject(http::StatusCode::BAD_GATEWAY)
+            } else {
+                Fault::None
+            }
+        })?;
+        let args = LeaseArgs { leader_elect_renew_deadline: Duration::from_secs(4), ..timings(7) };
+        let (daemon, terms, proxied) = (Daemon::default(), Terms::default(), proxy.client(ROOMY)?);
+        let script = async {
+            leader_of_term(&terms, 0).await?;
+            let (first, mut last_running) = (terms.borrow()[0].1.clone(), Instant::now());
+            cut.store(true, Ordering::SeqCst);
+            eventually("the term is over", async || {
+                let now = Instant::now();
+                let is_over =
+                    matches!(first.send(&Request::get("/version".into())).await, Err(Error::NotLeader));
+                last_running = if is_over { last_running } else { now };
+                is_over.then_some(()).context("it runs")
+            })
+            .await?;
+            cut.store(false, Ordering::SeqCst);
+            leader_of_term(&terms, 1).await?;
+            assert!(last_running.elapsed() >= Duration::from_secs(3), "{:?}", last_running.elapsed());
+            daemon.shutdown.cancel();
+            Ok(())
+        };
+        tokio::try_join!(candidate(0, &args, &proxied, &daemon, &terms), script).map(drop)
     });
 }
 

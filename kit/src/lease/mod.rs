@@ -111,6 +111,9 @@ pub async fn lead(
         }
         term.end();
         leading.set(0);
+        // Its own Lease is free to this process at once, but its last writes need the time that a successor gives them.
+        let margin = args.leader_elect_lease_duration - args.leader_elect_renew_deadline;
+        daemon.shutdown.run_until_cancelled(tokio::time::sleep(margin)).await;
     }
     if let Some(candidate) = &mut candidate {
         candidate.release().await;

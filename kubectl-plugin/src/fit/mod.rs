@@ -4,10 +4,10 @@ mod count;
 mod defaults;
 mod workload;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use podpath_kit::documents::{self, MANIFESTS_MIB};
+use podpath_kit::documents;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -48,9 +48,10 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<Fit> {
     let mut objects = Vec::new();
     for path in &args.filename {
         for file in documents::files(path)? {
-            objects.extend(read(&file).with_context(|| file.display().to_string())?);
+            objects.extend(documents::manifests(&file).with_context(|| file.display().to_string())?);
         }
     }
+    objects.iter_mut().for_each(documents::drop_nulls);
     let mut world = World::load(&args.world, cluster).await?;
     let mut workloads =
         if args.filename.is_empty() { Vec::new() } else { prepare(objects, cluster, &mut world).await? };
@@ -63,17 +64,6 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<Fit> {
         notes: world.notes,
         limit: args.world.limit(),
     })
-}
-
-fn read(file: &Path) -> Result<Vec<Value>> {
-    let content = if file == "-" {
-        documents::read_from(std::io::stdin(), MANIFESTS_MIB)
-    } else {
-        documents::read(file, MANIFESTS_MIB)
-    };
-    let mut objects = documents::objects(&content?)?;
-    objects.iter_mut().for_each(documents::drop_nulls);
-    Ok(objects)
 }
 
 /// Reads the workloads, and puts the files' claims into the world.

@@ -1,0 +1,111 @@
+//! Waiting until everything is at rest.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use podpath_kit::json::text;
+use podpath_kit::object::Kind;
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::workload::PAPER;
+use super::{Rule, Soak};
+use crate::cluster::{LEASES, leases};
+use crate::wait::eventually;
+
+const SETTLES_WITHIN: Duration = Duration::from_secs(60);
+
+/// Each from the last fault.
+#[derive(Clone, Copy, Default)]
+pub struct Settling {
+    pub on_paper: Duration,
+    pub kubelets_heard: Duration,
+    pub all: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Scope {
+    PaperNodes,
+    Everything,
+}
+
+impl Soak<'_> {
+    /// After many outages of the apiserver, kubelet's own watch backs off for up to a minute. So the time of the
+    /// real nodes runs from when their kubelets hear again.
+    pub(super) async fn settle_after_faults(&self) -> Result<Settling> {
+        let last_fault = Instant::now();
+        let hearing = async { self.until_kubelets_hear().await.map(|()| last_fault.elapsed()) };
+        let (on_paper, kubelets_heard) =
+            tokio::try_join!(self.settle_in(Scope::PaperNodes, SETTLES_WITHIN), hearing)?;
+        self.settle((kubelets_heard + SETTLES_WITHIN).saturating_sub(last_fault.elapsed())).await?;
+        Ok(Settling { on_paper, kubelets_heard, all: last_fault.elapsed() })
+    }
+
+    /// Gives each a pod that it must refuse, which takes none of our stages.
+    async fn until_kubelets_hear(&self) -> Result<()> {
+        for node in self.cluster.nodes() {
+            let spec = json!({"nodeName": node.name, "nodeSelector": {"no": "node"}, "containers": [{"name": "a", "image": "a"}]});
+            let pod = json!({"metadata": {"generateName": "refused-"}, "spec": spec});
+            let pod =
+                eventually("a pod is made", async || self.cluster.create(Kind::POD, "default", &pod).await)
+                    .await?;
+            let path = Kind::POD.path("default", text(&pod["metadata"]["name"]));
+            eventually("kubelet refuses it", async || {
+                ensure!(self.cluster.get(&path).await?["status"]["phase"] == "Failed");
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    /// Waits until all is at rest and no address is leaked. What is not so after `limit` is a violation.
+    pub async fn settle(&self, limit: Duration) -> Result<Duration> {
+        self.settle_in(Scope::Everything, limit).await
+    }
+
+    async fn settle_in(&self, scope: Scope, limit: Duration) -> Result<Duration> {
+        let (start, is_all) = (Instant::now(), scope == Scope::Everything);
+        let wait = async {
+            loop {
+                sleep(Duration::from_millis(250)).await;
+                ensure!(!self.follower.is_finished(), "the checker has lost etcd");
+                let leaked = if is_all { self.leaked_addresses() } else { Vec::new() };
+                let mut checker = self.checker();
+                let mut unsettled = checker.unsettled();
+                unsettled.retain(|name| is_all || name.starts_with(PAPER));
+                let left =
+                    [(Rule::Unsettled, unsettled.join(", ")), (Rule::AddressLeaked, leaked.join(", "))];
+                let left: Vec<_> = left.into_iter().filter(|(_, what)| !what.is_empty()).collect();
+                if (left.is_empty() && !checker.deployments.is_empty()) || start.elapsed() > limit {
+                    left.into_iter().for_each(|(rule, what)| checker.note(rule, what));
+                    return Ok(start.elapsed());
+                }
+            }
+        };
+        tokio::select! {
+            outcome = wait => outcome,
+            never = self.tend_paper_nodes() => match never {},
+        }
+    }
+
+    /// Those of no pod, and of no sandbox whose DEL is still to come.
+    fn leaked_addresses(&self) -> Vec<String> {
+        let used: BTreeSet<_> = self.checker().pods.values().map(|pod| pod.status.address.clone()).collect();
+        let mut leaked = Vec::new();
+        for node in self.cluster.nodes() {
+            let sandboxes = std::cell::LazyCell::new(|| {
+                node.run(&["ctr", "-n", "k8s.io", "containers", "list", "-q"]).unwrap_or_default()
+            });
+            for address in leases(node).into_iter().filter(|address| !used.contains(address)) {
+                let Ok(lease) = std::fs::read_to_string(node.path(LEASES).join(&address)) else { continue };
+                let holder = lease.lines().next().unwrap_or_default();
+                leaked.extend(
+                    (!sandboxes.lines().any(|id| id == holder)).then(|| format!("{address} of {holder}")),
+                );
+            }
+        }
+        leaked
+    }
+}
