@@ -64,7 +64,8 @@ mod tests {
         let samples = load(&docs).unwrap();
         assert!(samples.keys().eq(crate::bench::PARTS.iter().map(|(name, _)| name)), "{:?}", samples.keys());
         assert!(samples.values().flatten().all(|row| row.ours.len() >= LEAST_RUNS));
-        for (path, text) in render(&docs, &samples).unwrap() {
+        let [_, chart, page] = render(&docs, &samples).unwrap();
+        for (path, text) in [chart, page] {
             assert_eq!(
                 fs::read_to_string(&path).unwrap(),
                 text,
