@@ -171,6 +171,9 @@ fn check(plugin: Plugin, config: &Config, attachment: Attachment) -> Result<Work
 /// Refuses no key, since a pod must be able to end whatever the config has become. Each part is tried.
 fn del(plugin: Plugin, attachment: Attachment) -> Work {
     silent(move |config| {
+        if plugin.has_bridge() {
+            clear_up_after_the_dead(plugin, config);
+        }
         let ports = if plugin.has_portmap() { crate::portmap::del(config, &attachment.id) } else { Ok(()) };
         ports.and(match plugin {
             Plugin::Podpath | Plugin::Bridge => bridge::del(config, &attachment),
@@ -179,6 +182,16 @@ fn del(plugin: Plugin, attachment: Attachment) -> Work {
             Plugin::Portmap | Plugin::Noop => Ok(()),
         })
     })
+}
+
+/// containerd never calls GC, and sends no DEL for a pod whose ADD it did not live to record.
+/// Other pods' leftovers are no reason for this one not to end.
+fn clear_up_after_the_dead(plugin: Plugin, config: &Config) {
+    let forget_ports =
+        |dead: &[_]| if plugin.has_portmap() { crate::portmap::forget(config, dead) } else { Ok(()) };
+    if let Err(error) = bridge::reclaim(config, forget_ports) {
+        eprintln!("cannot reclaim dead leases: {}", error.message);
+    }
 }
 
 fn gc(plugin: Plugin, config: &Config) -> Result<Work> {

@@ -56,6 +56,14 @@ fn delete_stock_link(host: &Netlink, pod: &Netlink, name: &str) -> std::io::Resu
     if is_of_ours { Ok(()) } else { pod.delete_link(name).map(drop) }
 }
 
+/// Gives back the addresses of pods that ended with no DEL. Their links went with their namespaces.
+pub fn reclaim(config: &Config, disconnect: impl FnOnce(&[AttachmentId]) -> Result<()>) -> Result<()> {
+    match Ipam::of(config)? {
+        Ipam::HostLocal(()) => Leases::of(config)?.reclaim(disconnect),
+        Ipam::None | Ipam::Other(_) => Ok(()),
+    }
+}
+
 pub fn gc(config: &Config, valid: &[AttachmentId]) -> Result<()> {
     let host = open_host()?;
     match Ipam::of(config)? {

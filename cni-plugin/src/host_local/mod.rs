@@ -60,6 +60,18 @@ impl Leases {
         })
     }
 
+    /// Releases the leases that are certainly dead, after `disconnect` has dealt with their holders.
+    pub fn reclaim(&self, disconnect: impl FnOnce(&[AttachmentId]) -> Result<()>) -> Result<()> {
+        self.with_all(|store, all| {
+            let (addresses, holders): (Vec<_>, Vec<_>) =
+                store.dead_among(all)?.into_iter().map(|lease| (lease.address, lease.holder)).unzip();
+            if !holders.is_empty() {
+                disconnect(&holders).map_err(|error| io::Error::other(error.message))?;
+            }
+            addresses.into_iter().try_for_each(|address| store.remove(address))
+        })
+    }
+
     fn with_all<T: Default>(&self, work: impl FnOnce(&Store, Vec<Lease>) -> io::Result<T>) -> Result<T> {
         let run = || {
             if !self.folder.try_exists()? {

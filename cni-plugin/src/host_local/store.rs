@@ -119,14 +119,17 @@ impl<'a> Store<'a> {
 
     /// Removes the leases that are certainly dead.
     pub fn reclaim(&self) -> Result<()> {
-        let (empty, held): (Vec<_>, Vec<_>) =
-            self.scan()?.into_iter().partition(|lease| lease.holder.container.is_empty());
-        let stamped = held
+        self.dead_among(self.scan()?)?.iter().try_for_each(|lease| self.remove(lease.address))
+    }
+
+    pub fn dead_among(&self, mut leases: Vec<Lease>) -> Result<Vec<Lease>> {
+        let stamped = leases
             .iter()
             .map(|lease| Ok((lease.address, self.stamp(lease.address)?)))
             .collect::<Result<Vec<_>>>()?;
         let dead = self.records.dead_among(&stamped)?;
-        empty.iter().map(|lease| lease.address).chain(dead).try_for_each(|address| self.remove(address))
+        leases.retain(|lease| lease.holder.container.is_empty() || dead.contains(&lease.address));
+        Ok(leases)
     }
 
     fn stamp(&self, address: IpAddr) -> Result<Stamp> {

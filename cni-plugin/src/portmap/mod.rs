@@ -142,6 +142,10 @@ pub fn del(config: &Config, id: &AttachmentId) -> Result<()> {
     Ok(())
 }
 
+pub fn forget(config: &Config, dead: &[AttachmentId]) -> Result<()> {
+    replace(|label| dead.iter().any(|id| label.is_for(&config.network, id)), "", &[]).map(drop)
+}
+
 pub fn gc(config: &Config, valid: &[AttachmentId]) -> Result<()> {
     replace(
         |label| label.is_in(&config.network) && !valid.iter().any(|id| label.is_for(&config.network, id)),

@@ -20,7 +20,7 @@ use podpath_kit::daemon::Metrics;
 pub use self::access::metric;
 pub use self::control_plane::{APISERVER_PORT, ONLY_STOCK_CONTROLLERS, WITHOUT_STOCK_CONTROLLERS};
 use self::credentials::Credentials;
-pub use self::node::{BRIDGE, CONTAINERD_SOCKET, LEASES, SHIM_SOCKET, leases};
+pub use self::node::{BRIDGE, CNI_BINARIES, CONTAINERD_SOCKET, LEASES, SHIM_SOCKET, leases};
 pub use self::stages::Stage;
 use crate::host::{self, shell_word};
 use crate::sandbox::{Machine, Sandbox};

@@ -3,6 +3,7 @@
 use std::os::unix::fs::symlink;
 
 use anyhow::{Result, ensure};
+use podpath_kit::json::items;
 use podpath_kit::object::Kind;
 use serde_json::json;
 
@@ -86,7 +87,7 @@ impl Cluster {
         }
         let all_ready = async || {
             for node in self.list(Kind::NODE, "").await? {
-                let conditions = node["status"]["conditions"].as_array().into_iter().flatten();
+                let conditions = items(&node["status"]["conditions"]);
                 let ready = conditions.filter(|condition| condition["type"] == "Ready").collect::<Vec<_>>();
                 ensure!(ready.iter().any(|condition| condition["status"] == "True"), "not Ready: {ready:?}");
                 ensure!(node["spec"]["taints"].is_null(), "tainted: {}", node["spec"]["taints"]);

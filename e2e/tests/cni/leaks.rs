@@ -168,6 +168,23 @@ fn a_full_pool_gives_up_dead_leases_and_no_live_one() -> Result<()> {
 }
 
 #[test]
+fn a_del_gives_back_other_pods_dead_leases_and_no_live_one() -> Result<()> {
+    on_bare_node(|| {
+        let config = bridge(json!({}));
+        for (name, plugins) in [("live", OURS), ("dead", OURS), ("unnamed", OURS), ("stock-dead", STOCK)] {
+            Pod::new(name)?.call(plugins, "ADD", &config)?;
+        }
+        let _keeps_it_alive = std::fs::File::open("/run/netns/unnamed")?;
+        destroy("dead")?;
+        destroy("stock-dead")?;
+        sh("ip netns delete unnamed")?;
+        Pod::new("another")?.call(OURS, "DEL", &config)?;
+        assert_eq!(leases()?, ["10.1.0.2", "10.1.0.4", "10.1.0.5"]);
+        Ok(())
+    })
+}
+
+#[test]
 fn leases_from_an_earlier_boot_are_reclaimed() -> Result<()> {
     on_bare_node(|| {
         let (config, shared) = (pool_of(3, "host-local"), Pod::new("shared")?);

@@ -1,6 +1,7 @@
 //! The CNI plugin on a real kernel, beside the stock plugins; and the node agent in a real cluster.
 
 mod agent;
+mod containerd;
 mod differential;
 mod host_ports;
 mod leaks;
