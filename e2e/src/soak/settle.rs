@@ -1,17 +1,19 @@
 //! Waiting until everything is at rest.
 
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use podpath_kit::json::text;
 use podpath_kit::object::Kind;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::workload::PAPER;
 use super::{Rule, Soak};
 use crate::cluster::{LEASES, leases};
+use crate::sandbox::Machine;
 use crate::wait::eventually;
 
 const SETTLES_WITHIN: Duration = Duration::from_secs(60);
@@ -31,10 +33,17 @@ enum Scope {
 }
 
 impl Soak<'_> {
-    /// After many outages of the apiserver, kubelet's own watch backs off for up to a minute. So the time of the
-    /// real nodes runs from when their kubelets hear again.
     pub(super) async fn settle_after_faults(&self) -> Result<Settling> {
         let last_fault = Instant::now();
+        tokio::select! {
+            settling = self.settle_since(last_fault) => settling,
+            Err(error) = self.bring_about_dels() => Err(error),
+        }
+    }
+
+    /// After many outages of the apiserver, kubelet's own watch backs off for up to a minute. So the time of the
+    /// real nodes runs from when their kubelets hear again.
+    async fn settle_since(&self, last_fault: Instant) -> Result<Settling> {
         let hearing = async { self.until_kubelets_hear().await.map(|()| last_fault.elapsed()) };
         let (on_paper, kubelets_heard) =
             tokio::try_join!(self.settle_in(Scope::PaperNodes, SETTLES_WITHIN), hearing)?;
@@ -45,19 +54,38 @@ impl Soak<'_> {
     /// Gives each a pod that it must refuse, which takes none of our stages.
     async fn until_kubelets_hear(&self) -> Result<()> {
         for node in self.cluster.nodes() {
-            let spec = json!({"nodeName": node.name, "nodeSelector": {"no": "node"}, "containers": [{"name": "a", "image": "a"}]});
-            let pod = json!({"metadata": {"generateName": "refused-"}, "spec": spec});
-            let pod =
-                eventually("a pod is made", async || self.cluster.create(Kind::POD, "default", &pod).await)
-                    .await?;
-            let path = Kind::POD.path("default", text(&pod["metadata"]["name"]));
-            eventually("kubelet refuses it", async || {
-                ensure!(self.cluster.get(&path).await?["status"]["phase"] == "Failed");
-                Ok(())
-            })
-            .await?;
+            self.until_pod_ends(node, json!({"no": "node"})).await?;
         }
         Ok(())
+    }
+
+    /// A lease that containerd has forgotten goes with the next DEL on its node, and the workload has stopped making those.
+    async fn bring_about_dels(&self) -> Result<Infallible> {
+        loop {
+            for node in self.cluster.nodes() {
+                if !self.leaked_on(node).is_empty() {
+                    self.until_pod_ends(node, json!({})).await?;
+                }
+            }
+            sleep(Duration::from_secs(2)).await;
+        }
+    }
+
+    async fn until_pod_ends(&self, node: &Machine, node_selector: Value) -> Result<()> {
+        let container = json!({"name": "a", "image": "nginx", "command": ["true"]});
+        let spec = json!({"nodeName": node.name, "nodeSelector": node_selector, "restartPolicy": "Never", "containers": [container]});
+        let pod = json!({"metadata": {"generateName": "brief-"}, "spec": spec});
+        let pod = eventually("a pod is made", async || self.cluster.create(Kind::POD, "default", &pod).await)
+            .await?;
+        let path = Kind::POD.path("default", text(&pod["metadata"]["name"]));
+        eventually("kubelet ends it", async || {
+            ensure!(matches!(
+                text(&self.cluster.get(&path).await?["status"]["phase"]),
+                "Failed" | "Succeeded"
+            ));
+            Ok(())
+        })
+        .await
     }
 
     /// Waits until all is at rest and no address is leaked. What is not so after `limit` is a violation.
@@ -71,7 +99,8 @@ impl Soak<'_> {
             loop {
                 sleep(Duration::from_millis(250)).await;
                 ensure!(!self.follower.is_finished(), "the checker has lost etcd");
-                let leaked = if is_all { self.leaked_addresses() } else { Vec::new() };
+                let nodes = self.cluster.nodes().iter().filter(|_| is_all);
+                let leaked: Vec<_> = nodes.flat_map(|node| self.leaked_on(node)).collect();
                 let mut checker = self.checker();
                 let mut unsettled = checker.unsettled();
                 unsettled.retain(|name| is_all || name.starts_with(PAPER));
@@ -90,22 +119,17 @@ impl Soak<'_> {
         }
     }
 
-    /// Those of no pod, and of no sandbox whose DEL is still to come.
-    fn leaked_addresses(&self) -> Vec<String> {
+    /// The addresses of no pod, and of no sandbox whose DEL is still to come.
+    fn leaked_on(&self, node: &Machine) -> Vec<String> {
         let used: BTreeSet<_> = self.checker().pods.values().map(|pod| pod.status.address.clone()).collect();
-        let mut leaked = Vec::new();
-        for node in self.cluster.nodes() {
-            let sandboxes = std::cell::LazyCell::new(|| {
-                node.run(&["ctr", "-n", "k8s.io", "containers", "list", "-q"]).unwrap_or_default()
-            });
-            for address in leases(node).into_iter().filter(|address| !used.contains(address)) {
-                let Ok(lease) = std::fs::read_to_string(node.path(LEASES).join(&address)) else { continue };
-                let holder = lease.lines().next().unwrap_or_default();
-                leaked.extend(
-                    (!sandboxes.lines().any(|id| id == holder)).then(|| format!("{address} of {holder}")),
-                );
-            }
-        }
-        leaked
+        let sandboxes = std::cell::LazyCell::new(|| {
+            node.run(&["ctr", "-n", "k8s.io", "containers", "list", "-q"]).unwrap_or_default()
+        });
+        let if_leaked = |address: String| {
+            let lease = std::fs::read_to_string(node.path(LEASES).join(&address)).ok()?;
+            let holder = lease.lines().next().unwrap_or_default();
+            (!sandboxes.lines().any(|id| id == holder)).then(|| format!("{address} of {holder}"))
+        };
+        leases(node).into_iter().filter(|address| !used.contains(address)).filter_map(if_leaked).collect()
     }
 }
