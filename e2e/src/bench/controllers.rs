@@ -36,10 +36,8 @@ pub async fn beside_stock(runs: usize) -> Result<Vec<Row>> {
         floor.push(bare_client().await?);
     }
     let work = format!("Controllers: {DEPLOYMENTS} Deployments of {REPLICAS}");
-    let row = |measure: &str, at_most, read: fn(&Sample) -> f64| {
-        let [ours, baseline] = [&ours, &stock].map(|samples| samples.iter().map(read).collect());
-        Row { ours, baseline, ..Row::new(&work, measure, at_most) }
-    };
+    let row =
+        |measure, at_most, read| Row::new(&work, measure, at_most).reading::<Sample>([&ours, &stock], read);
     Ok(vec![
         Row { floor, ..row("wall, s", Some(0.85), |sample| sample.wall) },
         row("CPU, s", Some(0.3), |sample| sample.usage.cpu.as_secs_f64()),

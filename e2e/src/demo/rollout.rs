@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
 use podpath_kit::daemon::Readiness;
+use podpath_kit::json::items;
 use podpath_kit::object::{Kind, Version};
 use podpath_kit::uid::Uid;
 use podpath_kit::watch::{Event, Watched, watch};
@@ -116,7 +117,7 @@ impl Observer<'_> {
 
     fn made_by_our_controllers(&mut self, kind: &str, object: &Value) -> Result<()> {
         let name = text(object, "/metadata/name");
-        let mut writers = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+        let mut writers = items(&object["metadata"]["managedFields"]);
         let author = writers
             .find(|writer| writer["subresource"].is_null())
             .with_context(|| format!("{name} has no author"))?;
@@ -139,7 +140,7 @@ impl Observer<'_> {
         self.say_once("webhook", format!("routed {name} to {scheduler}"));
         self.made_by_our_controllers("pod", object)?;
 
-        let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+        let mut conditions = items(&object["status"]["conditions"]);
         let pod = Pod {
             name: name.to_owned(),
             node: text(object, "/spec/nodeName").to_owned(),

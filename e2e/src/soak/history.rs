@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader};
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::*;
+use podpath_kit::json::items;
 use serde_json::{Value, json};
 
 use crate::sandbox::Machine;
@@ -35,7 +36,7 @@ pub fn follow(control: &Machine, mut see: impl FnMut(&str, Option<&[u8]>) -> Res
             reply["result"].is_object() && reply["result"]["canceled"] != true,
             "etcd ended the watch: {reply}"
         );
-        for event in reply["result"]["events"].as_array().into_iter().flatten() {
+        for event in items(&reply["result"]["events"]) {
             let decode = |field: &str| {
                 event["kv"][field].as_str().map(|text| BASE64_STANDARD.decode(text)).transpose()
             };

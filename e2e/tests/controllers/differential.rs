@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use podpath_e2e::cluster::{self, Cluster, ONLY_STOCK_CONTROLLERS, Spec, Stage};
 use podpath_e2e::wait::{PATIENCE, eventually};
-use podpath_kit::json::merged;
+use podpath_kit::json::{items, merged};
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
 
@@ -101,8 +101,7 @@ fn summary(view: &View) -> Value {
             let message = if message.contains("\"web-") { "of a deleted set".to_owned() } else { message };
             (condition.text("/type").to_owned(), json!([condition["status"], condition["reason"], message]))
         };
-        let conditions: BTreeMap<_, _> =
-            status["conditions"].as_array().into_iter().flatten().map(describe).collect();
+        let conditions: BTreeMap<_, _> = items(&status["conditions"]).map(describe).collect();
         status = merged(status, json!({"conditions": null}));
         json!({"counts": status, "conditions": conditions, "annotations": object["metadata"]["annotations"]})
     };

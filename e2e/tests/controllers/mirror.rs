@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use futures::StreamExt;
 use podpath_e2e::cluster::Cluster;
 use podpath_kit::daemon::Readiness;
+use podpath_kit::json::items;
 use podpath_kit::object::{Kind, Version};
 use podpath_kit::uid::Uid;
 use podpath_kit::watch::{Event, Watched, watch};
@@ -65,7 +66,7 @@ impl Fields for Value {
     }
 
     fn condition(&self, r#type: &str) -> &Value {
-        let mut conditions = self["status"]["conditions"].as_array().into_iter().flatten();
+        let mut conditions = items(&self["status"]["conditions"]);
         conditions.find(|condition| condition["type"] == r#type).unwrap_or(&Value::Null)
     }
 }

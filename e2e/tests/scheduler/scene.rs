@@ -6,6 +6,7 @@ use podpath_e2e::cluster::Cluster;
 use podpath_e2e::scheduling::{self, merged};
 use podpath_e2e::wait::eventually;
 use podpath_kit::api::Request;
+use podpath_kit::json::items;
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
 
@@ -103,6 +104,6 @@ impl<'a> Scene<'a> {
 }
 
 pub fn condition(pod: &Value, name: &str) -> Value {
-    let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+    let mut conditions = items(&pod["status"]["conditions"]);
     conditions.find(|condition| condition["type"] == name).cloned().unwrap_or_default()
 }

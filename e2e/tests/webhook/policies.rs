@@ -9,6 +9,7 @@ use podpath_e2e::cluster::{self, Cluster, Spec, Stage};
 use podpath_e2e::host;
 use podpath_e2e::wait::eventually;
 use podpath_kit::json::text;
+use podpath_kit::object::collection_path;
 use serde_json::{Value, json};
 
 const OWN_POLICIES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/webhook/policies");
@@ -65,11 +66,9 @@ fn labelled(object: &Value, side: &str, policy: &str) -> Value {
 
 async fn ask(cluster: &Cluster, object: &Value, side: &str, policy: &str) -> Result<Answer> {
     let (version, kind) = (text(&object["apiVersion"]), text(&object["kind"]).to_lowercase());
-    let scope =
-        if ["namespace", "clusterrolebinding"].contains(&kind.as_str()) { "" } else { "/namespaces/default" };
-    let (root, plural) =
-        (if version == "v1" { "api" } else { "apis" }, if kind.ends_with('s') { "es" } else { "s" });
-    let path = format!("/{root}/{version}{scope}/{kind}{plural}");
+    let namespace = if ["namespace", "clusterrolebinding"].contains(&kind.as_str()) { "" } else { "default" };
+    let plural = format!("{kind}{}", if kind.ends_with('s') { "es" } else { "s" });
+    let path = collection_path(version, &plural, namespace);
     let mut answer = dry_run(cluster, http::Method::POST, &path, &labelled(object, side, policy)).await?;
     if answer.object.is_object() {
         answer.object["metadata"]["labels"]["case"].take();

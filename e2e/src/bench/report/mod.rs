@@ -34,6 +34,12 @@ impl Row {
         Self { against: Some(baseline.to_owned()), ..self }
     }
 
+    /// With what `read` finds in each of our samples, and of the baseline's.
+    pub(super) fn reading<Sample>(self, sides: [&[Sample]; 2], read: fn(&Sample) -> f64) -> Self {
+        let [ours, baseline] = sides.map(|samples| samples.iter().map(read).collect());
+        Self { ours, baseline, ..self }
+    }
+
     fn ratio(&self) -> Option<f64> {
         self.as_ratio(&self.ours)
     }

@@ -46,10 +46,8 @@ pub async fn beside_stock(shape: Shape, runs: usize) -> Result<Vec<Row>> {
 
 /// Wall time, CPU and memory, with their targets.
 fn rows(work: &str, ours: &[Sample], baseline: &[Sample], [wall, cpu, memory]: [Option<f64>; 3]) -> Vec<Row> {
-    let row = |measure: &str, at_most, read: fn(&Sample) -> f64| {
-        let [ours, baseline] = [ours, baseline].map(|samples| samples.iter().map(read).collect());
-        Row { ours, baseline, ..Row::new(&format!("Scheduler: {work}"), measure, at_most) }
-    };
+    let work = format!("Scheduler: {work}");
+    let row = |measure, at_most, read| Row::new(&work, measure, at_most).reading([ours, baseline], read);
     vec![
         row("wall, s", wall, |sample| sample.wall),
         row("CPU, s", cpu, |sample| sample.usage.cpu.as_secs_f64()),
