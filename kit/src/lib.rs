@@ -4,6 +4,7 @@
 //! any long-running process needs, and `cluster` what it takes to work against an apiserver.
 
 pub mod backoff;
+pub mod condition;
 pub mod file;
 pub mod json;
 pub mod labels;
@@ -20,6 +21,8 @@ pub mod documents;
 
 #[cfg(feature = "cluster")]
 pub mod api;
+#[cfg(feature = "cluster")]
+mod deprecated;
 #[cfg(feature = "cluster")]
 pub mod events;
 #[cfg(feature = "cluster")]

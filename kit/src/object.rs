@@ -10,7 +10,7 @@ use crate::labels::Labels;
 use crate::uid::Uid;
 
 /// A kind of object, and where the apiserver serves it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Kind {
     pub api_version: &'static str,
     pub name: &'static str,
@@ -28,6 +28,22 @@ impl Kind {
 
     pub const fn new(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
         Self { api_version, name, plural }
+    }
+
+    /// The kind of one of k8s-openapi's types.
+    #[cfg(feature = "cluster")]
+    pub const fn of<K: k8s_openapi::Resource>() -> Self {
+        Self::new(K::API_VERSION, K::KIND, K::URL_PATH_SEGMENT)
+    }
+
+    /// Empty for the core group.
+    pub fn group(&self) -> &'static str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// The API version without its group, such as `v1`.
+    pub fn version(&self) -> &'static str {
+        self.api_version.split_once('/').map_or(self.api_version, |(_, version)| version)
     }
 
     /// The path of this kind's objects in `namespace`, or in the whole cluster if that is empty.
@@ -125,6 +141,20 @@ pub struct Reference {
 impl Reference {
     pub fn path(&self) -> String {
         self.kind.path(&self.namespace, &self.name)
+    }
+}
+
+#[cfg(feature = "cluster")]
+impl From<&Reference> for k8s_openapi::api::core::v1::ObjectReference {
+    fn from(object: &Reference) -> Self {
+        Self {
+            api_version: Some(object.kind.api_version.to_owned()),
+            kind: Some(object.kind.name.to_owned()),
+            namespace: Some(object.namespace.to_string()),
+            name: Some(object.name.to_string()),
+            uid: Some(object.uid.to_string()),
+            ..Self::default()
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use anyhow::{Result, bail};
-use podpath_kit::api::{Client, Limits, kube_client, load_config};
+use podpath_kit::api::{Client, Limits, kube_client, load_kubeconfig};
 use podpath_kit::daemon::Metrics;
 
 pub use self::access::metric;
@@ -77,7 +77,8 @@ impl Cluster {
         let tools = Tools::ensure()?;
         let sandbox = Sandbox::create(spec.name.as_deref(), spec.nodes)?;
         let credentials = Credentials::create(sandbox.layout())?;
-        let kube = kube_client(load_config(Some(&credentials.admin_kubeconfig())).await?, "podpath-e2e")?;
+        let kube =
+            kube_client(load_kubeconfig(Some(&credentials.admin_kubeconfig()), None).await?, "podpath-e2e")?;
         let client =
             Client::new(kube.clone(), Limits { concurrency: 32, deadline: PATIENCE }, &Metrics::default());
         let cluster =

@@ -1,19 +1,18 @@
 //! From flags to a connected client.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Context;
 use http::{HeaderValue, header};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::ConfigExt;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use tower::{BoxError, ServiceBuilder};
 
-use super::{Client, Limits};
+use super::{Client, Limits, load_kubeconfig};
 use crate::daemon::{Metrics, parse_duration};
 
+/// The flags of a daemon's client.
 #[derive(Clone, Debug, clap::Args)]
 pub struct ClientArgs {
     /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, then the pod's service account]
@@ -32,21 +31,10 @@ pub struct ClientArgs {
 impl ClientArgs {
     /// `program` becomes the user agent, and so the field manager of what the client writes.
     pub async fn connect(&self, program: &str, metrics: &Metrics) -> anyhow::Result<Client> {
-        let config = load_config(self.kubeconfig.as_deref()).await?;
+        let config = load_kubeconfig(self.kubeconfig.as_deref(), None).await?;
         let limits = Limits { concurrency: self.kube_api_concurrency, deadline: self.kube_api_timeout };
         Ok(Client::new(kube_client(config, program)?, limits, metrics))
     }
-}
-
-pub async fn load_config(kubeconfig: Option<&Path>) -> anyhow::Result<kube::Config> {
-    let Some(path) = kubeconfig else {
-        return kube::Config::infer().await.context("no --kubeconfig was given, and none could be inferred");
-    };
-    let load = async {
-        kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &KubeConfigOptions::default())
-            .await
-    };
-    load.await.with_context(|| format!("--kubeconfig {}", path.display()))
 }
 
 /// The cryptography behind every TLS connection. There must be just one in a process, and kube's is ring.

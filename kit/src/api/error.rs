@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use http::StatusCode;
 use kube::core::Status;
+use kube::runtime::watcher;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -49,6 +50,11 @@ impl Error {
         self.status().is_some_and(|status| status.reason == "AlreadyExists")
     }
 
+    /// The caller lacks the right.
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+
     /// A precondition on the object's version or UID did not hold.
     pub fn is_conflict(&self) -> bool {
         self.code() == Some(409) && !self.is_already_exists()
@@ -66,8 +72,29 @@ impl Error {
 
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
+        let cause = match error {
+            kube::Error::Api(status) => return Self::Status(status),
+            kube::Error::SerdeError(error) => return Self::Reply(error),
+            kube::Error::Service(cause) => match cause.downcast::<Self>() {
+                Ok(ours) => return *ours,
+                Err(cause) => anyhow::Error::from_boxed(cause),
+            },
+            error => anyhow::Error::new(error),
+        };
         // Only the innermost cause says what happened: "connection refused", "invalid peer certificate".
-        Self::Transport(anyhow::Error::new(error).root_cause().to_string())
+        Self::Transport(cause.root_cause().to_string())
+    }
+}
+
+impl From<watcher::Error> for Error {
+    fn from(error: watcher::Error) -> Self {
+        match error {
+            watcher::Error::InitialListFailed(error)
+            | watcher::Error::WatchStartFailed(error)
+            | watcher::Error::WatchFailed(error) => error.into(),
+            watcher::Error::WatchError(status) => Self::Status(status),
+            watcher::Error::NoResourceVersion => Self::Transport(error.to_string()),
+        }
     }
 }
 

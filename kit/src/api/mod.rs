@@ -2,8 +2,11 @@
 
 mod connect;
 mod error;
+mod guarded;
+mod kubeconfig;
 mod pages;
 mod request;
+pub(crate) mod term;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,13 +20,18 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-pub use self::connect::{ClientArgs, crypto_provider, kube_client, load_config};
+pub use self::connect::{ClientArgs, crypto_provider, kube_client};
 pub use self::error::Error;
+pub(crate) use self::guarded::kube_over;
+pub use self::kubeconfig::load_kubeconfig;
 pub use self::pages::Pages;
+pub(crate) use self::pages::list_metadata;
 pub use self::request::Request;
+use self::term::Term;
 use crate::backoff::jitter;
 use crate::daemon::Metrics;
-use crate::lease::Term;
+#[allow(deprecated)]
+pub use crate::deprecated::load_config;
 
 type RequestCounts = Family<[(&'static str, String); 2], Counter>;
 
@@ -86,8 +94,11 @@ impl Client {
     pub async fn send(&self, request: &Request) -> Result<Bytes, Error> {
         let _turn = self.turns.acquire().await;
         let deadline = Instant::now() + self.limits.deadline;
-        self.by(deadline, request, async { Ok(self.open(request, deadline).await?.collect_bytes().await?) })
-            .await
+        let exchange = async {
+            let body = self.open(request, deadline).await?;
+            Ok(body.collect_bytes().await?)
+        };
+        self.by(deadline, request, exchange).await
     }
 
     /// Sends `request` and hands back the body of a reply that goes on, such as a watch.
@@ -117,10 +128,10 @@ impl Client {
             return Err(Error::NotLeader);
         }
         let reply = self.kube.send(request.to_http()?).await;
-        self.count(
-            request,
-            reply.as_ref().map(Response::status).as_ref().map_or("error", StatusCode::as_str),
-        );
+        match &reply {
+            Ok(reply) => self.count(request, reply.status().as_str()),
+            Err(_) => self.count(request, "error"),
+        }
         Ok(reply?)
     }
 

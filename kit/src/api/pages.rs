@@ -7,6 +7,7 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 use http_body_util::BodyExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use serde::Deserialize;
 use tokio::time::Instant;
 
@@ -24,11 +25,12 @@ impl Client {
     pub fn pages(&self, request: Request, continuation: String) -> Pages {
         let client = self.clone();
         let begun = stream::try_unfold(Some(continuation), move |continuation| {
-            let next = continuation.map(|from| (client.clone(), request.clone().query("continue", &from)));
+            let client = client.clone();
+            let request = request.clone();
             async move {
-                let Some((client, request)) = next else { return Ok::<_, Error>(None) };
-                let (continuation, page) = client.begin_page(request).await?;
-                Ok(Some((page, Some(continuation).filter(|next| !next.is_empty()))))
+                let Some(continuation) = continuation else { return Ok::<_, Error>(None) };
+                let (next, page) = client.begin_page(request.query("continue", &continuation)).await?;
+                Ok(Some((page, next.filter(|next| !next.is_empty()))))
             }
         });
         // An error keeps its place behind the pages that came before it.
@@ -39,20 +41,16 @@ impl Client {
     async fn begin_page(
         self,
         request: Request,
-    ) -> Result<(String, impl Future<Output = Result<Bytes, Error>>), Error> {
+    ) -> Result<(Option<String>, impl Future<Output = Result<Bytes, Error>>), Error> {
         let deadline = Instant::now() + self.limits.deadline;
         let begin = async {
             let mut chunks = self.open(&request, deadline).await?.into_data_stream().fuse();
             let mut text = Vec::new();
             read_until(HEAD_BYTES, &mut chunks, &mut text).await?;
-            let continuation = match early_continuation(&text) {
-                Some(continuation) => continuation,
-                None => {
-                    read_until(usize::MAX, &mut chunks, &mut text).await?;
-                    continuation(&text)?
-                }
-            };
-            Ok((continuation, chunks, text))
+            if early_metadata(&text).is_none() {
+                read_until(usize::MAX, &mut chunks, &mut text).await?;
+            }
+            Ok((list_metadata(&text)?.continue_, chunks, text))
         };
         let (continuation, mut chunks, mut text) = self.by(deadline, &request, begin).await?;
         Ok((continuation, async move {
@@ -75,23 +73,24 @@ async fn read_until(
     Ok(())
 }
 
-fn continuation(page: &[u8]) -> serde_json::Result<String> {
+/// A page's own metadata. Its items are not read, and may be cut short, if they come after it.
+pub(crate) fn list_metadata(page: &[u8]) -> serde_json::Result<ListMeta> {
+    early_metadata(page).map_or_else(|| metadata_of(page), Ok)
+}
+
+/// None if the metadata does not come before the items, as in a list of custom resources.
+fn early_metadata(head: &[u8]) -> Option<ListMeta> {
+    let items = memchr::memmem::find(head, br#","items":"#)?;
+    metadata_of(&[&head[..items], b"}"].concat()).ok()
+}
+
+fn metadata_of(list: &[u8]) -> serde_json::Result<ListMeta> {
     #[derive(Deserialize)]
     struct List {
         metadata: ListMeta,
     }
-    #[derive(Deserialize)]
-    struct ListMeta {
-        #[serde(default)]
-        r#continue: String,
-    }
-    serde_json::from_slice(page).map(|List { metadata }| metadata.r#continue)
-}
-
-/// None if the metadata does not come before the items, as in a list of custom resources.
-fn early_continuation(head: &[u8]) -> Option<String> {
-    let items = memchr::memmem::find(head, br#","items":"#)?;
-    continuation(&[&head[..items], b"}"].concat()).ok()
+    let List { metadata } = serde_json::from_slice(list)?;
+    Ok(metadata)
 }
 
 #[cfg(test)]
@@ -107,7 +106,8 @@ mod tests {
             ("items first", r#"{"items":[{"metadata":{},"items":[]}],"metadata":{"continue":"a"}}"#, None),
             ("cut short", r#"{"kind":"PodList","metadata":{"continue":"a"#, None),
         ] {
-            assert_eq!(early_continuation(head.as_bytes()).as_deref(), expected, "{case}");
+            let next = early_metadata(head.as_bytes()).map(|list| list.continue_.unwrap_or_default());
+            assert_eq!(next.as_deref(), expected, "{case}");
         }
     }
 }

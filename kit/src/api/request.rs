@@ -1,21 +1,22 @@
 //! A request to the apiserver, as a value.
 
 use bytes::Bytes;
-use http::{Method, header};
+use http::{HeaderValue, Method, header};
 use kube::client::Body;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Error;
 use crate::object::Reference;
 
-const JSON: &str = "application/json";
+const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 #[derive(Clone, Debug)]
 pub struct Request {
     method: Method,
     path: String,
-    accept: &'static str,
-    content_type: &'static str,
+    accept: HeaderValue,
+    content_type: HeaderValue,
     body: Bytes,
 }
 
@@ -31,6 +32,12 @@ impl Request {
 
     pub fn post(path: String, object: &Value) -> Self {
         Self::new(Method::POST, path, object.to_string())
+    }
+
+    /// Posts a typed object, such as one of k8s-openapi's.
+    pub fn create(path: String, object: &impl Serialize) -> Self {
+        // Only a map whose keys are not text fails to encode, and no API object has one.
+        Self::new(Method::POST, path, serde_json::to_vec(object).unwrap_or_default())
     }
 
     pub fn put(path: String, object: &Value) -> Self {
@@ -50,6 +57,7 @@ impl Request {
     }
 
     fn patch(path: String, content_type: &'static str, patch: &Value) -> Self {
+        let content_type = HeaderValue::from_static(content_type);
         Self { content_type, ..Self::new(Method::PATCH, path, patch.to_string()) }
     }
 
@@ -66,7 +74,7 @@ impl Request {
 
     /// Asks for the reply in another media type.
     pub fn accept(self, accept: &'static str) -> Self {
-        Self { accept, ..self }
+        Self { accept: HeaderValue::from_static(accept), ..self }
     }
 
     /// Spares the apiserver encoding, and us reading, the rest of the object in the reply.
@@ -78,12 +86,32 @@ impl Request {
         &self.method
     }
 
+    pub(crate) fn is_watch(&self) -> bool {
+        self.has_parameter("watch")
+    }
+
+    pub(crate) fn has_parameter(&self, name: &str) -> bool {
+        let Some((_, query)) = self.path.split_once('?') else { return false };
+        form_urlencoded::parse(query.as_bytes()).any(|(key, _)| key == name)
+    }
+
+    pub(super) async fn from_http(request: http::Request<Body>) -> Result<Self, Error> {
+        let (mut head, body) = request.into_parts();
+        Ok(Self {
+            method: head.method,
+            path: head.uri.to_string(),
+            accept: head.headers.remove(header::ACCEPT).unwrap_or(JSON),
+            content_type: head.headers.remove(header::CONTENT_TYPE).unwrap_or(JSON),
+            body: body.collect_bytes().await?,
+        })
+    }
+
     pub(super) fn to_http(&self) -> Result<http::Request<Body>, Error> {
         http::Request::builder()
             .method(&self.method)
             .uri(&self.path)
-            .header(header::ACCEPT, self.accept)
-            .header(header::CONTENT_TYPE, self.content_type)
+            .header(header::ACCEPT, &self.accept)
+            .header(header::CONTENT_TYPE, &self.content_type)
             .body(Body::from(self.body.clone()))
             .map_err(|error| kube::Error::HttpError(error).into())
     }

@@ -19,6 +19,7 @@ use self::logging::Log;
 pub use self::logging::LogFormat;
 pub use self::readiness::{NotReady, Readiness};
 
+/// The flags of every daemon.
 #[derive(Clone, Debug, clap::Args)]
 pub struct DaemonArgs {
     /// Serve /healthz, /readyz and /metrics here, such as 127.0.0.1:8080 [default: no admin port]
@@ -29,7 +30,7 @@ pub struct DaemonArgs {
     #[arg(long, value_enum, default_value_t)]
     pub log_format: LogFormat,
 
-    /// The least severe level that is logged: error, warn, info or debug
+    /// The least severe level that is logged: error, warn, info or debug. RUST_LOG is laid over it
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub log_level: tracing::Level,
 }

@@ -1,53 +1,59 @@
 //! An Event as the apiserver takes it.
 
+use k8s_openapi::api::core::v1::{Event, EventSeries, EventSource};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 use serde_json::json;
 
 use super::queue::Write;
 use crate::api::Request;
-use crate::object::{Kind, format_micro_time, format_time};
+use crate::object::Kind;
 
 const MAX_MESSAGE_BYTES: usize = 1024;
 /// Leaves room for a dot and 16 hexadecimal digits.
 const MAX_NAME_PREFIX: usize = 236;
 
 pub(super) fn request(write: &Write) -> Request {
-    let Write { event, count, .. } = write;
-    let regarding = &event.regarding;
+    let regarding = &write.event.regarding;
     let namespace = if regarding.namespace.is_empty() { "default" } else { &regarding.namespace };
     let prefix = &regarding.name[..regarding.name.floor_char_boundary(MAX_NAME_PREFIX)];
     let name = format!("{}.{:x}", prefix.trim_end_matches(['.', '-']), write.suffix);
-
-    let mut body = json!({"message": shorten(&event.message)});
-    if event.action.is_none() {
-        body["count"] = json!(count);
-        body["lastTimestamp"] = json!(format_time(write.last));
-    } else if *count > 1 {
-        body["series"] = json!({"count": count, "lastObservedTime": format_micro_time(write.last)});
-    }
     if write.exists {
-        return Request::merge_patch(Kind::EVENT.path(namespace, &name), &body);
-    }
-
-    body["metadata"] = json!({"name": name});
-    body["involvedObject"] = json!({
-        "apiVersion": regarding.kind.api_version,
-        "kind": regarding.kind.name,
-        "namespace": regarding.namespace,
-        "name": regarding.name,
-        "uid": regarding.uid,
-    });
-    body["type"] = json!(event.severity);
-    body["reason"] = json!(event.reason);
-    body["reportingComponent"] = json!(event.source);
-    if let Some(action) = event.action {
-        body["action"] = json!(action);
-        body["eventTime"] = json!(format_micro_time(write.first));
-        body["reportingInstance"] = json!(event.source);
+        Request::merge_patch(Kind::EVENT.path(namespace, &name), &json!(latest_repeat(write)))
     } else {
-        body["source"] = json!({"component": event.source});
-        body["firstTimestamp"] = json!(format_time(write.first));
+        Request::create(Kind::EVENT.collection(namespace), &whole(write, name))
     }
-    Request::post(Kind::EVENT.collection(namespace), &body)
+}
+
+/// The fields that a repeat changes.
+fn latest_repeat(write: &Write) -> Event {
+    let count = Some(write.count.try_into().unwrap_or(i32::MAX));
+    let mut event = Event { message: Some(shorten(&write.event.message)), ..Event::default() };
+    if write.event.action.is_none() {
+        event.count = count;
+        event.last_timestamp = Some(Time(write.last));
+    } else if write.count > 1 {
+        event.series = Some(EventSeries { count, last_observed_time: Some(MicroTime(write.last)) });
+    }
+    event
+}
+
+fn whole(write: &Write, name: String) -> Event {
+    let source = Some(write.event.source.to_string());
+    let mut event = latest_repeat(write);
+    event.metadata.name = Some(name);
+    event.involved_object = (&write.event.regarding).into();
+    event.type_ = Some(format!("{:?}", write.event.severity));
+    event.reason = Some(write.event.reason.to_owned());
+    event.reporting_component = source.clone();
+    if let Some(action) = write.event.action {
+        event.action = Some(action.to_owned());
+        event.event_time = Some(MicroTime(write.first));
+        event.reporting_instance = source;
+    } else {
+        event.source = Some(EventSource { component: source, host: None });
+        event.first_timestamp = Some(Time(write.first));
+    }
+    event
 }
 
 fn shorten(message: &str) -> String {

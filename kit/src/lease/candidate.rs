@@ -1,22 +1,24 @@
 //! Taking, renewing and releasing the Lease.
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use kube::Api;
+use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::record::{Lease, Sighting, claim};
-use super::{LeaseArgs, Term};
-use crate::api::{Client, Error, Limits, Request};
+use super::LeaseArgs;
+use super::record::{self, ObservedLease};
+use crate::api::term::Term;
+use crate::api::{Client, Error, Limits};
 use crate::backoff::jitter;
 use crate::daemon::Readiness;
-use crate::object::Kind;
 
 pub(super) struct Candidate<'a> {
     args: &'a LeaseArgs,
     name: &'a str,
     identity: String,
-    client: Client,
-    seen: Option<Sighting>,
+    leases: Api<Lease>,
+    seen: Option<ObservedLease>,
 }
 
 impl<'a> Candidate<'a> {
@@ -25,7 +27,9 @@ impl<'a> Candidate<'a> {
         // Half the deadline, so that one lost renewal leaves time for another.
         let limits = Limits { concurrency: 1, deadline: args.leader_elect_renew_deadline / 2 };
         let identity = format!("{}_{:016x}", host.trim(), fastrand::u64(..));
-        Self { args, name, identity, client: client.with_limits(limits), seen: None }
+        let leases =
+            Api::namespaced(client.with_limits(limits).kube(), &args.leader_elect_resource_namespace);
+        Self { args, name, identity, leases, seen: None }
     }
 
     /// Returns once this process leads. A standby counts as ready while it can read the Lease.
@@ -81,7 +85,7 @@ impl<'a> Candidate<'a> {
             // A claim or renewal may have been cut off after it landed, so look again.
             self.read().await?;
             if self.holder() == self.identity {
-                self.swap(json!({"holderIdentity": "", "leaseDurationSeconds": 1})).await?;
+                self.swap(record::release()).await?;
                 tracing::info!(lease = self.name, "released the Lease");
             }
             Ok::<_, Error>(())
@@ -114,8 +118,9 @@ impl<'a> Candidate<'a> {
 
     async fn claim(&mut self) -> Result<Option<Instant>, Error> {
         let end = Instant::now() + self.args.leader_elect_renew_deadline;
-        let current = self.seen.as_ref().map(|seen| &seen.lease.spec);
-        let spec = claim(current, &self.identity, self.args.leader_elect_lease_duration, Timestamp::now());
+        let current = self.seen.as_ref().map(|seen| &seen.spec);
+        let spec =
+            record::claim(current, &self.identity, self.args.leader_elect_lease_duration, Timestamp::now());
         let existed = self.seen.is_some();
         match self.swap(spec).await {
             Ok(()) => Ok(Some(end)),
@@ -125,41 +130,34 @@ impl<'a> Candidate<'a> {
     }
 
     /// Writes `spec` only if the Lease is still as it was last seen.
-    async fn swap(&mut self, spec: Value) -> Result<(), Error> {
-        let request = match &self.seen {
-            Some(seen) => {
-                let metadata = json!({"resourceVersion": seen.lease.metadata.resource_version});
-                Request::merge_patch(self.path(), &json!({"metadata": metadata, "spec": spec}))
-            }
-            None => Request::post(
-                Kind::LEASE.collection(&self.args.leader_elect_resource_namespace),
-                &json!({"metadata": {"name": self.name}, "spec": spec}),
-            ),
+    async fn swap(&mut self, spec: LeaseSpec) -> Result<(), Error> {
+        let metadata = ObjectMeta {
+            name: Some(self.name.to_owned()),
+            resource_version: self.seen.as_ref().and_then(|seen| seen.version.clone()),
+            ..ObjectMeta::default()
         };
-        let lease = self.client.fetch(&request).await?;
-        self.observe(lease);
+        let lease = Lease { metadata, spec: Some(spec) };
+        let written = if self.seen.is_some() {
+            self.leases.patch(self.name, &PatchParams::default(), &Patch::Merge(lease)).await?
+        } else {
+            self.leases.create(&PostParams::default(), &lease).await?
+        };
+        self.observe(written);
         Ok(())
     }
 
     /// Whether the Lease exists.
     async fn read(&mut self) -> Result<bool, Error> {
-        match self.client.fetch(&Request::get(self.path())).await {
-            Ok(lease) => self.observe(lease),
-            Err(error) if error.is_not_found() => return Ok(false),
-            Err(error) => return Err(error),
-        }
+        let Some(lease) = self.leases.get_opt(self.name).await? else { return Ok(false) };
+        self.observe(lease);
         Ok(true)
     }
 
     fn observe(&mut self, lease: Lease) {
-        self.seen = Some(Sighting::new(self.seen.as_ref(), lease, Instant::now()));
+        self.seen = Some(ObservedLease::new(self.seen.as_ref(), lease, Instant::now()));
     }
 
     fn holder(&self) -> &str {
-        self.seen.as_ref().map_or("", |seen| &seen.lease.spec.holder_identity)
-    }
-
-    fn path(&self) -> String {
-        Kind::LEASE.path(&self.args.leader_elect_resource_namespace, self.name)
+        self.seen.as_ref().map_or("", ObservedLease::holder)
     }
 }

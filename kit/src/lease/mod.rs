@@ -6,7 +6,6 @@
 
 mod candidate;
 mod record;
-mod term;
 
 use std::time::Duration;
 
@@ -15,13 +14,15 @@ use prometheus_client::metrics::gauge::Gauge;
 use tokio::time::timeout;
 
 use self::candidate::Candidate;
-pub use self::term::Term;
 use crate::api::Client;
+pub use crate::api::term::Term;
 use crate::daemon::{Daemon, parse_duration};
+use crate::object::is_name;
 
 /// How long writes in flight get to land before the Lease is handed on.
 const DRAIN: Duration = Duration::from_secs(5);
 
+/// The flags of leader election.
 #[derive(Clone, Debug, clap::Args)]
 pub struct LeaseArgs {
     /// Act only while holding a Lease, so that several replicas can run
@@ -30,7 +31,7 @@ pub struct LeaseArgs {
     pub leader_elect: bool,
 
     /// The Lease's namespace
-    #[arg(long, value_name = "NAMESPACE", default_value = "kube-system", value_parser = parse_name)]
+    #[arg(long, value_name = "NAMESPACE", default_value = "kube-system", value_parser = parse_namespace)]
     pub leader_elect_resource_namespace: String,
 
     /// How long a candidate must see the Lease unchanged before it takes over
@@ -46,9 +47,12 @@ pub struct LeaseArgs {
     pub leader_elect_retry_period: Duration,
 }
 
-fn parse_name(text: &str) -> Result<String, &'static str> {
-    let valid = !text.is_empty() && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-    valid.then(|| text.to_owned()).ok_or("expected lower-case letters, digits and dashes")
+fn parse_namespace(text: &str) -> Result<String, &'static str> {
+    if is_name(text) && !text.contains('.') {
+        Ok(text.to_owned())
+    } else {
+        Err("expected lower-case letters, digits and dashes")
+    }
 }
 
 impl LeaseArgs {

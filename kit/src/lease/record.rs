@@ -1,84 +1,94 @@
-//! The Lease object, and the rules for claiming it.
+//! The rules for claiming a Lease.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use tokio::time::Instant;
 
-use crate::object::{Meta, format_micro_time};
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Lease {
-    pub metadata: Meta,
-    pub spec: Spec,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Spec {
-    pub holder_identity: String,
-    lease_duration_seconds: u32,
-    lease_transitions: i32,
-    renew_time: Option<String>,
-}
-
 /// A Lease as this process last saw it.
-pub(super) struct Sighting {
-    pub lease: Lease,
+pub(super) struct ObservedLease {
+    pub(super) version: Option<String>,
+    pub(super) spec: LeaseSpec,
     unchanged_since: Instant,
 }
 
-impl Sighting {
-    pub fn new(previous: Option<&Sighting>, lease: Lease, now: Instant) -> Self {
-        let same = previous.filter(|previous| previous.lease.spec == lease.spec);
-        Self { unchanged_since: same.map_or(now, |previous| previous.unchanged_since), lease }
+impl ObservedLease {
+    pub(super) fn new(previous: Option<&Self>, lease: Lease, now: Instant) -> Self {
+        let spec = lease.spec.unwrap_or_default();
+        let unchanged_since = match previous {
+            Some(previous) if previous.spec == spec => previous.unchanged_since,
+            _ => now,
+        };
+        Self { version: lease.metadata.resource_version, spec, unchanged_since }
     }
 
-    pub fn may_claim(&self, identity: &str, now: Instant) -> bool {
-        let spec = &self.lease.spec;
-        spec.holder_identity.is_empty()
-            || spec.holder_identity == identity
-            || now >= self.unchanged_since + Duration::from_secs(spec.lease_duration_seconds.into())
+    /// Empty if nobody holds it.
+    pub(super) fn holder(&self) -> &str {
+        self.spec.holder_identity.as_deref().unwrap_or_default()
+    }
+
+    pub(super) fn may_claim(&self, identity: &str, now: Instant) -> bool {
+        let seconds = self.spec.lease_duration_seconds.unwrap_or(0).unsigned_abs();
+        let has_lapsed = now >= self.unchanged_since + Duration::from_secs(seconds.into());
+        self.holder().is_empty() || self.holder() == identity || has_lapsed
     }
 }
 
 /// The fields that make `identity` the holder in place of `current`.
-pub(super) fn claim(current: Option<&Spec>, identity: &str, duration: Duration, now: Timestamp) -> Value {
-    let now = format_micro_time(now);
-    let mut spec = json!({
-        "holderIdentity": identity,
-        "leaseDurationSeconds": duration.as_secs() + u64::from(duration.subsec_nanos() > 0),
-        "renewTime": now,
-    });
-    if current.is_none_or(|current| current.holder_identity != identity) {
-        spec["acquireTime"] = now.into();
-        spec["leaseTransitions"] =
-            current.map_or(0, |current| current.lease_transitions.saturating_add(1)).into();
-    }
+pub(super) fn claim(
+    current: Option<&LeaseSpec>,
+    identity: &str,
+    duration: Duration,
+    now: Timestamp,
+) -> LeaseSpec {
+    let mut spec = LeaseSpec {
+        holder_identity: Some(identity.to_owned()),
+        lease_duration_seconds: Some(duration.as_secs_f64().ceil() as i32),
+        renew_time: Some(MicroTime(now)),
+        ..LeaseSpec::default()
+    };
+    let transitions = match current {
+        Some(current) if current.holder_identity == spec.holder_identity => return spec,
+        Some(current) => current.lease_transitions.unwrap_or(0).saturating_add(1),
+        None => 0,
+    };
+    spec.acquire_time = Some(MicroTime(now));
+    spec.lease_transitions = Some(transitions);
     spec
+}
+
+/// The fields that free the Lease for whoever comes next.
+pub(super) fn release() -> LeaseSpec {
+    LeaseSpec {
+        holder_identity: Some(String::new()),
+        lease_duration_seconds: Some(1),
+        ..LeaseSpec::default()
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
-    fn lease(holder: &str, renewed: &str) -> Lease {
+    fn lease(holder: &str, year: u16) -> Lease {
+        let renewed = format!("{year}-01-01T00:00:00.000000Z");
         let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": 15, "renewTime": renewed});
-        Lease::deserialize(json!({"spec": spec})).unwrap()
+        serde_json::from_value(json!({"spec": spec})).unwrap()
     }
 
     #[test]
     fn a_held_lease_lapses_by_our_clock_whatever_its_timestamps_say() {
         let start = Instant::now();
         let at = |seconds| start + Duration::from_secs(seconds);
-        let first = Sighting::new(None, lease("other", "1999"), at(0));
+        let first = ObservedLease::new(None, lease("other", 1999), at(0));
         assert!(!first.may_claim("us", at(14)));
-        let unchanged = Sighting::new(Some(&first), lease("other", "1999"), at(10));
+        let unchanged = ObservedLease::new(Some(&first), lease("other", 1999), at(10));
         assert!(unchanged.may_claim("us", at(15)));
-        let renewed = Sighting::new(Some(&first), lease("other", "1998"), at(10));
+        let renewed = ObservedLease::new(Some(&first), lease("other", 1998), at(10));
         assert!(!renewed.may_claim("us", at(24)));
         assert!(renewed.may_claim("us", at(25)));
     }
@@ -87,23 +97,19 @@ mod tests {
     fn a_released_lease_and_our_own_are_claimed_at_once() {
         let now = Instant::now();
         for holder in ["", "us"] {
-            assert!(Sighting::new(None, lease(holder, "2999"), now).may_claim("us", now));
+            assert!(ObservedLease::new(None, lease(holder, 2999), now).may_claim("us", now));
         }
     }
 
     #[test]
     fn only_a_change_of_holder_is_a_transition() {
         let claim = |current: Option<Lease>| {
-            claim(
-                current.map(|lease| lease.spec).as_ref(),
-                "us",
-                Duration::from_millis(1500),
-                Timestamp::UNIX_EPOCH,
-            )
+            let current = current.and_then(|lease| lease.spec);
+            claim(current.as_ref(), "us", Duration::from_millis(1500), Timestamp::UNIX_EPOCH)
         };
-        assert_eq!(claim(None)["leaseTransitions"], 0);
-        assert_eq!(claim(None)["leaseDurationSeconds"], 2);
-        assert_eq!(claim(Some(lease("other", "")))["leaseTransitions"], 1);
-        assert_eq!(claim(Some(lease("us", ""))).get("leaseTransitions"), None);
+        assert_eq!(claim(None).lease_transitions, Some(0));
+        assert_eq!(claim(None).lease_duration_seconds, Some(2));
+        assert_eq!(claim(Some(lease("other", 2000))).lease_transitions, Some(1));
+        assert_eq!(claim(Some(lease("us", 2000))).lease_transitions, None);
     }
 }

@@ -192,7 +192,7 @@ fn compare(
             telling.for_each(|(plugin, _)| coverage.note(plugin));
             coverage.note("placements");
             let id = state.host_named(&node.as_str().into()).context("no such node")?.id;
-            state.promises(pod, id).iter().for_each(|promise| state.storage.assume(promise, true));
+            state.volume_bindings(pod, id).iter().for_each(|promise| state.storage.assume(promise, true));
             state.place(pod.clone(), &node.as_str().into());
         }
         (Err(diagnosis), Err(message)) => {

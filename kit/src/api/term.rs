@@ -17,14 +17,15 @@ enum End {
 pub struct Term(Arc<Mutex<End>>);
 
 impl Term {
-    pub(super) fn endless() -> Self {
+    pub(crate) fn endless() -> Self {
         Self(Arc::new(Mutex::new(End::Never)))
     }
 
-    pub(super) fn until(end: Instant) -> Self {
+    pub(crate) fn until(end: Instant) -> Self {
         Self(Arc::new(Mutex::new(End::At(end))))
     }
 
+    /// Whether the leader may still act.
     pub fn is_running(&self) -> bool {
         match *self.lock() {
             End::Never => true,
@@ -33,14 +34,14 @@ impl Term {
         }
     }
 
-    pub(super) fn deadline(&self) -> Option<Instant> {
+    pub(crate) fn deadline(&self) -> Option<Instant> {
         match *self.lock() {
             End::At(end) => Some(end),
             End::Never | End::Reached => None,
         }
     }
 
-    pub(super) fn extend(&self, new_end: Instant) {
+    pub(crate) fn extend(&self, new_end: Instant) {
         if let End::At(end) = &mut *self.lock()
             && Instant::now() < *end
         {
@@ -48,7 +49,7 @@ impl Term {
         }
     }
 
-    pub(super) fn end(&self) {
+    pub(crate) fn end(&self) {
         *self.lock() = End::Reached;
     }
 

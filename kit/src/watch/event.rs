@@ -1,0 +1,31 @@
+//! What a stage asks of a watch, and what it hears.
+
+use serde::de::DeserializeOwned;
+
+use crate::object::{Kind, Meta, Version};
+use crate::uid::Uid;
+
+/// A stage's own view of one kind of object, read from the object's JSON.
+pub trait Watched: DeserializeOwned + Send + 'static {
+    const KIND: Kind;
+    /// Objects that leave this field selector count as deleted.
+    const FIELD_SELECTOR: &'static str = "";
+
+    fn uid(&self) -> Uid;
+    fn version(&self) -> Version;
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Event<T> {
+    /// A list begins. Until `Listed`, deleted objects may linger and new ones be missing.
+    Listing,
+    /// The object was added or changed. A successor of the same name may arrive before the deletion.
+    Applied(T),
+    /// The object exists, but cannot be read as `T`. This has been logged.
+    Unreadable(Box<Meta>),
+    Deleted(Uid),
+    /// The list is complete, and its deletions have been reported.
+    Listed,
+    /// Every change up to this version has been reported.
+    Reached(Version),
+}
