@@ -1,14 +1,16 @@
 //! What a plan asks for.
 
+use std::fmt;
+
 use jiff::Timestamp;
 use podpath_kit::events::Severity;
 use podpath_kit::object::Reference;
 use serde_json::Value;
 
-use crate::model::{Digest, PodMould};
+use crate::model::{Digest, NewPod};
 
 /// Given why a create or delete failed (nothing, if that is not to be told), the status patch to write.
-pub type Fallback = Box<dyn FnOnce(Option<String>) -> Option<Value>>;
+pub type Fallback = Box<dyn FnOnce(Option<String>) -> Option<Value> + Send>;
 
 #[derive(Default)]
 pub struct Plan {
@@ -38,7 +40,7 @@ pub enum Action {
     },
     DeleteSet(Reference),
     CreatePods {
-        mould: PodMould,
+        pod: NewPod,
         count: usize,
     },
     DeletePods(Vec<Reference>),
@@ -47,4 +49,25 @@ pub enum Action {
     /// A merge patch of the owner's status.
     WriteStatus(Value),
     Report(Severity, &'static str, String),
+}
+
+/// For the debug log. It leaves templates out, since they may hold secrets.
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = |objects: &[Reference]| Vec::from_iter(objects.iter().map(|it| &*it.name)).join(", ");
+        match self {
+            Self::Adopt(children) => write!(f, "adopt {}, which it selects", names(children)),
+            Self::Release(child) => write!(f, "release {}, which it no longer selects", child.name),
+            Self::CreateSet(set) => {
+                write!(f, "create a ReplicaSet of {} for its template", set["spec"]["replicas"])
+            }
+            Self::EditSet { set, patch, .. } => write!(f, "give {} the spec {}", set.name, patch["spec"]),
+            Self::DeleteSet(set) => write!(f, "delete {}, which is past the history limit", set.name),
+            Self::CreatePods { count, .. } => write!(f, "create {count} pods"),
+            Self::DeletePods(pods) => write!(f, "delete the pods {}", names(pods)),
+            Self::EditOwner(_) => f.write_str("edit its spec"),
+            Self::WriteStatus(patch) => write!(f, "write the status {}", patch["status"]),
+            Self::Report(_, reason, message) => write!(f, "report {reason}: {message}"),
+        }
+    }
 }

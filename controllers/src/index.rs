@@ -6,98 +6,149 @@ use podpath_kit::object::Version;
 use podpath_kit::uid::Uid;
 use podpath_kit::watch::Event;
 
-use crate::model::Object;
+use crate::expectations::Expected;
+use crate::model::{NameHash, Object};
 
-/// Pairs of a group and a member. A namespace is a group under the hash of its name.
+/// Pairs of a group and a member.
 #[derive(Default)]
-struct Groups(BTreeSet<(Uid, Uid)>);
+struct Groups<Group>(BTreeSet<(Group, Uid)>);
 
-impl Groups {
-    fn members(&self, group: Uid) -> impl Iterator<Item = Uid> {
-        self.0.range((group, Uid::default())..).take_while(move |pair| pair.0 == group).map(|pair| pair.1)
+impl<Group: Copy + Ord> Groups<Group> {
+    fn members(&self, group: Group) -> impl Iterator<Item = Uid> {
+        let pairs = self.0.range((group, Uid::default())..);
+        pairs.take_while(move |(other, _)| *other == group).map(|(_, member)| *member)
+    }
+
+    fn set(&mut self, group: Group, member: Uid, belongs: bool) {
+        if belongs {
+            self.0.insert((group, member));
+        } else {
+            self.0.remove(&(group, member));
+        }
     }
 }
 
 #[derive(Default)]
-pub struct Index<T> {
+pub(crate) struct Index<T> {
     /// Boxed, since a table that doubles holds its old and its new slots at once.
     objects: HashMap<Uid, Box<T>>,
-    /// Orphans are grouped under their namespace.
-    by_controller: Groups,
-    by_namespace: Groups,
+    by_controller: Groups<Uid>,
+    by_namespace: Groups<NameHash>,
+    orphans_by_namespace: Groups<NameHash>,
     /// None while a list is under way.
     reached: Option<Version>,
+    lists_begun: u32,
 }
 
-/// One object before and after an event.
-pub struct Change<T> {
-    pub uid: Uid,
-    pub before: Option<Box<T>>,
-}
-
-fn namespace_group(namespace: &str) -> Uid {
-    // The slash keeps a namespace that is named like a UUID apart from the object with that UID.
-    Uid::from(&*format!("/{namespace}"))
-}
-
-fn keys(object: &impl Object) -> [(Uid, Uid); 2] {
-    let namespace = namespace_group(object.namespace());
-    [(object.controller().unwrap_or(namespace), object.uid()), (namespace, object.uid())]
+/// Which object an event was about, and what it was before.
+pub(crate) struct Change<T> {
+    pub(crate) uid: Uid,
+    pub(crate) before: Option<Box<T>>,
 }
 
 impl<T: Object> Index<T> {
-    pub fn apply(&mut self, event: Event<T>) -> Option<Change<T>> {
-        let (uid, after) = match event {
-            Event::Applied(object) => (object.uid(), Some(object)),
-            Event::Unreadable(metadata) => (metadata.uid, Some(T::unreadable(*metadata))),
-            Event::Deleted(uid) => (uid, None),
-            Event::Listing | Event::Listed | Event::Reached(_) => {
-                self.reached = if let Event::Reached(version) = event { Some(version) } else { None };
-                return None;
+    pub(crate) fn apply(&mut self, event: Event<T>) -> Option<Change<T>> {
+        match event {
+            Event::Applied(object) => return Some(self.replace(object.uid(), Some(object))),
+            Event::Unreadable(metadata) => {
+                return Some(self.replace(metadata.uid, Some(T::unreadable(*metadata))));
             }
-        };
-        let before = self.objects.remove(&uid);
-        if let Some([controller, namespace]) = before.as_deref().map(keys) {
-            self.by_controller.0.remove(&controller);
-            self.by_namespace.0.remove(&namespace);
+            Event::Deleted(uid) => return Some(self.replace(uid, None)),
+            Event::Listing => {
+                self.reached = None;
+                self.lists_begun = self.lists_begun.wrapping_add(1);
+            }
+            Event::Listed => {}
+            Event::Reached(version) => self.reached = Some(version),
         }
-        if let Some(after) = after {
-            let [controller, namespace] = keys(&after);
-            self.by_controller.0.insert(controller);
-            self.by_namespace.0.insert(namespace);
-            self.objects.insert(uid, Box::new(after));
-        }
-        Some(Change { uid, before })
+        None
     }
 
-    pub fn get(&self, uid: Uid) -> Option<&T> {
+    fn replace(&mut self, uid: Uid, after: Option<T>) -> Change<T> {
+        let before = self.objects.remove(&uid);
+        if let Some(before) = &before {
+            self.file(before, false);
+        }
+        if let Some(after) = after {
+            self.file(&after, true);
+            self.objects.insert(uid, Box::new(after));
+        }
+        Change { uid, before }
+    }
+
+    fn file(&mut self, object: &T, belongs: bool) {
+        let namespace = NameHash::from(object.namespace());
+        self.by_namespace.set(namespace, object.uid(), belongs);
+        match object.controller() {
+            Some(controller) => self.by_controller.set(controller, object.uid(), belongs),
+            None => self.orphans_by_namespace.set(namespace, object.uid(), belongs),
+        }
+    }
+
+    pub(crate) fn get(&self, uid: Uid) -> Option<&T> {
         self.objects.get(&uid).map(|object| &**object)
     }
 
-    pub fn uids(&self) -> impl Iterator<Item = Uid> {
-        self.objects.keys().copied()
-    }
-
     /// An owner reference reaches only within a namespace.
-    pub fn controlled_by(&self, owner: Uid, namespace: &str) -> impl Iterator<Item = &T> {
+    pub(crate) fn controlled_by(&self, owner: Uid, namespace: &str) -> impl Iterator<Item = &T> {
         let children = self.by_controller.members(owner).filter_map(|uid| self.get(uid));
         children.filter(move |child| child.namespace() == namespace)
     }
 
-    pub fn orphans(&self, namespace: &str) -> impl Iterator<Item = &T> {
-        self.controlled_by(namespace_group(namespace), namespace)
+    pub(crate) fn orphans(&self, namespace: &str) -> impl Iterator<Item = &T> {
+        self.orphans_by_namespace.members(namespace.into()).filter_map(|uid| self.get(uid))
     }
 
-    pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &T> {
-        self.by_namespace.members(namespace_group(namespace)).filter_map(|uid| self.get(uid))
+    pub(crate) fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &T> {
+        self.by_namespace.members(namespace.into()).filter_map(|uid| self.get(uid))
     }
 
-    /// Whether the index is complete, and shows every write up to `version`.
-    pub fn shows(&self, version: Version) -> bool {
-        self.reached.is_some_and(|reached| reached >= version)
+    pub(crate) fn is_complete(&self) -> bool {
+        self.reached.is_some()
     }
 
-    pub fn shows_deleted(&self, uid: Uid) -> bool {
-        self.get(uid).is_none_or(T::is_deleting)
+    pub(crate) fn lists_begun(&self) -> u32 {
+        self.lists_begun
+    }
+
+    /// Whether the next complete view shows the writes, which were done when `lists_begun` had this value.
+    pub(crate) fn meets(&self, expected: &Expected, lists_begun: u32) -> bool {
+        // A later list shows them, even if etcd was restored and its versions went back.
+        if self.lists_begun != lists_begun {
+            return true;
+        }
+        let is_going = |uid: &Uid| self.get(*uid).is_none_or(T::is_deleting);
+        self.reached >= expected.version && expected.deleted.iter().all(is_going)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Pod;
+
+    #[test]
+    fn an_owner_waits_for_its_writes_however_long_they_take_to_show() {
+        let uid = Uid::from_u128(1);
+        let expected = Expected { version: Some(Version(9)), deleted: vec![uid] };
+        for (case, events, is_met) in [
+            ("nothing", vec![], false),
+            ("the version alone", vec![Event::Reached(Version(9))], false),
+            ("the deletion alone", vec![Event::Deleted(uid), Event::Reached(Version(8))], false),
+            ("both", vec![Event::Deleted(uid), Event::Reached(Version(9))], true),
+            (
+                "a list of a restored etcd",
+                vec![Event::Listing, Event::Listed, Event::Reached(Version(1))],
+                true,
+            ),
+        ] {
+            let mut index = Index::default();
+            index.apply(Event::Applied(Pod { uid, ..Pod::default() }));
+            let lists_begun = index.lists_begun();
+            for event in events {
+                index.apply(event);
+            }
+            assert_eq!(index.meets(&expected, lists_begun), is_met, "{case}");
+        }
     }
 }

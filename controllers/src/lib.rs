@@ -1,23 +1,33 @@
 //! The Deployment and ReplicaSet controllers.
 //!
-//! Watches feed the `snapshot`, which wakes the owners that a change concerns. For each in turn (`queue`),
-//! `deployment::plan` or `replica_set::plan` decides on `action`s without any I/O, and the `executor` performs
-//! them. An owner is not planned again until the watches show those writes. Nothing is planned while the
+//! ```text
+//! watches ──> snapshot ──wakes──> queue ──> applier ──> reconcile: plan ──> executor ──> apiserver
+//!                ^                                                                          │
+//!                └───────────── reconcile ends when the watches show its writes ────────────┘
+//! ```
+//!
+//! `deployment::plan` and `replica_set::plan` decide without any I/O. Nothing is planned while the
 //! `stock_check` suspects that kube-controller-manager does the same work.
 
 mod action;
+mod context;
 mod deployment;
 mod executor;
+mod expectations;
 mod index;
 mod metrics;
 mod model;
 mod options;
 mod ownership;
 mod queue;
+mod reconcile;
 mod replica_set;
 mod run;
 mod snapshot;
 mod stock_check;
+mod watches;
 
+#[doc(hidden)]
 pub use self::options::Options;
+#[doc(hidden)]
 pub use self::run::Controllers;

@@ -7,6 +7,7 @@ use prometheus_client::metrics::gauge::Gauge;
 
 type Labelled<const N: usize, M> = Family<[(&'static str, &'static str); N], M>;
 
+#[derive(Clone)]
 pub struct Metrics {
     pub state: Labelled<2, Gauge>,
     pub syncs: Labelled<2, Counter>,
@@ -38,5 +39,21 @@ impl Metrics {
                 Gauge::default(),
             ),
         }
+    }
+}
+
+/// Counts one in a gauge for as long as it lives, so that a term which ends leaves nothing counted.
+pub(crate) struct Counted(Gauge);
+
+impl Counted {
+    pub(crate) fn new(gauge: &Gauge) -> Self {
+        gauge.inc();
+        Self(gauge.clone())
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.dec();
     }
 }

@@ -29,6 +29,25 @@ pub struct Options {
     pub(crate) surge_counts_terminating: bool,
 }
 
+impl Options {
+    pub(crate) fn runs(&self, controller: Controller) -> bool {
+        self.controllers.contains(&controller)
+    }
+
+    /// Each once, however often the flag names it.
+    pub(crate) fn chosen(&self) -> impl Iterator<Item = Controller> {
+        Controller::ALL.into_iter().filter(|controller| self.runs(*controller))
+    }
+
+    pub(crate) fn needs_deployments(&self) -> bool {
+        self.runs(Controller::Deployment)
+    }
+
+    pub(crate) fn needs_nodes(&self) -> bool {
+        self.runs(Controller::ReplicaSet) && self.spread_scale_down
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Controller {
     Deployment,

@@ -1,22 +1,22 @@
 //! Which objects an owner adopts and releases.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use podpath_kit::labels::Selector;
 use podpath_kit::object::Reference;
-use serde_json::{Value, json};
 
 use crate::action::Action;
 use crate::model::Object;
 
 /// The owner reference that makes `owner` an object's controller.
-pub fn controlled_by(owner: &Reference) -> Value {
-    json!({
-        "apiVersion": owner.kind.api_version,
-        "kind": owner.kind.name,
-        "name": owner.name,
-        "uid": owner.uid,
-        "controller": true,
-        "blockOwnerDeletion": true,
-    })
+pub fn controlled_by(owner: &Reference) -> OwnerReference {
+    OwnerReference {
+        api_version: owner.kind.api_version.to_owned(),
+        kind: owner.kind.name.to_owned(),
+        name: owner.name.to_string(),
+        uid: owner.uid.to_string(),
+        controller: Some(true),
+        block_owner_deletion: Some(true),
+    }
 }
 
 /// What must change before `owner` controls just those `candidates` that it selects. They are its own
@@ -37,6 +37,8 @@ pub fn claims<'a, Child: Object>(
             _ => {}
         }
     }
-    actions.extend((!adopted.is_empty()).then_some(Action::Adopt(adopted)));
+    if !adopted.is_empty() {
+        actions.push(Action::Adopt(adopted));
+    }
     actions
 }

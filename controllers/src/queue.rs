@@ -1,142 +1,245 @@
-//! Which owner is planned next: each at most once at a time, and never on a view older than its own writes.
+//! One controller's owners, as kube-runtime's `applier` needs them: a store, and a stream of those to reconcile.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use futures::{Stream, stream};
+use kube::Resource;
+use kube::api::ObjectMeta;
+use kube::core::NamespaceResourceScope;
+use kube::runtime::reflector::store::Writer;
+use kube::runtime::reflector::{Lookup, ObjectRef, Store};
+use kube::runtime::watcher;
 use podpath_kit::backoff::Backoff;
-use podpath_kit::object::Kind;
+use podpath_kit::object::{Kind, Reference};
 use podpath_kit::uid::Uid;
-use tokio::time::Instant;
+use prometheus_client::metrics::gauge::Gauge;
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
-use crate::snapshot::Writes;
+use crate::executor::Memory;
+use crate::metrics::Counted;
+use crate::options::Controller;
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(5), limit: Duration::from_secs(30) };
 
-#[derive(Default)]
-pub struct Queue {
-    /// The woken owners that are not busy, in the order of their waking.
-    ready: VecDeque<Uid>,
-    woken: HashSet<Uid>,
-    /// Being written for, or in `unseen`.
-    busy: HashSet<Uid>,
-    unseen: Vec<(Uid, Writes)>,
-    failures: HashMap<Uid, u32>,
-    alarms: BTreeSet<(Instant, Uid)>,
-    alarm_of: HashMap<Uid, Instant>,
+/// Names a Deployment or a ReplicaSet. The object itself is read from the snapshot when its turn has come.
+#[derive(Clone, Debug)]
+pub(crate) struct Owner {
+    metadata: ObjectMeta,
+    pub(crate) controller: Controller,
+    pub(crate) uid: Uid,
+}
+
+impl Resource for Owner {
+    type DynamicType = Kind;
+    type Scope = NamespaceResourceScope;
+
+    fn kind(kind: &Kind) -> Cow<'_, str> {
+        kind.name.into()
+    }
+
+    fn group(kind: &Kind) -> Cow<'_, str> {
+        kind.group().into()
+    }
+
+    fn version(kind: &Kind) -> Cow<'_, str> {
+        kind.version().into()
+    }
+
+    fn plural(kind: &Kind) -> Cow<'_, str> {
+        kind.plural.into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+struct Entry {
+    key: ObjectRef<Owner>,
+    /// Set from its waking until it is planned. Until then a further change needs no further reconcile.
+    woken: Option<Counted>,
+    failures: u32,
+    memory: Memory,
+}
+
+pub(crate) struct Queue {
+    controller: Controller,
+    entries: Mutex<HashMap<Uid, Entry>>,
+    writer: Mutex<Writer<Owner>>,
+    store: Store<Owner>,
+    sender: UnboundedSender<ObjectRef<Owner>>,
+    receiver: Mutex<UnboundedReceiver<ObjectRef<Owner>>>,
+    queued: Gauge,
 }
 
 impl Queue {
-    pub fn wake(&mut self, owner: Uid) {
-        if self.woken.insert(owner) && !self.busy.contains(&owner) {
-            self.ready.push_back(owner);
+    pub(crate) fn new(controller: Controller, queued: &Gauge) -> Self {
+        let mut writer = Writer::new(controller.kind());
+        // The store is ready at once, since `reconcile` waits for every list itself.
+        writer.apply_watcher_event(&watcher::Event::InitDone);
+        let (sender, receiver) = mpsc::unbounded_channel();
+        Self {
+            controller,
+            entries: Mutex::default(),
+            store: writer.as_reader(),
+            writer: Mutex::new(writer),
+            sender,
+            receiver: Mutex::new(receiver),
+            queued: queued.clone(),
+        }
+    }
+
+    pub(crate) fn store(&self) -> Store<Owner> {
+        self.store.clone()
+    }
+
+    /// The owners that have been woken.
+    pub(crate) fn requests(&self) -> impl Stream<Item = ObjectRef<Owner>> {
+        stream::poll_fn(|task| lock(&self.receiver).poll_recv(task))
+    }
+
+    pub(crate) fn add(&self, owner: Reference) {
+        let mut entries = lock(&self.entries);
+        if entries.contains_key(&owner.uid) {
+            return;
+        }
+        let metadata = ObjectMeta {
+            namespace: Some(owner.namespace.into()),
+            name: Some(owner.name.into()),
+            ..ObjectMeta::default()
+        };
+        let stub = Owner { metadata, controller: self.controller, uid: owner.uid };
+        let key = stub.to_object_ref(owner.kind);
+        entries.insert(owner.uid, Entry { key, woken: None, failures: 0, memory: Memory::default() });
+        lock(&self.writer).apply_watcher_event(&watcher::Event::Apply(stub));
+    }
+
+    pub(crate) fn remove(&self, uid: Uid) {
+        let Some(entry) = lock(&self.entries).remove(&uid) else { return };
+        // After a relist, a successor may have the name already.
+        if let Some(stub) = self.store.get(&entry.key).filter(|stub| stub.uid == uid) {
+            lock(&self.writer).apply_watcher_event(&watcher::Event::Delete(Owner::clone(&stub)));
+        }
+    }
+
+    pub(crate) fn wake(&self, owner: Uid) {
+        self.update(owner, |entry| self.request(entry));
+    }
+
+    pub(crate) fn wake_all(&self) {
+        for entry in lock(&self.entries).values_mut() {
+            self.request(entry);
         }
     }
 
     /// Ends the owner's back-off, if it has one, since what made it fail may have passed.
-    pub fn retry_now(&mut self, owner: Uid) {
-        if self.failures.remove(&owner).is_some() {
-            self.wake(owner);
-        }
-    }
-
-    /// Wakes the owner at `time`, or earlier if that was asked for already.
-    pub fn wake_at(&mut self, owner: Uid, time: Instant) {
-        let time = self.clear_alarm(owner).map_or(time, |earlier| earlier.min(time));
-        self.alarm_of.insert(owner, time);
-        self.alarms.insert((time, owner));
-    }
-
-    fn clear_alarm(&mut self, owner: Uid) -> Option<Instant> {
-        self.alarm_of.remove(&owner).inspect(|time| _ = self.alarms.remove(&(*time, owner)))
-    }
-
-    pub fn next_alarm(&self) -> Option<Instant> {
-        self.alarms.first().map(|(time, _)| *time)
-    }
-
-    /// Wakes those whose time has come, and frees those whose writes are `shown`.
-    pub fn advance(&mut self, now: Instant, shown: impl Fn(&Writes) -> bool) {
-        while let Some(&(_, owner)) = self.alarms.first().filter(|(time, _)| *time <= now) {
-            self.clear_alarm(owner);
-            self.wake(owner);
-        }
-        for (owner, _) in self.unseen.extract_if(.., |(_, writes)| shown(writes)) {
-            self.busy.remove(&owner);
-            if self.woken.contains(&owner) {
-                self.ready.push_back(owner);
+    pub(crate) fn retry_now(&self, owner: Uid) {
+        self.update(owner, |entry| {
+            if entry.failures > 0 {
+                entry.failures = 0;
+                self.request(entry);
             }
+        });
+    }
+
+    /// Notes that the owner is being planned, and hands back what its last sync had to tell.
+    pub(crate) fn begin(&self, owner: Uid) -> Option<Memory> {
+        self.update(owner, |entry| {
+            entry.woken = None;
+            entry.memory.clone()
+        })
+    }
+
+    pub(crate) fn remember(&self, owner: Uid, memory: Memory) {
+        self.update(owner, |entry| entry.memory = memory);
+    }
+
+    pub(crate) fn succeeded(&self, owner: Uid) {
+        self.update(owner, |entry| entry.failures = 0);
+    }
+
+    /// Counts a failure, and says how long to back off.
+    pub(crate) fn failed(&self, owner: Uid) -> Duration {
+        let failures = self.update(owner, |entry| {
+            entry.failures = entry.failures.saturating_add(1);
+            entry.failures
+        });
+        RETRY.delay(failures.unwrap_or(1))
+    }
+
+    fn request(&self, entry: &mut Entry) {
+        if entry.woken.is_none() {
+            entry.woken = Some(Counted::new(&self.queued));
+            // The receiver is this queue's own, and so is never closed.
+            _ = self.sender.send(entry.key.clone());
         }
     }
 
-    /// The next owner to plan. Follow with [`Queue::begin`] or [`Queue::rest`].
-    pub fn pop(&mut self) -> Option<Uid> {
-        let owner = self.ready.pop_front()?;
-        self.woken.remove(&owner);
-        self.clear_alarm(owner);
-        Some(owner)
+    /// None if the owner is gone, or not this controller's.
+    fn update<T>(&self, owner: Uid, change: impl FnOnce(&mut Entry) -> T) -> Option<T> {
+        lock(&self.entries).get_mut(&owner).map(change)
     }
+}
 
-    /// The owner needs nothing.
-    pub fn rest(&mut self, owner: Uid) {
-        self.failures.remove(&owner);
-    }
-
-    pub fn begin(&mut self, owner: Uid) {
-        self.busy.insert(owner);
-    }
-
-    pub fn end(&mut self, owner: Uid, writes: Writes, failed: bool, now: Instant) {
-        self.unseen.push((owner, writes));
-        if failed {
-            let failures = self.failures.entry(owner).or_default();
-            *failures = failures.saturating_add(1);
-            let delay = RETRY.delay(*failures);
-            self.wake_at(owner, now + delay);
-        } else {
-            self.rest(owner);
-        }
-    }
-
-    pub fn relisted(&mut self, kind: Kind) {
-        self.unseen.iter_mut().for_each(|(_, writes)| writes.relisted(kind));
-    }
-
-    /// How many owners wait for their turn, and how many for the watches.
-    pub fn lengths(&self) -> (usize, usize) {
-        (self.ready.len(), self.unseen.len())
-    }
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]
 mod tests {
+    use futures::{FutureExt, StreamExt};
+
     use super::*;
 
     const OWNER: Uid = Uid::from_u128(1);
+    const SUCCESSOR: Uid = Uid::from_u128(2);
+
+    fn queue_with(owners: &[Uid]) -> Queue {
+        let queue = Queue::new(Controller::Deployment, &Gauge::default());
+        for &uid in owners {
+            queue.add(Reference { kind: Kind::DEPLOYMENT, namespace: "a".into(), name: "b".into(), uid });
+        }
+        queue
+    }
+
+    fn pop(queue: &Queue) -> Option<Uid> {
+        let key = queue.requests().next().now_or_never()??;
+        Some(queue.store().get(&key)?.uid)
+    }
 
     #[test]
-    fn an_owner_waits_for_its_writes_however_long_they_take_to_show() {
-        let (mut queue, now) = (Queue::default(), Instant::now());
-        queue.begin(OWNER);
+    fn an_owner_is_asked_for_once_until_it_is_planned() {
+        let queue = queue_with(&[OWNER]);
         queue.wake(OWNER);
-        queue.end(OWNER, Writes::default(), true, now);
-        queue.advance(now + Duration::from_secs(3600), |_| false);
-        assert_eq!(queue.pop(), None);
-        queue.advance(now, |_| true);
-        assert_eq!([queue.pop(), queue.pop()], [Some(OWNER), None]);
+        queue.wake(OWNER);
+        assert_eq!(([pop(&queue), pop(&queue)], queue.queued.get()), ([Some(OWNER), None], 1));
+        queue.begin(OWNER);
+        assert_eq!(queue.queued.get(), 0);
+        queue.wake(OWNER);
+        assert_eq!(pop(&queue), Some(OWNER));
     }
 
     #[test]
     fn the_back_off_is_capped_and_can_be_cut_short() {
-        let (mut queue, now) = (Queue::default(), Instant::now());
-        for _ in 0..40 {
-            queue.wake(OWNER);
-            queue.pop();
-            queue.begin(OWNER);
-            queue.end(OWNER, Writes::default(), true, now);
-            queue.advance(now, |_| true);
-        }
-        assert_eq!((queue.pop(), queue.next_alarm()), (None, Some(now + RETRY.limit)));
+        let queue = queue_with(&[OWNER]);
+        let delays: Vec<_> = (0..40).map(|_| queue.failed(OWNER)).collect();
+        assert_eq!((pop(&queue), delays.last()), (None, Some(&RETRY.limit)));
         queue.retry_now(OWNER);
-        assert_eq!(queue.pop(), Some(OWNER));
+        assert_eq!(pop(&queue), Some(OWNER));
+    }
+
+    #[test]
+    fn the_late_deletion_of_a_predecessor_leaves_its_successor_be() {
+        let queue = queue_with(&[OWNER, SUCCESSOR]);
+        queue.remove(OWNER);
+        queue.wake(SUCCESSOR);
+        assert_eq!(pop(&queue), Some(SUCCESSOR));
     }
 }

@@ -1,60 +1,51 @@
 //! The cluster as the watches show it, and whom each change concerns.
 
 use std::collections::HashMap;
+use std::time::Instant;
 
 use jiff::Timestamp;
 use podpath_kit::labels::Labels;
-use podpath_kit::object::{Kind, Reference, Version};
+use podpath_kit::object::Reference;
 use podpath_kit::span::{self, Span, Step, Subject};
 use podpath_kit::uid::Uid;
 use podpath_kit::watch::Event;
 
 use crate::action::Plan;
+use crate::expectations::Expectations;
 use crate::index::{Change, Index};
-use crate::model::{Deployment, Node, Object, Pod, ReplicaSet, WorkloadMeta};
-use crate::options::{Controller, Options};
-use crate::queue::Queue;
+use crate::model::{Deployment, NameHash, Node, Object, Pod, ReplicaSet, WorkloadMeta};
+use crate::options::Options;
 use crate::{deployment, replica_set};
 
-/// What the watches must show before an owner is planned again.
-#[derive(Debug, Default)]
-pub struct Writes {
-    versions: Vec<(Kind, Version)>,
-    deleted: Vec<(Kind, Uid)>,
+/// An owner that a change concerns.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wake {
+    Changed(Uid),
+    /// What made its last sync fail may have passed.
+    MayRetry(Uid),
 }
 
-impl Writes {
-    pub fn wrote(&mut self, kind: Kind, version: Version) {
-        match self.versions.iter_mut().find(|(known, _)| *known == kind) {
-            Some((_, newest)) => *newest = version.max(*newest),
-            None => self.versions.push((kind, version)),
-        }
-    }
-
-    pub fn deleted(&mut self, kind: Kind, uid: Uid) {
-        self.deleted.push((kind, uid));
-    }
-
-    /// A list that begins now shows these writes, even if etcd was restored and its versions went back.
-    pub fn relisted(&mut self, kind: Kind) {
-        self.versions.retain(|(known, _)| *known != kind);
-        self.deleted.retain(|(known, _)| *known != kind);
-    }
+/// How many lists of each kind have begun.
+#[derive(Clone, Copy)]
+pub(crate) struct ListsBegun {
+    deployments: u32,
+    sets: u32,
+    pods: u32,
 }
 
-pub struct Snapshot<'a> {
-    options: &'a Options,
+pub(crate) struct Snapshot {
+    options: Options,
     deployments: Index<Deployment>,
     sets: Index<ReplicaSet>,
     pods: Index<Pod>,
-    /// By the hash of the node's name, with the UID of the node that now has that name.
-    node_labels: HashMap<Uid, (Uid, Labels)>,
-    node_names: HashMap<Uid, Uid>,
+    /// With the UID of the node that now has that name.
+    node_labels: HashMap<NameHash, (Uid, Labels)>,
+    node_names: HashMap<Uid, NameHash>,
     nodes_are_listed: bool,
 }
 
-impl<'a> Snapshot<'a> {
-    pub fn new(options: &'a Options) -> Self {
+impl Snapshot {
+    pub(crate) fn new(options: Options) -> Self {
         Self {
             options,
             deployments: Index::default(),
@@ -66,88 +57,96 @@ impl<'a> Snapshot<'a> {
         }
     }
 
-    pub fn needs(&self, kind: Kind) -> bool {
-        let runs = |controller| self.options.controllers.contains(&controller);
-        match kind {
-            Kind::DEPLOYMENT => runs(Controller::Deployment),
-            Kind::NODE => runs(Controller::ReplicaSet) && self.options.spread_scale_down,
-            _ => true,
+    pub(crate) fn is_complete(&self) -> bool {
+        (self.nodes_are_listed || !self.options.needs_nodes())
+            && (self.deployments.is_complete() || !self.options.needs_deployments())
+            && self.sets.is_complete()
+            && self.pods.is_complete()
+    }
+
+    pub(crate) fn lists_begun(&self) -> ListsBegun {
+        ListsBegun {
+            deployments: self.deployments.lists_begun(),
+            sets: self.sets.lists_begun(),
+            pods: self.pods.lists_begun(),
         }
     }
 
-    pub fn is_complete(&self) -> bool {
-        (self.nodes_are_listed || !self.needs(Kind::NODE))
-            && (self.deployments.shows(Version(0)) || !self.needs(Kind::DEPLOYMENT))
-            && self.sets.shows(Version(0))
-            && self.pods.shows(Version(0))
+    /// `lists` is from when the writes were done.
+    pub(crate) fn meets(&self, expectations: &Expectations, lists: ListsBegun) -> bool {
+        self.deployments.meets(&expectations.deployments, lists.deployments)
+            && self.sets.meets(&expectations.sets, lists.sets)
+            && self.pods.meets(&expectations.pods, lists.pods)
     }
 
-    pub fn shows(&self, writes: &Writes) -> bool {
-        writes.versions.iter().all(|&(kind, version)| match kind {
-            Kind::DEPLOYMENT => self.deployments.shows(version),
-            Kind::REPLICA_SET => self.sets.shows(version),
-            _ => self.pods.shows(version),
-        }) && writes.deleted.iter().all(|&(kind, uid)| match kind {
-            Kind::REPLICA_SET => self.sets.shows_deleted(uid),
-            _ => self.pods.shows_deleted(uid),
-        })
-    }
-
-    pub fn shows_pod(&self, set: &Reference, name: &str) -> bool {
+    pub(crate) fn shows_pod(&self, set: &Reference, name: &str) -> bool {
         self.pods.controlled_by(set.uid, &set.namespace).any(|pod| *pod.name == *name)
     }
 
-    pub fn wake_all(&self, queue: &mut Queue) {
-        self.deployments.uids().chain(self.sets.uids()).for_each(|uid| queue.wake(uid));
+    pub(crate) fn apply_deployment(&mut self, event: Event<Deployment>, wakes: &mut Vec<Wake>) {
+        if let Some(change) = self.deployments.apply(event) {
+            wakes.push(Wake::Changed(change.uid));
+        }
     }
 
-    pub fn apply_deployment(&mut self, event: Event<Deployment>, queue: &mut Queue) {
-        self.deployments.apply(event).into_iter().for_each(|change| queue.wake(change.uid));
-    }
-
-    pub fn apply_set(&mut self, event: Event<ReplicaSet>, queue: &mut Queue) {
+    pub(crate) fn apply_set(&mut self, event: Event<ReplicaSet>, wakes: &mut Vec<Wake>) {
         let Some(Change { uid, before }) = self.sets.apply(event) else { return };
-        queue.wake(uid);
+        wakes.push(Wake::Changed(uid));
         for set in before.as_deref().into_iter().chain(self.sets.get(uid)) {
-            match set.controller() {
-                Some(owner) => queue.wake(owner),
-                None => (self.deployments.in_namespace(set.namespace()))
-                    .filter(|deployment| deployment.spec.selector.matches(set.labels()))
-                    .for_each(|deployment| queue.wake(deployment.metadata.uid)),
+            self.wake_owners_of_set(set, wakes);
+        }
+    }
+
+    /// Its controller or, for an orphan, those that may adopt it.
+    fn wake_owners_of_set(&self, set: &ReplicaSet, wakes: &mut Vec<Wake>) {
+        if let Some(owner) = set.controller() {
+            return wakes.push(Wake::Changed(owner));
+        }
+        for deployment in self.deployments.in_namespace(set.namespace()) {
+            if deployment.spec.selector.matches(set.labels()) {
+                wakes.push(Wake::Changed(deployment.metadata.uid));
             }
         }
     }
 
-    pub fn apply_pod(&mut self, mut event: Event<Pod>, queue: &mut Queue) {
+    pub(crate) fn apply_pod(&mut self, mut event: Event<Pod>, wakes: &mut Vec<Wake>) {
         if let Event::Applied(pod) = &mut event {
             self.share_with_sibling(pod);
         }
         let Some(Change { uid, mut before }) = self.pods.apply(event) else { return };
         let after = self.pods.get(uid);
         if let (Some(before), Some(after)) = (&mut before, after) {
+            // A change of nothing that we keep is no change.
             before.version = after.version;
-        }
-        let before = before.as_deref();
-        if before == after {
-            return;
-        }
-        if let Some(pod) = after.filter(|pod| pod.ready && before.is_some_and(|before| !before.ready)) {
-            let subject = || Subject::new(&pod.namespace, &pod.name, pod.uid);
-            span::emit(|| Span::since(Step::Ready, subject(), std::time::Instant::now()));
-        }
-        for pod in before.into_iter().chain(after) {
-            match pod.controller {
-                Some(owner) if self.sets.get(owner).is_some() => queue.wake(owner),
-                Some(_) => {}
-                None => (self.sets.in_namespace(&pod.namespace))
-                    .filter(|set| set.spec.selector.matches(&pod.labels))
-                    .for_each(|set| queue.wake(set.metadata.uid)),
+            if **before == *after {
+                return;
             }
+            if after.ready && !before.ready {
+                let subject = || Subject::new(&after.namespace, &after.name, after.uid);
+                span::emit(|| Span::since(Step::Ready, subject(), Instant::now()));
+            }
+        }
+        for pod in before.as_deref().into_iter().chain(after) {
+            self.wake_owners_of_pod(pod, wakes);
         }
         if let Some(before) = before.filter(|pod| !pod.has_ended())
             && after.is_none_or(|after| after.has_ended() || after.controller != before.controller)
         {
-            self.pod_left(before, queue);
+            self.pod_left(&before, wakes);
+        }
+    }
+
+    fn wake_owners_of_pod(&self, pod: &Pod, wakes: &mut Vec<Wake>) {
+        if let Some(owner) = pod.controller {
+            if self.sets.get(owner).is_some() {
+                wakes.push(Wake::Changed(owner));
+            }
+            return;
+        }
+        for set in self.sets.in_namespace(&pod.namespace) {
+            if set.spec.selector.matches(&pod.labels) {
+                wakes.push(Wake::Changed(set.metadata.uid));
+            }
         }
     }
 
@@ -155,32 +154,30 @@ impl<'a> Snapshot<'a> {
     fn share_with_sibling(&self, pod: &mut Pod) {
         const TRIED: usize = 4;
         let Some(owner) = pod.controller else { return };
-        let twin =
-            self.pods.controlled_by(owner, &pod.namespace).take(TRIED).find(|it| it.labels == pod.labels);
-        if let Some(twin) = twin {
-            (pod.labels, pod.namespace) = (twin.labels.clone(), twin.namespace.clone());
-        }
+        let siblings = self.pods.controlled_by(owner, &pod.namespace);
+        let Some(sibling) = siblings.take(TRIED).find(|sibling| sibling.labels == pod.labels) else { return };
+        pod.labels = sibling.labels.clone();
+        pod.namespace = sibling.namespace.clone();
     }
 
     /// A rollout may have been waiting for this pod to go, or a sibling set for its quota.
-    fn pod_left(&self, pod: &Pod, queue: &mut Queue) {
+    fn pod_left(&self, pod: &Pod, wakes: &mut Vec<Wake>) {
         let Some(set) = pod.controller.and_then(|set| self.sets.get(set)) else { return };
-        queue.retry_now(set.metadata.uid);
+        wakes.push(Wake::MayRetry(set.metadata.uid));
         let Some(owner) = set.controller() else { return };
-        self.sets.controlled_by(owner, &pod.namespace).for_each(|set| queue.retry_now(set.metadata.uid));
-        if self
-            .deployments
-            .get(owner)
-            .is_some_and(|it| it.spec.recreates() || self.options.surge_counts_terminating)
-        {
-            queue.wake(owner);
+        for sibling in self.sets.controlled_by(owner, &pod.namespace) {
+            wakes.push(Wake::MayRetry(sibling.metadata.uid));
+        }
+        let Some(deployment) = self.deployments.get(owner) else { return };
+        if deployment.spec.recreates() || self.options.surge_counts_terminating {
+            wakes.push(Wake::Changed(owner));
         }
     }
 
-    pub fn apply_node(&mut self, event: Event<Node>) {
+    pub(crate) fn apply_node(&mut self, event: Event<Node>) {
         match event {
             Event::Applied(Node { metadata }) => {
-                let name = Uid::from(&*metadata.name);
+                let name = NameHash::from(&*metadata.name);
                 self.node_names.insert(metadata.uid, name);
                 self.node_labels.insert(name, (metadata.uid, metadata.labels));
             }
@@ -196,37 +193,44 @@ impl<'a> Snapshot<'a> {
         }
     }
 
-    pub fn owner(&self, uid: Uid) -> Option<(Controller, &WorkloadMeta)> {
-        let deployment = self.deployments.get(uid).map(|it| (Controller::Deployment, &it.metadata));
-        deployment.or_else(|| self.sets.get(uid).map(|it| (Controller::ReplicaSet, &it.metadata)))
+    pub(crate) fn owner(&self, uid: Uid) -> Option<&WorkloadMeta> {
+        match self.deployments.get(uid) {
+            Some(deployment) => Some(&deployment.metadata),
+            None => Some(&self.sets.get(uid)?.metadata),
+        }
     }
 
-    pub fn plan(&self, uid: Uid, taken_name: Option<&str>, now: Timestamp) -> Plan {
-        let pods_of = |set: &ReplicaSet| -> Vec<&Pod> {
-            self.pods.controlled_by(set.metadata.uid, set.namespace()).collect()
+    pub(crate) fn plan_deployment(&self, uid: Uid, taken_name: Option<&str>, now: Timestamp) -> Option<Plan> {
+        let deployment = self.deployments.get(uid)?;
+        let inputs = deployment::DeploymentInputs {
+            sets: self.sets.controlled_by(uid, deployment.namespace()).collect(),
+            orphans: self.sets.orphans(deployment.namespace()).collect(),
+            pods_of: &|set| self.pods_of(set),
+            taken_name,
+            surge_counts_terminating: self.options.surge_counts_terminating,
+            now,
         };
-        if let Some(owner) = self.deployments.get(uid) {
-            let context = deployment::Context {
-                sets: self.sets.controlled_by(uid, owner.namespace()).collect(),
-                orphans: self.sets.orphans(owner.namespace()).collect(),
-                pods_of: &pods_of,
-                taken_name,
-                surge_counts_terminating: self.options.surge_counts_terminating,
-                now,
-            };
-            return deployment::plan(owner, &context);
-        }
-        let Some(set) = self.sets.get(uid) else { return Plan::default() };
+        Some(deployment::plan(deployment, &inputs))
+    }
+
+    pub(crate) fn plan_replica_set(&self, uid: Uid, now: Timestamp) -> Option<Plan> {
+        let set = self.sets.get(uid)?;
+        let family = || {
+            let siblings = self.sets.controlled_by(set.controller()?, set.namespace());
+            Some(siblings.flat_map(|sibling| self.pods_of(sibling)).collect())
+        };
         let node_labels = |node| self.node_labels.get(&node).map(|(_, labels)| labels);
-        let context = replica_set::Context {
-            pods: pods_of(set),
+        let inputs = replica_set::ReplicaSetInputs {
+            pods: self.pods_of(set),
             orphans: self.pods.orphans(set.namespace()).collect(),
-            family: &|| {
-                Some(self.sets.controlled_by(set.controller()?, set.namespace()).flat_map(pods_of).collect())
-            },
+            family: &family,
             node_labels: if self.options.spread_scale_down { Some(&node_labels) } else { None },
             now,
         };
-        replica_set::plan(set, &context)
+        Some(replica_set::plan(set, &inputs))
+    }
+
+    fn pods_of(&self, set: &ReplicaSet) -> Vec<&Pod> {
+        self.pods.controlled_by(set.metadata.uid, set.namespace()).collect()
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use podpath_kit::events::Severity;
 use serde_json::json;
 
-use super::Context;
+use super::DeploymentInputs;
 use super::revision::{self, REVISION};
 use crate::action::{Action, Plan};
 use crate::model::{Deployment, DeploymentStatus, Object, ReplicaSet};
@@ -45,7 +45,7 @@ impl<'a> Set<'a> {
 
 pub struct Draft<'a> {
     pub deployment: &'a Deployment,
-    pub context: &'a Context<'a>,
+    pub inputs: &'a DeploymentInputs<'a>,
     /// Oldest first.
     pub sets: Vec<Set<'a>>,
     /// Which of `sets` has the Deployment's template.
@@ -58,8 +58,8 @@ pub struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(deployment: &'a Deployment, context: &'a Context<'a>) -> Self {
-        let mut stored = context.sets.clone();
+    pub fn new(deployment: &'a Deployment, inputs: &'a DeploymentInputs<'a>) -> Self {
+        let mut stored = inputs.sets.clone();
         stored.retain(|set| deployment.spec.selector.matches(set.labels()));
         stored.sort_by_key(|set| (set.metadata.creation_timestamp, &set.metadata.name));
         let new = revision::find_new(deployment, &stored);
@@ -70,7 +70,7 @@ impl<'a> Draft<'a> {
             min_ready_seconds: stored.spec.min_ready_seconds,
         };
         let (sets, status) = (stored.into_iter().map(draft).collect(), deployment.status.clone());
-        Self { deployment, context, sets, new, created: None, revision: None, status, plan: Plan::default() }
+        Self { deployment, inputs, sets, new, created: None, revision: None, status, plan: Plan::default() }
     }
 
     /// The positions of the old sets, oldest first.

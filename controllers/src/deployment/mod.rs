@@ -18,7 +18,7 @@ use crate::model::{Deployment, Object, Pod, ReplicaSet};
 use crate::ownership::claims;
 
 /// What a plan knows beside the Deployment itself.
-pub struct Context<'a> {
+pub struct DeploymentInputs<'a> {
     /// The ReplicaSets that it controls.
     pub sets: Vec<&'a ReplicaSet>,
     /// The ReplicaSets of its namespace that nothing controls.
@@ -30,37 +30,52 @@ pub struct Context<'a> {
     pub now: Timestamp,
 }
 
-pub fn plan<'a>(deployment: &'a Deployment, context: &'a Context<'a>) -> Plan {
+pub fn plan<'a>(deployment: &'a Deployment, inputs: &'a DeploymentInputs<'a>) -> Plan {
     let spec = &deployment.spec;
-    if deployment.is_unreadable || context.sets.iter().any(|set| set.is_unreadable) {
+    if deployment.is_unreadable || inputs.sets.iter().any(|set| set.is_unreadable) {
+        tracing::debug!("left alone, since it or one of its ReplicaSets cannot be read");
         return Plan::default();
     }
     if spec.selector.is_empty() {
         let message = "This deployment is selecting all pods. A non-empty selector is required.";
         return vec![Action::Report(Severity::Warning, "SelectingAll", message.into())].into();
     }
-    let claims = claims(deployment, &spec.selector, context.sets.iter().chain(&context.orphans).copied());
+    let claims = claims(deployment, &spec.selector, inputs.sets.iter().chain(&inputs.orphans).copied());
     if !claims.is_empty() {
         return claims.into();
     }
 
-    let mut draft = Draft::new(deployment, context);
+    let mut draft = Draft::new(deployment, inputs);
     if deployment.is_deleting() {
+        tracing::debug!("only counting, since it is being deleted");
         draft.count();
         return draft.finish();
     }
     if let Some(revision) = revision::rollback_target(deployment).filter(|_| !spec.paused) {
+        tracing::debug!(revision, "rolling back, as its annotation asks");
         return draft.roll_back(revision).into();
     }
     draft.note_pause();
     draft.sync_revision();
     if spec.paused || draft.was_scaled() {
+        tracing::debug!(
+            paused = spec.paused,
+            replicas = spec.replicas,
+            "only scaling, since it is paused or was scaled"
+        );
         draft.scale();
         if spec.paused && revision::rollback_target(deployment).is_none() {
             draft.trim_history();
         }
         draft.count();
     } else {
+        tracing::debug!(
+            recreates = spec.recreates(),
+            available = draft.total(|set| set.available()),
+            min_available = spec.min_available(),
+            max_replicas = spec.max_replicas(),
+            "rolling out"
+        );
         if spec.recreates() {
             draft.recreate();
         } else {

@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use super::draft::{DESIRED_REPLICAS, Draft, MAX_REPLICAS, Set, scaling_report};
 use super::status::progressing;
 use crate::action::Action;
-use crate::model::{Annotations, Deployment, Digest, HASH_LABEL, LAST_APPLIED, Object, ReplicaSet, Truth};
+use crate::model::{
+    Annotations, ConditionStatus, Deployment, Digest, HASH_LABEL, LAST_APPLIED, Object, ReplicaSet,
+};
 use crate::ownership::controlled_by;
 
 pub const REVISION: &str = "deployment.kubernetes.io/revision";
@@ -101,14 +103,14 @@ impl Draft<'_> {
         self.revision = set.annotation(REVISION).map(str::to_owned);
         if self.progress_reason().is_none() {
             let message = format!("Found new replica set \"{}\"", stored.metadata.name);
-            self.set_progress(Truth::True, "FoundNewReplicaSet", message);
+            self.set_progress(ConditionStatus::True, "FoundNewReplicaSet", message);
         }
     }
 
     pub fn create_new(&mut self, size: i64) {
         let Deployment { metadata, spec, status, .. } = self.deployment;
         let (name, hash) = name_and_hash(self.deployment);
-        if self.context.taken_name == Some(&name)
+        if self.inputs.taken_name == Some(&name)
             || self.sets.iter().any(|set| *set.stored.metadata.name == name)
         {
             self.status.collision_count = Some(status.collision_count.unwrap_or(0).wrapping_add(1));
@@ -140,15 +142,19 @@ impl Draft<'_> {
         self.plan.actions.extend(scaling_report(&name, 0, size));
 
         if spec.progress_deadline().is_some() {
-            let (stored, name, now) = (status.conditions.clone(), name.clone(), self.context.now);
+            let (stored, name, now) = (status.conditions.clone(), name.clone(), self.inputs.now);
             self.plan.fallback = Some(Box::new(move |error| {
                 let message = format!("Failed to create new replica set \"{name}\": {}", error?);
                 let mut conditions = stored.clone();
-                conditions.set(progressing(Truth::False, "ReplicaSetCreateError", message, now));
+                conditions.set(progressing(ConditionStatus::False, "ReplicaSetCreateError", message, now));
                 (conditions != stored).then(|| json!({"status": {"conditions": conditions}}))
             }));
         }
-        self.set_progress(Truth::True, "NewReplicaSetCreated", format!("Created new replica set \"{name}\""));
+        self.set_progress(
+            ConditionStatus::True,
+            "NewReplicaSetCreated",
+            format!("Created new replica set \"{name}\""),
+        );
         (self.revision, self.created) = (Some(revision), Some((name, size)));
     }
 

@@ -24,7 +24,7 @@ impl Draft<'_> {
         let may_have_pods = |Set { stored, .. }: &Set| {
             stored.status.replicas > 0
                 || !stored.is_observed()
-                || (self.context.pods_of)(stored).iter().any(|pod| !pod.has_ended())
+                || (self.inputs.pods_of)(stored).iter().any(|pod| !pod.has_ended())
         };
         if self.resizes() || old.iter().any(|set| may_have_pods(&self.sets[*set])) {
             return;
@@ -48,8 +48,8 @@ impl Draft<'_> {
             return 0;
         }
         let mut taken = self.total(|set| set.size.max(set.stored.status.replicas));
-        if self.context.surge_counts_terminating {
-            let pods = self.sets.iter().flat_map(|set| (self.context.pods_of)(set.stored));
+        if self.inputs.surge_counts_terminating {
+            let pods = self.sets.iter().flat_map(|set| (self.inputs.pods_of)(set.stored));
             taken += pods.filter(|pod| pod.is_terminating()).count() as i64;
         }
         (self.deployment.spec.max_replicas() - taken).max(0)

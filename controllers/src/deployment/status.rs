@@ -3,15 +3,17 @@
 use jiff::Timestamp;
 
 use super::draft::Draft;
-use crate::model::{Condition, Deployment, DeploymentStatus, REPLICA_FAILURE, ReplicaSetStatus, Truth};
+use crate::model::{
+    Condition, ConditionStatus, Deployment, DeploymentStatus, REPLICA_FAILURE, ReplicaSetStatus,
+};
 
 const PROGRESSING: &str = "Progressing";
 const COMPLETE: &str = "NewReplicaSetAvailable";
 const TIMED_OUT: &str = "ProgressDeadlineExceeded";
 const PAUSED: &str = "DeploymentPaused";
 
-pub fn progressing(truth: Truth, reason: &str, message: String, now: Timestamp) -> Condition {
-    Condition::new(PROGRESSING, truth, reason, message, now)
+pub fn progressing(status: ConditionStatus, reason: &str, message: String, now: Timestamp) -> Condition {
+    Condition::new(PROGRESSING, status, reason, message, now)
 }
 
 pub fn is_complete(deployment: &Deployment, status: &DeploymentStatus) -> bool {
@@ -31,9 +33,9 @@ impl Draft<'_> {
         self.status.conditions.get(PROGRESSING).map(|condition| &*condition.reason)
     }
 
-    pub fn set_progress(&mut self, truth: Truth, reason: &str, message: String) {
+    pub fn set_progress(&mut self, status: ConditionStatus, reason: &str, message: String) {
         if self.deployment.spec.progress_deadline().is_some() {
-            self.status.conditions.set(progressing(truth, reason, message, self.context.now));
+            self.status.conditions.set(progressing(status, reason, message, self.inputs.now));
         }
     }
 
@@ -41,9 +43,13 @@ impl Draft<'_> {
     pub fn note_pause(&mut self) {
         match (self.deployment.spec.paused, self.progress_reason()) {
             (_, Some(TIMED_OUT)) => {}
-            (true, _) => self.set_progress(Truth::Unknown, PAUSED, "Deployment is paused".into()),
+            (true, _) => self.set_progress(ConditionStatus::Unknown, PAUSED, "Deployment is paused".into()),
             (false, Some(PAUSED)) => {
-                self.set_progress(Truth::Unknown, "DeploymentResumed", "Deployment is resumed".into());
+                self.set_progress(
+                    ConditionStatus::Unknown,
+                    "DeploymentResumed",
+                    "Deployment is resumed".into(),
+                );
             }
             (false, _) => {}
         }
@@ -68,17 +74,21 @@ impl Draft<'_> {
             terminating_replicas: reporting.map(|status| status.terminating_replicas).sum(),
             ..self.status.clone()
         };
-        let (truth, reason, message) = if available >= self.deployment.spec.min_available() {
-            (Truth::True, "MinimumReplicasAvailable", "Deployment has minimum availability.")
+        let (status, reason, message) = if available >= self.deployment.spec.min_available() {
+            (ConditionStatus::True, "MinimumReplicasAvailable", "Deployment has minimum availability.")
         } else {
-            (Truth::False, "MinimumReplicasUnavailable", "Deployment does not have minimum availability.")
+            (
+                ConditionStatus::False,
+                "MinimumReplicasUnavailable",
+                "Deployment does not have minimum availability.",
+            )
         };
         self.status.conditions.set(Condition::new(
             "Available",
-            truth,
+            status,
             reason,
             message.into(),
-            self.context.now,
+            self.inputs.now,
         ));
     }
 
@@ -102,19 +112,32 @@ impl Draft<'_> {
         if self.status.replicas == self.status.updated_replicas && self.progress_reason() == Some(COMPLETE) {
             return;
         }
-        let now = self.context.now;
+        let now = self.inputs.now;
         let new_name = self.new.map(|new| &*self.sets[new].stored.metadata.name);
         let subject = match new_name.or(self.created.as_ref().map(|(name, _)| &**name)) {
             Some(name) => format!("ReplicaSet \"{name}\""),
             None => format!("Deployment \"{}\"", self.deployment.metadata.name),
         };
         if is_complete(self.deployment, &self.status) {
-            self.set_progress(Truth::True, COMPLETE, format!("{subject} has successfully progressed."));
+            self.set_progress(
+                ConditionStatus::True,
+                COMPLETE,
+                format!("{subject} has successfully progressed."),
+            );
         } else if has_progressed(&self.deployment.status, &self.status) {
             let message = format!("{subject} is progressing.");
-            self.status.conditions.renew(progressing(Truth::True, "ReplicaSetUpdated", message, now));
+            self.status.conditions.renew(progressing(
+                ConditionStatus::True,
+                "ReplicaSetUpdated",
+                message,
+                now,
+            ));
         } else if self.due(deadline).is_some_and(|due| due <= now) {
-            self.set_progress(Truth::False, TIMED_OUT, format!("{subject} has timed out progressing."));
+            self.set_progress(
+                ConditionStatus::False,
+                TIMED_OUT,
+                format!("{subject} has timed out progressing."),
+            );
         }
         self.plan.again_at = self.due(deadline);
     }

@@ -46,7 +46,7 @@ fn plan_for(deployment: &Value, sets: &[Value]) -> Plan {
     for (set, second) in sets.iter_mut().zip(0..) {
         set.metadata.creation_timestamp = Timestamp::from_second(second).ok();
     }
-    let context = Context {
+    let inputs = DeploymentInputs {
         sets: sets.iter().collect(),
         orphans: Vec::new(),
         pods_of: &|_| Vec::new(),
@@ -54,7 +54,7 @@ fn plan_for(deployment: &Value, sets: &[Value]) -> Plan {
         surge_counts_terminating: false,
         now: NOW.parse().unwrap(),
     };
-    plan(&read(deployment), &context)
+    plan(&read(deployment), &inputs)
 }
 
 /// The sizes that change, such as `old=3 +new=1`.
@@ -201,7 +201,7 @@ fn a_deployment_at_rest_takes_no_write() {
 #[test]
 fn an_unreadable_set_holds_its_deployment() {
     let set = ReplicaSet::unreadable(read(&set("new", [1; 3])["metadata"]));
-    let context = Context {
+    let inputs = DeploymentInputs {
         sets: vec![&set],
         orphans: Vec::new(),
         pods_of: &|_| Vec::new(),
@@ -209,5 +209,5 @@ fn an_unreadable_set_holds_its_deployment() {
         surge_counts_terminating: false,
         now: Timestamp::UNIX_EPOCH,
     };
-    assert!(plan(&read(&deployment(1, 1, 0)), &context).actions.is_empty());
+    assert!(plan(&read(&deployment(1, 1, 0)), &inputs).actions.is_empty());
 }

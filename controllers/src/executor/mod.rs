@@ -3,7 +3,7 @@
 mod pods;
 mod sets;
 
-use std::cell::RefCell;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use futures::{StreamExt, stream};
@@ -14,47 +14,50 @@ use podpath_kit::span::{self, Span, Step, Subject};
 use serde_json::{Value, json};
 
 use crate::action::{Action, Plan};
+use crate::expectations::Expectations;
 use crate::options::Controller;
 use crate::ownership::controlled_by;
-use crate::snapshot::Writes;
 use crate::stock_check::Gate;
 
 /// Less than the client's bound, so that one owner's slow requests leave room for the others.
 const REQUESTS_AT_ONCE: usize = 16;
 
 /// What one sync must tell the next. Nothing in it is needed after a restart, which lists afresh.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct Memory {
     /// Pods that may have been made, or may yet be. Their names are used first, so none is made twice.
     pub unsettled_pods: Vec<String>,
     pub taken_set_name: Option<String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum Failure {
-    /// The plan was made on a view that is out of date.
+    #[error("the plan was made on a view that is out of date")]
     Stale,
-    /// The controller has since been told to stand by.
+    #[error("the controller has since been told to stand by")]
     StandingBy,
-    /// The namespace is being deleted, so nothing can be made in it.
+    #[error("the namespace is being deleted, so nothing can be made in it")]
     NamespaceTerminating,
+    #[error(transparent)]
     Request(Error),
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let mut causes =
-            error.status().and_then(|it| it.details.as_ref()).into_iter().flat_map(|it| &it.causes);
+        let details = error.status().and_then(|status| status.details.as_ref());
+        let causes = details.map_or(&[][..], |details| &details.causes);
+        if causes.iter().any(|cause| cause.reason == "NamespaceTerminating") {
+            return Self::NamespaceTerminating;
+        }
         match error {
-            _ if causes.any(|cause| cause.reason == "NamespaceTerminating") => Self::NamespaceTerminating,
             Error::NotLeader => Self::StandingBy,
-            _ => Self::Request(error),
+            error => Self::Request(error),
         }
     }
 }
 
 pub struct Outcome {
-    pub writes: Writes,
+    pub expectations: Expectations,
     pub memory: Memory,
     pub result: Result<(), Failure>,
 }
@@ -62,15 +65,26 @@ pub struct Outcome {
 pub struct Executor<'a> {
     pub client: &'a Client,
     pub recorder: &'a Recorder,
-    pub gate: &'a Gate<'a>,
+    pub gate: &'a Gate,
     pub controller: Controller,
     pub owner: Reference,
     /// The version of the owner that the plan was made for.
     pub seen: Version,
     /// Whether so many owners need writes that Events should be sparing.
     pub is_crowded: bool,
-    pub memory: RefCell<Memory>,
-    pub writes: RefCell<Writes>,
+    pub progress: Progress,
+}
+
+/// What a sync's requests, which run side by side, have come to.
+pub struct Progress {
+    memory: Mutex<Memory>,
+    expectations: Mutex<Expectations>,
+}
+
+impl From<Memory> for Progress {
+    fn from(memory: Memory) -> Self {
+        Self { memory: Mutex::new(memory), expectations: Mutex::default() }
+    }
 }
 
 impl Executor<'_> {
@@ -79,6 +93,7 @@ impl Executor<'_> {
         for action in actions {
             let has_fallback =
                 matches!(action, Action::CreateSet(_) | Action::CreatePods { .. } | Action::DeletePods(_));
+            tracing::debug!(action = action.to_string(), "performing");
             result = self.perform_one(action).await;
             let reason = match &result {
                 Ok(()) => continue,
@@ -92,7 +107,17 @@ impl Executor<'_> {
             }
             break;
         }
-        Outcome { writes: self.writes.take(), memory: self.memory.take(), result }
+        let expectations = std::mem::take(&mut *self.expectations());
+        let memory = std::mem::take(&mut *self.memory());
+        Outcome { expectations, memory, result }
+    }
+
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.progress.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn expectations(&self) -> MutexGuard<'_, Expectations> {
+        self.progress.expectations.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn perform_one(&self, action: Action) -> Result<(), Failure> {
@@ -104,7 +129,7 @@ impl Executor<'_> {
             Action::CreateSet(set) => self.create_set(&set).await,
             Action::EditSet { set, patch, keeps } => self.edit_set(&set, &patch, keeps).await,
             Action::DeleteSet(set) => self.delete(&set).await.map(drop),
-            Action::CreatePods { mould, count } => self.create_pods(&mould, count).await,
+            Action::CreatePods { pod, count } => self.create_pods(&pod, count).await,
             Action::DeletePods(pods) => self.delete_pods(&pods).await,
             Action::EditOwner(patch) => {
                 let request = Request::strategic_patch(self.owner.path(), &self.unless_changed(patch));
@@ -135,9 +160,9 @@ impl Executor<'_> {
         if owner.uid != self.owner.uid || owner.deletion_timestamp.is_some() {
             return Err(Failure::Stale);
         }
-        let results =
-            at_once(children.iter().map(|child| self.change_owners(child, controlled_by(&self.owner))));
-        results.await.into_iter().collect()
+        let controller = json!(controlled_by(&self.owner));
+        let adoptions = children.iter().map(|child| self.change_owners(child, controller.clone()));
+        at_once(adoptions.collect()).await.into_iter().collect()
     }
 
     async fn change_owners(&self, child: &Reference, change: Value) -> Result<(), Failure> {
@@ -152,7 +177,7 @@ impl Executor<'_> {
             Err(Failure::Request(error)) if error.is_not_found() || error.is_conflict() => false,
             Err(failure) => return Err(failure),
         };
-        self.writes.borrow_mut().deleted(object.kind, object.uid);
+        self.expectations().deleted(object.kind, object.uid);
         Ok(was_there)
     }
 
@@ -160,7 +185,7 @@ impl Executor<'_> {
     async fn write(&self, kind: Kind, request: Request) -> Result<Meta, Failure> {
         let reply = self.send(&request.metadata_only()).await?;
         let MetaOnly { metadata } = serde_json::from_slice(reply.as_ref()).map_err(Error::from)?;
-        self.writes.borrow_mut().wrote(kind, metadata.resource_version);
+        self.expectations().wrote(kind, metadata.resource_version);
         Ok(metadata)
     }
 
@@ -203,6 +228,6 @@ impl Executor<'_> {
     }
 }
 
-async fn at_once<T>(requests: impl Iterator<Item = impl Future<Output = T>>) -> Vec<T> {
+async fn at_once<T>(requests: Vec<impl Future<Output = T>>) -> Vec<T> {
     stream::iter(requests).buffer_unordered(REQUESTS_AT_ONCE).collect().await
 }

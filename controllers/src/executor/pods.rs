@@ -1,33 +1,33 @@
 //! Making and deleting a ReplicaSet's pods.
 
-use http::Method;
 use podpath_kit::api::Request;
 use podpath_kit::events::Severity;
 use podpath_kit::object::{Kind, Reference};
 
 use super::{Executor, Failure, at_once};
-use crate::model::PodMould;
+use crate::model::NewPod;
 
 /// The name of the pod that a request made or deleted, if it did.
 type Done = Result<Option<String>, Failure>;
 
 impl Executor<'_> {
     /// In batches of 1, 2, 4 and so on, so that a template which is refused costs one request.
-    pub(super) async fn create_pods(&self, mould: &PodMould, count: usize) -> Result<(), Failure> {
+    pub(super) async fn create_pods(&self, pod: &NewPod, count: usize) -> Result<(), Failure> {
         let mut results: Vec<Done> = Vec::new();
         while results.len() < count && results.iter().all(Result::is_ok) {
             let batch = (results.len() + 1).min(count - results.len());
-            results.extend(at_once((0..batch).map(|_| self.create_pod(mould))).await);
+            results.extend(at_once((0..batch).map(|_| self.create_pod(pod)).collect()).await);
         }
-        self.tell(results, ("SuccessfulCreate", "Created pod"), ("FailedCreate", "Error creating"))
+        self.record_each(results, ("SuccessfulCreate", "Created pod"), ("FailedCreate", "Error creating"))
     }
 
-    async fn create_pod(&self, mould: &PodMould) -> Done {
-        let unsettled = self.memory.borrow_mut().unsettled_pods.pop();
+    async fn create_pod(&self, pod: &NewPod) -> Done {
+        let unsettled = self.memory().unsettled_pods.pop();
         let was_unsettled = unsettled.is_some();
-        let (namespace, name) = (&self.owner.namespace, unsettled.unwrap_or_else(|| mould.new_name()));
+        let namespace = &self.owner.namespace;
+        let name = unsettled.unwrap_or_else(|| pod.new_name());
         // The apiserver checked these fields when it stored the template.
-        let request = Request::new(Method::POST, Kind::POD.collection(namespace), mould.pod(&name))
+        let request = Request::create(Kind::POD.collection(namespace), &pod.named(&name))
             .query("fieldValidation", "Ignore");
         let result = match self.create(Kind::POD, &name, request).await {
             Err(Failure::Request(error)) if error.is_already_exists() => {
@@ -41,19 +41,23 @@ impl Executor<'_> {
         if let Err(failure) = &result
             && (was_unsettled || matches!(failure, Failure::Request(error) if error.is_ambiguous()))
         {
-            self.memory.borrow_mut().unsettled_pods.push(name.clone());
+            self.memory().unsettled_pods.push(name.clone());
         }
         result.map(|is_ours| is_ours.then_some(name))
     }
 
     pub(super) async fn delete_pods(&self, pods: &[Reference]) -> Result<(), Failure> {
-        let delete = async |pod: &Reference| Ok(self.delete(pod).await?.then(|| pod.name.to_string()));
-        let results = at_once(pods.iter().map(delete)).await;
-        self.tell(results, ("SuccessfulDelete", "Deleted pod"), ("FailedDelete", "Error deleting"))
+        let results = at_once(pods.iter().map(|pod| self.delete_pod(pod)).collect()).await;
+        self.record_each(results, ("SuccessfulDelete", "Deleted pod"), ("FailedDelete", "Error deleting"))
+    }
+
+    async fn delete_pod(&self, pod: &Reference) -> Done {
+        let was_there = self.delete(pod).await?;
+        Ok(was_there.then(|| pod.name.to_string()))
     }
 
     /// Records an Event for each result, with these reasons and words, and returns the first failure.
-    fn tell(
+    fn record_each(
         &self,
         results: Vec<Done>,
         good: (&'static str, &str),

@@ -20,7 +20,7 @@ impl Executor<'_> {
                 // Once the watch shows that set, a plan can tell whether it is ours or a collision.
                 let existing = self.write(KIND, Request::get(path)).await.map_err(|_| Failure::Stale)?;
                 if existing.controller().is_none_or(|owner| owner.uid != self.owner.uid) {
-                    self.memory.borrow_mut().taken_set_name = Some(name.to_owned());
+                    self.memory().taken_set_name = Some(name.to_owned());
                 }
                 Err(Failure::Stale)
             }
@@ -44,7 +44,7 @@ impl Executor<'_> {
             other => other?,
         };
         let edited: ReplicaSet = serde_json::from_slice(reply.as_ref()).map_err(Error::from)?;
-        self.writes.borrow_mut().wrote(KIND, edited.metadata.resource_version);
+        self.expectations().wrote(KIND, edited.metadata.resource_version);
         if let Some(template) = keeps.filter(|template| *template != edited.spec.template.digest()) {
             let mark = json!({"metadata": {"uid": set.uid, "annotations": {STANDS_FOR: stands_for(set.uid, template)}}});
             self.write(KIND, Request::merge_patch(set.path(), &mark)).await?;

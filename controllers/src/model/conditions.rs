@@ -1,44 +1,9 @@
 //! The conditions in a status, other writers' among them.
 
-use jiff::Timestamp;
-use podpath_kit::object::format_time;
+use podpath_kit::condition::Condition;
 use serde::{Deserialize, Serialize};
 
 pub const REPLICA_FAILURE: &str = "ReplicaFailure";
-
-#[derive(Clone, Copy)]
-pub enum Truth {
-    True,
-    False,
-    Unknown,
-}
-
-/// All text, so that whatever another writer put here goes back as it came.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Condition {
-    pub r#type: String,
-    pub status: String,
-    pub reason: String,
-    pub message: String,
-    /// A ReplicaSet's conditions have none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_update_time: Option<String>,
-    pub last_transition_time: Option<String>,
-}
-
-impl Condition {
-    pub fn new(r#type: &str, truth: Truth, reason: &str, message: String, now: Timestamp) -> Self {
-        let status = match truth {
-            Truth::True => "True",
-            Truth::False => "False",
-            Truth::Unknown => "Unknown",
-        };
-        let time = Some(format_time(now));
-        let (r#type, status, reason) = (r#type.into(), status.into(), reason.into());
-        Self { r#type, status, reason, message, last_update_time: time.clone(), last_transition_time: time }
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Conditions(Vec<Condition>);

@@ -1,18 +1,21 @@
 //! What the controllers keep of each object.
 
 mod conditions;
+mod name_hash;
 mod pod;
 mod template;
 mod workload;
 
+pub(crate) use podpath_kit::condition::{Condition, ConditionStatus};
 use podpath_kit::labels::Labels;
 use podpath_kit::object::{Meta, Reference};
 use podpath_kit::uid::Uid;
 use podpath_kit::watch::Watched;
 
-pub use self::conditions::{Condition, Conditions, REPLICA_FAILURE, Truth};
+pub(crate) use self::conditions::{Conditions, REPLICA_FAILURE};
+pub(crate) use self::name_hash::NameHash;
 pub use self::pod::{Node, Pod};
-pub use self::template::{Digest, HASH_LABEL, PodMould, SpreadConstraint, Template};
+pub use self::template::{Digest, HASH_LABEL, NewPod, PodTemplate, SpreadConstraint};
 pub use self::workload::{
     Annotations, Deployment, DeploymentStatus, LAST_APPLIED, ReplicaSet, ReplicaSetStatus, WorkloadMeta,
 };

@@ -9,7 +9,7 @@ use podpath_kit::uid::Uid;
 use podpath_kit::watch::Watched;
 use serde::Deserialize;
 
-use super::Object;
+use super::{Condition, NameHash, Object};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "WirePod")]
@@ -23,8 +23,7 @@ pub struct Pod {
     /// Seconds since the epoch, as are all of a pod's times.
     pub created: i64,
     pub deleting: bool,
-    /// The hash of the node's name.
-    pub node: Option<Uid>,
+    pub node: Option<NameHash>,
     pub phase: Phase,
     pub ready: bool,
     pub ready_since: Option<i64>,
@@ -91,7 +90,7 @@ struct WireAnnotations {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct WireSpec {
-    node_name: Option<Uid>,
+    node_name: Option<NameHash>,
     init_containers: Vec<WireContainer>,
 }
 
@@ -99,7 +98,7 @@ struct WireSpec {
 #[serde(default, rename_all = "camelCase")]
 struct WireStatus {
     phase: Phase,
-    conditions: Vec<WireCondition>,
+    conditions: Vec<Condition>,
     container_statuses: Vec<WireContainer>,
     init_container_statuses: Vec<WireContainer>,
 }
@@ -113,17 +112,11 @@ struct WireContainer {
     restart_count: i32,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct WireCondition {
-    r#type: String,
-    status: String,
-    last_transition_time: Option<Timestamp>,
-}
-
 impl From<WirePod> for Pod {
     fn from(WirePod { metadata, spec, status }: WirePod) -> Self {
-        let ready = status.conditions.iter().find(|it| it.r#type == "Ready").filter(|it| it.status == "True");
+        let ready = status.conditions.iter().find(|it| it.r#type == "Ready").filter(|it| it.holds());
+        let ready_since = ready.and_then(|it| it.last_transition_time.as_ref()?.parse().ok());
+        let deletion_cost = metadata.annotations.deletion_cost.as_ref().and_then(|it| it.parse().ok());
         let is_sidecar = |name: &str| {
             spec.init_containers.iter().any(|it| it.name == name && it.restart_policy == "Always")
         };
@@ -132,13 +125,8 @@ impl From<WirePod> for Pod {
             node: spec.node_name,
             phase: status.phase,
             ready: ready.is_some(),
-            ready_since: ready.and_then(|it| it.last_transition_time).map(Timestamp::as_second),
-            deletion_cost: metadata
-                .annotations
-                .deletion_cost
-                .as_ref()
-                .and_then(|it| it.parse().ok())
-                .unwrap_or(0),
+            ready_since: ready_since.map(Timestamp::as_second),
+            deletion_cost: deletion_cost.unwrap_or(0),
             restarts: (
                 status.container_statuses.iter().map(|it| it.restart_count).max().unwrap_or(0),
                 sidecars.map(|it| it.restart_count).max().unwrap_or(0),

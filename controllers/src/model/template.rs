@@ -1,12 +1,14 @@
 //! Pod templates, kept as JSON text so that fields we do not know still reach the pods.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::OnceLock;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use podpath_kit::labels::{Labels, Selector};
 use podpath_kit::quantity::Quantity;
 use ring::digest::{SHA256, digest};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -14,13 +16,13 @@ pub const HASH_LABEL: &str = "pod-template-hash";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(from = "Box<RawValue>")]
-pub struct Template {
+pub struct PodTemplate {
     text: Box<RawValue>,
     digest: OnceLock<Digest>,
     labels: OnceLock<Labels>,
 }
 
-impl From<Box<RawValue>> for Template {
+impl From<Box<RawValue>> for PodTemplate {
     fn from(text: Box<RawValue>) -> Self {
         Self { text, digest: OnceLock::new(), labels: OnceLock::new() }
     }
@@ -66,7 +68,7 @@ struct Parts<Metadata: Default, Spec: Default> {
     spec: Spec,
 }
 
-impl Template {
+impl PodTemplate {
     pub fn digest(&self) -> Digest {
         *self.digest.get_or_init(|| {
             let mut template = self.with_hash(None);
@@ -105,17 +107,24 @@ impl Template {
         template.into()
     }
 
-    pub fn mould(&self, set_name: &str, owner: Value) -> PodMould {
-        let Parts::<Value, Box<RawValue>> { metadata, spec } = self.parts();
-        let prefix = format!("{set_name}-");
-        let metadata = json!({
-            "generateName": prefix,
-            "labels": metadata["labels"],
-            "annotations": metadata["annotations"],
-            "finalizers": metadata["finalizers"],
-            "ownerReferences": [owner],
-        });
-        PodMould { prefix, after_name: format!(r#"{},"spec":{spec}}}"#, &metadata.to_string()[1..]) }
+    pub fn new_pod(&self, set_name: &str, owner: OwnerReference) -> NewPod {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Inherited {
+            labels: Option<BTreeMap<String, String>>,
+            annotations: Option<BTreeMap<String, String>>,
+            finalizers: Option<Vec<String>>,
+        }
+        let Parts::<Inherited, Box<RawValue>> { metadata: inherited, spec } = self.parts();
+        let metadata = ObjectMeta {
+            generate_name: Some(format!("{set_name}-")),
+            labels: inherited.labels,
+            annotations: inherited.annotations,
+            finalizers: inherited.finalizers,
+            owner_references: Some(vec![owner]),
+            ..ObjectMeta::default()
+        };
+        NewPod { metadata: Box::new(metadata), spec }
     }
 
     fn parts<'a, M: Default + Deserialize<'a>, S: Default + Deserialize<'a>>(&'a self) -> Parts<M, S> {
@@ -147,23 +156,26 @@ fn normalise(value: &mut Value, parent: &str, key: &str) {
     }
 }
 
-/// Makes the pods of one ReplicaSet, which differ only in name.
-#[derive(Debug)]
-pub struct PodMould {
-    prefix: String,
-    after_name: String,
+/// A pod made from a template, which lacks only its name.
+#[derive(Clone, Debug, Serialize)]
+pub struct NewPod {
+    metadata: Box<ObjectMeta>,
+    spec: Box<RawValue>,
 }
 
-impl PodMould {
+impl NewPod {
     /// A name such as the apiserver would generate.
     pub fn new_name(&self) -> String {
         const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+        let prefix = self.metadata.generate_name.as_deref().unwrap_or_default();
         let suffix = (0..5).map(|_| char::from(ALPHABET[fastrand::usize(..ALPHABET.len())]));
-        self.prefix.chars().take(58).chain(suffix).collect()
+        prefix.chars().take(58).chain(suffix).collect()
     }
 
-    pub fn pod(&self, name: &str) -> String {
-        format!(r#"{{"metadata":{{"name":{},{}"#, json!(name), self.after_name)
+    pub fn named(&self, name: &str) -> Self {
+        let mut pod = self.clone();
+        pod.metadata.name = Some(name.to_owned());
+        pod
     }
 }
 
@@ -188,13 +200,13 @@ mod tests {
             ("list order", spec(json!({"a": [1, 2]})), spec(json!({"a": [2, 1]})), false),
             ("unknown fields", spec(json!({"future": 1})), spec(json!({"future": 2})), false),
         ] {
-            assert_eq!(read::<Template>(&a).digest() == read::<Template>(&b).digest(), same, "{rule}");
+            assert_eq!(read::<PodTemplate>(&a).digest() == read::<PodTemplate>(&b).digest(), same, "{rule}");
         }
     }
 
     #[test]
     fn the_hash_label_never_changes() {
-        let digest = read::<Template>(&json!({"spec": {"containers": [{"image": "a"}]}})).digest();
+        let digest = read::<PodTemplate>(&json!({"spec": {"containers": [{"image": "a"}]}})).digest();
         assert_eq!([digest.label(None), digest.label(Some(1))], ["c9c444d695", "66cdf877bb"]);
     }
 
@@ -202,10 +214,10 @@ mod tests {
     fn a_pod_gets_all_of_the_template() {
         let metadata =
             json!({"name": "x", "labels": {"a": "b"}, "annotations": {"c": "\""}, "finalizers": ["e/f"]});
-        let template: Template = read(&json!({"metadata": metadata, "spec": {"future": [1]}}));
-        let mould = template.mould(&"s".repeat(70), json!({}));
-        let name = mould.new_name();
-        let pod: Value = serde_json::from_str(&mould.pod(&name)).unwrap();
+        let template: PodTemplate = read(&json!({"metadata": metadata, "spec": {"future": [1]}}));
+        let new_pod = template.new_pod(&"s".repeat(70), OwnerReference::default());
+        let name = new_pod.new_name();
+        let pod = json!(new_pod.named(&name));
         assert_eq!((name.len(), &pod["metadata"]["name"]), (63, &json!(name)));
         assert_eq!(pod["spec"], json!({"future": [1]}));
         for field in ["labels", "annotations", "finalizers"] {

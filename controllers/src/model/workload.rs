@@ -8,7 +8,7 @@ use podpath_kit::uid::Uid;
 use podpath_kit::watch::Watched;
 use serde::{Deserialize, Serialize};
 
-use super::{Conditions, Object, Template};
+use super::{Conditions, Object, PodTemplate};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -47,7 +47,7 @@ pub struct Deployment {
 pub struct DeploymentSpec {
     pub replicas: i64,
     pub selector: Selector,
-    pub template: Template,
+    pub template: PodTemplate,
     pub min_ready_seconds: i32,
     pub paused: bool,
     strategy: Strategy,
@@ -154,7 +154,7 @@ pub struct ReplicaSet {
 pub struct ReplicaSetSpec {
     pub replicas: i64,
     pub selector: Selector,
-    pub template: Template,
+    pub template: PodTemplate,
     pub min_ready_seconds: i32,
 }
 

@@ -10,11 +10,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use podpath_kit::backoff::Backoff;
 use podpath_kit::labels::Labels;
-use podpath_kit::uid::Uid;
 use serde_json::{Value, json};
 
 use crate::action::{Action, Plan};
-use crate::model::{Condition, Object, Pod, REPLICA_FAILURE, ReplicaSet, ReplicaSetStatus, Truth};
+use crate::model::{
+    Condition, ConditionStatus, NameHash, Object, Pod, REPLICA_FAILURE, ReplicaSet, ReplicaSetStatus,
+};
 use crate::ownership::{claims, controlled_by};
 
 const MAX_BURST: usize = 500;
@@ -22,7 +23,7 @@ const AFTER_FAILED_PODS: Backoff = Backoff { first: Duration::from_secs(1), limi
 const FAILED_PODS_COUNT_FOR_SECONDS: i64 = 15 * 60;
 
 /// What a plan knows beside the ReplicaSet itself.
-pub struct Context<'a> {
+pub struct ReplicaSetInputs<'a> {
     /// The pods that it controls.
     pub pods: Vec<&'a Pod>,
     /// The pods of its namespace that nothing controls.
@@ -30,26 +31,35 @@ pub struct Context<'a> {
     /// The pods of every set that has the same controller as this one. None if it has no controller.
     pub family: &'a dyn Fn() -> Option<Vec<&'a Pod>>,
     /// None if scale-down is to ignore the topology.
-    pub node_labels: Option<&'a dyn Fn(Uid) -> Option<&'a Labels>>,
+    pub node_labels: Option<&'a dyn Fn(NameHash) -> Option<&'a Labels>>,
     pub now: Timestamp,
 }
 
-pub fn plan(set: &ReplicaSet, context: &Context) -> Plan {
+pub fn plan(set: &ReplicaSet, inputs: &ReplicaSetInputs) -> Plan {
     if set.is_unreadable {
+        tracing::debug!("left alone, since it cannot be read");
         return Plan::default();
     }
-    let candidates = context.pods.iter().chain(&context.orphans).copied().filter(|pod| pod.is_active());
+    let candidates = inputs.pods.iter().chain(&inputs.orphans).copied().filter(|pod| pod.is_active());
     let claims = claims(set, &set.spec.selector, candidates);
     if !claims.is_empty() {
         return claims.into();
     }
 
-    let mut active = context.pods.clone();
+    let mut active = inputs.pods.clone();
     active.retain(|pod| pod.is_active() && set.spec.selector.matches(&pod.labels));
-    let (status, next_available) = count(set, &active, context);
+    let (status, next_available) = count(set, &active, inputs);
     let wanted = usize::try_from(set.spec.replicas).unwrap_or(0);
     let count = if set.is_deleting() { 0 } else { wanted.abs_diff(active.len()).min(MAX_BURST) };
-    let held_until = (wanted > active.len()).then(|| backed_off_until(context)).flatten();
+    let held_until = if wanted > active.len() { backed_off_until(inputs) } else { None };
+    let backs_off = held_until.is_some();
+    tracing::debug!(
+        wanted,
+        active = active.len(),
+        ready = status.ready_replicas,
+        backs_off,
+        "counted its pods"
+    );
     let again_at = next_available.into_iter().chain(held_until).min();
     let mut plan =
         Plan { again_at: again_at.and_then(|it| Timestamp::from_second(it).ok()), ..Plan::default() };
@@ -57,14 +67,14 @@ pub fn plan(set: &ReplicaSet, context: &Context) -> Plan {
     let mut stored = set.status.clone();
     if count > 0 && held_until.is_none() {
         let (action, reason) = if wanted > active.len() {
-            let mould = set.spec.template.mould(&set.metadata.name, controlled_by(&set.reference()));
-            (Action::CreatePods { mould, count }, "FailedCreate")
+            let pod = set.spec.template.new_pod(&set.metadata.name, controlled_by(&set.reference()));
+            (Action::CreatePods { pod, count }, "FailedCreate")
         } else {
-            let victims = victims::choose(set, active, count, context);
+            let victims = victims::choose(set, active, count, inputs);
             (Action::DeletePods(victims.into_iter().map(Pod::reference).collect()), "FailedDelete")
         };
         plan.actions.push(action);
-        let (before, after, now) = (stored.clone(), status.clone(), context.now);
+        let (before, after, now) = (stored.clone(), status.clone(), inputs.now);
         plan.fallback =
             Some(Box::new(move |error| status_patch(&before, failed(&before, after, reason, error, now))));
         // The next plan follows at once with new counts, so the generation alone is not worth a write.
@@ -75,15 +85,15 @@ pub fn plan(set: &ReplicaSet, context: &Context) -> Plan {
 }
 
 /// The status if nothing fails, and the second at which the next pod will be available.
-fn count(set: &ReplicaSet, active: &[&Pod], context: &Context) -> (ReplicaSetStatus, Option<i64>) {
-    let now = context.now.as_second();
+fn count(set: &ReplicaSet, active: &[&Pod], inputs: &ReplicaSetInputs) -> (ReplicaSetStatus, Option<i64>) {
+    let now = inputs.now.as_second();
     let available_at = |pod: &Pod| match set.spec.min_ready_seconds {
         0 => pod.ready.then_some(i64::MIN),
         seconds => pod.ready_since.map(|since| since + i64::from(seconds)),
     };
     let how_many = |test: &dyn Fn(&Pod) -> bool| active.iter().filter(|pod| test(pod)).count() as i64;
     let terminating =
-        context.pods.iter().filter(|it| it.is_terminating() && set.spec.selector.matches(&it.labels));
+        inputs.pods.iter().filter(|it| it.is_terminating() && set.spec.selector.matches(&it.labels));
     let mut status = ReplicaSetStatus {
         observed_generation: set.metadata.generation,
         replicas: active.len() as i64,
@@ -112,7 +122,7 @@ fn failed(
         }
         Some(message) => status.conditions.set(Condition {
             last_update_time: None,
-            ..Condition::new(REPLICA_FAILURE, Truth::True, reason, message, now)
+            ..Condition::new(REPLICA_FAILURE, ConditionStatus::True, reason, message, now)
         }),
     }
     status
@@ -129,7 +139,7 @@ fn status_patch(stored: &ReplicaSetStatus, status: ReplicaSetStatus) -> Option<V
 ///
 /// Pods that failed stay, so they are the record: each second in which some were made is one attempt. A
 /// pod that was made later and became ready wipes the slate.
-fn backed_off_until(Context { pods, now, .. }: &Context) -> Option<i64> {
+fn backed_off_until(ReplicaSetInputs { pods, now, .. }: &ReplicaSetInputs) -> Option<i64> {
     let last_success = pods.iter().filter(|pod| pod.ready && pod.is_active()).map(|pod| pod.created).max();
     let since = last_success.unwrap_or(0).max(now.as_second() - FAILED_PODS_COUNT_FOR_SECONDS);
     let failed = pods.iter().filter(|pod| pod.has_ended() && !pod.deleting && pod.created >= since);

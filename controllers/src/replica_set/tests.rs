@@ -22,16 +22,16 @@ fn in_phase(phase: &str, pod: Pod) -> Pod {
 
 fn plan_for(set: &Value, pods: &[Pod], keeps_spread: bool) -> Plan {
     let nodes = ["a1", "b1", "b2", "b3", "c1", "c2", "c3"]
-        .map(|it| (Uid::from(it), Labels::from_iter([("zone", &it[..1])])));
+        .map(|it| (NameHash::from(it), Labels::from_iter([("zone", &it[..1])])));
     let node_labels = |node| nodes.iter().find(|(name, _)| *name == node).map(|(_, labels)| labels);
-    let context = Context {
+    let inputs = ReplicaSetInputs {
         pods: pods.iter().collect(),
         orphans: Vec::new(),
         family: &|| Some(pods.iter().collect()),
         node_labels: if keeps_spread { Some(&node_labels) } else { None },
         now: Timestamp::from_second(NOW).unwrap(),
     };
-    plan(&read(set), &context)
+    plan(&read(set), &inputs)
 }
 
 fn victims(replicas: i64, pods: &[Pod], keeps_spread: bool) -> Vec<String> {

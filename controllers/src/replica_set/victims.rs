@@ -5,10 +5,9 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use podpath_kit::labels::Labels;
-use podpath_kit::uid::Uid;
 
-use super::Context;
-use crate::model::{Pod, ReplicaSet, SpreadConstraint};
+use super::ReplicaSetInputs;
+use crate::model::{NameHash, Pod, ReplicaSet, SpreadConstraint};
 
 /// What comes before the topology. The least goes first.
 fn worth(pod: &Pod) -> impl Ord + use<> {
@@ -20,19 +19,24 @@ fn age_class(since: i64, now: Timestamp) -> Option<u32> {
     (now.as_nanosecond() - i128::from(since) * 1_000_000_000).checked_ilog2()
 }
 
-pub fn choose<'a>(set: &ReplicaSet, mut pods: Vec<&'a Pod>, count: usize, context: &Context) -> Vec<&'a Pod> {
-    let mut family = (context.family)();
+pub fn choose<'a>(
+    set: &ReplicaSet,
+    mut pods: Vec<&'a Pod>,
+    count: usize,
+    inputs: &ReplicaSetInputs,
+) -> Vec<&'a Pod> {
+    let mut family = (inputs.family)();
     family.iter_mut().for_each(|family| family.retain(|pod| pod.is_active()));
     let mut on_node = HashMap::<_, usize>::new();
     family.iter().flatten().for_each(|pod| *on_node.entry(pod.node).or_default() += 1);
     pods.sort_by_cached_key(|pod| {
-        let ready_for = pod.ready_since.and_then(|since| age_class(since, context.now));
+        let ready_for = pod.ready_since.and_then(|since| age_class(since, inputs.now));
         let crowding = Reverse(on_node.get(&pod.node).copied());
-        (worth(pod), crowding, ready_for, Reverse(pod.restarts), age_class(pod.created, context.now), pod.uid)
+        (worth(pod), crowding, ready_for, Reverse(pod.restarts), age_class(pod.created, inputs.now), pod.uid)
     });
 
     let constraints = set.spec.template.spread_constraints();
-    let Some(node_labels) = context.node_labels.filter(|_| !constraints.is_empty() && count < pods.len())
+    let Some(node_labels) = inputs.node_labels.filter(|_| !constraints.is_empty() && count < pods.len())
     else {
         pods.truncate(count);
         return pods;
@@ -72,7 +76,7 @@ impl Spread {
         template_labels: &Labels,
         counted: &[&Pod],
         candidates: &[&Pod],
-        node_labels: &dyn Fn(Uid) -> Option<&'a Labels>,
+        node_labels: &dyn Fn(NameHash) -> Option<&'a Labels>,
     ) -> Self {
         let domain = |pod: &Pod| {
             let same =

@@ -1,6 +1,6 @@
 //! Whether one controller may act, and how that is made known.
 
-use std::cell::Cell;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
 
@@ -45,25 +45,34 @@ impl State {
     }
 }
 
-pub struct Gate<'a> {
+pub struct Gate {
     pub controller: Controller,
     /// None for a controller that was not chosen.
-    state: Cell<Option<State>>,
-    metrics: &'a Metrics,
-    opened: &'a Notify,
+    state: Mutex<Option<State>>,
+    metrics: Metrics,
+    opened: Notify,
 }
 
-impl<'a> Gate<'a> {
-    pub fn new(controller: Controller, metrics: &'a Metrics, opened: &'a Notify) -> Self {
-        Self { controller, state: Cell::new(None), metrics, opened }
+impl Gate {
+    pub fn new(controller: Controller, metrics: &Metrics) -> Self {
+        Self { controller, state: Mutex::new(None), metrics: metrics.clone(), opened: Notify::new() }
     }
 
     pub fn is_open(&self) -> bool {
-        self.state.get() == Some(State::Active)
+        *self.state() == Some(State::Active)
+    }
+
+    /// Ends once for each time that the gate opens.
+    pub async fn opened(&self) {
+        self.opened.notified().await;
+    }
+
+    fn state(&self) -> MutexGuard<'_, Option<State>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn set(&self, state: State) {
-        if self.state.replace(Some(state)) == Some(state) {
+        if self.state().replace(state) == Some(state) {
             return;
         }
         for each in State::ALL {
@@ -81,7 +90,7 @@ impl<'a> Gate<'a> {
     }
 }
 
-impl Drop for Gate<'_> {
+impl Drop for Gate {
     /// A process that no longer leads is in no state.
     fn drop(&mut self) {
         self.metrics.state.clear();

@@ -1,8 +1,8 @@
 //! Standing by while kube-controller-manager runs the same controller.
 //!
 //! Stock holds its Lease whichever controllers it runs, so the Lease alone says nothing. Each of ours keeps a
-//! probe with no replicas, which it ignores itself: whoever writes that probe's status is a twin. The probe
-//! stays unanswered while we work, so a twin that starts later gives itself away at once.
+//! probe with no replicas, which it ignores itself: whoever writes that probe's status is stock. The probe
+//! stays unanswered while we work, so a stock controller that starts later gives itself away at once.
 
 mod gate;
 mod probe;
@@ -23,13 +23,12 @@ use tokio::time::{Instant, sleep, timeout};
 pub use self::gate::Gate;
 use self::gate::State;
 use self::probe::Probe;
-pub use self::probe::is_probe;
 use crate::model::WorkloadMeta;
 use crate::options::Controller;
 
 /// Stock renews every 2 s, and gives up leading after 10.
 const LEASE_STALE_AFTER: Duration = Duration::from_secs(10);
-/// A twin that holds the Lease cannot go without the holder changing, so it is seldom asked again.
+/// A stock controller that holds the Lease cannot go without the holder changing, so it is seldom asked again.
 const ASK_HOLDER_AGAIN: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(2);
 
@@ -62,7 +61,7 @@ impl Watched for StockLease {
 }
 
 #[derive(Default)]
-struct LeaseSighting {
+struct ObservedLease {
     is_listed: bool,
     uid: Uid,
     /// None if there is no Lease. A Lease that was given up keeps its last holder here.
@@ -71,7 +70,7 @@ struct LeaseSighting {
 }
 
 #[derive(Clone, Copy, Default)]
-struct ProbeSighting {
+struct ObservedProbe {
     uid: Uid,
     observed_generation: i64,
     is_deleted: bool,
@@ -82,14 +81,18 @@ pub struct StockCheck<'a> {
     recorder: &'a Recorder,
     namespace: &'a str,
     silence: Duration,
-    lease: Sender<LeaseSighting>,
-    probes: [Sender<ProbeSighting>; 2],
+    lease: Sender<ObservedLease>,
+    probes: [Sender<ObservedProbe>; 2],
 }
 
 impl<'a> StockCheck<'a> {
     pub fn new(client: &Client, recorder: &'a Recorder, namespace: &'a str, silence: Duration) -> Self {
         let client = client.with_limits(Limits { concurrency: 2, ..client.limits() });
         Self { client, recorder, namespace, silence, lease: Sender::default(), probes: Default::default() }
+    }
+
+    pub fn is_probe(&self, namespace: &str, name: &str) -> bool {
+        name == probe::NAME && namespace == self.namespace
     }
 
     pub fn see_lease(&self, event: Event<StockLease>) {
@@ -99,8 +102,9 @@ impl<'a> StockCheck<'a> {
                 seen.holder.get_or_insert_with(|| "nobody".to_owned());
             }
             Event::Applied(StockLease { metadata, spec }) => {
-                (seen.uid, seen.holder, seen.renewed) =
-                    (metadata.uid, Some(spec.holder_identity), spec.renew_time);
+                seen.uid = metadata.uid;
+                seen.holder = Some(spec.holder_identity);
+                seen.renewed = spec.renew_time;
             }
             Event::Deleted(uid) if uid == seen.uid => seen.holder = None,
             Event::Listed => seen.is_listed = true,
@@ -117,9 +121,12 @@ impl<'a> StockCheck<'a> {
     ) {
         let seen = &self.probes[controller as usize];
         match event {
-            Event::Applied(object) if is_probe(read(object).0, self.namespace) => {
+            Event::Applied(object) => {
                 let (metadata, observed_generation) = read(object);
-                seen.send_replace(ProbeSighting {
+                if !self.is_probe(&metadata.namespace, &metadata.name) {
+                    return;
+                }
+                seen.send_replace(ObservedProbe {
                     uid: metadata.uid,
                     observed_generation,
                     is_deleted: false,
@@ -133,7 +140,7 @@ impl<'a> StockCheck<'a> {
     }
 
     /// Opens and closes `gate` for ever.
-    pub async fn guard(&self, gate: &Gate<'_>, is_enabled: bool) -> Infallible {
+    pub async fn guard(&self, gate: &Gate, is_enabled: bool) -> Infallible {
         if !is_enabled {
             gate.set(State::Active);
             return pending().await;
@@ -163,7 +170,7 @@ impl<'a> StockCheck<'a> {
     }
 
     /// Poses the probe once, and returns when it must be posed again.
-    async fn examine(&self, gate: &Gate<'_>, holder: Option<&str>) -> Result<(), Error> {
+    async fn examine(&self, gate: &Gate, holder: Option<&str>) -> Result<(), Error> {
         let (kind, name) = (gate.controller.kind(), holder.unwrap_or_default());
         let probe = Probe::pose(&self.client, gate.controller, self.namespace).await?;
         let run_if_ignored = async {
@@ -175,13 +182,13 @@ impl<'a> StockCheck<'a> {
             pending::<Result<Infallible, Error>>().await
         };
         let Meta { uid, generation, .. } = probe.metadata;
-        let mut sightings = self.probes[gate.controller as usize].subscribe();
-        let ended = |seen: &ProbeSighting| {
+        let mut observations = self.probes[gate.controller as usize].subscribe();
+        let ended = |seen: &ObservedProbe| {
             seen.uid == uid && (seen.is_deleted || seen.observed_generation >= generation)
         };
         let is_deleted = tokio::select! {
             biased;
-            seen = sightings.wait_for(ended) => seen.is_ok_and(|seen| seen.is_deleted),
+            seen = observations.wait_for(ended) => seen.is_ok_and(|seen| seen.is_deleted),
             Err(error) = run_if_ignored => return Err(error),
         };
         if is_deleted {
@@ -193,10 +200,10 @@ impl<'a> StockCheck<'a> {
         Ok(())
     }
 
-    /// Returns once a twin, if there were one, would have answered.
-    async fn silence(&self, gate: &Gate<'_>, probe: &Probe, has_lease: bool) {
+    /// Returns once a stock controller, if there were one, would have answered.
+    async fn silence(&self, gate: &Gate, probe: &Probe, has_lease: bool) {
         if !has_lease {
-            // Only a twin without leader election is left, and one that is just starting answers later.
+            // Only a stock controller without leader election is left, and one that is just starting answers later.
             return sleep(self.silence / 5).await;
         }
         let (mut lease, mut since) = (self.lease.subscribe(), Instant::now());
@@ -212,7 +219,7 @@ impl<'a> StockCheck<'a> {
         }
     }
 
-    fn stand_by(&self, gate: &Gate<'_>, probe: &Probe, state: State) {
+    fn stand_by(&self, gate: &Gate, probe: &Probe, state: State) {
         gate.set(state);
         self.recorder.record(events::Event {
             regarding: probe.metadata.reference(gate.controller.kind()),

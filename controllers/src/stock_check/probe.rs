@@ -1,5 +1,12 @@
 //! The objects that only a stock controller answers.
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec, ReplicaSet, ReplicaSetSpec};
+use k8s_openapi::api::core::v1::{
+    Capabilities, Container, PodSpec, PodTemplateSpec, SeccompProfile, SecurityContext,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use podpath_kit::api::{Client, Error, Request};
 use podpath_kit::object::Kind;
 use serde::Deserialize;
@@ -8,15 +15,11 @@ use serde_json::{Value, json};
 use crate::model::WorkloadMeta;
 use crate::options::Controller;
 
-const NAME: &str = "podpath-stock-probe";
+pub(super) const NAME: &str = "podpath-stock-probe";
 const LABEL: &str = "podpath.dev/stock-probe";
 /// The holder of stock's Lease that ignored this probe. A process cannot change its flags, so our next
 /// leader need not wait for the same silence.
 const IGNORED_BY: &str = "podpath.dev/ignored-by";
-
-pub fn is_probe(metadata: &WorkloadMeta, namespace: &str) -> bool {
-    *metadata.name == *NAME && *metadata.namespace == *namespace
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -38,9 +41,7 @@ impl Probe {
     pub async fn pose(client: &Client, controller: Controller, namespace: &str) -> Result<Self, Error> {
         let kind = controller.kind();
         match client.fetch::<Self>(&Request::get(kind.path(namespace, NAME))).await {
-            Err(error) if error.is_not_found() => {
-                client.fetch(&Request::post(kind.collection(namespace), &manifest(controller))).await
-            }
+            Err(error) if error.is_not_found() => client.fetch(&creation(controller, namespace)).await,
             Ok(probe) if probe.status.observed_generation >= probe.metadata.generation => {
                 let spec = json!({"minReadySeconds": i32::from(probe.spec.min_ready_seconds == 0)});
                 probe.patch(client, kind, Value::Null, spec).await
@@ -66,21 +67,43 @@ impl Probe {
     }
 }
 
-fn manifest(controller: Controller) -> Value {
-    let labels = json!({LABEL: controller.name()});
-    let security = json!({
-        "runAsNonRoot": true,
-        "allowPrivilegeEscalation": false,
-        "capabilities": {"drop": ["ALL"]},
-        "seccompProfile": {"type": "RuntimeDefault"},
-    });
-    let pod =
-        json!({"containers": [{"name": "never-run", "image": "never-run", "securityContext": security}]});
-    let template = json!({"metadata": {"labels": labels}, "spec": pod});
-    let mut spec = json!({"replicas": 0, "selector": {"matchLabels": labels}, "template": template});
-    if controller == Controller::Deployment {
-        // Stock makes no ReplicaSet for a paused Deployment, but still writes its status.
-        spec["paused"] = true.into();
+fn creation(controller: Controller, namespace: &str) -> Request {
+    let path = controller.kind().collection(namespace);
+    let labels = Some(BTreeMap::from([(LABEL.to_owned(), controller.name().to_owned())]));
+    let labelled = ObjectMeta { labels: labels.clone(), ..ObjectMeta::default() };
+    let metadata = ObjectMeta { name: Some(NAME.to_owned()), ..labelled.clone() };
+    let selector = LabelSelector { match_labels: labels, match_expressions: None };
+    let template = PodTemplateSpec { metadata: Some(labelled), spec: Some(pod_that_never_runs()) };
+    let replicas = Some(0);
+    match controller {
+        Controller::Deployment => {
+            // Stock makes no ReplicaSet for a paused Deployment, but still writes its status.
+            let spec =
+                DeploymentSpec { replicas, selector, template, paused: Some(true), ..Default::default() };
+            Request::create(path, &Deployment { metadata, spec: Some(spec), status: None })
+        }
+        Controller::ReplicaSet => {
+            let spec =
+                ReplicaSetSpec { replicas, selector, template: Some(template), min_ready_seconds: None };
+            Request::create(path, &ReplicaSet { metadata, spec: Some(spec), status: None })
+        }
     }
-    json!({"metadata": {"name": NAME, "labels": labels}, "spec": spec})
+}
+
+/// It passes `restricted`, so that admission has nothing to warn of.
+fn pod_that_never_runs() -> PodSpec {
+    let security = SecurityContext {
+        run_as_non_root: Some(true),
+        allow_privilege_escalation: Some(false),
+        capabilities: Some(Capabilities { add: None, drop: Some(vec!["ALL".to_owned()]) }),
+        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".to_owned(), localhost_profile: None }),
+        ..SecurityContext::default()
+    };
+    let container = Container {
+        name: "never-run".to_owned(),
+        image: Some("never-run".to_owned()),
+        security_context: Some(security),
+        ..Container::default()
+    };
+    PodSpec { containers: vec![container], ..PodSpec::default() }
 }

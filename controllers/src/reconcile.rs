@@ -1,0 +1,172 @@
+//! A controller, on kube-runtime's `applier`. There is one for Deployments and one for ReplicaSets.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{FutureExt, StreamExt};
+use jiff::Timestamp;
+use kube::ResourceExt;
+use kube::runtime::controller::{self, Config, applier};
+use podpath_kit::object::{Reference, Version};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use crate::action::{Action, Plan};
+use crate::context::Context;
+use crate::executor::{Executor, Failure, Memory, Outcome};
+use crate::expectations::Expectations;
+use crate::metrics::Counted;
+use crate::options::Controller;
+use crate::queue::Owner;
+use crate::snapshot::Snapshot;
+
+/// Far more than may write at once. It only bounds what the applier polls, which is every reconcile on each waking.
+const RECONCILES_AT_ONCE: u16 = 512;
+/// With this many other owners being written for, Events are sparing.
+const CROWDED_FROM: i64 = 16;
+/// Alarms are set by the wall clock, which may be stepped meanwhile.
+const LONGEST_SLEEP: Duration = Duration::from_secs(600);
+
+/// A plan, and what it was made from.
+struct Planned {
+    plan: Plan,
+    owner: Reference,
+    version: Version,
+    memory: Memory,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{failure}")]
+struct SyncFailed {
+    failure: Failure,
+    /// When time alone changes the plan.
+    again_at: Option<Timestamp>,
+}
+
+pub(crate) async fn run(controller: Controller, context: Arc<Context>) {
+    let queue = context.queue(controller);
+    let requests = queue.requests().map(Ok::<_, Infallible>);
+    let config = Config::default().concurrency(RECONCILES_AT_ONCE);
+    let results = applier(spawn_reconcile, error_policy, context.clone(), queue.store(), requests, config);
+    // Each failure has been logged already.
+    results.for_each(async |_| {}).await;
+}
+
+/// In a task of its own, so that it is polled only when it can go on. It ends with the term.
+fn spawn_reconcile(
+    owner: Arc<Owner>,
+    context: Arc<Context>,
+) -> impl Future<Output = Result<controller::Action, SyncFailed>> + Unpin {
+    let kind = owner.controller.kind().name;
+    let span = tracing::info_span!("reconcile", kind, namespace = owner.namespace(), name = owner.name_any());
+    let task = AbortOnDropHandle::new(tokio::spawn(reconcile(owner, context).instrument(span)));
+    task.map(|ended| ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())))
+}
+
+/// The applier never runs one owner twice at once, and this ends only when the watches show its writes. So no
+/// plan is ever made on a view that is older than the last plan's writes.
+async fn reconcile(owner: Arc<Owner>, context: Arc<Context>) -> Result<controller::Action, SyncFailed> {
+    let queue = context.queue(owner.controller);
+    let turn = context.turns.acquire().await;
+    let Some(planned) = plan_when_listed(&owner, &context).await else {
+        return Ok(controller::Action::await_change());
+    };
+    let again_at = planned.plan.again_at;
+    let Some(first_action) = planned.plan.actions.first() else {
+        tracing::debug!(again_at = again_at.map(tracing::field::display), "nothing to do");
+        queue.succeeded(owner.uid);
+        return Ok(requeue_at(again_at));
+    };
+    let creates_pods = matches!(first_action, Action::CreatePods { .. });
+
+    // Boxed, so that the many reconciles which have nothing to do stay small.
+    let Outcome { expectations, memory, result } =
+        Box::pin(perform(planned, owner.controller, &context)).await;
+    queue.remember(owner.uid, memory);
+    drop(turn);
+    await_watches(&expectations, &context).await;
+
+    result.map_err(|failure| SyncFailed { failure, again_at })?;
+    queue.succeeded(owner.uid);
+    if creates_pods {
+        // A create that finds its name taken changes nothing, so no watch would wake the owner.
+        return Ok(controller::Action::requeue(Duration::ZERO));
+    }
+    Ok(requeue_at(again_at))
+}
+
+fn error_policy(owner: Arc<Owner>, error: &SyncFailed, context: Arc<Context>) -> controller::Action {
+    let back_off = context.queue(owner.controller).failed(owner.uid);
+    let delay = error.again_at.map_or(back_off, |time| back_off.min(time_until(time)));
+    tracing::debug!(name = owner.name_any(), error = error.to_string(), ?delay, "will try again");
+    controller::Action::requeue(delay)
+}
+
+/// None if the owner is gone, or its controller stands by.
+async fn plan_when_listed(owner: &Owner, context: &Context) -> Option<Planned> {
+    let mut snapshots = context.snapshot.subscribe();
+    let snapshot = snapshots.wait_for(Snapshot::is_complete).await.ok()?;
+    let mut memory = context.queue(owner.controller).begin(owner.uid)?;
+    if !context.gate(owner.controller).is_open() {
+        tracing::debug!("standing by");
+        return None;
+    }
+    let metadata = snapshot.owner(owner.uid)?;
+    let reference = metadata.reference(owner.controller.kind());
+    memory.unsettled_pods.retain(|name| !snapshot.shows_pod(&reference, name));
+    let plan = match owner.controller {
+        Controller::Deployment => {
+            snapshot.plan_deployment(owner.uid, memory.taken_set_name.as_deref(), Timestamp::now())
+        }
+        Controller::ReplicaSet => snapshot.plan_replica_set(owner.uid, Timestamp::now()),
+    };
+    Some(Planned { plan: plan?, owner: reference, version: metadata.resource_version, memory })
+}
+
+async fn perform(planned: Planned, controller: Controller, context: &Context) -> Outcome {
+    let is_crowded = context.writing.get() >= CROWDED_FROM;
+    let _writing = Counted::new(&context.writing);
+    let executor = Executor {
+        client: &context.client,
+        recorder: &context.recorder,
+        gate: context.gate(controller),
+        controller,
+        owner: planned.owner.clone(),
+        seen: planned.version,
+        is_crowded,
+        progress: planned.memory.into(),
+    };
+    let outcome = executor.perform(planned.plan).await;
+    let label = match &outcome.result {
+        Ok(()) => "done",
+        Err(Failure::Request(error)) if !error.is_conflict() && !error.is_not_found() => {
+            let name = planned.owner.to_string();
+            tracing::warn!(kind = planned.owner.kind.name, name, error = error.to_string(), "cannot sync");
+            "failed"
+        }
+        Err(_) => "overtaken",
+    };
+    context.metrics.syncs.get_or_create(&[("controller", controller.name()), ("outcome", label)]).inc();
+    outcome
+}
+
+async fn await_watches(expectations: &Expectations, context: &Context) {
+    let _waiting = Counted::new(&context.metrics.awaiting_watch);
+    let mut snapshots = context.snapshot.subscribe();
+    let lists = snapshots.borrow().lists_begun();
+    // The sender is in the context, so this cannot fail.
+    _ = snapshots.wait_for(|snapshot| snapshot.meets(expectations, lists)).await;
+}
+
+fn requeue_at(time: Option<Timestamp>) -> controller::Action {
+    match time {
+        Some(time) => controller::Action::requeue(time_until(time)),
+        None => controller::Action::await_change(),
+    }
+}
+
+fn time_until(time: Timestamp) -> Duration {
+    let wait = Duration::try_from(Timestamp::now().duration_until(time)).unwrap_or_default();
+    wait.min(LONGEST_SLEEP)
+}

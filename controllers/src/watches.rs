@@ -1,0 +1,88 @@
+//! A task for each kind, which keeps the snapshot current and wakes the owners that a change concerns.
+
+use futures::StreamExt;
+use podpath_kit::daemon::Readiness;
+use podpath_kit::watch::{Event, Watched, watch};
+
+use crate::context::Context;
+use crate::model::{Deployment, Node, Object, Pod, ReplicaSet};
+use crate::options::Controller;
+use crate::snapshot::{Snapshot, Wake};
+use crate::stock_check::{StockCheck, StockLease};
+
+pub(crate) struct Watches<'a> {
+    pub(crate) context: &'a Context,
+    pub(crate) stock_check: &'a StockCheck<'a>,
+    pub(crate) readiness: &'a Readiness,
+}
+
+impl Watches<'_> {
+    pub(crate) async fn deployments(&self) {
+        let apply = |snapshot: &mut Snapshot, event: Event<Deployment>, wakes: &mut Vec<Wake>| {
+            self.stock_check
+                .see(Controller::Deployment, &event, |it| (&it.metadata, it.status.observed_generation));
+            self.track_owner(Controller::Deployment, &event);
+            snapshot.apply_deployment(event, wakes);
+        };
+        self.follow(apply).await;
+    }
+
+    pub(crate) async fn replica_sets(&self) {
+        let apply = |snapshot: &mut Snapshot, event: Event<ReplicaSet>, wakes: &mut Vec<Wake>| {
+            self.stock_check
+                .see(Controller::ReplicaSet, &event, |it| (&it.metadata, it.status.observed_generation));
+            self.track_owner(Controller::ReplicaSet, &event);
+            snapshot.apply_set(event, wakes);
+        };
+        self.follow(apply).await;
+    }
+
+    pub(crate) async fn pods(&self) {
+        self.follow::<Pod>(Snapshot::apply_pod).await;
+    }
+
+    pub(crate) async fn nodes(&self) {
+        self.follow::<Node>(|snapshot, event, _| snapshot.apply_node(event)).await;
+    }
+
+    pub(crate) async fn stock_lease(&self) {
+        let mut batches = watch::<StockLease>(&self.context.client, self.readiness);
+        while let Some(batch) = batches.next().await {
+            for event in batch {
+                self.stock_check.see_lease(event);
+            }
+        }
+    }
+
+    async fn follow<T: Watched>(&self, apply: impl Fn(&mut Snapshot, Event<T>, &mut Vec<Wake>)) {
+        let mut batches = watch::<T>(&self.context.client, self.readiness);
+        while let Some(batch) = batches.next().await {
+            let mut wakes = Vec::new();
+            self.context.snapshot.send_modify(|snapshot| {
+                for event in batch {
+                    apply(snapshot, event, &mut wakes);
+                }
+            });
+            wakes.dedup();
+            self.context.wake(&wakes);
+        }
+    }
+
+    /// Only an owner that its queue knows is ever reconciled.
+    fn track_owner(&self, controller: Controller, event: &Event<impl Object>) {
+        if !self.context.options.runs(controller) {
+            return;
+        }
+        let queue = self.context.queue(controller);
+        match event {
+            Event::Applied(object) => {
+                let owner = object.reference();
+                if !self.stock_check.is_probe(&owner.namespace, &owner.name) {
+                    queue.add(owner);
+                }
+            }
+            Event::Deleted(uid) => queue.remove(*uid),
+            _ => {}
+        }
+    }
+}
