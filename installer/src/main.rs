@@ -1,23 +1,20 @@
 //! The steps of installing and removing podpath that Helm cannot take itself. The chart runs them.
 
+mod release;
 mod remove;
 mod turn;
 mod wait;
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
-use podpath_kit::api::{Client, ClientArgs, Error, Request};
+use podpath_kit::api::ClientArgs;
 use podpath_kit::daemon::{self, DaemonArgs};
-use podpath_kit::json::{items, text};
-use podpath_kit::object::Kind;
-use serde_json::Value;
+
+use self::release::Release;
 
 const PROGRAM: &str = "podpath-installer";
-const DAEMON_SET: Kind = Kind::new("apps/v1", "DaemonSet", "daemonsets");
-const POLL: Duration = Duration::from_millis(500);
 
 /// The steps of installing and removing podpath that Helm cannot take itself
 #[derive(Parser)]
@@ -51,60 +48,23 @@ enum Command {
     Idle,
 }
 
-struct Release {
-    client: Client,
-    namespace: String,
-}
-
-impl Release {
-    /// Sends until there is an answer that the apiserver means. The apiserver may be away in a cluster that is starting.
-    async fn ask(&self, request: &Request) -> Result<Value, Error> {
-        loop {
-            match self.client.fetch(request).await {
-                Err(error) if error.is_ambiguous() => tracing::warn!(%error, "trying again"),
-                outcome => return outcome,
-            }
-            tokio::time::sleep(POLL * 4).await;
-        }
-    }
-
-    /// None if there is no such object.
-    async fn find(&self, request: &Request) -> Result<Option<Value>, Error> {
-        match self.ask(request).await {
-            Err(error) if error.is_not_found() => Ok(None),
-            outcome => outcome.map(Some),
-        }
-    }
-}
-
-fn name(object: &Value) -> &str {
-    text(&object["metadata"]["name"])
-}
-
-fn ready_status(node: &Value) -> &Value {
-    items(&node["status"]["conditions"])
-        .find(|condition| condition["type"] == "Ready")
-        .map_or(&Value::Null, |it| &it["status"])
-}
-
 fn main() -> ExitCode {
     let args = Args::parse();
     daemon::run(&args.daemon, async |daemon| {
         let connect = async || -> Result<_> {
-            Ok(Release {
-                client: args.client.connect(PROGRAM, &daemon.metrics).await?,
-                namespace: args.namespace.clone(),
-            })
+            let client = args.client.connect(PROGRAM, &daemon.metrics).await?;
+            Ok(Release { client, namespace: args.namespace.clone() })
         };
         let stop = &daemon.shutdown;
         match &args.command {
             Command::InTurn(args) => turn::run(args, &connect().await?, stop).await,
-            Command::Wait { daemon_sets } => stop
-                .run_until_cancelled(wait::run(daemon_sets, &connect().await?))
-                .await
-                .context("stopped")?,
+            Command::Wait { daemon_sets } => {
+                let release = connect().await?;
+                stop.run_until_cancelled(wait::run(daemon_sets, &release)).await.context("stopped")?
+            }
             Command::Remove(args) => {
-                stop.run_until_cancelled(remove::run(args, &connect().await?)).await.context("stopped")?
+                let release = connect().await?;
+                stop.run_until_cancelled(remove::run(args, &release)).await.context("stopped")?
             }
             Command::Idle => {
                 stop.cancelled().await;

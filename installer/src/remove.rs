@@ -3,14 +3,19 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use http::Method;
-use podpath_kit::api::Request;
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
+};
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1::{Node, Pod, PodStatus};
+use kube::ResourceExt;
+use kube::api::{DeleteParams, ListParams, PostParams};
+use podpath_kit::api::Error;
 use podpath_kit::daemon::parse_duration;
-use podpath_kit::object::Kind;
-use serde_json::{Value, json};
-use tokio::time::{sleep, timeout};
+use podpath_kit::watch::until;
+use tokio::time::timeout;
 
-use crate::{DAEMON_SET, POLL, Release, items, name, ready_status};
+use crate::release::{Release, delete, insist, ready_status};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,47 +28,59 @@ pub struct Args {
     daemon_set: Option<String>,
 
     /// Run this pod to its end on each Linux node, one after another
-    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<serde_json::Map<String, Value>>(text).map(Value::Object))]
-    on_each_node: Option<Value>,
+    #[arg(long, value_name = "JSON", value_parser = parse_pod)]
+    on_each_node: Option<Box<Pod>>,
 
     /// How long each of those steps may take
     #[arg(long, value_name = "DURATION", default_value = "3m", value_parser = parse_duration)]
     patience: Duration,
 }
 
-fn delete(path: String, propagation: &str) -> Request {
-    Request::new(Method::DELETE, path, json!({"propagationPolicy": propagation}).to_string())
+fn parse_pod(text: &str) -> serde_json::Result<Box<Pod>> {
+    serde_json::from_str(text)
 }
 
 pub async fn run(args: &Args, release: &Release) -> Result<()> {
     if let Some(name) = &args.webhook {
-        for kind in ["validating", "mutating"] {
-            let path = format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/{name}");
-            release.find(&delete(path, "Background")).await?;
-        }
-        tracing::info!("the webhook is unregistered");
+        unregister(name, release).await?;
     }
     if let Some(name) = &args.daemon_set {
-        let path = DAEMON_SET.path(&release.namespace, name);
-        release.find(&delete(path.clone(), "Foreground")).await?;
-        let gone = async {
-            while release.find(&Request::get(path.clone())).await?.is_some() {
-                sleep(POLL).await;
-            }
-            anyhow::Ok(())
-        };
-        // A pod on a node that is down never goes. That node is named below.
-        timeout(args.patience, gone).await.ok().transpose()?;
+        remove_daemon_set(name, release, args.patience).await?;
     }
-    let Some(pod) = &args.on_each_node else { return Ok(()) };
-    let nodes = release
-        .ask(&Request::get(Kind::NODE.collection("")).query("labelSelector", "kubernetes.io/os=linux"))
-        .await?;
+    if let Some(pod) = &args.on_each_node {
+        run_on_each_node(pod, release, args.patience).await?;
+    }
+    Ok(())
+}
+
+async fn unregister(name: &str, release: &Release) -> Result<()> {
+    let validating = release.cluster_api::<ValidatingWebhookConfiguration>();
+    delete(&validating, name, DeleteParams::background()).await?;
+    let mutating = release.cluster_api::<MutatingWebhookConfiguration>();
+    delete(&mutating, name, DeleteParams::background()).await?;
+    tracing::info!("the webhook is unregistered");
+    Ok(())
+}
+
+async fn remove_daemon_set(name: &str, release: &Release, patience: Duration) -> Result<()> {
+    let daemon_sets = release.api::<DaemonSet>();
+    delete(&daemon_sets, name, DeleteParams::foreground()).await?;
+    let is_gone = |set: Option<&DaemonSet>| set.is_none();
+    // A pod on a node that is down never goes. The next step names that node.
+    if let Ok(outcome) = timeout(patience, until(&daemon_sets, name, is_gone)).await {
+        outcome?;
+    }
+    Ok(())
+}
+
+async fn run_on_each_node(pod: &Pod, release: &Release, patience: Duration) -> Result<()> {
+    let nodes = release.cluster_api::<Node>();
+    let linux = ListParams::default().labels("kubernetes.io/os=linux");
     let mut failed = Vec::new();
-    for node in items(&nodes["items"]) {
-        match run_on(node, pod.clone(), release, args.patience).await {
-            Ok(()) => tracing::info!(node = name(node), "done"),
-            Err(error) => failed.push(format!("{}: {error:#}", name(node))),
+    for node in insist(async || nodes.list(&linux).await).await? {
+        match run_on(&node, pod.clone(), release, patience).await {
+            Ok(()) => tracing::info!(node = node.name_any(), "done"),
+            Err(error) => failed.push(format!("{}: {error:#}", node.name_any())),
         }
     }
     ensure!(
@@ -74,31 +91,32 @@ pub async fn run(args: &Args, release: &Release) -> Result<()> {
     Ok(())
 }
 
-async fn run_on(node: &Value, mut pod: Value, release: &Release, patience: Duration) -> Result<()> {
-    ensure!(ready_status(node) != "Unknown", "it cannot be reached");
-    pod.get_mut("spec")
-        .and_then(Value::as_object_mut)
-        .context("the pod has no spec")?
-        .insert("nodeName".into(), name(node).into());
+async fn run_on(node: &Node, mut pod: Pod, release: &Release, patience: Duration) -> Result<()> {
+    ensure!(ready_status(node) != Some("Unknown"), "it cannot be reached");
+    pod.spec.as_mut().context("the pod has no spec")?.node_name = Some(node.name_any());
+    let pods = release.api::<Pod>();
     // Sent once, since a repeat would make a second pod.
-    let made: Value =
-        release.client.fetch(&Request::post(Kind::POD.collection(&release.namespace), &pod)).await?;
-    let path = Kind::POD.path(&release.namespace, name(&made));
-    let ended = async {
-        loop {
-            let status = release.ask(&Request::get(path.clone())).await?["status"].take();
-            let said = status["containerStatuses"][0]["state"]["terminated"]["message"]
-                .as_str()
-                .or(status["message"].as_str());
-            match status["phase"].as_str() {
-                Some("Succeeded") => return Ok(()),
-                Some("Failed") => bail!("{}", said.unwrap_or("its pod failed").trim()),
-                _ => sleep(POLL).await,
-            }
-        }
-    };
-    let outcome =
-        timeout(patience, ended).await.with_context(|| format!("its pod did not end within {patience:?}"));
-    release.find(&delete(path, "Background")).await?;
-    outcome?
+    let created = pods.create(&PostParams::default(), &pod).await.map_err(Error::from)?;
+    let name = created.name_any();
+
+    let ended = timeout(patience, until(&pods, &name, has_ended)).await;
+    delete(&pods, &name, DeleteParams::background()).await?;
+    let ended = ended.with_context(|| format!("its pod did not end within {patience:?}"))??;
+    let status = ended.and_then(|pod| pod.status).context("its pod was deleted")?;
+    if status.phase.as_deref() == Some("Failed") {
+        let message = last_words(&status).or(status.message.as_deref());
+        bail!("{}", message.unwrap_or("its pod failed").trim());
+    }
+    Ok(())
+}
+
+fn has_ended(pod: Option<&Pod>) -> bool {
+    let Some(pod) = pod else { return true };
+    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+    matches!(phase, Some("Succeeded" | "Failed"))
+}
+
+fn last_words(status: &PodStatus) -> Option<&str> {
+    let container = status.container_statuses.as_ref()?.first()?;
+    container.state.as_ref()?.terminated.as_ref()?.message.as_deref()
 }

@@ -4,15 +4,23 @@
 //! rollout stops there; it goes with that pod, when the pod is replaced or its node is removed.
 
 use std::ffi::OsString;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use podpath_kit::api::Request;
-use podpath_kit::backoff::jitter;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use kube::ResourceExt;
+use kube::api::{DeleteParams, PostParams, Preconditions};
 use podpath_kit::daemon::CancellationToken;
-use podpath_kit::object::{Kind, Reference};
-use serde_json::json;
+use podpath_kit::watch::Scope;
+use tokio::time::timeout;
 
-use crate::{POLL, Release};
+use crate::release::{Release, delete, insist};
+
+/// Every node of a large cluster may be waiting, and all hear of a free turn at once. So each holds back for a random
+/// part of this time, which doubles whenever another pod was quicker.
+const FIRST_SPREAD: Duration = Duration::from_millis(250);
+const MAX_SPREAD: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,41 +44,58 @@ pub async fn run(args: &Args, release: &Release, stop: &CancellationToken) -> Re
     let status = tokio::process::Command::new(program).args(arguments).status().await;
     let status = status.with_context(|| format!("cannot run {}", program.display()))?;
     ensure!(status.success(), "{} failed ({status}), so no other node gets its turn", program.display());
-    match release.find(&Request::delete(&turn)).await {
+    let only_ours = Preconditions { uid: turn.uid(), resource_version: None };
+    let how = DeleteParams::default().preconditions(only_ours);
+    match delete(&release.api::<Lease>(), &args.lease, how).await {
         Err(error) if !error.is_conflict() => Err(error).context("cannot give the turn back"),
         _ => Ok(()),
     }
 }
 
-async fn take(args: &Args, release: &Release) -> Result<Reference> {
-    let (namespace, name) = (&*release.namespace, &*args.lease);
-    let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": args.pod_name, "uid": args.pod_uid});
-    let ours = json!({"metadata": {"name": name, "ownerReferences": [owner]}, "spec": {"holderIdentity": args.pod_name}});
-    let (mut told, mut pause) = (None, POLL);
+async fn take(args: &Args, release: &Release) -> Result<Lease> {
+    let leases = release.api::<Lease>();
+    let ours = our_lease(args);
+    let mut turn = release.mirror::<Lease>(Scope::named(&args.lease)).await?;
+    let mut spread = FIRST_SPREAD;
+    let mut logged = None;
     loop {
-        match release.find(&Request::get(Kind::LEASE.path(namespace, name))).await? {
-            Some(lease) if lease["metadata"]["ownerReferences"][0]["uid"] == args.pod_uid => {
-                let uid = lease["metadata"]["uid"].as_str().unwrap_or_default().into();
-                return Ok(Reference {
-                    kind: Kind::LEASE,
-                    namespace: namespace.into(),
-                    name: name.into(),
-                    uid,
-                });
+        if let Some(lease) = turn.objects().pop() {
+            if lease.owner_references().iter().any(|owner| owner.uid == args.pod_uid) {
+                return Ok(Lease::clone(&lease));
             }
-            Some(lease) => {
-                let holder = lease["spec"]["holderIdentity"].as_str().map(String::from);
-                if holder != told {
-                    tracing::info!(pod = holder, "waiting for another pod's turn to end");
-                }
-                // Every node of a large cluster may be waiting.
-                (told, pause) = (holder, pause.mul_f32(1.05).min(POLL * 60));
-                tokio::time::sleep(jitter(pause)).await;
+            let holder = lease.spec.as_ref().and_then(|spec| spec.holder_identity.clone());
+            if holder != logged {
+                tracing::info!(pod = holder, "waiting for another pod's turn to end");
+                logged = holder;
             }
-            None => match release.ask(&Request::post(Kind::LEASE.collection(namespace), &ours)).await {
-                Err(error) if !error.is_already_exists() => return Err(error.into()),
-                _ => {}
-            },
+            turn.changed().await?;
+            continue;
         }
+        if let Ok(changed) = timeout(spread.mul_f32(fastrand::f32()), turn.changed()).await {
+            changed?;
+            continue;
+        }
+        match insist(async || leases.create(&PostParams::default(), &ours).await).await {
+            Err(error) if error.is_already_exists() => spread = MAX_SPREAD.min(spread * 2),
+            outcome => return Ok(outcome?),
+        }
+    }
+}
+
+fn our_lease(args: &Args) -> Lease {
+    let pod = OwnerReference {
+        api_version: "v1".to_owned(),
+        kind: "Pod".to_owned(),
+        name: args.pod_name.clone(),
+        uid: args.pod_uid.clone(),
+        ..OwnerReference::default()
+    };
+    Lease {
+        metadata: ObjectMeta {
+            name: Some(args.lease.clone()),
+            owner_references: Some(vec![pod]),
+            ..ObjectMeta::default()
+        },
+        spec: Some(LeaseSpec { holder_identity: Some(args.pod_name.clone()), ..LeaseSpec::default() }),
     }
 }

@@ -1,61 +1,81 @@
 //! Waiting for the node stages.
 
-use anyhow::{Result, bail};
-use podpath_kit::api::Request;
-use podpath_kit::object::Kind;
-use serde_json::Value;
+use std::collections::HashSet;
+use std::sync::Arc;
 
-use crate::{DAEMON_SET, POLL, Release, items, name, ready_status};
+use anyhow::{Context, Result, bail};
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, Node, Pod};
+use kube::{Api, ResourceExt};
+use podpath_kit::watch::{Mirror, Scope};
+
+use crate::release::{Release, ready_status};
 
 pub async fn run(daemon_sets: &[String], release: &Release) -> Result<()> {
-    for set in daemon_sets {
-        let mut told = String::new();
+    let mut pods = release.mirror::<Pod>(Scope::default()).await?;
+    let mut nodes = Mirror::<Node>::start(&release.client, Api::all, Scope::default()).await?;
+    for name in daemon_sets {
+        let mut sets = release.mirror::<DaemonSet>(Scope::named(name)).await?;
+        let mut logged = String::new();
         loop {
-            let set = release.ask(&Request::get(DAEMON_SET.path(&release.namespace, set))).await?;
-            let pods = release.ask(&Request::get(Kind::POD.collection(&release.namespace))).await?;
-            let nodes =
-                release.ask(&Request::get(Kind::NODE.collection("")).query("resourceVersion", "0")).await?;
-            let Some(missing) = missing(&set, &pods["items"], &nodes["items"])? else { break };
-            if missing != told {
-                tracing::info!(daemon_set = name(&set), "{missing}");
+            let set = sets.objects().pop().with_context(|| format!("there is no DaemonSet {name:?}"))?;
+            let Some(missing) = missing(&set, &pods.objects(), &nodes.objects())? else { break };
+            if missing != logged {
+                tracing::info!(daemon_set = name, "{missing}");
+                logged = missing;
             }
-            told = missing;
-            tokio::time::sleep(POLL * 2).await;
+            tokio::select! {
+                changed = sets.changed() => drop(changed?),
+                changed = pods.changed() => drop(changed?),
+                changed = nodes.changed() => drop(changed?),
+            }
         }
     }
     Ok(())
 }
 
 /// What there is still to wait for. An error if a pod of the present template has failed to install.
-fn missing(set: &Value, pods: &Value, nodes: &Value) -> Result<Option<String>> {
-    let is_its = |pod: &&Value| pod["metadata"]["ownerReferences"][0]["uid"] == set["metadata"]["uid"];
-    let generation = &set["metadata"]["annotations"]["deprecated.daemonset.template.generation"];
-    for pod in items(pods)
-        .filter(is_its)
-        .filter(|pod| pod["metadata"]["labels"]["pod-template-generation"] == *generation)
-    {
-        let init = &pod["status"]["initContainerStatuses"][0];
-        let ended = [&init["state"]["terminated"], &init["lastState"]["terminated"]]
-            .into_iter()
-            .find(|run| run.is_object());
-        if let Some(run) = ended.filter(|run| run["exitCode"] == 1) {
-            bail!(
-                "{} failed on {}: {}",
-                name(pod),
-                pod["spec"]["nodeName"],
-                run["message"].as_str().unwrap_or_default().trim()
-            );
+fn missing(set: &DaemonSet, pods: &[Arc<Pod>], nodes: &[Arc<Node>]) -> Result<Option<String>> {
+    let pods: Vec<&Pod> = pods.iter().map(Arc::as_ref).filter(|pod| owns(set, pod)).collect();
+    for pod in pods.iter().filter(|pod| has_present_template(set, pod)) {
+        if let Some(run) = failed_install(pod) {
+            let message = run.message.as_deref().unwrap_or_default().trim();
+            bail!("{} failed on {:?}: {message}", pod.name_any(), node_name(pod));
         }
     }
-    let count = |field: &str| set["status"][field].as_i64().unwrap_or(0);
-    let (wanted, done) =
-        (count("desiredNumberScheduled"), count("updatedNumberScheduled").min(count("numberReady")));
-    if Some(count("observedGeneration")) < set["metadata"]["generation"].as_i64() || done < wanted {
+
+    let status = set.status.clone().unwrap_or_default();
+    let wanted = status.desired_number_scheduled;
+    let done = status.number_ready.min(status.updated_number_scheduled.unwrap_or(0));
+    if status.observed_generation < set.metadata.generation || done < wanted {
         return Ok(Some(format!("{done} of {wanted} nodes are done")));
     }
-    let has_pod = |node: &&Value| items(pods).filter(is_its).any(|pod| pod["spec"]["nodeName"] == name(node));
-    let unready = items(nodes).filter(|node| ready_status(node) != "True").find(has_pod);
-    Ok(unready.map(|node| format!("{} is not ready", name(node))))
+
+    let with_a_pod: HashSet<&str> = pods.iter().map(|pod| node_name(pod)).collect();
+    let unready = nodes.iter().filter(|node| ready_status(node) != Some("True")).map(|node| node.name_any());
+    let first = unready.filter(|name| with_a_pod.contains(name.as_str())).min();
+    Ok(first.map(|name| format!("{name} is not ready")))
+}
+
+fn owns(set: &DaemonSet, pod: &Pod) -> bool {
+    pod.owner_references().iter().any(|owner| Some(&owner.uid) == set.metadata.uid.as_ref())
+}
+
+fn has_present_template(set: &DaemonSet, pod: &Pod) -> bool {
+    let present = set.annotations().get("deprecated.daemonset.template.generation");
+    pod.labels().get("pod-template-generation") == present
+}
+
+/// The latest run of the init container, if that ended with the install's own failure.
+fn failed_install(pod: &Pod) -> Option<&ContainerStateTerminated> {
+    let init = pod.status.as_ref()?.init_container_statuses.as_ref()?.first()?;
+    let mut states = init.state.iter().chain(&init.last_state);
+    let latest = states.find_map(|state| state.terminated.as_ref());
+    latest.filter(|run| run.exit_code == 1)
+}
+
+fn node_name(pod: &Pod) -> &str {
+    pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -82,6 +102,9 @@ mod tests {
             let status = json!({"initContainerStatuses": [{"state": state, "lastState": last}]});
             let pods = json!([{"metadata": metadata, "spec": {"nodeName": "a"}, "status": status}]);
             let nodes = json!([{"metadata": {"name": "a"}, "status": {"conditions": [{"type": "Ready", "status": node}]}}]);
+            let set = serde_json::from_value(set).unwrap();
+            let pods: Vec<_> = serde_json::from_value(pods).unwrap();
+            let nodes: Vec<_> = serde_json::from_value(nodes).unwrap();
             let found = missing(&set, &pods, &nodes).map_err(|error| error.to_string());
             assert_eq!(found.as_ref().map(Option::as_deref).map_err(String::as_str), expected);
         }

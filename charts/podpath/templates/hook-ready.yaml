@@ -1,9 +1,9 @@
 {{- define "podpath.ready.rights" -}}
 cluster:
-  - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 local:
-  - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
-  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
 {{- end }}
 
 {{- /* Helm 3 counts a DaemonSet as ready with one pod missing, and no Helm waits for nodes. */}}

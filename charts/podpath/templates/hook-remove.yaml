@@ -9,8 +9,8 @@ cluster:
   {{- if .shim }}
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
 local:
-  - {apiGroups: [apps], resources: [daemonsets], resourceNames: [podpath-cri-shim], verbs: [get, delete]}
-  - {apiGroups: [""], resources: [pods], verbs: [create, get, delete]}
+  - {apiGroups: [apps], resources: [daemonsets], resourceNames: [podpath-cri-shim], verbs: [get, list, watch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [create, get, list, watch, delete]}
   {{- end }}
 {{- end }}
 

@@ -1,7 +1,7 @@
 {{- define "podpath.shim.rights" -}}
 local:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [podpath-shim-turn], verbs: [get, delete]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [podpath-shim-turn], verbs: [get, list, watch, delete]}
 {{- end }}
 
 {{- if .Values.shim.enabled }}

@@ -1,0 +1,63 @@
+//! The release's objects in the apiserver, which may be away while a cluster starts.
+
+use std::time::Duration;
+
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::Node;
+use kube::api::DeleteParams;
+use kube::{Api, Resource};
+use podpath_kit::api::{Client, Error};
+use podpath_kit::watch::{Mirror, Scope, Watchable};
+
+const RETRY_AFTER: Duration = Duration::from_secs(2);
+
+pub(crate) struct Release {
+    pub(crate) client: Client,
+    pub(crate) namespace: String,
+}
+
+impl Release {
+    pub(crate) fn api<K>(&self) -> Api<K>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        Api::namespaced(self.client.kube(), &self.namespace)
+    }
+
+    pub(crate) fn cluster_api<K: Resource<DynamicType = ()>>(&self) -> Api<K> {
+        Api::all(self.client.kube())
+    }
+
+    pub(crate) async fn mirror<K>(&self, scope: Scope) -> Result<Mirror<K>, Error>
+    where
+        K: Watchable + Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        Mirror::in_namespace(&self.client, &self.namespace, scope).await
+    }
+}
+
+/// Repeats `call` until there is an answer that the apiserver means.
+pub(crate) async fn insist<T>(call: impl AsyncFn() -> kube::Result<T>) -> Result<T, Error> {
+    loop {
+        match call().await.map_err(Error::from) {
+            Err(error) if error.is_ambiguous() => tracing::warn!(%error, "trying again"),
+            outcome => return outcome,
+        }
+        tokio::time::sleep(RETRY_AFTER).await;
+    }
+}
+
+/// An object that is gone already is no error.
+pub(crate) async fn delete<K: Watchable>(api: &Api<K>, name: &str, how: DeleteParams) -> Result<(), Error> {
+    match insist(async || api.delete(name, &how).await).await {
+        Err(error) if !error.is_not_found() => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// The status of the node's Ready condition.
+pub(crate) fn ready_status(node: &Node) -> Option<&str> {
+    let conditions = node.status.as_ref()?.conditions.as_ref()?;
+    let ready = conditions.iter().find(|condition| condition.type_ == "Ready")?;
+    Some(&ready.status)
+}
