@@ -51,7 +51,7 @@ impl Scheduler {
         sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             // A decision is made no sooner than it can be sent, so that it is made on the latest state.
-            let may_decide = |bindings: usize| executor.has_room_beside(bindings);
+            let may_decide = |bindings: usize| watches.are_listed() && executor.has_room_beside(bindings);
             let start = Instant::now();
             let mut now = start;
             loop {
@@ -60,17 +60,13 @@ impl Scheduler {
                         if matches!(action, Action::Bind { .. }) { &mut bindings } else { &mut others };
                     lane.push(executor.perform(action).boxed_local());
                 }
-                if !(watches.are_listed()
-                    && may_decide(bindings.len())
-                    && now - start < SLICE
-                    && planner.step(now))
-                {
+                if !may_decide(bindings.len()) || now - start >= SLICE || !planner.step(now) {
                     break;
                 }
                 now = Instant::now();
             }
             planner.publish_metrics();
-            let due = planner.next_step(now).filter(|_| watches.are_listed() && may_decide(bindings.len()));
+            let due = planner.next_step(now).filter(|_| may_decide(bindings.len()));
             let turn = async {
                 match due {
                     Some(due) if due <= now => tokio::task::yield_now().await,

@@ -10,8 +10,8 @@ use podpath_kit::uid::Uid;
 use podpath_kit::watch::{Event, Watched, watch};
 
 use crate::core::model::{
-    Attachment, Budget, Capacity, Claim, CsiDriver, CsiNode, Namespace, Node, Object, Pod, PodGroup,
-    ReplicaSet, ReplicationController, Service, StatefulSet, StorageClass, Volume,
+    Attachment, Capacity, Claim, CsiDriver, CsiNode, DisruptionBudget, Namespace, Node, Object, Pod,
+    PodGroup, ReplicaSet, ReplicationController, Service, StatefulSet, StorageClass, Volume,
 };
 
 /// How often the apiserver is asked whether it has come to serve an optional kind.
@@ -46,7 +46,7 @@ impl Watches {
             of::<ReplicaSet>,
             of::<StatefulSet>,
             of::<ReplicationController>,
-            of::<Budget>,
+            of::<DisruptionBudget>,
             of::<Claim>,
             of::<Volume>,
             of::<StorageClass>,
@@ -71,7 +71,9 @@ impl Watches {
         };
         if let Some(listed) = listed {
             self.listing.retain(|other| *other != kind);
-            self.listing.extend((!listed).then_some(kind));
+            if !listed {
+                self.listing.push(kind);
+            }
         }
         updates
     }

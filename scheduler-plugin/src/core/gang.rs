@@ -11,7 +11,7 @@ use super::state::State;
 
 /// Where the members of a gang could go, all at once.
 #[derive(Default)]
-pub struct Seating {
+pub struct GangPlacement {
     /// In the order in which they were found. A seat that is free has no victims.
     pub seats: Vec<(Arc<Pod>, Preemption)>,
     /// Why the last member that found no seat did not.
@@ -22,35 +22,41 @@ pub struct Seating {
 impl Profile {
     /// Seats up to `wanted` of `members`, evicting only if `may_evict` and only when no member fits otherwise.
     /// The state is left as it was.
-    pub fn seat(&self, members: &[Arc<Pod>], wanted: usize, may_evict: bool, state: &mut State) -> Seating {
+    pub fn seat(
+        &self,
+        members: &[Arc<Pod>],
+        wanted: usize,
+        may_evict: bool,
+        state: &mut State,
+    ) -> GangPlacement {
         let mut standing = members.to_vec();
         // The large ones are the hardest to fit, and like pods end up side by side.
         standing.sort_by_key(|pod| {
             let size = &pod.spec.requests.actual;
             (Reverse((pod.spec.priority, size.cpu, size.memory)), pod.metadata.name.clone())
         });
-        let (mut trial, mut seating, mut evicting) = (state.trial(), Seating::default(), false);
+        let (mut trial, mut found, mut evicting) = (state.trial(), GangPlacement::default(), false);
         loop {
             let (before, mut refused) = (standing.len(), None::<Arc<Pod>>);
             standing.retain(|pod| {
                 let is_hopeless = refused.as_ref().is_some_and(|other| other.is_like(pod))
                     && trial.nominated_host(pod.metadata.uid).is_none();
-                if seating.seats.len() >= wanted || is_hopeless {
+                if found.seats.len() >= wanted || is_hopeless {
                     return true;
                 }
-                let Some(seat) = self.find_seat(pod, evicting, &mut trial, &mut seating) else {
+                let Some(seat) = self.find_seat(pod, evicting, &mut trial, &mut found) else {
                     refused = Some(pod.clone());
                     return true;
                 };
                 seat.victims.iter().for_each(|victim| trial.take(victim.metadata.uid));
                 trial.reserve(pod.clone(), seat.node);
-                seating.seats.push((pod.clone(), seat));
+                found.seats.push((pod.clone(), seat));
                 false
             });
             // One member may need another to be there first, so this goes on for as long as any finds a seat.
             let is_stuck = standing.len() == before;
-            if seating.seats.len() >= wanted || (is_stuck && (evicting || !may_evict)) {
-                return seating;
+            if found.seats.len() >= wanted || (is_stuck && (evicting || !may_evict)) {
+                return found;
             }
             evicting |= is_stuck;
         }
@@ -61,7 +67,7 @@ impl Profile {
         pod: &Pod,
         evicting: bool,
         state: &mut State,
-        seating: &mut Seating,
+        found: &mut GangPlacement,
     ) -> Option<Preemption> {
         let diagnosis = match self.decide(pod, state) {
             Ok(placement) => {
@@ -69,11 +75,11 @@ impl Profile {
             }
             Err(diagnosis) => diagnosis,
         };
-        seating.blockers |= diagnosis.blockers;
+        found.blockers |= diagnosis.blockers;
         let may_evict = evicting && self.settings.preempts && pod.spec.may_preempt;
-        let found = may_evict.then(|| self.least_harmful(pod, state, &diagnosis));
-        seating.obstacle = Some(diagnosis);
-        let seat = found?.map_err(|failed| seating.blockers |= failed.blockers).ok()?;
+        let preemption = may_evict.then(|| self.least_harmful(pod, state, &diagnosis));
+        found.obstacle = Some(diagnosis);
+        let seat = preemption?.map_err(|failed| found.blockers |= failed.blockers).ok()?;
         // A seat that is taken from another member is none gained.
         seat.victims.iter().all(|victim| victim.group() != pod.group()).then_some(seat)
     }

@@ -21,7 +21,9 @@ mod volumes;
 
 pub use self::decide::{Placement, Ranking};
 pub use self::diagnosis::{Blockers, Diagnosis};
-pub use self::gang::Seating;
+pub use self::gang::GangPlacement;
 pub use self::preempt::{NoPreemption, Preemption};
 pub use self::profile::{Profile, Settings};
 pub use self::state::State;
+#[expect(deprecated)]
+pub use crate::deprecated::Seating;

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::framework::Failure;
 use super::model::{Claim, ClaimUse, HOSTNAME_LABEL, Node, Pod, StorageClass, Volume};
-use super::state::{NodeId, Promise, State, Storage};
+use super::state::{AssumedBinding, NodeId, State, Storage};
 
 const OUT_OF_REACH: Failure = Failure::unresolvable("node(s) didn't match PersistentVolume's node affinity");
 const NO_VOLUME: Failure = Failure::unresolvable("node(s) didn't find available persistent volumes to bind");
@@ -150,22 +150,22 @@ impl Waiting {
 
 impl State {
     /// What must be written for the claims of `pod` to be served on `node`, which has passed the filters.
-    pub fn promises(&self, pod: &Pod, node: NodeId) -> Vec<Promise> {
+    pub fn volume_bindings(&self, pod: &Pod, node: NodeId) -> Vec<AssumedBinding> {
         let (Ok(needs), node) = (Needs::of(pod, &self.storage), &self.host(node).node) else {
             return Vec::new();
         };
         let chosen = needs.allot(node, &self.storage).unwrap_or_default();
-        let promise = |(Waiting { claim, .. }, volume): (&Waiting, Option<&Arc<Volume>>)| match volume {
-            Some(volume) => volume
-                .claim
-                .is_none()
-                .then(|| Promise::Bind { volume: volume.metadata.clone(), claim: claim.metadata.clone() }),
-            None => claim.selected_node.is_none().then(|| Promise::Provision {
+        let binding = |(Waiting { claim, .. }, volume): (&Waiting, Option<&Arc<Volume>>)| match volume {
+            Some(volume) => volume.claim.is_none().then(|| AssumedBinding::Bind {
+                volume: volume.metadata.clone(),
+                claim: claim.metadata.clone(),
+            }),
+            None => claim.selected_node.is_none().then(|| AssumedBinding::Provision {
                 claim: claim.metadata.clone(),
                 node: node.metadata.name.clone(),
             }),
         };
-        needs.waiting.iter().zip(chosen).filter_map(promise).collect()
+        needs.waiting.iter().zip(chosen).filter_map(binding).collect()
     }
 
     /// Whether all claims of `pod` are bound to volumes that `node` reaches. An error if they never will be.

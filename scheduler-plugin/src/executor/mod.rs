@@ -1,6 +1,7 @@
 //! Carries out the planner's actions.
 
 mod bind;
+mod binding;
 mod lane;
 mod objects;
 mod report;
@@ -52,7 +53,7 @@ impl<'a> Executor<'a> {
             Action::Report { pod, version, report, victims } => {
                 self.report(&pod, version, &report, victims).await
             }
-            Action::Keep { pod, promises } => self.keep(pod, promises).await,
+            Action::BindVolumes { pod, bindings } => self.bind_volumes(pod, bindings).await,
             Action::ReportGroup { group, status } => self.report_group(&group, status).await,
             Action::Denominate(pod) => self.denominate(&pod).await,
         }

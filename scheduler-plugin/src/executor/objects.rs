@@ -1,24 +1,26 @@
 //! Writes to volumes, claims and PodGroups.
 
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use podpath_kit::api::Request;
-use podpath_kit::events::{Event, Severity};
+use podpath_kit::events::Event;
 use podpath_kit::uid::Uid;
 use podpath_kit::watch::Watched;
 use serde_json::json;
 
-use super::Executor;
+use super::{Executor, FAILED};
 use crate::core::model::{Claim, Header, PodGroup, PodGroupStatus, Volume};
-use crate::core::state::Promise;
+use crate::core::state::AssumedBinding;
 use crate::planner::Outcome;
 
 impl Executor<'_> {
     /// The PersistentVolume controller and the provisioner do the rest.
-    pub(super) async fn keep(&self, pod: Uid, mut promises: Vec<Promise>) -> Outcome {
-        while let Some(promise) = promises.last() {
-            if let Err(error) = self.general.send(&request(promise)).await {
-                return Outcome::PromisesBroken { pod, promises, error: error.to_string() };
+    pub(super) async fn bind_volumes(&self, pod: Uid, mut bindings: Vec<AssumedBinding>) -> Outcome {
+        while let Some(binding) = bindings.last() {
+            if let Err(error) = self.general.send(&request(binding)).await {
+                return Outcome::VolumesNotBound { pod, bindings, error: error.to_string() };
             }
-            promises.pop();
+            bindings.pop();
         }
         Outcome::Settled
     }
@@ -33,14 +35,14 @@ impl Executor<'_> {
             }
         }
         if !status.message.is_empty() {
-            let (severity, reason, action) = (Severity::Warning, "FailedScheduling", Some("Scheduling"));
+            let (severity, reason, action) = FAILED;
             self.recorder.record(Event {
                 regarding,
                 severity,
                 reason,
                 message: status.message,
                 source: crate::NAME.into(),
-                action,
+                action: Some(action),
             });
         }
         Outcome::Settled
@@ -48,24 +50,29 @@ impl Executor<'_> {
 }
 
 /// Each holds only for the version that was decided on, so no volume is ever given twice.
-fn request(promise: &Promise) -> Request {
-    let metadata = |object: &Header, key: &str, value: &str| json!({"uid": object.uid, "resourceVersion": object.resource_version, "annotations": {key: value}});
-    match promise {
-        Promise::Bind { volume, claim } => {
-            let claim = json!({
-                "apiVersion": Claim::KIND.api_version,
-                "kind": Claim::KIND.name,
-                "namespace": &*claim.namespace,
-                "name": &*claim.name,
-                "uid": claim.uid,
-                "resourceVersion": claim.resource_version,
-            });
-            let patch = json!({"metadata": metadata(volume, "pv.kubernetes.io/bound-by-controller", "yes"), "spec": {"claimRef": claim}});
+fn request(binding: &AssumedBinding) -> Request {
+    match binding {
+        AssumedBinding::Bind { volume, claim } => {
+            let claim = ObjectReference {
+                resource_version: Some(claim.resource_version.to_string()),
+                ..(&claim.reference(Claim::KIND)).into()
+            };
+            let metadata = annotated(volume, "pv.kubernetes.io/bound-by-controller", "yes");
+            let patch = json!({"metadata": metadata, "spec": {"claimRef": claim}});
             Request::merge_patch(volume.reference(Volume::KIND).path(), &patch)
         }
-        Promise::Provision { claim, node } => {
-            let patch = json!({"metadata": metadata(claim, "volume.kubernetes.io/selected-node", node)});
-            Request::merge_patch(claim.reference(Claim::KIND).path(), &patch)
+        AssumedBinding::Provision { claim, node } => {
+            let metadata = annotated(claim, "volume.kubernetes.io/selected-node", node);
+            Request::merge_patch(claim.reference(Claim::KIND).path(), &json!({"metadata": metadata}))
         }
+    }
+}
+
+fn annotated(object: &Header, key: &str, value: &str) -> ObjectMeta {
+    ObjectMeta {
+        uid: Some(object.uid.to_string()),
+        resource_version: Some(object.resource_version.to_string()),
+        annotations: Some([(key.to_owned(), value.to_owned())].into()),
+        ..ObjectMeta::default()
     }
 }

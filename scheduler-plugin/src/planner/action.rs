@@ -6,7 +6,7 @@ use podpath_kit::object::Version;
 use podpath_kit::uid::Uid;
 
 use crate::core::model::{Header, Key, Pod, PodGroupStatus, Text};
-use crate::core::state::Promise;
+use crate::core::state::AssumedBinding;
 
 /// A write to a pod holds only for the version that the decision was made on.
 #[derive(Debug)]
@@ -26,9 +26,9 @@ pub enum Action {
     /// Withdraws another scheduler's nomination, which a more important pod has overridden.
     Denominate(Arc<Pod>),
     /// Sets volumes aside for the pod's claims, or asks for them to be made.
-    Keep {
+    BindVolumes {
         pod: Uid,
-        promises: Vec<Promise>,
+        bindings: Vec<AssumedBinding>,
     },
     ReportGroup {
         group: Header,
@@ -70,7 +70,7 @@ impl Report {
 
 #[derive(Debug)]
 pub enum Outcome {
-    /// There is nothing to tell that a watch will not.
+    /// There is nothing to report that a watch will not.
     Settled,
     /// The binding did not take effect and never will. Without an error, the pod had changed meanwhile.
     NotBound {
@@ -84,9 +84,9 @@ pub enum Outcome {
         version: Option<Version>,
         spared: Vec<Arc<Pod>>,
     },
-    PromisesBroken {
+    VolumesNotBound {
         pod: Uid,
-        promises: Vec<Promise>,
+        bindings: Vec<AssumedBinding>,
         error: String,
     },
     GroupNotReported(Key),

@@ -5,8 +5,10 @@
 
 mod action;
 mod attempt;
+mod gang_attempt;
 mod gangs;
 mod queue;
+mod refusal;
 mod span;
 mod status;
 #[cfg(test)]
@@ -21,13 +23,13 @@ use podpath_kit::object::Version;
 use podpath_kit::uid::Uid;
 
 pub use self::action::{Action, Outcome, Report};
-use self::attempt::Refusals;
 use self::gangs::Gangs;
-use self::queue::{Queue, Stage};
+use self::queue::{Queue, QueueState};
+use self::refusal::Refusals;
 use crate::config::Config;
 use crate::core::model::{Object, Pod};
 use crate::core::state::Change;
-use crate::core::{Profile, State};
+use crate::core::{Blockers, Profile, State};
 use crate::metrics::Metrics;
 
 pub struct Planner {
@@ -46,16 +48,15 @@ pub struct Planner {
 impl Planner {
     pub fn new(config: &Config, metrics: Metrics) -> Self {
         let profiles = config.profiles.iter().cloned().map(Profile::from).collect();
-        let (state, queue, refusals, gangs, actions) = Default::default();
         Self {
             profiles,
-            state,
-            gangs,
+            state: State::default(),
+            gangs: Gangs::default(),
             backoff: config.backoff,
             storage_changed: false,
-            queue,
-            refusals,
-            actions,
+            queue: Queue::default(),
+            refusals: Refusals::default(),
+            actions: Vec::new(),
             metrics,
         }
     }
@@ -116,10 +117,10 @@ impl Planner {
             entry.status.last = Report::shown_by(&pod);
         }
         let renominated = !is_echo && old.nominated_node != pod.nominated_node;
-        match entry.stage() {
-            Stage::Binding | Stage::AwaitingVolumes { .. } => return,
-            Stage::Resting if entry.backoff_ends <= now => self.queue.set(uid, Stage::Ready, None),
-            Stage::Parked(_) if renominated || !old.is_like(&pod) => self.queue.wake(uid, now),
+        match entry.state() {
+            QueueState::Binding | QueueState::AwaitingVolumes { .. } => return,
+            QueueState::Resting if entry.backoff_ends <= now => self.queue.set(uid, QueueState::Ready, None),
+            QueueState::Unschedulable(_) if renominated || !old.is_like(&pod) => self.queue.wake(uid, now),
             _ => {}
         }
         if renominated {
@@ -140,28 +141,33 @@ impl Planner {
         for change in changes {
             self.refusals.clear();
             self.storage_changed |= matches!(change, Change::Storage | Change::NodeGone);
-            let state = &self.state;
-            let helped = self.queue.parked().filter(|(pod, profile, blockers)| {
-                let nominated = || Some(&state.nominated_host(pod.metadata.uid)?.node.metadata.name);
-                match &change {
-                    Change::PodLeft(other, _) if other.metadata.uid == pod.metadata.uid => false,
-                    Change::PodLeft(_, node) if nominated() == Some(node) && !state.awaits_victims(pod) => {
-                        true
-                    }
-                    Change::Node(_) | Change::NodeGone if nominated().is_some() => true,
-                    change => self.profiles[*profile].may_help(pod, *blockers, change, state),
+            let mut helped = Vec::new();
+            for (pod, profile, blockers) in self.queue.unschedulable() {
+                if self.may_help(&change, pod, *profile, *blockers) {
+                    helped.push(pod.metadata.uid);
                 }
-            });
-            let helped: Vec<_> = helped.map(|(pod, ..)| pod.metadata.uid).collect();
-            helped.into_iter().for_each(|uid| self.queue.wake(uid, now));
+            }
+            for uid in helped {
+                self.queue.wake(uid, now);
+            }
+        }
+    }
+
+    fn may_help(&self, change: &Change, pod: &Pod, profile: usize, blockers: Blockers) -> bool {
+        let nominated = || Some(&self.state.nominated_host(pod.metadata.uid)?.node.metadata.name);
+        match change {
+            Change::PodLeft(other, _) if other.metadata.uid == pod.metadata.uid => false,
+            Change::PodLeft(_, node) if nominated() == Some(node) && !self.state.awaits_victims(pod) => true,
+            Change::Node(_) | Change::NodeGone if nominated().is_some() => true,
+            change => self.profiles[profile].may_help(pod, blockers, change, &self.state),
         }
     }
 
     pub fn finish(&mut self, outcome: Outcome, now: Instant) {
         match outcome {
             Outcome::Settled => {}
-            Outcome::PromisesBroken { pod, promises, error } => {
-                self.promises_broken(pod, &promises, &error, now)
+            Outcome::VolumesNotBound { pod, bindings, error } => {
+                self.volumes_not_bound(pod, &bindings, &error, now)
             }
             Outcome::GroupNotReported(group) => self.gangs.status_was_lost(&group),
             Outcome::NotBound { pod, sent, error } => self.not_bound(pod, sent, error, now),
@@ -170,11 +176,13 @@ impl Planner {
     }
 
     fn not_bound(&mut self, uid: Uid, sent: Version, error: Option<String>, now: Instant) {
-        let Some(entry) = self.queue.get(uid).filter(|entry| entry.stage() == Stage::Binding) else { return };
+        let Some(entry) = self.queue.get(uid).filter(|entry| entry.state() == QueueState::Binding) else {
+            return;
+        };
         match error {
             Some(error) => self.fail(uid, &error, now),
-            None if entry.version > sent => self.queue.set(uid, Stage::Ready, None),
-            None => self.queue.set(uid, Stage::Resting, Some(now + self.backoff.limit)),
+            None if entry.version > sent => self.queue.set(uid, QueueState::Ready, None),
+            None => self.queue.set(uid, QueueState::Resting, Some(now + self.backoff.limit)),
         }
         self.release(uid, now);
     }
@@ -195,11 +203,12 @@ impl Planner {
     /// Tells the pod of an error, and has it sit out its back-off.
     fn fail(&mut self, uid: Uid, error: &str, now: Instant) {
         let Some(entry) = self.queue.get(uid) else { return };
+        tracing::debug!(pod = %entry.pod.reference(), error, "backing off");
         let report = Report::new(&entry.pod, Report::ERROR, error.into(), None);
         let ends = self.back_off(uid, now);
-        self.queue.set(uid, Stage::Resting, Some(ends));
+        self.queue.set(uid, QueueState::Resting, Some(ends));
         self.metrics.attempted("error");
-        self.tell(uid, report, Vec::new(), now);
+        self.report(uid, report, Vec::new(), now);
     }
 
     fn back_off(&mut self, uid: Uid, now: Instant) -> Instant {
@@ -211,12 +220,16 @@ impl Planner {
 
     /// Tries the pod whose turn it is. False if there was nothing to do.
     pub fn step(&mut self, now: Instant) -> bool {
-        self.tend_gangs(now);
+        self.hurry_partial_gangs();
+        self.actions.extend(self.gangs.take_reports(now));
         if std::mem::take(&mut self.storage_changed) {
-            self.queue.awaiting_volumes().into_iter().for_each(|uid| self.check_volumes(uid, now));
+            for uid in self.queue.awaiting_volumes() {
+                self.check_volumes(uid, now);
+            }
         }
-        let tried = self.queue.next(now).map(|uid| self.attempt(uid, now)).is_some();
-        tried || !self.actions.is_empty()
+        let Some(uid) = self.queue.next(now) else { return !self.actions.is_empty() };
+        self.attempt(uid, now);
+        true
     }
 
     pub fn take_actions(&mut self) -> Vec<Action> {

@@ -15,12 +15,12 @@ use crate::core::Blockers;
 use crate::core::model::Pod;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stage {
+pub enum QueueState {
     Ready,
     /// Worth another try, but failed of late: until its back-off is over, ready pods go first.
     BackingOff,
     /// Waits for a change that these filters care about.
-    Parked(Blockers),
+    Unschedulable(Blockers),
     /// Waits for its timer, or for a newer version of itself.
     Resting,
     /// Has its room on a node, until its volumes are ready or the time is up.
@@ -40,7 +40,7 @@ pub struct Entry {
     pub failures: u32,
     pub backoff_ends: Instant,
     pub status: StatusWrites,
-    stage: Stage,
+    state: QueueState,
     urgent: bool,
     rank: Rank,
     timer: Option<Instant>,
@@ -54,13 +54,13 @@ pub struct StatusWrites {
     pub count: u32,
     /// A mere change of wording waits until then.
     pub quiet_until: Option<Instant>,
-    /// There is more to tell once the write in flight has ended.
+    /// There is more to report once the write in flight has ended.
     pub outdated: bool,
 }
 
 impl Entry {
-    pub fn stage(&self) -> Stage {
-        self.stage
+    pub fn state(&self) -> QueueState {
+        self.state
     }
 }
 
@@ -82,7 +82,7 @@ pub struct Queue {
     entries: HashMap<Uid, Entry>,
     ready: BTreeSet<Rank>,
     backing_off: BTreeSet<Rank>,
-    parked: HashMap<Uid, (Arc<Pod>, usize, Blockers)>,
+    unschedulable: HashMap<Uid, (Arc<Pod>, usize, Blockers)>,
     timers: BTreeSet<(Instant, Uid)>,
     awaiting_volumes: HashSet<Uid>,
     round: u64,
@@ -100,7 +100,7 @@ impl Queue {
     pub fn add(&mut self, pod: Arc<Pod>, profile: usize, now: Instant) {
         let (uid, version) = (pod.metadata.uid, pod.metadata.resource_version);
         let status = StatusWrites { last: Report::shown_by(&pod), ..StatusWrites::default() };
-        let (stage, rank) = (Stage::Resting, Rank::default());
+        let (state, rank) = (QueueState::Resting, Rank::default());
         let entry = Entry {
             pod,
             profile,
@@ -109,29 +109,29 @@ impl Queue {
             failures: 0,
             backoff_ends: now,
             status,
-            stage,
+            state,
             rank,
             timer: None,
             urgent: false,
         };
         self.entries.insert(uid, entry);
-        self.set(uid, Stage::Ready, None);
+        self.set(uid, QueueState::Ready, None);
     }
 
     pub fn remove(&mut self, uid: Uid) -> Option<Entry> {
-        self.set(uid, Stage::Resting, None);
+        self.set(uid, QueueState::Resting, None);
         self.entries.remove(&uid)
     }
 
-    /// Moves the pod to `stage`. When `timer` comes it is ready.
-    pub fn set(&mut self, uid: Uid, stage: Stage, timer: Option<Instant>) {
+    /// Moves the pod to `state`. When `timer` comes it is ready.
+    pub fn set(&mut self, uid: Uid, state: QueueState, timer: Option<Instant>) {
         let Some(entry) = self.entries.get_mut(&uid) else { return };
-        match std::mem::replace(&mut entry.stage, stage) {
-            Stage::Ready => drop(self.ready.remove(&entry.rank)),
-            Stage::BackingOff => drop(self.backing_off.remove(&entry.rank)),
-            Stage::Parked(_) => drop(self.parked.remove(&uid)),
-            Stage::AwaitingVolumes { .. } => drop(self.awaiting_volumes.remove(&uid)),
-            Stage::Resting | Stage::Binding => {}
+        match std::mem::replace(&mut entry.state, state) {
+            QueueState::Ready => drop(self.ready.remove(&entry.rank)),
+            QueueState::BackingOff => drop(self.backing_off.remove(&entry.rank)),
+            QueueState::Unschedulable(_) => drop(self.unschedulable.remove(&uid)),
+            QueueState::AwaitingVolumes { .. } => drop(self.awaiting_volumes.remove(&uid)),
+            QueueState::Resting | QueueState::Binding => {}
         }
         let pod = &entry.pod;
         entry.rank = Rank {
@@ -142,25 +142,29 @@ impl Queue {
             created: pod.created,
             uid,
         };
-        match stage {
-            Stage::Ready => drop(self.ready.insert(entry.rank)),
-            Stage::AwaitingVolumes { .. } => drop(self.awaiting_volumes.insert(uid)),
-            Stage::BackingOff => drop(self.backing_off.insert(entry.rank)),
-            Stage::Parked(blockers) => drop(self.parked.insert(uid, (pod.clone(), entry.profile, blockers))),
-            Stage::Resting | Stage::Binding => {}
+        match state {
+            QueueState::Ready => drop(self.ready.insert(entry.rank)),
+            QueueState::AwaitingVolumes { .. } => drop(self.awaiting_volumes.insert(uid)),
+            QueueState::BackingOff => drop(self.backing_off.insert(entry.rank)),
+            QueueState::Unschedulable(blockers) => {
+                drop(self.unschedulable.insert(uid, (pod.clone(), entry.profile, blockers)))
+            }
+            QueueState::Resting | QueueState::Binding => {}
         }
         if let Some(old) = std::mem::replace(&mut entry.timer, timer) {
             self.timers.remove(&(old, uid));
         }
-        self.timers.extend(timer.map(|timer| (timer, uid)));
+        if let Some(timer) = timer {
+            self.timers.insert((timer, uid));
+        }
     }
 
     pub fn set_urgent(&mut self, uid: Uid, urgent: bool) {
         let Some(entry) = self.entries.get_mut(&uid) else { return };
         if std::mem::replace(&mut entry.urgent, urgent) != urgent
-            && matches!(entry.stage, Stage::Ready | Stage::BackingOff)
+            && matches!(entry.state, QueueState::Ready | QueueState::BackingOff)
         {
-            self.set(uid, Stage::Ready, None);
+            self.set(uid, QueueState::Ready, None);
         }
     }
 
@@ -168,39 +172,41 @@ impl Queue {
         self.awaiting_volumes.iter().copied().collect()
     }
 
-    /// Has a parked pod tried again.
+    /// Has an unschedulable pod tried again.
     pub fn wake(&mut self, uid: Uid, now: Instant) {
-        match self
-            .entries
-            .get(&uid)
-            .map(|entry| (entry.stage, if entry.urgent { now } else { entry.backoff_ends }))
-        {
-            Some((Stage::Parked(_), ends)) if ends > now => self.set(uid, Stage::BackingOff, Some(ends)),
-            Some((Stage::Parked(_), _)) => self.set(uid, Stage::Ready, None),
-            _ => {}
+        let Some(entry) = self.entries.get(&uid) else { return };
+        if !matches!(entry.state, QueueState::Unschedulable(_)) {
+            return;
+        }
+        if entry.urgent || entry.backoff_ends <= now {
+            self.set(uid, QueueState::Ready, None);
+        } else {
+            self.set(uid, QueueState::BackingOff, Some(entry.backoff_ends));
         }
     }
 
-    /// Has a parked pod tried again at `time`, if not sooner.
+    /// Has an unschedulable pod tried again at `time`, if not sooner.
     pub fn wake_by(&mut self, uid: Uid, time: Instant) {
-        if let Some(&Entry { stage: stage @ Stage::Parked(_), timer, .. }) = self.entries.get(&uid) {
-            self.set(uid, stage, Some(timer.map_or(time, |timer| timer.min(time))));
+        if let Some(&Entry { state: state @ QueueState::Unschedulable(_), timer, .. }) =
+            self.entries.get(&uid)
+        {
+            self.set(uid, state, Some(timer.map_or(time, |timer| timer.min(time))));
         }
     }
 
     /// Each with its profile.
-    pub fn parked(&self) -> impl Iterator<Item = &(Arc<Pod>, usize, Blockers)> {
-        self.parked.values()
+    pub fn unschedulable(&self) -> impl Iterator<Item = &(Arc<Pod>, usize, Blockers)> {
+        self.unschedulable.values()
     }
 
-    /// The pod whose turn it is. It stays in its stage until it is moved.
+    /// The pod whose turn it is. It stays in its state until it is moved.
     pub fn next(&mut self, now: Instant) -> Option<Uid> {
         self.round += 1;
         while let Some(&(_, uid)) = self.timers.first().filter(|(due, _)| *due <= now) {
             if self.awaiting_volumes.contains(&uid) {
                 return Some(uid);
             }
-            self.set(uid, Stage::Ready, None);
+            self.set(uid, QueueState::Ready, None);
         }
         Some(self.ready.first().or(self.backing_off.first())?.uid)
     }
@@ -213,10 +219,11 @@ impl Queue {
         self.timers.first().map(|(due, _)| *due)
     }
 
-    /// How many pods are in each stage, by its name in the metrics.
+    /// How many pods are in each state, by its name in the metrics.
     pub fn sizes(&self) -> [(&'static str, usize); 4] {
-        let (ready, backing_off, parked) = (self.ready.len(), self.backing_off.len(), self.parked.len());
-        let rest = self.entries.len() - ready - backing_off - parked;
-        [("active", ready), ("backoff", backing_off), ("unschedulable", parked), ("waiting", rest)]
+        let (ready, backing_off, unschedulable) =
+            (self.ready.len(), self.backing_off.len(), self.unschedulable.len());
+        let rest = self.entries.len() - ready - backing_off - unschedulable;
+        [("active", ready), ("backoff", backing_off), ("unschedulable", unschedulable), ("waiting", rest)]
     }
 }

@@ -8,21 +8,30 @@ use crate::core::{Ranking, State};
 
 /// A gang's members come without a ranking.
 pub(super) fn decided(entry: &Entry, node: NodeId, ranking: &Ranking, state: &State) {
+    let name = |node: NodeId| &state.host(node).node.metadata.name;
+    tracing::debug!(
+        pod = %entry.pod.reference(),
+        node = %name(node),
+        ranked = ranking.nodes.len(),
+        lead = ranking.runner_up(node).map(|(other, lead)| format!("over {}: {}", name(other), describe(&lead))),
+        "chose a node"
+    );
     emit(|| {
-        let name = |node: NodeId| &state.host(node).node.metadata.name;
         let span = Span::since(Step::Queue, entry.pod.reference().into(), entry.first_seen)
             .with("node", name(node))
             .with("attempts", entry.failures.saturating_add(1));
         match ranking.runner_up(node) {
-            Some((other, lead)) => {
-                let lead: Vec<_> =
-                    lead.iter().map(|(plugin, points)| format!("{plugin} {points:+}")).collect();
-                span.with("feasible", ranking.nodes.len())
-                    .with("runnerUp", name(other))
-                    .with("lead", lead.join(", "))
-            }
+            Some((other, lead)) => span
+                .with("feasible", ranking.nodes.len())
+                .with("runnerUp", name(other))
+                .with("lead", describe(&lead)),
             None if ranking.nodes.is_empty() => span,
             None => span.with("feasible", 1),
         }
     });
+}
+
+fn describe(lead: &[(&str, i64)]) -> String {
+    let by_plugin: Vec<_> = lead.iter().map(|(plugin, points)| format!("{plugin} {points:+}")).collect();
+    by_plugin.join(", ")
 }

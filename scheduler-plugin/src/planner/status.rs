@@ -7,7 +7,7 @@ use podpath_kit::backoff::Backoff;
 use podpath_kit::object::Version;
 use podpath_kit::uid::Uid;
 
-use super::queue::Stage;
+use super::queue::QueueState;
 use super::{Action, Planner, Report};
 use crate::core::model::Pod;
 
@@ -15,7 +15,7 @@ use crate::core::model::Pod;
 const REWORDING: Backoff = Backoff { first: Duration::from_secs(5), limit: Duration::from_secs(300) };
 
 impl Planner {
-    pub(super) fn tell(&mut self, uid: Uid, report: Report, victims: Vec<Arc<Pod>>, now: Instant) {
+    pub(super) fn report(&mut self, uid: Uid, report: Report, victims: Vec<Arc<Pod>>, now: Instant) {
         let Some(entry) = self.queue.get_mut(uid) else { return };
         let status = &mut entry.status;
         if victims.is_empty() && status.last.as_ref() == Some(&report) {
@@ -35,7 +35,9 @@ impl Planner {
         }
         status.count = status.count.saturating_add(1);
         status.quiet_until = Some(now + REWORDING.delay(status.count));
-        (status.last, status.in_flight, status.outdated) = (Some(report.clone()), true, false);
+        status.last = Some(report.clone());
+        status.in_flight = true;
+        status.outdated = false;
         self.actions.push(Action::Report { pod: entry.pod.clone(), version: entry.version, report, victims });
     }
 
@@ -52,9 +54,9 @@ impl Planner {
             self.queue.wake_by(uid, backoff_ends);
         } else if std::mem::take(&mut entry.status.outdated) {
             self.queue.wake(uid, now);
-        } else if entry.stage() == Stage::Resting && backoff_ends <= now {
+        } else if entry.state() == QueueState::Resting && backoff_ends <= now {
             // Its binding lost a race with this very write.
-            self.queue.set(uid, Stage::Ready, None);
+            self.queue.set(uid, QueueState::Ready, None);
         }
     }
 

@@ -4,15 +4,16 @@ use std::time::Instant;
 
 use podpath_kit::uid::Uid;
 
-use super::queue::Stage;
+use super::queue::QueueState;
 use super::{Action, Planner};
-use crate::core::state::{Change, Promise};
+use crate::core::state::{AssumedBinding, Change};
 
 impl Planner {
     /// Binds the pod if its volumes are ready, and gives its room back if they cannot be.
     pub(super) fn check_volumes(&mut self, uid: Uid, now: Instant) {
         let Some(entry) = self.queue.get(uid) else { return };
-        let (Stage::AwaitingVolumes { until }, Some(host)) = (entry.stage(), self.state.host_of(uid)) else {
+        let (QueueState::AwaitingVolumes { until }, Some(host)) = (entry.state(), self.state.host_of(uid))
+        else {
             return;
         };
         let (pod, version, node) = (entry.pod.clone(), entry.version, host.node.metadata.name.clone());
@@ -33,10 +34,10 @@ impl Planner {
                 let fits = was_like && self.profiles[entry.profile].obstacle(&pod, &mut trial, id).is_none();
                 drop(trial);
                 if fits {
-                    self.queue.set(uid, Stage::Binding, None);
+                    self.queue.set(uid, QueueState::Binding, None);
                     self.actions.push(Action::Bind { pod, version, node });
                 } else {
-                    self.queue.set(uid, Stage::Ready, None);
+                    self.queue.set(uid, QueueState::Ready, None);
                     self.release(uid, now);
                 }
             }
@@ -44,9 +45,21 @@ impl Planner {
         }
     }
 
-    pub(super) fn promises_broken(&mut self, uid: Uid, promises: &[Promise], error: &str, now: Instant) {
-        promises.iter().for_each(|promise| self.state.storage.assume(promise, false));
-        if self.queue.get(uid).is_some_and(|entry| matches!(entry.stage(), Stage::AwaitingVolumes { .. })) {
+    pub(super) fn volumes_not_bound(
+        &mut self,
+        uid: Uid,
+        bindings: &[AssumedBinding],
+        error: &str,
+        now: Instant,
+    ) {
+        for binding in bindings {
+            self.state.storage.assume(binding, false);
+        }
+        if self
+            .queue
+            .get(uid)
+            .is_some_and(|entry| matches!(entry.state(), QueueState::AwaitingVolumes { .. }))
+        {
             self.volumes_failed(uid, error, now);
         }
         self.changed([Change::Storage], now);

@@ -7,6 +7,7 @@ mod node;
 mod node_rules;
 mod object;
 mod pod;
+mod pod_from_wire;
 mod pod_group;
 mod pod_rules;
 mod requests;
@@ -18,6 +19,7 @@ mod wire;
 mod workloads;
 
 pub use internment::ArcIntern as Shared;
+pub use podpath_kit::condition::Condition;
 use podpath_kit::object::{Kind, Meta, Reference, Version};
 use podpath_kit::uid::Uid;
 use serde::Deserialize;
@@ -25,17 +27,19 @@ use serde::Deserialize;
 pub use self::node::{Effect, Node, Taint, Toleration};
 pub use self::node_rules::{NodeAffinity, NodeRules, NodeSelector, NodeTerm, PreferredTerm};
 pub use self::object::{Object, StorageObject};
-pub use self::pod::{Condition, HostPort, Identity, Pod, Spec};
+pub use self::pod::{HostPort, Pod, Spec};
 pub use self::pod_group::{PodGroup, PodGroupStatus};
-pub use self::pod_rules::{PodSelector, Role, Spread, SpreadSpec, Term};
+pub use self::pod_rules::{Identity, PodSelector, Role, Spread, SpreadSpec, Term};
 pub use self::requests::Requests;
 pub use self::resources::{Resource, Resources};
 pub use self::storage::{Attachment, Capacity, Claim, CsiDriver, CsiNode, StorageClass, Volume};
 pub use self::text::Text;
 pub use self::volume_source::{Attachable, ClaimUse, Disk, PodVolumes, driver_of};
 pub use self::workloads::{
-    Budget, Namespace, Owner, OwnerKind, ReplicaSet, ReplicationController, Service, StatefulSet,
+    DisruptionBudget, Namespace, Owner, OwnerKind, ReplicaSet, ReplicationController, Service, StatefulSet,
 };
+#[expect(deprecated)]
+pub use crate::deprecated::Budget;
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";

@@ -6,8 +6,8 @@ use podpath_kit::uid::Uid;
 use podpath_kit::watch::Watched;
 
 use super::{
-    Attachment, Budget, Capacity, Claim, CsiDriver, CsiNode, Namespace, Node, Owner, OwnerKind, Pod,
-    PodGroup, ReplicaSet, ReplicationController, Service, StatefulSet, StorageClass, Volume,
+    Attachment, Capacity, Claim, CsiDriver, CsiNode, DisruptionBudget, Namespace, Node, Owner, OwnerKind,
+    Pod, PodGroup, ReplicaSet, ReplicationController, Service, StatefulSet, StorageClass, Volume,
 };
 
 #[derive(Debug)]
@@ -17,7 +17,7 @@ pub enum Object {
     Namespace(Namespace),
     Service(Service),
     Owner(OwnerKind, Owner),
-    Budget(Budget),
+    Budget(DisruptionBudget),
     Storage(Box<StorageObject>),
     PodGroup(Box<PodGroup>),
 }
@@ -94,7 +94,7 @@ kinds! {
         let selector = Selector { match_labels: controller.spec.selector, ..Selector::default() };
         Object::Owner(OwnerKind::ReplicationController, Owner { metadata: controller.metadata, selector })
     };
-    Budget: "policy/v1" "PodDisruptionBudget" "poddisruptionbudgets" => Object::Budget;
+    DisruptionBudget: "policy/v1" "PodDisruptionBudget" "poddisruptionbudgets" => Object::Budget;
     Claim: "v1" "PersistentVolumeClaim" "persistentvolumeclaims" => |claim| StorageObject::Claim(claim).into();
     Volume: "v1" "PersistentVolume" "persistentvolumes" => |volume| StorageObject::Volume(volume).into();
     StorageClass: "storage.k8s.io/v1" "StorageClass" "storageclasses" => |class| StorageObject::Class(class).into();

@@ -1,13 +1,12 @@
 //! Pods.
 
 use jiff::Timestamp;
-use podpath_kit::labels::Labels;
 use podpath_kit::object::{Kind, Reference};
 use serde::Deserialize;
 
 use super::{
-    Header, NodeRules, OwnerKind, PodVolumes, PreferredTerm, Requests, Shared, Spread, Term, Text,
-    Toleration, wire,
+    Condition, Header, Identity, NodeRules, OwnerKind, PodVolumes, PreferredTerm, Requests, Shared, Spread,
+    Term, Text, Toleration, wire,
 };
 
 #[derive(Clone, Debug, Deserialize)]
@@ -39,13 +38,6 @@ impl Pod {
     pub fn is_like(&self, other: &Self) -> bool {
         self.identity == other.identity && self.spec == other.spec && self.terminating == other.terminating
     }
-}
-
-/// What selectors see of a pod.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Identity {
-    pub namespace: Text,
-    pub labels: Labels,
 }
 
 /// What a pod asks for.
@@ -81,14 +73,4 @@ impl HostPort {
         (self.port, &self.protocol) == (other.port, &other.protocol)
             && (self.address.is_none() || other.address.is_none() || self.address == other.address)
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Condition {
-    pub(super) r#type: String,
-    pub(super) status: String,
-    pub reason: String,
-    pub message: String,
-    pub observed_generation: i64,
 }

@@ -3,7 +3,14 @@
 use podpath_kit::labels::{Labels, Operator, Requirement, Selector};
 use serde::Deserialize;
 
-use super::{Identity, Shared, Text};
+use super::{Shared, Text};
+
+/// What selectors see of a pod.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    pub namespace: Text,
+    pub labels: Labels,
+}
 
 /// Chooses pods by namespace and labels.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -29,9 +36,9 @@ impl PodSelector {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
     /// Required affinity.
-    Attract,
+    Affinity,
     /// Required anti-affinity.
-    Repel,
+    AntiAffinity,
     /// Preferred affinity or, with a weight below zero, anti-affinity.
     Prefer(i32),
 }

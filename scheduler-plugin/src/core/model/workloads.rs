@@ -74,17 +74,17 @@ pub struct ReplicationController {
 
 /// A PodDisruptionBudget.
 #[derive(Clone, Debug, Deserialize)]
-pub struct Budget {
+pub struct DisruptionBudget {
     pub metadata: Header,
     #[serde(default)]
     pub spec: Selecting<Selector>,
     #[serde(default)]
-    pub status: BudgetStatus,
+    pub status: DisruptionBudgetStatus,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct BudgetStatus {
+pub struct DisruptionBudgetStatus {
     pub disruptions_allowed: i32,
     /// Pods whose eviction the budget has counted already.
     pub disrupted_pods: BTreeMap<Text, IgnoredAny>,

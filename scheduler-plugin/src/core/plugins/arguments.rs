@@ -64,3 +64,14 @@ impl PreemptionArguments {
         (nodes * self.min_candidate_percentage / 100).max(self.min_candidates)
     }
 }
+
+/// Makes a plugin from a profile's arguments. One that takes none derives `Default` instead.
+pub(super) trait Build {
+    fn build(arguments: &Arguments) -> Self;
+}
+
+impl<P: Default> Build for P {
+    fn build(_: &Arguments) -> Self {
+        Self::default()
+    }
+}

@@ -1,6 +1,6 @@
 //! Prefers nodes whose resources would be used in equal shares.
 
-use super::{Arguments, Build};
+use super::arguments::{Arguments, Build};
 use crate::core::framework::{MAX_SCORE, Score};
 use crate::core::model::{Pod, Resource};
 use crate::core::state::{NodeId, State};

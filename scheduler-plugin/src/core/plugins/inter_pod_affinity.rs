@@ -1,6 +1,6 @@
 //! Draws pods to other pods, or keeps them apart.
 
-use super::{Arguments, Build};
+use super::arguments::{Arguments, Build};
 use crate::core::framework::{Failure, Filter, MAX_SCORE, Score, Verdict};
 use crate::core::model::{Pod, PodSelector, Role, Shared, Term};
 use crate::core::state::{Change, Host, NodeId, Query, State, TallyId};
@@ -46,14 +46,16 @@ impl Filter for InterPodAffinity {
     type Prepared = Prepared;
 
     fn prepare(&self, pod: &Pod, state: &mut State) -> Verdict<Prepared> {
-        let all: Vec<_> = terms(pod, Role::Attract).map(|term| term.pods.clone()).collect();
-        let company: Vec<_> = terms(pod, Role::Attract).map(|term| tally(all.clone(), term, state)).collect();
+        let all: Vec<_> = terms(pod, Role::Affinity).map(|term| term.pods.clone()).collect();
+        let company: Vec<_> =
+            terms(pod, Role::Affinity).map(|term| tally(all.clone(), term, state)).collect();
         let is_first = company.iter().all(|tally| state.census.counts(*tally).is_empty())
             && all.iter().all(|selector| state.census.selects(selector, &pod.identity));
-        let mut repellent: Vec<_> = terms(pod, Role::Repel)
+        let mut repellent: Vec<_> = terms(pod, Role::AntiAffinity)
             .map(|term| (tally(vec![term.pods.clone()], term, state), AVOIDS))
             .collect();
-        let avoiding = state.census.terms_selecting(&pod.identity).filter(|(role, _)| *role == Role::Repel);
+        let avoiding =
+            state.census.terms_selecting(&pod.identity).filter(|(role, _)| *role == Role::AntiAffinity);
         repellent.extend(avoiding.map(|(_, carriers)| (carriers, AVOIDED)));
         (company.len() + repellent.len() > 0).then_some(Prepared { company, is_first, repellent }).into()
     }
@@ -75,12 +77,12 @@ impl Filter for InterPodAffinity {
         };
         match change {
             Change::Node(_) | Change::NodeGone | Change::NamespaceLabels => true,
-            Change::PodArrived(other) => selects(pod, Role::Attract, other),
+            Change::PodArrived(other) => selects(pod, Role::Affinity, other),
             // When the last of a group leaves, the pod may start it anew.
             Change::PodLeft(other, _) => {
-                selects(pod, Role::Repel, other)
-                    || selects(other, Role::Repel, pod)
-                    || selects(pod, Role::Attract, other)
+                selects(pod, Role::AntiAffinity, other)
+                    || selects(other, Role::AntiAffinity, pod)
+                    || selects(pod, Role::Affinity, other)
             }
             _ => false,
         }
@@ -100,8 +102,8 @@ impl Score for InterPodAffinity {
         }
         pulls.extend(state.census.terms_selecting(&pod.identity).filter_map(|(role, carriers)| match role {
             Role::Prefer(weight) => Some((weight.into(), carriers)),
-            Role::Attract => Some((self.hard_weight, carriers)),
-            Role::Repel => None,
+            Role::Affinity => Some((self.hard_weight, carriers)),
+            Role::AntiAffinity => None,
         }));
         pulls.first()?;
         let pull = |node: &NodeId| {

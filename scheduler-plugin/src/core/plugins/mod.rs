@@ -18,6 +18,7 @@ mod volume_limits;
 mod volume_restrictions;
 mod volume_zone;
 
+use self::arguments::Build;
 pub use self::arguments::{Arguments, PreemptionArguments, Strategy};
 use self::balanced_allocation::BalancedAllocation;
 use self::image_locality::ImageLocality;
@@ -52,17 +53,6 @@ pub(super) const PLUGINS: &[Plugin] = &[
     Plugin::named("NodeResourcesBalancedAllocation").score::<BalancedAllocation>(1),
     Plugin::named("ImageLocality").score::<ImageLocality>(1),
 ];
-
-/// Makes a plugin from a profile's arguments. One that takes none derives `Default` instead.
-trait Build {
-    fn build(arguments: &Arguments) -> Self;
-}
-
-impl<P: Default> Build for P {
-    fn build(_: &Arguments) -> Self {
-        Self::default()
-    }
-}
 
 type Builder<T> = fn(&Arguments) -> Box<T>;
 

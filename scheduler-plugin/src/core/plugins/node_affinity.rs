@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Arguments, Build};
+use super::arguments::{Arguments, Build};
 use crate::core::framework::{Failure, Filter, Score, Verdict, scale_to_highest};
 use crate::core::model::{NodeRules, Pod, PreferredTerm, Shared};
 use crate::core::state::{Host, NodeId, Scope, Selection, State};

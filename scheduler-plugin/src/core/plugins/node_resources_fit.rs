@@ -1,6 +1,6 @@
 //! Whether a node has room, and how full it would be.
 
-use super::{Arguments, Build, Strategy};
+use super::arguments::{Arguments, Build, Strategy};
 use crate::core::framework::{Failure, Filter, MAX_SCORE, Reason, Score, Verdict};
 use crate::core::model::{Pod, Resource};
 use crate::core::state::{Change, Host, NodeId, State};

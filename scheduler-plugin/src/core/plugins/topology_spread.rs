@@ -1,6 +1,6 @@
 //! Spreads like pods over zones, hosts or any other domains.
 
-use super::{Arguments, Build};
+use super::arguments::{Arguments, Build};
 use crate::core::framework::{Failure, Filter, MAX_SCORE, Score, Verdict};
 use crate::core::model::{HOSTNAME_LABEL, Pod, Spread, SpreadSpec, ZONE_LABEL};
 use crate::core::state::{Change, Counts, Host, NodeId, Query, Scope, State, TallyId, TopologyId};

@@ -2,7 +2,7 @@
 //!
 //! Labels are filed by their hash, so what an index offers must still be matched.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 
 use foldhash::fast::FixedState;
 use foldhash::{HashMap, HashSet};
@@ -19,13 +19,19 @@ fn hashes(labels: &Labels) -> impl Iterator<Item = u64> {
     labels.iter().map(|(key, value)| hash(key, value)).chain([ANY])
 }
 
-#[derive(Default)]
-pub(super) struct LabelIndex(HashMap<u64, HashSet<usize>>);
+/// Holds either selectors or sets of labels, each under an `Id`.
+pub(super) struct LabelIndex<Id>(HashMap<u64, HashSet<Id>>);
+
+impl<Id> Default for LabelIndex<Id> {
+    fn default() -> Self {
+        Self(HashMap::default())
+    }
+}
 
 /// Labels of which every pod that a selector matches has one.
 pub(super) struct Anchor(Vec<u64>);
 
-impl LabelIndex {
+impl<Id: Copy + Eq + Hash> LabelIndex<Id> {
     /// Of the anchors that `selectors` offer between them, the one with the fewest entries here.
     fn rarest<'a>(&self, selectors: impl Iterator<Item = &'a Selector>) -> Anchor {
         let anchors = selectors.flat_map(|selector| {
@@ -42,45 +48,47 @@ impl LabelIndex {
         Anchor(anchor)
     }
 
-    pub fn add_selector<'a>(&mut self, id: usize, all_of: impl Iterator<Item = &'a Selector>) -> Anchor {
+    pub fn add_selector<'a>(&mut self, id: Id, all_of: impl Iterator<Item = &'a Selector>) -> Anchor {
         let anchor = self.rarest(all_of);
         self.add(id, anchor.0.iter().copied());
         anchor
     }
 
-    pub fn remove_selector(&mut self, id: usize, anchor: &Anchor) {
+    pub fn remove_selector(&mut self, id: Id, anchor: &Anchor) {
         self.remove(id, anchor.0.iter().copied());
     }
 
-    pub fn selectors_for(&self, labels: &Labels) -> impl Iterator<Item = usize> {
+    pub fn selectors_for(&self, labels: &Labels) -> impl Iterator<Item = Id> {
         self.filed_under(hashes(labels))
     }
 
-    pub fn add_labels(&mut self, id: usize, labels: &Labels) {
+    pub fn add_labels(&mut self, id: Id, labels: &Labels) {
         self.add(id, hashes(labels));
     }
 
-    pub fn remove_labels(&mut self, id: usize, labels: &Labels) {
+    pub fn remove_labels(&mut self, id: Id, labels: &Labels) {
         self.remove(id, hashes(labels));
     }
 
-    pub fn labels_for<'a>(&self, all_of: impl Iterator<Item = &'a Selector>) -> impl Iterator<Item = usize> {
+    pub fn labels_for<'a>(&self, all_of: impl Iterator<Item = &'a Selector>) -> impl Iterator<Item = Id> {
         self.filed_under(self.rarest(all_of).0.into_iter())
     }
 
-    fn filed_under(&self, labels: impl Iterator<Item = u64>) -> impl Iterator<Item = usize> {
+    fn filed_under(&self, labels: impl Iterator<Item = u64>) -> impl Iterator<Item = Id> {
         labels.filter_map(|label| self.0.get(&label)).flatten().copied()
     }
 
-    fn add(&mut self, id: usize, labels: impl Iterator<Item = u64>) {
+    fn add(&mut self, id: Id, labels: impl Iterator<Item = u64>) {
         for label in labels {
             self.0.entry(label).or_default().insert(id);
         }
     }
 
-    fn remove(&mut self, id: usize, labels: impl Iterator<Item = u64>) {
+    fn remove(&mut self, id: Id, labels: impl Iterator<Item = u64>) {
         for label in labels {
-            if self.0.get_mut(&label).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
+            let Some(ids) = self.0.get_mut(&label) else { continue };
+            ids.remove(&id);
+            if ids.is_empty() {
                 self.0.remove(&label);
             }
         }

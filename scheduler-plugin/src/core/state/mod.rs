@@ -1,5 +1,6 @@
 //! The cluster as the scheduler knows it, indexed so that no decision scans the pods.
 
+mod arena;
 mod census;
 mod host;
 mod label_index;
@@ -20,12 +21,14 @@ use slab::Slab;
 pub use self::census::{Census, Query, TallyId};
 pub use self::host::{Host, NodeId, NodeSet};
 pub use self::nodes::{Image, Scope, Selection};
-pub use self::storage::{Promise, Storage};
+pub use self::storage::{AssumedBinding, Storage};
 pub use self::table::Table;
 pub use self::topology::{Counts, Domain, Topology, TopologyId};
 pub use self::trial::Trial;
 pub use self::workloads::Workloads;
-use super::model::{Budget, Node, Object, Pod, Text};
+use super::model::{DisruptionBudget, Node, Object, Pod, Text};
+#[expect(deprecated)]
+pub use crate::deprecated::Promise;
 
 /// Something that may let a pending pod in.
 #[derive(Clone, Debug)]
@@ -47,7 +50,7 @@ pub enum Change {
 pub struct State {
     pub census: Census,
     pub workloads: Workloads,
-    pub budgets: Table<Budget>,
+    pub budgets: Table<DisruptionBudget>,
     pub storage: Storage,
     hosts: Slab<Host>,
     host_ids: HashMap<Text, NodeId>,

@@ -11,9 +11,9 @@ use crate::core::model::{
     Volume,
 };
 
-/// What must be written for a claim that waited for its pod.
+/// What must be written for a claim that waited for its pod. Decisions take it as written meanwhile.
 #[derive(Clone, Debug)]
-pub enum Promise {
+pub enum AssumedBinding {
     Bind { volume: Header, claim: Header },
     Provision { claim: Header, node: Text },
 }
@@ -72,7 +72,9 @@ impl Storage {
         for used in &pod.spec.volumes.claims {
             let key = (pod.metadata.namespace.clone(), used.name.clone());
             let users = self.users.remove(&key).unwrap_or(0).saturating_add_signed(step);
-            self.users.extend((users > 0).then_some((key, users)));
+            if users > 0 {
+                self.users.insert(key, users);
+            }
         }
     }
 
@@ -132,7 +134,9 @@ impl Storage {
         if let Some(old) = self.volumes.insert(&header, Arc::new(volume)) {
             self.unfile(&old);
         }
-        self.set_aside.extend(claim.map(|claim| (claim, header.name)));
+        if let Some(claim) = claim {
+            self.set_aside.insert(claim, header.name);
+        }
     }
 
     fn unfile(&mut self, volume: &Volume) {
@@ -142,10 +146,10 @@ impl Storage {
         }
     }
 
-    /// Takes `promise` as kept, or no longer, until the watch brings a newer version of its object.
-    pub fn assume(&mut self, promise: &Promise, assumed: bool) {
-        match promise {
-            Promise::Bind { volume, claim } => {
+    /// Takes `binding` as written, or no longer, until the watch brings a newer version of its object.
+    pub fn assume(&mut self, binding: &AssumedBinding, assumed: bool) {
+        match binding {
+            AssumedBinding::Bind { volume, claim } => {
                 let Some(old) = self
                     .volume(&volume.name)
                     .filter(|old| old.metadata.resource_version == volume.resource_version)
@@ -156,7 +160,7 @@ impl Storage {
                 (volume.claim, volume.assumed) = (assumed.then(|| claim.clone()), assumed);
                 self.set_volume(volume);
             }
-            Promise::Provision { claim: header, node } => {
+            AssumedBinding::Provision { claim: header, node } => {
                 let old = self.claim(&header.namespace, &header.name);
                 let Some(old) = old.filter(|old| old.metadata.resource_version == header.resource_version)
                 else {

@@ -4,13 +4,15 @@ use foldhash::HashMap;
 use slab::Slab;
 
 use super::NodeId;
+use super::arena::impl_id;
 use crate::core::model::{Node, Text};
 
 /// One value of a topology key, as a small number.
 pub type Domain = u32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct TopologyId(pub(super) usize);
+pub struct TopologyId(usize);
+impl_id!(TopologyId);
 
 pub struct Topology {
     /// Without one, each node is a domain of its own, numbered as the node is.

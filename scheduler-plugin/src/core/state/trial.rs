@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use podpath_kit::uid::Uid;
 
-use super::{NodeId, Promise, State};
+use super::{AssumedBinding, NodeId, State};
 use crate::core::model::Pod;
 
 enum Undo {
     Remove(Uid),
-    Unassume(Promise),
+    Unassume(AssumedBinding),
     Restore(Arc<Pod>, NodeId),
 }
 
@@ -36,9 +36,9 @@ impl Trial<'_> {
 
     /// Adds the pod, and sets aside the volumes that it would get there.
     pub fn reserve(&mut self, pod: Arc<Pod>, node: NodeId) {
-        for promise in self.state.promises(&pod, node) {
-            self.state.storage.assume(&promise, true);
-            self.undo.push(Undo::Unassume(promise));
+        for binding in self.state.volume_bindings(&pod, node) {
+            self.state.storage.assume(&binding, true);
+            self.undo.push(Undo::Unassume(binding));
         }
         self.add(pod, node);
     }
@@ -52,7 +52,7 @@ impl Drop for Trial<'_> {
     fn drop(&mut self) {
         while let Some(undo) = self.undo.pop() {
             match undo {
-                Undo::Unassume(promise) => self.state.storage.assume(&promise, false),
+                Undo::Unassume(binding) => self.state.storage.assume(&binding, false),
                 Undo::Remove(pod) => drop(self.state.detach(pod)),
                 Undo::Restore(pod, node) => self.state.attach(pod, node),
             }

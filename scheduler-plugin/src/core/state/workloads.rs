@@ -13,7 +13,7 @@ pub struct Workloads {
     owners: [Table<Selector>; 3],
     service_ids: Table<usize>,
     services: Slab<(Text, Selector, Anchor)>,
-    service_index: LabelIndex,
+    service_index: LabelIndex<usize>,
 }
 
 impl Workloads {

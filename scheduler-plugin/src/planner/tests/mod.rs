@@ -12,7 +12,7 @@ use super::{Action, Outcome, Planner};
 use crate::config::Config;
 use crate::core::fixtures::*;
 use crate::core::model::Object;
-use crate::core::state::Promise;
+use crate::core::state::AssumedBinding;
 use crate::metrics::Metrics;
 
 pub(super) struct Bench {
@@ -79,12 +79,12 @@ fn describe(action: &Action) -> String {
                 nomination.chain(evictions).collect::<String>()
             )
         }
-        Action::Keep { promises, .. } => {
-            let describe = |promise: &Promise| match promise {
-                Promise::Bind { volume, claim } => format!("give {} to {}", volume.name, claim.name),
-                Promise::Provision { claim, node } => format!("make {} on {node}", claim.name),
+        Action::BindVolumes { bindings, .. } => {
+            let describe = |binding: &AssumedBinding| match binding {
+                AssumedBinding::Bind { volume, claim } => format!("give {} to {}", volume.name, claim.name),
+                AssumedBinding::Provision { claim, node } => format!("make {} on {node}", claim.name),
             };
-            promises.iter().map(describe).collect()
+            bindings.iter().map(describe).collect()
         }
         Action::ReportGroup { status, .. } => {
             format!("group {} {}", status.phase, status.message.split(';').next().unwrap())
