@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::TryStreamExt;
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use podpath_kit::api::{Client, Error, Limits, Request};
+use podpath_kit::api::{Client, Error, Limits, Request, load_kubeconfig};
 use podpath_kit::daemon::{Metrics, parse_duration};
-use podpath_kit::object::Kind;
+use podpath_kit::object::{Kind, is_name};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -60,17 +59,8 @@ struct ListPage<'a> {
 
 impl Cluster {
     pub async fn connect(args: &ClusterArgs) -> Result<Self> {
-        let options = KubeConfigOptions { context: args.context.clone(), ..KubeConfigOptions::default() };
-        let load = async {
-            anyhow::Ok(match &args.kubeconfig {
-                Some(path) => {
-                    kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
-                }
-                None if args.context.is_some() => kube::Config::from_kubeconfig(&options).await?,
-                None => kube::Config::infer().await?,
-            })
-        };
-        let mut config = load.await.context("cannot load the kubeconfig")?;
+        let loaded = load_kubeconfig(args.kubeconfig.as_deref(), args.context.as_deref()).await;
+        let mut config = loaded.context("cannot load the kubeconfig")?;
         config.auth_info.impersonate = args.user.clone().or(config.auth_info.impersonate);
         config.default_retry = false;
         let namespace = args.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
@@ -112,20 +102,25 @@ impl Cluster {
     ) -> Result<Vec<T>, Error> {
         let mut objects = Vec::new();
         self.each(kind, namespace, query, |object| {
-            serde_json::from_str(object.get()).map(|it| objects.push(it))
+            objects.push(serde_json::from_str(object.get())?);
+            Ok(())
         })
         .await?;
         Ok(objects)
+    }
+
+    /// As [`Cluster::list`], for one of k8s-openapi's types.
+    pub async fn all<K>(&self, namespace: &str, query: &[(&str, &str)]) -> Result<Vec<K>, Error>
+    where
+        K: k8s_openapi::Resource + DeserializeOwned,
+    {
+        self.list(Kind::of::<K>(), namespace, query).await
     }
 }
 
 /// Names go into request paths.
 pub fn object_name(text: &str) -> Result<String> {
-    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
-    ensure!(
-        is_plain && text.starts_with(|c: char| c.is_ascii_alphanumeric()),
-        "{text:?} is not an object's name"
-    );
+    ensure!(is_name(text), "{text:?} is not an object's name");
     Ok(text.to_owned())
 }
 

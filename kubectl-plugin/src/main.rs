@@ -5,20 +5,20 @@ mod completion;
 mod doctor;
 mod fit;
 mod objects;
+mod output;
 mod page;
 mod placement;
 mod spans;
 mod trace;
 mod why;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::cluster::{Cluster, ClusterArgs};
-use self::page::Page;
+use self::output::{Format, print};
 
 /// Where a pod's time went, why it is stuck, and whether it will fit
 #[derive(Parser)]
@@ -50,41 +50,6 @@ enum Command {
     Doctor,
     /// Print a shell's completion script for the command kubectl-podpath
     Completion { shell: clap_complete::Shell },
-}
-
-#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
-enum Format {
-    #[default]
-    Text,
-    Json,
-    Svg,
-}
-
-/// What a command found.
-trait Report: serde::Serialize {
-    fn is_well(&self) -> bool;
-    fn write(&self, page: &mut Page);
-}
-
-impl Format {
-    fn print(self, report: &impl Report) -> Result<bool> {
-        if self == Self::Json {
-            print(&format!("{}\n", serde_json::to_string_pretty(report)?))?;
-        } else {
-            let mut page = Page::for_stdout();
-            report.write(&mut page);
-            print(&page.text)?;
-        }
-        Ok(report.is_well())
-    }
-}
-
-/// A reader that has had enough, such as `head`, is no error.
-fn print(text: &str) -> Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
 }
 
 async fn run(Args { command, output, cluster }: Args) -> Result<bool> {

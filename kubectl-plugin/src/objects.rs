@@ -1,204 +1,262 @@
-//! What `trace` and `doctor` read of each kind of object.
-
-use std::collections::BTreeMap;
+//! What `trace` and `doctor` ask of k8s-openapi's objects, in which nearly every field is optional.
 
 use jiff::Timestamp;
-use podpath_kit::labels::Selector;
-use podpath_kit::object::Meta;
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentCondition, ReplicaSet, ReplicaSetCondition};
+use k8s_openapi::api::core::v1::{
+    Container, ContainerStateRunning, ContainerStateTerminated, ContainerStateWaiting, ContainerStatus,
+    Event, Node, NodeCondition, Pod, PodCondition,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
 use podpath_kit::uid::Uid;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Condition {
-    pub r#type: String,
-    pub status: String,
-    pub reason: String,
-    pub message: String,
-    pub last_transition_time: Option<Timestamp>,
-    pub last_update_time: Option<Timestamp>,
+/// An optional field's text, or nothing.
+pub fn text(field: &Option<String>) -> &str {
+    field.as_deref().unwrap_or_default()
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct Conditions(Vec<Condition>);
+pub fn time(field: &Option<Time>) -> Option<Timestamp> {
+    field.as_ref().map(|time| time.0)
+}
 
-impl Conditions {
-    pub fn get(&self, name: &str) -> Option<&Condition> {
-        self.0.iter().find(|condition| condition.r#type == name)
+pub trait Object: ResourceExt {
+    fn name(&self) -> &str {
+        text(&self.meta().name)
     }
 
-    pub fn holding(&self, name: &str) -> Option<&Condition> {
-        self.get(name).filter(|condition| condition.status == "True")
+    fn id(&self) -> Uid {
+        Uid::from(text(&self.meta().uid))
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        self.labels().get(key).map(String::as_str)
+    }
+
+    /// `namespace/name`.
+    fn full_name(&self) -> String {
+        format!("{}/{}", text(&self.meta().namespace), self.name())
+    }
+
+    fn created(&self) -> Option<Timestamp> {
+        time(&self.meta().creation_timestamp)
+    }
+
+    fn is_terminating(&self) -> bool {
+        self.meta().deletion_timestamp.is_some()
+    }
+
+    fn is_controlled_by(&self, owner: &impl Object) -> bool {
+        let controller = self.owner_references().iter().find(|reference| reference.controller == Some(true));
+        controller.is_some_and(|controller| controller.uid == text(&owner.meta().uid))
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Node {
-    pub metadata: Meta,
-    pub status: NodeStatus,
+impl<K: ResourceExt> Object for K {}
+
+/// An object whose status has conditions.
+pub trait Conditions {
+    type Condition;
+
+    fn condition(&self, name: &str) -> Option<&Self::Condition>;
+
+    /// The condition, if its status is `True`.
+    fn holding(&self, name: &str) -> Option<&Self::Condition>;
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct NodeStatus {
-    pub conditions: Conditions,
+macro_rules! conditions {
+    ($($object:ty: $condition:ty),*) => {$(
+        impl Conditions for $object {
+            type Condition = $condition;
+
+            fn condition(&self, name: &str) -> Option<&$condition> {
+                let conditions = self.status.as_ref()?.conditions.as_ref()?;
+                conditions.iter().find(|condition| condition.type_ == name)
+            }
+
+            fn holding(&self, name: &str) -> Option<&$condition> {
+                self.condition(name).filter(|condition| condition.status == "True")
+            }
+        }
+    )*};
 }
+
+conditions!(Deployment: DeploymentCondition, ReplicaSet: ReplicaSetCondition, Pod: PodCondition, Node: NodeCondition);
 
 /// A Deployment or a ReplicaSet.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Workload {
-    pub metadata: Meta<BTreeMap<String, String>>,
-    pub spec: WorkloadSpec,
-    pub status: WorkloadStatus,
-}
+pub trait Workload: Object {
+    fn observed_generation(&self) -> Option<i64>;
 
-impl Workload {
-    pub fn revision(&self) -> Option<u64> {
-        self.metadata.annotations.get("deployment.kubernetes.io/revision")?.parse().ok()
+    /// Whether its controller has seen its latest spec.
+    fn is_observed(&self) -> bool {
+        self.observed_generation().unwrap_or(0) >= self.meta().generation.unwrap_or(0)
+    }
+
+    fn revision(&self) -> Option<u64> {
+        self.annotations().get("deployment.kubernetes.io/revision")?.parse().ok()
     }
 
     /// Whether a rollback has brought this ReplicaSet back.
-    pub fn was_reused(&self) -> bool {
-        self.metadata.annotations.contains_key("deployment.kubernetes.io/revision-history")
+    fn was_reused(&self) -> bool {
+        self.annotations().contains_key("deployment.kubernetes.io/revision-history")
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct WorkloadSpec {
-    pub replicas: usize,
-    pub paused: bool,
-    pub selector: Selector,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct WorkloadStatus {
-    pub observed_generation: i64,
-    pub conditions: Conditions,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Pod {
-    pub metadata: Meta,
-    pub spec: PodSpec,
-    pub status: PodStatus,
-}
-
-impl Pod {
-    pub fn is_ready(&self) -> bool {
-        self.status.conditions.holding("Ready").is_some()
+impl Workload for Deployment {
+    fn observed_generation(&self) -> Option<i64> {
+        self.status.as_ref()?.observed_generation
     }
+}
+
+impl Workload for ReplicaSet {
+    fn observed_generation(&self) -> Option<i64> {
+        self.status.as_ref()?.observed_generation
+    }
+}
+
+pub trait DeploymentExt {
+    fn replicas(&self) -> usize;
+    fn is_paused(&self) -> bool;
+    /// Its `matchLabels` as a selector. That is wide enough, since ownership decides in the end.
+    fn label_selector(&self) -> String;
+}
+
+impl DeploymentExt for Deployment {
+    fn replicas(&self) -> usize {
+        let replicas = self.spec.as_ref().and_then(|spec| spec.replicas);
+        replicas.and_then(|replicas| replicas.try_into().ok()).unwrap_or(0)
+    }
+
+    fn is_paused(&self) -> bool {
+        self.spec.as_ref().is_some_and(|spec| spec.paused == Some(true))
+    }
+
+    fn label_selector(&self) -> String {
+        let labels = self.spec.iter().flat_map(|spec| &spec.selector.match_labels).flatten();
+        let terms: Vec<_> = labels.map(|(key, value)| format!("{key}={value}")).collect();
+        terms.join(",")
+    }
+}
+
+pub trait PodExt {
+    fn node_name(&self) -> &str;
+    fn phase(&self) -> &str;
+    fn init_containers(&self) -> &[Container];
+    fn app_containers(&self) -> &[Container];
+    fn statuses(&self) -> impl Iterator<Item = &ContainerStatus>;
+    fn has_readiness_gates(&self) -> bool;
+    fn is_ready(&self) -> bool;
 
     /// Ready, or past the need to be.
-    pub fn has_arrived(&self) -> bool {
-        self.is_ready() || self.status.phase == "Succeeded"
+    fn has_arrived(&self) -> bool {
+        self.is_ready() || self.phase() == "Succeeded"
+    }
+
+    fn has_restarted(&self) -> bool {
+        self.statuses().any(|status| status.restart_count > 0)
     }
 
     /// In the order in which kubelet starts them.
-    pub fn containers(&self) -> impl Iterator<Item = &Container> {
-        self.spec.init_containers.iter().chain(&self.spec.containers)
-    }
-
-    pub fn statuses(&self) -> impl Iterator<Item = &ContainerStatus> {
-        self.status.init_container_statuses.iter().chain(&self.status.container_statuses)
+    fn containers(&self) -> impl Iterator<Item = &Container> {
+        self.init_containers().iter().chain(self.app_containers())
     }
 
     /// Whether the container must end before the next begins.
-    pub fn waits_for_end_of(&self, name: &str) -> bool {
-        self.spec.init_containers.iter().any(|init| init.name == name && init.restart_policy != "Always")
+    fn waits_for_end_of(&self, name: &str) -> bool {
+        self.init_containers().iter().any(|init| init.name == name && text(&init.restart_policy) != "Always")
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PodSpec {
-    pub node_name: String,
-    pub scheduler_name: String,
-    pub init_containers: Vec<Container>,
-    pub containers: Vec<Container>,
-    pub readiness_gates: Vec<IgnoredAny>,
-}
+impl PodExt for Pod {
+    fn node_name(&self) -> &str {
+        self.spec.as_ref().map_or("", |spec| text(&spec.node_name))
+    }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Container {
-    pub name: String,
-    pub restart_policy: String,
-    pub readiness_probe: Option<IgnoredAny>,
-    pub startup_probe: Option<IgnoredAny>,
-}
+    fn phase(&self) -> &str {
+        self.status.as_ref().map_or("", |status| text(&status.phase))
+    }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PodStatus {
-    pub phase: String,
-    pub message: String,
-    pub conditions: Conditions,
-    pub init_container_statuses: Vec<ContainerStatus>,
-    pub container_statuses: Vec<ContainerStatus>,
-}
+    fn init_containers(&self) -> &[Container] {
+        self.spec.as_ref().and_then(|spec| spec.init_containers.as_deref()).unwrap_or_default()
+    }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ContainerStatus {
-    pub name: String,
-    pub ready: bool,
-    pub restart_count: u32,
-    pub state: State,
-    pub last_state: State,
-}
+    fn app_containers(&self) -> &[Container] {
+        self.spec.as_ref().map_or(&[], |spec| &spec.containers)
+    }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct State {
-    pub waiting: Option<Phase>,
-    pub running: Option<Phase>,
-    pub terminated: Option<Phase>,
-}
+    fn statuses(&self) -> impl Iterator<Item = &ContainerStatus> {
+        let lists = self
+            .status
+            .iter()
+            .flat_map(|status| [&status.init_container_statuses, &status.container_statuses]);
+        lists.flatten().flatten()
+    }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Phase {
-    pub reason: String,
-    pub message: String,
-    pub exit_code: i32,
-    pub started_at: Option<Timestamp>,
-    pub finished_at: Option<Timestamp>,
-}
+    fn has_readiness_gates(&self) -> bool {
+        self.spec.iter().flat_map(|spec| &spec.readiness_gates).any(|gates| !gates.is_empty())
+    }
 
-impl Phase {
-    pub fn failure(&self) -> Option<String> {
-        (self.exit_code != 0).then(|| format!("exit code {} ({})", self.exit_code, self.reason))
+    fn is_ready(&self) -> bool {
+        self.holding("Ready").is_some()
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Event {
-    pub metadata: Meta,
-    pub involved_object: Involved,
-    pub r#type: String,
-    pub reason: String,
-    pub message: String,
-    pub first_timestamp: Option<Timestamp>,
-    /// To the microsecond, but only some components set it.
-    pub event_time: Option<Timestamp>,
+pub trait ContainerStatusExt {
+    fn waiting(&self) -> Option<&ContainerStateWaiting>;
+    fn running(&self) -> Option<&ContainerStateRunning>;
+    fn terminated(&self) -> Option<&ContainerStateTerminated>;
+    fn last_terminated(&self) -> Option<&ContainerStateTerminated>;
 }
 
-impl Event {
-    pub fn is_about(&self, container: &str) -> bool {
-        self.involved_object.field_path.ends_with(&format!("{{{container}}}"))
+impl ContainerStatusExt for ContainerStatus {
+    fn waiting(&self) -> Option<&ContainerStateWaiting> {
+        self.state.as_ref()?.waiting.as_ref()
+    }
+
+    fn running(&self) -> Option<&ContainerStateRunning> {
+        self.state.as_ref()?.running.as_ref()
+    }
+
+    fn terminated(&self) -> Option<&ContainerStateTerminated> {
+        self.state.as_ref()?.terminated.as_ref()
+    }
+
+    fn last_terminated(&self) -> Option<&ContainerStateTerminated> {
+        self.last_state.as_ref()?.terminated.as_ref()
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Involved {
-    pub uid: Uid,
-    pub field_path: String,
+/// How a run failed, if it did.
+pub fn failure(run: &ContainerStateTerminated) -> Option<String> {
+    (run.exit_code != 0).then(|| format!("exit code {} ({})", run.exit_code, text(&run.reason)))
+}
+
+pub trait EventExt {
+    /// The object that it tells of.
+    fn subject(&self) -> Uid;
+    fn reason(&self) -> &str;
+    fn message(&self) -> &str;
+    fn is_warning(&self) -> bool;
+    fn is_about(&self, container: &str) -> bool;
+}
+
+impl EventExt for Event {
+    fn subject(&self) -> Uid {
+        Uid::from(text(&self.involved_object.uid))
+    }
+
+    fn reason(&self) -> &str {
+        text(&self.reason)
+    }
+
+    fn message(&self) -> &str {
+        text(&self.message)
+    }
+
+    fn is_warning(&self) -> bool {
+        text(&self.type_) == "Warning"
+    }
+
+    fn is_about(&self, container: &str) -> bool {
+        text(&self.involved_object.field_path).ends_with(&format!("{{{container}}}"))
+    }
 }

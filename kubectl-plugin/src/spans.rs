@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
+use k8s_openapi::api::core::v1::Pod;
 use podpath_kit::api::{Error, Request};
 use podpath_kit::object::Kind;
 use podpath_kit::span::Span;
 use podpath_kit::uid::Uid;
 
 use crate::cluster::Cluster;
-use crate::objects::Pod;
+use crate::objects::{Object, PodExt};
 
 /// On a pod whose log holds spans. With the value `node`, only those of its own node's pods.
 const LABEL: &str = "podpath.dev/spans";
@@ -36,7 +37,7 @@ impl SpanReader {
         is_wanted: impl Fn(&Span) -> bool,
     ) -> Option<String> {
         let home = &cluster.podpath_namespace;
-        let mut sources = match cluster.list::<Pod>(Kind::POD, home, &[("labelSelector", LABEL)]).await {
+        let mut sources = match cluster.all::<Pod>(home, &[("labelSelector", LABEL)]).await {
             Ok(sources) if sources.is_empty() => {
                 return Some(format!(
                     "No pod in the namespace {home} serves spans; see --podpath-namespace."
@@ -45,42 +46,45 @@ impl SpanReader {
             Ok(sources) => sources,
             Err(error) => return Some(format!("Cannot read spans: {error}")),
         };
-        sources.retain(|pod| {
-            pod.metadata.labels.get(LABEL) != Some("node") || nodes.contains(&*pod.spec.node_name)
-        });
-        sources.retain(|pod| pod.status.phase != "Pending");
-        let (began, last_read, is_wanted) = (Instant::now(), &self.last_read, &is_wanted);
-        let read = async |pod: &Pod| {
-            let last = last_read.get(&pod.metadata.uid);
-            let since = last.map_or(age + FIRST_MARGIN, |last| last.elapsed() + MARGIN).as_secs().to_string();
-            let container = pod.spec.containers.first().map_or("", |container| &container.name);
-            let request = Request::get(Kind::POD.path(home, &pod.metadata.name) + "/log").accept("*/*");
-            let request = request.query("container", container).query("sinceSeconds", &since);
-            let mut logs = vec![cluster.client.send(&request).await?];
-            if last.is_none() && pod.statuses().any(|status| status.restart_count > 0) {
-                logs.extend(cluster.client.send(&request.query("previous", "true")).await);
-            }
-            let lines = logs.iter().flat_map(|log| log.split(|byte| *byte == b'\n'));
-            Ok::<Vec<_>, Error>(
-                lines
-                    .filter(|line| Span::from_line(line).is_some_and(|span| is_wanted(&span)))
-                    .map(Vec::from)
-                    .collect(),
-            )
-        };
+        sources.retain(|pod| pod.label(LABEL) != Some("node") || nodes.contains(pod.node_name()));
+        sources.retain(|pod| pod.phase() != "Pending");
+        let began = Instant::now();
+        let reads = sources.iter().map(|pod| self.new_lines(cluster, pod, age, &is_wanted));
+        let outcomes = join_all(reads).await;
         let mut complaint = None;
-        for (pod, outcome) in sources.iter().zip(join_all(sources.iter().map(read)).await) {
+        for (pod, outcome) in sources.iter().zip(outcomes) {
             match outcome {
                 Ok(lines) => {
                     self.lines.extend(lines);
-                    self.last_read.insert(pod.metadata.uid, began);
+                    self.last_read.insert(pod.id(), began);
                 }
-                Err(error) => {
-                    complaint = Some(format!("Cannot read the spans of {}: {error}", pod.metadata.name))
-                }
+                Err(error) => complaint = Some(format!("Cannot read the spans of {}: {error}", pod.name())),
             }
         }
         complaint
+    }
+
+    async fn new_lines(
+        &self,
+        cluster: &Cluster,
+        pod: &Pod,
+        age: Duration,
+        is_wanted: impl Fn(&Span) -> bool,
+    ) -> Result<Vec<Vec<u8>>, Error> {
+        let last_read = self.last_read.get(&pod.id());
+        let since = last_read.map_or(age + FIRST_MARGIN, |last| last.elapsed() + MARGIN);
+        let container = pod.app_containers().first().map_or("", |container| &container.name);
+        let request = Request::get(Kind::POD.path(&cluster.podpath_namespace, pod.name()) + "/log")
+            .accept("*/*")
+            .query("container", container)
+            .query("sinceSeconds", &since.as_secs().to_string());
+        let mut logs = vec![cluster.client.send(&request).await?];
+        if last_read.is_none() && pod.has_restarted() {
+            logs.extend(cluster.client.send(&request.query("previous", "true")).await);
+        }
+        let lines = logs.iter().flat_map(|log| log.split(|byte| *byte == b'\n'));
+        let wanted = lines.filter(|line| Span::from_line(line).is_some_and(|span| is_wanted(&span)));
+        Ok(wanted.map(Vec::from).collect())
     }
 
     pub fn spans(&self) -> Vec<Span> {

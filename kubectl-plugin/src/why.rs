@@ -8,8 +8,8 @@ use rust_scheduler::core::{Ranking, State};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Report;
 use crate::cluster::{Cluster, named_object};
+use crate::output::Report;
 use crate::page::{Page, Style, count, some_of};
 use crate::placement::blockers::{self, Blocker};
 use crate::placement::remedies::{self, Remedy};

@@ -3,17 +3,18 @@
 mod gather;
 
 use anyhow::Result;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use serde::Serialize;
 
 use self::gather::{Facts, Known, Leader, STAGE_LABEL};
-use crate::Report;
 use crate::cluster::Cluster;
-use crate::objects::{Node, Pod};
+use crate::objects::{Conditions, Object, PodExt, text};
+use crate::output::Report;
 use crate::page::{Page, Style, count, some_of};
 
 #[derive(Serialize)]
 pub struct Checkup {
-    stages: Vec<Stage>,
+    stages: Vec<StageHealth>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -25,7 +26,7 @@ enum Owner {
 }
 
 #[derive(Debug, Serialize)]
-struct Stage {
+struct StageHealth {
     stage: &'static str,
     owner: Owner,
     detail: String,
@@ -38,15 +39,12 @@ struct Fault {
     mend: String,
 }
 
-impl Stage {
+impl StageHealth {
     /// With a fault for each of the chart's pods that is not ready.
     fn new(stage: &'static str, facts: &Facts, is_ours: Known<Option<String>>) -> Self {
-        let is_its = |pod: &&Pod| {
-            pod.metadata.labels.get(STAGE_LABEL) == Some(stage) && pod.metadata.deletion_timestamp.is_none()
-        };
+        let is_its = |pod: &&Pod| pod.label(STAGE_LABEL) == Some(stage) && !pod.is_terminating();
         let pods: Vec<_> = facts.pods.iter().flatten().filter(is_its).collect();
-        let unready: Vec<_> =
-            pods.iter().filter(|pod| !pod.has_arrived()).map(|pod| &*pod.metadata.name).collect();
+        let unready: Vec<_> = pods.iter().filter(|pod| !pod.has_arrived()).map(|pod| pod.name()).collect();
         let (owner, detail) = match is_ours {
             Ok(Some(detail)) => (Owner::Podpath, detail),
             _ if !pods.is_empty() => (
@@ -69,7 +67,9 @@ impl Stage {
     }
 
     fn fault_if(mut self, holds: bool, fault: String, mend: impl Into<String>) -> Self {
-        self.faults.extend(holds.then(|| Fault { fault, mend: mend.into() }));
+        if holds {
+            self.faults.push(Fault { fault, mend: mend.into() });
+        }
         self
     }
 
@@ -91,7 +91,7 @@ pub async fn run(cluster: &Cluster) -> Result<Checkup> {
     Ok(Checkup { stages: [webhook, controllers, scheduler, shim, cni].map(|check| check(&facts)).into() })
 }
 
-fn webhook(facts: &Facts) -> Stage {
+fn webhook(facts: &Facts) -> StageHealth {
     let registered = facts.is_webhook_registered.clone().map(|is| is.then(|| "registered".to_owned()));
     let mend = format!(
         "Start its pods, and read: kubectl logs -n {} -l {STAGE_LABEL}=webhook. If podpath has been removed: \
@@ -99,15 +99,15 @@ fn webhook(facts: &Facts) -> Stage {
         facts.namespace
     );
     let failure = facts.webhook_failure.clone();
-    Stage::new("webhook", facts, registered).fault_if(
+    StageHealth::new("webhook", facts, registered).fault_if(
         failure.is_some(),
         format!("Pods are refused: {}", failure.unwrap_or_default()),
         mend,
     )
 }
 
-fn controllers(facts: &Facts) -> Stage {
-    let mut stage = Stage::led("controllers", facts, &facts.controllers);
+fn controllers(facts: &Facts) -> StageHealth {
+    let mut stage = StageHealth::led("controllers", facts, &facts.controllers);
     for message in facts.standing_by.iter().filter(|_| matches!(facts.controllers, Ok(Leader::Live(_)))) {
         let (fault, mend) =
             message.split_once(". ").unwrap_or((message, "Turn it off with its --controllers flag"));
@@ -123,24 +123,28 @@ fn controllers(facts: &Facts) -> Stage {
     )
 }
 
-fn scheduler(facts: &Facts) -> Stage {
+fn scheduler(facts: &Facts) -> StageHealth {
     let (waiting, is_led) = (&facts.untouched_pods, matches!(facts.scheduler, Ok(Leader::Live(_))));
     let fault = format!("These pods name rust-scheduler, which does not run: {}.", some_of(waiting, 3));
     let mend = "Run rust-scheduler; or take the label podpath.dev/scheduler off their namespace, and schedulerName out of their \
                 templates, and make them again";
-    Stage::led("scheduler", facts, &facts.scheduler).fault_if(!waiting.is_empty() && !is_led, fault, mend)
+    StageHealth::led("scheduler", facts, &facts.scheduler).fault_if(
+        !waiting.is_empty() && !is_led,
+        fault,
+        mend,
+    )
 }
 
 /// The nodes that are not ready, and say so with one of these words.
 fn ailing<'a>(facts: &'a Facts, words: &[&str]) -> Vec<&'a str> {
     let complains = |node: &&Node| {
-        let ready = node.status.conditions.get("Ready").filter(|ready| ready.status != "True");
-        ready.is_some_and(|ready| words.iter().any(|words| ready.message.contains(words)))
+        let ready = node.condition("Ready").filter(|ready| ready.status != "True");
+        ready.is_some_and(|ready| words.iter().any(|words| text(&ready.message).contains(words)))
     };
-    facts.nodes.iter().flatten().filter(complains).map(|node| &*node.metadata.name).collect()
+    facts.nodes.iter().flatten().filter(complains).map(|node| node.name()).collect()
 }
 
-fn shim(facts: &Facts) -> Stage {
+fn shim(facts: &Facts) -> StageHealth {
     let on_shim =
         facts.nodes.as_ref().map_err(Clone::clone).and(facts.runtime_endpoints.clone()).map(|endpoints| {
             let ours = endpoints.iter().filter(|endpoint| endpoint.contains("/podpath/")).count();
@@ -151,14 +155,14 @@ fn shim(facts: &Facts) -> Stage {
         ailing(facts, &["container runtime is down", "PLEG is not healthy", "stopped posting node status"]);
     let mend = "On the node, see: systemctl status kubelet containerd podpath-cri-shim. To put kubelet back on containerd: \
                 podpath-cri-shim uninstall";
-    Stage::new("shim", facts, on_shim).fault_if(
+    StageHealth::new("shim", facts, on_shim).fault_if(
         !down.is_empty(),
         format!("kubelet or its runtime is down on {}.", some_of(&down, 3)),
         mend,
     )
 }
 
-fn cni(facts: &Facts) -> Stage {
+fn cni(facts: &Facts) -> StageHealth {
     let has_spans =
         facts.pods.as_ref().map(|_| facts.has_cni_spans.then(|| "has given pods their addresses".to_owned()));
     let unplugged = ailing(facts, &["NetworkPluginNotReady"]);
@@ -166,7 +170,7 @@ fn cni(facts: &Facts) -> Stage {
         "Install a network plugin. If it is podpath's, read: kubectl logs -n {} -l {STAGE_LABEL}=cni",
         facts.namespace
     );
-    let stage = Stage::new("cni", facts, has_spans.map_err(Clone::clone));
+    let stage = StageHealth::new("cni", facts, has_spans.map_err(Clone::clone));
     stage.fault_if(
         !unplugged.is_empty(),
         format!("There is no pod network on {}.", some_of(&unplugged, 3)),
@@ -180,7 +184,7 @@ impl Report for Checkup {
     }
 
     fn write(&self, page: &mut Page) {
-        for Stage { stage, owner, detail, faults } in &self.stages {
+        for StageHealth { stage, owner, detail, faults } in &self.stages {
             let (style, state) = match owner {
                 Owner::Podpath if faults.is_empty() => (Style::Green, "podpath's, healthy"),
                 Owner::Podpath => (Style::Red, "podpath's, at fault"),

@@ -14,8 +14,8 @@ use serde_json::Value;
 use self::count::{Count, Move, Obstacle};
 use self::defaults::Defaults;
 use self::workload::{Workload, add_claim};
-use crate::Report;
 use crate::cluster::Cluster;
+use crate::output::Report;
 use crate::page::{self, Page, Style, some_of};
 use crate::placement::{World, WorldArgs, blockers};
 

@@ -65,7 +65,7 @@ impl Neighbours {
                 for (owner, target, domains) in
                     [(pod, &**other, &mut found.avoided), (other, pod, &mut found.avoiding)]
                 {
-                    let repelling = owner.spec.terms.iter().filter(|term| term.role == Role::Repel);
+                    let repelling = owner.spec.terms.iter().filter(|term| term.role == Role::AntiAffinity);
                     let hits = repelling.filter(|term| state.census.selects(&term.pods, &target.identity));
                     hits.for_each(|term| note(domains, &term.topology_key));
                 }

@@ -5,9 +5,9 @@ use std::fmt::Write;
 use jiff::SignedDuration;
 
 use super::report::{Path, Trace};
-use super::step::{Clock, Kind, Source, Step, took};
+use super::step::{Clock, Source, Step, StepKind, took};
 use super::stuck::Stuck;
-use crate::Report;
+use crate::output::Report;
 use crate::page::{Page, Style, count, fitted, plain, some_of};
 
 /// The columns AT and TOOK, with their margins.
@@ -56,7 +56,7 @@ fn rows(path: &Path) -> (Vec<Row<'_>>, Option<String>) {
     let (brief, shown): (Vec<_>, Vec<_>) = path
         .steps
         .iter()
-        .partition(|step| step.kind == Kind::BetweenSteps && step.duration < BRIEF && !step.unfinished);
+        .partition(|step| step.kind == StepKind::BetweenSteps && step.duration < BRIEF && !step.unfinished);
     let row = |(indent, step): (&str, _)| {
         let Step { start, duration, label, source, .. } = step as &Step;
         let at = start.duration_since(path.start()).as_secs_f64();

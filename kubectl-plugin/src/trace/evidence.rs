@@ -1,27 +1,26 @@
 //! The steps that a pod is known to have taken: from spans where a stage is ours, and else from Events and status.
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::apps::v1::ReplicaSet;
+use k8s_openapi::api::core::v1::Pod;
 use podpath_kit::span::{self, Span};
 
-use super::gather::{Facts, Milestone};
-use super::step::{Kind, Source, Step};
-use crate::objects::{Pod, Workload};
+use super::facts::{Facts, Milestone};
+use super::step::{Source, Step, StepKind};
+use crate::objects::{Conditions, ContainerStatusExt, EventExt, Object, PodExt, failure, time};
 
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
 
-fn step(kind: Kind, span: &Span) -> Step {
+fn step(kind: StepKind, span: &Span) -> Step {
     let container = span.attribute("container").unwrap_or_default();
     Step { error: span.error.clone(), ..Step::new(kind, container, span.start, span.end, Source::Span) }
 }
 
-pub fn set_made(set: &Workload, facts: &Facts) -> Option<Step> {
-    let spanned = facts
-        .spans_of(&set.metadata.name, set.metadata.uid)
-        .find(|span| span.step == span::Step::ReplicaSetCreate);
-    let coarse =
-        || Some(Step::instant(Kind::ReplicaSetMade, "", (set.metadata.creation_timestamp?, Source::Coarse)));
-    let made = spanned.map(|span| step(Kind::ReplicaSetMade, span)).or_else(coarse)?;
-    Some(Step { detail: set.metadata.name.to_string(), ..made })
+pub fn set_made(set: &ReplicaSet, facts: &Facts) -> Option<Step> {
+    let spanned = facts.spans_of(set.name(), set.id()).find(|span| span.step == span::Step::ReplicaSetCreate);
+    let coarse = || Some(Step::instant(StepKind::ReplicaSetMade, "", (set.created()?, Source::Coarse)));
+    let made = spanned.map(|span| step(StepKind::ReplicaSetMade, span)).or_else(coarse)?;
+    Some(Step { detail: set.name().to_string(), ..made })
 }
 
 pub struct Evidence<'a> {
@@ -40,22 +39,20 @@ impl<'a> Evidence<'a> {
     }
 
     fn spans(&self, wanted: span::Step) -> impl DoubleEndedIterator<Item = &'a Span> + use<'a> {
-        self.facts
-            .spans_of(&self.pod.metadata.name, self.pod.metadata.uid)
-            .filter(move |span| span.step == wanted)
+        self.facts.spans_of(self.pod.name(), self.pod.id()).filter(move |span| span.step == wanted)
     }
 
     /// Our watch's time for the milestone if that agrees with the whole second that the object gives.
     fn refined(&self, milestone: Milestone, second: Timestamp) -> (Timestamp, Source) {
-        let seen = self.facts.sightings.get(&(self.pod.metadata.uid, milestone));
+        let seen = self.facts.observations.get(&(self.pod.id(), milestone));
         let agrees =
             |seen: &&Timestamp| (SignedDuration::ZERO..SECOND * 2).contains(&seen.duration_since(second));
         seen.filter(agrees).map_or((second, Source::Coarse), |seen| (*seen, Source::Observed))
     }
 
     fn made(&self) -> Option<Step> {
-        let created = self.pod.metadata.creation_timestamp?;
-        let spanned = self.spans(span::Step::PodCreate).next().map(|span| step(Kind::PodMade, span));
+        let created = self.pod.created()?;
+        let spanned = self.spans(span::Step::PodCreate).next().map(|span| step(StepKind::PodMade, span));
         let around = spanned.as_ref().map_or(created, |made| made.start);
         // Those with no UID may be of an earlier pod of this name.
         let is_near = |span: &&Span| {
@@ -63,21 +60,29 @@ impl<'a> Evidence<'a> {
         };
         let admission = |span: &Span| Step {
             detail: detail(span, &[("route", ""), ("verdict", "")]),
-            ..step(Kind::Admission, span)
+            ..step(StepKind::Admission, span)
         };
         let within: Vec<_> = self.spans(span::Step::Admission).filter(is_near).map(admission).collect();
         let from_admission = || {
-            Some(Step::new(Kind::PodMade, "", within.first()?.start, within.last()?.end(), Source::Observed))
+            Some(Step::new(
+                StepKind::PodMade,
+                "",
+                within.first()?.start,
+                within.last()?.end(),
+                Source::Observed,
+            ))
         };
         let made = spanned.or_else(from_admission);
         Some(Step {
             within,
-            ..made.unwrap_or_else(|| Step::instant(Kind::PodMade, "", self.refined(Milestone::Made, created)))
+            ..made.unwrap_or_else(|| {
+                Step::instant(StepKind::PodMade, "", self.refined(Milestone::Made, created))
+            })
         })
     }
 
     fn scheduled(&self) -> Option<Step> {
-        let node = Some(&self.pod.spec.node_name).filter(|node| !node.is_empty())?;
+        let node = Some(self.pod.node_name()).filter(|node| !node.is_empty())?;
         let queue = self.spans(span::Step::Queue).next_back();
         if let Some(bind) = self.spans(span::Step::Bind).next_back() {
             let choice = queue.map(|queue| match (queue.attribute("runnerUp"), queue.attribute("lead")) {
@@ -87,7 +92,7 @@ impl<'a> Evidence<'a> {
                 (None, _) => ", with its gang".to_owned(),
             });
             let scheduled = Step::new(
-                Kind::Scheduled,
+                StepKind::Scheduled,
                 "",
                 queue.map_or(bind.start, |queue| queue.end),
                 bind.end,
@@ -95,51 +100,47 @@ impl<'a> Evidence<'a> {
             );
             return Some(Step { detail: format!("{node}{}", choice.unwrap_or_default()), ..scheduled });
         }
-        let told = self.facts.events_of(self.pod.metadata.uid).filter(|event| event.reason == "Scheduled");
-        let told = told.filter_map(|event| Some((event.event_time?, Source::Observed))).next();
-        let condition = self
-            .pod
-            .status
-            .conditions
-            .holding("PodScheduled")
-            .and_then(|condition| condition.last_transition_time);
-        let time = told.or_else(|| Some(self.refined(Milestone::Bound, condition?)))?;
-        Some(Step { detail: node.clone(), ..Step::instant(Kind::Scheduled, "", time) })
+        let told = self.facts.events_of(self.pod.id()).filter(|event| event.reason() == "Scheduled");
+        let told = told.filter_map(|event| Some((event.event_time.as_ref()?.0, Source::Observed))).next();
+        let condition =
+            self.pod.holding("PodScheduled").and_then(|condition| time(&condition.last_transition_time));
+        let bound = told.or_else(|| Some(self.refined(Milestone::Bound, condition?)))?;
+        Some(Step { detail: node.to_owned(), ..Step::instant(StepKind::Scheduled, "", bound) })
     }
 
     fn ready(&self) -> Option<Step> {
-        let since = self.pod.status.conditions.holding("Ready")?.last_transition_time;
+        let since = time(&self.pod.holding("Ready")?.last_transition_time);
         let spanned = self
             .spans(span::Step::Ready)
             .next()
-            .map(|span| Step::instant(Kind::Ready, "", (span.end, Source::Span)));
-        spanned.or_else(|| Some(Step::instant(Kind::Ready, "", self.refined(Milestone::Ready, since?))))
+            .map(|span| Step::instant(StepKind::Ready, "", (span.end, Source::Span)));
+        spanned.or_else(|| Some(Step::instant(StepKind::Ready, "", self.refined(Milestone::Ready, since?))))
     }
 
     fn spanned_on_node(&self) -> Vec<Step> {
         let mut steps = Vec::new();
-        for span in self.facts.spans_of(&self.pod.metadata.name, self.pod.metadata.uid) {
+        for span in self.facts.spans_of(self.pod.name(), self.pod.id()) {
             let container = span.attribute("container").unwrap_or_default();
             steps.push(match span.step {
                 span::Step::Sandbox => {
                     let inside = self
                         .spans(span::Step::CniAdd)
                         .filter(|call| span.start <= call.start && call.start <= span.end);
-                    Step { within: inside.map(cni).collect(), ..step(Kind::Sandbox, span) }
+                    Step { within: inside.map(cni).collect(), ..step(StepKind::Sandbox, span) }
                 }
                 span::Step::ImagePull => {
                     let size = span.attribute("bytes").and_then(|bytes| bytes.parse::<f64>().ok());
                     let size = size.map(|bytes| format!("{:.1} MB ", bytes / 1e6)).unwrap_or_default();
-                    let label = Kind::ImagePull.label(span.attribute("image").unwrap_or_default());
+                    let label = StepKind::ImagePull.label(span.attribute("image").unwrap_or_default());
                     let detail = format!("{size}{}", detail(span, &[("pulledFrom", "from ")]));
-                    Step { label, detail: detail.trim_end().to_owned(), ..step(Kind::ImagePull, span) }
+                    Step { label, detail: detail.trim_end().to_owned(), ..step(StepKind::ImagePull, span) }
                 }
-                span::Step::ContainerCreate => step(Kind::ContainerCreate, span),
-                span::Step::ContainerStart => step(Kind::ContainerStart, span),
+                span::Step::ContainerCreate => step(StepKind::ContainerCreate, span),
+                span::Step::ContainerStart => step(StepKind::ContainerStart, span),
                 span::Step::ContainerRun if self.pod.waits_for_end_of(container) => {
-                    step(Kind::InitContainer, span)
+                    step(StepKind::InitContainer, span)
                 }
-                span::Step::ContainerRun => step(Kind::ContainerRun, span),
+                span::Step::ContainerRun => step(StepKind::ContainerRun, span),
                 _ => continue,
             });
         }
@@ -147,13 +148,10 @@ impl<'a> Evidence<'a> {
         let ready = self.ready().map(|ready| ready.start.checked_add(SECOND).unwrap_or(ready.start));
         let reported = self
             .pod
-            .status
-            .conditions
             .holding("Ready")
-            .and_then(|ready| ready.last_transition_time?.checked_add(SECOND).ok());
+            .and_then(|ready| time(&ready.last_transition_time)?.checked_add(SECOND).ok());
         if let Some((ready, reported)) = ready.zip(reported) {
-            let has_restarted = self.pod.statuses().any(|status| status.restart_count > 0);
-            let last = if has_restarted { ready.min(reported) } else { reported };
+            let last = if self.pod.has_restarted() { ready.min(reported) } else { reported };
             steps.retain(|step| step.end() <= last);
         }
         // Of many tries at one step, the first and the last tell the story.
@@ -167,39 +165,50 @@ impl<'a> Evidence<'a> {
     fn reported_on_node(&self) -> Vec<Step> {
         let mut steps: Vec<_> = self.spans(span::Step::CniAdd).next_back().map(cni).into_iter().collect();
         for container in self.pod.containers().map(|container| &container.name) {
-            let mut events =
-                self.facts.events_of(self.pod.metadata.uid).filter(|event| event.is_about(container));
+            let mut events = self.facts.events_of(self.pod.id()).filter(|event| event.is_about(container));
             let began = events
                 .clone()
-                .find(|event| event.reason == "Pulling")
-                .and_then(|event| event.first_timestamp);
+                .find(|event| event.reason() == "Pulling")
+                .and_then(|event| time(&event.first_timestamp));
             if let Some((began, (image, duration))) =
-                began.zip(events.find_map(|event| pull_told_in(&event.message)))
+                began.zip(events.find_map(|event| pull_told_in(event.message())))
             {
                 steps.push(Step {
                     duration,
-                    ..Step::instant(Kind::ImagePull, image, (began, Source::Coarse))
+                    ..Step::instant(StepKind::ImagePull, image, (began, Source::Coarse))
                 });
             }
             let Some(status) = self.pod.statuses().find(|status| status.name == *container) else { continue };
-            let latest = [&status.state.running, &status.state.terminated, &status.last_state.terminated];
-            let Some(run) = latest.into_iter().flatten().next() else { continue };
+            let (started, ended) = match status.running() {
+                Some(running) => (time(&running.started_at), None),
+                None => {
+                    let run = status.terminated().or(status.last_terminated());
+                    (run.and_then(|run| time(&run.started_at)), run)
+                }
+            };
             // A container that could not start has the time zero.
-            let Some(started) = run.started_at.filter(|time| time.as_second() > 0) else { continue };
-            steps.push(Step::instant(Kind::ContainerStart, container, (started, Source::Coarse)));
-            let kind =
-                if self.pod.waits_for_end_of(container) { Kind::InitContainer } else { Kind::ContainerRun };
-            steps.extend(run.finished_at.map(|end| Step {
-                error: run.failure(),
-                ..Step::new(kind, container, started, end, Source::Coarse)
-            }));
+            let Some(started) = started.filter(|time| time.as_second() > 0) else { continue };
+            steps.push(Step::instant(StepKind::ContainerStart, container, (started, Source::Coarse)));
+            let kind = if self.pod.waits_for_end_of(container) {
+                StepKind::InitContainer
+            } else {
+                StepKind::ContainerRun
+            };
+            if let Some(run) = ended
+                && let Some(end) = time(&run.finished_at)
+            {
+                steps.push(Step {
+                    error: failure(run),
+                    ..Step::new(kind, container, started, end, Source::Coarse)
+                });
+            }
         }
         steps
     }
 }
 
 fn cni(span: &Span) -> Step {
-    Step { detail: detail(span, &[("addresses", "")]), ..step(Kind::Cni, span) }
+    Step { detail: detail(span, &[("addresses", "")]), ..step(StepKind::Cni, span) }
 }
 
 /// The span's values for these keys, each after its words.

@@ -1,66 +1,71 @@
-//! `--follow`: a watch of our own, which also times what a stock stage does.
+//! `--follow`: redrawing a trace until every pod is ready.
 
-use std::cell::RefCell;
-use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::Result;
-use http_body_util::BodyExt;
-use jiff::Timestamp;
-use podpath_kit::api::Request;
-use podpath_kit::object::Kind;
-use serde::Deserialize;
+use tokio::time::{Instant, sleep};
 
-use super::gather::{Milestone, Sightings};
-use crate::cluster::Cluster;
-use crate::objects::Pod;
+use super::gather::Target;
+use super::live::Live;
+use super::progress::Progress;
+use super::report::Trace;
+use crate::output::Format;
+use crate::spans::SpanReader;
 
-#[derive(Deserialize)]
-struct Change {
-    object: Pod,
-}
+/// Unfinished steps grow, so the picture is redrawn this often. It is also enough for the last spans to reach their logs.
+const REFRESH: Duration = Duration::from_millis(500);
+/// Logs have no watch. They are read at each redraw after a change, and this often while nothing changes.
+const QUIET_READ: Duration = Duration::from_secs(5);
 
-/// Notes when each pod that `query` chooses reaches each milestone. What happens while the watch is broken keeps
-/// its coarser time.
-pub async fn watch(cluster: &Cluster, query: (&str, &str), sightings: &RefCell<Sightings>) -> Infallible {
+pub async fn follow(target: &Target<'_>, timeout: Option<Duration>, format: Format) -> Result<Trace> {
+    let began = Instant::now();
+    let mut live = Live::start(target).await?;
+    let mut progress = Progress::new(format);
+    let mut reader = SpanReader::default();
+    let mut complaint = None;
+    let mut next_read = began;
+    let mut was_complete = false;
     loop {
-        let _ = watch_once(cluster, query, sightings).await;
-        tokio::time::sleep(Duration::from_secs(1)).await;
-    }
-}
+        let started = Instant::now();
+        let is_late = timeout.is_some_and(|timeout| began.elapsed() >= timeout);
+        let mut facts = live.facts(target)?;
+        let mut has_changed = false;
+        if started >= next_read || was_complete || is_late {
+            complaint =
+                watch_during(&mut live, &mut has_changed, target.read_spans(&facts, &mut reader)).await?;
+            next_read = started + QUIET_READ;
+        }
+        facts.notes.extend(complaint.clone());
 
-async fn watch_once(
-    cluster: &Cluster,
-    (key, value): (&str, &str),
-    sightings: &RefCell<Sightings>,
-) -> Result<()> {
-    let request = Request::get(Kind::POD.collection(&cluster.namespace)).query(key, value);
-    let list: serde_json::Value = cluster.client.fetch(&request).await?;
-    // Milestones that were reached before we looked get a time that agrees with nothing.
-    for pod in Vec::<Pod>::deserialize(&list["items"])? {
-        note(&pod, Timestamp::UNIX_EPOCH, sightings);
-    }
-    let from = list["metadata"]["resourceVersion"].as_str().unwrap_or_default();
-    let mut body =
-        cluster.client.stream(&request.query("watch", "true").query("resourceVersion", from)).await?;
-    let mut pending = Vec::new();
-    while let Some(frame) = body.frame().await {
-        pending.extend(frame?.into_data().unwrap_or_default());
-        while let Some(end) = pending.iter().position(|byte| *byte == b'\n') {
-            let line: Vec<_> = pending.drain(..=end).collect();
-            note(&serde_json::from_slice::<Change>(&line)?.object, Timestamp::now(), sightings);
+        let trace = target.draw(facts, &reader);
+        if is_late || (trace.complete && was_complete) {
+            progress.erase()?;
+            return Ok(trace);
+        }
+        was_complete = trace.complete;
+        progress.show(&trace)?;
+
+        // A large rollout is drawn less often.
+        let pause = REFRESH.max(started.elapsed() * 4);
+        watch_during(&mut live, &mut has_changed, sleep(pause)).await?;
+        if has_changed {
+            next_read = started;
         }
     }
-    Ok(())
 }
 
-fn note(pod: &Pod, time: Timestamp, sightings: &RefCell<Sightings>) {
-    let reached = [
-        (Milestone::Made, true),
-        (Milestone::Bound, !pod.spec.node_name.is_empty()),
-        (Milestone::Ready, pod.is_ready()),
-    ];
-    for (milestone, _) in reached.into_iter().filter(|(_, is_reached)| *is_reached) {
-        sightings.borrow_mut().entry((pod.metadata.uid, milestone)).or_insert(time);
+/// Keeps the watches going during `work`, so that each change is timed as it comes.
+async fn watch_during<T>(
+    live: &mut Live,
+    has_changed: &mut bool,
+    work: impl Future<Output = T>,
+) -> Result<T> {
+    let mut work = std::pin::pin!(work);
+    loop {
+        tokio::select! {
+            outcome = &mut work => return Ok(outcome),
+            changed = live.changed() => changed?,
+        }
+        *has_changed = true;
     }
 }

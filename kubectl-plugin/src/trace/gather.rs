@@ -1,119 +1,81 @@
-//! Everything that a trace is drawn from.
-
-use std::collections::{BTreeMap, HashMap};
+//! Reading a trace's facts from the cluster, once.
 
 use anyhow::Result;
 use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::Deployment;
+use podpath_kit::api::Error;
 use podpath_kit::object::Kind;
-use podpath_kit::span::{Span, Step};
-use podpath_kit::uid::Uid;
+use podpath_kit::span::Span;
 
+use super::facts::Facts;
+use super::report::Trace;
 use crate::cluster::Cluster;
-use crate::objects::{Event, Pod, Workload};
+use crate::objects::{DeploymentExt, Object, PodExt};
 use crate::spans::SpanReader;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Milestone {
-    Made,
-    Bound,
-    Ready,
+/// The pod or the Deployment that is traced.
+pub struct Target<'a> {
+    pub cluster: &'a Cluster,
+    pub kind: Kind,
+    pub name: String,
 }
 
-/// When our own watch saw each pod get there.
-pub type Sightings = BTreeMap<(Uid, Milestone), Timestamp>;
-
-#[derive(Default)]
-pub struct Facts {
-    pub deployment: Option<Workload>,
-    /// The Deployment's newest.
-    pub set: Option<Workload>,
-    pub pods: Vec<Pod>,
-    /// By the object that they are about, the latest last.
-    pub events: HashMap<Uid, Vec<Event>>,
-    /// By their subject's name, the earliest first.
-    pub spans: HashMap<String, Vec<Span>>,
-    pub sightings: Sightings,
-    pub now: Timestamp,
-    pub notes: Vec<String>,
-}
-
-impl Facts {
-    pub fn events_of(&self, object: Uid) -> impl DoubleEndedIterator<Item = &Event> + Clone {
-        self.events.get(&object).into_iter().flatten()
-    }
-
-    /// A name may be used again, so a span that has a UID must have this one.
-    pub fn spans_of<'a>(
-        &'a self,
-        name: &str,
-        uid: Uid,
-    ) -> impl DoubleEndedIterator<Item = &'a Span> + Clone + use<'a> {
-        let is_its = move |span: &&Span| match span.subject.uid.as_str() {
-            "" => span.step == Step::Admission,
-            given => Uid::from(given) == uid,
-        };
-        self.spans.get(name).into_iter().flatten().filter(is_its)
-    }
-
-    pub async fn gather(cluster: &Cluster, kind: Kind, name: &str, reader: &mut SpanReader) -> Result<Self> {
-        let (namespace, mut facts) = (&cluster.namespace, Self::default());
-        if kind == Kind::POD {
-            facts.pods.push(cluster.get(kind, name).await?);
-        } else {
-            let deployment: Workload = cluster.get(kind, name).await?;
-            let selector = selector(&deployment);
-            let query = [("labelSelector", selector.as_str())];
-            let sets = cluster.list::<Workload>(Kind::REPLICA_SET, namespace, &query).await?.into_iter();
-            let own = sets.filter(|set| {
-                set.metadata.controller().is_some_and(|owner| owner.uid == deployment.metadata.uid)
-            });
-            facts.set = own.max_by_key(Workload::revision);
-            let set = facts.set.as_ref().map(|set| set.metadata.uid);
-            facts.pods = cluster.list(Kind::POD, namespace, &query).await?;
-            facts.pods.retain(|pod| pod.metadata.controller().is_some_and(|owner| Some(owner.uid) == set));
-            facts.pods.retain(|pod| pod.metadata.deletion_timestamp.is_none());
-            facts.deployment = Some(deployment);
+impl Target<'_> {
+    pub async fn trace(&self) -> Result<Trace> {
+        let mut facts = self.read_objects().await?;
+        let selector = self.event_selector();
+        match self.cluster.all(&self.cluster.namespace, &[("fieldSelector", &selector)]).await {
+            Ok(events) => facts.add_events(events),
+            Err(error) => facts.notes.push(events_note(&error)),
         }
-        let about = if kind == Kind::POD { format!("involvedObject.name={name}") } else { String::new() };
-        match cluster.list::<Event>(Kind::EVENT, namespace, &[("fieldSelector", &about)]).await {
-            Ok(mut events) => {
-                events.sort_by_key(|event| event.metadata.resource_version);
-                events
-                    .into_iter()
-                    .for_each(|event| facts.events.entry(event.involved_object.uid).or_default().push(event));
-            }
-            Err(error) => facts.notes.push(format!("Cannot read Events: {error}")),
-        }
-        let made = facts.pods.iter().map(|pod| pod.metadata.creation_timestamp);
-        let first = made.chain(facts.set.iter().map(|set| set.metadata.creation_timestamp)).flatten().min();
-        let age = first
-            .and_then(|first| Timestamp::now().duration_since(first).try_into().ok())
-            .unwrap_or_default();
-        let nodes = facts.pods.iter().map(|pod| pod.spec.node_name.as_str()).collect();
-        let is_wanted = |span: &Span| {
-            let subject = &span.subject.name;
-            // Generated names are cut short, and at admission there may be only their beginning.
-            span.subject.namespace == *namespace
-                && subject.chars().zip(name.chars()).take(50).all(|(one, other)| one == other)
-        };
-        let complaint = reader.read(cluster, &nodes, age, is_wanted).await;
+        let mut reader = SpanReader::default();
+        let complaint = self.read_spans(&facts, &mut reader).await;
         facts.notes.extend(complaint);
-        reader
-            .spans()
-            .into_iter()
-            .for_each(|span| facts.spans.entry(span.subject.name.clone()).or_default().push(span));
-        Ok(Self { now: Timestamp::now(), ..facts })
+        Ok(self.draw(facts, &reader))
+    }
+
+    async fn read_objects(&self) -> Result<Facts> {
+        if self.kind == Kind::POD {
+            return Ok(Facts::of_pod(self.cluster.get(self.kind, &self.name).await?));
+        }
+        let deployment: Deployment = self.cluster.get(self.kind, &self.name).await?;
+        let selector = deployment.label_selector();
+        let query = [("labelSelector", selector.as_str())];
+        let sets = self.cluster.all(&self.cluster.namespace, &query).await?;
+        let pods = self.cluster.all(&self.cluster.namespace, &query).await?;
+        Ok(Facts::of_rollout(deployment, sets, pods))
+    }
+
+    /// A field selector. A rollout's Events are about many objects, so all are read.
+    pub fn event_selector(&self) -> String {
+        if self.kind == Kind::POD { format!("involvedObject.name={}", self.name) } else { String::new() }
+    }
+
+    /// Returns what went wrong.
+    pub async fn read_spans(&self, facts: &Facts, reader: &mut SpanReader) -> Option<String> {
+        let created = facts.pods.iter().map(Object::created).chain(facts.set.iter().map(Object::created));
+        let oldest = created.flatten().min();
+        let age = oldest.and_then(|oldest| Timestamp::now().duration_since(oldest).try_into().ok());
+        let nodes = facts.pods.iter().map(PodExt::node_name).collect();
+        reader.read(self.cluster, &nodes, age.unwrap_or_default(), |span| self.may_be_subject_of(span)).await
+    }
+
+    /// Generated names are cut short, and at admission there may be only their beginning.
+    fn may_be_subject_of(&self, span: &Span) -> bool {
+        let mut pairs = span.subject.name.chars().zip(self.name.chars()).take(50);
+        span.subject.namespace == self.cluster.namespace && pairs.all(|(one, other)| one == other)
+    }
+
+    pub fn draw(&self, mut facts: Facts, reader: &SpanReader) -> Trace {
+        for span in reader.spans() {
+            facts.spans.entry(span.subject.name.clone()).or_default().push(span);
+        }
+        facts.now = Timestamp::now();
+        let object = format!("{}/{}", self.kind.name.to_lowercase(), self.name);
+        Trace::of(object, self.cluster.namespace.clone(), &facts)
     }
 }
 
-/// Wide enough: ownership decides in the end.
-pub fn selector(deployment: &Workload) -> String {
-    deployment
-        .spec
-        .selector
-        .match_labels
-        .iter()
-        .map(|(key, value)| format!("{key}={value}"))
-        .collect::<Vec<_>>()
-        .join(",")
+pub fn events_note(error: &Error) -> String {
+    format!("Cannot read Events: {error}")
 }

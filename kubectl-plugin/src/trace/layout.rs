@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use jiff::SignedDuration;
 
 use super::evidence::Evidence;
-use super::step::{Clock, Kind, Source, Step};
+use super::step::{Clock, Source, Step, StepKind};
+use crate::objects::{ContainerStatusExt, EventExt, Object, PodExt};
 
 const ZERO: SignedDuration = SignedDuration::ZERO;
 
@@ -44,7 +45,7 @@ pub fn lay_out(set_made: Option<Step>, evidence: &Evidence) -> Layout {
         steps.push(step);
     }
     steps.iter_mut().for_each(contain_inner_steps);
-    let has_ended = evidence.pod.has_arrived() || evidence.pod.status.phase == "Failed";
+    let has_ended = evidence.pod.has_arrived() || evidence.pod.phase() == "Failed";
     if let Some(last) = steps.last().filter(|_| !has_ended) {
         let (kind, container) = under_way(&steps, evidence);
         steps.push(Step {
@@ -60,7 +61,7 @@ pub fn lay_out(set_made: Option<Step>, evidence: &Evidence) -> Layout {
 fn reconcile_clocks(steps: &mut [Step]) -> SignedDuration {
     let mut shifts = BTreeMap::new();
     if let [.., last, ready] = &steps[..]
-        && (last.kind.clock(), last.source, ready.kind) == (Clock::Node, Source::Span, Kind::Ready)
+        && (last.kind.clock(), last.source, ready.kind) == (Clock::Node, Source::Span, StepKind::Ready)
         && ready.source != Source::Coarse
     {
         shifts.insert(Clock::Node, ready.start.duration_since(last.end()).min(ZERO));
@@ -69,7 +70,7 @@ fn reconcile_clocks(steps: &mut [Step]) -> SignedDuration {
         let (before, after) = steps.split_at_mut(index);
         let (last, step) = (&before[index - 1], &mut after[0]);
         // The time of a condition is kubelet's.
-        let clock = if (step.kind, step.source) == (Kind::Ready, Source::Coarse) {
+        let clock = if (step.kind, step.source) == (StepKind::Ready, Source::Coarse) {
             Clock::Node
         } else {
             step.kind.clock()
@@ -93,40 +94,38 @@ fn contain_inner_steps(step: &mut Step) {
     }
 }
 
-fn wait_between(before: &[Step], next: Option<Kind>, Evidence { pod, .. }: &Evidence) -> Kind {
-    let Some(last) = before.last() else { return Kind::ControllerWait };
+fn wait_between(before: &[Step], next: Option<StepKind>, Evidence { pod, .. }: &Evidence) -> StepKind {
+    let Some(last) = before.last() else { return StepKind::ControllerWait };
     let is_probed = pod.containers().any(|it| it.readiness_probe.is_some() || it.startup_probe.is_some());
     match (last.kind, next) {
-        (_, Some(Kind::PodMade)) => Kind::ControllerWait,
-        (_, Some(Kind::Scheduled)) => Kind::Queued,
-        (Kind::PodMade, None) if pod.spec.node_name.is_empty() => Kind::Queued,
-        _ if last.error.is_some() => Kind::BackOff,
-        (Kind::PodMade | Kind::Scheduled, Some(Kind::Sandbox) | None) => Kind::KubeletWait,
-        (Kind::PodMade | Kind::Scheduled, _) => Kind::KubeletWaitAndSandbox,
-        (Kind::InitContainer, _) => Kind::ExitWait,
-        (_, Some(Kind::Ready)) if is_probed || !pod.spec.readiness_gates.is_empty() => Kind::ReadinessProbe,
-        (_, Some(Kind::Ready)) => Kind::StatusReport,
-        _ => Kind::BetweenSteps,
+        (_, Some(StepKind::PodMade)) => StepKind::ControllerWait,
+        (_, Some(StepKind::Scheduled)) => StepKind::Queued,
+        (StepKind::PodMade, None) if pod.node_name().is_empty() => StepKind::Queued,
+        _ if last.error.is_some() => StepKind::BackOff,
+        (StepKind::PodMade | StepKind::Scheduled, Some(StepKind::Sandbox) | None) => StepKind::KubeletWait,
+        (StepKind::PodMade | StepKind::Scheduled, _) => StepKind::KubeletWaitAndSandbox,
+        (StepKind::InitContainer, _) => StepKind::ExitWait,
+        (_, Some(StepKind::Ready)) if is_probed || pod.has_readiness_gates() => StepKind::ReadinessProbe,
+        (_, Some(StepKind::Ready)) => StepKind::StatusReport,
+        _ => StepKind::BetweenSteps,
     }
 }
 
 /// What a pod that is not ready is doing now, and with which container.
-fn under_way<'a>(steps: &[Step], evidence: &Evidence<'a>) -> (Kind, &'a str) {
+fn under_way<'a>(steps: &[Step], evidence: &Evidence<'a>) -> (StepKind, &'a str) {
     let Evidence { pod, facts } = *evidence;
-    let running =
-        |name: &str| pod.statuses().any(|status| status.name == name && status.state.running.is_some());
-    let pull = facts
-        .events_of(pod.metadata.uid)
-        .rfind(|event| ["Pulling", "Pulled", "Failed"].contains(&&*event.reason));
-    let image = pull.and_then(|event| event.message.strip_prefix("Pulling image \"")?.strip_suffix('"'));
+    let running = |name: &str| pod.statuses().any(|status| status.name == name && status.running().is_some());
+    let pull =
+        facts.events_of(pod.id()).rfind(|event| ["Pulling", "Pulled", "Failed"].contains(&event.reason()));
+    let image = pull.and_then(|event| event.message().strip_prefix("Pulling image \"")?.strip_suffix('"'));
     if let Some(init) = pod.containers().find(|it| pod.waits_for_end_of(&it.name) && running(&it.name)) {
-        return (Kind::InitContainer, &init.name);
+        return (StepKind::InitContainer, &init.name);
     }
     match image {
-        _ if pod.spec.containers.iter().all(|container| running(&container.name)) => {
-            (wait_between(steps, Some(Kind::Ready), evidence), "")
+        _ if pod.app_containers().iter().all(|container| running(&container.name)) => {
+            (wait_between(steps, Some(StepKind::Ready), evidence), "")
         }
-        Some(image) if steps.iter().all(|step| step.error.is_none()) => (Kind::ImagePull, image),
+        Some(image) if steps.iter().all(|step| step.error.is_none()) => (StepKind::ImagePull, image),
         _ => (wait_between(steps, None, evidence), ""),
     }
 }

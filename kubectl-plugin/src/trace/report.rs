@@ -1,14 +1,15 @@
 //! From facts to a trace, with no I/O.
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Pod;
 use serde::Serialize;
 
 use super::evidence::{self, Evidence};
-use super::gather::Facts;
+use super::facts::Facts;
 use super::layout::{Layout, lay_out};
-use super::step::{Kind, Source, Step, as_millis, took};
+use super::step::{Source, Step, StepKind, as_millis, took};
 use super::stuck::{self, Stuck};
-use crate::objects::Pod;
+use crate::objects::{Conditions, DeploymentExt, Object, PodExt, Workload, text, time};
 
 /// A smaller shift is no skew, only the order in which things were seen.
 const NOTABLE_SHIFT: SignedDuration = SignedDuration::from_millis(20);
@@ -90,9 +91,10 @@ impl Trace {
         let mut shifted = std::collections::BTreeMap::new();
         let path = |pod: &Pod| {
             let Layout { steps, node_shift } = lay_out(set_made.clone(), &Evidence { pod, facts });
-            shifted
-                .extend((node_shift.abs() > NOTABLE_SHIFT).then(|| (pod.spec.node_name.clone(), node_shift)));
-            let (name, node) = (pod.metadata.name.to_string(), pod.spec.node_name.clone());
+            if node_shift.abs() > NOTABLE_SHIFT {
+                shifted.insert(pod.node_name().to_owned(), node_shift);
+            }
+            let (name, node) = (pod.name().to_string(), pod.node_name().to_owned());
             let path = Path { name, node, ready: pod.has_arrived(), slowest_step: None, steps };
             Path { slowest_step: path.slowest().map(|step| step.label.clone()), ..path }
         };
@@ -110,11 +112,10 @@ impl Trace {
             notes.push("A time with ~ rests on fields that Kubernetes cuts to the whole second.".to_owned());
         }
         let (wanted, ready) = (
-            facts.deployment.as_ref().map_or(1, |it| it.spec.replicas),
+            facts.deployment.as_ref().map_or(1, |it| it.replicas()),
             facts.pods.iter().filter(|pod| pod.has_arrived()).count(),
         );
-        let is_observed =
-            facts.deployment.iter().all(|it| it.status.observed_generation >= it.metadata.generation);
+        let is_observed = facts.deployment.iter().all(Workload::is_observed);
         let (start, end) = (pods.iter().map(Path::start).min(), pods.iter().map(Path::end).max());
         Self {
             object,
@@ -135,12 +136,12 @@ impl Trace {
 /// The pods that the rollout itself made, and its first step. Later pods, of a scale-up or an eviction, did not wait
 /// for it, so they are left out unless they are all that is left or are not ready.
 fn rollout<'a>(facts: &'a Facts, notes: &mut Vec<String>) -> (Vec<&'a Pod>, Option<Step>) {
-    let progress =
-        facts.deployment.as_ref().and_then(|deployment| deployment.status.conditions.get("Progressing"));
-    let ended =
-        progress.filter(|it| it.reason == "NewReplicaSetAvailable").and_then(|it| it.last_update_time);
+    let progress = facts.deployment.as_ref().and_then(|deployment| deployment.condition("Progressing"));
+    let ended = progress
+        .filter(|it| text(&it.reason) == "NewReplicaSetAvailable")
+        .and_then(|it| time(&it.last_update_time));
     let (own, later): (Vec<_>, Vec<_>) =
-        facts.pods.iter().partition(|pod| ended.is_none() || pod.metadata.creation_timestamp <= ended);
+        facts.pods.iter().partition(|pod| ended.is_none() || pod.created() <= ended);
     if !later.is_empty() && (own.is_empty() || later.iter().any(|pod| !pod.has_arrived())) {
         notes.push("These pods were made after the rollout had ended.".to_owned());
         return (later, None);
@@ -153,7 +154,7 @@ fn rollout<'a>(facts: &'a Facts, notes: &mut Vec<String>) -> (Vec<&'a Pod>, Opti
 
 /// In the order in which pods take them. A step that a pod takes several times counts as their sum.
 fn summarise(pods: &[Path]) -> Vec<Summary> {
-    let all = |path| Path::every_step(path).filter(|step| step.kind != Kind::Ready);
+    let all = |path| Path::every_step(path).filter(|step| step.kind != StepKind::Ready);
     let mut labels: Vec<&String> = Vec::new();
     for path in pods {
         let mut next = 0;

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum StepKind {
     ReplicaSetMade,
     ControllerWait,
     PodMade,
@@ -31,10 +31,10 @@ pub enum Kind {
     Ready,
 }
 
-impl Kind {
+impl StepKind {
     /// A gap between two steps that were seen.
     pub fn is_wait(self) -> bool {
-        use Kind::*;
+        use StepKind::*;
         matches!(
             self,
             ControllerWait
@@ -112,7 +112,7 @@ pub enum Source {
 #[serde(rename_all = "camelCase")]
 pub struct Step {
     #[serde(rename = "step")]
-    pub kind: Kind,
+    pub kind: StepKind,
     pub label: String,
     pub start: Timestamp,
     #[serde(rename = "durationMs", serialize_with = "as_millis")]
@@ -129,7 +129,7 @@ pub struct Step {
 }
 
 impl Step {
-    pub fn new(kind: Kind, container: &str, start: Timestamp, end: Timestamp, source: Source) -> Self {
+    pub fn new(kind: StepKind, container: &str, start: Timestamp, end: Timestamp, source: Source) -> Self {
         let (label, duration) = (kind.label(container), end.duration_since(start).max(SignedDuration::ZERO));
         Self {
             kind,
@@ -144,7 +144,7 @@ impl Step {
         }
     }
 
-    pub fn instant(kind: Kind, container: &str, (time, source): (Timestamp, Source)) -> Self {
+    pub fn instant(kind: StepKind, container: &str, (time, source): (Timestamp, Source)) -> Self {
         Self::new(kind, container, time, time, source)
     }
 

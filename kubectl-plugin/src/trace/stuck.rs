@@ -1,9 +1,14 @@
 //! Where a rollout is stuck, and why.
 
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Serialize;
 
-use super::gather::Facts;
-use crate::objects::{Pod, Workload};
+use super::facts::Facts;
+use crate::objects::{
+    Conditions, ContainerStatusExt, DeploymentExt, EventExt, Object, PodExt, Workload, failure, text,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -54,129 +59,137 @@ pub struct Stuck {
 /// Less than this is just a stage at work.
 const PATIENCE_SECONDS: i64 = 5;
 
+/// Why one pod is stuck.
+struct Finding {
+    cause: Cause,
+    message: String,
+    /// kubectl's arguments for learning more, without the namespace.
+    next: String,
+}
+
 pub fn find(facts: &Facts) -> Vec<Stuck> {
     let mut all: Vec<Stuck> =
         facts.deployment.iter().filter_map(|deployment| of_rollout(deployment, facts)).collect();
     for pod in facts.pods.iter().filter(|pod| !pod.has_arrived()) {
-        let Some((cause, message, next)) = of_pod(pod, facts) else { continue };
-        let object = format!("pod/{}", pod.metadata.name);
+        let Some(Finding { cause, message, next }) = of_pod(pod, facts) else { continue };
+        let object = format!("pod/{}", pod.name());
         match all.iter_mut().find(|known| known.cause == cause) {
             Some(known) => known.objects.push(object),
-            None => all.push(Stuck {
-                cause,
-                objects: vec![object],
-                message,
-                next: Some(format!("{next} -n {}", pod.metadata.namespace)),
-            }),
+            None => {
+                let next = Some(format!("{next} -n {}", text(&pod.metadata.namespace)));
+                all.push(Stuck { cause, objects: vec![object], message, next });
+            }
         }
     }
     all
 }
 
-fn of_rollout(deployment: &Workload, facts: &Facts) -> Option<Stuck> {
-    let failure =
-        facts.set.as_ref().and_then(|set| Some((set, set.status.conditions.holding("ReplicaFailure")?)));
-    let progress =
-        deployment.status.conditions.get("Progressing").filter(|it| it.reason == "ReplicaSetCreateError");
-    let (own, namespace) =
-        (format!("deployment/{}", deployment.metadata.name), &deployment.metadata.namespace);
-    let (cause, object, message, next) = if let Some((set, condition)) = failure {
-        (
-            refusal(&condition.message),
-            format!("replicaset/{}", set.metadata.name),
-            condition.message.clone(),
-            None,
-        )
-    } else if let Some(condition) = progress {
-        (refusal(&condition.message), own, condition.message.clone(), None)
-    } else if deployment.spec.paused && facts.pods.len() < deployment.spec.replicas {
-        (
-            Cause::Paused,
-            own.clone(),
-            "it makes no new pods until it is resumed".to_owned(),
-            Some(format!("rollout resume {own} -n {namespace}")),
-        )
+fn of_rollout(deployment: &Deployment, facts: &Facts) -> Option<Stuck> {
+    let object = format!("deployment/{}", deployment.name());
+    if let Some(set) = &facts.set
+        && let Some(condition) = set.holding("ReplicaFailure")
+    {
+        return Some(refusal(format!("replicaset/{}", set.name()), text(&condition.message)));
+    }
+    if let Some(condition) = deployment.condition("Progressing")
+        && text(&condition.reason) == "ReplicaSetCreateError"
+    {
+        return Some(refusal(object, text(&condition.message)));
+    }
+    if deployment.is_paused() && facts.pods.len() < deployment.replicas() {
+        let next = Some(format!("rollout resume {object} -n {}", text(&deployment.metadata.namespace)));
+        let message = "it makes no new pods until it is resumed".to_owned();
+        return Some(Stuck { cause: Cause::Paused, objects: vec![object], message, next });
+    }
+    let idle = unobserved(deployment).or_else(|| unobserved(facts.set.as_ref()?))?;
+    if is_new(idle, facts) {
+        return None;
+    }
+    let message = format!("generation {} of {} has not been observed", idle.generation?, text(&idle.name));
+    let next = Some("podpath doctor".to_owned());
+    Some(Stuck { cause: Cause::NoController, objects: vec![object], message, next })
+}
+
+fn unobserved(workload: &impl Workload) -> Option<&ObjectMeta> {
+    (!workload.is_observed()).then(|| workload.meta())
+}
+
+fn is_new(object: &ObjectMeta, facts: &Facts) -> bool {
+    let created = object.creation_timestamp.as_ref();
+    created.is_some_and(|created| facts.now.duration_since(created.0).as_secs() < PATIENCE_SECONDS)
+}
+
+fn refusal(object: String, message: &str) -> Stuck {
+    let has = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+    let cause = if has(&["exceeded quota", "failed quota"]) {
+        Cause::Quota
+    } else if has(&["denied", "violates PodSecurity"]) {
+        Cause::Denied
     } else {
-        let lags = |it: &&Workload| it.status.observed_generation < it.metadata.generation;
-        let idle = [deployment].into_iter().chain(&facts.set).find(lags)?;
-        let is_new = idle
-            .metadata
-            .creation_timestamp
-            .is_some_and(|made| facts.now.duration_since(made).as_secs() < PATIENCE_SECONDS);
-        let message = format!(
-            "generation {} of {} has not been observed",
-            idle.metadata.generation, idle.metadata.name
-        );
-        (!is_new).then(|| (Cause::NoController, own, message, Some("podpath doctor".to_owned())))?
+        Cause::CannotCreate
     };
-    Some(Stuck { cause, objects: vec![object], message, next })
+    Stuck { cause, objects: vec![object], message: message.to_owned(), next: None }
 }
 
-fn refusal(message: &str) -> Cause {
-    let has = |words: &[&str]| words.iter().any(|words| message.contains(words));
-    match () {
-        () if has(&["exceeded quota", "failed quota"]) => Cause::Quota,
-        () if has(&["denied", "violates PodSecurity"]) => Cause::Denied,
-        () => Cause::CannotCreate,
+fn of_pod(pod: &Pod, facts: &Facts) -> Option<Finding> {
+    if pod.node_name().is_empty() {
+        return of_pending_pod(pod, facts);
     }
+    let mut unready = pod.statuses().filter(|status| !status.ready);
+    if let Some(finding) = unready.find_map(|status| of_container(pod, status, facts)) {
+        return Some(finding);
+    }
+    if pod.phase() == "Failed" {
+        return Some(described(pod, Cause::CannotStart, text(&pod.status.as_ref()?.message)));
+    }
+    let latest = facts.events_of(pod.id()).next_back()?;
+    if !latest.is_warning() || ["FailedScheduling", "Unhealthy"].contains(&latest.reason()) {
+        return None;
+    }
+    Some(described(pod, Cause::CannotStart, &format!("{}: {}", latest.reason(), latest.message())))
 }
 
-fn of_pod(pod: &Pod, facts: &Facts) -> Option<(Cause, String, String)> {
-    let name = &pod.metadata.name;
-    let describe = format!("describe pod {name}");
-    if pod.spec.node_name.is_empty() {
-        let age = facts.now.duration_since(pod.metadata.creation_timestamp?).as_secs();
-        let (cause, message) = match pod.status.conditions.get("PodScheduled") {
-            Some(condition) if condition.reason == "SchedulingGated" => {
-                (Cause::Gated, condition.message.clone())
-            }
-            Some(condition) => (Cause::Unschedulable, condition.message.clone()),
-            None if age < PATIENCE_SECONDS => return None,
-            None => (Cause::NoScheduler, format!("it names the scheduler {:?}", pod.spec.scheduler_name)),
-        };
-        return Some((cause, message, format!("podpath why {name}")));
+fn of_pending_pod(pod: &Pod, facts: &Facts) -> Option<Finding> {
+    let next = format!("podpath why {}", pod.name());
+    if let Some(condition) = pod.condition("PodScheduled") {
+        let cause =
+            if text(&condition.reason) == "SchedulingGated" { Cause::Gated } else { Cause::Unschedulable };
+        return Some(Finding { cause, message: text(&condition.message).to_owned(), next });
     }
-    let warnings = facts.events_of(pod.metadata.uid).filter(|event| event.r#type == "Warning");
-    for status in pod.statuses().filter(|status| !status.ready) {
-        let container = &status.name;
-        let told = |words| {
-            warnings.clone().rfind(|event| event.is_about(container) && event.message.contains(words))
-        };
-        let ended = status
-            .state
-            .terminated
-            .as_ref()
-            .filter(|run| run.exit_code != 0)
-            .or(status.last_state.terminated.as_ref());
-        let (cause, message) = match (&status.state.waiting, ended) {
-            (Some(waiting), _) if waiting.reason.contains("Image") => (
-                Cause::PullFailing,
-                told("Failed to pull").map_or(&waiting.message, |event| &event.message).clone(),
-            ),
-            (Some(waiting), _) if waiting.reason.ends_with("Error") => {
-                (Cause::CannotStart, waiting.message.clone())
-            }
-            (_, Some(run)) if status.state.running.is_none() => {
-                let how = run.failure().unwrap_or_else(|| "exit code 0".to_owned());
-                let probe =
-                    told("probe failed").map(|event| format!("; {}", event.message)).unwrap_or_default();
-                let message =
-                    format!("{container} ended with {how}, after {} restarts{probe}", status.restart_count);
-                return Some((Cause::CrashLoop, message, format!("logs {name} -c {container}")));
-            }
-            _ => match told("probe ").filter(|_| status.state.running.is_some()) {
-                Some(event) => (Cause::ProbeFailing, format!("{container}: {}", event.message)),
-                None => continue,
-            },
-        };
-        return Some((cause, message, describe));
+    if is_new(&pod.metadata, facts) {
+        return None;
     }
-    if pod.status.phase == "Failed" {
-        return Some((Cause::CannotStart, pod.status.message.clone(), describe));
+    let message = format!("it names the scheduler {:?}", text(&pod.spec.as_ref()?.scheduler_name));
+    Some(Finding { cause: Cause::NoScheduler, message, next })
+}
+
+fn of_container(pod: &Pod, status: &ContainerStatus, facts: &Facts) -> Option<Finding> {
+    let container = &status.name;
+    let warning = |words| {
+        let is_wanted = |event: &&Event| {
+            event.is_warning() && event.is_about(container) && event.message().contains(words)
+        };
+        facts.events_of(pod.id()).rfind(is_wanted).map(Event::message)
+    };
+    if let Some(waiting) = status.waiting() {
+        if text(&waiting.reason).contains("Image") {
+            let message = warning("Failed to pull").unwrap_or(text(&waiting.message));
+            return Some(described(pod, Cause::PullFailing, message));
+        }
+        if text(&waiting.reason).ends_with("Error") {
+            return Some(described(pod, Cause::CannotStart, text(&waiting.message)));
+        }
     }
-    let latest = facts.events_of(pod.metadata.uid).next_back();
-    let obstacle = latest.filter(|event| {
-        event.r#type == "Warning" && !["FailedScheduling", "Unhealthy"].contains(&&*event.reason)
-    })?;
-    Some((Cause::CannotStart, format!("{}: {}", obstacle.reason, obstacle.message), describe))
+    if status.running().is_some() {
+        return Some(described(pod, Cause::ProbeFailing, &format!("{container}: {}", warning("probe ")?)));
+    }
+    let run = status.terminated().filter(|run| run.exit_code != 0).or(status.last_terminated())?;
+    let how = failure(run).unwrap_or_else(|| "exit code 0".to_owned());
+    let probe = warning("probe failed").map(|message| format!("; {message}")).unwrap_or_default();
+    let message = format!("{container} ended with {how}, after {} restarts{probe}", status.restart_count);
+    Some(Finding { cause: Cause::CrashLoop, message, next: format!("logs {} -c {container}", pod.name()) })
+}
+
+fn described(pod: &Pod, cause: Cause, message: &str) -> Finding {
+    Finding { cause, message: message.to_owned(), next: format!("describe pod {}", pod.name()) }
 }

@@ -2,11 +2,11 @@ use jiff::{SignedDuration, Timestamp};
 use podpath_kit::span::{self, Span, Subject};
 use serde_json::{Value, json};
 
-use super::gather::{Facts, Milestone};
+use super::facts::{Facts, Milestone};
 use super::report::Trace;
 use super::step::Source;
 use super::stuck::Cause;
-use crate::Report;
+use crate::output::Report;
 use crate::page::Page;
 
 fn at(millis: i64) -> Timestamp {
@@ -76,7 +76,7 @@ fn spans_make_a_waterfall_with_every_gap_named() {
 #[test]
 fn a_step_that_the_slowest_pod_skips_keeps_its_place_in_the_summary() {
     let (mut facts, mut queued) = (spanned(0, 0), spanned(5, 0));
-    queued.pods[0].metadata.name = "other".into();
+    queued.pods[0].metadata.name = Some("other".into());
     facts.spans.insert("other".into(), queued.spans.remove("web").unwrap());
     facts.pods.append(&mut queued.pods);
     let summary = trace(&facts).steps;
@@ -140,7 +140,7 @@ fn without_spans_events_and_status_give_coarser_steps() {
     assert_eq!(timed, expected.map(|(label, millis)| (label.to_owned(), millis)));
     assert!(text(&facts, 100).contains("~62.5 s"));
 
-    facts.sightings.insert(("u".into(), Milestone::Made), at(400));
+    facts.observations.insert(("u".into(), Milestone::Made), at(400));
     let queued = &trace(&facts).pods[0].steps[1];
     assert_eq!((queued.duration.as_millis(), queued.source), (20, Source::Observed));
 }

@@ -1,0 +1,43 @@
+//! Printing what a command found.
+
+use std::io::Write;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use crate::page::Page;
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Svg,
+}
+
+/// What a command found.
+pub trait Report: serde::Serialize {
+    fn is_well(&self) -> bool;
+    fn write(&self, page: &mut Page);
+}
+
+impl Format {
+    pub fn print(self, report: &impl Report) -> Result<bool> {
+        if self == Self::Json {
+            print(&format!("{}\n", serde_json::to_string_pretty(report)?))?;
+        } else {
+            let mut page = Page::for_stdout();
+            report.write(&mut page);
+            print(&page.text)?;
+        }
+        Ok(report.is_well())
+    }
+}
+
+/// A reader that has had enough, such as `head`, is no error.
+pub fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

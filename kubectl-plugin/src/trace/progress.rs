@@ -1,0 +1,55 @@
+//! Showing a trace while it is followed.
+
+use std::io::IsTerminal;
+
+use anyhow::Result;
+
+use super::draw;
+use super::report::Trace;
+use crate::output::{Format, Report, print};
+use crate::page::{Page, plain};
+
+/// Redraws in a terminal. Elsewhere it tells of each change on standard error, and leaves the output to the result.
+pub struct Progress {
+    redraws: bool,
+    shown: String,
+}
+
+impl Progress {
+    pub fn new(format: Format) -> Self {
+        let redraws = format == Format::Text
+            && std::io::stdout().is_terminal()
+            && std::env::var("TERM").is_ok_and(|term| term != "dumb");
+        Self { redraws, shown: String::new() }
+    }
+
+    pub fn erase(&self) -> Result<()> {
+        let lines = self.shown.lines().count();
+        if self.redraws && lines > 0 { print(&format!("\x1b[{lines}F\x1b[J")) } else { Ok(()) }
+    }
+
+    pub fn show(&mut self, trace: &Trace) -> Result<()> {
+        if !self.redraws {
+            let stuck = trace.stuck.iter().map(|stuck| format!("; {}", draw::stuck_title(stuck)));
+            let line = plain(&format!(
+                "{}: {} of {} ready{}",
+                trace.object,
+                trace.ready,
+                trace.wanted,
+                stuck.collect::<String>()
+            ));
+            if line != self.shown {
+                eprintln!("{line}");
+            }
+            self.shown = line;
+            return Ok(());
+        }
+        let mut page = Page::for_stdout();
+        trace.write(&mut page);
+        self.erase()?;
+        // What has scrolled away, or been wrapped by the terminal, could not be erased.
+        let height = terminal_size::terminal_size().map_or(24, |(_, height)| height.0.into());
+        self.shown = page.text.split_inclusive('\n').take(usize::saturating_sub(height, 1)).collect();
+        print(&format!("\x1b[?7l{}\x1b[?7h", self.shown))
+    }
+}
