@@ -4,16 +4,28 @@
 //! [`check`] are its two callers. Objects stay JSON throughout, so no field is lost.
 
 mod cel;
+#[doc(hidden)]
 pub mod certificates;
+#[doc(hidden)]
 pub mod check;
+#[doc(hidden)]
 pub mod decide;
+mod deprecated;
 mod json;
+#[doc(hidden)]
 pub mod namespaces;
+#[doc(hidden)]
 pub mod pod_security;
+#[doc(hidden)]
 pub mod policy;
+#[doc(hidden)]
 pub mod registration;
+#[doc(hidden)]
 pub mod reload;
+#[doc(hidden)]
 pub mod review;
+#[doc(hidden)]
 pub mod server;
+#[doc(hidden)]
 pub mod upkeep;
 mod workload;

@@ -13,7 +13,7 @@ use podpath_webhook::decide::DefaultRequests;
 use podpath_webhook::namespaces::Namespaces;
 use podpath_webhook::reload::LivePolicies;
 use podpath_webhook::server::{Handler, serve};
-use podpath_webhook::upkeep::{Upkeep, UpkeepArgs};
+use podpath_webhook::upkeep::{Reconciler, UpkeepArgs};
 use tokio::net::TcpListener;
 
 /// A review makes and frees thousands of small blocks, which glibc spent a fifth of the webhook's time on.
@@ -85,7 +85,7 @@ async fn run(args: &Args, daemon: &Daemon) -> anyhow::Result<()> {
     args.spans.start(&daemon.metrics)?;
     let policies = LivePolicies::start(args.policies.clone(), &daemon.metrics)?;
     let client = args.client.connect(PROGRAM, &daemon.metrics).await?;
-    let tls = Upkeep::start(&args.upkeep, &client, policies.clone(), daemon)?;
+    let tls = Reconciler::start(&args.upkeep, &client, policies.clone(), daemon)?;
     let namespaces = Namespaces::watch(client, &daemon.readiness);
     let handler = Handler::new(namespaces, policies, args.default_requests.clone(), &daemon.metrics);
     let listener =

@@ -54,8 +54,8 @@ pub struct Namespaces {
 
 impl Namespaces {
     pub fn watch(client: Client, readiness: &Readiness) -> Self {
-        let (by_name, mut batches) =
-            (Arc::<RwLock<ByName>>::default(), watch::<Namespace>(&client, readiness));
+        let by_name = Arc::<RwLock<ByName>>::default();
+        let mut batches = watch::<Namespace>(&client, readiness);
         let index = by_name.clone();
         tokio::spawn(async move {
             while let Some(batch) = batches.next().await {

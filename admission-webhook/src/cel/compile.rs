@@ -5,7 +5,8 @@ use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedEntryExpr, IdedExpr, Liter
 use serde_json::Value;
 
 use super::library::{Function, compile_pattern};
-use super::tree::{Element, Fold, Input, Loop, Node, Operator};
+use super::operators::Operator;
+use super::tree::{Element, Fold, Input, Loop, Node};
 
 const MAX_SOURCE_BYTES: usize = 100_000;
 /// Counted through the variables that an expression uses, since evaluation recurses through them.
@@ -179,7 +180,8 @@ impl<'a> Compiler<'a> {
     }
 
     fn call(&mut self, call: &'a CallExpr) -> Result<Node> {
-        let (name, arguments) = (call.func_name.as_str(), call.args.as_slice());
+        let name = call.func_name.as_str();
+        let arguments = call.args.as_slice();
         if let Some(target) = &call.target {
             return self.method(target, name, arguments);
         }
@@ -227,7 +229,8 @@ impl<'a> Compiler<'a> {
             ("transformMapEntry", [_, _, _] | [_, _, _, _]) => (Fold::MapEntries, 2),
             _ => return self.function(name, Some(target), arguments),
         };
-        let (range, outer) = (self.node(target)?, self.locals.len());
+        let range = self.node(target)?;
+        let outer = self.locals.len();
         for name in &arguments[..names] {
             self.locals.push(identifier(name)?);
         }

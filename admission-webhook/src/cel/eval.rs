@@ -105,7 +105,8 @@ impl<'a> Scope<'a> {
         if let Some(known) = &self.known[position] {
             return known.clone();
         }
-        let ((name, expression), locals) = (&self.variables[position], std::mem::take(&mut self.locals));
+        let (name, expression) = &self.variables[position];
+        let locals = std::mem::take(&mut self.locals);
         let value = self.eval(&expression.root).map_err(|cause| match cause {
             Error::OverBudget => cause,
             _ => error(format!("composited variable \"{name}\" fails to evaluate: {cause}")),
@@ -141,7 +142,8 @@ impl<'a> Scope<'a> {
             (Val::Map(map), _) => map.iter(),
             _ => return Err(error(format!("got '{}', expected iterable type", range.type_name()))),
         };
-        let (mut kept, mut undecided) = (Vec::new(), None);
+        let mut kept = Vec::new();
+        let mut undecided = None;
         for (key, value) in turns {
             self.meter.charge(1)?;
             self.locals.truncate(outer);

@@ -4,6 +4,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::library::Function;
+use super::operators::Operator;
 
 pub enum Node {
     /// Null, a bool, an int, a string, or a list of those.
@@ -83,22 +84,6 @@ pub enum Input {
     Request,
     Params,
     Namespace,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Operator {
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
-    In,
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Remainder,
 }
 
 /// A macro such as `range.all(x, body)`.

@@ -10,8 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use regex::Regex;
 use serde_json::Value;
 
-use super::library::Url;
-use super::operators::equal;
+use super::url::Url;
 use super::{Error, Meter, Result, error};
 
 #[derive(Clone, Debug)]
@@ -81,15 +80,6 @@ impl<'a> List<'a> {
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Val<'a>> {
         (0..self.size()).filter_map(|index| self.get(index))
     }
-
-    pub fn contains(&self, wanted: &Val<'a>, meter: &Meter) -> Result<bool> {
-        for item in self.iter() {
-            if equal(&item, wanted, meter)? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -103,21 +93,6 @@ impl<'a> Map<'a> {
         match self {
             Self::Json(entries) => entries.len(),
             Self::Built(entries) => entries.len(),
-        }
-    }
-
-    pub fn get(&self, key: &Val<'a>, meter: &Meter) -> Result<Option<Val<'a>>> {
-        match (self, key) {
-            (Self::Json(entries), Val::Str(key)) => Ok(entries.get(&**key).map(Val::from)),
-            (Self::Json(_), _) => Ok(None),
-            (Self::Built(entries), _) => {
-                for (candidate, value) in entries.iter().rev() {
-                    if equal(candidate, key, meter)? {
-                        return Ok(Some(value.clone()));
-                    }
-                }
-                Ok(None)
-            }
         }
     }
 

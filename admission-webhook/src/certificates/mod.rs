@@ -15,6 +15,8 @@ use rustls::sign::CertifiedKey;
 
 pub use self::secret::Secret;
 pub use self::serving::{Chooser, Serving};
+#[expect(deprecated)]
+pub use crate::deprecated::Identity;
 
 /// A certificate that apiservers are told to trust.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,14 +45,14 @@ impl Authority {
 
 /// A serving certificate with its key, and what must be trusted for it to be.
 #[derive(Clone, Debug)]
-pub struct Identity {
+pub struct ServingCertificate {
     key: Arc<CertifiedKey>,
     pub authorities: Vec<Authority>,
     /// The earliest in the chain.
     pub expires: Timestamp,
 }
 
-impl Identity {
+impl ServingCertificate {
     /// With no `authorities`, the last certificate of `chain` stands in.
     pub fn from_pem(chain: &[u8], key: &[u8], authorities: &[u8]) -> Result<Self> {
         let mut links = Authority::all_in(chain).context("the certificate")?;

@@ -1,10 +1,13 @@
 //! Certificates in a Secret that all replicas share: the user's, or our own.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use base64::prelude::*;
 use jiff::Timestamp;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use podpath_kit::api::{Client, Request};
 use podpath_kit::object::Kind;
 use rcgen::{
@@ -14,10 +17,9 @@ use rcgen::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Identity;
-use crate::json::text;
+use super::ServingCertificate;
 
-const KIND: Kind = Kind::new("v1", "Secret", "secrets");
+const KIND: Kind = Kind::of::<core::Secret>();
 const OUR_KEY: &str = "podpath-certificates.json";
 /// For an apiserver whose clock is behind ours.
 const BACKDATING: Duration = Duration::from_secs(3600);
@@ -43,37 +45,43 @@ struct Generation {
 
 impl Secret {
     /// The identities in the Secret, oldest first, after adding one if that is due.
-    pub async fn identities(&self, client: &Client) -> Result<Vec<Identity>> {
-        let path = KIND.path(&self.namespace, &self.name);
-        let (mut secret, exists) = match client.fetch::<Value>(&Request::get(path.clone())).await {
-            Err(error) if error.is_not_found() => (json!({"metadata": {"name": self.name}}), false),
-            found => (found?, true),
+    pub async fn identities(&self, client: &Client) -> Result<Vec<ServingCertificate>> {
+        let stored = match client.fetch::<Value>(&Request::get(KIND.path(&self.namespace, &self.name))).await
+        {
+            Err(error) if error.is_not_found() => None,
+            found => Some(found?),
         };
-        let data = |key: &str| BASE64_STANDARD.decode(text(&secret["data"][key])).unwrap_or_default();
-        let has_other_keys =
-            secret["data"].as_object().is_some_and(|data| data.keys().any(|key| key != OUR_KEY));
-        if has_other_keys {
+        let typed = stored.as_ref().map(core::Secret::deserialize).transpose()?;
+        let data = typed.and_then(|secret| secret.data).unwrap_or_default();
+        let file = |key: &str| data.get(key).map_or(&[][..], |bytes| &bytes.0);
+        if data.keys().any(|key| key != OUR_KEY) {
             ensure!(
-                !data("tls.crt").is_empty(),
+                !file("tls.crt").is_empty(),
                 "it is not empty, so it is never written to, but it has no tls.crt"
             );
-            return Ok(vec![Identity::from_pem(&data("tls.crt"), &data("tls.key"), &data("ca.crt"))?]);
+            return Ok(vec![ServingCertificate::from_pem(file("tls.crt"), file("tls.key"), file("ca.crt"))?]);
         }
-        let mut generations: Vec<Generation> = serde_json::from_slice(&data(OUR_KEY)).unwrap_or_default();
+        let mut generations: Vec<Generation> = serde_json::from_slice(file(OUR_KEY)).unwrap_or_default();
         if self.renew(&mut generations, Timestamp::now())? {
-            secret["data"] = json!({OUR_KEY: BASE64_STANDARD.encode(serde_json::to_vec(&generations)?)});
-            let write = if exists {
-                Request::put(path, &secret)
-            } else {
-                Request::post(KIND.collection(&self.namespace), &secret)
-            };
-            client.send(&write).await?;
+            client.send(&self.write(stored, &generations)?).await?;
             tracing::info!(secret = self.name, "made a new certificate");
         }
         let identity = |one: &Generation| {
-            Identity::from_pem(one.certificate.as_bytes(), one.key.as_bytes(), one.ca.as_bytes())
+            ServingCertificate::from_pem(one.certificate.as_bytes(), one.key.as_bytes(), one.ca.as_bytes())
         };
         generations.iter().filter(|one| one.host == self.host).map(identity).collect()
+    }
+
+    /// A Secret that exists goes back as it came, but for its data.
+    fn write(&self, stored: Option<Value>, generations: &[Generation]) -> Result<Request> {
+        let data = BTreeMap::from([(OUR_KEY.to_owned(), ByteString(serde_json::to_vec(generations)?))]);
+        if let Some(mut stored) = stored {
+            stored["data"] = json!(data);
+            return Ok(Request::put(KIND.path(&self.namespace, &self.name), &stored));
+        }
+        let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
+        let secret = core::Secret { metadata, data: Some(data), ..core::Secret::default() };
+        Ok(Request::create(KIND.collection(&self.namespace), &secret))
     }
 
     /// Adds a generation once the newest has run two thirds of its time. Says whether it did.
@@ -91,7 +99,8 @@ impl Secret {
     }
 
     fn generation(&self, now: Timestamp) -> Result<Generation> {
-        let (expires, epoch) = (now.checked_add(self.lifetime)?, rcgen::date_time_ymd(1970, 1, 1));
+        let expires = now.checked_add(self.lifetime)?;
+        let epoch = rcgen::date_time_ymd(1970, 1, 1);
         let described = |mut params: CertificateParams, name: String| {
             params.not_before = epoch + now.as_duration().unsigned_abs().saturating_sub(BACKDATING);
             params.not_after = epoch + expires.as_duration().unsigned_abs();
@@ -100,9 +109,10 @@ impl Secret {
         };
         let mut ca =
             described(CertificateParams::default(), format!("podpath-webhook CA {}", now.as_second()));
-        (ca.is_ca, ca.key_usages) =
-            (IsCa::Ca(BasicConstraints::Constrained(0)), vec![KeyUsagePurpose::KeyCertSign]);
-        let (ca, key) = (CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?, KeyPair::generate()?);
+        ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
+        let key = KeyPair::generate()?;
         let mut leaf = described(CertificateParams::new([self.host.clone()])?, "podpath-webhook".to_owned());
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let certificate = leaf.signed_by(&key, &ca)?.pem();

@@ -10,14 +10,14 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
 
-use super::{Authority, Identity};
+use super::{Authority, ServingCertificate};
 
 /// How long a CA that we do not use stays in the bundle. Another replica may still use it, or already.
 const GRACE: Duration = Duration::from_secs(600);
 
 /// What new connections are shown.
 #[derive(Debug, Default)]
-pub struct Serving(RwLock<Option<Identity>>);
+pub struct Serving(RwLock<Option<ServingCertificate>>);
 
 impl Serving {
     pub fn acceptor(self: &Arc<Self>) -> Result<TlsAcceptor> {
@@ -28,11 +28,11 @@ impl Serving {
         Ok(Arc::new(config).into())
     }
 
-    pub fn get(&self) -> Option<Identity> {
+    pub fn get(&self) -> Option<ServingCertificate> {
         self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub fn set(&self, identity: Identity) {
+    pub fn set(&self, identity: ServingCertificate) {
         let mut current = self.0.write().unwrap_or_else(PoisonError::into_inner);
         if current.as_ref().is_none_or(|current| current.key.cert != identity.key.cert) {
             tracing::info!(expires = %identity.expires, "serving a new certificate");
@@ -67,7 +67,12 @@ fn keep_times(
 
 impl Chooser {
     /// The bundle to publish, given the one that is published.
-    pub fn bundle(&mut self, published: &[Authority], ours: &[Identity], now: Instant) -> Vec<Authority> {
+    pub fn bundle(
+        &mut self,
+        published: &[Authority],
+        ours: &[ServingCertificate],
+        now: Instant,
+    ) -> Vec<Authority> {
         let mut bundle: Vec<_> = ours.iter().flat_map(|identity| identity.authorities.clone()).collect();
         let unused = published.iter().filter(|one| !bundle.contains(one) && one.expires > Timestamp::now());
         keep_times(&mut self.unused_since, unused.cloned(), now);
@@ -83,7 +88,7 @@ impl Chooser {
         keep_times(&mut self.published_since, bundle.iter().cloned(), now);
     }
 
-    pub fn is_trusted(&self, identity: &Identity, for_at_least: Duration, now: Instant) -> bool {
+    pub fn is_trusted(&self, identity: &ServingCertificate, for_at_least: Duration, now: Instant) -> bool {
         identity
             .authorities
             .iter()
@@ -93,13 +98,13 @@ impl Chooser {
     /// The newest of `candidates` whose CA has been published for `settle`; else the safest other.
     pub fn choose(
         &self,
-        candidates: &[Identity],
-        current: Option<Identity>,
+        candidates: &[ServingCertificate],
+        current: Option<ServingCertificate>,
         settle: Duration,
         now: Instant,
-    ) -> Option<Identity> {
+    ) -> Option<ServingCertificate> {
         // One that would expire before the next has settled is not worth starting with.
-        let lasts = |identity: &&Identity| {
+        let lasts = |identity: &&ServingCertificate| {
             Timestamp::now().duration_until(identity.expires).as_secs_f64() > 2.0 * settle.as_secs_f64()
         };
         let valid = || candidates.iter().filter(lasts);
@@ -115,13 +120,17 @@ mod tests {
 
     #[test]
     fn a_new_ca_is_published_before_it_is_used_and_the_old_one_lingers() {
-        let [old, new] = [0, 1].map(|_| Identity::self_signed(vec!["a".into()]).unwrap());
-        let (mut chooser, start, settle) = (Chooser::default(), Instant::now(), Duration::from_secs(10));
-        let (mut published, mut current) = (old.authorities.clone(), old.clone());
+        let [old, new] = [0, 1].map(|_| ServingCertificate::self_signed(vec!["a".into()]).unwrap());
+        let mut chooser = Chooser::default();
+        let start = Instant::now();
+        let settle = Duration::from_secs(10);
+        let mut published = old.authorities.clone();
+        let mut current = old.clone();
         for (second, trusted, served) in
             [(0, 2, &old), (9, 2, &old), (10, 2, &new), (599, 2, &new), (600, 1, &new)]
         {
-            let (now, ours) = (start + Duration::from_secs(second), std::slice::from_ref(&new));
+            let now = start + Duration::from_secs(second);
+            let ours = std::slice::from_ref(&new);
             published = chooser.bundle(&published, ours, now);
             chooser.saw_published(&published, now);
             current = chooser.choose(ours, Some(current), settle, now).unwrap();

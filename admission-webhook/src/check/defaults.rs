@@ -8,7 +8,8 @@ use crate::workload::{CONTAINER_LISTS, pod_pointer};
 use podpath_kit::documents::group_and_version;
 
 pub fn apply(object: &mut Value) {
-    let (group, kind) = (group_and_version(object).0.to_owned(), text(&object["kind"]).to_owned());
+    let group = group_and_version(object).0.to_owned();
+    let kind = text(&object["kind"]).to_owned();
     if let Some(spec) = pod_pointer(&group, &kind).and_then(|pod| object.pointer_mut(&format!("{pod}/spec")))
     {
         pod_spec(spec, kind == "Pod");

@@ -3,38 +3,18 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, anyhow, ensure};
-use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::flags::CheckArgs;
 use super::kinds::{Kinds, may_be_served};
-use super::{CheckArgs, defaults, output};
+use super::outcome::{Mutation, Outcome};
+use super::{defaults, output};
 use crate::decide::{Case, ENFORCE_LABEL, Meter, Part};
 use crate::json::{NULL, drop_nulls, set_default, text};
 use crate::policy::Policies;
 use crate::review::{Finding, Request, Verdict};
 use crate::workload::{check_types, containers, pod_pointer};
 use podpath_kit::documents::group_and_version;
-
-#[derive(Default, Serialize)]
-pub struct Outcome {
-    pub file: String,
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
-    pub allowed: bool,
-    pub denials: Vec<Finding>,
-    pub warnings: Vec<Finding>,
-    pub mutations: Vec<Mutation>,
-}
-
-#[derive(Serialize)]
-pub struct Mutation {
-    /// The object's, or `Pod` for the pods of a workload.
-    pub kind: String,
-    pub patch: json_patch::Patch,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub diff: Option<String>,
-}
 
 pub struct Judge<'a> {
     args: &'a CheckArgs,
@@ -58,7 +38,8 @@ impl<'a> Judge<'a> {
 
     pub fn object(&self, file: String, mut object: Value) -> Result<Outcome> {
         drop_nulls(&mut object);
-        let (metadata, kind) = (&object["metadata"], text(&object["kind"]).to_owned());
+        let metadata = &object["metadata"];
+        let kind = text(&object["kind"]).to_owned();
         let name = metadata["name"].as_str().unwrap_or(text(&metadata["generateName"])).to_owned();
         let namespace = match text(&metadata["namespace"]) {
             _ if !self.kinds.is_namespaced(&object) => "",
@@ -91,7 +72,8 @@ impl<'a> Judge<'a> {
             );
         }
         defaults::apply(&mut object);
-        let (namespace, meter) = (self.namespace(&outcome.namespace), Meter::default());
+        let namespace = self.namespace(&outcome.namespace);
+        let meter = Meter::default();
         let mut request = self.request(object, &outcome.namespace);
         let decide = |request: &Request, decide: &dyn Fn(&Case) -> Verdict| {
             decide(&Case {

@@ -21,7 +21,8 @@ const CORE: &str =
 
 /// False for a misspelt kind or group. Only the built-in groups have no dot, so we know all their kinds.
 pub fn may_be_served(object: &Value) -> bool {
-    let ((group, version), kind) = (group_and_version(object), text(&object["kind"]));
+    let (group, version) = group_and_version(object);
+    let kind = text(&object["kind"]);
     let others = match group {
         _ if group.contains('.') => return true,
         _ if pod_pointer(group, kind).is_some() => return version == "v1",

@@ -1,66 +1,26 @@
 //! `podpath-webhook check`: the webhook's verdicts on files, with no cluster.
 
 mod defaults;
+mod flags;
 mod judge;
 mod kinds;
+mod outcome;
 mod output;
 mod quantities;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use self::judge::{Judge, Outcome};
-use crate::decide::DefaultRequests;
-use crate::pod_security::Standard;
+pub use self::flags::CheckArgs;
+use self::flags::Format;
+use self::judge::Judge;
+use self::outcome::Outcome;
 use crate::policy::{Files, Policies};
 use podpath_kit::documents;
-
-#[derive(Clone, Debug, clap::Args)]
-pub struct CheckArgs {
-    /// The Pod Security level to enforce, such as restricted or baseline:v1.30 [default: as the Namespaces
-    /// among the files are labelled; else baseline, unless there are policies]
-    #[arg(long, value_name = "LEVEL")]
-    level: Option<Standard>,
-
-    /// A folder of admission policies, their bindings and params, and exemptions
-    #[arg(long, value_name = "DIR")]
-    policies: Option<PathBuf>,
-
-    /// The namespace of objects that name none
-    #[arg(long, short, value_name = "NAME", default_value = "default")]
-    namespace: String,
-
-    /// A label that every namespace has, such as podpath.dev/fill=restricted; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label)]
-    namespace_label: Vec<(String, String)>,
-
-    /// As the webhook's flag
-    #[arg(long, value_name = "AMOUNTS", default_value = DefaultRequests::USUAL)]
-    default_requests: DefaultRequests,
-
-    /// Show what the mutations change
-    #[arg(long)]
-    diff: bool,
-
-    /// How the results are written
-    #[arg(long, short, value_enum, default_value_t)]
-    output: Format,
-
-    /// YAML or JSON: files, folders, or - for standard input
-    #[arg(value_name = "FILE", required = true)]
-    files: Vec<PathBuf>,
-}
-
-#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
-enum Format {
-    #[default]
-    Text,
-    Json,
-}
 
 #[derive(Default, Serialize)]
 struct Report {
@@ -126,8 +86,4 @@ impl CheckArgs {
             report.results.extend(outcome);
         }
     }
-}
-
-fn parse_label(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
 }

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::Value;
 
-use super::judge::Outcome;
+use super::outcome::Outcome;
 
 pub fn subject(outcome: &Outcome) -> String {
     let Outcome { file, kind, namespace, name, .. } = outcome;
@@ -27,9 +27,9 @@ pub fn text(results: &[Outcome]) -> String {
         }
     }
     let denied = results.iter().filter(|outcome| !outcome.allowed).count();
-    lines.extend(
-        (!results.is_empty()).then(|| format!("{} allowed, {denied} denied", results.len() - denied)),
-    );
+    if !results.is_empty() {
+        lines.push(format!("{} allowed, {denied} denied", results.len() - denied));
+    }
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 

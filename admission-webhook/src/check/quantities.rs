@@ -34,7 +34,8 @@ fn canonical(written: &str) -> Option<String> {
         };
     let mut power = 0;
     while number % base == 0 && power + 1 < suffixes.len() {
-        (number, power) = (number / base, power + 1);
+        number = number / base;
+        power = power + 1;
     }
     Some(format!("{number}{}", suffixes[power]))
 }

@@ -7,12 +7,10 @@ mod tests;
 
 use std::borrow::Cow;
 
-use serde_json::Value;
-
 pub use self::mutations::DefaultRequests;
 pub use crate::cel::Meter;
-use crate::policy::Policies;
-use crate::review::{Request, Verdict};
+pub use crate::policy::case::{Case, Part};
+use crate::review::Verdict;
 use crate::workload::belongs_to_a_deployment;
 
 pub const ENFORCE_LABEL: &str = "podpath.dev/enforce";
@@ -21,17 +19,6 @@ pub const AUDIT_LABEL: &str = "podpath.dev/audit";
 pub const FILL_LABEL: &str = "podpath.dev/fill";
 pub const REQUESTS_LABEL: &str = "podpath.dev/default-requests";
 pub const SCHEDULER_LABEL: &str = "podpath.dev/scheduler";
-
-/// The rules that one call asks for. Each registered webhook has a part of its own, so that each can have
-/// its own selectors and failure policy.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Part {
-    All,
-    /// The built-in rule that this namespace label turns on.
-    Label(&'static str),
-    /// The policies of one [`crate::policy::Hook`].
-    Policies(String),
-}
 
 /// The paths that ask for one built-in rule.
 pub const LABEL_PATHS: [(&str, &str); 6] = [
@@ -43,15 +30,6 @@ pub const LABEL_PATHS: [(&str, &str); 6] = [
     ("/mutate/scheduler", SCHEDULER_LABEL),
 ];
 
-pub struct Case<'a> {
-    pub request: &'a Request,
-    /// The Namespace object; null if the request is in none.
-    pub namespace: &'a Value,
-    pub part: &'a Part,
-    pub policies: &'a Policies,
-    pub meter: &'a Meter,
-}
-
 impl Case<'_> {
     pub fn validate(&self) -> Verdict {
         let mut verdict = Verdict::default();
@@ -61,7 +39,8 @@ impl Case<'_> {
     }
 
     pub fn mutate(&self, requests: &DefaultRequests) -> Verdict {
-        let (mut verdict, original) = (Verdict::default(), &self.request.object);
+        let mut verdict = Verdict::default();
+        let original = &self.request.object;
         // A Deployment would no longer know such a set as its own, and would make another, for ever.
         if !original.is_object()
             || self.request.kind() == ("apps", "ReplicaSet") && belongs_to_a_deployment(original)
@@ -78,13 +57,5 @@ impl Case<'_> {
             verdict.mutated = (object != *original).then_some(object);
         }
         verdict
-    }
-
-    fn label(&self, key: &str) -> Option<&str> {
-        self.namespace["metadata"]["labels"][key].as_str()
-    }
-
-    fn asks_for(&self, label: &'static str) -> bool {
-        [Part::All, Part::Label(label)].contains(self.part)
     }
 }

@@ -43,7 +43,8 @@ impl FromStr for DefaultRequests {
 
 pub(super) fn apply(case: &Case, requests: &DefaultRequests, pod: &mut Cow<Value>, verdict: &mut Verdict) {
     let action = (case.request.attribute("operation"), case.request.attribute("subResource"));
-    let (is_new, gains_container) = (action == ("CREATE", ""), action == ("UPDATE", "ephemeralcontainers"));
+    let is_new = action == ("CREATE", "");
+    let gains_container = action == ("UPDATE", "ephemeralcontainers");
     if !case.request.is_for_pod() || !pod["spec"].is_object() {
         return;
     }

@@ -16,7 +16,8 @@ pub(super) fn judge(case: &Case, verdict: &mut Verdict) {
     let [enforce, warn, audit] = [ENFORCE_LABEL, WARN_LABEL, AUDIT_LABEL].map(|label| case.asks_for(label));
     let Some(pod) = subject(case.request).filter(|_| enforce || warn || audit) else { return };
     let exemptions = Exemptions::of(pod, case.request.namespace(), &case.policies.exemptions);
-    let (mut pod, is_pod) = (Cow::Borrowed(pod), case.request.is_for_pod());
+    let mut pod = Cow::Borrowed(pod);
+    let is_pod = case.request.is_for_pod();
     if !is_pod && case.label(FILL_LABEL) == Some("restricted") {
         fill(pod.to_mut(), &NULL, &exemptions);
     }

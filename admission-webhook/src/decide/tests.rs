@@ -3,6 +3,9 @@ use serde_json::json;
 use super::*;
 use crate::json::NULL;
 use crate::policy::Files;
+use crate::policy::Policies;
+use crate::review::Request;
+use serde_json::Value;
 
 fn request(operation: &str, spec: &Value, old_spec: &Value) -> Request {
     let old = (!old_spec.is_null()).then(|| json!({"spec": old_spec}));
@@ -116,7 +119,8 @@ fn filling_changes_nothing_that_is_set_or_that_would_make_the_pod_invalid() {
 fn an_exemption_covers_one_check_for_those_it_names() {
     let container =
         |image: &str, context: Value| json!({"name": image, "image": image, "securityContext": context});
-    let (agent, app) = (container("agent:1", json!({"privileged": true})), container("app", json!({})));
+    let agent = container("agent:1", json!({"privileged": true}));
+    let app = container("app", json!({}));
     let admin = container("agent:1", json!({"capabilities": {"add": ["SYS_ADMIN"]}}));
     for (exemption, spec, check, is_reported) in [
         (

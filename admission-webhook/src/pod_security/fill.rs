@@ -9,7 +9,8 @@ use crate::workload::{CONTAINER_LISTS, containers};
 /// Changes only containers that `old_pod` lacks, since the others cannot change. Returns the names of those
 /// that will now start only if their image names a user other than root.
 pub fn fill(pod: &mut Value, old_pod: &Value, exemptions: &Exemptions) -> Vec<String> {
-    let (inherited, linux) = (pod["spec"]["securityContext"].clone(), pod["spec"]["os"]["name"] != "windows");
+    let inherited = pod["spec"]["securityContext"].clone();
+    let linux = pod["spec"]["os"]["name"] != "windows";
     let existing: std::collections::HashSet<_> = containers(old_pod).map(|old| text(&old["name"])).collect();
     let mut relying_on_image = Vec::new();
     for list in CONTAINER_LISTS {

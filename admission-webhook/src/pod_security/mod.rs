@@ -101,7 +101,8 @@ pub fn violations(
         if containers.is_empty() && count > 0 {
             return None;
         }
-        let (annotations, spec) = (&pod["metadata"]["annotations"], &pod["spec"]);
+        let annotations = &pod["metadata"]["annotations"];
+        let spec = &pod["spec"];
         Some((check.id, (check.run)(&Pod { annotations, spec, containers, minor: standard.minor() })?))
     };
     checks().filter(|check| !is_replaced(check.id)).filter_map(run).collect()

@@ -42,7 +42,8 @@ pub fn capabilities(pod: &Pod) -> Option<Violation> {
 }
 
 pub fn volume_types(pod: &Pod) -> Option<Violation> {
-    let (mut names, mut types) = (Vec::new(), BTreeSet::new());
+    let mut names = Vec::new();
+    let mut types = BTreeSet::new();
     for volume in items(&pod.spec["volumes"]) {
         let mut sources = volume
             .as_object()

@@ -127,7 +127,8 @@ impl Merger {
         }
         // Each live item, with the position of the change that names it.
         let live = if let Value::Array(items) = live { items } else { Vec::new() };
-        let (mut named, mut order) = (vec![None; changes.len()], Vec::new());
+        let mut named = vec![None; changes.len()];
+        let mut order = Vec::new();
         for item in live {
             match identity(&item).and_then(|identity| positions.get(&identity)) {
                 Some(position) => {
@@ -138,7 +139,8 @@ impl Merger {
             }
         }
         let shared: Vec<_> = (0..named.len()).filter(|position| named[*position].is_some()).collect();
-        let (mut order, mut merged) = (order.into_iter().peekable(), Vec::new());
+        let mut order = order.into_iter().peekable();
+        let mut merged = Vec::new();
         for (position, (change, item)) in changes.into_iter().zip(named).enumerate() {
             let next_shared = shared.get(shared.partition_point(|shared| *shared < position));
             while let Some(passed) =

@@ -57,7 +57,8 @@ pub(super) fn assign(bindings: &mut [Binding]) -> Vec<Hook> {
 }
 
 fn hook_for(binding: &Binding) -> Hook {
-    let (policy, sides) = (&binding.policy, [&binding.policy.constraints, &binding.resources]);
+    let policy = &binding.policy;
+    let sides = [&binding.policy.constraints, &binding.resources];
     let rules = match binding.resources.resource_rules.as_slice() {
         [] => policy.constraints.resource_rules.clone(),
         narrower => {
@@ -126,7 +127,8 @@ fn intersection(rule: &Rule, other: &Rule) -> Option<Rule> {
         (one == "*" || other == "*" || one == other).then(|| if one == "*" { other } else { one }.to_owned())
     }
     fn meet_resources(one: &str, other: &str) -> Option<String> {
-        let (main, sub) = (meet(split(one).0, split(other).0)?, meet(split(one).1, split(other).1)?);
+        let main = meet(split(one).0, split(other).0)?;
+        let sub = meet(split(one).1, split(other).1)?;
         Some(if sub.is_empty() { main } else { format!("{main}/{sub}") })
     }
     let common = |ours: &[String], theirs: &[String], meet: fn(&str, &str) -> Option<String>| {

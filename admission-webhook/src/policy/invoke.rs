@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
+use super::case::{Case, Part};
 use super::matching::{Target, selects};
 use super::spec::IfNotFound;
 use super::{Binding, Policy};
 use crate::cel::{self, Expression, Inputs, Scope};
-use crate::decide::{Case, Part};
 use crate::json::{NULL, text};
 
 /// The bindings that the case asks for and its request matches.
@@ -52,7 +52,8 @@ impl Binding {
 
 impl Policy {
     pub(super) fn scope<'a>(&'a self, case: &Case<'a>, object: &'a Value, params: &'a Value) -> Scope<'a> {
-        let (old_object, request) = (&case.request.old_object, &case.request.attributes);
+        let old_object = &case.request.old_object;
+        let request = &case.request.attributes;
         Scope::new(
             Inputs { object, old_object, request, params, namespace: case.namespace },
             &self.variables,
@@ -68,8 +69,8 @@ impl Policy {
         params: &Value,
     ) -> Result<bool, String> {
         // Stock gives conditions no namespaceObject.
-        let (mut scope, mut errors) =
-            (self.scope(&Case { namespace: &NULL, ..*case }, object, params), Vec::new());
+        let mut scope = self.scope(&Case { namespace: &NULL, ..*case }, object, params);
+        let mut errors = Vec::new();
         for condition in &self.conditions {
             match scope.evaluate(condition).and_then(|value| value.as_bool()) {
                 Ok(true) => {}

@@ -58,7 +58,9 @@ impl Files {
 
     pub fn load(&self) -> Result<Policies> {
         let documents = self.documents()?;
-        let (mut loaded, mut policies, mut bindings) = (Policies::default(), BTreeMap::new(), Vec::new());
+        let mut loaded = Policies::default();
+        let mut policies = BTreeMap::new();
+        let mut bindings = Vec::new();
         for document in &documents {
             let (group, version) = group_and_version(&document.object);
             let kind = text(&document.object["kind"]);
@@ -115,11 +117,13 @@ impl Files {
     }
 
     fn documents(&self) -> Result<Vec<Document<'_>>> {
-        let (mut documents, mut seen) = (Vec::new(), HashSet::new());
+        let mut documents = Vec::new();
+        let mut seen = HashSet::new();
         for (file, bytes) in &self.0 {
             for mut object in documents::objects(bytes).context(file.clone())? {
                 drop_nulls(&mut object);
-                let (group, metadata) = (group_and_version(&object).0, &object["metadata"]);
+                let group = group_and_version(&object).0;
+                let metadata = &object["metadata"];
                 let namespace = if group == UPSTREAM { "" } else { text(&metadata["namespace"]) };
                 let identity =
                     [group, text(&object["kind"]), namespace, text(&metadata["name"])].map(str::to_owned);
@@ -146,8 +150,8 @@ fn policy(document: &Document, is_mutating: bool, all: &[Document]) -> Result<Po
         "spec.matchConstraints.resourceRules is empty"
     );
     spec.match_constraints.validate()?;
-    let (validates, mutates) =
-        (spec.validations.len() + spec.audit_annotations.len() > 0, !spec.mutations.is_empty());
+    let validates = spec.validations.len() + spec.audit_annotations.len() > 0;
+    let mutates = !spec.mutations.is_empty();
     ensure!(
         !is_mutating || mutates && !validates,
         "it needs mutations, and no validations or auditAnnotations"

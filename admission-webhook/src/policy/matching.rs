@@ -88,7 +88,8 @@ impl<'a> Target<'a> {
         let sent = parts(&request.attributes["resource"]);
         let written =
             request.attributes.get("requestResource").filter(|one| one.is_object()).map_or(sent, parts);
-        let (operation, subresource) = (request.attribute("operation"), request.attribute("subResource"));
+        let operation = request.attribute("operation");
+        let subresource = request.attribute("subResource");
         (!UNTOUCHABLE.contains(&(sent[0], sent[2]))).then_some(Self {
             request,
             namespace,

@@ -1,6 +1,7 @@
 //! Upstream's validating and mutating admission policies, loaded from files.
 
 mod apply_configuration;
+pub(crate) mod case;
 mod hooks;
 mod invoke;
 mod load;

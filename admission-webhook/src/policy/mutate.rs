@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+use super::case::Case;
 use super::invoke::{failure, matching};
 use super::{Binding, Mutation, apply_configuration, patch};
-use crate::decide::Case;
 use crate::json::items;
 use crate::review::{Finding, Reason, Verdict};
 
@@ -89,7 +89,8 @@ fn apply(
 }
 
 fn fail(binding: &Binding, cause: &str, verdict: &mut Verdict) {
-    let (policy, name) = (&binding.policy.name, &binding.name);
+    let policy = &binding.policy.name;
+    let name = &binding.name;
     if !binding.policy.ignores_errors {
         let message = format!("policy '{policy}' with binding '{name}' denied request: {cause}");
         verdict

@@ -16,7 +16,8 @@ pub fn apply(object: &mut Value, patch: Value, meter: &Meter) -> Result<bool, St
     };
 
     for mut operation in operations {
-        let (op, path) = (text(&operation["op"]).to_owned(), text(&operation["path"]).to_owned());
+        let op = text(&operation["op"]).to_owned();
+        let path = text(&operation["path"]).to_owned();
         let (parent, last) =
             path.rsplit_once('/').ok_or_else(|| format!("JSON Patch: invalid path {path:?}"))?;
         if path.matches('/').count() > MAX_PATH_DEPTH {

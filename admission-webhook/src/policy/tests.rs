@@ -42,7 +42,8 @@ fn decide(file: &str, part: Part, (group, kind): (&str, &str), object: Value) ->
 
 #[test]
 fn a_set_with_any_fault_is_refused_with_its_file_and_cause() {
-    let (sound, deny) = ("validations: [{expression: 'true'}]", "validationActions: [Deny]");
+    let sound = "validations: [{expression: 'true'}]";
+    let deny = "validationActions: [Deny]";
     let good = validating(sound, deny);
     for (file, cause) in [
         (
@@ -154,7 +155,8 @@ fn a_list_whose_schema_is_unknown_is_not_merged_blindly() {
 
 #[test]
 fn managed_fields_are_read_if_any_part_of_a_policy_may_touch_them() {
-    let (sound, all) = ("validations: [{expression: 'has(object.spec)'}]", "'string(size(object.metadata))'");
+    let sound = "validations: [{expression: 'has(object.spec)'}]";
+    let all = "'string(size(object.metadata))'";
     for (policy, expected) in [
         (sound.to_owned(), false),
         (format!("validations: [{{expression: {all}}}]"), true),

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::case::Case;
 use super::invoke::{failure, matching};
 use super::spec::Action;
 use super::{Binding, Validation};
 use crate::cel::{Error, Scope, Val};
-use crate::decide::Case;
 use crate::review::{Finding, Reason, Verdict};
 
 const KIND: &str = "ValidatingAdmissionPolicy";
@@ -39,7 +39,8 @@ pub fn validate(case: &Case, verdict: &mut Verdict) {
 }
 
 fn evaluate(case: &Case, binding: &Binding, params: &Value, report: &mut Report) {
-    let (policy, object) = (&binding.policy, &case.request.object);
+    let policy = &binding.policy;
+    let object = &case.request.object;
     case.meter.begin_policy();
     match policy.conditions_hold(case, object, params) {
         Ok(true) => {}
@@ -82,7 +83,8 @@ fn message<'a>(validation: &'a Validation, scope: &mut Scope<'a>) -> String {
 
 impl Report<'_> {
     fn act(&mut self, binding: &Binding, index: usize, reason: Reason, message: &str) {
-        let (policy, name) = (&binding.policy.name, &binding.name);
+        let policy = &binding.policy.name;
+        let name = &binding.name;
         for action in &binding.actions {
             match action {
                 Action::Deny => self.deny(binding, reason, message),
@@ -102,7 +104,8 @@ impl Report<'_> {
     }
 
     fn deny(&mut self, binding: &Binding, reason: Reason, message: &str) {
-        let (policy, name) = (&binding.policy.name, &binding.name);
+        let policy = &binding.policy.name;
+        let name = &binding.name;
         let message = format!("{KIND} '{policy}' with binding '{name}' denied request: {message}");
         self.verdict.denials.push((reason, Finding::new(format!("{KIND}/{policy}"), message)));
     }

@@ -6,6 +6,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use base64::prelude::*;
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
+};
 use podpath_kit::api::{Client, Request};
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
@@ -15,9 +18,8 @@ use crate::certificates::Authority;
 use crate::json::{digest, items, items_mut, text};
 use crate::policy::Policies;
 
-const API: &str = "admissionregistration.k8s.io/v1";
-const VALIDATING: Kind = Kind::new(API, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
-const MUTATING: Kind = Kind::new(API, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
+const VALIDATING: Kind = Kind::of::<ValidatingWebhookConfiguration>();
+const MUTATING: Kind = Kind::of::<MutatingWebhookConfiguration>();
 /// Tells what a replica wrote from what someone has edited since.
 const DIGEST_ANNOTATION: &str = "podpath.dev/webhooks-digest";
 /// Replicas get a changed ConfigMap up to a minute or so apart. One that is behind waits this long before it
@@ -67,7 +69,8 @@ impl Configuration {
         bundle: &[Authority],
     ) -> Result<()> {
         let Some(stored) = &self.stored else { return Ok(()) };
-        let (wanted, now) = (plan.webhooks(policies, self.kind == MUTATING), Instant::now());
+        let wanted = plan.webhooks(policies, self.kind == MUTATING);
+        let now = Instant::now();
         let defer =
             self.agreed.as_ref().is_some_and(|(agreed, when)| *agreed == wanted && now - *when < DEFERENCE);
         let webhooks = written_by_a_replica(stored).filter(|_| defer).unwrap_or_else(|| wanted.clone());

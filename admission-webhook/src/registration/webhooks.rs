@@ -1,5 +1,9 @@
 //! The webhooks that the rules need. Every default is written out, so that they compare with what is stored.
 
+use k8s_openapi::api::admissionregistration::v1::{
+    MatchCondition, MutatingWebhook, RuleWithOperations, ServiceReference, WebhookClientConfig,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use podpath_kit::labels::{Operator, Requirement};
 use serde_json::{Value, json};
 
@@ -24,13 +28,20 @@ impl Address {
         }
     }
 
-    fn client_config(&self, path: &str) -> Value {
+    fn client_config(&self, path: &str) -> WebhookClientConfig {
+        let mut config = WebhookClientConfig::default();
         match self {
             Self::Service { namespace, name, port } => {
-                json!({"service": {"namespace": namespace, "name": name, "port": port, "path": path}})
+                config.service = Some(ServiceReference {
+                    namespace: namespace.clone(),
+                    name: name.clone(),
+                    port: Some((*port).into()),
+                    path: Some(path.to_owned()),
+                });
             }
-            Self::Url(url) => json!({"url": format!("{}{path}", url.to_string().trim_end_matches('/'))}),
+            Self::Url(url) => config.url = Some(format!("{}{path}", url.to_string().trim_end_matches('/'))),
         }
+        config
     }
 }
 
@@ -50,37 +61,54 @@ impl Plan {
         of_policies.chain(built_in.map(|hook| self.webhook(&hook, &hook.name, &hook.id))).collect()
     }
 
+    /// A validating webhook is a mutating one without a `reinvocationPolicy`.
     fn webhook(&self, hook: &Hook, name: &str, path: &str) -> Value {
         let ungated = requirement("kubernetes.io/metadata.name", Operator::NotIn, &self.excluded_namespaces);
-        let mut webhook = json!({
-            "name": format!("{name}.podpath.dev"),
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            "matchPolicy": "Equivalent",
-            "failurePolicy": if hook.fails_closed { "Fail" } else { "Ignore" },
+        let namespaces = hook.namespace_selector.match_expressions.iter().chain([&ungated]);
+        let reinvocation = if hook.reinvoked { "IfNeeded" } else { "Never" };
+        let mut webhook = json!(MutatingWebhook {
+            name: format!("{name}.podpath.dev"),
+            admission_review_versions: vec!["v1".into()],
+            side_effects: "None".into(),
+            match_policy: Some("Equivalent".into()),
+            failure_policy: Some(if hook.fails_closed { "Fail" } else { "Ignore" }.into()),
             // A replica that hangs must not make the rules that only advise cost a request its deadline.
-            "timeoutSeconds": if hook.fails_closed { 10 } else { 3 },
-            "clientConfig": self.address.client_config(path),
-            "rules": hook.rules,
-            "namespaceSelector": selector(hook.namespace_selector.match_expressions.iter().chain([&ungated])),
-            "objectSelector": selector(hook.object_selector.match_expressions.iter()),
+            timeout_seconds: Some(if hook.fails_closed { 10 } else { 3 }),
+            client_config: self.address.client_config(path),
+            namespace_selector: Some(selector(namespaces)),
+            object_selector: Some(selector(hook.object_selector.match_expressions.iter())),
+            reinvocation_policy: hook.is_mutating.then(|| reinvocation.into()),
+            match_conditions: match_conditions(hook),
+            rules: None,
         });
-        if hook.is_mutating {
-            webhook["reinvocationPolicy"] = json!(if hook.reinvoked { "IfNeeded" } else { "Never" });
-        }
-        if !hook.conditions.is_empty() {
-            let all: Vec<_> = hook.conditions.iter().map(|condition| format!("({condition})")).collect();
-            webhook["matchConditions"] = json!([{"name": "resources", "expression": all.join(" && ")}]);
-        }
+        // A hook's rules are JSON already.
+        webhook["rules"] = json!(hook.rules);
         webhook
     }
 }
 
+fn match_conditions(hook: &Hook) -> Option<Vec<MatchCondition>> {
+    if hook.conditions.is_empty() {
+        return None;
+    }
+    let all: Vec<_> = hook.conditions.iter().map(|condition| format!("({condition})")).collect();
+    Some(vec![MatchCondition { name: "resources".into(), expression: all.join(" && ") }])
+}
+
+fn rule(group: &str, resource: &str, operations: &[&str]) -> Value {
+    json!(RuleWithOperations {
+        api_groups: Some(vec![group.into()]),
+        api_versions: Some(vec!["v1".into()]),
+        resources: Some(vec![resource.into()]),
+        operations: Some(operations.iter().map(ToString::to_string).collect()),
+        scope: Some("Namespaced".into()),
+    })
+}
+
 /// Their ids are their paths.
 fn built_in() -> [Hook; 7] {
-    let rule = |group: &str, resource: &str, operations: &[&str]| json!({"apiGroups": [group], "apiVersions": ["v1"], "resources": [resource], "operations": operations, "scope": "Namespaced"});
-    let (new_pods, debugging) =
-        (rule("", "pods", &["CREATE"]), rule("", "pods/ephemeralcontainers", &["UPDATE"]));
+    let new_pods = rule("", "pods", &["CREATE"]);
+    let debugging = rule("", "pods/ephemeralcontainers", &["UPDATE"]);
     let pods = [rule("", "pods", &["CREATE", "UPDATE"]), debugging.clone()];
     let workloads = WORKLOADS.map(|(group, _, resource, _)| rule(group, resource, &["CREATE", "UPDATE"]));
     let both = [&pods[..], &workloads].concat();
@@ -126,11 +154,46 @@ fn requirement(key: &str, operator: Operator, values: &[String]) -> Requirement 
     }
 }
 
-fn selector<'a>(requirements: impl Iterator<Item = &'a Requirement>) -> Value {
-    let written = |one: &Requirement| match one.values.as_slice() {
-        [] => json!({"key": one.key, "operator": one.operator}),
-        _ => json!(one),
+fn selector<'a>(requirements: impl Iterator<Item = &'a Requirement>) -> LabelSelector {
+    let written = |one: &Requirement| LabelSelectorRequirement {
+        key: one.key.to_string(),
+        operator: format!("{:?}", one.operator),
+        values: unless_empty(one.values.iter().map(ToString::to_string).collect()),
     };
-    let expressions: Vec<_> = requirements.map(written).collect();
-    if expressions.is_empty() { json!({}) } else { json!({"matchExpressions": expressions}) }
+    LabelSelector { match_expressions: unless_empty(requirements.map(written).collect()), match_labels: None }
+}
+
+/// The apiserver stores no empty list.
+fn unless_empty<T>(list: Vec<T>) -> Option<Vec<T>> {
+    if list.is_empty() { None } else { Some(list) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Replicas of two releases compare digests of these, so not a field may differ.
+    #[test]
+    fn an_entry_is_as_the_apiserver_stores_it() {
+        let address = Address::Service { namespace: "n".into(), name: "s".into(), port: 443 };
+        let plan = Plan { address, excluded_namespaces: vec!["kube-system".into()] };
+        let expected = json!({
+            "name": "mutate.podpath.dev",
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "matchPolicy": "Equivalent",
+            "failurePolicy": "Ignore",
+            "timeoutSeconds": 3,
+            "reinvocationPolicy": "IfNeeded",
+            "clientConfig": {"service": {"namespace": "n", "name": "s", "port": 443, "path": "/mutate/scheduler"}},
+            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"], "scope": "Namespaced"}],
+            "namespaceSelector": {"matchExpressions": [
+                {"key": SCHEDULER_LABEL, "operator": "Exists"},
+                {"key": SCHEDULER_LABEL, "operator": "NotIn", "values": ["false"]},
+                {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system"]},
+            ]},
+            "objectSelector": {},
+        });
+        assert_eq!(plan.webhooks(&Policies::default(), true).last(), Some(&expected));
+    }
 }

@@ -59,7 +59,8 @@ impl Pools {
             return Err(too_large());
         }
         let collect = async {
-            let (mut bytes, mut held) = (Vec::with_capacity(most.min(SMALL_BODY_BYTES)), None);
+            let mut bytes = Vec::with_capacity(most.min(SMALL_BODY_BYTES));
+            let mut held = None;
             while let Some(frame) = body.frame().await {
                 let frame = frame
                     .map_err(|error| (StatusCode::BAD_REQUEST, format!("cannot read the body: {error}")))?;
@@ -93,7 +94,9 @@ async fn share(pool: &Semaphore, bytes: usize, free: usize) -> Result<Share<'_>,
 
 /// About how much memory `json` takes once it is parsed.
 fn parsed_size(json: &[u8]) -> usize {
-    let (mut size, mut in_string, mut bytes) = (json.len(), false, json.iter());
+    let mut size = json.len();
+    let mut in_string = false;
+    let mut bytes = json.iter();
     while let Some(byte) = bytes.next() {
         match byte {
             b'"' => in_string = !in_string,
@@ -114,8 +117,8 @@ fn parse(json: &[u8], with_managed_fields: bool) -> Result<Request, String> {
         Some(request) => request,
         None => serde_json::from_slice::<Review>(json).map_err(|error| error.to_string())?.request,
     };
-    let (namespace, needs_object) =
-        (request.namespace(), matches!(request.attribute("operation"), "CREATE" | "UPDATE"));
+    let namespace = request.namespace();
+    let needs_object = matches!(request.attribute("operation"), "CREATE" | "UPDATE");
     if let Some(field) = ["uid", "operation"].into_iter().find(|field| request.attribute(field).is_empty()) {
         Err(format!("the request has no {field}"))
     } else if needs_object && !request.object.is_object() {

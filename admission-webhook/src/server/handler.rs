@@ -13,6 +13,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
+use tracing::Instrument;
 
 use super::body::Pools;
 use super::{PATIENCE, Refusal};
@@ -88,9 +89,10 @@ impl Handler {
     }
 
     pub(super) async fn respond(&self, request: http::Request<Incoming>) -> Result<String, Refusal> {
-        let count =
-            |(status, _): &Refusal| _ = self.refusals.get_or_create(&[("code", status.as_u16())]).inc();
-        self.review(request).await.inspect_err(count)
+        let span = tracing::debug_span!("review", path = request.uri().path(), uid = tracing::field::Empty);
+        self.review(request).instrument(span).await.inspect_err(|(status, _)| {
+            self.refusals.get_or_create(&[("code", status.as_u16())]).inc();
+        })
     }
 
     async fn review(&self, request: http::Request<Incoming>) -> Result<String, Refusal> {
@@ -103,6 +105,7 @@ impl Handler {
         let needs_all =
             !matches!(part, Part::Label(_)) && policies.may_touch_managed_fields(route == "mutate");
         let (request, share) = self.pools.read(request.into_body(), needs_all).await?;
+        tracing::Span::current().record("uid", request.attribute("uid"));
         let namespace = self.namespace(request.namespace(), route, &part, &policies).await?;
         let job = Arc::new(Job { route, part, request, namespace, policies });
         let verdict = self.decide(&job).await?;
@@ -119,8 +122,19 @@ impl Handler {
     fn record(&self, route: &'static str, request: &Request, verdict: &Verdict, started: Instant) {
         self.reviews.get_or_create(&[("route", route), ("verdict", verdict.label())]).inc();
         self.durations.observe(started.elapsed().as_secs_f64());
-        let (kind, namespace, name) = (request.kind().1, request.namespace(), request.attribute("name"));
-        tracing::debug!(route, kind, namespace, name, verdict = verdict.label(), "reviewed");
+        let denial = verdict.denials.first().map(|(_, finding)| finding);
+        tracing::debug!(
+            route,
+            kind = request.kind().1,
+            namespace = request.namespace(),
+            name = request.attribute("name"),
+            verdict = verdict.label(),
+            rule = denial.map(|finding| &finding.rule),
+            reason = denial.map(|finding| &finding.message),
+            warnings = verdict.warnings.len(),
+            changes = verdict.mutated.as_ref().map(|mutated| changed_paths(&request.object, mutated)),
+            "reviewed"
+        );
         if request.makes_a_pod() {
             let span = || Span::since(Step::Admission, request.subject(), started);
             span::emit(|| span().with("route", route).with("verdict", verdict.label()));
@@ -174,13 +188,21 @@ impl Handler {
         let turn = timeout(PATIENCE, self.slow_turns.clone().acquire_owned()).await;
         let turn = turn
             .map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, "too many costly reviews at once".to_owned()))?;
-        let (job, requests) = (job.clone(), self.requests.clone());
+        let job = job.clone();
+        let requests = self.requests.clone();
         let slow = tokio::task::spawn_blocking(move || {
             let _turn = turn;
             job.decide(&requests, &Meter::default())
         });
         slow.await.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
     }
+}
+
+/// Without the values, which may be secret.
+fn changed_paths(before: &Value, after: &Value) -> String {
+    let patch = json_patch::diff(before, after);
+    let paths: Vec<_> = patch.iter().map(|operation| operation.path().as_str()).collect();
+    paths.join(" ")
 }
 
 fn route(path: &str) -> Option<(&'static str, Part)> {

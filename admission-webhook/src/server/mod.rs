@@ -39,7 +39,8 @@ pub async fn serve(
     shutdown: &CancellationToken,
     delay: Duration,
 ) {
-    let (handler, connections) = (Arc::new(handler), GracefulShutdown::new());
+    let handler = Arc::new(handler);
+    let connections = GracefulShutdown::new();
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     let accept = async {
         while let Ok(place) = places.clone().acquire_owned().await {

@@ -12,7 +12,9 @@ use prometheus_client::metrics::gauge::Gauge;
 use tokio_rustls::TlsAcceptor;
 
 pub use self::flags::UpkeepArgs;
-use crate::certificates::{Chooser, Identity, Secret, Serving};
+use crate::certificates::{Chooser, Secret, Serving, ServingCertificate};
+#[expect(deprecated)]
+pub use crate::deprecated::Upkeep;
 use crate::registration::{Configuration, Plan};
 use crate::reload::LivePolicies;
 
@@ -22,14 +24,15 @@ const SETTLING_PERIODS: u32 = 2;
 const PERIODS_A_LIFETIME: u32 = 20;
 const AFTER_A_CONFLICT: Duration = Duration::from_millis(100);
 
-pub struct Upkeep {
+/// Brings the certificate and the two webhook configurations to what they should be, again and again.
+pub struct Reconciler {
     args: UpkeepArgs,
     client: Client,
     policies: LivePolicies,
     secret: Option<Secret>,
     registration: Option<(Plan, [Configuration; 2])>,
     /// The last that could be read, oldest first.
-    identities: Vec<Identity>,
+    identities: Vec<ServingCertificate>,
     chooser: Chooser,
     serving: Arc<Serving>,
     unready: Option<NotReady>,
@@ -37,7 +40,7 @@ pub struct Upkeep {
     registered: Gauge,
 }
 
-impl Upkeep {
+impl Reconciler {
     /// Runs until shutdown. The acceptor always has the current certificate.
     pub fn start(
         args: &UpkeepArgs,
@@ -66,7 +69,7 @@ impl Upkeep {
                 tracing::warn!(
                     "no --tls-secret or --tls-cert-file: serving a self-signed certificate, which no apiserver trusts"
                 );
-                vec![Identity::self_signed(vec![host])?]
+                vec![ServingCertificate::self_signed(vec![host])?]
             }
         };
         let gauge = |name, help| daemon.metrics.register(name, help, Gauge::default());
@@ -91,7 +94,8 @@ impl Upkeep {
             ),
         };
         upkeep.serve();
-        let (acceptor, shutdown) = (upkeep.serving.acceptor()?, daemon.shutdown.clone());
+        let acceptor = upkeep.serving.acceptor()?;
+        let shutdown = daemon.shutdown.clone();
         tokio::spawn(shutdown.run_until_cancelled_owned(upkeep.run()));
         Ok(acceptor)
     }
@@ -130,7 +134,8 @@ impl Upkeep {
         else {
             return Ok(());
         };
-        let (client, policies) = (&self.client, self.policies.current());
+        let client = &self.client;
+        let policies = self.policies.current();
         let mut sync = async || {
             for configuration in &mut *configurations {
                 configuration.read(client).await?;
@@ -160,7 +165,8 @@ impl Upkeep {
     }
 
     fn serve(&mut self) {
-        let (now, settle) = (Instant::now(), self.args.sync_period * SETTLING_PERIODS);
+        let now = Instant::now();
+        let settle = self.args.sync_period * SETTLING_PERIODS;
         let chosen = match self.registration {
             Some(_) => self.chooser.choose(&self.identities, self.serving.get(), settle, now),
             None => self.identities.last().cloned(),
@@ -178,7 +184,7 @@ fn lost_a_race(error: &anyhow::Error) -> bool {
     error.downcast_ref::<api::Error>().is_some_and(|error| error.code() == Some(409))
 }
 
-fn from_files(args: &UpkeepArgs) -> Result<Option<Identity>> {
+fn from_files(args: &UpkeepArgs) -> Result<Option<ServingCertificate>> {
     let Some((chain, key)) = args.tls_cert_file.as_ref().zip(args.tls_private_key_file.as_ref()) else {
         return Ok(None);
     };
@@ -187,7 +193,10 @@ fn from_files(args: &UpkeepArgs) -> Result<Option<Identity>> {
     };
     let authorities =
         args.tls_ca_file.as_ref().map(|path| read("tls-ca-file", path)).transpose()?.unwrap_or_default();
-    let identity =
-        Identity::from_pem(&read("tls-cert-file", chain)?, &read("tls-private-key-file", key)?, &authorities);
+    let identity = ServingCertificate::from_pem(
+        &read("tls-cert-file", chain)?,
+        &read("tls-private-key-file", key)?,
+        &authorities,
+    );
     identity.map(Some).with_context(|| format!("--tls-cert-file {}", chain.display()))
 }

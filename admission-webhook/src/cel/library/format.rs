@@ -53,7 +53,9 @@ pub fn format<'a>(
     mut values: impl Iterator<Item = Val<'a>>,
     meter: &Meter,
 ) -> Result<String> {
-    let (mut text, mut letters, mut used) = (String::new(), template.chars().peekable(), 0);
+    let mut text = String::new();
+    let mut letters = template.chars().peekable();
+    let mut used = 0;
     while let Some(letter) = letters.next() {
         if letter != '%' || letters.next_if_eq(&'%').is_some() {
             text.push(letter);

@@ -2,15 +2,34 @@
 
 use std::cmp::Ordering;
 
-use crate::cel::operators::{binary, equal, order};
-use crate::cel::tree::Operator;
+use super::signature::{Signature, function, method};
+use crate::cel::compare::{equal, order};
+use crate::cel::operators::{Operator, binary};
 use crate::cel::value::List;
 use crate::cel::{Error, Meter, Result, Val, error};
 
-pub const DECLARED: &str =
-    ".isSorted/0 .sum/0 .min/0 .max/0 .indexOf/1 .lastIndexOf/1 .slice/2 .flatten/0 .flatten/1
-    .distinct/0 .sort/0 .reverse/0 .first/0 .last/0 .unwrapOpt/0 optional.unwrap/1 lists.range/1
-    sets.contains/2 sets.equivalent/2 sets.intersects/2";
+pub const DECLARED: &[Signature] = &[
+    method("isSorted", 0),
+    method("sum", 0),
+    method("min", 0),
+    method("max", 0),
+    method("indexOf", 1),
+    method("lastIndexOf", 1),
+    method("slice", 2),
+    method("flatten", 0),
+    method("flatten", 1),
+    method("distinct", 0),
+    method("sort", 0),
+    method("reverse", 0),
+    method("first", 0),
+    method("last", 0),
+    method("unwrapOpt", 0),
+    function("optional.unwrap", 1),
+    function("lists.range", 1),
+    function("sets.contains", 2),
+    function("sets.equivalent", 2),
+    function("sets.intersects", 2),
+];
 
 pub fn call<'a>(name: &str, arguments: &[Val<'a>], meter: &Meter) -> Result<Val<'a>> {
     let (list, rest) = match (name, arguments) {

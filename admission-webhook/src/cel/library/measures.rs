@@ -3,11 +3,31 @@
 use podpath_kit::quantity::Quantity;
 use semver::Version;
 
+use super::signature::{Signature, function, method};
 use crate::cel::operators::overflow;
 use crate::cel::{Error, Meter, Result, Val, error};
 
-pub const DECLARED: &str = "quantity/1 isQuantity/1 sign/1 .sign/0 .isInteger/0 .asInteger/0 .asApproximateFloat/0 .add/1 .sub/1
-    semver/1 semver/2 isSemver/1 isSemver/2 .major/0 .minor/0 .patch/0 .isLessThan/1 .isGreaterThan/1 .compareTo/1";
+pub const DECLARED: &[Signature] = &[
+    function("quantity", 1),
+    function("isQuantity", 1),
+    function("sign", 1),
+    method("sign", 0),
+    method("isInteger", 0),
+    method("asInteger", 0),
+    method("asApproximateFloat", 0),
+    method("add", 1),
+    method("sub", 1),
+    function("semver", 1),
+    function("semver", 2),
+    function("isSemver", 1),
+    function("isSemver", 2),
+    method("major", 0),
+    method("minor", 0),
+    method("patch", 0),
+    method("isLessThan", 1),
+    method("isGreaterThan", 1),
+    method("compareTo", 1),
+];
 
 const UNIT: i128 = 1_000_000_000;
 const NOT_A_QUANTITY: &str =

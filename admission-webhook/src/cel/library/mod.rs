@@ -5,20 +5,20 @@ mod lists;
 mod measures;
 mod network;
 mod patterns;
+mod signature;
 mod standard;
 mod strings;
 
 pub use self::format::display;
 pub use self::lists::sorted_by_key;
-pub use self::network::Url;
 pub use self::patterns::compile_pattern;
+use self::signature::Signature;
 use super::{Error, Meter, Result, Val};
 
 /// Takes a method's receiver as its first argument. Answers `NoOverload` to types that are not its own.
 type Call = for<'a> fn(&str, &[Val<'a>], &Meter) -> Result<Val<'a>>;
 
-/// Each library declares its functions as `name/arguments`, with a dot before a method's name.
-const LIBRARIES: [(&str, Call); 6] = [
+const LIBRARIES: [(&[Signature], Call); 6] = [
     (standard::DECLARED, standard::call),
     (strings::DECLARED, strings::call),
     (patterns::DECLARED, patterns::call),
@@ -34,9 +34,8 @@ pub struct Function {
 
 impl Function {
     pub fn find(name: &str, is_method: bool, arguments: usize) -> Option<Self> {
-        let wanted = format!("{}{name}/{arguments}", if is_method { "." } else { "" });
-        let declaring =
-            LIBRARIES.iter().filter(|(declared, _)| declared.split_whitespace().any(|one| one == wanted));
+        let wanted = Signature { name, is_method, arguments };
+        let declaring = LIBRARIES.iter().filter(|(declared, _)| declared.contains(&wanted));
         let overloads: Vec<_> = declaring.map(|(_, call)| *call).collect();
         (!overloads.is_empty()).then(|| Self { name: name.into(), overloads })
     }

@@ -5,13 +5,36 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::signature::{Signature, function, method};
+use crate::cel::url::Url;
 use crate::cel::{Error, Meter, Result, Val, error};
 
-pub const DECLARED: &str =
-    "url/1 isURL/1 .getScheme/0 .getHost/0 .getHostname/0 .getPort/0 .getEscapedPath/0 .getQuery/0
-    ip/1 isIP/1 ip.isCanonical/1 .family/0 .isUnspecified/0 .isLoopback/0 .isLinkLocalMulticast/0
-    .isLinkLocalUnicast/0 .isGlobalUnicast/0 cidr/1 isCIDR/1 .containsIP/1 .containsCIDR/1 .ip/0 .masked/0
-    .prefixLength/0";
+pub const DECLARED: &[Signature] = &[
+    function("url", 1),
+    function("isURL", 1),
+    method("getScheme", 0),
+    method("getHost", 0),
+    method("getHostname", 0),
+    method("getPort", 0),
+    method("getEscapedPath", 0),
+    method("getQuery", 0),
+    function("ip", 1),
+    function("isIP", 1),
+    function("ip.isCanonical", 1),
+    method("family", 0),
+    method("isUnspecified", 0),
+    method("isLoopback", 0),
+    method("isLinkLocalMulticast", 0),
+    method("isLinkLocalUnicast", 0),
+    method("isGlobalUnicast", 0),
+    function("cidr", 1),
+    function("isCIDR", 1),
+    method("containsIP", 1),
+    method("containsCIDR", 1),
+    method("ip", 0),
+    method("masked", 0),
+    method("prefixLength", 0),
+];
 
 pub fn call<'a>(name: &str, arguments: &[Val<'a>], meter: &Meter) -> Result<Val<'a>> {
     Ok(match (name, arguments) {
@@ -79,55 +102,7 @@ fn is_link_local(address: IpAddr) -> bool {
     }
 }
 
-/// An absolute URL or an absolute path, as written. The `url` crate would normalise host, port and path.
-#[derive(Debug, Default, PartialEq)]
-pub struct Url {
-    scheme: String,
-    host: String,
-    path: String,
-    query: String,
-}
-
 impl Url {
-    fn parse(text: &str) -> Option<Self> {
-        let whole =
-            text.split('#').next().filter(|_| !text.contains(|letter: char| letter.is_ascii_control()))?;
-        let (rest, query) = whole.split_once('?').unwrap_or((whole, ""));
-        let mut url = Self { query: query.into(), ..Self::default() };
-        if rest.starts_with('/') {
-            url.path = rest.into();
-        } else {
-            let (scheme, rest) = rest.split_once(':')?;
-            let in_scheme = |letter: char| letter.is_ascii_alphanumeric() || "+-.".contains(letter);
-            if !scheme.starts_with(|first: char| first.is_ascii_alphabetic())
-                || !scheme.chars().all(in_scheme)
-            {
-                return None;
-            }
-            url.scheme = scheme.to_ascii_lowercase();
-            if let Some(rest) = rest.strip_prefix("//") {
-                let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-                if authority.contains([' ', '\\', '^', '`', '{', '|', '}']) {
-                    return None;
-                }
-                (url.host, url.path) = (authority.rsplit('@').next()?.into(), path.into());
-            } else if rest.starts_with('/') {
-                url.path = rest.into();
-            }
-        }
-        let is_escape = |after: &str| after.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
-        let valid = url.name_and_port().1.bytes().all(|byte| byte.is_ascii_digit())
-            && url.host.starts_with('[') == url.host.contains(']')
-            && url.path.split('%').skip(1).all(is_escape);
-        valid.then_some(url)
-    }
-
-    fn name_and_port(&self) -> (&str, &str) {
-        let (name, port) =
-            self.host.rsplit_once(':').filter(|_| !self.host.ends_with(']')).unwrap_or((&self.host, ""));
-        (name.trim_start_matches('[').trim_end_matches(']'), port)
-    }
-
     fn get<'a>(&self, getter: &str) -> Result<Val<'a>> {
         Ok(match getter {
             "getScheme" => Val::text(&self.scheme),

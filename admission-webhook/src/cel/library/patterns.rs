@@ -5,10 +5,17 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use regex::{Regex, RegexBuilder};
 
+use super::signature::{Signature, function, method};
 use super::strings::at_most;
 use crate::cel::{Error, Meter, Result, Val, error};
 
-pub const DECLARED: &str = "matches/2 .matches/1 .find/1 .findAll/1 .findAll/2";
+pub const DECLARED: &[Signature] = &[
+    function("matches", 2),
+    method("matches", 1),
+    method("find", 1),
+    method("findAll", 1),
+    method("findAll", 2),
+];
 
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 const MAX_REMEMBERED: usize = 32;
@@ -58,7 +65,9 @@ fn remembered(pattern: &str) -> Result<Arc<Regex>> {
 /// Reads `pattern` as RE2 does: its short classes are ASCII, classes neither nest nor intersect, and
 /// a brace that starts no count is a brace.
 pub fn compile_pattern(pattern: &str) -> anyhow::Result<Regex> {
-    let (mut ours, mut letters, mut in_class) = (String::new(), pattern.chars().peekable(), false);
+    let mut ours = String::new();
+    let mut letters = pattern.chars().peekable();
+    let mut in_class = false;
     while let Some(letter) = letters.next() {
         match letter {
             '\\' => match letters.next() {

@@ -3,14 +3,41 @@
 use jiff::tz::Offset;
 
 use super::display;
+use super::signature::{Signature, function, method};
 use crate::cel::operators::overflow;
 use crate::cel::{Error, Meter, Result, Val, error};
 
-pub const DECLARED: &str =
-    "!_/1 -_/1 size/1 .size/0 type/1 dyn/1 bool/1 int/1 uint/1 double/1 string/1 bytes/1
-    optional.of/1 optional.ofNonZeroValue/1 optional.none/0 .hasValue/0 .value/0 duration/1 timestamp/1
-    .getFullYear/0 .getMonth/0 .getDate/0 .getDayOfMonth/0 .getDayOfWeek/0 .getDayOfYear/0
-    .getHours/0 .getMinutes/0 .getSeconds/0 .getMilliseconds/0";
+pub const DECLARED: &[Signature] = &[
+    function("!_", 1),
+    function("-_", 1),
+    function("size", 1),
+    method("size", 0),
+    function("type", 1),
+    function("dyn", 1),
+    function("bool", 1),
+    function("int", 1),
+    function("uint", 1),
+    function("double", 1),
+    function("string", 1),
+    function("bytes", 1),
+    function("optional.of", 1),
+    function("optional.ofNonZeroValue", 1),
+    function("optional.none", 0),
+    method("hasValue", 0),
+    method("value", 0),
+    function("duration", 1),
+    function("timestamp", 1),
+    method("getFullYear", 0),
+    method("getMonth", 0),
+    method("getDate", 0),
+    method("getDayOfMonth", 0),
+    method("getDayOfWeek", 0),
+    method("getDayOfYear", 0),
+    method("getHours", 0),
+    method("getMinutes", 0),
+    method("getSeconds", 0),
+    method("getMilliseconds", 0),
+];
 
 pub fn call<'a>(name: &str, arguments: &[Val<'a>], meter: &Meter) -> Result<Val<'a>> {
     Ok(match (name, arguments) {

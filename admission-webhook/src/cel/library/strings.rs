@@ -1,16 +1,39 @@
 //! Functions on strings. Positions count characters, not bytes.
 
 use super::format::format;
+use super::signature::{Signature, function, method};
 use crate::cel::{Error, Meter, Result, Val, error};
 
-pub const DECLARED: &str = ".contains/1 .startsWith/1 .endsWith/1 .charAt/1 .indexOf/1 .indexOf/2 .lastIndexOf/1
-    .lastIndexOf/2 .lowerAscii/0 .upperAscii/0 .replace/2 .replace/3 .split/1 .split/2 .substring/1 .substring/2
-    .trim/0 .join/0 .join/1 .format/1 strings.quote/1 jsonpatch.escapeKey/1";
+pub const DECLARED: &[Signature] = &[
+    method("contains", 1),
+    method("startsWith", 1),
+    method("endsWith", 1),
+    method("charAt", 1),
+    method("indexOf", 1),
+    method("indexOf", 2),
+    method("lastIndexOf", 1),
+    method("lastIndexOf", 2),
+    method("lowerAscii", 0),
+    method("upperAscii", 0),
+    method("replace", 2),
+    method("replace", 3),
+    method("split", 1),
+    method("split", 2),
+    method("substring", 1),
+    method("substring", 2),
+    method("trim", 0),
+    method("join", 0),
+    method("join", 1),
+    method("format", 1),
+    function("strings.quote", 1),
+    function("jsonpatch.escapeKey", 1),
+];
 
 pub fn call<'a>(name: &str, arguments: &[Val<'a>], meter: &Meter) -> Result<Val<'a>> {
     let (text, rest): (&str, _) = match (name, arguments) {
         ("join", [Val::List(list), rest @ ..]) => {
-            let (items, separator) = (Vec::from_iter(list.iter()), rest.first().map_or(Ok(""), Val::as_str)?);
+            let items = Vec::from_iter(list.iter());
+            let separator = rest.first().map_or(Ok(""), Val::as_str)?;
             let parts = items.iter().map(Val::as_str).collect::<Result<Vec<_>>>()?;
             meter.charge_bytes(parts.iter().map(|part| 16 + part.len() + separator.len()).sum())?;
             return Ok(Val::text(&parts.join(separator)));

@@ -1,0 +1,26 @@
+//! What became of one object.
+
+use serde::Serialize;
+
+use crate::review::Finding;
+
+#[derive(Default, Serialize)]
+pub struct Outcome {
+    pub file: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub allowed: bool,
+    pub denials: Vec<Finding>,
+    pub warnings: Vec<Finding>,
+    pub mutations: Vec<Mutation>,
+}
+
+#[derive(Serialize)]
+pub struct Mutation {
+    /// The object's, or `Pod` for the pods of a workload.
+    pub kind: String,
+    pub patch: json_patch::Patch,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+}
