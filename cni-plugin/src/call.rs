@@ -28,9 +28,9 @@ enum Plugin {
 }
 
 /// A call that has been read and found good. Nothing has been touched yet.
-pub struct Call(Kind);
+pub struct Call(Response);
 
-enum Kind {
+enum Response {
     Answer(Value),
     Work(Box<Config>, Work),
 }
@@ -44,7 +44,7 @@ impl Call {
     ) -> Result<Self, Value> {
         let command = Command::read(&variable).map_err(|error| error.to_json(Version::NEWEST))?;
         if command == Command::Version {
-            return Ok(Self(Kind::Answer(protocol::versions(input))));
+            return Ok(Self(Response::Answer(protocol::versions(input))));
         }
         let config = Config::read(input).map_err(|(version, error)| error.to_json(version))?;
         let plugin = match program {
@@ -57,14 +57,14 @@ impl Call {
         };
         let work =
             prepare(plugin, command, &config, variable).map_err(|error| error.to_json(config.version))?;
-        Ok(Self(Kind::Work(Box::new(config), work)))
+        Ok(Self(Response::Work(Box::new(config), work)))
     }
 
     /// Does the work, and returns the JSON to print.
     pub fn perform(self) -> Result<Option<Value>, Value> {
         match self.0 {
-            Kind::Answer(answer) => Ok(Some(answer)),
-            Kind::Work(config, work) => match work(&config) {
+            Response::Answer(answer) => Ok(Some(answer)),
+            Response::Work(config, work) => match work(&config) {
                 Ok(outcome) => Ok(outcome.map(|outcome| outcome.to_json(config.version))),
                 Err(error) => Err(error.to_json(config.version)),
             },

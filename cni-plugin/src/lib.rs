@@ -13,10 +13,12 @@ mod namespace;
 mod netlink;
 mod nft;
 #[cfg(feature = "node")]
+#[doc(hidden)]
 pub mod node;
 mod portmap;
 mod program;
 mod protocol;
 mod span;
 
+#[doc(hidden)]
 pub use self::call::Call;

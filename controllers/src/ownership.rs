@@ -29,7 +29,8 @@ pub fn claims<'a, Child: Object>(
     if owner.is_deleting() {
         return Vec::new();
     }
-    let (mut actions, mut adopted) = (Vec::new(), Vec::new());
+    let mut actions = Vec::new();
+    let mut adopted = Vec::new();
     for child in candidates {
         match (child.controller().is_some(), selector.matches(child.labels())) {
             (true, false) => actions.push(Action::Release(child.reference())),

@@ -105,10 +105,9 @@ impl Drop for Call {
     fn drop(&mut self) {
         self.calls.running.fetch_sub((self.method != ENDLESS).into(), Ordering::Relaxed);
         self.calls.counts.get_or_create(&[("method", self.method), ("code", self.code)]).inc();
-        self.calls
-            .durations
-            .get_or_create(&[("method", self.method)])
-            .observe(self.began.elapsed().as_secs_f64());
+        let seconds = self.began.elapsed().as_secs_f64();
+        self.calls.durations.get_or_create(&[("method", self.method)]).observe(seconds);
+        tracing::debug!(method = self.method, code = self.code, seconds, "passed a call on");
     }
 }
 

@@ -40,7 +40,8 @@ impl Payload {
     /// Either way the body then passes on as it came.
     pub async fn hold(&mut self) -> Option<Bytes> {
         if let Some(mut rest) = self.rest.take_if(|_| self.held.is_empty()) {
-            let (mut data, mut last) = (BytesMut::new(), None);
+            let mut data = BytesMut::new();
+            let mut last = None;
             while last.is_none() {
                 if data.len() > PREFIX + MAX_READ {
                     self.rest = Some(rest);

@@ -47,7 +47,8 @@ mod tests {
     #[tokio::test]
     async fn replaces_only_a_dead_socket() {
         let folder = tempfile::tempdir().unwrap();
-        let (socket, file) = (folder.path().join("new/cri.sock"), folder.path().join("file"));
+        let socket = folder.path().join("new/cri.sock");
+        let file = folder.path().join("file");
         let refusal = |path| bind(path).unwrap_err().root_cause().to_string();
         let live = bind(&socket).unwrap();
         assert_eq!(fs::metadata(&socket).unwrap().permissions().mode() & 0o777, 0o600);

@@ -40,12 +40,14 @@ pub enum Socket {
 /// Serves until shutdown.
 pub async fn serve(listener: UnixListener, socket: Socket, runtime: PathBuf, config: Live, daemon: &Daemon) {
     let calls = Calls::new(&daemon.metrics);
-    let (observer, images) = (Observer::new(&daemon.metrics), Images::new(&daemon.metrics));
+    let observer = Observer::new(&daemon.metrics);
+    let images = Images::new(&daemon.metrics);
     let mut server = Builder::new(TokioExecutor::new());
     // kubelet puts all its calls on one connection, and may cancel many at once.
     server.max_concurrent_streams(None).max_pending_accept_reset_streams(10_000).auto_date_header(false);
     server.initial_connection_window_size(CONNECTION_WINDOW).max_header_list_size(MAX_HEADERS);
-    let (connections, mut tasks) = (GracefulShutdown::new(), JoinSet::new());
+    let connections = GracefulShutdown::new();
+    let mut tasks = JoinSet::new();
     let mut stop = pin!(async {
         daemon.shutdown.cancelled().await;
         let asked = Instant::now();

@@ -29,7 +29,8 @@ pub struct Relay {
 impl Relay {
     /// An error resets the call's stream, as the runtime did.
     pub async fn forward(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Reply>, Failure> {
-        let (config, mut request) = (self.config.get(), request.map(Payload::new));
+        let config = self.config.get();
+        let mut request = request.map(Payload::new);
         let mut call = self.calls.begin(request.uri().path());
         let in_v1 = request.uri().path().starts_with("/runtime.v1.");
         let mut observation = self.observer.begin(call.method(), in_v1, &config, &self.runtime, self.caller);

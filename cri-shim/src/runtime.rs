@@ -50,7 +50,8 @@ impl Runtime {
     ) -> Result<Reply, Status> {
         let upstream = self.0.clone();
         let transport = tower::service_fn(move |request: http::Request<tonic::body::Body>| {
-            let (upstream, request) = (upstream.clone(), request.map(Payload::new));
+            let upstream = upstream.clone();
+            let request = request.map(Payload::new);
             async move { upstream.send(request).await.map_err(|failure| grpc::unavailable(&failure)) }
         });
         let mut client =

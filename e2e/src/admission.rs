@@ -53,7 +53,8 @@ pub async fn connect(cluster: &Cluster, port: u16, authorities: &[u8]) -> Result
     let stream = cluster.control().in_network(|| Ok(TcpStream::connect((Ipv4Addr::LOCALHOST, port))?))?;
     stream.set_nonblocking(true)?;
     stream.set_nodelay(true)?;
-    let (connector, stream) = (tokio_rustls::TlsConnector::from(Arc::new(config)), stream.try_into()?);
+    let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
+    let stream = stream.try_into()?;
     Ok(connector.connect(Ipv4Addr::LOCALHOST.into(), stream).await?)
 }
 

@@ -62,8 +62,8 @@ impl Pod {
 
     /// Starts the plugin that `config` names, from the first of the colon-separated `folders`.
     pub fn start(&self, folders: &str, command: &str, config: &Value) -> Result<Child> {
-        let (folder, plugin) =
-            (folders.split(':').next().unwrap_or_default(), config["type"].as_str().context("no type")?);
+        let folder = folders.split(':').next().unwrap_or_default();
+        let plugin = config["type"].as_str().context("no type")?;
         let mut process = Command::new(format!("{folder}/{plugin}"));
         process.env_clear().envs([
             ("PATH", PATH),

@@ -168,8 +168,8 @@ fn run(command: Command) -> Result<ExitCode> {
 /// Ctrl-C drops `work`, and so removes its cluster before the prompt returns.
 fn until_interrupted(work: impl Future<Output = Result<()>>) -> Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let (mut interrupt, mut terminate) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
         tokio::select! {
             biased;
             _ = interrupt.recv() => bail!("interrupted"),

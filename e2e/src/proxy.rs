@@ -51,8 +51,10 @@ impl Proxy {
     ) -> Result<Self> {
         let bind = || Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?);
         let listeners = [bind()?, control.in_network(bind)?];
-        let (outside, inside) = (listeners[0].local_addr()?, listeners[1].local_addr()?);
-        let (rule, mut servers): (Rule, _) = (Arc::new(rule), JoinSet::new());
+        let outside = listeners[0].local_addr()?;
+        let inside = listeners[1].local_addr()?;
+        let rule: Rule = Arc::new(rule);
+        let mut servers = JoinSet::new();
         for listener in listeners {
             servers.spawn(serve(listener, upstream.clone(), rule.clone()));
         }
@@ -77,7 +79,8 @@ async fn serve(listener: TcpListener, upstream: kube::Client, rule: Rule) -> Res
     loop {
         let (stream, _) = listener.accept().await?;
         stream.set_nodelay(true)?;
-        let (upstream, rule) = (upstream.clone(), rule.clone());
+        let upstream = upstream.clone();
+        let rule = rule.clone();
         let service = service_fn(move |request| forward(request, upstream.clone(), rule.clone()));
         connections.spawn(
             hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service),

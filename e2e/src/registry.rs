@@ -30,7 +30,9 @@ pub async fn serve(address: SocketAddr, store: PathBuf) -> Result<()> {
         let store = store.clone();
         let service = service_fn(move |request| {
             let response = respond(&store, &request);
-            let (method, uri, status) = (request.method(), request.uri(), response.status().as_u16());
+            let method = request.method();
+            let uri = request.uri();
+            let status = response.status().as_u16();
             let login =
                 if request.headers().contains_key(header::AUTHORIZATION) { " with a login" } else { "" };
             eprintln!("{} {method} {uri} {status}{login}", peer.ip());
@@ -48,7 +50,8 @@ pub async fn serve(address: SocketAddr, store: PathBuf) -> Result<()> {
 }
 
 fn respond<B>(store: &Path, request: &Request<B>) -> Response<Full<Bytes>> {
-    let (path, mut refusal) = (request.uri().path(), Response::default());
+    let path = request.uri().path();
+    let mut refusal = Response::default();
     let login = format!("Basic {}", BASE64_STANDARD.encode(format!("{}:{}", LOGIN.0, LOGIN.1)));
     if path.starts_with("/v2/private/")
         && request.headers().get(header::AUTHORIZATION).is_none_or(|given| *given != login)

@@ -80,7 +80,8 @@ pub async fn install_pod_groups(cluster: &Cluster) -> Result<()> {
 }
 
 pub async fn create_pod_group(cluster: &Cluster, namespace: &str, name: &str, minimum: usize) -> Result<()> {
-    let (kind, spec) = (PodGroup::KIND, json!({"minMember": minimum}));
+    let kind = PodGroup::KIND;
+    let spec = json!({"minMember": minimum});
     let group =
         json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}, "spec": spec});
     cluster.create(kind, namespace, &group).await.map(drop)

@@ -16,7 +16,8 @@ fn objects(helm: &str, flags: &[&str]) -> Result<Vec<Value>> {
 
 #[test]
 fn both_helms_give_the_same_objects_each_time() -> Result<()> {
-    let (tools, flags) = (Tools::ensure()?, [ALL, "--set=podMonitor.enabled=true"]);
+    let tools = Tools::ensure()?;
+    let flags = [ALL, "--set=podMonitor.enabled=true"];
     assert_eq!(template(&tools, "helm", &flags)?, template(&tools, "helm", &flags)?);
     let [mut old, mut new] = [objects("helm3", &flags)?, objects("helm", &flags)?];
     [&mut old, &mut new].into_iter().for_each(|objects| objects.sort_by_key(Value::to_string));
@@ -51,7 +52,8 @@ fn a_wrong_value_is_named() {
 
 #[test]
 fn nothing_is_a_deployment_and_only_node_stages_have_more_than_nobody() -> Result<()> {
-    let (objects, mut raised) = (objects("helm", &[ALL])?, Vec::new());
+    let objects = objects("helm", &[ALL])?;
+    let mut raised = Vec::new();
     assert!(objects.iter().all(|object| object["kind"] != "Deployment"));
     for (object, pod) in objects.iter().map(|object| (object, &object["spec"]["template"]["spec"])) {
         for container in

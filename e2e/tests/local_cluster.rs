@@ -119,7 +119,8 @@ fn host_settings() -> Result<Vec<String>> {
 
 #[test]
 fn ctrl_c_removes_a_cluster_with_running_pods() -> Result<()> {
-    let (state, before) = (State::new()?, host_settings()?);
+    let state = State::new()?;
+    let before = host_settings()?;
     let mut demo =
         state.command(&["demo"]).process_group(0).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     let mut lines = BufReader::new(demo.stdout.take().context("no pipe")?).lines().map_while(Result::ok);

@@ -86,8 +86,8 @@ mod tests {
 
     #[test]
     fn only_a_failure_of_the_present_template_ends_the_wait_early() {
-        let (failed, fine) =
-            (json!({"terminated": {"exitCode": 1, "message": "no"}}), json!({"terminated": {"exitCode": 0}}));
+        let failed = json!({"terminated": {"exitCode": 1, "message": "no"}});
+        let fine = json!({"terminated": {"exitCode": 0}});
         for (ready, generation, state, last, node, expected) in [
             (0, "2", json!({}), json!({}), "True", Ok(Some("0 of 1 nodes are done"))),
             (0, "1", failed.clone(), json!({}), "True", Ok(Some("0 of 1 nodes are done"))),

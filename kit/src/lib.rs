@@ -12,6 +12,7 @@ pub mod object;
 pub mod outbox;
 pub mod quantity;
 pub mod span;
+mod text;
 pub mod uid;
 
 #[cfg(feature = "daemon")]

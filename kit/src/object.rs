@@ -3,10 +3,11 @@
 use std::fmt;
 
 use jiff::Timestamp;
-use serde::de::{self, IgnoredAny};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::labels::Labels;
+pub use crate::text::deserialize_text;
 use crate::uid::Uid;
 
 /// A kind of object, and where the apiserver serves it.
@@ -181,29 +182,6 @@ pub fn format_time(time: Timestamp) -> String {
 /// A `metav1.MicroTime`, which the apiserver accepts only with exactly six decimals.
 pub fn format_micro_time(time: Timestamp) -> String {
     format!("{time:.6}")
-}
-
-/// Reads a JSON string through `parse`, without copying it.
-pub fn deserialize_text<'de, D, T, E>(deserializer: D, parse: fn(&str) -> Result<T, E>) -> Result<T, D::Error>
-where
-    D: Deserializer<'de>,
-    E: fmt::Display,
-{
-    struct Visitor<T, E>(fn(&str) -> Result<T, E>);
-
-    impl<T, E: fmt::Display> de::Visitor<'_> for Visitor<T, E> {
-        type Value = T;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a string")
-        }
-
-        fn visit_str<Error: de::Error>(self, text: &str) -> Result<T, Error> {
-            (self.0)(text).map_err(Error::custom)
-        }
-    }
-
-    deserializer.deserialize_str(Visitor(parse))
 }
 
 #[cfg(test)]

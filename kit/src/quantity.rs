@@ -51,7 +51,8 @@ impl Quantity {
 
         // Twenty digits times 2^60 still fit in 128 bits. Digits past the room only round up.
         let room = if power_of_two == 0 { 10u128.pow(37) } else { 10u128.pow(19) };
-        let (mut digits, mut inexact) = (0u128, false);
+        let mut digits = 0u128;
+        let mut inexact = false;
         for digit in whole.bytes().chain(fraction.bytes()).map(|byte| u128::from(byte - b'0')) {
             if digits < room {
                 digits = digits * 10 + digit;

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::object::deserialize_text;
+use crate::text::deserialize_text;
 
 /// An object's `metadata.uid`.
 ///
@@ -53,7 +53,9 @@ impl From<&str> for Uid {
 impl fmt::Display for Uid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [high, low] = self.0;
-        let (a, b, c) = (high >> 32, high >> 16 & 0xffff, high & 0xffff);
+        let a = high >> 32;
+        let b = high >> 16 & 0xffff;
+        let c = high & 0xffff;
         write!(f, "{a:08x}-{b:04x}-{c:04x}-{:04x}-{:012x}", low >> 48, low & 0xffff_ffff_ffff)
     }
 }
@@ -84,7 +86,8 @@ mod tests {
     fn uuids_print_as_read_and_sort_as_text() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..1000 {
-            let (a, b) = (Uid::from_u128(random.u128(..)), Uid::from_u128(random.u128(..)));
+            let a = Uid::from_u128(random.u128(..));
+            let b = Uid::from_u128(random.u128(..));
             assert_eq!(Uid::from(a.to_string().as_str()), a);
             assert_eq!(a.cmp(&b), a.to_string().cmp(&b.to_string()));
         }

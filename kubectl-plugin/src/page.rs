@@ -59,7 +59,8 @@ impl Page {
 
     /// A sentence, wrapped in a terminal.
     pub fn say(&mut self, indent: usize, style: Style, text: &str) {
-        let (margin, text) = (" ".repeat(indent), plain(text));
+        let margin = " ".repeat(indent);
+        let text = plain(text);
         let hanging = format!("{margin}  ");
         let options = textwrap::Options::new(self.width.unwrap_or(usize::MAX))
             .word_splitter(textwrap::WordSplitter::NoHyphenation);

@@ -63,7 +63,8 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<Why> {
 
 fn explain(manifest: &Value, mut world: World) -> Result<Why> {
     let mut pod = Pod::deserialize(manifest)?;
-    let (profile, state) = (world.profile_for(&pod), &mut world.state);
+    let profile = world.profile_for(&pod);
+    let state = &mut world.state;
     state.unplace(pod.metadata.uid);
     let mut why = Why {
         pod: pod.reference().to_string(),
@@ -87,7 +88,8 @@ fn explain(manifest: &Value, mut world: World) -> Result<Why> {
         why.remedies = remedies::find(manifest, &pod, &profile, state);
         if let Ok(way) = profile.preempt(&pod, state, &diagnosis) {
             let victims: Vec<_> = way.victims.iter().map(|victim| victim.reference().to_string()).collect();
-            let (node, victims) = (node_name(state, way.node), some_of(&victims, 5));
+            let node = node_name(state, way.node);
+            let victims = some_of(&victims, 5);
             why.waits_for.push(format!("Its scheduler can make room on {node} by preempting {victims}."));
         }
     }

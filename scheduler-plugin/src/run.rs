@@ -30,7 +30,8 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn new(config: Config, daemon: &Daemon) -> Self {
-        let (recorder, metrics) = (Recorder::new(&daemon.metrics), Metrics::new(&daemon.metrics));
+        let recorder = Recorder::new(&daemon.metrics);
+        let metrics = Metrics::new(&daemon.metrics);
         Self { config, recorder, metrics, readiness: daemon.readiness.clone() }
     }
 
@@ -46,7 +47,8 @@ impl Scheduler {
         let mut watches = Watches::start(client, &self.readiness);
         let mut planner = Planner::new(&self.config, self.metrics.clone());
         let executor = Executor::new(client, self.config.rate_limit, &self.recorder);
-        let (mut bindings, mut others) = (FuturesUnordered::new(), FuturesUnordered::new());
+        let mut bindings = FuturesUnordered::new();
+        let mut others = FuturesUnordered::new();
         let mut sweeps = interval(SWEEP_PERIOD);
         sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {

@@ -34,7 +34,8 @@ impl Tails {
         }
         for (file, position) in self.0.values_mut() {
             file.seek(SeekFrom::Start(*position))?;
-            let (mut reader, mut line) = (BufReader::new(&*file), Vec::new());
+            let mut reader = BufReader::new(&*file);
+            let mut line = Vec::new();
             loop {
                 line.clear();
                 let length = reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)? as u64;
@@ -59,7 +60,8 @@ mod tests {
     #[test]
     fn each_whole_line_is_passed_on_once_across_rotations() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, mut tails) = (folder.path().join("a.jsonl"), Tails::default());
+        let path = folder.path().join("a.jsonl");
+        let mut tails = Tails::default();
         fs::write(folder.path().join("notes.txt"), "other\n").unwrap();
         let mut new_after = |parts: &[&str]| {
             parts.iter().for_each(|part| append(&path, part.as_bytes(), 6, 0o644).unwrap());

@@ -22,8 +22,11 @@ const PATIENCE: Duration = Duration::from_secs(10);
 impl Bridge {
     /// Either all of it is done, or the pod's link and lease are gone again.
     pub fn add(&self, config: &Config, attachment: &Attachment) -> Result<Outcome> {
-        let (pod, host, name) = (Pod::open(&attachment.namespace)?, open_host()?, &attachment.id.interface);
-        let (bridge, port) = (self.ensure_bridge(&host)?, port_name(&config.network, &attachment.id));
+        let pod = Pod::open(&attachment.namespace)?;
+        let host = open_host()?;
+        let name = &attachment.id.interface;
+        let bridge = self.ensure_bridge(&host)?;
+        let port = port_name(&config.network, &attachment.id);
         let veth = Veth {
             name: &port,
             bridge: bridge.index,
@@ -48,8 +51,8 @@ impl Bridge {
             .inspect_err(|_| drop(super::del(config, attachment)))?;
 
         for (link, sandbox) in [bridge].into_iter().chain(links).zip([None, None, attachment.sandbox()]) {
-            let (mac, mtu) =
-                (Some(link.mac_text()), Some(link.mtu).filter(|_| config.version >= Version::WITH_GC));
+            let mac = Some(link.mac_text());
+            let mtu = Some(link.mtu).filter(|_| config.version >= Version::WITH_GC);
             outcome.interfaces.push(Interface { name: link.name, mac, mtu, sandbox, ..Interface::default() });
         }
         Ok(outcome)
@@ -130,7 +133,8 @@ impl Bridge {
     }
 
     fn configure_pod(&self, pod: &Pod, link: &Link, Outcome { ips, routes, .. }: &Outcome) -> Result<()> {
-        let (name, netlink) = (&link.name, &pod.netlink);
+        let name = &link.name;
+        let netlink = &pod.netlink;
         let mut sysctls = vec![(format!("ipv4/conf/{name}/arp_notify"), "1")];
         let has_v6 = ips.iter().any(|ip| ip.address.addr().is_ipv6());
         if has_v6 {

@@ -18,8 +18,9 @@ impl Bridge {
             Ipam::HostLocal(_) => Leases::of(config)?.check(&attachment.id)?,
             Ipam::Other(plugin) => drop(delegate::run(plugin, Command::Check, config)?),
         }
-        let (host, pod, name) =
-            (open_host()?, Pod::open(&attachment.namespace)?.netlink, &attachment.id.interface);
+        let host = open_host()?;
+        let pod = Pod::open(&attachment.namespace)?.netlink;
+        let name = &attachment.id.interface;
         let bridge = host.link(&self.name).cannot(format_args!("read the bridge {}", self.name))?;
         let link = pod.link(name).cannot(format_args!("read the pod's {name}"))?;
         let port = link.peer.filter(|_| link.is_veth()).and_then(|peer| host.link_at(peer).ok());

@@ -24,10 +24,12 @@ pub fn covers(bridge: &str, address: IpNet) -> bool {
 /// The pod's port must be on the bridge already, so that the last DEL sees it.
 pub fn set(bridge: &str, addresses: impl Iterator<Item = IpNet>, wanted: bool) -> Result<()> {
     let _no_removal_meanwhile = lock_own(false).cannot("lock the masquerade rules")?;
-    let (table, mut script) = (table(bridge), String::new());
+    let table = table(bridge);
+    let mut script = String::new();
     for subnet in addresses.map(|address| address.trunc()).filter(|subnet| covers(bridge, *subnet) != wanted)
     {
-        let (ip, multicast) = (nft::family(subnet.addr()), nft::multicast(subnet.addr()));
+        let ip = nft::family(subnet.addr());
+        let multicast = nft::multicast(subnet.addr());
         let rule = format!("{ip} saddr {subnet} {ip} daddr != {subnet} {ip} daddr != {multicast} masquerade");
         script +=
             &nft::chain(&table, &chain(subnet), nft::SOURCE_NAT, &Vec::from_iter(wanted.then_some(rule)));

@@ -25,7 +25,9 @@ fn open_host() -> Result<Netlink> {
 }
 
 pub fn del(config: &Config, attachment: &Attachment) -> Result<()> {
-    let (host, pod, id) = (open_host()?, Pod::open_if_there(&attachment.namespace)?, &attachment.id);
+    let host = open_host()?;
+    let pod = Pod::open_if_there(&attachment.namespace)?;
+    let id = &attachment.id;
     let was_ours = host.delete_link(&port_name(&config.network, id)).cannot("delete the pod's link")?;
     let mut stock_rules = Ok(());
     if !was_ours {

@@ -39,7 +39,8 @@ fn a_bad_call_is_refused_with_its_code_and_cause() {
         config[key] = value;
         config.to_string()
     };
-    let (plain, nothing) = (config().to_string(), ("", ""));
+    let plain = config().to_string();
+    let nothing = ("", "");
     let port = |mapping| with("runtimeConfig", json!({"portMappings": [mapping]}));
     for (program, variable, config, code, cause) in [
         ("bridge", ("CNI_COMMAND", "MOVE"), plain.clone(), 4, "MOVE"),
@@ -122,7 +123,8 @@ fn mangle(value: &mut Value, random: &mut fastrand::Rng) {
 
 #[test]
 fn any_config_and_arguments_are_taken_or_refused_with_a_code_of_the_specification() {
-    let (mut random, mut taken) = (fastrand::Rng::with_seed(6), 0);
+    let mut random = fastrand::Rng::with_seed(6);
+    let mut taken = 0;
     for _ in 0..3000 {
         let mut config = config();
         mangle(&mut config, &mut random);

@@ -10,7 +10,7 @@ use std::io::Result;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use super::store::overwrite;
+use super::overwrite::overwrite;
 use crate::protocol::AttachmentId;
 
 const FILE: &str = "index";

@@ -1,6 +1,7 @@
 //! Addresses from fixed ranges, recorded on disk exactly as the stock host-local plugin does.
 
 mod index;
+mod overwrite;
 mod ranges;
 mod records;
 mod request;
@@ -11,15 +12,9 @@ use std::path::PathBuf;
 
 pub use self::ranges::first_host;
 pub use self::request::Request;
+pub use self::store::Leases;
 use self::store::{Lease, Store};
 use crate::protocol::{AttachmentId, Config, Context, Error, Result};
-
-/// Where a network's leases are.
-pub struct Leases {
-    folder: PathBuf,
-    /// Our own notes. Stock reads every file under `folder` as a lease, so they lie outside it.
-    notes: PathBuf,
-}
 
 impl Leases {
     pub fn of(config: &Config) -> Result<Self> {

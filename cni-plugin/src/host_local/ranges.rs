@@ -131,7 +131,8 @@ impl RangeSet {
         {
             order.rotate_left(position);
             order.push(Range { last: cursor, ..order[0] });
-            (order[0].first, skipped) = (cursor, 1);
+            order[0].first = cursor;
+            skipped = 1;
         }
         let all = order
             .into_iter()

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::store::overwrite;
+use super::overwrite::overwrite;
 use crate::namespace::identity;
 use crate::netlink::Netlink;
 use crate::protocol::Attachment;
@@ -30,14 +30,14 @@ impl Stamp {
 
 /// Where a lease of our own making is in use.
 #[derive(Clone, Deserialize, Serialize)]
-pub struct Whereabouts {
+pub struct SandboxRef {
     path: PathBuf,
     /// None if `path` was no namespace, so that its going proves nothing.
     namespace: Option<u64>,
     port: Option<String>,
 }
 
-impl Whereabouts {
+impl SandboxRef {
     pub fn new(attachment: &Attachment, port: Option<&str>) -> Self {
         let path = std::path::absolute(&attachment.namespace).unwrap_or_default();
         Self { namespace: identity(&path), path, port: port.map(Into::into) }
@@ -54,7 +54,7 @@ struct Record {
     lease: Stamp,
     /// The boot in which the lease was made, or first seen.
     boot: String,
-    place: Option<Whereabouts>,
+    place: Option<SandboxRef>,
 }
 
 pub struct Records<'a> {
@@ -71,7 +71,7 @@ impl<'a> Records<'a> {
         &self.boot
     }
 
-    pub fn write(&self, address: IpAddr, lease: Stamp, place: Option<&Whereabouts>) -> Result<()> {
+    pub fn write(&self, address: IpAddr, lease: Stamp, place: Option<&SandboxRef>) -> Result<()> {
         let text = serde_json::to_vec(&Record {
             format: FORMAT,
             lease,
@@ -108,7 +108,9 @@ impl<'a> Records<'a> {
 
     /// Those from an earlier boot, and those whose namespace is gone.
     pub fn dead_among(&self, leases: &[(IpAddr, Stamp)]) -> Result<Vec<IpAddr>> {
-        let (mut dead, mut unnamed, mut named) = (Vec::new(), Vec::new(), HashSet::new());
+        let mut dead = Vec::new();
+        let mut unnamed = Vec::new();
+        let mut named = HashSet::new();
         for (address, record) in
             leases.iter().filter_map(|(address, lease)| Some((*address, self.read(*address, *lease)?)))
         {
@@ -120,8 +122,9 @@ impl<'a> Records<'a> {
             }
         }
         // A namespace can outlive its path. Then its link is still there, or some process is in it.
-        let (host, inhabited) = (Netlink::open()?, std::cell::LazyCell::new(inhabited_namespaces));
-        for (address, Whereabouts { namespace, port, .. }) in unnamed {
+        let host = Netlink::open()?;
+        let inhabited = std::cell::LazyCell::new(inhabited_namespaces);
+        for (address, SandboxRef { namespace, port, .. }) in unnamed {
             let lives = match port {
                 Some(port) => host.find_link(&port)?.is_some(),
                 // The kernel reuses numbers, so one that now has another pod's path is another namespace.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::Leases;
 use super::ranges::{RangeSet, RangeSettings};
-use super::records::Whereabouts;
+use super::records::SandboxRef;
 use super::store::Store;
 use crate::protocol::{Address, Attachment, Config, Context, Dns, Error, Outcome, Result, Route, Version};
 
@@ -66,7 +66,7 @@ impl Request {
         }
         let action = format!("use {}", self.leases.folder.display());
         let store = Store::lock(&self.leases).cannot(&action)?;
-        let granted = self.grant(&store, attachment, &Whereabouts::new(attachment, port), &mut outcome.ips);
+        let granted = self.grant(&store, attachment, &SandboxRef::new(attachment, port), &mut outcome.ips);
         let granted = granted.cannot(&action).flatten();
         if granted.is_err() {
             outcome.ips.iter().for_each(|ip| drop(store.remove(ip.address.addr())));
@@ -79,7 +79,7 @@ impl Request {
         &self,
         store: &Store,
         attachment: &Attachment,
-        place: &Whereabouts,
+        place: &SandboxRef,
         granted: &mut Vec<Address>,
     ) -> io::Result<Result<()>> {
         let id = &attachment.id;

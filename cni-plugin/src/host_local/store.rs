@@ -9,10 +9,17 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
 
-use super::Leases;
 use super::index::Index;
-use super::records::{Records, Stamp, Whereabouts};
+use super::overwrite::overwrite;
+use super::records::{Records, SandboxRef, Stamp};
 use crate::protocol::AttachmentId;
+
+/// Where a network's leases are.
+pub struct Leases {
+    pub(super) folder: PathBuf,
+    /// Our own notes. Stock reads every file under `folder` as a lease, so they lie outside it.
+    pub(super) notes: PathBuf,
+}
 
 pub struct Lease {
     pub address: IpAddr,
@@ -87,7 +94,7 @@ impl<'a> Store<'a> {
     }
 
     /// False if the address is taken. The file appears whole, and only once it has its record.
-    pub fn reserve(&self, address: IpAddr, id: &AttachmentId, place: &Whereabouts) -> Result<bool> {
+    pub fn reserve(&self, address: IpAddr, id: &AttachmentId, place: &SandboxRef) -> Result<bool> {
         let path = self.path(address);
         if path.try_exists()? {
             return Ok(false);
@@ -143,11 +150,4 @@ impl<'a> Store<'a> {
     fn cursor_path(&self, set: usize) -> PathBuf {
         self.folder.join(format!("last_reserved_ip.{set}"))
     }
-}
-
-/// Truncating to nothing first would free the file's block, and make ext4 flush it on close.
-pub fn overwrite(path: &Path, content: &[u8]) -> Result<()> {
-    let mut file = File::options().write(true).create(true).truncate(false).mode(0o600).open(path)?;
-    file.write_all(content)?;
-    file.set_len(content.len() as u64)
 }

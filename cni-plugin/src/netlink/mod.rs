@@ -64,7 +64,9 @@ fn exchange(socket: &Socket, kind: u16, flags: u16, payload: &[u8]) -> Result<Ve
     let mut datagram = Vec::with_capacity(DATAGRAM_BYTES);
     for _ in 0..DUMP_TRIES {
         socket.send(&packet, 0)?;
-        let (mut replies, mut is_spoilt, mut has_ended) = (Vec::new(), false, false);
+        let mut replies = Vec::new();
+        let mut is_spoilt = false;
+        let mut has_ended = false;
         while !has_ended {
             datagram.clear();
             socket.recv(&mut datagram, 0)?;

@@ -57,7 +57,8 @@ pub fn forget_connections(is_stale: impl Fn(u8, IpAddr, u16) -> bool) -> Result<
 }
 
 fn destination(tuple: &[u8]) -> Option<(u8, IpAddr, u16)> {
-    let (addresses, transport) = (attribute(tuple, CTA_TUPLE_IP)?, attribute(tuple, CTA_TUPLE_PROTO)?);
+    let addresses = attribute(tuple, CTA_TUPLE_IP)?;
+    let transport = attribute(tuple, CTA_TUPLE_PROTO)?;
     let address = match attribute(&addresses, CTA_IP_V4_DST) {
         Some(bytes) => IpAddr::from(*bytes.first_chunk::<4>()?),
         None => IpAddr::from(*attribute(&addresses, CTA_IP_V6_DST)?.first_chunk::<16>()?),

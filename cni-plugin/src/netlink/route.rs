@@ -40,7 +40,8 @@ impl KernelRoute {
             AddressFamily::Inet6 => Ipv6Addr::UNSPECIFIED.into(),
             _ => return None,
         };
-        let (mut gateway, mut link) = (None, None);
+        let mut gateway = None;
+        let mut link = None;
         for attribute in attributes {
             match attribute {
                 Attribute::Destination(given) => destination = address(given)?,

@@ -11,13 +11,13 @@ pub const FILE: &str = "00-podpath.conflist";
 
 /// What decides where leases are, and so must stay the same for as long as a node has pods.
 #[derive(Debug, PartialEq)]
-pub struct Identity {
+pub struct LeaseLocation {
     network: String,
     bridge: String,
     data_dir: Option<String>,
 }
 
-impl Identity {
+impl LeaseLocation {
     fn of(config: &Value) -> Self {
         let plugin = config["plugins"].get(0).unwrap_or(config);
         let text = |value: &Value| value.as_str().map(str::to_owned);
@@ -31,7 +31,7 @@ impl Identity {
 
 /// That of our config, if it is there. On taking over it is the other network's, so that its running pods
 /// keep their addresses and can give them back.
-pub fn identity(folder: &Path, take_over: bool) -> Result<Identity> {
+pub fn lease_location(folder: &Path, take_over: bool) -> Result<LeaseLocation> {
     let names = std::fs::read_dir(folder)
         .into_iter()
         .flatten()
@@ -40,7 +40,7 @@ pub fn identity(folder: &Path, take_over: bool) -> Result<Identity> {
     let first = names
         .filter(|name| [".conf", ".conflist", ".json"].iter().any(|ending| name.ends_with(ending)))
         .min();
-    let Some(first) = first else { return Ok(Identity::of(&Value::Null)) };
+    let Some(first) = first else { return Ok(LeaseLocation::of(&Value::Null)) };
     let path = folder.join(&first);
     ensure!(
         first == FILE || take_over,
@@ -54,24 +54,24 @@ pub fn identity(folder: &Path, take_over: bool) -> Result<Identity> {
     );
     let read =
         || anyhow::Ok(serde_json::from_str(std::fs::read_to_string(&path)?.trim_start_matches('\u{feff}'))?);
-    Ok(Identity::of(&read().with_context(|| format!("cannot read {}", path.display()))?))
+    Ok(LeaseLocation::of(&read().with_context(|| format!("cannot read {}", path.display()))?))
 }
 
-pub fn render(identity: &Identity, pod_ranges: &[IpNet], mtu: u32) -> String {
+pub fn render(lease_location: &LeaseLocation, pod_ranges: &[IpNet], mtu: u32) -> String {
     let ranges: Vec<_> = pod_ranges.iter().map(|range| json!([{"subnet": range}])).collect();
     let mut plugin = json!({
         "type": super::install::PLUGIN,
-        "bridge": identity.bridge,
+        "bridge": lease_location.bridge,
         "isDefaultGateway": true,
         "hairpinMode": true,
         "mtu": mtu,
         "capabilities": {"portMappings": true},
         "ipam": {"type": "host-local", "ranges": ranges},
     });
-    if let Some(folder) = &identity.data_dir {
+    if let Some(folder) = &lease_location.data_dir {
         plugin["ipam"]["dataDir"] = json!(folder);
     }
-    format!("{:#}\n", json!({"cniVersion": "1.0.0", "name": identity.network, "plugins": [plugin]}))
+    format!("{:#}\n", json!({"cniVersion": "1.0.0", "name": lease_location.network, "plugins": [plugin]}))
 }
 
 #[cfg(test)]
@@ -84,12 +84,12 @@ mod tests {
         let (folder, other) = (folder.path(), folder.path().join("10-kindnet.conflist"));
         let kindnet = json!({"name": "kindnet", "plugins": [{"type": "ptp", "ipam": {"dataDir": "/run/cni-ipam-state"}}]});
         std::fs::write(&other, format!("\u{feff}{kindnet}\r\n")).unwrap();
-        assert!(identity(folder, false).unwrap_err().to_string().contains("--take-over"));
+        assert!(lease_location(folder, false).unwrap_err().to_string().contains("--take-over"));
 
-        let taken = identity(folder, true).unwrap();
+        let taken = lease_location(folder, true).unwrap();
         assert_eq!((&*taken.network, taken.data_dir.as_deref()), ("kindnet", Some("/run/cni-ipam-state")));
         std::fs::write(folder.join(FILE), render(&taken, &[], 1500)).unwrap();
         std::fs::remove_file(other).unwrap();
-        assert_eq!(identity(folder, false).unwrap(), taken);
+        assert_eq!(lease_location(folder, false).unwrap(), taken);
     }
 }

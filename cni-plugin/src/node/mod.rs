@@ -84,13 +84,19 @@ pub async fn run(options: &Options, client: &Client, daemon: &Daemon) -> Result<
         ),
     };
     let mut batches = watch::<Node>(client, &daemon.readiness);
-    let (mut is_listed, mut due, mut trouble) = (false, Instant::now(), None);
+    let mut is_listed = false;
+    let mut due = Instant::now();
+    let mut trouble = None;
     loop {
         tokio::select! {
             Some(batch) = batches.next() => {
                 let mut has_changed = false;
                 for event in batch {
-                    is_listed = matches!(event, Event::Listed) || is_listed && !matches!(event, Event::Listing);
+                    match event {
+                        Event::Listing => is_listed = false,
+                        Event::Listed => is_listed = true,
+                        _ => {}
+                    }
                     has_changed |= agent.take_in(event);
                 }
                 if !(has_changed && is_listed) {
@@ -99,10 +105,13 @@ pub async fn run(options: &Options, client: &Client, daemon: &Daemon) -> Result<
             }
             () = sleep_until(due), if is_listed => {}
         }
-        let reason = agent.reconcile().err().map(|error| format!("{error:#}"));
+        let span = tracing::debug_span!("reconcile", node = agent.name);
+        let reason = span.in_scope(|| agent.reconcile()).err().map(|error| format!("{error:#}"));
         due = Instant::now() + if reason.is_some() { RETRY } else { RESYNC };
         if reason.as_ref() != trouble.as_ref().map(|(reason, _)| reason) {
-            reason.iter().for_each(|reason| tracing::warn!(reason, "the pod network is not ready"));
+            if let Some(reason) = &reason {
+                tracing::warn!(reason, "the pod network is not ready");
+            }
             trouble = reason.map(|reason| (reason.clone(), daemon.readiness.hold(reason)));
         }
     }
@@ -113,8 +122,13 @@ impl Agent<'_> {
     fn take_in(&mut self, event: Event<Node>) -> bool {
         match event {
             Event::Applied(node) => {
-                let (uid, network) = (node.uid(), node.network.clone());
-                self.nodes.insert(uid, node).is_none_or(|before| before.network != network)
+                let network = &node.network;
+                let is_news = self.nodes.get(&node.uid()).is_none_or(|before| before.network != *network);
+                if is_news {
+                    tracing::debug!(node = network.name, ranges = ?network.pod_ranges, addresses = ?network.addresses, "a node's network is new");
+                }
+                self.nodes.insert(node.uid(), node);
+                is_news
             }
             Event::Deleted(uid) => self.nodes.remove(&uid).is_some(),
             Event::Listed => true,
@@ -133,7 +147,7 @@ impl Agent<'_> {
             !own.pod_ranges.is_empty(),
             "this node has no podCIDR; kube-controller-manager needs --allocate-node-cidrs"
         );
-        let identity = conflist::identity(&self.options.cni_conf_dir, self.options.take_over)?;
+        let lease_location = conflist::lease_location(&self.options.cni_conf_dir, self.options.take_over)?;
         let host = Netlink::open()?;
         let uplink =
             host.addresses(None)?.into_iter().find(|found| own.addresses.contains(&found.address.addr()));
@@ -142,8 +156,10 @@ impl Agent<'_> {
         self.rules =
             host_root::within(self.options.host_root.as_deref(), || set_up_kernel(own, &all, &self.rules))?;
 
-        let (wanted, mut failed) = (plan::routes(own, &all), 0);
+        let wanted = plan::routes(own, &all);
+        let mut failed = 0;
         for change in plan::route_changes(&wanted, &host.routes()?) {
+            tracing::debug!(?change, "the routes differ from the nodes' pod ranges");
             let outcome = match change {
                 RouteChange::Add(range, via) => host.set_agent_route(range, via, false),
                 RouteChange::Repoint(range, via) => host.set_agent_route(range, via, true),
@@ -164,7 +180,7 @@ impl Agent<'_> {
         }
         install::file(
             &self.options.cni_conf_dir.join(conflist::FILE),
-            conflist::render(&identity, &own.pod_ranges, mtu).as_bytes(),
+            conflist::render(&lease_location, &own.pod_ranges, mtu).as_bytes(),
             0o644,
         )
     }
@@ -180,6 +196,7 @@ fn set_up_kernel(own: &Network, all: &[&Network], last_rules: &str) -> Result<St
     }
     let rules = plan::rules(own, all, bridges_are_filtered);
     if rules != last_rules || !netfilter::exists(plan::TABLE, None) {
+        tracing::debug!(bridges_are_filtered, "the masquerade rules are missing or out of date");
         nft::apply(&rules).context("cannot set the masquerade rules")?;
     }
     Ok(rules)

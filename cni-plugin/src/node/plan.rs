@@ -122,7 +122,8 @@ pub fn rules(own: &Network, all: &[&Network], bridges_are_filtered: bool) -> Str
     let inside = IpNet::aggregate(&inside.collect());
     let mut rules = Vec::new();
     for range in &own.pod_ranges {
-        let (ip, multicast) = (nft::family(range.addr()), nft::multicast(range.addr()));
+        let ip = nft::family(range.addr());
+        let multicast = nft::multicast(range.addr());
         let of_family: Vec<_> = inside
             .iter()
             .filter(|it| it.addr().is_ipv4() == range.addr().is_ipv4())
@@ -146,8 +147,8 @@ mod tests {
 
     #[test]
     fn only_our_own_routes_are_changed() {
-        let (range, via) =
-            (|n| IpNet::new_assert([10, 0, n, 0].into(), 24), |n| IpAddr::from([192, 0, 2, n]));
+        let range = |n| IpNet::new_assert([10, 0, n, 0].into(), 24);
+        let via = |n| IpAddr::from([192, 0, 2, n]);
         let route = |n, gateway, protocol| KernelRoute {
             destination: range(n),
             gateway: Some(via(gateway)),

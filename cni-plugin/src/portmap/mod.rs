@@ -3,69 +3,22 @@
 //! The rules are the only record: each one's comment names its network, its attachment and its target.
 
 mod rules;
+mod settings;
 
 use std::io;
 use std::net::IpAddr;
-use std::num::NonZeroU16;
 
 use ipnet::IpNet;
-use serde::Deserialize;
 
 use self::rules::{Label, Rule};
+pub use self::settings::Portmap;
+use self::settings::{Mapping, Protocol};
 use crate::namespace::{lock_own, set_sysctl};
 use crate::netlink::{Netlink, netfilter};
-use crate::protocol::{Attachment, AttachmentId, Config, Context, Error, Outcome, Result, blank_as_none};
+use crate::protocol::{Attachment, AttachmentId, Config, Context, Error, Outcome, Result};
 use crate::{iptables, nft};
 
 const NOT_BUILT: [&str; 3] = ["conditionsV4", "conditionsV6", "externalSetMarkChain"];
-
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-enum Protocol {
-    #[default]
-    Tcp = 6,
-    Udp = 17,
-    Sctp = 132,
-}
-
-impl Protocol {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Tcp => "tcp",
-            Self::Udp => "udp",
-            Self::Sctp => "sctp",
-        }
-    }
-}
-
-impl TryFrom<String> for Protocol {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let known = [Self::Tcp, Self::Udp, Self::Sctp]
-            .into_iter()
-            .find(|known| text.is_empty() || known.name().eq_ignore_ascii_case(&text));
-        known.ok_or_else(|| format!("the protocol {text:?} is not tcp, udp or sctp"))
-    }
-}
-
-#[derive(Deserialize)]
-struct Mapping {
-    #[serde(rename = "hostport")]
-    host_port: NonZeroU16,
-    #[serde(rename = "containerport")]
-    container_port: NonZeroU16,
-    #[serde(default)]
-    protocol: Protocol,
-    #[serde(default, rename = "hostip", deserialize_with = "blank_as_none")]
-    host_ip: Option<IpAddr>,
-}
-
-pub struct Portmap {
-    mappings: Vec<Mapping>,
-    snat: bool,
-    masquerade_all: bool,
-}
 
 impl Portmap {
     pub fn read(config: &Config) -> Result<Self> {
@@ -94,7 +47,8 @@ impl Portmap {
     }
 
     pub fn add(&self, config: &Config, attachment: &Attachment, outcome: &Outcome) -> Result<()> {
-        let (id, targets) = (&attachment.id, self.targets(&attachment.id, outcome));
+        let id = &attachment.id;
+        let targets = self.targets(&attachment.id, outcome);
         let mut script = if targets.is_empty() { String::new() } else { rules::table() };
         for (mapping, pod) in &targets {
             script +=

@@ -7,7 +7,7 @@ use std::net::{IpAddr, SocketAddr};
 use ipnet::IpNet;
 use serde_json::Value;
 
-use super::{Mapping, Portmap};
+use super::settings::{Mapping, Portmap};
 use crate::netlink::netfilter;
 use crate::nft;
 use crate::program::run_tool;
@@ -30,7 +30,8 @@ pub struct Label {
 
 impl Label {
     pub fn new(network: &str, id: &AttachmentId, mapping: &Mapping, pod: IpAddr) -> Self {
-        let (protocol, host_port) = (mapping.protocol as u8, mapping.host_port.get());
+        let protocol = mapping.protocol as u8;
+        let host_port = mapping.host_port.get();
         Self {
             network: hex_digest(network, DIGITS),
             attachment: id.key(network, DIGITS),
@@ -52,7 +53,9 @@ impl Label {
         let ["v1", network, attachment, protocol, port, pod] = text.split(' ').collect::<Vec<_>>()[..] else {
             return None;
         };
-        let (protocol, host_port, pod) = (protocol.parse().ok()?, port.parse().ok()?, pod.parse().ok()?);
+        let protocol = protocol.parse().ok()?;
+        let host_port = port.parse().ok()?;
+        let pod = pod.parse().ok()?;
         Some(Self { network: network.into(), attachment: attachment.into(), protocol, host_port, pod })
     }
 }
@@ -116,8 +119,9 @@ pub fn table() -> String {
 
 /// The newest rule for a port comes first, so a pod that got no DEL does not keep it.
 pub fn forward(portmap: &Portmap, mapping: &Mapping, pod: IpNet, label: &Label) -> String {
-    let (ip, protocol, Mapping { host_port, container_port, .. }) =
-        (nft::family(pod.addr()), mapping.protocol.name(), mapping);
+    let ip = nft::family(pod.addr());
+    let protocol = mapping.protocol.name();
+    let Mapping { host_port, container_port, .. } = mapping;
     let to = match mapping.host_ip.filter(|address| !address.is_unspecified()) {
         Some(address) => format!("{ip} daddr {address}"),
         None if pod.addr().is_ipv4() => "meta nfproto ipv4".to_owned(),

@@ -1,32 +1,15 @@
 //! The JSON on standard input.
 
-use std::fmt::Display;
 use std::io::Read;
-use std::str::FromStr;
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
+use super::version::{VERSIONS, Version};
 use super::{AttachmentId, Code, Error, Outcome, Result, is_identifier};
 
 const MAX_BYTES: u64 = 16 << 20;
-const VERSIONS: [&str; 7] = ["0.1.0", "0.2.0", "0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"];
-
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub struct Version(&'static str);
-
-impl Version {
-    pub const WITH_INTERFACES: Self = Self("0.3.0");
-    pub const WITH_CHECK: Self = Self("0.4.0");
-    pub const V1: Self = Self("1.0.0");
-    pub const WITH_GC: Self = Self("1.1.0");
-    pub const NEWEST: Self = Self(VERSIONS[VERSIONS.len() - 1]);
-
-    pub fn as_str(self) -> &'static str {
-        self.0
-    }
-}
 
 /// The answer to VERSION, whose input has a version and nothing else.
 pub fn versions(input: impl Read) -> Value {
@@ -116,15 +99,6 @@ impl Config {
             .map_err(|error| Error::bad_config(format!("{key}: {error}")));
         valid.map(Option::unwrap_or_default)
     }
-}
-
-/// Go writes an address that is not set as an empty string.
-pub fn blank_as_none<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
-    deserializer: D,
-) -> Result<Option<T>, D::Error> {
-    let text = Option::<String>::deserialize(deserializer)?.filter(|text| !text.is_empty());
-    text.map(|text| text.parse().map_err(|error| serde::de::Error::custom(format!("{text:?}: {error}"))))
-        .transpose()
 }
 
 fn fold(value: &Value) -> Value {

@@ -84,7 +84,9 @@ impl Attachment {
     /// The value of `key` in `CNI_ARGS`, all of which must be well formed.
     pub fn argument(&self, key: &str) -> Result<Option<&str>> {
         let bad = |why: String| Error::new(Code::BadEnvironment, format!("CNI_ARGS: {why}"));
-        let (mut found, mut unknown, mut ignore_unknown) = (None, None, false);
+        let mut found = None;
+        let mut unknown = None;
+        let mut ignore_unknown = false;
         for pair in self.arguments.split(';').filter(|pair| !pair.is_empty()) {
             match pair.split_once('=').filter(|(_, value)| !value.contains('=')) {
                 None => return Err(bad(format!("{pair:?} is not KEY=VALUE"))),

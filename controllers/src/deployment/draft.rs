@@ -2,16 +2,30 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use podpath_kit::events::Severity;
 use serde_json::json;
 
-use super::DeploymentInputs;
-use super::revision::{self, REVISION};
+use super::new_set::find_new;
 use crate::action::{Action, Plan};
-use crate::model::{Deployment, DeploymentStatus, Object, ReplicaSet};
+use crate::model::{Deployment, DeploymentStatus, Object, Pod, ReplicaSet};
 
+pub const REVISION: &str = "deployment.kubernetes.io/revision";
 pub const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
 pub const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
+
+/// What a plan knows beside the Deployment itself.
+pub struct DeploymentInputs<'a> {
+    /// The ReplicaSets that it controls.
+    pub sets: Vec<&'a ReplicaSet>,
+    /// The ReplicaSets of its namespace that nothing controls.
+    pub orphans: Vec<&'a ReplicaSet>,
+    pub pods_of: &'a dyn Fn(&ReplicaSet) -> Vec<&'a Pod>,
+    /// A ReplicaSet name that was found to be in use.
+    pub taken_name: Option<&'a str>,
+    pub surge_counts_terminating: bool,
+    pub now: Timestamp,
+}
 
 pub struct Set<'a> {
     pub stored: &'a ReplicaSet,
@@ -62,14 +76,15 @@ impl<'a> Draft<'a> {
         let mut stored = inputs.sets.clone();
         stored.retain(|set| deployment.spec.selector.matches(set.labels()));
         stored.sort_by_key(|set| (set.metadata.creation_timestamp, &set.metadata.name));
-        let new = revision::find_new(deployment, &stored);
+        let new = find_new(deployment, &stored);
         let draft = |stored: &'a ReplicaSet| Set {
             stored,
             size: stored.spec.replicas,
             annotations: BTreeMap::new(),
             min_ready_seconds: stored.spec.min_ready_seconds,
         };
-        let (sets, status) = (stored.into_iter().map(draft).collect(), deployment.status.clone());
+        let sets = stored.into_iter().map(draft).collect();
+        let status = deployment.status.clone();
         Self { deployment, inputs, sets, new, created: None, revision: None, status, plan: Plan::default() }
     }
 

@@ -1,6 +1,7 @@
 //! What a Deployment needs next.
 
 mod draft;
+mod new_set;
 mod revision;
 mod rollout;
 mod scale;
@@ -8,27 +9,14 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use jiff::Timestamp;
 use podpath_kit::events::Severity;
 
+pub use self::draft::DeploymentInputs;
 use self::draft::Draft;
-pub use self::revision::{STANDS_FOR, edited_by_admission, stands_for};
+pub use self::new_set::{STANDS_FOR, edited_by_admission, stands_for};
 use crate::action::{Action, Plan};
-use crate::model::{Deployment, Object, Pod, ReplicaSet};
+use crate::model::{Deployment, Object};
 use crate::ownership::claims;
-
-/// What a plan knows beside the Deployment itself.
-pub struct DeploymentInputs<'a> {
-    /// The ReplicaSets that it controls.
-    pub sets: Vec<&'a ReplicaSet>,
-    /// The ReplicaSets of its namespace that nothing controls.
-    pub orphans: Vec<&'a ReplicaSet>,
-    pub pods_of: &'a dyn Fn(&ReplicaSet) -> Vec<&'a Pod>,
-    /// A ReplicaSet name that was found to be in use.
-    pub taken_name: Option<&'a str>,
-    pub surge_counts_terminating: bool,
-    pub now: Timestamp,
-}
 
 pub fn plan<'a>(deployment: &'a Deployment, inputs: &'a DeploymentInputs<'a>) -> Plan {
     let spec = &deployment.spec;

@@ -1,58 +1,22 @@
-//! Which ReplicaSet is the new one, how it is made, and the history of the others.
+//! How the new ReplicaSet is made, and the history of the others.
 
 use std::collections::BTreeMap;
 
 use podpath_kit::events::Severity;
-use podpath_kit::uid::Uid;
 use serde_json::{Value, json};
 
-use super::draft::{DESIRED_REPLICAS, Draft, MAX_REPLICAS, Set, scaling_report};
+use super::draft::{DESIRED_REPLICAS, Draft, MAX_REPLICAS, REVISION, Set, scaling_report};
+use super::new_set::{STANDS_FOR, edited_by_admission, name_and_hash, stands_for};
 use super::status::progressing;
 use crate::action::Action;
-use crate::model::{
-    Annotations, ConditionStatus, Deployment, Digest, HASH_LABEL, LAST_APPLIED, Object, ReplicaSet,
-};
+use crate::model::{Annotations, ConditionStatus, Deployment, HASH_LABEL, LAST_APPLIED, Object};
 use crate::ownership::controlled_by;
 
-pub const REVISION: &str = "deployment.kubernetes.io/revision";
 const HISTORY: &str = "deployment.kubernetes.io/revision-history";
 const ROLLBACK_TO: &str = "deprecated.deployment.rollback.to";
-/// On a set whose template admission has edited: the template that it was made from.
-pub const STANDS_FOR: &str = "podpath.dev/stands-for-template";
 const NOT_COPIED: [&str; 7] =
     [REVISION, HISTORY, DESIRED_REPLICAS, MAX_REPLICAS, ROLLBACK_TO, LAST_APPLIED, STANDS_FOR];
 const MAX_HISTORY_LENGTH: usize = 2000;
-
-/// The value of [`STANDS_FOR`]. It names the set, since `kubectl rollout undo` copies annotations about.
-pub fn stands_for(set: Uid, template: Digest) -> String {
-    format!("{set}/{template}")
-}
-
-pub fn edited_by_admission(set_name: &str) -> Action {
-    let message = format!(
-        "Admission changed the pod template of replica set {set_name}, which is used as it is. \
-         A webhook should change Deployments or Pods, not ReplicaSets"
-    );
-    Action::Report(Severity::Warning, "ReplicaSetTemplateChanged", message)
-}
-
-/// `sets` are oldest first. Templates decide, not hashes, so the sets that stock made are found too.
-pub fn find_new(deployment: &Deployment, sets: &[&ReplicaSet]) -> Option<usize> {
-    let digest = deployment.spec.template.digest();
-    sets.iter().position(|set| set.spec.template.digest() == digest).or_else(|| {
-        let (name, _) = name_and_hash(deployment);
-        sets.iter().position(|ReplicaSet { metadata, .. }| {
-            let was_born_edited = *metadata.name == name && metadata.generation == 1;
-            was_born_edited || metadata.annotations.get(STANDS_FOR) == Some(&stands_for(metadata.uid, digest))
-        })
-    })
-}
-
-fn name_and_hash(Deployment { metadata, spec, status, .. }: &Deployment) -> (String, String) {
-    let hash = spec.template.digest().label(status.collision_count);
-    let prefix = &metadata.name[..metadata.name.floor_char_boundary(252 - hash.len())];
-    (format!("{}-{hash}", prefix.trim_end_matches('.')), hash)
-}
 
 fn copied(annotations: &Annotations) -> impl Iterator<Item = (&str, &str)> {
     annotations.0.iter().map(|(key, value)| (&**key, &**value)).filter(|(key, _)| !NOT_COPIED.contains(key))
@@ -83,7 +47,8 @@ impl Draft<'_> {
 
     /// Brings the new set's revision, annotations and minReadySeconds up to date.
     pub fn sync_revision(&mut self) {
-        let (Deployment { metadata, spec, .. }, next) = (self.deployment, self.next_revision());
+        let Deployment { metadata, spec, .. } = self.deployment;
+        let next = self.next_revision();
         let Some(set) = self.new.map(|new| &mut self.sets[new]) else { return };
         let stored = set.stored;
         copied(&metadata.annotations).for_each(|(key, value)| set.annotate(key, value));
@@ -142,7 +107,9 @@ impl Draft<'_> {
         self.plan.actions.extend(scaling_report(&name, 0, size));
 
         if spec.progress_deadline().is_some() {
-            let (stored, name, now) = (status.conditions.clone(), name.clone(), self.inputs.now);
+            let stored = status.conditions.clone();
+            let name = name.clone();
+            let now = self.inputs.now;
             self.plan.fallback = Some(Box::new(move |error| {
                 let message = format!("Failed to create new replica set \"{name}\": {}", error?);
                 let mut conditions = stored.clone();
@@ -155,7 +122,8 @@ impl Draft<'_> {
             "NewReplicaSetCreated",
             format!("Created new replica set \"{name}\""),
         );
-        (self.revision, self.created) = (Some(revision), Some((name, size)));
+        self.revision = Some(revision);
+        self.created = Some((name, size));
     }
 
     /// Deletes the sets past the history limit. One that still has pods stays, and no other goes in its place.

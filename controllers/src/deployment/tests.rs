@@ -1,7 +1,10 @@
 use podpath_kit::uid::Uid;
 use serde_json::{Value, json};
 
+use jiff::Timestamp;
+
 use super::*;
+use crate::model::ReplicaSet;
 use crate::model::read;
 
 const NOW: &str = "2030-01-01T01:00:00Z";
@@ -142,7 +145,8 @@ fn scaling_in_mid_rollout_is_proportional() {
 #[test]
 fn history_is_trimmed_by_revision_without_substitutes() {
     let mut paused = deployment(1, 1, 0);
-    (paused["spec"]["paused"], paused["spec"]["revisionHistoryLimit"]) = (true.into(), 1.into());
+    paused["spec"]["paused"] = true.into();
+    paused["spec"]["revisionHistoryLimit"] = 1.into();
     let old = |image, pods, revision| annotated(set(image, [0, pods, 0]), &[("revision", revision)]);
     let sets = [old("a", 0, "10"), old("b", 1, "2"), old("c", 0, "9"), set("new", [1, 1, 1])];
     assert_eq!(moves(&plan_for(&paused, &sets)), "-c");
@@ -161,7 +165,8 @@ fn a_long_revision_history_loses_its_oldest_entries() {
 
 #[test]
 fn progress_is_judged_against_the_stored_status() {
-    let (long_ago, lately) = ("2030-01-01T00:49:59Z", "2030-01-01T00:59:00Z");
+    let long_ago = "2030-01-01T00:49:59Z";
+    let lately = "2030-01-01T00:59:00Z";
     for (rule, reason, since, available, expected, again_at) in [
         ("waiting sets an alarm", "ReplicaSetUpdated", lately, 0, "ReplicaSetUpdated", Some("01:09:01")),
         ("the deadline passes", "ReplicaSetUpdated", long_ago, 0, "ProgressDeadlineExceeded", None),
@@ -191,7 +196,8 @@ fn progress_is_judged_against_the_stored_status() {
 
 #[test]
 fn a_deployment_at_rest_takes_no_write() {
-    let (mut deployment, sets) = (deployment(2, 1, 0), [annotated(set("new", [2; 3]), &[("revision", "1")])]);
+    let mut deployment = deployment(2, 1, 0);
+    let sets = [annotated(set("new", [2; 3]), &[("revision", "1")])];
     let written = status_written(&plan_for(&deployment, &sets)).unwrap().clone();
     deployment["status"] = written["status"].clone();
     deployment["metadata"]["annotations"] = written["metadata"]["annotations"].clone();

@@ -191,8 +191,8 @@ impl Executor<'_> {
 
     /// A write that makes the object `name`, and tells of that in a span.
     async fn create(&self, kind: Kind, name: &str, request: Request) -> Result<Meta, Failure> {
-        let (began, step) =
-            (Instant::now(), if kind == Kind::POD { Step::PodCreate } else { Step::ReplicaSetCreate });
+        let began = Instant::now();
+        let step = if kind == Kind::POD { Step::PodCreate } else { Step::ReplicaSetCreate };
         let result = self.write(kind, request).await;
         let span = |subject| Span::since(step, subject, began).with("owner", self.owner.uid);
         match &result {
@@ -223,7 +223,8 @@ impl Executor<'_> {
     }
 
     fn record(&self, severity: Severity, reason: &'static str, message: String) {
-        let (regarding, source) = (self.owner.clone(), self.controller.stock_name().into());
+        let regarding = self.owner.clone();
+        let source = self.controller.stock_name().into();
         self.recorder.record(Event { regarding, severity, reason, message, source, action: None });
     }
 }

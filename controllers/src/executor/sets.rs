@@ -13,7 +13,8 @@ const KIND: Kind = Kind::REPLICA_SET;
 
 impl Executor<'_> {
     pub(super) async fn create_set(&self, set: &Value) -> Result<(), Failure> {
-        let (namespace, name) = (&self.owner.namespace, set["metadata"]["name"].as_str().unwrap_or_default());
+        let namespace = &self.owner.namespace;
+        let name = set["metadata"]["name"].as_str().unwrap_or_default();
         let path = KIND.path(namespace, name);
         match self.create(KIND, name, Request::post(KIND.collection(namespace), set)).await {
             Err(Failure::Request(error)) if error.is_already_exists() => {

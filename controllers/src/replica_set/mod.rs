@@ -74,7 +74,9 @@ pub fn plan(set: &ReplicaSet, inputs: &ReplicaSetInputs) -> Plan {
             (Action::DeletePods(victims.into_iter().map(Pod::reference).collect()), "FailedDelete")
         };
         plan.actions.push(action);
-        let (before, after, now) = (stored.clone(), status.clone(), inputs.now);
+        let before = stored.clone();
+        let after = status.clone();
+        let now = inputs.now;
         plan.fallback =
             Some(Box::new(move |error| status_patch(&before, failed(&before, after, reason, error, now))));
         // The next plan follows at once with new counts, so the generation alone is not worth a write.

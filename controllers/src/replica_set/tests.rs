@@ -1,3 +1,5 @@
+use podpath_kit::uid::Uid;
+
 use super::*;
 use crate::model::read;
 
@@ -12,7 +14,8 @@ fn set(replicas: i64) -> Value {
 fn pod(name: &str, node: &str) -> Pod {
     let running = read(&json!({"status": {"phase": "Running"}}));
     let (name, uid, controller) = (name.into(), Uid::from(name), Some(Uid::default()));
-    let (node, created) = (Some(node.into()), NOW - 1000);
+    let node = Some(node.into());
+    let created = NOW - 1000;
     Pod { name, uid, controller, node, created, ready: true, ready_since: Some(created), ..running }
 }
 
@@ -141,7 +144,8 @@ fn the_first_failure_is_the_one_that_is_told() {
 
 #[test]
 fn terminating_pods_are_reported_only_to_an_apiserver_that_keeps_the_count() {
-    let (mut set, pods) = (set(0), [Pod { deleting: true, ..pod("a", "1") }]);
+    let mut set = set(0);
+    let pods = [Pod { deleting: true, ..pod("a", "1") }];
     assert!(plan_for(&set, &pods, false).actions.is_empty());
     set["status"]["terminatingReplicas"] = 0.into();
     assert_eq!(plan_for(&set, &pods, false).actions.len(), 1);

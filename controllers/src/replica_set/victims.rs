@@ -85,7 +85,8 @@ impl Spread {
                 && constraint.match_label_keys.iter().all(same);
             node_labels(pod.node?)?.get(&constraint.topology_key).filter(|_| is_selected)
         };
-        let (mut places, mut pods_in_domain) = (HashMap::new(), Vec::new());
+        let mut places = HashMap::new();
+        let mut pods_in_domain = Vec::new();
         for name in counted.iter().filter_map(|pod| domain(pod)) {
             let place = *places.entry(name).or_insert(pods_in_domain.len());
             pods_in_domain.resize(places.len(), 0);

@@ -171,7 +171,8 @@ impl<'a> StockCheck<'a> {
 
     /// Poses the probe once, and returns when it must be posed again.
     async fn examine(&self, gate: &Gate, holder: Option<&str>) -> Result<(), Error> {
-        let (kind, name) = (gate.controller.kind(), holder.unwrap_or_default());
+        let kind = gate.controller.kind();
+        let name = holder.unwrap_or_default();
         let probe = Probe::pose(&self.client, gate.controller, self.namespace).await?;
         let run_if_ignored = async {
             if !probe.was_ignored_by(name) {
@@ -206,7 +207,8 @@ impl<'a> StockCheck<'a> {
             // Only a stock controller without leader election is left, and one that is just starting answers later.
             return sleep(self.silence / 5).await;
         }
-        let (mut lease, mut since) = (self.lease.subscribe(), Instant::now());
+        let mut lease = self.lease.subscribe();
+        let mut since = Instant::now();
         loop {
             let last = lease.borrow().renewed.clone();
             if timeout(LEASE_STALE_AFTER, lease.wait_for(|seen| seen.renewed != last)).await.is_err() {

@@ -84,7 +84,11 @@ impl Images {
     ) -> Outcome {
         let plan = body.hold().await.and_then(|message| {
             let original = ImageRequest::decode(&*message).ok()?.image.image;
-            let rewrite = rules.rewrite(&original)?;
+            let Some(rewrite) = rules.rewrite(&original) else {
+                tracing::debug!(image = original, "pulling as named, since no rule matches");
+                return None;
+            };
+            tracing::debug!(image = original, from = rewrite.name, "pulling as a rule says");
             let mut edited = wire::edit_text(&message, IMAGE, |_| vec![rewrite.name.clone()])?;
             if !rewrite.same_registry {
                 edited = wire::edit(&edited, PULL_CREDENTIALS, &mut |_| Vec::new())?;

@@ -154,7 +154,8 @@ mod tests {
 
     #[test]
     fn names_are_rewritten_and_restored() {
-        let (rules, id) = (rules(), "ab".repeat(32));
+        let rules = rules();
+        let id = "ab".repeat(32);
         for (name, expected) in [
             ("nginx", Some("mirror.example/hub/nginx")),
             ("nginx:1.27", Some("mirror.example/hub/nginx:1.27")),

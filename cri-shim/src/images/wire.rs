@@ -10,7 +10,8 @@ use prost::encoding::{
 /// one or several. None if the message is malformed.
 pub fn edit(message: &[u8], path: &[u32], change: &mut dyn FnMut(&[u8]) -> Vec<Vec<u8>>) -> Option<Vec<u8>> {
     let (&wanted, deeper) = path.split_first()?;
-    let (mut edited, mut rest) = (Vec::with_capacity(message.len()), message);
+    let mut edited = Vec::with_capacity(message.len());
+    let mut rest = message;
     while !rest.is_empty() {
         let field = rest;
         let (number, kind) = decode_key(&mut rest).ok()?;

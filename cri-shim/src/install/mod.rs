@@ -19,16 +19,13 @@ use nix::sched::{CloneFlags, setns};
 use podpath_kit::daemon::parse_duration;
 
 use self::changes::{Changes, delete, text_or_empty};
-use self::systemd::{SERVICE_UNIT, SOCKET_UNIT, systemctl, unit_path};
+use self::systemd::{BINARY, CONFIG, SERVICE_UNIT, SOCKET, SOCKET_UNIT, systemctl, unit_path};
 use crate::config::{self, Config};
 use crate::runtime::Runtime;
 use crate::upstream::Upstream;
 
 pub const RUNTIME_SOCKET: &str = "/run/containerd/containerd.sock";
-const SOCKET: &str = "/run/podpath/cri.sock";
 const FLAG: &str = "--container-runtime-endpoint=unix:///run/podpath/cri.sock";
-const BINARY: &str = "/usr/local/bin/podpath-cri-shim";
-const CONFIG: &str = "/etc/podpath/cri-shim.yaml";
 const LOCK: &str = "/run/podpath-cri-shim.lock";
 
 #[derive(clap::Args)]
@@ -69,7 +66,7 @@ pub fn install(args: &InstallArgs) -> Result<()> {
     // These two are the caller's files, so they are read before entering the host.
     let binary = fs::read("/proc/self/exe").context("cannot read this program")?;
     let config = args.config.as_deref().map(read_valid_config).transpose()?;
-    let service = systemd::service_unit(args)?;
+    let service = systemd::service_unit(&args.runtime, args.admin_address)?;
     let _lock = enter(&args.node)?;
     let timeout = args.node.timeout;
 

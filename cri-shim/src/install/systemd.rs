@@ -1,11 +1,14 @@
 //! The shim's units, and `systemctl`.
 
+use std::net::SocketAddr;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{BINARY, CONFIG, InstallArgs, SOCKET};
-
+pub const BINARY: &str = "/usr/local/bin/podpath-cri-shim";
+pub const CONFIG: &str = "/etc/podpath/cri-shim.yaml";
+pub const SOCKET: &str = "/run/podpath/cri.sock";
 pub const SOCKET_UNIT: &str = "podpath-cri-shim.socket";
 pub const SERVICE_UNIT: &str = "podpath-cri-shim.service";
 
@@ -29,12 +32,12 @@ pub fn socket_unit() -> String {
     )
 }
 
-pub fn service_unit(args: &InstallArgs) -> Result<String> {
-    let runtime = args.runtime.to_string_lossy();
+pub fn service_unit(runtime: &Path, admin_address: Option<SocketAddr>) -> Result<String> {
+    let runtime = runtime.to_string_lossy();
     let is_plain = runtime.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
     ensure!(is_plain, "--runtime {runtime:?} may hold only letters, digits and /._-");
     // An IPv6 address may end in a zone, and systemd expands a single percent sign.
-    let admin = args.admin_address.map(|address| format!(" --admin-address={address}").replace('%', "%%"));
+    let admin = admin_address.map(|address| format!(" --admin-address={address}").replace('%', "%%"));
     Ok(format!(
         "[Unit]\n\
          Description=podpath CRI shim\n\

@@ -118,8 +118,8 @@ impl Observation {
             }
             Method::PullImage | Method::RemoveImage => {
                 let ImageRequest { image, sandbox_config } = read(body).await;
-                (seen.owner.pod, seen.image) =
-                    (sandbox_config.unwrap_or_default().metadata.into(), image.image);
+                seen.owner.pod = sandbox_config.unwrap_or_default().metadata.into();
+                seen.image = image.image;
                 return;
             }
             Method::StartContainer => IdKind::Container,
@@ -187,11 +187,13 @@ impl Observation {
             .with("image", image)
             .with("pulledFrom", pulled_from)
             .failed(cause.as_deref().map(|cause| cause.trim_end_matches(": ")));
-        let (observer, directory) = (self.observer.clone(), self.config.spans.directory.clone());
+        let observer = self.observer.clone();
+        let directory = self.config.spans.directory.clone();
         if step != Step::ImagePull || id.is_empty() {
             return observer.output.span(directory, span);
         }
-        let (runtime, id) = (self.runtime.clone(), id.clone());
+        let runtime = self.runtime.clone();
+        let id = id.clone();
         tokio::spawn(async move {
             let size = runtime.image(&id).await.ok().flatten().map(|image| image.size.to_string());
             observer.output.span(directory, span.with("bytes", size.unwrap_or_default()));
@@ -199,7 +201,8 @@ impl Observation {
     }
 
     fn write_audit_line(&self) {
-        let (Seen { owner, id, image, pulled_from, .. }, audit) = (&self.seen, &self.config.audit);
+        let Seen { owner, id, image, pulled_from, .. } = &self.seen;
+        let audit = &self.config.audit;
         let Some(path) = audit.path.clone() else { return };
         let line = AuditLine {
             time: Timestamp::now(),

@@ -46,7 +46,8 @@ struct Lane {
 impl Lane {
     fn start(output: &'static str, lost: &Family<[(&'static str, &'static str); 1], Counter>) -> Self {
         let lost = lost.get_or_create(&[("output", output)]).clone();
-        let (failed, mut is_failing) = (lost.clone(), false);
+        let failed = lost.clone();
+        let mut is_failing = false;
         let outbox = Outbox::start(QUEUE, move |write: Write| {
             let outcome = write();
             if let Err(error) = &outcome {

@@ -45,7 +45,8 @@ fn measure(plugins: &str, work: Work) -> Result<[f64; 2]> {
 }
 
 pub fn run(runs: usize) -> Result<Vec<Row>> {
-    let (plain, masquerade) = (Work::default(), Work { masquerade: true, ..Work::default() });
+    let plain = Work::default();
+    let masquerade = Work { masquerade: true, ..Work::default() };
     let crowded = Work { leases_present: LEASES_PRESENT, ..plain };
     let mut rows = Vec::new();
     for (name, ours, baseline, targets) in [

@@ -29,7 +29,9 @@ struct Sample {
 }
 
 pub async fn beside_stock(runs: usize) -> Result<Vec<Row>> {
-    let (mut ours, mut stock, mut floor) = (Vec::new(), Vec::new(), Vec::new());
+    let mut ours = Vec::new();
+    let mut stock = Vec::new();
+    let mut floor = Vec::new();
     for _ in 0..runs {
         ours.push(measure(Side::Ours, REPLICAS).await?);
         stock.push(measure(Side::Stock, REPLICAS).await?);
@@ -50,7 +52,8 @@ pub async fn beside_stock(runs: usize) -> Result<Vec<Row>> {
 pub async fn growth(runs: usize) -> Result<Vec<Row>> {
     let work = format!("Controllers: {DEPLOYMENTS} Deployments of {}", 10 * REPLICAS);
     let row = |measure, at_most| Row::new(&work, measure, at_most).against(&format!("ours at {REPLICAS}"));
-    let (mut cpu, mut memory) = (row("CPU a pod, µs", Some(1.5)), row("peak MiB", None));
+    let mut cpu = row("CPU a pod, µs", Some(1.5));
+    let mut memory = row("peak MiB", None);
     let a_pod = |usage: Usage, replicas| usage.cpu.as_micros() as f64 / (DEPLOYMENTS * replicas) as f64;
     for _ in 0..runs {
         let few = measure(Side::Ours, REPLICAS).await?.usage;
@@ -83,7 +86,8 @@ async fn measure(side: Side, replicas: usize) -> Result<Sample> {
     let start = Instant::now();
     let daemon = side.start(Stage::Controllers, &cluster).await?;
     all_report(&cluster, replicas).await.map_err(|error| cluster.explain(error))?;
-    let (wall, usage) = (start.elapsed().as_secs_f64(), Usage::of(cluster.sandbox().pid(daemon)?)?);
+    let wall = start.elapsed().as_secs_f64();
+    let usage = Usage::of(cluster.sandbox().pid(daemon)?)?;
 
     let after = requests(&cluster).await?;
     let made = metric(&after, "apiserver_request_total", &["resource=\"pods\"", "code=\"201\""]);
@@ -142,8 +146,8 @@ impl Watched for Deployment {
 }
 
 async fn all_report(cluster: &Cluster, replicas: usize) -> Result<()> {
-    let (mut batches, mut done) =
-        (watch::<Deployment>(cluster.client(), &Readiness::default()), HashSet::new());
+    let mut batches = watch::<Deployment>(cluster.client(), &Readiness::default());
+    let mut done = HashSet::new();
     while done.len() < DEPLOYMENTS {
         let batch =
             tokio::time::timeout(PATIENCE, batches.next()).await.context("no Deployment changes any more")?;

@@ -56,7 +56,8 @@ async fn fill() -> Result<Cluster> {
     cluster.stop_stage(Stage::Controllers)?;
     for (number, set) in cluster.list(Kind::REPLICA_SET, "").await?.iter().enumerate() {
         let text = |pointer| set.pointer(pointer).and_then(Value::as_str).context(pointer);
-        let (namespace, name) = (text("/metadata/namespace")?, text("/metadata/name")?);
+        let namespace = text("/metadata/namespace")?;
+        let name = text("/metadata/name")?;
         for path in [
             Kind::REPLICA_SET.path(namespace, name),
             Kind::DEPLOYMENT.path(namespace, text("/metadata/ownerReferences/0/name")?),
@@ -68,10 +69,8 @@ async fn fill() -> Result<Cluster> {
         }
         let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": set["metadata"]["uid"], "controller": true});
         let replica = |index| {
-            let (metadata, node) = (
-                json!({"name": format!("{name}-{index}"), "ownerReferences": [owner]}),
-                (number * REPLICAS + index) % NODES,
-            );
+            let metadata = json!({"name": format!("{name}-{index}"), "ownerReferences": [owner]});
+            let node = (number * REPLICAS + index) % NODES;
             merged(
                 set["spec"]["template"].clone(),
                 json!({"metadata": metadata, "spec": {"nodeName": format!("node{node}")}}),
@@ -109,7 +108,8 @@ async fn measure(cluster: &Cluster, stage: Stage, side: Side, name: &str) -> Res
         Ok(())
     })
     .await?;
-    let (wall, pid) = (start.elapsed().as_secs_f64(), cluster.sandbox().pid(daemon)?);
+    let wall = start.elapsed().as_secs_f64();
+    let pid = cluster.sandbox().pid(daemon)?;
     tokio::time::sleep(IDLE / 2).await;
     let before = Usage::of(pid)?;
     tokio::time::sleep(IDLE).await;
@@ -119,7 +119,8 @@ async fn measure(cluster: &Cluster, stage: Stage, side: Side, name: &str) -> Res
 }
 
 pub async fn run(runs: usize) -> Result<Vec<Row>> {
-    let (cluster, mut all) = (fill().await?, Vec::new());
+    let cluster = fill().await?;
+    let mut all = Vec::new();
     for stage in [Stage::Scheduler, Stage::Controllers] {
         let work = format!("{stage:?}: a start on 5,000 nodes and 50,000 pods");
         let mut rows =

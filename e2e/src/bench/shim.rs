@@ -35,7 +35,9 @@ async fn compare(
 
 /// The shim's memory in MiB after a tenth of the calls, after all, and at its peak.
 async fn memory(cluster: &Cluster, shim: &Cri, container: &str) -> Result<[f64; 3]> {
-    let (pid, nothing, id) = (cluster.sandbox().pid(SHIM)?, Proto::default(), Proto::of(1, container));
+    let pid = cluster.sandbox().pid(SHIM)?;
+    let nothing = Proto::default();
+    let id = Proto::of(1, container);
     let mut early = 0.0;
     for call in 0..STEADY_CALLS {
         // StopContainer, of one that never started, changes nothing and is audited.
@@ -68,7 +70,8 @@ pub async fn run(runs: usize) -> Result<Vec<Row>> {
         let start = async |cri: &Cri| Ok(Some(cri.run_pod("timed", sleeper("timed", "main")).await?.0));
         let starts = compare(sides, STARTS, start).await?;
 
-        let (sandbox, mut container) = (shim.run_sandbox("crowd").await?, String::new());
+        let sandbox = shim.run_sandbox("crowd").await?;
+        let mut container = String::new();
         for number in 0..CONTAINERS {
             container = shim.create("crowd", &sandbox, sleeper("crowd", &format!("c{number}"))).await?;
         }

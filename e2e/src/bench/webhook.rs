@@ -79,7 +79,8 @@ pub async fn run(runs: usize) -> Result<Vec<Row>> {
 
 fn unnamed_pod() -> Result<Value> {
     let mut pod = typical_pod()?;
-    (pod["metadata"]["name"], pod["metadata"]["generateName"]) = (Value::Null, json!("web-"));
+    pod["metadata"]["name"] = Value::Null;
+    pod["metadata"]["generateName"] = json!("web-");
     Ok(pod)
 }
 
@@ -120,7 +121,8 @@ async fn start_baselines(cluster: &Cluster, patch: Value) -> Result<JoinSet<Resu
             let requirements = webhook["namespaceSelector"]["matchExpressions"].as_array_mut();
             let exclusion =
                 requirements.and_then(|all| all.last_mut()).context("no namespace is excluded")?;
-            (exclusion["operator"], exclusion["values"]) = (json!("In"), json!([namespace]));
+            exclusion["operator"] = json!("In");
+            exclusion["values"] = json!([namespace]);
         }
         cluster.create(kind, "", &json!({"metadata": {"name": namespace}, "webhooks": webhooks})).await?;
     }
@@ -152,11 +154,13 @@ async fn allow(request: http::Request<Incoming>, patch: &Value) -> Result<http::
 
 async fn allow_everything(listener: TcpListener, tls: tokio_rustls::TlsAcceptor, patch: Value) -> Result<()> {
     listener.set_nonblocking(true)?;
-    let (listener, mut connections) = (tokio::net::TcpListener::from_std(listener)?, JoinSet::new());
+    let listener = tokio::net::TcpListener::from_std(listener)?;
+    let mut connections = JoinSet::new();
     loop {
         let (stream, _) = listener.accept().await?;
         stream.set_nodelay(true)?;
-        let (handshake, patch) = (tls.accept(stream), patch.clone());
+        let handshake = tls.accept(stream);
+        let patch = patch.clone();
         connections.spawn(async move {
             let server = hyper::server::conn::http1::Builder::new();
             anyhow::Ok(
@@ -173,7 +177,8 @@ async fn allow_everything(listener: TcpListener, tls: tokio_rustls::TlsAcceptor,
 
 /// Opens every connection, then keeps a request in flight on each. Returns the patch that they get, if any.
 async fn load(cluster: &Cluster, path: &str, review: Bytes) -> Result<Value> {
-    let (authority, mut senders) = (std::fs::read(cluster.file("pki/ca.crt"))?, Vec::new());
+    let authority = std::fs::read(cluster.file("pki/ca.crt"))?;
+    let mut senders = Vec::new();
     for _ in 0..CONNECTIONS {
         let stream = TokioIo::new(connect(cluster, WEBHOOK_PORT, &authority).await?);
         let (sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
@@ -201,7 +206,8 @@ async fn load(cluster: &Cluster, path: &str, review: Bytes) -> Result<Value> {
 
 /// The median time to create a pod in each namespace, in milliseconds: one at a time, in shuffled turns.
 async fn creation_times(cluster: &Cluster) -> Result<[f64; 5]> {
-    let (pod, mut random) = (unnamed_pod()?, fastrand::Rng::with_seed(1));
+    let pod = unnamed_pod()?;
+    let mut random = fastrand::Rng::with_seed(1);
     let mut times = NAMESPACES.map(|_| Vec::new());
     let mut turns = Vec::from_iter(0..NAMESPACES.len()).repeat(PODS);
     random.shuffle(&mut turns);

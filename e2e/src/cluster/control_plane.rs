@@ -10,7 +10,6 @@ use super::network::{CONTROL_ADDRESS, POD_RANGE, SERVICE_RANGE};
 use super::{Cluster, chart, credentials};
 use crate::host::write_private;
 
-pub const APISERVER_PORT: u16 = 6443;
 pub const WITHOUT_STOCK_CONTROLLERS: &str = "--controllers=*,-deployment-controller,-replicaset-controller";
 /// Stock's Deployment and ReplicaSet controllers alone, without their rate limit.
 pub const ONLY_STOCK_CONTROLLERS: [&str; 3] = [

@@ -9,9 +9,10 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use ring::rand::{SystemRandom, generate};
 use serde_json::{Value, json};
 
+use super::Stage;
 use super::chart::NAMESPACE;
+use super::network::APISERVER_PORT;
 use super::network::{CONTROL_ADDRESS, KUBERNETES_SERVICE};
-use super::{APISERVER_PORT, Stage};
 use crate::host::{hand_to_caller, write_private};
 use crate::sandbox::state::Layout;
 

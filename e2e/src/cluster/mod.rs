@@ -18,10 +18,11 @@ use podpath_kit::api::{Client, Limits, kube_client, load_kubeconfig};
 use podpath_kit::daemon::Metrics;
 
 pub use self::access::metric;
-pub use self::control_plane::{APISERVER_PORT, ONLY_STOCK_CONTROLLERS, WITHOUT_STOCK_CONTROLLERS};
+pub use self::control_plane::{ONLY_STOCK_CONTROLLERS, WITHOUT_STOCK_CONTROLLERS};
 use self::credentials::Credentials;
-pub use self::node::{BRIDGE, CNI_BINARIES, CONTAINERD_SOCKET, LEASES, SHIM_SOCKET, leases};
-pub use self::stages::Stage;
+pub use self::network::APISERVER_PORT;
+pub use self::node::{BRIDGE, LEASES, leases};
+pub use self::stages::{CNI_BINARIES, CONTAINERD_SOCKET, SHIM_SOCKET, Stage};
 use crate::host::{self, shell_word};
 use crate::sandbox::{Machine, Sandbox};
 use crate::tools::Tools;
@@ -170,7 +171,8 @@ impl Cluster {
     /// Leaves the cluster running after this process, and says how to use and stop it.
     pub fn keep(mut self) -> Result<String> {
         self.sandbox.keep()?;
-        let (layout, program) = (self.sandbox.layout(), shell_word(host::binary("podpath-e2e")?));
+        let layout = self.sandbox.layout();
+        let program = shell_word(host::binary("podpath-e2e")?);
         Ok(format!(
             "The cluster is still up. To use it from this shell:\n\n\
              \x20 export KUBECONFIG={} PATH={}:\"$PATH\"\n\

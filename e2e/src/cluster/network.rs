@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::Cluster;
 use crate::sandbox::{Machine, stdout_of};
 
+pub const APISERVER_PORT: u16 = 6443;
 pub const CONTROL_ADDRESS: &str = "172.30.0.1";
 pub const POD_RANGE: &str = "10.244.0.0/16";
 pub const SERVICE_RANGE: &str = "10.96.0.0/16";

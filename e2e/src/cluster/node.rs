@@ -8,13 +8,11 @@ use podpath_kit::object::Kind;
 use serde_json::json;
 
 use super::network::{CONTROL_ADDRESS, Node, POD_RANGE};
-use super::{Cluster, Stage, credentials};
+use super::stages::{CNI_BINARIES, CONTAINERD_SOCKET, SHIM_SOCKET, Stage};
+use super::{Cluster, credentials};
 use crate::host::{self, write_private};
 use crate::sandbox::{Machine, TOOLS_MOUNT};
 
-pub const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
-pub const SHIM_SOCKET: &str = "/run/podpath/cri.sock";
-pub const CNI_BINARIES: &str = "/opt/cni/bin";
 /// The bridge that each node's pods hang on.
 pub const BRIDGE: &str = "cni0";
 /// The folder on each node with a file for every pod address in use.

@@ -6,10 +6,12 @@ use serde_json::json;
 
 use super::Cluster;
 use super::control_plane::path_flag;
-use super::node::{CNI_BINARIES, CONTAINERD_SOCKET, SHIM_SOCKET};
 use crate::admission::dry_run;
 use crate::host;
 
+pub const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
+pub const SHIM_SOCKET: &str = "/run/podpath/cri.sock";
+pub const CNI_BINARIES: &str = "/opt/cni/bin";
 const WEBHOOK_FLAGS: [&str; 3] =
     ["--register=podpath", "--url=https://127.0.0.1:8443", "--namespace=podpath-system"];
 
@@ -50,7 +52,8 @@ impl Cluster {
 
     /// As [`Cluster::start_stage`], with further flags. A `--kubeconfig=` among them replaces the stage's own.
     pub async fn start_stage_with(&self, stage: Stage, extra: &[&str]) -> Result<()> {
-        let (program, port) = (stage.program(), stage.admin_port());
+        let program = stage.program();
+        let port = stage.admin_port();
         let binary = host::binary(program)?;
         let admin = format!("--admin-address=127.0.0.1:{port}");
         let machines = match stage {
@@ -148,7 +151,8 @@ impl Cluster {
             dry_run(self, http::Method::POST, &Kind::POD.collection(NAMESPACE), &pod).await
         };
         self.until("the apiserver calls the webhook", async || {
-            let (plain, on_host) = (try_pod(false).await?, try_pod(true).await?);
+            let plain = try_pod(false).await?;
+            let on_host = try_pod(true).await?;
             ensure!(
                 plain.object["spec"]["schedulerName"] == "rust-scheduler",
                 "a pod was not routed: {:?}",

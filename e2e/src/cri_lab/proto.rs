@@ -39,7 +39,8 @@ impl Proto {
     /// Every length-delimited value at `path`.
     pub fn all(&self, path: &[u32]) -> Vec<Self> {
         let Some((wanted, deeper)) = path.split_first() else { return vec![self.clone()] };
-        let (mut rest, mut found) = (&self.0[..], Vec::new());
+        let mut rest = &self.0[..];
+        let mut found = Vec::new();
         while let Ok((field, kind)) = decode_key(&mut rest) {
             let mut value = rest;
             if skip_field(kind, field, &mut rest, DecodeContext::default()).is_ok()

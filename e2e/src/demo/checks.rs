@@ -4,12 +4,19 @@ use anyhow::{Context, Result, bail, ensure};
 use podpath_kit::object::Kind;
 
 use super::Narrator;
-use super::rollout::Pod;
 use crate::cluster::{BRIDGE, Cluster, Stage, leases, metric};
 use crate::wait::eventually;
 
 /// The calls that each pod needs from the runtime.
 pub const SHIM_CALLS: [&str; 3] = ["RunPodSandbox", "PullImage", "StartContainer"];
+
+#[derive(Default)]
+pub struct Pod {
+    pub name: String,
+    pub node: String,
+    pub address: String,
+    pub ready: bool,
+}
 
 pub async fn privileged_pod_is_denied(cluster: &Cluster, narrator: &Narrator) -> Result<()> {
     let run = ["run", "privileged", "--image=nginx", "--privileged"];

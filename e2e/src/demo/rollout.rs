@@ -6,14 +6,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
 use podpath_kit::daemon::Readiness;
-use podpath_kit::json::items;
+use podpath_kit::json::{items, text};
 use podpath_kit::object::{Kind, Version};
 use podpath_kit::uid::Uid;
 use podpath_kit::watch::{Event, Watched, watch};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Narrator, checks};
+use super::Narrator;
+use super::checks::{self, Pod};
 use crate::cluster::{Cluster, Stage, metric};
 use crate::wait::PATIENCE;
 
@@ -30,24 +31,12 @@ impl<const IS_POD: bool> Watched for Object<IS_POD> {
     const KIND: Kind = if IS_POD { Kind::POD } else { Kind::REPLICA_SET };
 
     fn uid(&self) -> Uid {
-        text(&self.0, "/metadata/uid").into()
+        text(&self.0["metadata"]["uid"]).into()
     }
 
     fn version(&self) -> Version {
-        Version(text(&self.0, "/metadata/resourceVersion").parse().unwrap_or_default())
+        Version(text(&self.0["metadata"]["resourceVersion"]).parse().unwrap_or_default())
     }
-}
-
-fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-}
-
-#[derive(Default)]
-pub struct Pod {
-    pub name: String,
-    pub node: String,
-    pub address: String,
-    ready: bool,
 }
 
 struct Observer<'a> {
@@ -104,7 +93,7 @@ fn applied<const IS_POD: bool>(events: Vec<Event<Object<IS_POD>>>) -> impl Itera
     events
         .into_iter()
         .filter_map(|event| if let Event::Applied(Object(object)) = event { Some(object) } else { None })
-        .filter(|object| text(object, "/metadata/namespace") == "default")
+        .filter(|object| text(&object["metadata"]["namespace"]) == "default")
 }
 
 impl Observer<'_> {
@@ -116,7 +105,7 @@ impl Observer<'_> {
     }
 
     fn made_by_our_controllers(&mut self, kind: &str, object: &Value) -> Result<()> {
-        let name = text(object, "/metadata/name");
+        let name = text(&object["metadata"]["name"]);
         let mut writers = items(&object["metadata"]["managedFields"]);
         let author = writers
             .find(|writer| writer["subresource"].is_null())
@@ -135,7 +124,8 @@ impl Observer<'_> {
     }
 
     fn pod(&mut self, object: &Value) -> Result<()> {
-        let (name, scheduler) = (text(object, "/metadata/name"), text(object, "/spec/schedulerName"));
+        let name = text(&object["metadata"]["name"]);
+        let scheduler = text(&object["spec"]["schedulerName"]);
         ensure!(scheduler == Stage::Scheduler.program(), "{name} was left to {scheduler}");
         self.say_once("webhook", format!("routed {name} to {scheduler}"));
         self.made_by_our_controllers("pod", object)?;
@@ -143,8 +133,8 @@ impl Observer<'_> {
         let mut conditions = items(&object["status"]["conditions"]);
         let pod = Pod {
             name: name.to_owned(),
-            node: text(object, "/spec/nodeName").to_owned(),
-            address: text(object, "/status/podIP").to_owned(),
+            node: text(&object["spec"]["nodeName"]).to_owned(),
+            address: text(&object["status"]["podIP"]).to_owned(),
             ready: conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True"),
         };
         if !pod.node.is_empty() {

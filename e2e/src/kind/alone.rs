@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::{Check, Kind, denies_a_privileged_pod, deploy, schedulers_of_nginx, without_restarts};
+use super::{Check, KindCluster, denies_a_privileged_pod, deploy, schedulers_of_nginx, without_restarts};
 
 pub const CHECKS: &[Check] = &[
     ("a stock cluster comes up", stock_cluster),
@@ -19,7 +19,7 @@ pub const CHECKS: &[Check] = &[
 const MANAGER: &str = "/etc/kubernetes/manifests/kube-controller-manager.yaml";
 const STOCK_OFF: &str = ",-deployment-controller,-replicaset-controller";
 
-fn helm(kind: &Kind, flags: &str) -> Result<()> {
+fn helm(kind: &KindCluster, flags: &str) -> Result<()> {
     let install = "helm3 upgrade --install podpath podpath-*.tgz --set-string image.tag=$(cut -d: -f2 image) --timeout 5m";
     kind.sh(&format!("{install} {flags}")).map(drop)
 }
@@ -29,7 +29,7 @@ fn only(stage: &str) -> String {
     format!("--set webhook.enabled=false,scheduler.enabled=false --set {stage}.enabled=true")
 }
 
-fn stock_cluster(kind: &Kind) -> Result<()> {
+fn stock_cluster(kind: &KindCluster) -> Result<()> {
     let config = "{kind: Cluster, apiVersion: kind.x-k8s.io/v1alpha4, networking: {disableDefaultCNI: true, kubeProxyMode: nftables}, \
                   nodes: [{role: control-plane}, {role: worker}]}";
     kind.feed(
@@ -60,7 +60,7 @@ fn stock_cluster(kind: &Kind) -> Result<()> {
     deploy(kind, false)
 }
 
-fn defaults(kind: &Kind) -> Result<()> {
+fn defaults(kind: &KindCluster) -> Result<()> {
     kind.sh("kubectl label namespace podpath-system pod-security.kubernetes.io/enforce=restricted")?;
     without_restarts(kind, || helm(kind, "--wait"))?;
     denies_a_privileged_pod(kind)?;
@@ -69,7 +69,7 @@ fn defaults(kind: &Kind) -> Result<()> {
     kind.sh("helm3 uninstall podpath --wait").map(drop)
 }
 
-fn webhook(kind: &Kind) -> Result<()> {
+fn webhook(kind: &KindCluster) -> Result<()> {
     let policy = "--set-file 'webhook.policies.latest\\.yaml'=\"$CHECKOUT/admission-webhook/policies/pinned-images.yaml\"";
     helm(kind, &format!("--wait {} {policy}", only("webhook")))?;
     denies_a_privileged_pod(kind)?;
@@ -77,7 +77,7 @@ fn webhook(kind: &Kind) -> Result<()> {
     kind.sh("helm3 uninstall podpath --wait").map(drop)
 }
 
-fn scheduler(kind: &Kind) -> Result<()> {
+fn scheduler(kind: &KindCluster) -> Result<()> {
     helm(kind, &format!("--wait {} --set scheduler.config.percentageOfNodesToScore=100", only("scheduler")))?;
     kind.sh("kubectl run solo --image=nginx --overrides='{\"spec\":{\"schedulerName\":\"rust-scheduler\"}}'
              kubectl wait pod/solo --for=condition=Ready --timeout=2m; kubectl delete pod solo
@@ -85,7 +85,7 @@ fn scheduler(kind: &Kind) -> Result<()> {
         .map(drop)
 }
 
-fn failing_shim(kind: &Kind) -> Result<()> {
+fn failing_shim(kind: &KindCluster) -> Result<()> {
     const UNIT: &str = "/etc/systemd/system/kubelet.service.d/99-refuse.conf";
     kind.sh(
         "kubectl label namespace podpath-system --overwrite pod-security.kubernetes.io/enforce=privileged",
@@ -103,7 +103,7 @@ fn failing_shim(kind: &Kind) -> Result<()> {
     })
 }
 
-fn shim(kind: &Kind) -> Result<()> {
+fn shim(kind: &KindCluster) -> Result<()> {
     let rewrite = "--set-json 'shim.config={\"audit\":{\"path\":\"/var/log/audit.jsonl\"}}'";
     without_restarts(kind, || helm(kind, &format!("--wait {} {rewrite}", only("shim"))))?;
     ensure!(kind.kubelets_on_shim()? == 2);
@@ -114,7 +114,7 @@ fn shim(kind: &Kind) -> Result<()> {
     Ok(())
 }
 
-fn controllers(kind: &Kind) -> Result<()> {
+fn controllers(kind: &KindCluster) -> Result<()> {
     let control = &kind.nodes()?[0];
     kind.until("(kubectl podpath doctor || true) | grep 'To hand over'")?;
     without_restarts(kind, || {
@@ -127,7 +127,7 @@ fn controllers(kind: &Kind) -> Result<()> {
     kind.sh("helm3 uninstall podpath --wait").map(drop)
 }
 
-fn cni(kind: &Kind) -> Result<()> {
+fn cni(kind: &KindCluster) -> Result<()> {
     helm(kind, &format!("--wait {} --set cni.takeOver=true", only("cni")))?;
     deploy(kind, false)?;
     let bridged = kind.on(&kind.nodes()?[1], "ip -o link show master cni0 | wc -l")?;

@@ -14,14 +14,14 @@ use crate::tools::Tools;
 use crate::wait::eventually_blocking;
 
 /// Dropping it deletes the cluster.
-pub struct Kind {
+pub struct KindCluster {
     pub name: String,
     /// Holds the kubeconfig, and is where commands run.
     pub folder: TempDir,
     tools: Tools,
 }
 
-impl Kind {
+impl KindCluster {
     /// Only names it.
     pub fn new() -> Result<Self> {
         Ok(Self {
@@ -111,7 +111,7 @@ impl Kind {
     }
 }
 
-impl Drop for Kind {
+impl Drop for KindCluster {
     fn drop(&mut self) {
         if let Err(error) = self.sh("kind delete cluster --name $KIND_NAME") {
             eprintln!("{error:#}");

@@ -8,9 +8,9 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use self::cluster::Kind;
+use self::cluster::KindCluster;
 
-type Check = (&'static str, fn(&Kind) -> Result<()>);
+type Check = (&'static str, fn(&KindCluster) -> Result<()>);
 
 /// Each runs in order on a cluster of its own.
 const PARTS: [(&str, &[Check]); 2] = [("whole", whole::CHECKS), ("alone", alone::CHECKS)];
@@ -18,7 +18,7 @@ const PARTS: [(&str, &[Check]); 2] = [("whole", whole::CHECKS), ("alone", alone:
 pub fn run(only: Option<&str>) -> Result<()> {
     let mut passed = 0;
     for (_, checks) in PARTS.iter().filter(|(name, _)| only.is_none_or(|only| only == *name)) {
-        let kind = Kind::new()?;
+        let kind = KindCluster::new()?;
         for (name, check) in *checks {
             let start = Instant::now();
             check(&kind).map_err(|error| kind.explain(error).context(*name))?;
@@ -32,7 +32,7 @@ pub fn run(only: Option<&str>) -> Result<()> {
 }
 
 /// Starts nginx and its client anew, with or without the label that routes them to our scheduler.
-fn deploy(kind: &Kind, is_routed: bool) -> Result<()> {
+fn deploy(kind: &KindCluster, is_routed: bool) -> Result<()> {
     let (namespace, rest) = include_str!("workload.yaml").split_once("---\n").unwrap_or_default();
     kind.feed("kubectl apply -f -", namespace)?;
     let label = if is_routed { "podpath.dev/scheduler=rust-scheduler" } else { "podpath.dev/scheduler-" };
@@ -43,19 +43,19 @@ fn deploy(kind: &Kind, is_routed: bool) -> Result<()> {
 }
 
 /// Waits until a new request from another node gets nginx's page by its Service's name.
-fn is_served(kind: &Kind) -> Result<()> {
+fn is_served(kind: &KindCluster) -> Result<()> {
     kind.until("kubectl wait -n shop deployment/nginx --for=jsonpath={.status.readyReplicas}=3 --timeout=0")?;
     kind.until("kubectl logs -n shop daemonset/client --since=2s | tail -1 | grep served").map(drop)
 }
 
 /// The containers of the workload and of the cluster itself, which nothing that we do may restart.
-fn bystanders(kind: &Kind) -> Result<String> {
+fn bystanders(kind: &KindCluster) -> Result<String> {
     let ids = "-o jsonpath='{range .items[*]}{.metadata.name} {.status.containerStatuses[*].containerID}{\"\\n\"}{end}'";
     // The stock controller manager and scheduler may lose their Leases on a busy machine.
     kind.sh(&format!("kubectl get pods -n shop {ids}; kubectl get pods -n kube-system -l 'component notin (kube-controller-manager,kube-scheduler)' {ids}"))
 }
 
-fn without_restarts(kind: &Kind, act: impl FnOnce() -> Result<()>) -> Result<()> {
+fn without_restarts(kind: &KindCluster, act: impl FnOnce() -> Result<()>) -> Result<()> {
     kind.until("kubectl wait pods -n kube-system --all --for=condition=Ready --timeout=0")?;
     let before = bystanders(kind)?;
     act()?;
@@ -65,10 +65,10 @@ fn without_restarts(kind: &Kind, act: impl FnOnce() -> Result<()>) -> Result<()>
     Ok(())
 }
 
-fn denies_a_privileged_pod(kind: &Kind) -> Result<()> {
+fn denies_a_privileged_pod(kind: &KindCluster) -> Result<()> {
     kind.until("(kubectl run a -n shop --image=a --privileged --dry-run=server || true) 2>&1 | grep 'enforce.podpath.dev.* denied'").map(drop)
 }
 
-fn schedulers_of_nginx(kind: &Kind) -> Result<String> {
+fn schedulers_of_nginx(kind: &KindCluster) -> Result<String> {
     kind.sh("kubectl get pods -n shop -l app=nginx -o jsonpath='{range .items[*]}{.spec.schedulerName}{\"\\n\"}{end}' | sort -u")
 }

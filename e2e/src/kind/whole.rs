@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
-use super::{Check, Kind, denies_a_privileged_pod, deploy, is_served, schedulers_of_nginx, without_restarts};
+use super::{
+    Check, KindCluster, denies_a_privileged_pod, deploy, is_served, schedulers_of_nginx, without_restarts,
+};
 
 pub const CHECKS: &[Check] = &[
     ("one install takes a cold cluster to Ready, one node at a time", install),
@@ -19,7 +21,7 @@ pub const CHECKS: &[Check] = &[
 
 const HEALTHY: &str = "test $(kubectl podpath doctor | grep -c \"podpath's, healthy\") = 5 || { kubectl podpath doctor; false; }";
 
-fn install(kind: &Kind) -> Result<()> {
+fn install(kind: &KindCluster) -> Result<()> {
     kind.sh("\"$CHECKOUT/scripts/kind\"")?;
     kind.sh("kubectl wait nodes --all --for=condition=Ready --timeout=0")?;
     ensure!(kind.kubelets_on_shim()? == 3);
@@ -32,14 +34,14 @@ fn install(kind: &Kind) -> Result<()> {
     kind.sh("kubectl rollout status -n kube-system deployment/coredns --timeout=2m").map(drop)
 }
 
-fn serves(kind: &Kind) -> Result<()> {
+fn serves(kind: &KindCluster) -> Result<()> {
     deploy(kind, true)?;
     denies_a_privileged_pod(kind)?;
     ensure!(schedulers_of_nginx(kind)? == "rust-scheduler");
     kind.until(HEALTHY).map(drop)
 }
 
-fn traces(kind: &Kind) -> Result<()> {
+fn traces(kind: &KindCluster) -> Result<()> {
     kind.sh("kubectl create rolebinding view -n shop --clusterrole=view --user=reader
              kubectl create rolebinding spans -n podpath-system --role=podpath-span-reader --user=reader")?;
     let trace =
@@ -62,7 +64,7 @@ fn traces(kind: &Kind) -> Result<()> {
     Ok(())
 }
 
-fn repeats(kind: &Kind) -> Result<()> {
+fn repeats(kind: &KindCluster) -> Result<()> {
     let pods =
         "kubectl get pods -n podpath-system -l podpath.dev/stage -o jsonpath='{.items[*].metadata.uid}'";
     let before = kind.sh(pods)?;
@@ -72,7 +74,7 @@ fn repeats(kind: &Kind) -> Result<()> {
 }
 
 /// Rolls a small Deployment over and over. Each round goes through all five stages.
-fn churn(kind: &Kind, is_over: &AtomicBool) -> Result<usize> {
+fn churn(kind: &KindCluster, is_over: &AtomicBool) -> Result<usize> {
     let mut rounds = 0;
     while !is_over.load(Ordering::Relaxed) {
         kind.sh("kubectl rollout restart -n churn deployment/churn
@@ -83,7 +85,7 @@ fn churn(kind: &Kind, is_over: &AtomicBool) -> Result<usize> {
     Ok(rounds)
 }
 
-fn upgrades(kind: &Kind) -> Result<()> {
+fn upgrades(kind: &KindCluster) -> Result<()> {
     // A byte after its end makes each program another file, which must reach the hosts.
     let image = kind.sh(
         "\"$CHECKOUT/scripts/image-root\" root; for program in root/usr/local/bin/*; do echo >>$program; done
@@ -98,7 +100,8 @@ fn upgrades(kind: &Kind) -> Result<()> {
         kind.sh("kubectl logs -n shop daemonset/client")
             .map(|log| [log.lines().count(), log.matches("failed").count()])
     };
-    let ([asked, failed], is_over) = (requests()?, AtomicBool::new(false));
+    let [asked, failed] = requests()?;
+    let is_over = AtomicBool::new(false);
     without_restarts(kind, || {
         std::thread::scope(|scope| {
             let churning = scope.spawn(|| churn(kind, &is_over));
@@ -127,7 +130,7 @@ fn upgrades(kind: &Kind) -> Result<()> {
     kind.sh("kubectl delete namespace churn --wait=false").map(drop)
 }
 
-fn reboots(kind: &Kind) -> Result<()> {
+fn reboots(kind: &KindCluster) -> Result<()> {
     // Docker gives addresses out in the order of starting.
     let address = "docker inspect -f '{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}} {{.Name}}'";
     let nodes =
@@ -150,7 +153,7 @@ fn reboots(kind: &Kind) -> Result<()> {
     deploy(kind, true).context("new pods after the restart")
 }
 
-fn uninstalls(kind: &Kind) -> Result<()> {
+fn uninstalls(kind: &KindCluster) -> Result<()> {
     without_restarts(kind, || kind.sh("helm uninstall podpath --wait --timeout 10m").map(drop))?;
     ensure!(kind.kubelets_on_shim()? == 0);
     kind.on_each("test ! -e /usr/local/bin/podpath-cri-shim; test -x /opt/cni/bin/podpath-cni; test -s /etc/cni/net.d/00-podpath.conflist")?;

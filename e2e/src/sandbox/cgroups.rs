@@ -36,8 +36,8 @@ pub(super) struct Plan(Vec<Hierarchy>);
 
 impl Plan {
     pub fn new(name: &str) -> Result<Self> {
-        let (mounts, groups) =
-            (fs::read_to_string("/proc/self/mountinfo")?, fs::read_to_string("/proc/self/cgroup")?);
+        let mounts = fs::read_to_string("/proc/self/mountinfo")?;
+        let groups = fs::read_to_string("/proc/self/cgroup")?;
         let mut hierarchies = own_groups(&mounts, &groups);
         ensure!(!hierarchies.is_empty(), "no cgroup file system is mounted under {MOUNT_POINT}");
         for hierarchy in &mut hierarchies {
@@ -131,9 +131,12 @@ fn own_groups(mountinfo: &str, membership: &str) -> Vec<Hierarchy> {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
         mountinfo.lines().rev().find_map(|mount| {
             let (place, source) = mount.split_once(" - ")?;
-            let (mut place, mut source) = (place.split(' ').skip(3), source.split(' '));
-            let (mount_root, mount_point) = (place.next()?, Path::new(place.next()?));
-            let (file_system, options) = (source.next()?, source.nth(1)?);
+            let mut place = place.split(' ').skip(3);
+            let mut source = source.split(' ');
+            let mount_root = place.next()?;
+            let mount_point = Path::new(place.next()?);
+            let file_system = source.next()?;
+            let options = source.nth(1)?;
             let is_this = match controllers.split(',').next()? {
                 "" => file_system == "cgroup2",
                 first => file_system == "cgroup" && options.split(',').any(|option| option == first),

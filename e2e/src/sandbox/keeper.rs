@@ -73,8 +73,10 @@ fn build(name: &str, dir: &Path, nodes: u8, inits: &mut Vec<Child>) -> Result<La
     let mut machines = Vec::new();
     for (number, cgroups) in (1..).zip(plans) {
         let name = format!("node{number}");
-        let (root, binaries) = (dir.join(&name), host::binaries_dir()?);
-        let (usr, tools) = (tools.debian().join("usr"), tools.conda());
+        let root = dir.join(&name);
+        let binaries = host::binaries_dir()?;
+        let usr = tools.debian().join("usr");
+        let tools = tools.conda();
         machines.push(boot(
             name.clone(),
             &Config::Node { name, root, usr, tools, binaries, cgroups },
@@ -101,7 +103,8 @@ fn boot(name: String, config: &Config, inits: &mut Vec<Child>) -> Result<Machine
             .with_context(|| format!("cannot make namespaces here. {}", host::USE_KIND))?;
         Ok(command.spawn()?)
     })?;
-    let (init_pid, output) = (init.id(), init.stdout.take());
+    let init_pid = init.id();
+    let output = init.stdout.take();
     inits.push(init);
     let mut report = String::new();
     BufReader::new(output.context("no pipe")?).read_line(&mut report)?;

@@ -9,8 +9,7 @@ use std::time::Instant;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::NAMESPACE;
-use super::objects::{Pod, Workload, millicores};
+use super::objects::{NAMESPACE, Pod, Workload, millicores};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rule {
@@ -59,8 +58,8 @@ impl Checker {
                 drop(self.deployments.insert(name, serde_json::from_slice(deployment)?))
             }
             ("replicasets", true, Some(set)) => {
-                let (set, sizes): (Workload, _) =
-                    (serde_json::from_slice(set)?, self.sizes.entry(name).or_default());
+                let set: Workload = serde_json::from_slice(set)?;
+                let sizes = self.sizes.entry(name).or_default();
                 sizes.insert(set.metadata.generation, set.spec.replicas);
                 sizes.retain(|generation, _| *generation >= set.status.observed_generation);
             }
@@ -93,7 +92,8 @@ impl Checker {
 
     fn check_pod(&mut self, before: Option<&Pod>, after: Option<&Pod>) {
         let Some(pod) = after.or(before) else { return };
-        let (is_new, is_active) = (before.is_none(), after.is_some_and(Pod::is_active));
+        let is_new = before.is_none();
+        let is_active = after.is_some_and(Pod::is_active);
         let changed = |field: fn(&Pod) -> &String| {
             after.is_some_and(|it| !field(it).is_empty()) && before.map(field) != after.map(field)
         };
@@ -149,7 +149,8 @@ impl Checker {
     }
 
     pub fn is_at_rest(&self, deployment: &Workload) -> bool {
-        let (status, wanted) = (&deployment.status, deployment.spec.replicas);
+        let status = &deployment.status;
+        let wanted = deployment.spec.replicas;
         let own =
             |counts: fn(&Pod) -> bool| self.count(|pod| pod.app() == deployment.metadata.name && counts(pod));
         status.observed_generation == deployment.metadata.generation

@@ -3,6 +3,7 @@
 mod checker;
 mod faults;
 mod history;
+mod inject;
 mod objects;
 mod settle;
 mod workload;
@@ -19,13 +20,12 @@ use tokio::time::sleep;
 use self::checker::Checker;
 pub use self::checker::{Rule, Violation};
 use self::faults::{Fault, LED, Weather, replica_label};
-use self::settle::Settling;
+pub use self::objects::NAMESPACE;
 pub use self::workload::forbidden_pod;
 use crate::bench::Usage;
 use crate::cluster::{Cluster, Spec, Stage};
 use crate::wait::PATIENCE;
 
-pub const NAMESPACE: &str = "soak";
 /// How long after a leader's death, or its waking, its last writes may land. The proxy holds one for a second at most.
 const IN_FLIGHT: Duration = Duration::from_secs(2);
 
@@ -55,6 +55,14 @@ pub struct Soak<'a> {
     random: fastrand::Rng,
 }
 
+/// Each from the last fault.
+#[derive(Clone, Copy, Default)]
+struct Settling {
+    on_paper: Duration,
+    kubelets_heard: Duration,
+    all: Duration,
+}
+
 #[derive(Default)]
 pub struct Report {
     faults: BTreeMap<Fault, usize>,
@@ -71,8 +79,10 @@ pub struct Report {
 impl<'a> Soak<'a> {
     /// Returns once the workload runs and is at rest. The cluster must be of [`spec`].
     pub async fn start(cluster: &'a Cluster, seed: u64) -> Result<Self> {
-        let (checker, mut random) = (Arc::<Mutex<Checker>>::default(), fastrand::Rng::with_seed(seed));
-        let (fed, control) = (checker.clone(), cluster.control().clone());
+        let checker = Arc::<Mutex<Checker>>::default();
+        let mut random = fastrand::Rng::with_seed(seed);
+        let fed = checker.clone();
+        let control = cluster.control().clone();
         let see = move |key: &str, object: Option<&[u8]>| {
             fed.lock().unwrap_or_else(PoisonError::into_inner).see(key, object)
         };
@@ -108,8 +118,11 @@ impl<'a> Soak<'a> {
 
     /// Goes through the faults in a drawn order, again and again, until `length` has passed; at least once.
     pub async fn run(&mut self, length: Duration, tell: impl Fn(&str)) -> Result<Report> {
-        let (mut report, mut deaths, start) = (Report::default(), Vec::new(), Instant::now());
-        let (mut random, stirring) = (self.random.fork(), self.random.fork());
+        let mut report = Report::default();
+        let mut deaths = Vec::new();
+        let start = Instant::now();
+        let mut random = self.random.fork();
+        let stirring = self.random.fork();
         self.measure(&mut report, 0)?;
         let faults = async {
             let mut round = Vec::new();

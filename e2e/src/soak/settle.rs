@@ -11,20 +11,12 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::workload::PAPER;
-use super::{Rule, Soak};
+use super::{Rule, Settling, Soak};
 use crate::cluster::{LEASES, leases};
 use crate::sandbox::Machine;
 use crate::wait::eventually;
 
 const SETTLES_WITHIN: Duration = Duration::from_secs(60);
-
-/// Each from the last fault.
-#[derive(Clone, Copy, Default)]
-pub struct Settling {
-    pub on_paper: Duration,
-    pub kubelets_heard: Duration,
-    pub all: Duration,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Scope {
@@ -94,7 +86,8 @@ impl Soak<'_> {
     }
 
     async fn settle_in(&self, scope: Scope, limit: Duration) -> Result<Duration> {
-        let (start, is_all) = (Instant::now(), scope == Scope::Everything);
+        let start = Instant::now();
+        let is_all = scope == Scope::Everything;
         let wait = async {
             loop {
                 sleep(Duration::from_millis(250)).await;

@@ -112,7 +112,8 @@ impl Soak<'_> {
     pub(super) async fn tend_paper_nodes(&self) -> Infallible {
         loop {
             let tend = |pod: &super::objects::Pod| {
-                let (path, uid) = (Kind::POD.path(NAMESPACE, &pod.metadata.name), &pod.metadata.uid);
+                let path = Kind::POD.path(NAMESPACE, &pod.metadata.name);
+                let uid = &pod.metadata.uid;
                 if !pod.is_active() {
                     return Request::new(
                         Method::DELETE,

@@ -137,7 +137,8 @@ fn mirrors_in(sources: &str) -> Vec<String> {
 fn parse_index(text: &str) -> HashMap<String, Package> {
     let mut index = HashMap::new();
     for paragraph in text.split("\n\n") {
-        let (mut name, mut package) = ("", Package::default());
+        let mut name = "";
+        let mut package = Package::default();
         for (field, value) in paragraph.lines().filter_map(|line| line.split_once(": ")) {
             match field {
                 "Package" => name = value,

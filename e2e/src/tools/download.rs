@@ -46,7 +46,8 @@ impl Downloader {
     fn get_once(&self, label: &str, url: &str) -> Result<Vec<u8>, ureq::Error> {
         let body = self.0.get(url).call()?.into_body();
         let total = body.content_length().filter(|_| std::io::stderr().is_terminal());
-        let (mut reader, mut bytes) = (body.into_reader(), Vec::new());
+        let mut reader = body.into_reader();
+        let mut bytes = Vec::new();
         while reader.by_ref().take(STEP_BYTES).read_to_end(&mut bytes)? > 0 {
             if let Some(total) = total {
                 eprint!("  {label:<56} {:>6}%\r", 100 * bytes.len() as u64 / total.max(1));

@@ -88,7 +88,8 @@ fn the_agent_makes_a_cluster_network() {
 }
 
 async fn routes_follow_nodes(cluster: &Cluster, node: &Machine) -> Result<()> {
-    let (known, foreign) = ("10.244.2.0/24 via 172.30.0.12", "10.244.99.0/24 via 172.30.0.1");
+    let known = "10.244.2.0/24 via 172.30.0.12";
+    let foreign = "10.244.99.0/24 via 172.30.0.1";
     node.run(&["sh", "-c", &format!("ip route add {foreign}")])?;
     let at = |address| json!({"addresses": [{"type": "InternalIP", "address": address}]});
     let third = json!({"metadata": {"name": "third"}, "spec": {"podCIDRs": ["10.244.3.0/24"]}, "status": at("172.30.0.13")});

@@ -108,7 +108,8 @@ fn state() -> Result<String> {
 fn play(plugins: &str, arguments: &str, config: &Value) -> Result<Vec<String>> {
     on_bare_node(|| {
         std::fs::write("/tmp/resolv", "nameserver 10.0.0.53\ndomain d\nsearch a b\noptions ndots:2\n")?;
-        let (plugins, mut seen) = (format!("{plugins}:{STOCK}"), Vec::new());
+        let plugins = format!("{plugins}:{STOCK}");
+        let mut seen = Vec::new();
         let pods = [Pod { arguments: arguments.into(), ..Pod::new("one")? }, Pod::new("two")?];
         let mut chained = config.clone();
         chained["prevResult"] = pods[0].call(&plugins, "ADD", config)?;

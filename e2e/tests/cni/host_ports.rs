@@ -25,7 +25,9 @@ fn listening(machine: &Pod, port: u16) -> Result<UdpSocket> {
 #[test]
 fn a_host_port_answers_everyone_and_catches_nothing_in_transit() -> Result<()> {
     on_bare_node(|| {
-        let (pod, peer, far) = (Pod::new("pod")?, Pod::new("peer")?, outside()?);
+        let pod = Pod::new("pod")?;
+        let peer = Pod::new("peer")?;
+        let far = outside()?;
         let config = mapped(&[
             ("tcp", "", 8080),
             ("tcp", "192.0.2.1", 8081),
@@ -59,7 +61,8 @@ fn a_host_port_answers_everyone_and_catches_nothing_in_transit() -> Result<()> {
 #[test]
 fn a_udp_client_that_keeps_its_port_follows_each_successor() -> Result<()> {
     on_bare_node(|| {
-        let (client, config) = (listening(&outside()?, 5000)?, mapped(&[("udp", "", 53)]));
+        let client = listening(&outside()?, 5000)?;
+        let config = mapped(&[("udp", "", 53)]);
         for name in ["first", "second"] {
             let pod = Pod::new(name)?;
             pod.call(OURS, "ADD", &config)?;
@@ -94,7 +97,8 @@ fn the_next_holder_of_an_address_does_not_inherit_a_dead_pods_ports() -> Result<
 #[test]
 fn what_the_stock_plugins_made_is_removed_by_ours() -> Result<()> {
     on_bare_node(|| {
-        let (pod, config) = (Pod::new("pod")?, bridge(json!({"ipMasq": true})));
+        let pod = Pod::new("pod")?;
+        let config = bridge(json!({"ipMasq": true}));
         let ports = json!({"portMappings": [{"hostPort": 8080, "containerPort": 80, "protocol": "tcp"}]});
         let portmap = bridge(
             json!({"type": "portmap", "runtimeConfig": ports, "prevResult": pod.call(STOCK, "ADD", &config)?}),

@@ -58,7 +58,8 @@ fn a_hundred_calls_at_once_on_a_bare_node() -> Result<()> {
 #[test]
 fn ours_and_stock_serve_one_folder_at_once_and_release_each_others_leases() -> Result<()> {
     on_bare_node(|| {
-        let (config, shared) = (pool_of(60, "host-local"), Pod::new("shared")?);
+        let config = pool_of(60, "host-local");
+        let shared = Pod::new("shared")?;
         let calls = |sides: [&'static str; 2]| -> Vec<_> {
             (0..60)
                 .map(|number| (Pod { name: format!("p{number}"), ..shared.clone() }, sides[number % 2]))
@@ -83,7 +84,8 @@ fn a_kill_at_any_moment_leaves_nothing_after_the_del() -> Result<()> {
     on_bare_node(|| {
         const MOMENTS: u32 = 30;
         let ports = json!({"portMappings": [{"hostPort": 80, "containerPort": 80}]});
-        let (pod, mut killed) = (Pod::new("pod")?, 0);
+        let pod = Pod::new("pod")?;
+        let mut killed = 0;
         for config in [
             dual_stack(json!({})),
             bridge(json!({"type": "podpath-cni", "ipMasq": true, "runtimeConfig": ports})),
@@ -95,7 +97,8 @@ fn a_kill_at_any_moment_leaves_nothing_after_the_del() -> Result<()> {
                     if command == "DEL" {
                         pod.call(OURS, "ADD", &config)?;
                     }
-                    let (mut call, start) = (pod.start(OURS, command, &config)?, Instant::now());
+                    let mut call = pod.start(OURS, command, &config)?;
+                    let start = Instant::now();
                     if let Some(whole) = whole {
                         std::thread::sleep(whole * (moment - 1) / MOMENTS);
                         call.kill()?;
@@ -117,8 +120,9 @@ fn a_kill_at_any_moment_leaves_nothing_after_the_del() -> Result<()> {
 fn a_full_disk_or_a_late_failure_undoes_the_add_and_does_not_stop_a_del() -> Result<()> {
     on_bare_node(|| {
         sh("mkdir /var/lib/cni; mount -t tmpfs -o size=256k small /var/lib/cni")?;
-        let (running, refused, config) =
-            (Pod::new("running")?, Pod::new("refused")?, dual_stack(json!({"ipMasq": true})));
+        let running = Pod::new("running")?;
+        let refused = Pod::new("refused")?;
+        let config = dual_stack(json!({"ipMasq": true}));
         running.call(OURS, "ADD", &config)?;
         let before = leftovers()?;
         let unroutable = dual_stack(
@@ -187,7 +191,8 @@ fn a_del_gives_back_other_pods_dead_leases_and_no_live_one() -> Result<()> {
 #[test]
 fn leases_from_an_earlier_boot_are_reclaimed() -> Result<()> {
     on_bare_node(|| {
-        let (config, shared) = (pool_of(3, "host-local"), Pod::new("shared")?);
+        let config = pool_of(3, "host-local");
+        let shared = Pod::new("shared")?;
         let pod = |name: &str| Pod { name: name.into(), ..shared.clone() };
         for (name, plugins) in [("a", STOCK), ("b", STOCK), ("c", OURS)] {
             pod(name).call(plugins, "ADD", &config)?;
@@ -218,7 +223,8 @@ fn an_nft_that_outlives_its_killed_plugin_cannot_add_rules_after_the_del() -> Re
         on_bare_node(|| {
             sh(&format!("cp /usr/sbin/nft /tmp; echo '{KILL_THEN_DAWDLE}' > /tmp/slow; chmod +x /tmp/slow"))?;
             sh("mount --bind /tmp/slow /usr/sbin/nft")?;
-            let (pod, config) = (Pod::new("pod")?, bridge(changes));
+            let pod = Pod::new("pod")?;
+            let config = bridge(changes);
             assert!(pod.call(OURS, "ADD", &config).is_err());
             pod.call(OURS, "DEL", &config)?;
             eventually_blocking("the orphan has run", || sh("test -e /tmp/applied"))?;

@@ -13,8 +13,10 @@ use crate::{connect, dual_stack, leftovers, outside};
 #[test]
 fn only_what_leaves_the_subnet_is_masqueraded_in_both_families() -> Result<()> {
     on_bare_node(|| {
-        let (one, two, far, config) =
-            (Pod::new("one")?, Pod::new("two")?, outside()?, dual_stack(json!({"ipMasq": true})));
+        let one = Pod::new("one")?;
+        let two = Pod::new("two")?;
+        let far = outside()?;
+        let config = dual_stack(json!({"ipMasq": true}));
         one.call(OURS, "ADD", &config)?;
         // With duplicate address detection this would fail for a second or two.
         one.within(|| UdpSocket::bind("[fd01::2]:1"))?;
@@ -39,7 +41,9 @@ fn only_what_leaves_the_subnet_is_masqueraded_in_both_families() -> Result<()> {
 fn neighbours_learn_at_once_that_an_address_has_a_new_holder() -> Result<()> {
     on_bare_node(|| {
         let config = dual_stack(json!({"runtimeConfig": {"ips": ["10.1.0.9", "fd01::9"]}}));
-        let (neighbour, old, new) = (Pod::new("neighbour")?, Pod::new("old")?, Pod::new("new")?);
+        let neighbour = Pod::new("neighbour")?;
+        let old = Pod::new("old")?;
+        let new = Pod::new("new")?;
         neighbour.call(OURS, "ADD", &dual_stack(json!({})))?;
         old.call(OURS, "ADD", &config)?;
         for target in ["10.1.0.9:80", "[fd01::9]:80"] {

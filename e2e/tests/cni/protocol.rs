@@ -9,7 +9,8 @@ use crate::{connect, leases, leftovers, outside};
 #[test]
 fn cnitool_runs_a_chain_of_ours_and_stock_plugins() -> Result<()> {
     on_bare_node(|| {
-        let (pod, client) = (Pod::new("pod")?, outside()?);
+        let pod = Pod::new("pod")?;
+        let client = outside()?;
         let plugins = json!([
             bridge(json!({"ipMasq": true})),
             {"type": "tuning", "sysctl": {"net.core.somaxconn": "77"}},
@@ -52,7 +53,8 @@ fn gc_removes_all_of_what_is_not_listed_and_status_passes_on_a_full_pool() -> Re
                 json!({"cniVersion": "1.1.0", "type": "podpath-cni", "ipMasq": true, "ipam": ipam, "runtimeConfig": ports}),
             )
         };
-        let (kept, stale) = (Pod::new("kept")?, Pod::new("stale")?);
+        let kept = Pod::new("kept")?;
+        let stale = Pod::new("stale")?;
         assert_eq!(kept.call(OURS, "ADD", &config(1))?["interfaces"][2]["mtu"], 1500);
         stale.call(OURS, "ADD", &config(2))?;
         kept.call(OURS, "STATUS", &config(1))?;

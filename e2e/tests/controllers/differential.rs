@@ -45,7 +45,8 @@ struct PodClass {
 }
 
 fn class(pod: &Value) -> PodClass {
-    let (image, app) = (pod.image().into(), pod.text("/metadata/labels/app").into());
+    let image = pod.image().into();
+    let app = pod.text("/metadata/labels/app").into();
     PodClass { image, is_ready: pod.is_ready(), is_owned: !pod.controller().is_empty(), app }
 }
 
@@ -69,7 +70,8 @@ fn random_spec(random: &mut Rng) -> Value {
 }
 
 fn random_step(random: &mut Rng, view: &View) -> Step {
-    let (pods, is_paused) = (classes(view), view.deployment()["spec"]["paused"] == true);
+    let pods = classes(view);
+    let is_paused = view.deployment()["spec"]["paused"] == true;
     let mut sets: Vec<_> = view.sets().collect();
     sets.sort_by_key(|set| set.annotation("revision").parse::<i64>().ok());
     let unready: Vec<_> = pods.iter().filter(|pod| pod.is_owned && !pod.is_ready).cloned().collect();
@@ -142,7 +144,9 @@ struct Pair<'a> {
 
 impl Pair<'_> {
     async fn rest(&self) -> Result<Ending> {
-        let (start, mut since, mut last) = (Instant::now(), Instant::now(), None);
+        let start = Instant::now();
+        let mut since = Instant::now();
+        let mut last = None;
         while start.elapsed() < PATIENCE {
             let look = |side: &Space| side.look(|view| is_settled(view).then(|| summary(view)));
             let now = look(&self.stock).zip(look(&self.ours));
@@ -178,13 +182,15 @@ impl Pair<'_> {
     /// The ending, and how many resting points agreed.
     async fn play(&self, seed: u64) -> Result<(Ending, usize)> {
         let mut random = Rng::with_seed(seed);
-        let (replicas, spec) = (random.i64(1..7), random_spec(&mut random));
+        let replicas = random.i64(1..7);
+        let spec = random_spec(&mut random);
         let mut story = format!("{replicas} replicas, {spec}\n");
         tokio::try_join!(
             self.stock.deploy("v0", replicas, spec.clone()),
             self.ours.deploy("v0", replicas, spec)
         )?;
-        let (mut ending, mut rests) = (self.rest().await?, 1);
+        let mut ending = self.rest().await?;
+        let mut rests = 1;
         for _ in 0..STEPS {
             let Ending::Agreed = ending else { break };
             let step = self.ours.look(|view| random_step(&mut random, view));
@@ -237,8 +243,8 @@ fn random_sequences_rest_where_they_do_under_stock() {
         let sequence = async |seed| {
             for play in 0..PLAYS {
                 let name = format!("seed-{seed}-{play}");
-                let (stock, ours) =
-                    (Space::new(&stock, &mirrors[0], &name), Space::new(ours, &mirrors[1], &name));
+                let stock = Space::new(&stock, &mirrors[0], &name);
+                let ours = Space::new(ours, &mirrors[1], &name);
                 match (Pair { stock: stock.await?, ours: ours.await? }).play(seed).await? {
                     (Ending::Differed(how), _) => eprintln!("Seed {seed} differed in play {play}: {how}\n"),
                     (ending, rests) => {

@@ -48,8 +48,9 @@ async fn roll(space: &Space<'_>, complete: impl AsyncFn() -> Result<()>) -> Resu
 }
 
 async fn killed_after_every_write(space: &Space<'_>) -> Result<()> {
-    let (cluster, has_written, deaths) =
-        (space.cluster, Arc::new(AtomicBool::new(false)), AtomicUsize::new(0));
+    let cluster = space.cluster;
+    let has_written = Arc::new(AtomicBool::new(false));
+    let deaths = AtomicUsize::new(0);
     let written = has_written.clone();
     let proxy = cluster.proxy(move |request| match is_write(request) {
         false => Fault::None,
@@ -83,7 +84,9 @@ async fn killed_after_every_write(space: &Space<'_>) -> Result<()> {
 }
 
 async fn replies_are_lost_and_a_create_lands_late(space: &Space<'_>) -> Result<()> {
-    let (cluster, writes, creates) = (space.cluster, AtomicUsize::new(0), AtomicUsize::new(0));
+    let cluster = space.cluster;
+    let writes = AtomicUsize::new(0);
+    let creates = AtomicUsize::new(0);
     let proxy = cluster.proxy(move |request| {
         let is_create = request.method == Method::POST && request.uri.path().ends_with("/pods");
         match is_write(request) {
@@ -111,7 +114,8 @@ async fn replies_are_lost_and_a_create_lands_late(space: &Space<'_>) -> Result<(
 
 /// kubernetes/kubernetes#129795
 async fn the_pod_watch_lags_and_then_relists(space: &Space<'_>) -> Result<()> {
-    let (cluster, lags) = (space.cluster, Arc::new(AtomicBool::new(true)));
+    let cluster = space.cluster;
+    let lags = Arc::new(AtomicBool::new(true));
     let lagging = lags.clone();
     let proxy = cluster.proxy(move |request| {
         let is_watch = request.uri.query().is_some_and(|query| query.contains("watch=true"));

@@ -237,8 +237,8 @@ impl Mirror {
     }
 
     fn follow<const KIND: usize>(&mut self, cluster: &Cluster) {
-        let (mut batches, state) =
-            (watch::<Whole<KIND>>(cluster.client(), &Readiness::default()), self.state.clone());
+        let mut batches = watch::<Whole<KIND>>(cluster.client(), &Readiness::default());
+        let state = self.state.clone();
         self.watches.spawn(async move {
             while let Some(batch) = batches.next().await {
                 let mut state = state.lock().unwrap_or_else(PoisonError::into_inner);

@@ -41,7 +41,8 @@ async fn each_replica_of_a_set_serves(space: &Space<'_>) -> Result<()> {
 async fn helm_waits_and_a_drain_keeps_the_budget(space: &Space<'_>) -> Result<()> {
     let chart = tempfile::tempdir()?;
     let mut deployment = nginx(2);
-    (deployment["apiVersion"], deployment["kind"]) = ("apps/v1".into(), "Deployment".into());
+    deployment["apiVersion"] = "apps/v1".into();
+    deployment["kind"] = "Deployment".into();
     std::fs::create_dir(chart.path().join("templates"))?;
     std::fs::write(chart.path().join("Chart.yaml"), "{apiVersion: v2, name: web, version: 1.0.0}")?;
     std::fs::write(chart.path().join("templates/web.yaml"), format!("{deployment:#}"))?;

@@ -141,7 +141,8 @@ impl<'a> Space<'a> {
     }
 
     pub async fn set_ready(&self, pod: &str, ready: bool) -> Result<()> {
-        let (status, now) = (if ready { "True" } else { "False" }, format_time(Timestamp::now()));
+        let status = if ready { "True" } else { "False" };
+        let now = format_time(Timestamp::now());
         let condition = json!({"type": "Ready", "status": status, "lastTransitionTime": now});
         self.set_status(pod, json!({"phase": "Running", "conditions": [condition]})).await
     }

@@ -30,8 +30,8 @@ async fn start_ours(cluster: &Cluster, silence: &str) -> Result<()> {
 fn ours_stands_by_for_stock_and_changing_hands_restarts_nothing() {
     cluster::test(Spec::default(), async |cluster| {
         let mirror = Mirror::start(cluster);
-        let (resting, rolling_out) =
-            (Space::new(cluster, &mirror, "resting").await?, Space::new(cluster, &mirror, "rolling").await?);
+        let resting = Space::new(cluster, &mirror, "resting").await?;
+        let rolling_out = Space::new(cluster, &mirror, "rolling").await?;
         cluster.start_controller_manager(&ONLY_STOCK_CONTROLLERS)?;
         let limits = json!({"limits": {"memory": "1Gi"}});
         let container = json!({"name": "web", "image": "v1", "resources": limits});

@@ -62,7 +62,8 @@ pub async fn edit_replica_sets(space: &Space<'_>) -> Result<JoinSet<Result<()>>>
 
 async fn serve(listener: TcpListener, tls: TlsAcceptor) -> Result<()> {
     listener.set_nonblocking(true)?;
-    let (listener, mut connections) = (tokio::net::TcpListener::from_std(listener)?, JoinSet::new());
+    let listener = tokio::net::TcpListener::from_std(listener)?;
+    let mut connections = JoinSet::new();
     loop {
         let handshake = tls.accept(listener.accept().await?.0);
         connections.spawn(async {

@@ -57,7 +57,9 @@ fn requests_have_a_deadline_and_wait_their_turn() {
     cluster::test(Spec::default(), async |cluster| {
         let limits = Limits { concurrency: 2, deadline: Duration::from_millis(500) };
         let (proxy, arrivals) = scripted(cluster, vec![Fault::Hang; 4])?;
-        let (client, request, start) = (proxy.client(limits)?, create("never"), Instant::now());
+        let client = proxy.client(limits)?;
+        let request = create("never");
+        let start = Instant::now();
         let replies = join_all((0..4).map(|_| client.send(&request))).await;
         assert!(replies.iter().all(|reply| matches!(reply, Err(Error::Timeout(_)))));
         assert!(

@@ -6,7 +6,8 @@ use serde_json::Value;
 #[test]
 fn the_admin_port_and_json_logs_tell_the_state() {
     cluster::test(Spec::default(), async |cluster| {
-        let (stage, control) = (Stage::Scheduler, cluster.control());
+        let stage = Stage::Scheduler;
+        let control = cluster.control();
         cluster.start_stage_with(stage, &["--log-format=json"]).await?;
         let metrics = control.http_get(stage.admin_port(), "/metrics")?;
         assert_eq!(metric(&metrics, "podpath_leader", &[]), 1.0);

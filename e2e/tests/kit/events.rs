@@ -17,7 +17,8 @@ fn repeats_become_one_event_of_either_shape_even_when_replies_are_lost() {
         let proxy = cluster.proxy(move |_| {
             if requests.fetch_add(1, Ordering::SeqCst) < 2 { Fault::DropReply } else { Fault::None }
         })?;
-        let (client, recorder) = (proxy.client(ROOMY)?, Recorder::new(&Metrics::default()));
+        let client = proxy.client(ROOMY)?;
+        let recorder = Recorder::new(&Metrics::default());
         let record = |times| {
             for (reason, action) in [("Counted", None), ("Series", Some("Testing"))].repeat(times) {
                 let regarding = Reference {
@@ -26,7 +27,9 @@ fn repeats_become_one_event_of_either_shape_even_when_replies_are_lost() {
                     name: "p".repeat(253).into(),
                     uid: "p".into(),
                 };
-                let (severity, message, source) = (Severity::Warning, "é".repeat(1000), "test".into());
+                let severity = Severity::Warning;
+                let message = "é".repeat(1000);
+                let source = "test".into();
                 recorder.record(Event { regarding, severity, reason, message, source, action });
             }
         };

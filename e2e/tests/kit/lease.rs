@@ -59,7 +59,9 @@ async fn leader_of_term(terms: &Terms, term: usize) -> Result<usize> {
 fn of_many_candidates_one_leads_and_a_shutdown_hands_over() {
     cluster::test(Spec::default(), async |cluster| {
         // The Lease outlasts the test's patience, so only a release can hand it on.
-        let (args, terms, daemons) = (timings(3600), Terms::default(), [(); 5].map(|()| Daemon::default()));
+        let args = timings(3600);
+        let terms = Terms::default();
+        let daemons = [(); 5].map(|()| Daemon::default());
         let candidates = daemons
             .iter()
             .enumerate()
@@ -88,7 +90,9 @@ fn a_leader_that_is_cut_off_stops_before_another_starts_and_can_lead_again() {
                 Fault::None
             }
         })?;
-        let (args, terms, daemons) = (timings(5), Terms::default(), [Daemon::default(), Daemon::default()]);
+        let args = timings(5);
+        let terms = Terms::default();
+        let daemons = [Daemon::default(), Daemon::default()];
         let proxied = proxy.client(ROOMY)?;
         let second = async {
             leader_of_term(&terms, 0).await?;
@@ -120,10 +124,13 @@ fn a_leader_whose_term_lapsed_leaves_its_writes_time_to_land_before_it_leads_aga
             }
         })?;
         let args = LeaseArgs { leader_elect_renew_deadline: Duration::from_secs(4), ..timings(7) };
-        let (daemon, terms, proxied) = (Daemon::default(), Terms::default(), proxy.client(ROOMY)?);
+        let daemon = Daemon::default();
+        let terms = Terms::default();
+        let proxied = proxy.client(ROOMY)?;
         let script = async {
             leader_of_term(&terms, 0).await?;
-            let (first, mut last_running) = (terms.borrow()[0].1.clone(), Instant::now());
+            let first = terms.borrow()[0].1.clone();
+            let mut last_running = Instant::now();
             cut.store(true, Ordering::SeqCst);
             eventually("the term is over", async || {
                 let now = Instant::now();

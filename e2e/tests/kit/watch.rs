@@ -89,7 +89,8 @@ fn pages_unreadable_objects_and_relists_all_arrive_as_changes() {
                 Fault::None
             }
         })?;
-        let (readiness, mut view) = (Readiness::default(), View::new());
+        let readiness = Readiness::default();
+        let mut view = View::new();
         let mut batches = watch::<Sizes>(&proxy.client(ROOMY)?, &readiness);
         assert_eq!(readiness.reasons().len(), 1);
         let listed = |_: &View, event: &Event<Sizes>| matches!(event, Event::Listed);

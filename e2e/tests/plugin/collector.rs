@@ -28,7 +28,8 @@ fn listen(cluster: &Cluster) -> Result<(std::net::TcpListener, String)> {
 
 async fn collect(listener: tokio::net::TcpListener, received: Received) -> Result<()> {
     loop {
-        let (received, stream) = (received.clone(), TokioIo::new(listener.accept().await?.0));
+        let received = received.clone();
+        let stream = TokioIo::new(listener.accept().await?.0);
         let service = service_fn(move |request: http::Request<hyper::body::Incoming>| {
             let received = received.clone();
             async move {
@@ -50,11 +51,10 @@ async fn collect(listener: tokio::net::TcpListener, received: Received) -> Resul
 }
 
 fn start(cluster: &Cluster, stage: Stage, variables: &[&str], flags: &[&str]) -> Result<()> {
-    let (program, port) = (stage.program(), stage.admin_port());
-    let (binary, kubeconfig) = (
-        host::binary(program)?.display().to_string(),
-        cluster.kubeconfig_for(program)?.display().to_string(),
-    );
+    let program = stage.program();
+    let port = stage.admin_port();
+    let binary = host::binary(program)?.display().to_string();
+    let kubeconfig = cluster.kubeconfig_for(program)?.display().to_string();
     let admin = format!("--admin-address=127.0.0.1:{port}");
     let command =
         [&["env"], variables, &[&binary, "--kubeconfig", &kubeconfig, &admin, "--leader-elect=false"], flags]
@@ -65,7 +65,8 @@ fn start(cluster: &Cluster, stage: Stage, variables: &[&str], flags: &[&str]) ->
 #[test]
 fn a_rollout_is_one_trace_and_a_silent_collector_holds_nothing_up() {
     cluster::test(scheduling::spec(), async |cluster| {
-        let ((listener, endpoint), received) = (listen(cluster)?, Received::default());
+        let (listener, endpoint) = listen(cluster)?;
+        let received = Received::default();
         tokio::spawn(collect(listener.try_into()?, received.clone()));
         let header = "OTEL_EXPORTER_OTLP_HEADERS=team=shop";
         start(cluster, Stage::Controllers, &[&endpoint, header], &["--stock-check=false"])?;

@@ -118,7 +118,8 @@ fn with_nothing_installed_it_draws_coarser_steps_and_finds_what_is_stuck() {
     cluster::test(Spec { nodes: 1, ..Spec::default() }, async |cluster| {
         cluster.kubectl_line("label namespace default pod-security.kubernetes.io/enforce=baseline").await?;
         cluster.kubectl_line("create quota gpus --hard=requests.example.com/gpu=0").await?;
-        let (none, never) = (json!({}), json!({"exec": {"command": ["false"]}, "periodSeconds": 1}));
+        let none = json!({});
+        let never = json!({"exec": {"command": ["false"]}, "periodSeconds": 1});
         let stuck = [
             ("denied", none.clone(), json!({"hostPID": true}), "violates PodSecurity"),
             ("quota", json!({"resources": {"limits": {"example.com/gpu": 1}}}), none.clone(), "quota: gpus"),

@@ -23,7 +23,8 @@ fn on(node: &str, name: &str, cpu: &str, fields: Value) -> Value {
 }
 
 fn scenes() -> Vec<Scene> {
-    let (none, web) = (json!({}), json!({"metadata": {"labels": {"app": "web"}}}));
+    let none = json!({});
+    let web = json!({"metadata": {"labels": {"app": "web"}}});
     let wants = |cpu, spec: Value| pod("pending", cpu, merged(json!({"spec": spec}), web.clone()));
     let term = json!([{"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": HOSTNAME}]);
     let apart =

@@ -31,11 +31,10 @@ profiles:
 #[test]
 fn a_configuration_is_followed_but_takes_over_nothing_unasked() {
     cluster::test(scheduling::spec(), async |cluster| {
-        let (file, stage) = (cluster.file("config.yaml"), Stage::Scheduler);
-        let (config, admin) = (
-            format!("--config={}", file.display()),
-            format!("--kubeconfig={}", cluster.kubeconfig_for("admin")?.display()),
-        );
+        let file = cluster.file("config.yaml");
+        let stage = Stage::Scheduler;
+        let config = format!("--config={}", file.display());
+        let admin = format!("--kubeconfig={}", cluster.kubeconfig_for("admin")?.display());
         std::fs::write(&file, TWO_PROFILES)?;
         cluster.start_stage_with(stage, &[&config, &admin]).await?;
         cluster.get(&Kind::LEASE.path("default", "packer")).await?;

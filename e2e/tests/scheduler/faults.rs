@@ -20,8 +20,10 @@ use crate::scene::Scene;
 #[test]
 fn a_binding_holds_its_room_until_its_fate_is_known() {
     cluster::test(scheduling::spec(), async |cluster| {
-        let (cut_off, hung) = (Arc::new(AtomicBool::new(true)), Arc::new(AtomicUsize::new(0)));
-        let (is_cut_off, hangs) = (cut_off.clone(), hung.clone());
+        let cut_off = Arc::new(AtomicBool::new(true));
+        let hung = Arc::new(AtomicUsize::new(0));
+        let is_cut_off = cut_off.clone();
+        let hangs = hung.clone();
         let proxy = cluster.proxy(move |request| {
             match request.uri.path().split_once("/pods/").map(|(_, rest)| rest) {
                 Some("refused/binding") => Fault::Reject(StatusCode::FORBIDDEN),
@@ -114,7 +116,8 @@ async fn slow(cluster: &Cluster, cut_off: &AtomicBool, hung: &AtomicUsize) -> Re
 fn a_storm_of_faults_fills_every_node_exactly() {
     const NODES: usize = 10;
     cluster::test(scheduling::spec(), async |cluster| {
-        let (rng, lose_watch) = (Mutex::new(fastrand::Rng::with_seed(1)), Arc::new(AtomicBool::new(false)));
+        let rng = Mutex::new(fastrand::Rng::with_seed(1));
+        let lose_watch = Arc::new(AtomicBool::new(false));
         let is_lost = lose_watch.clone();
         let proxy = cluster.proxy(move |request| {
             let watches_pods = request.uri.path() == "/api/v1/pods"

@@ -85,7 +85,8 @@ fn a_pods_calls_are_told_with_their_pod_and_without_secrets() {
 fn a_changed_config_takes_effect_and_a_bad_one_never_does() {
     cluster::test(cri_lab::spec(), async |cluster| {
         let [_, shim] = cri_lab::start_shim(cluster, "").await?;
-        let (config, small) = (node(cluster).path(SHIM_CONFIG), "/var/log/small.jsonl");
+        let config = node(cluster).path(SHIM_CONFIG);
+        let small = "/var/log/small.jsonl";
         let remove_nothing = async |cri: &Cri| cri.call("RemoveImage", &image_request("nothing")).await;
         write_private(&config, format!("audit: {{path: {small}, maxSize: 64Ki}}"))?;
         eventually("the new log is in use, and has been rotated", async || {

@@ -17,7 +17,8 @@ fn replies_and_refusals_are_containerds_own() {
     cluster::test(cri_lab::spec(), async |cluster| {
         let [direct, shim] = cri_lab::start_shim(cluster, REWRITING).await?;
         shim.pull("busybox").await?;
-        let (nothing, native) = (framed(&Proto::default()), "/containerd.services.images.v1.Images/List");
+        let nothing = framed(&Proto::default());
+        let native = "/containerd.services.images.v1.Images/List";
         let in_k8s = [("containerd-namespace", "k8s.io")];
         for (case, method, headers, body, code) in [
             ("a plain call", "Version", &[][..], nothing.clone(), "0"),
@@ -52,7 +53,8 @@ fn big_messages_binary_values_and_streams_pass() {
             async move { shim.open("GetContainerEvents", &[], framed(&Proto::default())).await }
         });
         let (sandbox, container) = shim.run_pod("a", sleeper("a", "main")).await?;
-        let (mut stream, mut told) = (events.await??.into_body(), Vec::new());
+        let mut stream = events.await??.into_body();
+        let mut told = Vec::new();
         while !String::from_utf8_lossy(&told).contains(&container) {
             told.extend(stream.frame().await.expect("the stream ended")?.into_data().expect("trailers"));
         }

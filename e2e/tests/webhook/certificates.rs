@@ -45,10 +45,12 @@ async fn balance(cluster: &Cluster, removed: &AtomicU16) -> Result<()> {
     let listener =
         cluster.control().in_network(|| Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, WEBHOOK_PORT))?))?;
     listener.set_nonblocking(true)?;
-    let (listener, mut pipes) = (tokio::net::TcpListener::from_std(listener)?, tokio::task::JoinSet::new());
+    let listener = tokio::net::TcpListener::from_std(listener)?;
+    let mut pipes = tokio::task::JoinSet::new();
     let mut ports = REPLICAS.into_iter().cycle().filter(|port| *port != removed.load(Ordering::Relaxed));
     loop {
-        let (mut client, port) = (listener.accept().await?.0, ports.next().context("no replica")?);
+        let mut client = listener.accept().await?.0;
+        let port = ports.next().context("no replica")?;
         let replica =
             cluster.control().in_network(|| Ok(TcpStream::connect((Ipv4Addr::LOCALHOST, port))?))?;
         replica.set_nonblocking(true)?;

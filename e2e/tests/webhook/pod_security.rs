@@ -77,7 +77,8 @@ async fn create_pair(cluster: &Cluster, number: usize, setting: &[(&str, &str)])
 /// Stock's verdict, after checking that ours is the same.
 async fn compare(case: u64, pairs: usize, ask: impl AsyncFn(String) -> Result<Answer>) -> Result<Answer> {
     let number = case as usize % pairs;
-    let (stock, ours) = (ask(format!("stock-{number}")).await?, ask(format!("ours-{number}")).await?);
+    let stock = ask(format!("stock-{number}")).await?;
+    let ours = ask(format!("ours-{number}")).await?;
     let verdict = |answer: &Answer| (answer.code, answer.denial.clone(), answer.warnings.clone());
     assert_eq!(verdict(&ours), verdict(&stock), "case {case}");
     assert_ne!(stock.code, 422, "case {case} is not valid: {:?}", stock.denial);

@@ -65,7 +65,8 @@ fn labelled(object: &Value, side: &str, policy: &str) -> Value {
 }
 
 async fn ask(cluster: &Cluster, object: &Value, side: &str, policy: &str) -> Result<Answer> {
-    let (version, kind) = (text(&object["apiVersion"]), text(&object["kind"]).to_lowercase());
+    let version = text(&object["apiVersion"]);
+    let kind = text(&object["kind"]).to_lowercase();
     let namespace = if ["namespace", "clusterrolebinding"].contains(&kind.as_str()) { "" } else { "default" };
     let plural = format!("{kind}{}", if kind.ends_with('s') { "es" } else { "s" });
     let path = collection_path(version, &plural, namespace);
@@ -88,7 +89,9 @@ fn verdicts_messages_and_mutated_objects_equal_the_built_in_ones() {
     cluster::test(
         Spec { apiserver_flags: flags.map(String::from).into(), ..Spec::default() },
         async |cluster| {
-            let (documents, objects, file) = (documents()?, objects()?, cluster.file("policies.json"));
+            let documents = documents()?;
+            let objects = objects()?;
+            let file = cluster.file("policies.json");
             let policies = documents.iter().filter(|document| text(&document["kind"]).ends_with("Policy"));
             let policies: Vec<_> = policies.map(|policy| text(&policy["metadata"]["name"])).collect();
             assert_eq!(policies.len(), 65);
@@ -111,7 +114,8 @@ fn verdicts_messages_and_mutated_objects_equal_the_built_in_ones() {
         })
         .await?;
 
-            let (mut differences, mut offline) = (Vec::new(), Vec::new());
+            let mut differences = Vec::new();
+            let mut offline = Vec::new();
             for policy in policies {
                 let both = async |object| {
                     anyhow::Ok((

@@ -94,8 +94,10 @@ impl Maker {
 
 pub fn pod(seed: u64) -> Value {
     let mut random = Rng::with_seed(seed);
-    let (linux, sloppiness) = (random.u8(..10) > 0, [2, 8, 25, 60][random.usize(..4)]);
-    let (containers, inits) = (random.usize(1..=3), random.usize(..=1));
+    let linux = random.u8(..10) > 0;
+    let sloppiness = [2, 8, 25, 60][random.usize(..4)];
+    let containers = random.usize(1..=3);
+    let inits = random.usize(..=1);
     let mut maker = Maker { random, sloppiness };
     let mut context = maker.shared_context(linux);
     if !maker.strays() {
@@ -111,8 +113,8 @@ pub fn pod(seed: u64) -> Value {
     if !linux {
         spec["os"] = json!({"name": "windows"});
         if maker.strays() {
-            (spec["hostNetwork"], spec["securityContext"]["windowsOptions"]) =
-                (true.into(), json!({"hostProcess": true}));
+            spec["hostNetwork"] = true.into();
+            spec["securityContext"]["windowsOptions"] = json!({"hostProcess": true});
         }
     } else if spec.to_string().contains("Unmasked") {
         spec["hostUsers"] = false.into();

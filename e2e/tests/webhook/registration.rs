@@ -55,9 +55,10 @@ async fn until_gauge(cluster: &Cluster, name: &str, wanted: f64) -> Result<()> {
 #[test]
 fn it_follows_reloads_and_a_webhook_that_is_down_blocks_only_what_it_must() {
     cluster::test(Spec::default(), async |cluster| {
-        let (folder, plain) = (cluster.file("policies"), pod(json!({})));
-        let (flag, settings) =
-            (format!("--policies={}", folder.display()), json!({"metadata": {"name": "settings"}}));
+        let folder = cluster.file("policies");
+        let plain = pod(json!({}));
+        let flag = format!("--policies={}", folder.display());
+        let settings = json!({"metadata": {"name": "settings"}});
         let start = async || cluster.start_stage_with(Stage::Webhook, &[&flag, "--sync-period=200ms"]).await;
         mount(
             &folder,

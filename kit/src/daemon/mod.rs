@@ -116,7 +116,8 @@ async fn supervise(
     stage: impl AsyncFnOnce(Daemon) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let daemon = Daemon::default();
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     if let Some(address) = args.admin_address {
         admin::start(address, daemon.clone()).await?;
     }

@@ -34,7 +34,8 @@ mod tests {
     #[test]
     fn ready_once_every_hold_is_dropped() {
         let readiness = Readiness::default();
-        let (pods, nodes) = (readiness.hold("pods"), readiness.hold("nodes"));
+        let pods = readiness.hold("pods");
+        let nodes = readiness.hold("nodes");
         drop(pods);
         assert_eq!(readiness.reasons(), [Arc::from("nodes")]);
         drop(nodes);

@@ -1,5 +1,6 @@
 //! Kubernetes Events, queued and aggregated so that they never slow a stage or flood the apiserver.
 
+mod event;
 mod queue;
 mod wire;
 
@@ -13,31 +14,12 @@ use prometheus_client::metrics::family::Family;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
+pub use self::event::{Event, Severity};
 use self::queue::{Outcome, Queue, Write};
 use crate::api::{Client, Error, Limits};
 use crate::daemon::Metrics;
-use crate::object::Reference;
 
 const WRITES_AT_ONCE: u16 = 16;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
-pub enum Severity {
-    Normal,
-    Warning,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Event {
-    pub regarding: Reference,
-    pub severity: Severity,
-    pub reason: &'static str,
-    pub message: String,
-    /// The reporting controller, such as `deployment-controller`.
-    pub source: Arc<str>,
-    /// With an action the Event has the shape of `events.k8s.io` (`eventTime`, `series`), as the stock
-    /// scheduler's have; without, the older one (`count`, `lastTimestamp`) of the stock controllers'.
-    pub action: Option<&'static str>,
-}
 
 struct Shared {
     queue: Mutex<Queue>,

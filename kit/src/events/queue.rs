@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::{Event, Severity};
+use super::event::{Event, Severity};
 use crate::backoff::Backoff;
 use crate::uid::Uid;
 
@@ -144,7 +144,9 @@ impl Queue {
         let Some(entry) = self.groups.get_mut(&group).and_then(|group| group.entries.get_mut(slot)) else {
             return false;
         };
-        let (mut given_up, mut next, mut more) = (false, now, true);
+        let mut given_up = false;
+        let mut next = now;
+        let mut more = true;
         match outcome {
             Outcome::Exists => entry.write.exists = true,
             Outcome::Expired => entry.write.exists = false,
@@ -201,7 +203,8 @@ mod tests {
     fn event(object: usize, message: &str) -> Event {
         let uid = Uid::from_u128(object as u128);
         let regarding = Reference { kind: Kind::POD, namespace: "ns".into(), name: "pod".into(), uid };
-        let (source, message) = ("test".into(), message.to_owned());
+        let source = "test".into();
+        let message = message.to_owned();
         Event { regarding, severity: Severity::Normal, reason: "Reason", message, source, action: None }
     }
 
@@ -219,7 +222,9 @@ mod tests {
 
     #[test]
     fn an_hour_of_repeats_takes_few_writes_and_loses_no_count() {
-        let (mut queue, start, mut writes) = (Queue::default(), Instant::now(), Vec::new());
+        let mut queue = Queue::default();
+        let start = Instant::now();
+        let mut writes = Vec::new();
         for second in 0..4000 {
             let now = start + Duration::from_secs(second);
             if second < 3600 {
@@ -233,7 +238,8 @@ mod tests {
 
     #[test]
     fn the_tenth_message_and_all_later_ones_share_an_event() {
-        let (mut queue, now) = (Queue::default(), Instant::now());
+        let mut queue = Queue::default();
+        let now = Instant::now();
         for number in 1..=25 {
             record(&mut queue, event(1, &format!("pod {number}")), now);
         }
@@ -248,7 +254,8 @@ mod tests {
 
     #[test]
     fn a_failed_create_is_repeated_under_the_same_name_and_then_given_up() {
-        let (mut queue, mut writes) = (Queue::default(), Vec::new());
+        let mut queue = Queue::default();
+        let mut writes = Vec::new();
         record(&mut queue, event(1, "once"), Instant::now());
         while let Some(due) = queue.next_due() {
             writes.extend(flush(&mut queue, due, Outcome::TryAgain));
@@ -259,7 +266,8 @@ mod tests {
 
     #[test]
     fn memory_is_bounded_whether_or_not_writes_keep_up() {
-        let (mut queue, now) = (Queue::default(), Instant::now());
+        let mut queue = Queue::default();
+        let now = Instant::now();
         let queued =
             (0..MAX_GROUPS + 10).filter(|object| record(&mut queue, event(*object, ""), now)).count();
         assert_eq!(queued, MAX_GROUPS);

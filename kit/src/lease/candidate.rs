@@ -6,7 +6,7 @@ use kube::Api;
 use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::LeaseArgs;
+use super::flags::LeaseArgs;
 use super::record::{self, ObservedLease};
 use crate::api::term::Term;
 use crate::api::{Client, Error, Limits};

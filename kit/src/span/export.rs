@@ -14,7 +14,7 @@ use crate::daemon::Metrics;
 use crate::outbox::Outbox;
 
 /// How many spans may wait for each output. Further ones are dropped.
-pub(super) const QUEUE: usize = 8192;
+const QUEUE: usize = 8192;
 
 static OUTPUTS: OnceLock<Outputs> = OnceLock::new();
 
@@ -39,7 +39,8 @@ impl SpanArgs {
         let lost = |output| lost.get_or_create(&[("output", output)]).clone();
         let print = |line: Vec<u8>| drop(std::io::stdout().write_all(&line));
         let printer = self.spans.then(|| Outbox::start(QUEUE, print)).transpose()?;
-        let collector = Collector::from_environment(|| lost("otlp")).context("OTEL_EXPORTER_OTLP_*")?;
+        let collector =
+            Collector::from_environment(QUEUE, || lost("otlp")).context("OTEL_EXPORTER_OTLP_*")?;
         if printer.is_some() || collector.is_some() {
             OUTPUTS.get_or_init(|| Outputs {
                 printer: printer.map(|printer| (printer, lost("stdout"))),

@@ -16,7 +16,6 @@ use rustls::pki_types::pem::PemObject;
 use tokio::sync::mpsc;
 use tonic::transport::{Certificate, ClientTlsConfig};
 
-use super::export::QUEUE;
 use super::{Span, Step};
 
 const BATCH: usize = 512;
@@ -33,7 +32,7 @@ pub(super) struct Collector {
 
 impl Collector {
     /// None unless an endpoint is set.
-    pub fn from_environment(lost: impl FnOnce() -> Counter) -> Result<Option<Self>> {
+    pub fn from_environment(capacity: usize, lost: impl FnOnce() -> Counter) -> Result<Option<Self>> {
         let Some(endpoint) = setting("ENDPOINT") else { return Ok(None) };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let exporter = {
@@ -47,7 +46,8 @@ impl Collector {
                 return Err(error);
             }
         };
-        let ((queue, spans), lost) = (mpsc::channel(QUEUE), lost());
+        let (queue, spans) = mpsc::channel(capacity);
+        let lost = lost();
         let sending = send(exporter, spans, lost.clone());
         std::thread::Builder::new().spawn(move || runtime.block_on(sending))?;
         Ok(Some(Self { queue, lost }))
@@ -104,7 +104,8 @@ fn exporter(is_secure: bool) -> Result<SpanExporter> {
 }
 
 async fn send(mut exporter: SpanExporter, mut spans: mpsc::Receiver<Span>, lost: Counter) {
-    let (mut batch, mut is_failing) = (Vec::new(), false);
+    let mut batch = Vec::new();
+    let mut is_failing = false;
     while spans.recv_many(&mut batch, BATCH).await > 0 {
         let mut by_program = BTreeMap::<_, Vec<_>>::new();
         batch
@@ -129,7 +130,8 @@ async fn send(mut exporter: SpanExporter, mut spans: mpsc::Receiver<Span>, lost:
 }
 
 fn translate(span: Span) -> SpanData {
-    let (trace, id) = (trace_id(&span), SpanId::from(fastrand::u64(1..)));
+    let trace = trace_id(&span);
+    let id = SpanId::from(fastrand::u64(1..));
     let Span { step, subject, start, end, attributes, error } = span;
     let kind = if step == Step::ReplicaSetCreate { "replicaset" } else { "pod" };
     let identity = [

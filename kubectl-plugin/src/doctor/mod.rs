@@ -124,7 +124,8 @@ fn controllers(facts: &Facts) -> StageHealth {
 }
 
 fn scheduler(facts: &Facts) -> StageHealth {
-    let (waiting, is_led) = (&facts.untouched_pods, matches!(facts.scheduler, Ok(Leader::Live(_))));
+    let waiting = &facts.untouched_pods;
+    let is_led = matches!(facts.scheduler, Ok(Leader::Live(_)));
     let fault = format!("These pods name rust-scheduler, which does not run: {}.", some_of(waiting, 3));
     let mend = "Run rust-scheduler; or take the label podpath.dev/scheduler off their namespace, and schedulerName out of their \
                 templates, and make them again";

@@ -64,7 +64,8 @@ pub fn without_nodes(names: &[String], world: &mut World) -> Result<Vec<Move>> {
             .state
             .host_named(&name.as_str().into())
             .with_context(|| format!("there is no node {name:?}"))?;
-        let (node, pods) = (host.node.metadata.uid, host.pods.clone());
+        let node = host.node.metadata.uid;
+        let pods = host.pods.clone();
         pods.iter().map(|pod| pod.metadata.uid).chain([node]).for_each(|uid| drop(world.state.delete(uid)));
         homeless.extend(
             pods.into_iter()
@@ -78,7 +79,9 @@ pub fn without_nodes(names: &[String], world: &mut World) -> Result<Vec<Move>> {
     });
     let place = |(pod, from): (Arc<Pod>, &String)| {
         let pod = Pod { node_name: None, ..(*pod).clone() };
-        let (profile, state, name) = (world.profile_for(&pod), &mut world.state, pod.reference().to_string());
+        let profile = world.profile_for(&pod);
+        let state = &mut world.state;
+        let name = pod.reference().to_string();
         let to = profile.decide(&pod, state).ok().map(|placement| node_name(state, placement.node));
         let obstacle = to.is_none().then(|| Obstacle::to(&pod, &profile, state));
         to.iter().for_each(|to| drop(state.place(Arc::new(pod.clone()), &to.as_str().into())));
@@ -99,8 +102,8 @@ pub fn workloads(workloads: &mut [Workload], world: &mut World) -> Result<Vec<Co
     for workload in &*workloads {
         let replaces =
             running.iter().filter(|pod| workload.has(pod)).map(|pod| trial.take(pod.metadata.uid)).count();
-        let (name, namespace) =
-            (format!("{}/{}", workload.kind.to_lowercase(), workload.name), workload.namespace.clone());
+        let name = format!("{}/{}", workload.kind.to_lowercase(), workload.name);
+        let namespace = workload.namespace.clone();
         counts.push(Count {
             workload: name,
             namespace,
@@ -124,7 +127,8 @@ pub fn workloads(workloads: &mut [Workload], world: &mut World) -> Result<Vec<Co
         if count.fit == count.wanted && workload.kind != "DaemonSet" {
             let (more, next) =
                 place(workload, count.wanted..count.wanted + MAX_PODS, profile, &mut trial.trial())?;
-            (count.room_for_more, count.next) = (more.len(), next);
+            count.room_for_more = more.len();
+            count.next = next;
         }
     }
     Ok(counts)

@@ -84,10 +84,12 @@ async fn prepare(mut objects: Vec<Value>, cluster: &Cluster, world: &mut World) 
             }
         }
     }
-    let (mut workloads, mut unplaced) = (Vec::new(), Vec::new());
+    let mut workloads = Vec::new();
+    let mut unplaced = Vec::new();
     for mut object in objects {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let (namespace, name) = (text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]));
+        let namespace = text(&object["metadata"]["namespace"]);
+        let name = text(&object["metadata"]["name"]);
         if object["kind"] == "PersistentVolumeClaim" {
             defaults.fill_claim(&mut object);
             add_claim(&object, &namespace, &name, &mut world.state)?;
@@ -95,7 +97,8 @@ async fn prepare(mut objects: Vec<Value>, cluster: &Cluster, world: &mut World) 
         let workload = Workload::read(&object, &namespace, &defaults)
             .with_context(|| format!("{} {name:?}", text(&object["kind"])))?;
         if workload.is_none() && object["spec"]["template"].is_object() {
-            let (version, kind) = (text(&object["apiVersion"]), text(&object["kind"]));
+            let version = text(&object["apiVersion"]);
+            let kind = text(&object["kind"]);
             world.notes.push(format!(
                 "{kind} {name:?} is not counted: how {version} {kind} makes pods is not known."
             ));
@@ -121,7 +124,8 @@ impl Fit {
 
     fn write_moves(&self, page: &mut Page) {
         let (placed, left): (Vec<_>, Vec<_>) = self.moves.iter().partition(|it| it.to.is_some());
-        let (nodes, pods) = (self.without_nodes.join(", "), page::count(self.moves.len(), "pod"));
+        let nodes = self.without_nodes.join(", ");
+        let pods = page::count(self.moves.len(), "pod");
         page.say(
             0,
             verdict(left.is_empty()),

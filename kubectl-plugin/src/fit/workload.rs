@@ -35,7 +35,8 @@ pub struct Workload {
 impl Workload {
     /// None for an object that makes no pods.
     pub fn read(object: &Value, namespace: &str, defaults: &Defaults) -> Result<Option<Self>> {
-        let (kind, spec) = (object["kind"].as_str().unwrap_or_default(), &object["spec"]);
+        let kind = object["kind"].as_str().unwrap_or_default();
+        let spec = &object["spec"];
         let (owner, replicas) = match (object["apiVersion"].as_str().unwrap_or_default(), kind) {
             ("v1", "Pod") => (&json!({"template": object}), "none"),
             ("apps/v1", "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet")
@@ -82,7 +83,9 @@ impl Workload {
         let has_unplaced_volumes =
             claims.extract_if(.., |(.., claim)| defaults.binds_at_once(claim)).count() > 0;
         let selector = Selector::deserialize(&owner["selector"]).ok().filter(|selector| !selector.is_empty());
-        let (kind, namespace, name) = (kind.to_owned(), namespace.to_owned(), name.to_owned());
+        let kind = kind.to_owned();
+        let namespace = namespace.to_owned();
+        let name = name.to_owned();
         Ok(Some(Self { kind, namespace, name, replicas, has_unplaced_volumes, selector, pod, claims }))
     }
 
@@ -99,7 +102,8 @@ impl Workload {
 
     /// Makes a replica, and puts the claims that would be made for it into `state`.
     pub fn replica(&self, ordinal: usize, state: &mut State) -> Result<Arc<Pod>> {
-        let (mut pod, name) = (self.pod.clone(), format!("{}-{ordinal}", self.name));
+        let mut pod = self.pod.clone();
+        let name = format!("{}-{ordinal}", self.name);
         let uid = |name: &str| Uid::from(format!("{}/{}/{name}", self.kind, self.namespace).as_str());
         json_patch::merge(&mut pod, &json!({"metadata": {"name": name, "uid": uid(&name)}}));
         for (prefix, suffix, template) in &self.claims {

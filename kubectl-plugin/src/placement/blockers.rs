@@ -194,8 +194,10 @@ fn describe(
 pub fn find(pod: &Pod, profile: &Profile, state: &mut State) -> Result<(Vec<Blocker>, Vec<NodeId>), String> {
     let mut nodes = state.nodes().to_vec();
     nodes.sort_by_cached_key(|node| node_name(state, *node));
-    let (failures, neighbours) = (profile.failures(pod, state, &nodes)?, Neighbours::of(pod, state));
-    let (mut groups, mut feasible) = (BTreeMap::<_, Vec<OnNode>>::new(), Vec::new());
+    let failures = profile.failures(pod, state, &nodes)?;
+    let neighbours = Neighbours::of(pod, state);
+    let mut groups = BTreeMap::<_, Vec<OnNode>>::new();
+    let mut feasible = Vec::new();
     for (node, mut failures) in nodes.into_iter().zip(failures) {
         feasible.extend(failures.is_empty().then_some(node));
         failures.dedup();

@@ -139,7 +139,8 @@ impl Search<'_> {
 
     /// What might mend `failure`, the likeliest first.
     fn mends(&self, host: &Host, failure: &(&str, Failure), side: Side) -> Vec<Change> {
-        let (rules, labels) = (self.pod.spec.node_rules.as_ref(), &host.node.labels);
+        let rules = self.pod.spec.node_rules.as_ref();
+        let labels = &host.node.labels;
         let unmet = rules
             .iter()
             .flat_map(|rules| rules.labels.iter())
@@ -162,8 +163,8 @@ impl Search<'_> {
                 .chain([Change::DropAffinity("nodeAffinity")])
                 .collect(),
             (Side::Pod, _, Reason::Insufficient { resource, free, .. }) => {
-                let (from, to) =
-                    (self.pod.spec.requests.actual.get(resource), amount::rounded(resource, *free));
+                let from = self.pod.spec.requests.actual.get(resource);
+                let to = amount::rounded(resource, *free);
                 let can_shrink =
                     matches!(resource, Resource::Cpu | Resource::Memory | Resource::EphemeralStorage);
                 Vec::from_iter((can_shrink && to > 0).then(|| Change::LowerRequest {

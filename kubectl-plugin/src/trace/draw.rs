@@ -109,7 +109,8 @@ impl Trace {
 
     pub fn to_svg(&self) -> String {
         const BARS: (f64, f64) = (380.0, 340.0);
-        let (mut body, mut y) = (String::new(), 6);
+        let mut body = String::new();
+        let mut y = 6;
         let text = |x: f64, y: i32, style: &str, text: &str| {
             let text = plain(text)
                 .replace('&', "&amp;")
@@ -132,7 +133,8 @@ impl Trace {
         let (rows, brief) = self.pods.first().map(rows).unwrap_or_default();
         for row in rows {
             y += 20;
-            let (x, width) = (BARS.0 + row.bar.0 * BARS.1, ((row.bar.1 - row.bar.0) * BARS.1).max(2.0));
+            let x = BARS.0 + row.bar.0 * BARS.1;
+            let width = ((row.bar.1 - row.bar.0) * BARS.1).max(2.0);
             let _ = writeln!(
                 body,
                 "<rect x=\"{x:.1}\" y=\"{}\" width=\"{width:.1}\" height=\"13\" fill=\"{}\"/>",
@@ -177,8 +179,8 @@ fn waterfall(path: &Path, page: &mut Page) {
             _ => if row.step.kind.is_wait() { "░" } else { "█" }.repeat(length),
         };
         let bar = format!("  {:<cells$}", " ".repeat(first) + &mark);
-        let (remark, style) =
-            (plain(row.remark()), if row.step.error.is_some() { Style::Red } else { Style::Dim });
+        let remark = plain(row.remark());
+        let style = if row.step.error.is_some() { Style::Red } else { Style::Dim };
         let is_beside = remark.chars().count() + cells + 2 <= room;
         let weight = if Some(row.step) == path.slowest() { Style::Bold } else { Style::Plain };
         let beside = if is_beside { format!("  {remark}") } else { String::new() };

@@ -31,7 +31,8 @@ pub struct Evidence<'a> {
 impl<'a> Evidence<'a> {
     /// In the order in which they must have happened, each by its own machine's clock.
     pub fn steps(&self) -> Vec<Step> {
-        let (ready, mut on_node) = (self.ready(), self.spanned_on_node());
+        let ready = self.ready();
+        let mut on_node = self.spanned_on_node();
         if on_node.is_empty() {
             on_node = self.reported_on_node();
         }

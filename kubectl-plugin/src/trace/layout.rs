@@ -68,7 +68,8 @@ fn reconcile_clocks(steps: &mut [Step]) -> SignedDuration {
     }
     for index in 1..steps.len() {
         let (before, after) = steps.split_at_mut(index);
-        let (last, step) = (&before[index - 1], &mut after[0]);
+        let last = &before[index - 1];
+        let step = &mut after[0];
         // The time of a condition is kubelet's.
         let clock = if (step.kind, step.source) == (StepKind::Ready, Source::Coarse) {
             Clock::Node
@@ -86,7 +87,8 @@ fn reconcile_clocks(steps: &mut [Step]) -> SignedDuration {
 }
 
 fn contain_inner_steps(step: &mut Step) {
-    let (mut from, end) = (step.start, step.end());
+    let mut from = step.start;
+    let end = step.end();
     for inner in &mut step.within {
         inner.duration = inner.duration.min(end.duration_since(from));
         inner.start = inner.start.clamp(from, end - inner.duration);

@@ -94,7 +94,8 @@ impl Trace {
             if node_shift.abs() > NOTABLE_SHIFT {
                 shifted.insert(pod.node_name().to_owned(), node_shift);
             }
-            let (name, node) = (pod.name().to_string(), pod.node_name().to_owned());
+            let name = pod.name().to_string();
+            let node = pod.node_name().to_owned();
             let path = Path { name, node, ready: pod.has_arrived(), slowest_step: None, steps };
             Path { slowest_step: path.slowest().map(|step| step.label.clone()), ..path }
         };
@@ -111,12 +112,11 @@ impl Trace {
         if steps.iter().any(|step| step.source == Source::Coarse) {
             notes.push("A time with ~ rests on fields that Kubernetes cuts to the whole second.".to_owned());
         }
-        let (wanted, ready) = (
-            facts.deployment.as_ref().map_or(1, |it| it.replicas()),
-            facts.pods.iter().filter(|pod| pod.has_arrived()).count(),
-        );
+        let wanted = facts.deployment.as_ref().map_or(1, |it| it.replicas());
+        let ready = facts.pods.iter().filter(|pod| pod.has_arrived()).count();
         let is_observed = facts.deployment.iter().all(Workload::is_observed);
-        let (start, end) = (pods.iter().map(Path::start).min(), pods.iter().map(Path::end).max());
+        let start = pods.iter().map(Path::start).min();
+        let end = pods.iter().map(Path::end).max();
         Self {
             object,
             namespace,

@@ -130,7 +130,8 @@ pub struct Step {
 
 impl Step {
     pub fn new(kind: StepKind, container: &str, start: Timestamp, end: Timestamp, source: Source) -> Self {
-        let (label, duration) = (kind.label(container), end.duration_since(start).max(SignedDuration::ZERO));
+        let label = kind.label(container);
+        let duration = end.duration_since(start).max(SignedDuration::ZERO);
         Self {
             kind,
             label,
@@ -164,7 +165,8 @@ pub fn as_millis<S: serde::Serializer>(duration: &SignedDuration, serializer: S)
 
 /// `0.4 ms`, `312 ms`, `2.041 s`, `3 min 05 s`; with a `~` if it may be a second off.
 pub fn took(duration: SignedDuration, source: Source) -> String {
-    let (seconds, mark) = (duration.as_secs_f64(), if source == Source::Coarse { "~" } else { "" });
+    let seconds = duration.as_secs_f64();
+    let mark = if source == Source::Coarse { "~" } else { "" };
     match duration.as_secs() {
         whole @ 7200.. => format!("{mark}{} h {:02} min", whole / 3600, whole / 60 % 60),
         whole @ 120.. => format!("{mark}{} min {:02} s", whole / 60, whole % 60),

@@ -75,7 +75,8 @@ fn spans_make_a_waterfall_with_every_gap_named() {
 
 #[test]
 fn a_step_that_the_slowest_pod_skips_keeps_its_place_in_the_summary() {
-    let (mut facts, mut queued) = (spanned(0, 0), spanned(5, 0));
+    let mut facts = spanned(0, 0);
+    let mut queued = spanned(5, 0);
     queued.pods[0].metadata.name = Some("other".into());
     facts.spans.insert("other".into(), queued.spans.remove("web").unwrap());
     facts.pods.append(&mut queued.pods);

@@ -21,7 +21,8 @@ pub struct PluginConfig {
 }
 
 pub fn read_all(configs: Vec<PluginConfig>) -> Result<Arguments> {
-    let (mut arguments, mut seen) = (Arguments::default(), Vec::new());
+    let mut arguments = Arguments::default();
+    let mut seen = Vec::new();
     for (index, PluginConfig { name, mut args }) in configs.into_iter().enumerate() {
         ensure!(!seen.contains(&name), "pluginConfig[{index}].name: {name} is listed twice");
         args.remove("apiVersion");

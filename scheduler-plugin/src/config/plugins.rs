@@ -119,7 +119,8 @@ impl Points {
                 bail!("plugins.{point}: {name} cannot be turned off");
             }
         }
-        let (filters, scores) = (at("filter").into_iter().map(|(name, _)| name).collect(), at("score"));
+        let filters = at("filter").into_iter().map(|(name, _)| name).collect();
+        let scores = at("score");
         let preempts = is_on("postFilter", PREEMPTION);
         Ok(Settings { filters, scores, preempts, ..defaults })
     }

@@ -48,7 +48,8 @@ impl Profile {
         let checks = match self.prepare(pod, state) {
             Ok(checks) => checks,
             Err((position, why)) => {
-                (diagnosis.blockers, diagnosis.rejection) = (Blockers::filter(position), Some(why));
+                diagnosis.blockers = Blockers::filter(position);
+                diagnosis.rejection = Some(why);
                 return Err(Box::new(diagnosis));
             }
         };
@@ -92,7 +93,8 @@ impl Profile {
     }
 
     pub fn rank(&self, pod: &Pod, state: &mut State, nodes: Vec<NodeId>) -> Ranking {
-        let (mut scores, mut totals) = (Vec::new(), vec![0; nodes.len()]);
+        let mut scores = Vec::new();
+        let mut totals = vec![0; nodes.len()];
         for (name, weight, plugin) in self.scores.iter().filter(|_| nodes.len() > 1) {
             let Some(mut points) = plugin.score(pod, state, &nodes) else { continue };
             for (points, total) in points.iter_mut().zip(&mut totals) {
@@ -159,7 +161,8 @@ impl Checks<'_> {
     fn sample(&self, state: &mut State, candidates: &[NodeId]) -> Vec<NodeId> {
         let wanted = self.profile.sample_size(candidates.len());
         let start = state.next_start.checked_rem(candidates.len()).unwrap_or(0);
-        let (mut feasible, mut batch) = (Vec::with_capacity(wanted + MIN_BATCH), Vec::new());
+        let mut feasible = Vec::with_capacity(wanted + MIN_BATCH);
+        let mut batch = Vec::new();
         for mut stretch in [&candidates[start..], &candidates[..start]] {
             while feasible.len() < wanted && !stretch.is_empty() {
                 let (next, rest) =
@@ -212,7 +215,8 @@ impl Checks<'_> {
 
     fn all_failures(&self, state: &State, node: NodeId) -> Vec<(&'static str, Failure)> {
         let of_check = |(position, check): &(usize, Box<dyn Check + '_>)| {
-            let (name, mut failures) = (self.profile.filters[*position].0, Vec::new());
+            let name = self.profile.filters[*position].0;
+            let mut failures = Vec::new();
             check.explain(state, node, true, &mut failures);
             failures.into_iter().map(move |failure| (name, failure))
         };

@@ -35,9 +35,12 @@ impl Profile {
             let size = &pod.spec.requests.actual;
             (Reverse((pod.spec.priority, size.cpu, size.memory)), pod.metadata.name.clone())
         });
-        let (mut trial, mut found, mut evicting) = (state.trial(), GangPlacement::default(), false);
+        let mut trial = state.trial();
+        let mut found = GangPlacement::default();
+        let mut evicting = false;
         loop {
-            let (before, mut refused) = (standing.len(), None::<Arc<Pod>>);
+            let before = standing.len();
+            let mut refused = None::<Arc<Pod>>;
             standing.retain(|pod| {
                 let is_hopeless = refused.as_ref().is_some_and(|other| other.is_like(pod))
                     && trial.nominated_host(pod.metadata.uid).is_none();

@@ -113,7 +113,8 @@ impl Profile {
         }
         let wanted = self.settings.arguments.preemption.candidates_among(nodes.len());
         let (tail, head) = nodes.split_at(fastrand::usize(..=nodes.len()));
-        let (mut candidates, mut any_clean) = (Vec::new(), false);
+        let mut candidates = Vec::new();
+        let mut any_clean = false;
         for &node in head.iter().chain(tail) {
             if any_clean && candidates.len() >= wanted {
                 break;
@@ -187,7 +188,8 @@ impl State {
 fn split_by_budget(state: &State, pods: Vec<Arc<Pod>>) -> (Vec<Arc<Pod>>, Vec<Arc<Pod>>) {
     let mut allowed = HashMap::default();
     pods.into_iter().partition(|pod| {
-        let (labels, mut overdrawn) = (&pod.identity.labels, false);
+        let labels = &pod.identity.labels;
+        let mut overdrawn = false;
         for budget in state.budgets.within(&pod.metadata.namespace).filter(|_| !labels.is_empty()) {
             let selector = &budget.spec.selector;
             if !selector.is_empty()

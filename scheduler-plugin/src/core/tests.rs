@@ -67,7 +67,8 @@ fn every_failure_of_a_node_can_be_had() {
     let taints =
         json!([{"key": "x", "effect": "NoSchedule"}, {"key": "y", "value": "1", "effect": "NoExecute"}]);
     let mut state = state([node("a", json!({"spec": {"taints": taints}})), placed("old", "a", cpus(3))]);
-    let (pod, nodes) = (pod("new", cpus(2)), state.nodes());
+    let pod = pod("new", cpus(2));
+    let nodes = state.nodes();
     let failures = Profile::default().failures(&pod, &mut state, &nodes).unwrap().remove(0);
     let worded: Vec<_> =
         failures.iter().map(|(plugin, failure)| format!("{plugin}: {}", failure.reason)).collect();
@@ -114,7 +115,8 @@ fn a_large_cluster_is_sampled_as_stock_does_and_in_turn() {
 }
 
 fn random_pod(rng: &mut fastrand::Rng) -> Value {
-    let (app, other) = (["a", "b"][rng.usize(..2)], ["a", "b"][rng.usize(..2)]);
+    let app = ["a", "b"][rng.usize(..2)];
+    let other = ["a", "b"][rng.usize(..2)];
     let mut rule = match rng.u8(..5) {
         0 => requiring("podAffinity", other),
         1 => requiring("podAntiAffinity", other),
@@ -138,10 +140,13 @@ fn random_pod(rng: &mut fastrand::Rng) -> Value {
 fn indexes_kept_up_to_date_equal_indexes_built_afresh() {
     for seed in 0..20 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let (mut live, mut objects) = (State::default(), BTreeMap::<String, Box<dyn Fn() -> Object>>::new());
+        let mut live = State::default();
+        let mut objects = BTreeMap::<String, Box<dyn Fn() -> Object>>::new();
         for step in 0..150 {
-            let (host, name) = (format!("n{}", rng.u8(..5)), format!("p{}", rng.u8(..12)));
-            let (value, fields) = (["x", "y", "z"][rng.usize(..3)], random_pod(&mut rng));
+            let host = format!("n{}", rng.u8(..5));
+            let name = format!("p{}", rng.u8(..12));
+            let value = ["x", "y", "z"][rng.usize(..3)];
+            let fields = random_pod(&mut rng);
             let labels = labelled(if rng.u8(..5) == 0 {
                 json!({})
             } else {
@@ -207,7 +212,8 @@ fn preemption_does_the_least_harm() {
                 state.apply(placed(&format!("{host}{index}"), host, fields));
             }
         }
-        let (profile, pod) = (Profile::default(), pod("new", ranked(10, needed)));
+        let profile = Profile::default();
+        let pod = pod("new", ranked(10, needed));
         let diagnosis = profile.decide(&pod, &mut state).unwrap_err();
         let victims =
             profile.preempt(&pod, &mut state, &diagnosis).map(|found| found.victims).unwrap_or_default();

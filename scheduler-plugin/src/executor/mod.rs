@@ -32,8 +32,8 @@ pub struct Executor<'a> {
 impl<'a> Executor<'a> {
     pub fn new(client: &Client, rate: Option<RateLimit>, recorder: &'a Recorder) -> Self {
         let binder = Lane::new(client.clone(), rate);
-        let (general, reporter) =
-            (binder.beside(binder.concurrency()), binder.beside(binder.concurrency().div_ceil(8)));
+        let general = binder.beside(binder.concurrency());
+        let reporter = binder.beside(binder.concurrency().div_ceil(8));
         Self { binder, general, reporter, recorder, stalled: Cell::new(0), stall: Notify::new() }
     }
 

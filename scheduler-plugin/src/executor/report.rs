@@ -67,7 +67,8 @@ impl Executor<'_> {
     }
 
     pub(super) async fn denominate(&self, pod: &Pod) -> Outcome {
-        let (version, status) = (pod.metadata.resource_version, json!({"nominatedNodeName": null}));
+        let version = pod.metadata.resource_version;
+        let status = json!({"nominatedNodeName": null});
         if let Err(error) = patch_status(&self.general, pod, Some(version), status).await {
             complain(pod, "cannot clear a pod's nominated node", &error);
         }

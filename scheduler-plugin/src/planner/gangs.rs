@@ -42,7 +42,8 @@ enum Standing {
 impl Gangs {
     /// Notes a new version of one of our pods.
     pub fn note(&mut self, pod: &Pod) {
-        let (uid, key) = (pod.metadata.uid, pod.group().filter(|_| !pod.terminating && !pod.gated));
+        let uid = pod.metadata.uid;
+        let key = pod.group().filter(|_| !pod.terminating && !pod.gated);
         if self.gang_of.get(&uid) != key.as_ref() {
             self.forget(uid);
         }

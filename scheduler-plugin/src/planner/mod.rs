@@ -102,7 +102,8 @@ impl Planner {
     }
 
     fn apply_pending(&mut self, pod: Arc<Pod>, profile: usize, now: Instant) {
-        let (uid, version) = (pod.metadata.uid, pod.metadata.resource_version);
+        let uid = pod.metadata.uid;
+        let version = pod.metadata.resource_version;
         let Some(entry) = self.queue.get_mut(uid) else {
             self.queue.add(pod.clone(), profile, now);
             return self.adopt_nomination(pod, now);

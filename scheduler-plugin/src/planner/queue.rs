@@ -98,9 +98,11 @@ impl Queue {
     }
 
     pub fn add(&mut self, pod: Arc<Pod>, profile: usize, now: Instant) {
-        let (uid, version) = (pod.metadata.uid, pod.metadata.resource_version);
+        let uid = pod.metadata.uid;
+        let version = pod.metadata.resource_version;
         let status = StatusWrites { last: Report::shown_by(&pod), ..StatusWrites::default() };
-        let (state, rank) = (QueueState::Resting, Rank::default());
+        let state = QueueState::Resting;
+        let rank = Rank::default();
         let entry = Entry {
             pod,
             profile,
@@ -221,8 +223,9 @@ impl Queue {
 
     /// How many pods are in each state, by its name in the metrics.
     pub fn sizes(&self) -> [(&'static str, usize); 4] {
-        let (ready, backing_off, unschedulable) =
-            (self.ready.len(), self.backing_off.len(), self.unschedulable.len());
+        let ready = self.ready.len();
+        let backing_off = self.backing_off.len();
+        let unschedulable = self.unschedulable.len();
         let rest = self.entries.len() - ready - backing_off - unschedulable;
         [("active", ready), ("backoff", backing_off), ("unschedulable", unschedulable), ("waiting", rest)]
     }

@@ -16,7 +16,9 @@ impl Planner {
         else {
             return;
         };
-        let (pod, version, node) = (entry.pod.clone(), entry.version, host.node.metadata.name.clone());
+        let pod = entry.pod.clone();
+        let version = entry.version;
+        let node = host.node.metadata.name.clone();
         let id = host.id;
         let ready = match self.state.volumes_are_ready(&pod, &host.node) {
             _ if !host.present => Err(format!("node \"{node}\" not found")),

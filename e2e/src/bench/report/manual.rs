@@ -33,7 +33,8 @@ fn load(docs: &Path) -> Result<Samples> {
 }
 
 fn render(docs: &Path, samples: &Samples) -> Result<[(PathBuf, String); 3]> {
-    let (path, rows) = (docs.join("performance.md"), samples.values().flatten().cloned().collect::<Vec<_>>());
+    let path = docs.join("performance.md");
+    let rows = samples.values().flatten().cloned().collect::<Vec<_>>();
     let page = fs::read_to_string(&path)?;
     let (before, rest) =
         page.split_once(TABLE_STARTS).context("performance.md has lost its table's comment")?;
@@ -78,7 +79,8 @@ mod tests {
     #[test]
     fn one_part_is_replaced_and_the_prose_stays() {
         let folder = tempfile::tempdir().unwrap();
-        let (docs, page) = (folder.path(), folder.path().join("performance.md"));
+        let docs = folder.path();
+        let page = folder.path().join("performance.md");
         fs::create_dir(docs.join("performance")).unwrap();
         fs::write(docs.join(SAMPLES), "{}").unwrap();
         fs::write(&page, format!("Before\n{TABLE_STARTS}| old |\n\n| prose |\n")).unwrap();

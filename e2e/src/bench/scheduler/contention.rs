@@ -17,7 +17,8 @@ const GANG: usize = 1000;
 const HOPELESS: usize = 1000;
 
 async fn alternate(runs: usize, sample: impl AsyncFn(bool) -> Result<Sample>) -> Result<[Vec<Sample>; 2]> {
-    let (mut ours, mut baseline) = (Vec::new(), Vec::new());
+    let mut ours = Vec::new();
+    let mut baseline = Vec::new();
     for _ in 0..runs {
         ours.push(sample(true).await?);
         baseline.push(sample(false).await?);

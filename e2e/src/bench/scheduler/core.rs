@@ -28,7 +28,8 @@ pub fn decisions(runs: usize) -> Result<Vec<Row>> {
 }
 
 fn measure(shape: Shape) -> Result<f64> {
-    let (profile, mut state) = (Profile::default(), State::default());
+    let profile = Profile::default();
+    let mut state = State::default();
     let mut uids = (1..).map(Uid::from_u128);
     let mut add = |kind, object: Value| -> Result<()> {
         state.apply(Object::read(kind, merged(object, json!({"metadata": {"uid": uids.next()}})))?);

@@ -27,7 +27,9 @@ struct Sample {
 }
 
 pub async fn beside_stock(shape: Shape, runs: usize) -> Result<Vec<Row>> {
-    let (mut ours, mut stock, mut floor) = (Vec::new(), Vec::new(), Vec::new());
+    let mut ours = Vec::new();
+    let mut stock = Vec::new();
+    let mut floor = Vec::new();
     for _ in 0..runs {
         ours.push(measure(&fill(shape).await?, Side::Ours, PODS).await?);
         stock.push(measure(&fill(shape).await?, Side::Stock, PODS).await?);
@@ -96,8 +98,8 @@ async fn measure(cluster: &Cluster, side: Side, events: usize) -> Result<Sample>
 /// Posts a Binding and an Event for each pod, and neither reads nor decides anything.
 async fn bare_client(cluster: &Cluster) -> Result<f64> {
     let bind = async |index: usize| {
-        let (name, target) =
-            (format!("web-{index}"), json!({"kind": "Node", "name": format!("node-{index}")}));
+        let name = format!("web-{index}");
+        let target = json!({"kind": "Node", "name": format!("node-{index}")});
         let binding = json!({"metadata": {"name": name}, "target": target});
         cluster
             .client()

@@ -178,7 +178,8 @@ fn compare(
         (Ok(ours), Ok(node)) => {
             let scores = scores(&ours.ranking, state);
             for name in scores.keys().chain(stock.scores.keys()) {
-                let (ours, stock) = (scores.get(name), stock.scores.get(name));
+                let ours = scores.get(name);
+                let stock = stock.scores.get(name);
                 ensure!(ours == stock, "on {name} we score {ours:?}, and stock {stock:?}");
             }
             let best: Vec<_> = ours.ranking.best().collect();

@@ -48,8 +48,8 @@ impl<'a> Oracle<'a> {
     }
 
     pub fn read_on(&mut self) -> Result<()> {
-        let (mut file, mut bytes) =
-            (std::fs::File::open(self.cluster.sandbox().log_path(STOCK))?, Vec::new());
+        let mut file = std::fs::File::open(self.cluster.sandbox().log_path(STOCK))?;
+        let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(self.offset))?;
         file.read_to_end(&mut bytes)?;
         let whole = bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);

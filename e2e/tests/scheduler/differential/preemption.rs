@@ -68,7 +68,8 @@ async fn try_preemptor(cluster: &Cluster, pod: Value, coverage: &mut Coverage) -
     scheduling::create_all(cluster, Kind::POD, "", [pod]).await?;
     let (mut state, pending) = world::read(cluster).await?;
     let (name, pod) = pending.iter().next().context("no pod")?;
-    let (profile, mut oracle) = (Profile::default(), Oracle::start(cluster, &json!({}))?);
+    let profile = Profile::default();
+    let mut oracle = Oracle::start(cluster, &json!({}))?;
     eventually("stock has tried the pod", async || {
         oracle.read_on()?;
         oracle.concluded().next().map(drop).context("it has not")

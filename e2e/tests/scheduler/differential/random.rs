@@ -141,10 +141,8 @@ impl Random {
             }
         }
         let port = |this: &mut Self| {
-            let (address, protocol) = (
-                this.pick(&["", "0.0.0.0", "10.0.0.1", "10.0.0.2", "::"]),
-                this.pick(&["TCP", "TCP", "UDP"]),
-            );
+            let address = this.pick(&["", "0.0.0.0", "10.0.0.1", "10.0.0.2", "::"]);
+            let protocol = this.pick(&["TCP", "TCP", "UDP"]);
             json!([{"containerPort": 80, "hostPort": 8000 + index, "hostIP": address, "protocol": protocol}])
         };
         let image =
@@ -153,10 +151,8 @@ impl Random {
     }
 
     fn toleration(&mut self) -> Value {
-        let (key, effect) = (
-            self.pick(&["t0", "t1", "t2"]),
-            self.pick(&["", "", "NoSchedule", "NoExecute", "PreferNoSchedule"]),
-        );
+        let key = self.pick(&["t0", "t1", "t2"]);
+        let effect = self.pick(&["", "", "NoSchedule", "NoExecute", "PreferNoSchedule"]);
         match self.rng.u8(..8) {
             0 => json!({"operator": "Exists", "effect": effect}),
             1 => json!({"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}),
@@ -237,7 +233,8 @@ impl Random {
     }
 
     fn spread(&mut self, key: &str) -> Value {
-        let (hard, selector) = (self.rng.bool(), self.selector());
+        let hard = self.rng.bool();
+        let selector = self.selector();
         let policy = |this: &mut Self| json!(this.pick(&["Honor", "Ignore"]));
         json!({
             "topologyKey": key,

@@ -96,8 +96,11 @@ fn volume(random: &mut Random, index: usize) -> Value {
 
 /// Replaces all storage, and makes `pods` pending pods that use it.
 pub async fn populate(cluster: &Cluster, random: &mut Random, pods: u64) -> Result<()> {
-    let (claims, volumes) = (kind("PersistentVolumeClaim"), kind("PersistentVolume"));
-    let (rooms, limits, links) = (kind("CSIStorageCapacity"), kind("CSINode"), kind("VolumeAttachment"));
+    let claims = kind("PersistentVolumeClaim");
+    let volumes = kind("PersistentVolume");
+    let rooms = kind("CSIStorageCapacity");
+    let limits = kind("CSINode");
+    let links = kind("VolumeAttachment");
     for (kind, namespace) in
         [(claims, NAMESPACE), (rooms, NAMESPACE), (volumes, ""), (limits, ""), (links, "")]
     {
@@ -119,7 +122,8 @@ pub async fn populate(cluster: &Cluster, random: &mut Random, pods: u64) -> Resu
     };
     create_all(cluster, claims, NAMESPACE, (0..BOUND).map(bound)).await?;
     let room = |zone: &str| {
-        let (capacity, most) = (random.pick(&["3Gi", "20Gi"]), random.maybe(3, |_| json!("5Gi")));
+        let capacity = random.pick(&["3Gi", "20Gi"]);
+        let most = random.maybe(3, |_| json!("5Gi"));
         let nodes = json!({"matchLabels": {ZONE: zone}});
         json!({"metadata": {"name": zone}, "storageClassName": "metered", "nodeTopology": nodes, "capacity": capacity, "maximumVolumeSize": most})
     };

@@ -113,7 +113,8 @@ pub async fn fill(cluster: &Cluster, random: &mut Random, pending: u64) -> Resul
 
 /// The cluster as our core sees it, and its pending pods by `namespace/name`.
 pub async fn read(cluster: &Cluster) -> Result<(State, HashMap<String, Arc<Pod>>)> {
-    let (mut state, mut pending) = (State::default(), HashMap::new());
+    let mut state = State::default();
+    let mut pending = HashMap::new();
     for kind in Object::KINDS.iter().filter(|kind| kind.name != "PodGroup") {
         for object in cluster.list(*kind, "").await? {
             match Object::read(kind.name, object)? {

@@ -59,7 +59,8 @@ pub struct Header {
 
 impl Header {
     fn of<Annotations: Default>(metadata: &Meta<Annotations>) -> Self {
-        let (namespace, name) = ((*metadata.namespace).into(), (*metadata.name).into());
+        let namespace = (*metadata.namespace).into();
+        let name = (*metadata.name).into();
         Self { namespace, name, uid: metadata.uid, resource_version: metadata.resource_version }
     }
 

@@ -32,7 +32,8 @@ impl Requests {
             total
         };
         let none = Quantities::new();
-        let (actual, padded_incoming) = (total(&none, pod_level), total(&DEFAULTS, &none));
+        let actual = total(&none, pod_level);
+        let padded_incoming = total(&DEFAULTS, &none);
         let padded = if pod_level.is_empty() {
             padded_incoming.clone()
         } else {
@@ -54,7 +55,8 @@ fn of_containers(spec: &PodSpec, status: &PodStatus, defaults: &Quantities) -> Q
         }
         requests
     };
-    let (mut running, mut peak) = (Quantities::new(), Quantities::new());
+    let mut running = Quantities::new();
+    let mut peak = Quantities::new();
     for container in &spec.init_containers {
         if container.is_sidecar() {
             add(&mut running, &padded(while_resizing(container, status)));

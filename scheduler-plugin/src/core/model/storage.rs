@@ -131,7 +131,8 @@ impl Claim {
 
     /// Whether `volume` would do, wherever it is.
     pub fn accepts(&self, volume: &Volume) -> bool {
-        let (wanted, offered) = (&self.traits, &volume.traits);
+        let wanted = &self.traits;
+        let offered = &volume.traits;
         let is_free = || {
             volume.claim.is_none()
                 && volume.available

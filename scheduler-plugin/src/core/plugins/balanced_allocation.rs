@@ -26,7 +26,8 @@ impl Score for BalancedAllocation {
             let host = state.host(*node);
             shares.clear();
             for (resource, needed) in &needs {
-                let (total, used) = (host.node.allocatable.get(resource), host.requested.get(resource));
+                let total = host.node.allocatable.get(resource);
+                let used = host.requested.get(resource);
                 if total > 0 {
                     shares.push((used.saturating_add(*needed) as f64 / total as f64).min(1.0));
                 }

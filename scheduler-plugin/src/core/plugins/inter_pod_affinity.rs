@@ -113,7 +113,8 @@ impl Score for InterPodAffinity {
                 .sum()
         };
         let mut scores: Vec<i64> = nodes.iter().map(pull).collect();
-        let (least, most) = (*scores.iter().min()?, *scores.iter().max()?);
+        let least = *scores.iter().min()?;
+        let most = *scores.iter().max()?;
         for score in &mut scores {
             *score = (MAX_SCORE as f64 * ((*score - least) as f64 / (most - least).max(1) as f64)) as i64;
         }

@@ -86,7 +86,8 @@ impl Population {
         {
             return (Self::Kept(tally), selection.domains);
         }
-        let (by_node, mut counts) = (Self::by_node(constraint, state), Counts::default());
+        let by_node = Self::by_node(constraint, state);
+        let mut counts = Counts::default();
         for (node, pods) in
             by_node.counts(state).by_node().filter(|(node, _)| selection.nodes.contains(*node))
         {
@@ -182,7 +183,8 @@ impl Score for TopologySpread {
             } else {
                 Population::of(constraint, key, required, pod, state).0
             };
-            let (topology, counts) = (state.census.topology(key), population.counts(state));
+            let topology = state.census.topology(key);
+            let counts = population.counts(state);
             let domains = if by_node {
                 ranked.len()
             } else {
@@ -199,7 +201,8 @@ impl Score for TopologySpread {
 
         let crowding: Vec<_> =
             ranked.iter().map(|(_, _, crowding): &(usize, _, f64)| crowding.round() as i64).collect();
-        let (least, most) = (crowding.iter().min().unwrap_or(&0), crowding.iter().max().unwrap_or(&0));
+        let least = crowding.iter().min().unwrap_or(&0);
+        let most = crowding.iter().max().unwrap_or(&0);
         let mut scores = vec![0; nodes.len()];
         for ((position, ..), crowding) in ranked.iter().zip(&crowding) {
             scores[*position] =

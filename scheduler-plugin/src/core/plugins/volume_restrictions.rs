@@ -22,7 +22,8 @@ impl Filter for VolumeRestrictions {
     type Prepared = Prepared;
 
     fn prepare(&self, pod: &Pod, state: &mut State) -> Verdict<Prepared> {
-        let (volumes, storage) = (&pod.spec.volumes, &state.storage);
+        let volumes = &pod.spec.volumes;
+        let storage = &state.storage;
         let mut claim_is_taken = false;
         for used in volumes.claims.iter().filter(|used| !used.ephemeral) {
             let Some(claim) = storage.claim(&pod.metadata.namespace, &used.name) else {
@@ -53,7 +54,8 @@ impl Filter for VolumeRestrictions {
         let Change::PodLeft(other, _) = change else {
             return matches!(change, Change::Node(_) | Change::Storage);
         };
-        let (ours, theirs) = (&pod.spec.volumes, &other.spec.volumes);
+        let ours = &pod.spec.volumes;
+        let theirs = &other.spec.volumes;
         !theirs.disks.is_empty()
             || theirs.claims.iter().any(|held| ours.claims.iter().any(|used| used.name == held.name))
     }

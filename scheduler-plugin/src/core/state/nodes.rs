@@ -72,7 +72,8 @@ impl State {
             self.order = None;
         }
         let host = &mut self.hosts[id.index()];
-        (host.node, host.present) = (node, is_present);
+        host.node = node;
+        host.present = is_present;
         if relabelled {
             self.recount(id, 1);
         }
@@ -131,7 +132,8 @@ impl State {
     /// Every node, with the zones taking turns, so that any stretch of the list is a fair sample.
     pub fn nodes(&mut self) -> Arc<[NodeId]> {
         let interleave = || {
-            let (mut turns, mut ranked) = (BTreeMap::new(), Vec::new());
+            let mut turns = BTreeMap::new();
+            let mut ranked = Vec::new();
             for (id, node) in present(&self.hosts) {
                 let turn = turns.entry(node.labels.get(ZONE_LABEL)).or_insert(0u32);
                 ranked.push((*turn, id));

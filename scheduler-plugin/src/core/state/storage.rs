@@ -130,7 +130,8 @@ impl Storage {
     }
 
     fn set_volume(&mut self, volume: Volume) {
-        let (header, claim) = (volume.metadata.clone(), volume.claim.as_ref().map(Header::key));
+        let header = volume.metadata.clone();
+        let claim = volume.claim.as_ref().map(Header::key);
         if let Some(old) = self.volumes.insert(&header, Arc::new(volume)) {
             self.unfile(&old);
         }
@@ -157,7 +158,8 @@ impl Storage {
                     return;
                 };
                 let mut volume = Volume::clone(old);
-                (volume.claim, volume.assumed) = (assumed.then(|| claim.clone()), assumed);
+                volume.claim = assumed.then(|| claim.clone());
+                volume.assumed = assumed;
                 self.set_volume(volume);
             }
             AssumedBinding::Provision { claim: header, node } => {
@@ -167,7 +169,8 @@ impl Storage {
                     return;
                 };
                 let mut claim = Claim::clone(old);
-                (claim.selected_node, claim.assumed) = (assumed.then(|| node.clone()), assumed);
+                claim.selected_node = assumed.then(|| node.clone());
+                claim.assumed = assumed;
                 self.claims.insert(header, Arc::new(claim));
             }
         }

@@ -19,7 +19,8 @@ pub struct Workloads {
 impl Workloads {
     /// Selects the pods that share all of the Services of `pod` and its controller, if it has any.
     pub fn peers_of(&self, pod: &Pod) -> Option<Shared<PodSelector>> {
-        let (namespace, labels) = (&pod.identity.namespace, &pod.identity.labels);
+        let namespace = &pod.identity.namespace;
+        let labels = &pod.identity.labels;
         let services = self.service_index.selectors_for(labels).map(|id| &self.services[id]);
         let services = services.filter(|(home, selector, _)| home == namespace && selector.matches(labels));
         let mut required: Vec<&Labels> = services.map(|(_, selector, _)| &selector.match_labels).collect();

@@ -125,8 +125,8 @@ fn a_pod_is_tried_again_the_moment_its_blocker_changes() {
         )
     };
     let uneven = || merged(spreading("web", "kubernetes.io/hostname"), cpus(1));
-    let (leave, change): (Step, Step) =
-        (|bench| bench.delete("old"), |bench| bench.apply(placed("old", "a", json!({}))));
+    let leave: Step = |bench| bench.delete("old");
+    let change: Step = |bench| bench.apply(placed("old", "a", json!({})));
     #[rustfmt::skip]
     let cases: [(&str, Value, Value, Step); 12] = [
         ("room is freed", cpus(4), cpus(1), leave),

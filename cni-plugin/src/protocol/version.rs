@@ -1,0 +1,18 @@
+//! The versions of the specification.
+
+pub(super) const VERSIONS: [&str; 7] = ["0.1.0", "0.2.0", "0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"];
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub struct Version(pub(super) &'static str);
+
+impl Version {
+    pub const WITH_INTERFACES: Self = Self("0.3.0");
+    pub const WITH_CHECK: Self = Self("0.4.0");
+    pub const V1: Self = Self("1.0.0");
+    pub const WITH_GC: Self = Self("1.1.0");
+    pub const NEWEST: Self = Self(VERSIONS[VERSIONS.len() - 1]);
+
+    pub fn as_str(self) -> &'static str {
+        self.0
+    }
+}
