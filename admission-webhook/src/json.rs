@@ -1,14 +1,14 @@
 //! Reading and changing JSON whose shape is not known.
 
 use anyhow::{Result, anyhow, bail};
-pub use podpath_kit::json::{drop_nulls, items, items_mut, text};
+pub(crate) use podpath_kit::json::{drop_nulls, items, items_mut, text};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub static NULL: Value = Value::Null;
+pub(crate) static NULL: Value = Value::Null;
 
 /// Sets the field at `path`, making its parents, unless it is set. Says whether it did.
-pub fn set_default(object: &mut Value, path: &[&str], value: impl Into<Value>) -> bool {
+pub(crate) fn set_default(object: &mut Value, path: &[&str], value: impl Into<Value>) -> bool {
     let mut place = object;
     for field in path {
         if !(place.is_object() || place.is_null()) {
@@ -24,7 +24,7 @@ pub fn set_default(object: &mut Value, path: &[&str], value: impl Into<Value>) -
 }
 
 /// Reads `value` as `T`, and names the field that is wrong or unknown.
-pub fn read_strictly<T: DeserializeOwned>(value: &Value) -> Result<T> {
+pub(crate) fn read_strictly<T: DeserializeOwned>(value: &Value) -> Result<T> {
     let mut unknown = None;
     let mut note = |path: serde_ignored::Path| unknown = Some(path.to_string().replace(".?", ""));
     let read = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut note));
@@ -35,7 +35,7 @@ pub fn read_strictly<T: DeserializeOwned>(value: &Value) -> Result<T> {
 }
 
 /// A short name for `bytes`, the same in every process.
-pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
     let hash = ring::digest::digest(&ring::digest::SHA256, bytes.as_ref());
     hash.as_ref().iter().take(5).map(|byte| format!("{byte:02x}")).collect()
 }

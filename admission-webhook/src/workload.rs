@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use crate::json::{items, text};
 
-pub const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
+pub(crate) const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 
 /// The group, kind and resource of each workload, and a pointer to its pod template.
-pub const WORKLOADS: [(&str, &str, &str, &str); 8] = [
+pub(crate) const WORKLOADS: [(&str, &str, &str, &str); 8] = [
     ("", "PodTemplate", "podtemplates", "/template"),
     ("", "ReplicationController", "replicationcontrollers", "/spec/template"),
     ("apps", "DaemonSet", "daemonsets", "/spec/template"),
@@ -21,17 +21,17 @@ pub const WORKLOADS: [(&str, &str, &str, &str); 8] = [
 ];
 
 /// A pointer to the pod template in objects of this kind; the empty one for a pod.
-pub fn pod_pointer(group: &str, kind: &str) -> Option<&'static str> {
+pub(crate) fn pod_pointer(group: &str, kind: &str) -> Option<&'static str> {
     let workload = WORKLOADS.iter().find(|known| (known.0, known.1) == (group, kind));
     workload.map(|known| known.3).or(((group, kind) == ("", "Pod")).then_some(""))
 }
 
 /// Init, ordinary and ephemeral containers, in that order.
-pub fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
+pub(crate) fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
     CONTAINER_LISTS.into_iter().flat_map(|list| items(&pod["spec"][list]))
 }
 
-pub fn belongs_to_a_deployment(object: &Value) -> bool {
+pub(crate) fn belongs_to_a_deployment(object: &Value) -> bool {
     items(&object["metadata"]["ownerReferences"]).any(|owner| {
         owner["controller"] == true
             && owner["kind"] == "Deployment"
@@ -40,7 +40,7 @@ pub fn belongs_to_a_deployment(object: &Value) -> bool {
 }
 
 /// Names a field of the wrong type, which the apiserver would refuse and a check would take as unset.
-pub fn check_types(object: &Value, pod_pointer: Option<&str>) -> Result<(), String> {
+pub(crate) fn check_types(object: &Value, pod_pointer: Option<&str>) -> Result<(), String> {
     fn check<T: serde::de::DeserializeOwned>(object: &Value, pointer: &str) -> Result<(), String> {
         let Some(part) = object.pointer(pointer) else { return Ok(()) };
         serde_path_to_error::deserialize::<_, Option<T>>(part).map(drop).map_err(|error| {

@@ -6,7 +6,7 @@ use crate::program::{find_in, output};
 use crate::protocol::{Code, Command, Config, Context, Error, Outcome, Result};
 
 /// Runs `plugin` with this call's config and variables. Only an ADD has a result.
-pub fn run(plugin: &str, command: Command, config: &Config) -> Result<Outcome> {
+pub(crate) fn run(plugin: &str, command: Command, config: &Config) -> Result<Outcome> {
     let folders = std::env::var("CNI_PATH").unwrap_or_default();
     let missing =
         || Error::new(Code::BadEnvironment, format!("CNI_PATH {folders:?} has no plugin called {plugin}"));

@@ -8,7 +8,7 @@ use crate::protocol::hex_digest;
 const CHAIN_NAME_LENGTH: usize = 28;
 
 /// Removes the pod's nat chain, whose name starts with `prefix`, and every jump to it.
-pub fn remove_stock_chain(prefix: &str, network: &str, container: &str) -> Result<()> {
+pub(crate) fn remove_stock_chain(prefix: &str, network: &str, container: &str) -> Result<()> {
     let chain =
         prefix.to_owned() + &hex_digest(&format!("{network}{container}"), CHAIN_NAME_LENGTH - prefix.len());
     for tool in ["iptables", "ip6tables"].into_iter().filter(|tool| find_tool(tool).is_some()) {

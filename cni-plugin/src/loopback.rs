@@ -5,7 +5,7 @@ use crate::protocol::{Address, Attachment, Context, Error, Interface, Outcome, R
 
 const NAME: &str = "lo";
 
-pub fn add(attachment: &Attachment) -> Result<Outcome> {
+pub(crate) fn add(attachment: &Attachment) -> Result<Outcome> {
     let pod = Pod::open(&attachment.namespace)?.netlink;
     let link = pod.set_up(NAME, true).and_then(|()| pod.link(NAME)).cannot("set lo up")?;
     let addresses = pod.addresses(Some(link.index)).cannot("read the addresses of lo")?;
@@ -20,12 +20,12 @@ pub fn add(attachment: &Attachment) -> Result<Outcome> {
     Ok(Outcome { interfaces: vec![interface], ips: ips.collect(), ..Outcome::default() })
 }
 
-pub fn check(attachment: &Attachment) -> Result<()> {
+pub(crate) fn check(attachment: &Attachment) -> Result<()> {
     let link = Pod::open(&attachment.namespace)?.netlink.link(NAME).cannot("read lo")?;
     if link.is_up() { Ok(()) } else { Err(Error::failed("the loopback interface is down")) }
 }
 
-pub fn del(attachment: &Attachment) -> Result<()> {
+pub(crate) fn del(attachment: &Attachment) -> Result<()> {
     Pod::open_if_there(&attachment.namespace)?
         .map_or(Ok(()), |pod| pod.netlink.set_up(NAME, false).cannot("set lo down"))
 }

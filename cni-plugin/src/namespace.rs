@@ -15,14 +15,14 @@ use crate::protocol::{Code, Context, Error, Result};
 const OWN: &str = "/proc/thread-self/ns/net";
 
 /// A pod's namespace, with a socket in it.
-pub struct Pod {
+pub(crate) struct Pod {
     pub file: File,
     pub netlink: Netlink,
 }
 
 impl Pod {
     /// The host's own namespace is refused, before anything is done to it.
-    pub fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         let action = format!("enter CNI_NETNS {path:?}");
         if identity(path).is_some_and(|pod| identity(OWN.as_ref()) == Some(pod)) {
             return Err(Error::new(Code::OwnNamespace, "CNI_NETNS is the plugin's own network namespace"));
@@ -34,11 +34,11 @@ impl Pod {
     }
 
     /// None if the namespace is gone, even where an empty file is left in its place.
-    pub fn open_if_there(path: &Path) -> Result<Option<Self>> {
+    pub(crate) fn open_if_there(path: &Path) -> Result<Option<Self>> {
         identity(path).map(|_| Self::open(path)).transpose()
     }
 
-    pub fn set_sysctls(&self, settings: &[(String, &str)]) -> Result<()> {
+    pub(crate) fn set_sysctls(&self, settings: &[(String, &str)]) -> Result<()> {
         within(&self.file, || settings.iter().try_for_each(|(key, value)| set_sysctl(key, value)))
             .cannot("set the pod's sysctls")
     }
@@ -53,21 +53,21 @@ fn within<T>(namespace: &File, work: impl FnOnce() -> io::Result<T>) -> io::Resu
 }
 
 /// The number of the namespace at `path`, if there is one.
-pub fn identity(path: &Path) -> Option<u64> {
+pub(crate) fn identity(path: &Path) -> Option<u64> {
     statfs(path).ok().filter(|found| found.filesystem_type() == NSFS_MAGIC)?;
     Some(path.metadata().ok()?.ino())
 }
 
 /// A lock among the plugin's processes in this namespace. It needs no disk. Children inherit it, so that an
 /// nft which outlives a killed plugin has finished before the next call looks at the rules.
-pub fn lock_own(exclusive: bool) -> io::Result<File> {
+pub(crate) fn lock_own(exclusive: bool) -> io::Result<File> {
     let own = File::open(OWN)?;
     fcntl(&own, FcntlArg::F_SETFD(FdFlag::empty()))?;
     if exclusive { own.lock() } else { own.lock_shared() }.map(|()| own)
 }
 
 /// Sets `key`, a path under `/proc/sys/net`, unless it has that value. Some writes walk every link.
-pub fn set_sysctl(key: &str, value: &str) -> io::Result<()> {
+pub(crate) fn set_sysctl(key: &str, value: &str) -> io::Result<()> {
     let path = Path::new("/proc/sys/net").join(key);
     let set = || {
         if std::fs::read_to_string(&path)?.trim_end() == value {
@@ -79,6 +79,6 @@ pub fn set_sysctl(key: &str, value: &str) -> io::Result<()> {
     set().map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
 }
 
-pub fn forward(is_v4: bool) -> io::Result<()> {
+pub(crate) fn forward(is_v4: bool) -> io::Result<()> {
     set_sysctl(if is_v4 { "ipv4/ip_forward" } else { "ipv6/conf/all/forwarding" }, "1")
 }

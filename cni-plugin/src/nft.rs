@@ -6,21 +6,21 @@ use std::net::IpAddr;
 use crate::program::run_tool;
 
 /// Applies `script` as one transaction.
-pub fn apply(script: &str) -> Result<()> {
+pub(crate) fn apply(script: &str) -> Result<()> {
     run_tool("nft", &["-f", "-"], script).map(drop)
 }
 
 /// The word by which nft knows the address's family.
-pub fn family(address: IpAddr) -> &'static str {
+pub(crate) fn family(address: IpAddr) -> &'static str {
     if address.is_ipv4() { "ip" } else { "ip6" }
 }
 
-pub fn multicast(address: IpAddr) -> &'static str {
+pub(crate) fn multicast(address: IpAddr) -> &'static str {
     if address.is_ipv4() { "224.0.0.0/4" } else { "ff00::/8" }
 }
 
 /// Makes the chain if need be, and leaves it with just these rules.
-pub fn chain(table: &str, name: &str, hook: &str, rules: &[String]) -> String {
+pub(crate) fn chain(table: &str, name: &str, hook: &str, rules: &[String]) -> String {
     let mut script = format!(
         "add table inet {table}\nadd chain inet {table} {name} {{ type {hook}; }}\nflush chain inet {table} {name}\n"
     );
@@ -28,4 +28,4 @@ pub fn chain(table: &str, name: &str, hook: &str, rules: &[String]) -> String {
     script
 }
 
-pub const SOURCE_NAT: &str = "nat hook postrouting priority 100";
+pub(crate) const SOURCE_NAT: &str = "nat hook postrouting priority 100";

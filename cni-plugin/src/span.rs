@@ -7,7 +7,7 @@ use podpath_kit::span::{DIRECTORY, Span, Step, Subject};
 use crate::protocol::{Attachment, Outcome, Result};
 
 /// The plugin never makes the folder, so on a node without it this writes nothing.
-pub fn added(attachment: &Attachment, began: Instant, outcome: &Result<Outcome>) {
+pub(crate) fn added(attachment: &Attachment, began: Instant, outcome: &Result<Outcome>) {
     let argument = |key| attachment.argument(key).ok().flatten().unwrap_or_default();
     let pod = Subject::new(argument("K8S_POD_NAMESPACE"), argument("K8S_POD_NAME"), argument("K8S_POD_UID"));
     if pod.name.is_empty() {

@@ -10,10 +10,10 @@ use serde_json::Value;
 use crate::model::{Digest, NewPod};
 
 /// Given why a create or delete failed (nothing, if that is not to be told), the status patch to write.
-pub type Fallback = Box<dyn FnOnce(Option<String>) -> Option<Value> + Send>;
+pub(crate) type Fallback = Box<dyn FnOnce(Option<String>) -> Option<Value> + Send>;
 
 #[derive(Default)]
-pub struct Plan {
+pub(crate) struct Plan {
     /// Performed in order, up to the first that fails.
     pub actions: Vec<Action>,
     pub fallback: Option<Fallback>,
@@ -28,7 +28,7 @@ impl From<Vec<Action>> for Plan {
 }
 
 #[derive(Debug)]
-pub enum Action {
+pub(crate) enum Action {
     Adopt(Vec<Reference>),
     Release(Reference),
     CreateSet(Value),

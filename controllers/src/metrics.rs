@@ -8,7 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 type Labelled<const N: usize, M> = Family<[(&'static str, &'static str); N], M>;
 
 #[derive(Clone)]
-pub struct Metrics {
+pub(crate) struct Metrics {
     pub state: Labelled<2, Gauge>,
     pub syncs: Labelled<2, Counter>,
     pub queued: Gauge,
@@ -16,7 +16,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn new(registry: &daemon::Metrics) -> Self {
+    pub(crate) fn new(registry: &daemon::Metrics) -> Self {
         Self {
             state: registry.register(
                 "controllers_state",

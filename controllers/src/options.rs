@@ -49,16 +49,16 @@ impl Options {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Controller {
+pub(crate) enum Controller {
     Deployment,
     #[value(name = "replicaset")]
     ReplicaSet,
 }
 
 impl Controller {
-    pub const ALL: [Self; 2] = [Self::Deployment, Self::ReplicaSet];
+    pub(crate) const ALL: [Self; 2] = [Self::Deployment, Self::ReplicaSet];
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Deployment => "deployment",
             Self::ReplicaSet => "replicaset",
@@ -66,14 +66,14 @@ impl Controller {
     }
 
     /// What stock calls it, in Events and in `--controllers`.
-    pub fn stock_name(self) -> &'static str {
+    pub(crate) fn stock_name(self) -> &'static str {
         match self {
             Self::Deployment => "deployment-controller",
             Self::ReplicaSet => "replicaset-controller",
         }
     }
 
-    pub fn kind(self) -> Kind {
+    pub(crate) fn kind(self) -> Kind {
         match self {
             Self::Deployment => Kind::DEPLOYMENT,
             Self::ReplicaSet => Kind::REPLICA_SET,

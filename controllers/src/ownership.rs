@@ -8,7 +8,7 @@ use crate::action::Action;
 use crate::model::Object;
 
 /// The owner reference that makes `owner` an object's controller.
-pub fn controlled_by(owner: &Reference) -> OwnerReference {
+pub(crate) fn controlled_by(owner: &Reference) -> OwnerReference {
     OwnerReference {
         api_version: owner.kind.api_version.to_owned(),
         kind: owner.kind.name.to_owned(),
@@ -21,7 +21,7 @@ pub fn controlled_by(owner: &Reference) -> OwnerReference {
 
 /// What must change before `owner` controls just those `candidates` that it selects. They are its own
 /// children, and the orphans of its namespace.
-pub fn claims<'a, Child: Object>(
+pub(crate) fn claims<'a, Child: Object>(
     owner: &impl Object,
     selector: &Selector,
     candidates: impl Iterator<Item = &'a Child>,

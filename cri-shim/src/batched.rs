@@ -12,13 +12,13 @@ use tokio::net::UnixStream;
 
 const CAPACITY: usize = 128 << 10;
 
-pub struct Batched {
+pub(crate) struct Batched {
     stream: BufStream<UnixStream>,
     has_grown: bool,
 }
 
 impl Batched {
-    pub fn new(stream: UnixStream) -> TokioIo<Self> {
+    pub(crate) fn new(stream: UnixStream) -> TokioIo<Self> {
         TokioIo::new(Self { stream: BufStream::with_capacity(CAPACITY, CAPACITY, stream), has_grown: false })
     }
 }

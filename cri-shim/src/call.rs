@@ -37,7 +37,7 @@ const MAX_METHODS: usize = 128;
 
 type Label = (&'static str, &'static str);
 
-pub struct Calls {
+pub(crate) struct Calls {
     counts: Family<[Label; 2], Counter>,
     durations: Family<[Label; 1], Histogram>,
     /// Calls that will end by themselves.
@@ -46,7 +46,7 @@ pub struct Calls {
 }
 
 impl Calls {
-    pub fn new(metrics: &Metrics) -> Arc<Self> {
+    pub(crate) fn new(metrics: &Metrics) -> Arc<Self> {
         let counts = metrics.register("cri_calls", "CRI calls, by method and gRPC status", Family::default());
         let buckets = (|| Histogram::new(exponential_buckets(0.00025, 4.0, 11))) as fn() -> Histogram;
         let help = "How long CRI calls took, by method";
@@ -55,7 +55,7 @@ impl Calls {
         Arc::new(Self { counts, durations, running: AtomicUsize::new(0), methods: Mutex::default() })
     }
 
-    pub fn begin(self: &Arc<Self>, path: &str) -> Call {
+    pub(crate) fn begin(self: &Arc<Self>, path: &str) -> Call {
         let method = self.label(path);
         self.running.fetch_add((method != ENDLESS).into(), Ordering::Relaxed);
         Call { calls: self.clone(), method, code: "Canceled", began: Instant::now() }
@@ -77,7 +77,7 @@ impl Calls {
 }
 
 /// A call in progress. It is counted when dropped, as cancelled unless a status was seen.
-pub struct Call {
+pub(crate) struct Call {
     calls: Arc<Calls>,
     method: &'static str,
     code: &'static str,
@@ -86,7 +86,7 @@ pub struct Call {
 
 impl Call {
     /// Notes the status, if these headers or trailers hold one.
-    pub fn observe(&mut self, headers: &HeaderMap) {
+    pub(crate) fn observe(&mut self, headers: &HeaderMap) {
         self.code = code(headers).unwrap_or(self.code);
     }
 

@@ -11,7 +11,7 @@ use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use hyper::body::{Body, Frame};
 
-pub type Failure = Box<dyn Error + Send + Sync>;
+pub(crate) type Failure = Box<dyn Error + Send + Sync>;
 
 /// A byte that says "not compressed", and the message's length.
 const PREFIX: usize = 5;
@@ -20,17 +20,17 @@ const MAX_READ: usize = 16 << 20;
 
 /// Frames that were held back, and then whatever has not been read yet.
 #[derive(Default)]
-pub struct Payload {
+pub(crate) struct Payload {
     held: VecDeque<Result<Frame<Bytes>, Failure>>,
     rest: Option<UnsyncBoxBody<Bytes, Failure>>,
 }
 
 impl Payload {
-    pub fn new(body: impl Body<Data = Bytes, Error: Into<Failure>> + Send + 'static) -> Self {
+    pub(crate) fn new(body: impl Body<Data = Bytes, Error: Into<Failure>> + Send + 'static) -> Self {
         Self { held: VecDeque::new(), rest: Some(body.map_err(Into::into).boxed_unsync()) }
     }
 
-    pub fn of(message: &[u8]) -> Self {
+    pub(crate) fn of(message: &[u8]) -> Self {
         let mut payload = Self::default();
         payload.held.push_back(Ok(framed(message)));
         payload
@@ -38,7 +38,7 @@ impl Payload {
 
     /// Reads a unary body to its end, and returns its message unless that is compressed, too long or malformed.
     /// Either way the body then passes on as it came.
-    pub async fn hold(&mut self) -> Option<Bytes> {
+    pub(crate) async fn hold(&mut self) -> Option<Bytes> {
         if let Some(mut rest) = self.rest.take_if(|_| self.held.is_empty()) {
             let mut data = BytesMut::new();
             let mut last = None;
@@ -64,14 +64,14 @@ impl Payload {
     }
 
     /// Puts `message` in place of the one that [`Payload::hold`] returned.
-    pub fn replace(&mut self, message: &[u8]) {
+    pub(crate) fn replace(&mut self, message: &[u8]) {
         if let Some(first) = self.held.front_mut() {
             *first = Ok(framed(message));
         }
     }
 
     /// The trailers of a body that is held.
-    pub fn trailers(&self) -> Option<&HeaderMap> {
+    pub(crate) fn trailers(&self) -> Option<&HeaderMap> {
         self.held.back()?.as_ref().ok()?.trailers_ref()
     }
 }
@@ -109,14 +109,14 @@ fn causes(failure: &Failure) -> impl Iterator<Item = &(dyn Error + 'static)> {
 }
 
 /// Whether the peer ended this one call, as against the connection breaking.
-pub fn is_reset(failure: &Failure) -> bool {
+pub(crate) fn is_reset(failure: &Failure) -> bool {
     causes(failure)
         .filter_map(|error| error.downcast_ref::<h2::Error>())
         .any(|error| error.is_reset() && error.is_remote())
 }
 
 /// The status that the caller would have seen had it lost the runtime itself.
-pub fn unavailable(failure: &Failure) -> tonic::Status {
+pub(crate) fn unavailable(failure: &Failure) -> tonic::Status {
     let root = causes(failure).last().map(ToString::to_string).unwrap_or_default();
     tonic::Status::unavailable(format!("podpath-cri-shim cannot reach the runtime: {root}"))
 }

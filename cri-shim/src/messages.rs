@@ -8,7 +8,7 @@ use prost::Message;
 
 /// Any message whose first field is an ID or a reference.
 #[derive(Clone, Message)]
-pub struct Id {
+pub(crate) struct Id {
     #[prost(string, tag = "1")]
     pub id: String,
 }
@@ -30,37 +30,37 @@ impl From<SandboxMetadata> for Subject {
 }
 
 #[derive(Clone, Message)]
-pub struct SandboxConfig {
+pub(crate) struct SandboxConfig {
     #[prost(message, required, tag = "1")]
     pub metadata: SandboxMetadata,
 }
 
 #[derive(Clone, Message)]
-pub struct RunPodSandboxRequest {
+pub(crate) struct RunPodSandboxRequest {
     #[prost(message, required, tag = "1")]
     pub config: SandboxConfig,
 }
 
 #[derive(Clone, Message)]
-pub struct SandboxStatus {
+pub(crate) struct SandboxStatus {
     #[prost(message, required, tag = "2")]
     pub metadata: SandboxMetadata,
 }
 
 #[derive(Clone, Message)]
-pub struct PodSandboxStatusResponse {
+pub(crate) struct PodSandboxStatusResponse {
     #[prost(message, required, tag = "1")]
     pub status: SandboxStatus,
 }
 
 #[derive(Clone, Message)]
-pub struct ContainerMetadata {
+pub(crate) struct ContainerMetadata {
     #[prost(string, tag = "1")]
     pub name: String,
 }
 
 #[derive(Clone, Message)]
-pub struct ImageSpec {
+pub(crate) struct ImageSpec {
     #[prost(string, tag = "1")]
     pub image: String,
     #[prost(string, tag = "18")]
@@ -69,13 +69,13 @@ pub struct ImageSpec {
 
 impl ImageSpec {
     /// kubelet creates containers by image ID, and gives the pod's own wording beside it.
-    pub fn name(self) -> String {
+    pub(crate) fn name(self) -> String {
         if self.user_specified_image.is_empty() { self.image } else { self.user_specified_image }
     }
 }
 
 #[derive(Clone, Message)]
-pub struct ContainerConfig {
+pub(crate) struct ContainerConfig {
     #[prost(message, required, tag = "1")]
     pub metadata: ContainerMetadata,
     #[prost(message, required, tag = "2")]
@@ -83,7 +83,7 @@ pub struct ContainerConfig {
 }
 
 #[derive(Clone, Message)]
-pub struct CreateContainerRequest {
+pub(crate) struct CreateContainerRequest {
     #[prost(message, required, tag = "2")]
     pub config: ContainerConfig,
     #[prost(message, required, tag = "3")]
@@ -91,7 +91,7 @@ pub struct CreateContainerRequest {
 }
 
 #[derive(Clone, Message)]
-pub struct ContainerStatus {
+pub(crate) struct ContainerStatus {
     #[prost(string, tag = "1")]
     pub id: String,
     #[prost(message, required, tag = "2")]
@@ -109,7 +109,7 @@ pub struct ContainerStatus {
 }
 
 impl ContainerStatus {
-    pub fn pod(&self) -> Subject {
+    pub(crate) fn pod(&self) -> Subject {
         let label = |key| self.labels.get(key).map_or("", String::as_str);
         let [namespace, name, uid] =
             ["io.kubernetes.pod.namespace", "io.kubernetes.pod.name", "io.kubernetes.pod.uid"];
@@ -118,14 +118,14 @@ impl ContainerStatus {
 }
 
 #[derive(Clone, Message)]
-pub struct ContainerStatusResponse {
+pub(crate) struct ContainerStatusResponse {
     #[prost(message, required, tag = "1")]
     pub status: ContainerStatus,
 }
 
 /// The request of ImageStatus, RemoveImage and PullImage. Only the last has a sandbox.
 #[derive(Clone, Message)]
-pub struct ImageRequest {
+pub(crate) struct ImageRequest {
     #[prost(message, required, tag = "1")]
     pub image: ImageSpec,
     #[prost(message, optional, tag = "3")]
@@ -133,19 +133,19 @@ pub struct ImageRequest {
 }
 
 #[derive(Clone, Message)]
-pub struct Image {
+pub(crate) struct Image {
     #[prost(uint64, tag = "4")]
     pub size: u64,
 }
 
 #[derive(Clone, Message)]
-pub struct ImageStatusResponse {
+pub(crate) struct ImageStatusResponse {
     #[prost(message, optional, tag = "1")]
     pub image: Option<Image>,
 }
 
 #[derive(Clone, Message)]
-pub struct VersionResponse {
+pub(crate) struct VersionResponse {
     #[prost(string, tag = "2")]
     pub runtime_name: String,
     #[prost(string, tag = "3")]

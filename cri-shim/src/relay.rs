@@ -16,7 +16,7 @@ use crate::observe::{Observation, Observer};
 use crate::runtime::Runtime;
 
 /// What the calls of one connection share.
-pub struct Relay {
+pub(crate) struct Relay {
     pub runtime: Runtime,
     /// The process at the other end.
     pub caller: Option<i32>,
@@ -28,7 +28,10 @@ pub struct Relay {
 
 impl Relay {
     /// An error resets the call's stream, as the runtime did.
-    pub async fn forward(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Reply>, Failure> {
+    pub(crate) async fn forward(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+    ) -> Result<Response<Reply>, Failure> {
         let config = self.config.get();
         let mut request = request.map(Payload::new);
         let mut call = self.calls.begin(request.uri().path());
@@ -59,7 +62,7 @@ impl Relay {
 }
 
 /// The runtime's reply, with an eye on its trailers.
-pub struct Reply {
+pub(crate) struct Reply {
     body: Payload,
     call: Call,
     observation: Option<Box<Observation>>,

@@ -19,24 +19,24 @@ use crate::upstream::Upstream;
 const DEADLINE: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
-pub struct Runtime(pub Arc<Upstream>);
+pub(crate) struct Runtime(pub Arc<Upstream>);
 
 impl Runtime {
-    pub async fn version(&self) -> Result<VersionResponse, Status> {
+    pub(crate) async fn version(&self) -> Result<VersionResponse, Status> {
         self.call("/runtime.v1.RuntimeService/Version", ()).await
     }
 
-    pub async fn sandbox(&self, id: &str) -> Result<SandboxStatus, Status> {
+    pub(crate) async fn sandbox(&self, id: &str) -> Result<SandboxStatus, Status> {
         let reply = self.call("/runtime.v1.RuntimeService/PodSandboxStatus", Id { id: id.to_owned() }).await;
         reply.map(|reply: PodSandboxStatusResponse| reply.status)
     }
 
-    pub async fn container(&self, id: &str) -> Result<ContainerStatus, Status> {
+    pub(crate) async fn container(&self, id: &str) -> Result<ContainerStatus, Status> {
         let reply = self.call("/runtime.v1.RuntimeService/ContainerStatus", Id { id: id.to_owned() }).await;
         reply.map(|reply: ContainerStatusResponse| reply.status)
     }
 
-    pub async fn image(&self, name: &str) -> Result<Option<Image>, Status> {
+    pub(crate) async fn image(&self, name: &str) -> Result<Option<Image>, Status> {
         let image = ImageSpec { image: name.to_owned(), ..ImageSpec::default() };
         let reply =
             self.call("/runtime.v1.ImageService/ImageStatus", ImageRequest { image, sandbox_config: None });

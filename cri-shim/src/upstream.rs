@@ -17,18 +17,18 @@ pub(crate) const CONNECTION_WINDOW: u32 = 1 << 30;
 /// gRPC's own limit. A status travels in the headers, and its message may be long.
 pub(crate) const MAX_HEADERS: u32 = 16 << 20;
 
-pub struct Upstream {
+pub(crate) struct Upstream {
     socket: PathBuf,
     connection: Mutex<Option<SendRequest<Payload>>>,
 }
 
 impl Upstream {
-    pub fn new(socket: PathBuf) -> Self {
+    pub(crate) fn new(socket: PathBuf) -> Self {
         Self { socket, connection: Mutex::default() }
     }
 
     /// Sends the call once. A repeat could run a sandbox or a command twice.
-    pub async fn send(&self, request: Request<Payload>) -> Result<Response<Incoming>, Failure> {
+    pub(crate) async fn send(&self, request: Request<Payload>) -> Result<Response<Incoming>, Failure> {
         Ok(self.connection().await?.send_request(request).await?)
     }
 

@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use crate::release::{Release, delete, insist, ready_status};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Delete the webhook configurations of this name
     #[arg(long, value_name = "NAME")]
     webhook: Option<String>,
@@ -40,7 +40,7 @@ fn parse_pod(text: &str) -> serde_json::Result<Box<Pod>> {
     serde_json::from_str(text)
 }
 
-pub async fn run(args: &Args, release: &Release) -> Result<()> {
+pub(crate) async fn run(args: &Args, release: &Release) -> Result<()> {
     if let Some(name) = &args.webhook {
         unregister(name, release).await?;
     }

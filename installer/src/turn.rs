@@ -23,7 +23,7 @@ const FIRST_SPREAD: Duration = Duration::from_millis(250);
 const MAX_SPREAD: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[arg(long, value_name = "NAME")]
     lease: String,
 
@@ -37,7 +37,7 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-pub async fn run(args: &Args, release: &Release, stop: &CancellationToken) -> Result<()> {
+pub(crate) async fn run(args: &Args, release: &Release, stop: &CancellationToken) -> Result<()> {
     let turn = stop.run_until_cancelled(take(args, release)).await.context("stopped before its turn")??;
     let (program, arguments) = args.command.split_first().context("no command was given")?;
     // From here on a signal stops nothing, so that the node is never left half way.

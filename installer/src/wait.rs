@@ -11,7 +11,7 @@ use podpath_kit::watch::{Mirror, Scope};
 
 use crate::release::{Release, ready_status};
 
-pub async fn run(daemon_sets: &[String], release: &Release) -> Result<()> {
+pub(crate) async fn run(daemon_sets: &[String], release: &Release) -> Result<()> {
     let mut pods = release.mirror::<Pod>(Scope::default()).await?;
     let mut nodes = Mirror::<Node>::start(&release.client, Api::all, Scope::default()).await?;
     for name in daemon_sets {

@@ -5,7 +5,9 @@ use std::time::Duration;
 /// A delay that doubles with each failure, up to a limit.
 #[derive(Clone, Copy, Debug)]
 pub struct Backoff {
+    /// The delay after the first failure.
     pub first: Duration,
+    /// The longest delay.
     pub limit: Duration,
 }
 

@@ -11,6 +11,7 @@ use crate::json::text;
 
 /// For a file of manifests, and for a program's own settings.
 pub const MANIFESTS_MIB: u64 = 32;
+/// The largest settings file that is read.
 pub const SETTINGS_MIB: u64 = 1;
 const MAX_FOLDER_DEPTH: usize = 32;
 
@@ -45,6 +46,7 @@ pub fn read(path: &Path, limit_mib: u64) -> Result<Vec<u8>> {
     read_from(std::fs::File::open(path)?, limit_mib)
 }
 
+/// Reads all of `source`, and refuses more than the limit.
 pub fn read_from(source: impl Read, limit_mib: u64) -> Result<Vec<u8>> {
     let mut content = Vec::new();
     let length = source.take((limit_mib << 20) + 1).read_to_end(&mut content)?;

@@ -2,14 +2,17 @@
 
 use serde_json::Value;
 
+/// The items of a list. Anything else has none.
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
+/// The items of a list, to change. Anything else has none.
 pub fn items_mut(list: Option<&mut Value>) -> impl Iterator<Item = &mut Value> {
     list.and_then(Value::as_array_mut).into_iter().flatten()
 }
 
+/// The text of a string. Anything else is empty.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

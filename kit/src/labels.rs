@@ -9,19 +9,23 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub struct Labels(Box<[(Box<str>, Box<str>)]>);
 
 impl Labels {
+    /// The value of a label.
     pub fn get(&self, key: &str) -> Option<&str> {
         let position = self.0.binary_search_by(|(candidate, _)| (**candidate).cmp(key)).ok()?;
         Some(&self.0[position].1)
     }
 
+    /// Each key with its value.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (&**key, &**value))
     }
 
+    /// Whether there is no label.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    /// Whether each of `other`'s labels is here, with the same value.
     pub fn contains_all(&self, other: &Labels) -> bool {
         other.iter().all(|(key, value)| self.get(key) == Some(value))
     }
@@ -53,15 +57,19 @@ impl Serialize for Labels {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Selector {
+    /// Labels that must be there, with these values.
     pub match_labels: Labels,
+    /// Further requirements, all of which must hold.
     pub match_expressions: Vec<Requirement>,
 }
 
 impl Selector {
+    /// Whether it requires nothing, and so matches everything.
     pub fn is_empty(&self) -> bool {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }
 
+    /// Whether `labels` meet every requirement.
     pub fn matches(&self, labels: &Labels) -> bool {
         labels.contains_all(&self.match_labels)
             && self
@@ -74,8 +82,11 @@ impl Selector {
 /// One expression of a label selector or of a node selector term.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct Requirement {
+    /// The label.
     pub key: Box<str>,
+    /// How its value is compared.
     pub operator: Operator,
+    /// What its value is compared with.
     #[serde(default)]
     pub values: Vec<Box<str>>,
 }
@@ -83,11 +94,17 @@ pub struct Requirement {
 /// `Gt` and `Lt` occur only in node selectors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub enum Operator {
+    /// The label has one of the values.
     In,
+    /// The label is absent, or has none of the values.
     NotIn,
+    /// The label is present.
     Exists,
+    /// The label is absent.
     DoesNotExist,
+    /// The label is an integer above the value.
     Gt,
+    /// The label is an integer below the value.
     Lt,
 }
 

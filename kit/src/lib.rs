@@ -2,6 +2,21 @@
 //!
 //! Without features this crate holds plain values and needs neither kube nor tokio. `daemon` adds what
 //! any long-running process needs, and `cluster` what it takes to work against an apiserver.
+//!
+//! ```
+//! use podpath_kit::labels::Selector;
+//! use podpath_kit::object::{Kind, MetaOnly};
+//!
+//! let pod = r#"{"metadata": {"namespace": "shop", "name": "web-1", "labels": {"app": "web"}}}"#;
+//! let pod: MetaOnly = serde_json::from_str(pod)?;
+//! let selector: Selector = serde_json::from_str(r#"{"matchLabels": {"app": "web"}}"#)?;
+//!
+//! assert!(selector.matches(&pod.metadata.labels));
+//! assert_eq!(pod.metadata.reference(Kind::POD).path(), "/api/v1/namespaces/shop/pods/web-1");
+//! # Ok::<(), serde_json::Error>(())
+//! ```
+
+#![warn(missing_docs)]
 
 pub mod backoff;
 pub mod condition;

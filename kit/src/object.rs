@@ -13,20 +13,31 @@ use crate::uid::Uid;
 /// A kind of object, and where the apiserver serves it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Kind {
+    /// Such as `apps/v1`.
     pub api_version: &'static str,
+    /// Such as `Deployment`.
     pub name: &'static str,
+    /// Such as `deployments`.
     pub plural: &'static str,
 }
 
 impl Kind {
+    /// `apps/v1` Deployment.
     pub const DEPLOYMENT: Self = Self::new("apps/v1", "Deployment", "deployments");
+    /// `v1` Event.
     pub const EVENT: Self = Self::new("v1", "Event", "events");
+    /// `coordination.k8s.io/v1` Lease.
     pub const LEASE: Self = Self::new("coordination.k8s.io/v1", "Lease", "leases");
+    /// `v1` Namespace.
     pub const NAMESPACE: Self = Self::new("v1", "Namespace", "namespaces");
+    /// `v1` Node.
     pub const NODE: Self = Self::new("v1", "Node", "nodes");
+    /// `v1` Pod.
     pub const POD: Self = Self::new("v1", "Pod", "pods");
+    /// `apps/v1` ReplicaSet.
     pub const REPLICA_SET: Self = Self::new("apps/v1", "ReplicaSet", "replicasets");
 
+    /// For a kind that k8s-openapi lacks. For the others there is `Kind::of`.
     pub const fn new(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
         Self { api_version, name, plural }
     }
@@ -52,6 +63,7 @@ impl Kind {
         collection_path(self.api_version, self.plural, namespace)
     }
 
+    /// The path of one object. The namespace is empty for a kind that has none.
     pub fn path(&self, namespace: &str, name: &str) -> String {
         format!("{}/{name}", self.collection(namespace))
     }
@@ -92,23 +104,35 @@ impl<'de> Deserialize<'de> for Version {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Meta<Annotations: Default = IgnoredAny> {
+    /// Unique within its kind and namespace, at any one time.
     pub name: Box<str>,
+    /// Empty for a kind that has none.
     pub namespace: Box<str>,
+    /// Unique for all time.
     pub uid: Uid,
+    /// Changes with every write.
     pub resource_version: Version,
+    /// Changes with the spec.
     pub generation: i64,
+    /// When the object was made.
     pub creation_timestamp: Option<Timestamp>,
+    /// Set once the object is being deleted.
     pub deletion_timestamp: Option<Timestamp>,
+    /// What selectors see.
     pub labels: Labels,
+    /// Only those that the type names are kept.
     pub annotations: Annotations,
+    /// The objects that it depends on.
     pub owner_references: Vec<OwnerReference>,
 }
 
 impl<Annotations: Default> Meta<Annotations> {
+    /// The owner that manages the object.
     pub fn controller(&self) -> Option<&OwnerReference> {
         self.owner_references.iter().find(|owner| owner.controller)
     }
 
+    /// Names this object, which is of `kind`.
     pub fn reference(&self, kind: Kind) -> Reference {
         Reference { kind, namespace: self.namespace.clone(), name: self.name.clone(), uid: self.uid }
     }
@@ -117,29 +141,41 @@ impl<Annotations: Default> Meta<Annotations> {
 /// Any object, of which only the metadata is read.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct MetaOnly {
+    /// All that is read.
     pub metadata: Meta,
 }
 
+/// An entry of `metadata.ownerReferences`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OwnerReference {
+    /// The owner's API group and version.
     pub api_version: Box<str>,
+    /// The owner's kind.
     pub kind: Box<str>,
+    /// The owner's name, in the object's own namespace.
     pub name: Box<str>,
+    /// The owner's UID.
     pub uid: Uid,
+    /// Whether this owner manages the object. At most one does.
     pub controller: bool,
 }
 
 /// Names one object, and no later one of the same name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
+    /// What it is.
     pub kind: Kind,
+    /// Empty for a kind that has none.
     pub namespace: Box<str>,
+    /// Its name.
     pub name: Box<str>,
+    /// Tells it from a successor of the same name.
     pub uid: Uid,
 }
 
 impl Reference {
+    /// Where the apiserver serves it.
     pub fn path(&self) -> String {
         self.kind.path(&self.namespace, &self.name)
     }

@@ -19,6 +19,7 @@ impl<T> Clone for Outbox<T> {
 }
 
 impl<T: Send + 'static> Outbox<T> {
+    /// Starts the thread that calls `deliver`. At most `capacity` items wait for it.
     pub fn start(capacity: usize, mut deliver: impl FnMut(T) + Send + 'static) -> std::io::Result<Self> {
         let (sender, letters) = sync_channel(capacity);
         std::thread::Builder::new().spawn(move || {

@@ -11,6 +11,7 @@ const NANOS: i128 = 1_000_000_000;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Quantity(i128);
 
+/// Text that is not a quantity.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0:?} is not a quantity such as 100m, 1.5 or 2Gi")]
 pub struct InvalidQuantity(String);

@@ -15,6 +15,7 @@ use crate::text::deserialize_text;
 pub struct Uid([u64; 2]);
 
 impl Uid {
+    /// The UID that a UUID with these bits is.
     pub const fn from_u128(value: u128) -> Self {
         Self([(value >> 64) as u64, value as u64])
     }

@@ -18,7 +18,7 @@ const USUAL_NAMESPACE: &str = "podpath-system";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
-pub struct ClusterArgs {
+pub(crate) struct ClusterArgs {
     /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, then the pod's service account]
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -45,7 +45,7 @@ pub struct ClusterArgs {
     podpath_namespace: String,
 }
 
-pub struct Cluster {
+pub(crate) struct Cluster {
     pub client: Client,
     pub namespace: String,
     pub podpath_namespace: String,
@@ -58,7 +58,7 @@ struct ListPage<'a> {
 }
 
 impl Cluster {
-    pub async fn connect(args: &ClusterArgs) -> Result<Self> {
+    pub(crate) async fn connect(args: &ClusterArgs) -> Result<Self> {
         let loaded = load_kubeconfig(args.kubeconfig.as_deref(), args.context.as_deref()).await;
         let mut config = loaded.context("cannot load the kubeconfig")?;
         config.auth_info.impersonate = args.user.clone().or(config.auth_info.impersonate);
@@ -69,7 +69,7 @@ impl Cluster {
         Ok(Self { client, namespace, podpath_namespace: args.podpath_namespace.clone() })
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, kind: Kind, name: &str) -> Result<T> {
+    pub(crate) async fn get<T: DeserializeOwned>(&self, kind: Kind, name: &str) -> Result<T> {
         match self.client.fetch(&Request::get(kind.path(&self.namespace, name))).await {
             Err(error) if error.is_not_found() => bail!("{error} in the namespace {:?}", self.namespace),
             outcome => Ok(outcome?),
@@ -77,7 +77,7 @@ impl Cluster {
     }
 
     /// Hands each object of `kind` in `namespace`, or in all if that is empty, to `take`.
-    pub async fn each(
+    pub(crate) async fn each(
         &self,
         kind: Kind,
         namespace: &str,
@@ -94,7 +94,7 @@ impl Cluster {
         Ok(())
     }
 
-    pub async fn list<T: DeserializeOwned>(
+    pub(crate) async fn list<T: DeserializeOwned>(
         &self,
         kind: Kind,
         namespace: &str,
@@ -110,7 +110,7 @@ impl Cluster {
     }
 
     /// As [`Cluster::list`], for one of k8s-openapi's types.
-    pub async fn all<K>(&self, namespace: &str, query: &[(&str, &str)]) -> Result<Vec<K>, Error>
+    pub(crate) async fn all<K>(&self, namespace: &str, query: &[(&str, &str)]) -> Result<Vec<K>, Error>
     where
         K: k8s_openapi::Resource + DeserializeOwned,
     {
@@ -119,13 +119,13 @@ impl Cluster {
 }
 
 /// Names go into request paths.
-pub fn object_name(text: &str) -> Result<String> {
+pub(crate) fn object_name(text: &str) -> Result<String> {
     ensure!(is_name(text), "{text:?} is not an object's name");
     Ok(text.to_owned())
 }
 
 /// Reads `NAME`, `KIND/NAME` or `KIND NAME`. A bare name is a pod's.
-pub fn named_object(words: &[String]) -> Result<(Kind, String)> {
+pub(crate) fn named_object(words: &[String]) -> Result<(Kind, String)> {
     let joined = words.join("/");
     let (kind, name) = joined.split_once('/').unwrap_or(("pod", &joined));
     let kind = match kind.to_lowercase().trim_end_matches(".apps") {

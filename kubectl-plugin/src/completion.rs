@@ -13,13 +13,13 @@ use crate::cluster::{Cluster, ClusterArgs};
 const FILES: &str = ":0";
 const NO_FILES: &str = ":4";
 
-pub fn is_asked() -> bool {
+pub(crate) fn is_asked() -> bool {
     std::env::args_os()
         .next()
         .is_some_and(|program| Path::new(&program).ends_with("kubectl_complete-podpath"))
 }
 
-pub async fn answer() -> Result<bool> {
+pub(crate) async fn answer() -> Result<bool> {
     let mut words: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     let begun = if words.len() > 1 { words.pop().unwrap_or_default() } else { String::new() };
     let mut root = Args::command().ignore_errors(true);

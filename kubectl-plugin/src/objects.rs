@@ -11,15 +11,15 @@ use kube::ResourceExt;
 use podpath_kit::uid::Uid;
 
 /// An optional field's text, or nothing.
-pub fn text(field: &Option<String>) -> &str {
+pub(crate) fn text(field: &Option<String>) -> &str {
     field.as_deref().unwrap_or_default()
 }
 
-pub fn time(field: &Option<Time>) -> Option<Timestamp> {
+pub(crate) fn time(field: &Option<Time>) -> Option<Timestamp> {
     field.as_ref().map(|time| time.0)
 }
 
-pub trait Object: ResourceExt {
+pub(crate) trait Object: ResourceExt {
     fn name(&self) -> &str {
         text(&self.meta().name)
     }
@@ -54,7 +54,7 @@ pub trait Object: ResourceExt {
 impl<K: ResourceExt> Object for K {}
 
 /// An object whose status has conditions.
-pub trait Conditions {
+pub(crate) trait Conditions {
     type Condition;
 
     fn condition(&self, name: &str) -> Option<&Self::Condition>;
@@ -83,7 +83,7 @@ macro_rules! conditions {
 conditions!(Deployment: DeploymentCondition, ReplicaSet: ReplicaSetCondition, Pod: PodCondition, Node: NodeCondition);
 
 /// A Deployment or a ReplicaSet.
-pub trait Workload: Object {
+pub(crate) trait Workload: Object {
     fn observed_generation(&self) -> Option<i64>;
 
     /// Whether its controller has seen its latest spec.
@@ -113,7 +113,7 @@ impl Workload for ReplicaSet {
     }
 }
 
-pub trait DeploymentExt {
+pub(crate) trait DeploymentExt {
     fn replicas(&self) -> usize;
     fn is_paused(&self) -> bool;
     /// Its `matchLabels` as a selector. That is wide enough, since ownership decides in the end.
@@ -137,7 +137,7 @@ impl DeploymentExt for Deployment {
     }
 }
 
-pub trait PodExt {
+pub(crate) trait PodExt {
     fn node_name(&self) -> &str;
     fn phase(&self) -> &str;
     fn init_containers(&self) -> &[Container];
@@ -200,7 +200,7 @@ impl PodExt for Pod {
     }
 }
 
-pub trait ContainerStatusExt {
+pub(crate) trait ContainerStatusExt {
     fn waiting(&self) -> Option<&ContainerStateWaiting>;
     fn running(&self) -> Option<&ContainerStateRunning>;
     fn terminated(&self) -> Option<&ContainerStateTerminated>;
@@ -226,11 +226,11 @@ impl ContainerStatusExt for ContainerStatus {
 }
 
 /// How a run failed, if it did.
-pub fn failure(run: &ContainerStateTerminated) -> Option<String> {
+pub(crate) fn failure(run: &ContainerStateTerminated) -> Option<String> {
     (run.exit_code != 0).then(|| format!("exit code {} ({})", run.exit_code, text(&run.reason)))
 }
 
-pub trait EventExt {
+pub(crate) trait EventExt {
     /// The object that it tells of.
     fn subject(&self) -> Uid;
     fn reason(&self) -> &str;

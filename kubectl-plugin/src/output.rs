@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use crate::page::Page;
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
-pub enum Format {
+pub(crate) enum Format {
     #[default]
     Text,
     Json,
@@ -16,13 +16,13 @@ pub enum Format {
 }
 
 /// What a command found.
-pub trait Report: serde::Serialize {
+pub(crate) trait Report: serde::Serialize {
     fn is_well(&self) -> bool;
     fn write(&self, page: &mut Page);
 }
 
 impl Format {
-    pub fn print(self, report: &impl Report) -> Result<bool> {
+    pub(crate) fn print(self, report: &impl Report) -> Result<bool> {
         if self == Self::Json {
             print(&format!("{}\n", serde_json::to_string_pretty(report)?))?;
         } else {
@@ -35,7 +35,7 @@ impl Format {
 }
 
 /// A reader that has had enough, such as `head`, is no error.
-pub fn print(text: &str) -> Result<()> {
+pub(crate) fn print(text: &str) -> Result<()> {
     match std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),

@@ -9,7 +9,7 @@ const PIPE_WIDTH: usize = 120;
 const MIN_WIDTH: usize = 30;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Style {
+pub(crate) enum Style {
     Plain = 0,
     Bold = 1,
     Dim = 2,
@@ -21,18 +21,18 @@ pub enum Style {
     Cyan = 36,
 }
 
-pub struct Page {
+pub(crate) struct Page {
     pub text: String,
     width: Option<usize>,
     has_colour: bool,
 }
 
 impl Page {
-    pub fn new(width: Option<usize>, has_colour: bool) -> Self {
+    pub(crate) fn new(width: Option<usize>, has_colour: bool) -> Self {
         Self { text: String::new(), width: width.map(|width| width.clamp(MIN_WIDTH, 500)), has_colour }
     }
 
-    pub fn for_stdout() -> Self {
+    pub(crate) fn for_stdout() -> Self {
         let variable = |name| std::env::var(name).unwrap_or_default();
         let measured = terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into());
         let has_colour =
@@ -40,12 +40,12 @@ impl Page {
         Self::new(variable("COLUMNS").parse().ok().or(measured), has_colour)
     }
 
-    pub fn width(&self) -> usize {
+    pub(crate) fn width(&self) -> usize {
         self.width.unwrap_or(PIPE_WIDTH)
     }
 
     /// One line of pieces, which the caller has made to fit.
-    pub fn row(&mut self, pieces: &[(Style, &str)]) {
+    pub(crate) fn row(&mut self, pieces: &[(Style, &str)]) {
         let last = pieces.iter().rposition(|(_, text)| !text.trim().is_empty());
         for (index, (style, text)) in pieces.iter().enumerate().take(last.map_or(0, |last| last + 1)) {
             let text = plain(if Some(index) == last { text.trim_end() } else { text });
@@ -58,7 +58,7 @@ impl Page {
     }
 
     /// A sentence, wrapped in a terminal.
-    pub fn say(&mut self, indent: usize, style: Style, text: &str) {
+    pub(crate) fn say(&mut self, indent: usize, style: Style, text: &str) {
         let margin = " ".repeat(indent);
         let text = plain(text);
         let hanging = format!("{margin}  ");
@@ -70,16 +70,16 @@ impl Page {
     }
 
     /// A command to copy, which is never wrapped.
-    pub fn command(&mut self, indent: usize, text: &str) {
+    pub(crate) fn command(&mut self, indent: usize, text: &str) {
         self.row(&[(Style::Plain, &" ".repeat(indent)), (Style::Cyan, text)]);
     }
 
-    pub fn heading(&mut self, text: &str) {
+    pub(crate) fn heading(&mut self, text: &str) {
         self.row(&[]);
         self.say(0, Style::Bold, text);
     }
 
-    pub fn notes(&mut self, notes: &[String]) {
+    pub(crate) fn notes(&mut self, notes: &[String]) {
         if !notes.is_empty() {
             self.row(&[]);
         }
@@ -87,7 +87,7 @@ impl Page {
     }
 
     /// A header and rows, with all but the first column to the right. The first gives way if room is short.
-    pub fn table(&mut self, rows: &[Vec<String>]) {
+    pub(crate) fn table(&mut self, rows: &[Vec<String>]) {
         let widest = |column| {
             rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| display_width(cell)).max()
         };
@@ -108,7 +108,7 @@ impl Page {
 }
 
 /// `text` with line breaks as spaces, and whatever else could steer a terminal spelt out.
-pub fn plain(text: &str) -> String {
+pub(crate) fn plain(text: &str) -> String {
     let spell = |c: char| match c {
         '\n' | '\t' => " ".to_owned(),
         '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => c.escape_unicode().to_string(),
@@ -119,7 +119,7 @@ pub fn plain(text: &str) -> String {
 }
 
 /// `text`, padded or cut to `width`.
-pub fn fitted(text: &str, width: usize) -> String {
+pub(crate) fn fitted(text: &str, width: usize) -> String {
     if text.chars().count() <= width {
         format!("{text:<width$}")
     } else {
@@ -128,12 +128,12 @@ pub fn fitted(text: &str, width: usize) -> String {
 }
 
 /// `1 node`, `2 nodes`.
-pub fn count(number: usize, noun: &str) -> String {
+pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// The first `limit` of `items`, and how many more there are.
-pub fn some_of(items: &[impl AsRef<str>], limit: usize) -> String {
+pub(crate) fn some_of(items: &[impl AsRef<str>], limit: usize) -> String {
     let shown: Vec<_> = items.iter().take(limit).map(AsRef::as_ref).collect();
     let more = items.len() - shown.len();
     if more == 0 { shown.join(", ") } else { format!("{} and {more} more", shown.join(", ")) }

@@ -22,14 +22,14 @@ const MARGIN: Duration = Duration::from_secs(5);
 
 /// Remembers what it has read, so that a second reading asks only for what is new.
 #[derive(Default)]
-pub struct SpanReader {
+pub(crate) struct SpanReader {
     lines: BTreeSet<Vec<u8>>,
     last_read: BTreeMap<Uid, Instant>,
 }
 
 impl SpanReader {
     /// Reads the spans of the last `age` that `is_wanted`, from the stages and from `nodes`. Returns what went wrong.
-    pub async fn read(
+    pub(crate) async fn read(
         &mut self,
         cluster: &Cluster,
         nodes: &BTreeSet<&str>,
@@ -87,7 +87,7 @@ impl SpanReader {
         Ok(wanted.map(Vec::from).collect())
     }
 
-    pub fn spans(&self) -> Vec<Span> {
+    pub(crate) fn spans(&self) -> Vec<Span> {
         let mut spans: Vec<_> = self.lines.iter().filter_map(|line| Span::from_line(line)).collect();
         spans.sort_by_key(|span| span.start);
         spans

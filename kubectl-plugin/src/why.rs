@@ -16,7 +16,7 @@ use crate::placement::remedies::{self, Remedy};
 use crate::placement::{World, WorldArgs, node_name};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// NAME or pod/NAME
     #[arg(value_name = "POD", required = true, num_args = 1..=2)]
     pod: Vec<String>,
@@ -27,7 +27,7 @@ pub struct Args {
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Why {
+pub(crate) struct Why {
     pod: String,
     /// Where it is placed.
     node: Option<String>,
@@ -51,7 +51,7 @@ struct Score {
     plugins: std::collections::BTreeMap<&'static str, i64>,
 }
 
-pub async fn run(args: &Args, cluster: &Cluster) -> Result<Why> {
+pub(crate) async fn run(args: &Args, cluster: &Cluster) -> Result<Why> {
     let (kind, name) = named_object(&args.pod)?;
     ensure!(
         kind == Kind::POD,

@@ -11,7 +11,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 type Label = [(&'static str, &'static str); 1];
 
 #[derive(Clone)]
-pub struct Metrics {
+pub(crate) struct Metrics {
     attempts: Family<Label, Counter>,
     pending: Family<Label, Gauge>,
     victims: Counter,
@@ -19,7 +19,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn new(registry: &daemon::Metrics) -> Self {
+    pub(crate) fn new(registry: &daemon::Metrics) -> Self {
         Self {
             attempts: registry.register(
                 "scheduler_attempts",
@@ -44,19 +44,19 @@ impl Metrics {
         }
     }
 
-    pub fn attempted(&self, result: &'static str) {
+    pub(crate) fn attempted(&self, result: &'static str) {
         self.attempts.get_or_create(&[("result", result)]).inc();
     }
 
-    pub fn preempted(&self, victims: usize) {
+    pub(crate) fn preempted(&self, victims: usize) {
         self.victims.inc_by(victims as u64);
     }
 
-    pub fn bound_after(&self, wait: Duration) {
+    pub(crate) fn bound_after(&self, wait: Duration) {
         self.latency.observe(wait.as_secs_f64());
     }
 
-    pub fn set_pending(&self, sizes: impl IntoIterator<Item = (&'static str, usize)>) {
+    pub(crate) fn set_pending(&self, sizes: impl IntoIterator<Item = (&'static str, usize)>) {
         for (queue, pods) in sizes {
             self.pending.get_or_create(&[("queue", queue)]).set(pods as i64);
         }

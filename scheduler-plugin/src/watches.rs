@@ -17,7 +17,7 @@ use crate::core::model::{
 /// How often the apiserver is asked whether it has come to serve an optional kind.
 const PROBE_PERIOD: Duration = Duration::from_secs(5);
 
-pub enum Update {
+pub(crate) enum Update {
     Applied(Object),
     Deleted(Uid),
 }
@@ -31,13 +31,13 @@ struct Batch {
 
 type Batches = BoxStream<'static, Batch>;
 
-pub struct Watches {
+pub(crate) struct Watches {
     batches: SelectAll<Batches>,
     listing: Vec<&'static str>,
 }
 
 impl Watches {
-    pub fn start(client: &Client, readiness: &Readiness) -> Self {
+    pub(crate) fn start(client: &Client, readiness: &Readiness) -> Self {
         let kinds = [
             of::<Namespace>,
             of::<Node>,
@@ -61,11 +61,11 @@ impl Watches {
     }
 
     /// While any kind is being listed the picture is partial, and nothing may be decided.
-    pub fn are_listed(&self) -> bool {
+    pub(crate) fn are_listed(&self) -> bool {
         self.listing.is_empty()
     }
 
-    pub async fn next(&mut self) -> Vec<Update> {
+    pub(crate) async fn next(&mut self) -> Vec<Update> {
         let Some(Batch { kind, listed, updates }) = self.batches.next().await else {
             return std::future::pending().await;
         };

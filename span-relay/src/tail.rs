@@ -12,11 +12,11 @@ const MAX_LINE: u64 = 64 << 10;
 /// Each file by its inode, which outlasts a rotation, with how much of it has been passed on. Holding the file
 /// open keeps its inode from being used again.
 #[derive(Default)]
-pub struct Tails(BTreeMap<u64, (File, u64)>);
+pub(crate) struct Tails(BTreeMap<u64, (File, u64)>);
 
 impl Tails {
     /// Passes on each whole line that is new in `folder`'s `.jsonl` and `.jsonl.1` files.
-    pub fn read(&mut self, folder: &Path, mut pass_on: impl FnMut(&[u8])) -> io::Result<()> {
+    pub(crate) fn read(&mut self, folder: &Path, mut pass_on: impl FnMut(&[u8])) -> io::Result<()> {
         let mut present = Vec::new();
         for entry in fs::read_dir(folder)?.flatten() {
             let name = entry.file_name();

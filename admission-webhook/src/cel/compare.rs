@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::value::{List, Map};
 use super::{Error, Meter, Result, Val, error};
 
-pub fn equal<'a>(left: &Val<'a>, right: &Val<'a>, meter: &Meter) -> Result<bool> {
+pub(super) fn equal<'a>(left: &Val<'a>, right: &Val<'a>, meter: &Meter) -> Result<bool> {
     meter.charge(1)?;
     Ok(match (left, right) {
         (Val::Null, Val::Null) | (Val::Optional(None), Val::Optional(None)) => true,
@@ -39,7 +39,7 @@ pub fn equal<'a>(left: &Val<'a>, right: &Val<'a>, meter: &Meter) -> Result<bool>
     })
 }
 
-pub fn order(left: &Val, right: &Val, meter: &Meter) -> Result<Ordering> {
+pub(super) fn order(left: &Val, right: &Val, meter: &Meter) -> Result<Ordering> {
     let whole = |value: &Val| match value {
         Val::Int(number) => Some(i128::from(*number)),
         Val::Uint(number) => Some(i128::from(*number)),
@@ -67,7 +67,7 @@ pub fn order(left: &Val, right: &Val, meter: &Meter) -> Result<Ordering> {
 }
 
 impl<'a> List<'a> {
-    pub fn contains(&self, wanted: &Val<'a>, meter: &Meter) -> Result<bool> {
+    pub(crate) fn contains(&self, wanted: &Val<'a>, meter: &Meter) -> Result<bool> {
         for item in self.iter() {
             if equal(&item, wanted, meter)? {
                 return Ok(true);
@@ -78,7 +78,7 @@ impl<'a> List<'a> {
 }
 
 impl<'a> Map<'a> {
-    pub fn get(&self, key: &Val<'a>, meter: &Meter) -> Result<Option<Val<'a>>> {
+    pub(crate) fn get(&self, key: &Val<'a>, meter: &Meter) -> Result<Option<Val<'a>>> {
         match (self, key) {
             (Self::Json(entries), Val::Str(key)) => Ok(entries.get(&**key).map(Val::from)),
             (Self::Json(_), _) => Ok(None),

@@ -30,7 +30,7 @@ const OPERATORS: [(&str, Operator); 12] = [
     (op::MODULO, Operator::Remainder),
 ];
 
-pub struct Expression {
+pub(crate) struct Expression {
     pub source: String,
     pub(super) root: Node,
     depth: usize,
@@ -39,12 +39,12 @@ pub struct Expression {
 
 impl Expression {
     /// False if each mention of an object goes straight on to some other field. Variables answer for themselves.
-    pub fn may_see_managed_fields(&self) -> bool {
+    pub(crate) fn may_see_managed_fields(&self) -> bool {
         self.open_ends > 0
     }
 
     /// `variables` are those that the expression may name.
-    pub fn compile(source: &str, variables: &[(String, Expression)]) -> Result<Self> {
+    pub(crate) fn compile(source: &str, variables: &[(String, Expression)]) -> Result<Self> {
         ensure!(source.len() <= MAX_SOURCE_BYTES, "longer than {MAX_SOURCE_BYTES} bytes");
         let compile = || {
             // With no macros declared, they arrive as the calls that they are written as.

@@ -20,8 +20,8 @@ impl fmt::Display for Error {
     }
 }
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub(crate) type Result<T> = std::result::Result<T, Error>;
 
-pub fn error(message: impl fmt::Display) -> Error {
+pub(super) fn error(message: impl fmt::Display) -> Error {
     Error::Other(message.to_string())
 }

@@ -9,7 +9,7 @@ use super::{Error, Expression, Meter, Result, Val, error};
 
 /// What an expression can name. Each is null where there is none.
 #[derive(Clone, Copy)]
-pub struct Inputs<'a> {
+pub(crate) struct Inputs<'a> {
     pub object: &'a Value,
     pub old_object: &'a Value,
     pub request: &'a Value,
@@ -18,7 +18,7 @@ pub struct Inputs<'a> {
 }
 
 /// Evaluates one policy's expressions. Each variable is evaluated at most once, when it is first named.
-pub struct Scope<'a> {
+pub(crate) struct Scope<'a> {
     inputs: Inputs<'a>,
     variables: &'a [(String, Expression)],
     known: Vec<Option<Result<Val<'a>>>>,
@@ -27,11 +27,11 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(inputs: Inputs<'a>, variables: &'a [(String, Expression)], meter: &'a Meter) -> Self {
+    pub(crate) fn new(inputs: Inputs<'a>, variables: &'a [(String, Expression)], meter: &'a Meter) -> Self {
         Self { inputs, variables, known: vec![None; variables.len()], locals: Vec::new(), meter }
     }
 
-    pub fn evaluate(&mut self, expression: &'a Expression) -> Result<Val<'a>> {
+    pub(crate) fn evaluate(&mut self, expression: &'a Expression) -> Result<Val<'a>> {
         self.eval(&expression.root)
     }
 

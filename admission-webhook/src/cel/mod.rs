@@ -16,9 +16,9 @@ mod tree;
 mod url;
 mod value;
 
-pub use self::compile::Expression;
+pub(crate) use self::compile::Expression;
 use self::error::error;
-pub use self::error::{Error, Result};
-pub use self::eval::{Inputs, Scope};
+pub(crate) use self::error::{Error, Result};
+pub(crate) use self::eval::{Inputs, Scope};
 pub use self::meter::Meter;
-pub use self::value::Val;
+pub(crate) use self::value::Val;

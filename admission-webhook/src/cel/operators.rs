@@ -4,7 +4,7 @@ use super::compare::{equal, order};
 use super::{Error, Meter, Result, Val, error};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Operator {
+pub(super) enum Operator {
     Equal,
     NotEqual,
     Less,
@@ -19,7 +19,12 @@ pub enum Operator {
     Remainder,
 }
 
-pub fn binary<'a>(operator: Operator, left: &Val<'a>, right: &Val<'a>, meter: &Meter) -> Result<Val<'a>> {
+pub(super) fn binary<'a>(
+    operator: Operator,
+    left: &Val<'a>,
+    right: &Val<'a>,
+    meter: &Meter,
+) -> Result<Val<'a>> {
     let truth = match (operator, right) {
         (Operator::Equal, _) => equal(left, right, meter)?,
         (Operator::NotEqual, _) => !equal(left, right, meter)?,
@@ -87,6 +92,6 @@ fn whole(operator: Operator, left: i128, right: i128) -> Result<i128> {
     }
 }
 
-pub fn overflow() -> Error {
+pub(super) fn overflow() -> Error {
     error("integer overflow")
 }

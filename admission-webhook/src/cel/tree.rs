@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::library::Function;
 use super::operators::Operator;
 
-pub enum Node {
+pub(super) enum Node {
     /// Null, a bool, an int, a string, or a list of those.
     Json(Value),
     Uint(u64),
@@ -45,12 +45,12 @@ pub enum Node {
 }
 
 impl Node {
-    pub fn is_an_object(&self) -> bool {
+    pub(super) fn is_an_object(&self) -> bool {
         matches!(self, Self::Input(Input::Object | Input::OldObject))
     }
 
     /// Whether this selects, from an object or from its metadata, a field that does not lead to `managedFields`.
-    pub fn turns_from_managed_fields(&self) -> bool {
+    pub(super) fn turns_from_managed_fields(&self) -> bool {
         let is_metadata = |node: &Self| {
             node.selection().is_some_and(|(of, field)| of.is_an_object() && field == "metadata")
         };
@@ -72,13 +72,13 @@ impl Node {
 }
 
 /// Of a list or map literal. An optional one is left out if it has no value.
-pub struct Element {
+pub(super) struct Element {
     pub value: Node,
     pub optional: bool,
 }
 
 #[derive(Clone, Copy)]
-pub enum Input {
+pub(super) enum Input {
     Object,
     OldObject,
     Request,
@@ -87,7 +87,7 @@ pub enum Input {
 }
 
 /// A macro such as `range.all(x, body)`.
-pub struct Loop {
+pub(super) struct Loop {
     pub fold: Fold,
     pub range: Node,
     /// Whether it binds an index or key, and a value.
@@ -97,7 +97,7 @@ pub struct Loop {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Fold {
+pub(super) enum Fold {
     All,
     Exists,
     ExistsOne,

@@ -2,7 +2,7 @@
 
 /// An absolute URL or an absolute path, as written. The `url` crate would normalise host, port and path.
 #[derive(Debug, Default, PartialEq)]
-pub struct Url {
+pub(crate) struct Url {
     pub scheme: String,
     pub host: String,
     pub path: String,
@@ -10,7 +10,7 @@ pub struct Url {
 }
 
 impl Url {
-    pub fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let whole =
             text.split('#').next().filter(|_| !text.contains(|letter: char| letter.is_ascii_control()))?;
         let (rest, query) = whole.split_once('?').unwrap_or((whole, ""));
@@ -44,7 +44,7 @@ impl Url {
         valid.then_some(url)
     }
 
-    pub fn name_and_port(&self) -> (&str, &str) {
+    pub(crate) fn name_and_port(&self) -> (&str, &str) {
         let (name, port) =
             self.host.rsplit_once(':').filter(|_| !self.host.ends_with(']')).unwrap_or((&self.host, ""));
         (name.trim_start_matches('[').trim_end_matches(']'), port)

@@ -14,7 +14,7 @@ use super::url::Url;
 use super::{Error, Meter, Result, error};
 
 #[derive(Clone, Debug)]
-pub enum Val<'a> {
+pub(crate) enum Val<'a> {
     Null,
     Bool(bool),
     Int(i64),
@@ -40,7 +40,7 @@ pub enum Val<'a> {
 }
 
 #[derive(Clone, Debug)]
-pub enum Text<'a> {
+pub(crate) enum Text<'a> {
     Borrowed(&'a str),
     Built(Rc<str>),
 }
@@ -57,46 +57,46 @@ impl Deref for Text<'_> {
 }
 
 #[derive(Clone, Debug)]
-pub enum List<'a> {
+pub(crate) enum List<'a> {
     Json(&'a [Value]),
     Built(Rc<Vec<Val<'a>>>),
 }
 
 impl<'a> List<'a> {
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         match self {
             Self::Json(items) => items.len(),
             Self::Built(items) => items.len(),
         }
     }
 
-    pub fn get(&self, index: usize) -> Option<Val<'a>> {
+    pub(crate) fn get(&self, index: usize) -> Option<Val<'a>> {
         match self {
             Self::Json(items) => items.get(index).map(Val::from),
             Self::Built(items) => items.get(index).cloned(),
         }
     }
 
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Val<'a>> {
+    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = Val<'a>> {
         (0..self.size()).filter_map(|index| self.get(index))
     }
 }
 
 #[derive(Clone, Debug)]
-pub enum Map<'a> {
+pub(crate) enum Map<'a> {
     Json(&'a serde_json::Map<String, Value>),
     Built(Rc<Vec<(Val<'a>, Val<'a>)>>),
 }
 
 impl<'a> Map<'a> {
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         match self {
             Self::Json(entries) => entries.len(),
             Self::Built(entries) => entries.len(),
         }
     }
 
-    pub fn iter(&self) -> Box<dyn Iterator<Item = (Val<'a>, Val<'a>)> + '_> {
+    pub(crate) fn iter(&self) -> Box<dyn Iterator<Item = (Val<'a>, Val<'a>)> + '_> {
         match self {
             Self::Json(entries) => {
                 Box::new(entries.iter().map(|(key, value)| (key.as_str().into(), value.into())))
@@ -107,35 +107,35 @@ impl<'a> Map<'a> {
 }
 
 impl<'a> Val<'a> {
-    pub fn list(items: impl IntoIterator<Item = Self>) -> Self {
+    pub(crate) fn list(items: impl IntoIterator<Item = Self>) -> Self {
         Self::List(List::Built(Rc::new(items.into_iter().collect())))
     }
 
-    pub fn map(entries: Vec<(Self, Self)>) -> Self {
+    pub(crate) fn map(entries: Vec<(Self, Self)>) -> Self {
         Self::Map(Map::Built(Rc::new(entries)))
     }
 
-    pub fn text(text: &str) -> Self {
+    pub(crate) fn text(text: &str) -> Self {
         Self::Str(Text::Built(text.into()))
     }
 
-    pub fn count(count: usize) -> Self {
+    pub(crate) fn count(count: usize) -> Self {
         Self::Int(count as i64)
     }
 
-    pub fn optional(value: Option<Self>) -> Self {
+    pub(crate) fn optional(value: Option<Self>) -> Self {
         Self::Optional(value.map(Rc::new))
     }
 
-    pub fn as_bool(&self) -> Result<bool> {
+    pub(crate) fn as_bool(&self) -> Result<bool> {
         if let Self::Bool(truth) = self { Ok(*truth) } else { Err(Error::NoOverload) }
     }
 
-    pub fn as_str(&self) -> Result<&str> {
+    pub(crate) fn as_str(&self) -> Result<&str> {
         if let Self::Str(text) = self { Ok(text) } else { Err(Error::NoOverload) }
     }
 
-    pub fn into_option(self) -> Result<Option<Self>> {
+    pub(crate) fn into_option(self) -> Result<Option<Self>> {
         if let Self::Optional(value) = self {
             Ok(value.map(Rc::unwrap_or_clone))
         } else {
@@ -143,7 +143,7 @@ impl<'a> Val<'a> {
         }
     }
 
-    pub fn type_name(&self) -> &'static str {
+    pub(crate) fn type_name(&self) -> &'static str {
         match self {
             Self::Null => "null_type",
             Self::Bool(_) => "bool",
@@ -166,7 +166,7 @@ impl<'a> Val<'a> {
         }
     }
 
-    pub fn to_json(&self, meter: &Meter) -> Result<Value> {
+    pub(crate) fn to_json(&self, meter: &Meter) -> Result<Value> {
         meter.charge(2)?;
         Ok(match self {
             Self::Null => Value::Null,

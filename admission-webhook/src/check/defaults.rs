@@ -7,7 +7,7 @@ use crate::json::{items_mut, set_default, text};
 use crate::workload::{CONTAINER_LISTS, pod_pointer};
 use podpath_kit::documents::group_and_version;
 
-pub fn apply(object: &mut Value) {
+pub(super) fn apply(object: &mut Value) {
     let group = group_and_version(object).0.to_owned();
     let kind = text(&object["kind"]).to_owned();
     if let Some(spec) = pod_pointer(&group, &kind).and_then(|pod| object.pointer_mut(&format!("{pod}/spec")))

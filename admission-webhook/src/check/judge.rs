@@ -16,7 +16,7 @@ use crate::review::{Finding, Request, Verdict};
 use crate::workload::{check_types, containers, pod_pointer};
 use podpath_kit::documents::group_and_version;
 
-pub struct Judge<'a> {
+pub(super) struct Judge<'a> {
     args: &'a CheckArgs,
     policies: &'a Policies,
     kinds: Kinds,
@@ -24,7 +24,7 @@ pub struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new<'b>(
+    pub(super) fn new<'b>(
         args: &'a CheckArgs,
         policies: &'a Policies,
         input: impl Iterator<Item = &'b Value> + Clone,
@@ -36,7 +36,7 @@ impl<'a> Judge<'a> {
         Self { args, policies, kinds: Kinds::with_definitions(input), namespaces: namespaces.collect() }
     }
 
-    pub fn object(&self, file: String, mut object: Value) -> Result<Outcome> {
+    pub(super) fn object(&self, file: String, mut object: Value) -> Result<Outcome> {
         drop_nulls(&mut object);
         let metadata = &object["metadata"];
         let kind = text(&object["kind"]).to_owned();

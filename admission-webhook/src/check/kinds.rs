@@ -20,7 +20,7 @@ const CORE: &str =
     PersistentVolumeClaim ResourceQuota Secret Service ServiceAccount";
 
 /// False for a misspelt kind or group. Only the built-in groups have no dot, so we know all their kinds.
-pub fn may_be_served(object: &Value) -> bool {
+pub(super) fn may_be_served(object: &Value) -> bool {
     let (group, version) = group_and_version(object);
     let kind = text(&object["kind"]);
     let others = match group {
@@ -36,10 +36,10 @@ pub fn may_be_served(object: &Value) -> bool {
 }
 
 /// What the CustomResourceDefinitions in the input say, by group and kind: the plural, and whether it is namespaced.
-pub struct Kinds(HashMap<[String; 2], (String, bool)>);
+pub(super) struct Kinds(HashMap<[String; 2], (String, bool)>);
 
 impl Kinds {
-    pub fn with_definitions<'a>(input: impl Iterator<Item = &'a Value>) -> Self {
+    pub(super) fn with_definitions<'a>(input: impl Iterator<Item = &'a Value>) -> Self {
         let specs =
             input.filter(|object| object["kind"] == "CustomResourceDefinition").map(|object| &object["spec"]);
         let entry = |spec: &Value| {
@@ -53,14 +53,14 @@ impl Kinds {
         self.0.get(&[group_and_version(object).0, text(&object["kind"])].map(str::to_owned))
     }
 
-    pub fn is_namespaced(&self, object: &Value) -> bool {
+    pub(super) fn is_namespaced(&self, object: &Value) -> bool {
         let kind = text(&object["kind"]);
         let is_cluster_wide = CLUSTER_SCOPED.split_whitespace().any(|known| known == kind)
             || kind.strip_prefix("Cluster").is_some_and(|rest| !rest.is_empty());
         self.defined(object).map_or(!is_cluster_wide, |(_, namespaced)| *namespaced)
     }
 
-    pub fn resource(&self, object: &Value) -> String {
+    pub(super) fn resource(&self, object: &Value) -> String {
         let kind = text(&object["kind"]).to_lowercase();
         match (self.defined(object), kind.strip_suffix('y')) {
             (Some((plural, _)), _) => plural.clone(),

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::review::Finding;
 
 #[derive(Default, Serialize)]
-pub struct Outcome {
+pub(super) struct Outcome {
     pub file: String,
     pub kind: String,
     pub namespace: String,
@@ -17,7 +17,7 @@ pub struct Outcome {
 }
 
 #[derive(Serialize)]
-pub struct Mutation {
+pub(super) struct Mutation {
     /// The object's, or `Pod` for the pods of a workload.
     pub kind: String,
     pub patch: json_patch::Patch,

@@ -6,12 +6,12 @@ use serde_json::Value;
 
 use super::outcome::Outcome;
 
-pub fn subject(outcome: &Outcome) -> String {
+pub(super) fn subject(outcome: &Outcome) -> String {
     let Outcome { file, kind, namespace, name, .. } = outcome;
     format!("{file}: {kind} {namespace}{}{name}", if namespace.is_empty() { "" } else { "/" })
 }
 
-pub fn text(results: &[Outcome]) -> String {
+pub(super) fn text(results: &[Outcome]) -> String {
     let mut lines = Vec::new();
     for outcome in results {
         let subject = subject(outcome);
@@ -33,12 +33,12 @@ pub fn text(results: &[Outcome]) -> String {
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
-pub fn complain(severity: &str, message: &str) {
+pub(super) fn complain(severity: &str, message: &str) {
     _ = writeln!(std::io::stderr(), "{severity}: {}", printable(message));
 }
 
 /// A unified diff of the two objects as YAML.
-pub fn diff(before: &Value, after: &Value) -> String {
+pub(super) fn diff(before: &Value, after: &Value) -> String {
     let [before, after] = [before, after]
         .map(|object| serde_saphyr::to_string(object).unwrap_or_else(|_| format!("{object:#}\n")));
     similar::TextDiff::from_lines(&before, &after).unified_diff().header("before", "after").to_string()

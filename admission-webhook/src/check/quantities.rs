@@ -6,7 +6,7 @@ use serde_json::Value;
 const UNIT: i128 = 1_000_000_000;
 
 /// Rewrites the `requests` and `limits` of `holder`'s resources.
-pub fn canonicalise(holder: &mut Value) {
+pub(super) fn canonicalise(holder: &mut Value) {
     for side in ["/resources/requests", "/resources/limits"] {
         for amount in holder
             .pointer_mut(side)
@@ -34,8 +34,8 @@ fn canonical(written: &str) -> Option<String> {
         };
     let mut power = 0;
     while number % base == 0 && power + 1 < suffixes.len() {
-        number = number / base;
-        power = power + 1;
+        number /= base;
+        power += 1;
     }
     Some(format!("{number}{}", suffixes[power]))
 }

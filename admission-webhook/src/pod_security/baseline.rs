@@ -21,7 +21,7 @@ const CAPABILITIES: [&str; 13] = [
     "SETUID",
     "SYS_CHROOT",
 ];
-pub const PROFILE_TYPES: [&str; 2] = ["RuntimeDefault", "Localhost"];
+pub(super) const PROFILE_TYPES: [&str; 2] = ["RuntimeDefault", "Localhost"];
 /// Each with the minor version from which it is allowed.
 const SE_LINUX_TYPES: [(&str, u32); 5] = [
     ("", 0),
@@ -53,7 +53,7 @@ fn if_true(value: &Value) -> Vec<String> {
     Vec::from_iter((*value == true).then(|| value.to_string()))
 }
 
-pub fn app_armor(pod: &Pod) -> Option<Violation> {
+pub(super) fn app_armor(pod: &Pod) -> Option<Violation> {
     let fields = Offences::in_security_contexts(pod, |context| {
         other_than(&PROFILE_TYPES, [&context["appArmorProfile"]["type"]])
     });
@@ -72,11 +72,11 @@ pub fn app_armor(pod: &Pod) -> Option<Violation> {
     })
 }
 
-pub fn capabilities(pod: &Pod) -> Option<Violation> {
+pub(super) fn capabilities(pod: &Pod) -> Option<Violation> {
     Some(Violation { reason: "non-default capabilities", detail: added_capabilities(pod, &CAPABILITIES)? })
 }
 
-pub fn added_capabilities(pod: &Pod, allowed: &[&str]) -> Option<String> {
+pub(super) fn added_capabilities(pod: &Pod, allowed: &[&str]) -> Option<String> {
     let added =
         |container: &Value| other_than(allowed, items(&container["securityContext"]["capabilities"]["add"]));
     let found = Offences::in_containers(pod, added)?;
@@ -87,20 +87,20 @@ pub fn added_capabilities(pod: &Pod, allowed: &[&str]) -> Option<String> {
     ))
 }
 
-pub fn host_namespaces(pod: &Pod) -> Option<Violation> {
+pub(super) fn host_namespaces(pod: &Pod) -> Option<Violation> {
     let shared = ["hostNetwork", "hostPID", "hostIPC"].into_iter().filter(|field| pod.spec[field] == true);
     let shared: Vec<_> = shared.map(|field| format!("{field}=true")).collect();
     (!shared.is_empty()).then(|| Violation { reason: "host namespaces", detail: shared.join(", ") })
 }
 
-pub fn host_path_volumes(pod: &Pod) -> Option<Violation> {
+pub(super) fn host_path_volumes(pod: &Pod) -> Option<Violation> {
     let volumes = items(&pod.spec["volumes"]).filter(|volume| !volume["hostPath"].is_null());
     let names: Vec<_> =
         volumes.map(|volume| volume["name"].as_str().unwrap_or_default().to_owned()).collect();
     (!names.is_empty()).then(|| Violation { reason: "hostPath volumes", detail: named("volume", &names) })
 }
 
-pub fn host_ports(pod: &Pod) -> Option<Violation> {
+pub(super) fn host_ports(pod: &Pod) -> Option<Violation> {
     let found = Offences::in_containers(pod, |container| {
         let ports = items(&container["ports"]).filter_map(|port| port["hostPort"].as_i64());
         ports.filter(|port| *port != 0).map(|port| port.to_string()).collect()
@@ -112,7 +112,7 @@ pub fn host_ports(pod: &Pod) -> Option<Violation> {
     })
 }
 
-pub fn probe_hosts(pod: &Pod) -> Option<Violation> {
+pub(super) fn probe_hosts(pod: &Pod) -> Option<Violation> {
     const HANDLERS: [&str; 5] =
         ["/livenessProbe", "/readinessProbe", "/startupProbe", "/lifecycle/postStart", "/lifecycle/preStop"];
     const REASON: &str = "probe or lifecycle host";
@@ -131,7 +131,7 @@ pub fn probe_hosts(pod: &Pod) -> Option<Violation> {
     })
 }
 
-pub fn privileged(pod: &Pod) -> Option<Violation> {
+pub(super) fn privileged(pod: &Pod) -> Option<Violation> {
     let found =
         Offences::in_containers(pod, |container| if_true(&container["securityContext"]["privileged"]))?;
     Some(Violation {
@@ -140,7 +140,7 @@ pub fn privileged(pod: &Pod) -> Option<Violation> {
     })
 }
 
-pub fn proc_mount(pod: &Pod) -> Option<Violation> {
+pub(super) fn proc_mount(pod: &Pod) -> Option<Violation> {
     let found = Offences::in_containers(pod, |container| {
         other_than(&["Default"], [&container["securityContext"]["procMount"]])
     })?;
@@ -149,7 +149,7 @@ pub fn proc_mount(pod: &Pod) -> Option<Violation> {
     Some(Violation { reason: "procMount", detail })
 }
 
-pub fn se_linux(pod: &Pod) -> Option<Violation> {
+pub(super) fn se_linux(pod: &Pod) -> Option<Violation> {
     let types = allowed_for(pod, &SE_LINUX_TYPES);
     // One set holds all three kinds of offence, so each value is tagged with its field.
     let found = Offences::in_security_contexts(pod, |context| {
@@ -178,7 +178,7 @@ pub fn se_linux(pod: &Pod) -> Option<Violation> {
     Some(Violation { reason: "seLinuxOptions", detail })
 }
 
-pub fn seccomp(pod: &Pod) -> Option<Violation> {
+pub(super) fn seccomp(pod: &Pod) -> Option<Violation> {
     if pod.minor < 19 {
         return seccomp_annotations(pod);
     }
@@ -209,7 +209,7 @@ fn seccomp_annotations(pod: &Pod) -> Option<Violation> {
     (!forbidden.is_empty()).then_some(Violation { reason: "seccompProfile", detail })
 }
 
-pub fn sysctls(pod: &Pod) -> Option<Violation> {
+pub(super) fn sysctls(pod: &Pod) -> Option<Violation> {
     let names = other_than(
         &allowed_for(pod, &SYSCTLS),
         items(&pod.spec["securityContext"]["sysctls"]).map(|sysctl| &sysctl["name"]),
@@ -217,7 +217,7 @@ pub fn sysctls(pod: &Pod) -> Option<Violation> {
     (!names.is_empty()).then(|| Violation { reason: "forbidden sysctls", detail: names.join(", ") })
 }
 
-pub fn host_process(pod: &Pod) -> Option<Violation> {
+pub(super) fn host_process(pod: &Pod) -> Option<Violation> {
     let found =
         Offences::in_security_contexts(pod, |context| if_true(&context["windowsOptions"]["hostProcess"]))?;
     let detail = format!("{} must not set securityContext.windowsOptions.hostProcess=true", found.who());

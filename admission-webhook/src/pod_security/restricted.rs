@@ -23,7 +23,7 @@ fn is_exempt_as_windows(pod: &Pod) -> bool {
     pod.minor >= 25 && pod.spec["os"]["name"] == "windows"
 }
 
-pub fn privilege_escalation(pod: &Pod) -> Option<Violation> {
+pub(super) fn privilege_escalation(pod: &Pod) -> Option<Violation> {
     let who = containers_where(pod, |context| context["allowPrivilegeEscalation"] != false)?;
     (!is_exempt_as_windows(pod)).then(|| Violation {
         reason: "allowPrivilegeEscalation != false",
@@ -31,7 +31,7 @@ pub fn privilege_escalation(pod: &Pod) -> Option<Violation> {
     })
 }
 
-pub fn capabilities(pod: &Pod) -> Option<Violation> {
+pub(super) fn capabilities(pod: &Pod) -> Option<Violation> {
     let keeping =
         containers_where(pod, |context| !items(&context["capabilities"]["drop"]).any(|one| one == "ALL"))
             .map(|who| format!("{who} must set securityContext.capabilities.drop=[\"ALL\"]"));
@@ -41,7 +41,7 @@ pub fn capabilities(pod: &Pod) -> Option<Violation> {
         .then(|| Violation { reason: "unrestricted capabilities", detail: parts.join("; ") })
 }
 
-pub fn volume_types(pod: &Pod) -> Option<Violation> {
+pub(super) fn volume_types(pod: &Pod) -> Option<Violation> {
     let mut names = Vec::new();
     let mut types = BTreeSet::new();
     for volume in items(&pod.spec["volumes"]) {
@@ -66,7 +66,7 @@ pub fn volume_types(pod: &Pod) -> Option<Violation> {
     })
 }
 
-pub fn run_as_non_root(pod: &Pod) -> Option<Violation> {
+pub(super) fn run_as_non_root(pod: &Pod) -> Option<Violation> {
     let refusing = Offences::in_security_contexts(pod, |context| {
         Vec::from_iter((context["runAsNonRoot"] == false).then(String::new))
     });
@@ -81,14 +81,14 @@ pub fn run_as_non_root(pod: &Pod) -> Option<Violation> {
     Some(Violation { reason: "runAsNonRoot != true", detail })
 }
 
-pub fn run_as_user(pod: &Pod) -> Option<Violation> {
+pub(super) fn run_as_user(pod: &Pod) -> Option<Violation> {
     let found = Offences::in_security_contexts(pod, |context| {
         Vec::from_iter((context["runAsUser"] == 0).then(String::new))
     })?;
     Some(Violation { reason: "runAsUser=0", detail: format!("{} must not set runAsUser=0", found.who()) })
 }
 
-pub fn seccomp(pod: &Pod) -> Option<Violation> {
+pub(super) fn seccomp(pod: &Pod) -> Option<Violation> {
     let unset =
         |context: &serde_json::Value| !PROFILE_TYPES.contains(&text(&context["seccompProfile"]["type"]));
     if is_exempt_as_windows(pod) {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Pod;
 
 #[derive(Default)]
-pub struct Offences {
+pub(super) struct Offences {
     pod: bool,
     pub containers: Vec<String>,
     pub values: BTreeSet<String>,
@@ -15,12 +15,12 @@ pub struct Offences {
 
 impl Offences {
     /// `forbidden` gives the values in a container that break the rule.
-    pub fn in_containers(pod: &Pod, forbidden: impl Fn(&Value) -> Vec<String>) -> Option<Self> {
+    pub(super) fn in_containers(pod: &Pod, forbidden: impl Fn(&Value) -> Vec<String>) -> Option<Self> {
         Self::default().with_containers(pod, forbidden)
     }
 
     /// `forbidden` gives the values in a `securityContext`, the pod's or a container's, that break the rule.
-    pub fn in_security_contexts(pod: &Pod, forbidden: impl Fn(&Value) -> Vec<String>) -> Option<Self> {
+    pub(super) fn in_security_contexts(pod: &Pod, forbidden: impl Fn(&Value) -> Vec<String>) -> Option<Self> {
         let values = BTreeSet::from_iter(forbidden(&pod.spec["securityContext"]));
         Self { pod: !values.is_empty(), containers: Vec::new(), values }
             .with_containers(pod, |container| forbidden(&container["securityContext"]))
@@ -38,33 +38,33 @@ impl Offences {
     }
 
     /// `pod and containers "a", "b"`.
-    pub fn who(&self) -> String {
+    pub(super) fn who(&self) -> String {
         let containers = (!self.containers.is_empty()).then(|| named("container", &self.containers));
         self.pod.then(|| "pod".to_owned()).into_iter().chain(containers).collect::<Vec<_>>().join(" and ")
     }
 
     /// `container "a" uses hostPorts`, ready for the values.
-    pub fn who_uses(&self, noun: &str) -> String {
+    pub(super) fn who_uses(&self, noun: &str) -> String {
         let verb = if self.containers.len() == 1 { "uses" } else { "use" };
         format!("{} {verb} {}", self.who(), plural(noun, self.values.len()))
     }
 }
 
 /// `volumes "a", "b"`.
-pub fn named(noun: &str, names: &[String]) -> String {
+pub(super) fn named(noun: &str, names: &[String]) -> String {
     format!("{} {}", plural(noun, names.len()), quoted(names))
 }
 
-pub fn plural(noun: &str, count: usize) -> String {
+pub(super) fn plural(noun: &str, count: usize) -> String {
     format!("{noun}{}", if count == 1 { "" } else { "s" })
 }
 
-pub fn quoted<'a>(words: impl IntoIterator<Item = &'a String>) -> String {
+pub(super) fn quoted<'a>(words: impl IntoIterator<Item = &'a String>) -> String {
     words.into_iter().map(|word| format!("\"{word}\"")).collect::<Vec<_>>().join(", ")
 }
 
 /// The strings among `values` that are not `allowed`.
-pub fn other_than<'a>(allowed: &[&str], values: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
+pub(super) fn other_than<'a>(allowed: &[&str], values: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
     values
         .into_iter()
         .filter_map(Value::as_str)
@@ -74,7 +74,7 @@ pub fn other_than<'a>(allowed: &[&str], values: impl IntoIterator<Item = &'a Val
 }
 
 /// `containers "a", "b"`, for those whose `securityContext` is `lacking`.
-pub fn containers_where(pod: &Pod, lacking: impl Fn(&Value) -> bool) -> Option<String> {
+pub(super) fn containers_where(pod: &Pod, lacking: impl Fn(&Value) -> bool) -> Option<String> {
     let found = Offences::in_containers(pod, |container| {
         Vec::from_iter(lacking(&container["securityContext"]).then(String::new))
     });

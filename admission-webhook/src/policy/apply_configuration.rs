@@ -40,7 +40,7 @@ const ATOMIC_OBJECTS: [&str; 13] = [
 ];
 
 /// After an error, `object` may be half merged.
-pub fn merge(object: &mut Value, change: Value, pod_pointer: Option<&str>) -> Result<(), String> {
+pub(super) fn merge(object: &mut Value, change: Value, pod_pointer: Option<&str>) -> Result<(), String> {
     if !change.is_object() {
         return Err("the expression must give an Object".to_owned());
     }

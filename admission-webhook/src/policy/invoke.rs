@@ -10,7 +10,7 @@ use crate::cel::{self, Expression, Inputs, Scope};
 use crate::json::{NULL, text};
 
 /// The bindings that the case asks for and its request matches.
-pub fn matching<'a>(case: &Case<'a>, mutating: bool) -> Vec<&'a Binding> {
+pub(super) fn matching<'a>(case: &Case<'a>, mutating: bool) -> Vec<&'a Binding> {
     let hook = match case.part {
         Part::Label(_) => return Vec::new(),
         Part::All => None,
@@ -86,6 +86,6 @@ impl Policy {
     }
 }
 
-pub fn failure(expression: &Expression, cause: &cel::Error) -> String {
+pub(super) fn failure(expression: &Expression, cause: &cel::Error) -> String {
     format!("expression '{}' resulted in error: {cause}", expression.source)
 }

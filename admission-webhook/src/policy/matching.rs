@@ -9,7 +9,7 @@ use crate::json::text;
 use crate::review::Request;
 
 /// Groups and resources that no policy sees, since a cluster that cannot write them cannot be mended.
-pub const UNTOUCHABLE: [(&str, &str); 9] = [
+pub(super) const UNTOUCHABLE: [(&str, &str); 9] = [
     ("", "nodes"),
     ("authentication.k8s.io", "selfsubjectreviews"),
     ("authentication.k8s.io", "tokenreviews"),
@@ -23,7 +23,7 @@ pub const UNTOUCHABLE: [(&str, &str); 9] = [
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Match {
+pub(super) struct Match {
     pub namespace_selector: Selector,
     pub object_selector: Selector,
     pub resource_rules: Vec<Rule>,
@@ -32,7 +32,7 @@ pub struct Match {
 }
 
 #[derive(Clone, Copy, Default, Deserialize, PartialEq)]
-pub enum MatchPolicy {
+pub(super) enum MatchPolicy {
     Exact,
     #[default]
     Equivalent,
@@ -40,7 +40,7 @@ pub enum MatchPolicy {
 
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Rule {
+pub(super) struct Rule {
     pub api_groups: Vec<String>,
     pub api_versions: Vec<String>,
     pub operations: Vec<String>,
@@ -55,12 +55,12 @@ fn any_scope() -> String {
     "*".to_owned()
 }
 
-pub fn lists(patterns: &[String], value: &str) -> bool {
+pub(super) fn lists(patterns: &[String], value: &str) -> bool {
     patterns.iter().any(|pattern| pattern == "*" || pattern == value)
 }
 
 /// `pods/exec` as its two parts.
-pub fn split(resource: &str) -> (&str, &str) {
+pub(super) fn split(resource: &str) -> (&str, &str) {
     resource.split_once('/').unwrap_or((resource, ""))
 }
 
@@ -71,7 +71,7 @@ pub fn selects(selector: &Selector, object: &Value) -> bool {
 }
 
 /// A request, as rules see it.
-pub struct Target<'a> {
+pub(super) struct Target<'a> {
     request: &'a Request,
     namespace: &'a Value,
     operation: &'a str,
@@ -83,7 +83,7 @@ pub struct Target<'a> {
 
 impl<'a> Target<'a> {
     /// None for what no policy sees.
-    pub fn of(request: &'a Request, namespace: &'a Value) -> Option<Self> {
+    pub(super) fn of(request: &'a Request, namespace: &'a Value) -> Option<Self> {
         let parts = |resource: &'a Value| ["group", "version", "resource"].map(|part| text(&resource[part]));
         let sent = parts(&request.attributes["resource"]);
         let written =
@@ -142,7 +142,7 @@ impl Rule {
 
 impl Match {
     /// A policy's own rules say in which version it reads the object. Other rules take any equivalent one.
-    pub fn matches(&self, target: &Target, of_policy: bool) -> bool {
+    pub(super) fn matches(&self, target: &Target, of_policy: bool) -> bool {
         let Target { request, namespace, .. } = *target;
         let any = |rules: &[Rule], any_version| {
             rules.iter().any(|rule| match self.match_policy {
@@ -164,7 +164,7 @@ impl Match {
     }
 
     /// Whatever passes here, the apiserver must take in our registration.
-    pub fn validate(&self) -> Result<()> {
+    pub(super) fn validate(&self) -> Result<()> {
         self.resource_rules.iter().chain(&self.exclude_resource_rules).try_for_each(Rule::validate)?;
         for rule in &self.resource_rules {
             for (group, resource) in UNTOUCHABLE {
@@ -177,7 +177,7 @@ impl Match {
     }
 }
 
-pub fn validate_selector(selector: &Selector) -> Result<()> {
+pub(super) fn validate_selector(selector: &Selector) -> Result<()> {
     let is_word = |word: &str, longest: usize, marks: &str| {
         (1..=longest).contains(&word.len())
             && word.chars().all(|letter| letter.is_ascii_alphanumeric() || marks.contains(letter))

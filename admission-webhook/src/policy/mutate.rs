@@ -10,7 +10,7 @@ use super::{Binding, Mutation, apply_configuration, patch};
 use crate::json::items;
 use crate::review::{Finding, Reason, Verdict};
 
-pub fn mutate(case: &Case, object: &mut Cow<Value>, verdict: &mut Verdict) {
+pub(crate) fn mutate(case: &Case, object: &mut Cow<Value>, verdict: &mut Verdict) {
     let mut again = Vec::new();
     for binding in matching(case, true) {
         let params = binding.params(case.request.namespace()).unwrap_or_else(|cause| {

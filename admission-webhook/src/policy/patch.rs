@@ -10,7 +10,7 @@ use crate::json::{set_default, text};
 const MAX_PATH_DEPTH: usize = 32;
 
 /// False if a `test` does not hold, which is no error. Unless this gives true, `object` may be half patched.
-pub fn apply(object: &mut Value, patch: Value, meter: &Meter) -> Result<bool, String> {
+pub(super) fn apply(object: &mut Value, patch: Value, meter: &Meter) -> Result<bool, String> {
     let Value::Array(operations) = patch else {
         return Err("the expression must give a list of JSONPatch".to_owned());
     };

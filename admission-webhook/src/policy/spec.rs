@@ -10,7 +10,7 @@ use crate::review::Reason;
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[expect(dead_code, reason = "every field is named, so that a misspelt one is refused")]
-pub struct Object<Spec> {
+pub(super) struct Object<Spec> {
     api_version: String,
     kind: String,
     metadata: Value,
@@ -21,7 +21,7 @@ pub struct Object<Spec> {
 /// The fields of both kinds of policy.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct PolicySpec {
+pub(super) struct PolicySpec {
     pub param_kind: Option<ParamKind>,
     pub match_constraints: Match,
     pub failure_policy: FailurePolicy,
@@ -35,33 +35,33 @@ pub struct PolicySpec {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ParamKind {
+pub(super) struct ParamKind {
     pub api_version: String,
     pub kind: String,
 }
 
 #[derive(Default, Deserialize, PartialEq)]
-pub enum FailurePolicy {
+pub(super) enum FailurePolicy {
     #[default]
     Fail,
     Ignore,
 }
 
 #[derive(Deserialize, PartialEq)]
-pub enum Reinvocation {
+pub(super) enum Reinvocation {
     Never,
     IfNeeded,
 }
 
 #[derive(Deserialize)]
-pub struct Named {
+pub(super) struct Named {
     pub name: String,
     pub expression: String,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ValidationSpec {
+pub(super) struct ValidationSpec {
     pub expression: String,
     #[serde(default)]
     pub message: String,
@@ -73,27 +73,27 @@ pub struct ValidationSpec {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct AuditAnnotation {
+pub(super) struct AuditAnnotation {
     pub key: String,
     pub value_expression: String,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct MutationSpec {
+pub(super) struct MutationSpec {
     pub patch_type: String,
     pub json_patch: Option<Source>,
     pub apply_configuration: Option<Source>,
 }
 
 #[derive(Deserialize)]
-pub struct Source {
+pub(super) struct Source {
     pub expression: String,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct BindingSpec {
+pub(super) struct BindingSpec {
     pub policy_name: String,
     pub param_ref: Option<ParamRef>,
     #[serde(default)]
@@ -104,7 +104,7 @@ pub struct BindingSpec {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct ParamRef {
+pub(super) struct ParamRef {
     pub name: String,
     pub namespace: String,
     pub selector: Option<Selector>,
@@ -112,14 +112,14 @@ pub struct ParamRef {
 }
 
 #[derive(Default, Deserialize, PartialEq)]
-pub enum IfNotFound {
+pub(super) enum IfNotFound {
     Allow,
     #[default]
     Deny,
 }
 
 #[derive(Clone, Copy, Deserialize, serde::Serialize, PartialEq)]
-pub enum Action {
+pub(super) enum Action {
     Deny,
     Warn,
     Audit,

@@ -21,7 +21,7 @@ struct Report<'a> {
     annotations: BTreeMap<String, String>,
 }
 
-pub fn validate(case: &Case, verdict: &mut Verdict) {
+pub(crate) fn validate(case: &Case, verdict: &mut Verdict) {
     let mut report = Report { verdict, audited: Vec::new(), annotations: BTreeMap::new() };
     for binding in matching(case, false) {
         match binding.params(case.request.namespace()) {

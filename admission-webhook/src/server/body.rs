@@ -19,7 +19,7 @@ const TREE_POOL_BYTES: usize = 64 << 20;
 const SMALL_TREE_BYTES: usize = 256 << 10;
 
 /// The memory that all large requests share.
-pub struct Pools {
+pub(super) struct Pools {
     bodies: Semaphore,
     trees: Semaphore,
 }
@@ -31,10 +31,10 @@ impl Default for Pools {
 }
 
 /// A request's part of a pool, until it is dropped.
-pub type Share<'a> = Option<SemaphorePermit<'a>>;
+pub(super) type Share<'a> = Option<SemaphorePermit<'a>>;
 
 impl Pools {
-    pub async fn read(
+    pub(super) async fn read(
         &self,
         body: Incoming,
         with_managed_fields: bool,

@@ -13,14 +13,14 @@ use super::PATIENCE;
 
 /// Tells a [`Timed`] stream when headers are awaited.
 #[derive(Clone, Default)]
-pub struct Clock(Arc<AtomicBool>);
+pub(super) struct Clock(Arc<AtomicBool>);
 
 impl Clock {
-    pub fn stop(&self) {
+    pub(super) fn stop(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
 
-    pub fn expect_next(&self) {
+    pub(super) fn expect_next(&self) {
         self.0.store(false, Ordering::Relaxed);
     }
 
@@ -29,18 +29,18 @@ impl Clock {
     }
 }
 
-pub struct Timed<Stream> {
+pub(super) struct Timed<Stream> {
     stream: Stream,
     clock: Clock,
     deadline: Option<Pin<Box<Sleep>>>,
 }
 
 impl<Stream> Timed<Stream> {
-    pub fn new(stream: Stream) -> Self {
+    pub(super) fn new(stream: Stream) -> Self {
         Self { stream, clock: Clock::default(), deadline: None }
     }
 
-    pub fn clock(&self) -> Clock {
+    pub(super) fn clock(&self) -> Clock {
         self.clock.clone()
     }
 }

@@ -11,7 +11,7 @@ use crate::review::Request;
 const WAY: &[&[&str]] = &[&["request"], &["object", "oldObject"], &["metadata"], &["managedFields"]];
 
 /// None if the review has an unusual shape. Reading it whole then says what is wrong, if anything is.
-pub fn read(json: &[u8]) -> Option<Request> {
+pub(super) fn read(json: &[u8]) -> Option<Request> {
     let mut reader = serde_json::Deserializer::from_slice(json);
     let mut review = Without(WAY).deserialize(&mut reader).ok()?;
     reader.end().ok()?;

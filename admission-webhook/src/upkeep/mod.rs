@@ -72,7 +72,6 @@ impl Reconciler {
                 vec![ServingCertificate::self_signed(vec![host])?]
             }
         };
-        let gauge = |name, help| daemon.metrics.register(name, help, Gauge::default());
         let mut upkeep = Self {
             args: args.clone(),
             // Reviews that wait for a namespace must not hold up a rotation.
@@ -84,13 +83,15 @@ impl Reconciler {
             chooser: Chooser::default(),
             serving: Arc::default(),
             unready: Some(daemon.readiness.hold("no certificate that the apiserver trusts yet")),
-            expiry: gauge(
+            expiry: daemon.metrics.register(
                 "admission_certificate_expiry_timestamp_seconds",
                 "When the served chain first expires",
+                Gauge::default(),
             ),
-            registered: gauge(
+            registered: daemon.metrics.register(
                 "admission_registered",
                 "1 if both webhook configurations exist and are current",
+                Gauge::default(),
             ),
         };
         upkeep.serve();

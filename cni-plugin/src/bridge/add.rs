@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 impl Bridge {
     /// Either all of it is done, or the pod's link and lease are gone again.
-    pub fn add(&self, config: &Config, attachment: &Attachment) -> Result<Outcome> {
+    pub(crate) fn add(&self, config: &Config, attachment: &Attachment) -> Result<Outcome> {
         let pod = Pod::open(&attachment.namespace)?;
         let host = open_host()?;
         let name = &attachment.id.interface;

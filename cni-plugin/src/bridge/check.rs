@@ -12,7 +12,7 @@ fn expect(holds: bool, otherwise: impl std::fmt::Display) -> Result<()> {
 }
 
 impl Bridge {
-    pub fn check(&self, config: &Config, attachment: &Attachment, previous: &Outcome) -> Result<()> {
+    pub(crate) fn check(&self, config: &Config, attachment: &Attachment, previous: &Outcome) -> Result<()> {
         match &self.ipam {
             Ipam::None => {}
             Ipam::HostLocal(_) => Leases::of(config)?.check(&attachment.id)?,

@@ -17,12 +17,12 @@ fn chain(subnet: IpNet) -> String {
     format!("from_{}", subnet.trunc().to_string().replace(['.', ':', '/'], "_"))
 }
 
-pub fn covers(bridge: &str, address: IpNet) -> bool {
+pub(super) fn covers(bridge: &str, address: IpNet) -> bool {
     netfilter::exists(&table(bridge), Some(&chain(address)))
 }
 
 /// The pod's port must be on the bridge already, so that the last DEL sees it.
-pub fn set(bridge: &str, addresses: impl Iterator<Item = IpNet>, wanted: bool) -> Result<()> {
+pub(super) fn set(bridge: &str, addresses: impl Iterator<Item = IpNet>, wanted: bool) -> Result<()> {
     let _no_removal_meanwhile = lock_own(false).cannot("lock the masquerade rules")?;
     let table = table(bridge);
     let mut script = String::new();
@@ -40,7 +40,7 @@ pub fn set(bridge: &str, addresses: impl Iterator<Item = IpNet>, wanted: bool) -
     if script.is_empty() { Ok(()) } else { nft::apply(&script).cannot("change the masquerade rules") }
 }
 
-pub fn remove_if_unused(host: &Netlink, bridge: &str) -> Result<()> {
+pub(super) fn remove_if_unused(host: &Netlink, bridge: &str) -> Result<()> {
     let table = table(bridge);
     let remove = || {
         let _no_add_meanwhile = lock_own(true)?;

@@ -8,7 +8,7 @@ mod check;
 mod masquerade;
 mod settings;
 
-pub use self::settings::Bridge;
+pub(crate) use self::settings::Bridge;
 use self::settings::{Ipam, bridge_name};
 use crate::host_local::Leases;
 use crate::namespace::Pod;
@@ -24,7 +24,7 @@ fn open_host() -> Result<Netlink> {
     Netlink::open().cannot("open a netlink socket")
 }
 
-pub fn del(config: &Config, attachment: &Attachment) -> Result<()> {
+pub(crate) fn del(config: &Config, attachment: &Attachment) -> Result<()> {
     let host = open_host()?;
     let pod = Pod::open_if_there(&attachment.namespace)?;
     let id = &attachment.id;
@@ -59,14 +59,14 @@ fn delete_stock_link(host: &Netlink, pod: &Netlink, name: &str) -> std::io::Resu
 }
 
 /// Gives back the addresses of pods that ended with no DEL. Their links went with their namespaces.
-pub fn reclaim(config: &Config, disconnect: impl FnOnce(&[AttachmentId]) -> Result<()>) -> Result<()> {
+pub(crate) fn reclaim(config: &Config, disconnect: impl FnOnce(&[AttachmentId]) -> Result<()>) -> Result<()> {
     match Ipam::of(config)? {
         Ipam::HostLocal(()) => Leases::of(config)?.reclaim(disconnect),
         Ipam::None | Ipam::Other(_) => Ok(()),
     }
 }
 
-pub fn gc(config: &Config, valid: &[AttachmentId]) -> Result<()> {
+pub(crate) fn gc(config: &Config, valid: &[AttachmentId]) -> Result<()> {
     let host = open_host()?;
     match Ipam::of(config)? {
         Ipam::None => {}
@@ -78,7 +78,7 @@ pub fn gc(config: &Config, valid: &[AttachmentId]) -> Result<()> {
 }
 
 /// A full pool is no failure here: containerd would call the whole node NotReady for it.
-pub fn status(config: &Config) -> Result<()> {
+pub(crate) fn status(config: &Config) -> Result<()> {
     if config.get("ipMasq")? && program::find_tool("nft").is_none() {
         return Err(Error::new(Code::NotAvailable, "ipMasq needs nft, which is not installed"));
     }

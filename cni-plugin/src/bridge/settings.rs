@@ -5,7 +5,7 @@ use crate::protocol::{Attachment, Config, Dns, Error, Result, is_identifier, is_
 
 const NOT_BUILT: [&str; 3] = ["vlan", "vlanTrunk", "macspoofchk"];
 
-pub enum Ipam<T> {
+pub(super) enum Ipam<T> {
     /// Layer 2 only.
     None,
     HostLocal(T),
@@ -13,7 +13,7 @@ pub enum Ipam<T> {
 }
 
 impl Ipam<()> {
-    pub fn of(config: &Config) -> Result<Self> {
+    pub(super) fn of(config: &Config) -> Result<Self> {
         match config.get::<String>("ipam.type")?.as_str() {
             "" => Ok(Self::None),
             "host-local" => Ok(Self::HostLocal(())),
@@ -26,7 +26,7 @@ impl Ipam<()> {
     }
 }
 
-pub fn bridge_name(config: &Config) -> Result<String> {
+pub(super) fn bridge_name(config: &Config) -> Result<String> {
     match config.get::<String>("bridge")? {
         name if name.is_empty() => Ok("cni0".to_owned()),
         name if is_interface_name(&name) => Ok(name),
@@ -34,7 +34,7 @@ pub fn bridge_name(config: &Config) -> Result<String> {
     }
 }
 
-pub struct Bridge {
+pub(crate) struct Bridge {
     pub(super) name: String,
     pub(super) mtu: Option<u32>,
     pub(super) is_gateway: bool,
@@ -52,7 +52,7 @@ pub struct Bridge {
 }
 
 impl Bridge {
-    pub fn read(config: &Config, attachment: &Attachment) -> Result<Self> {
+    pub(crate) fn read(config: &Config, attachment: &Attachment) -> Result<Self> {
         config.refuse(&NOT_BUILT)?;
         let macs = [
             config.get("runtimeConfig.mac")?,

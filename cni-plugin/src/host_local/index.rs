@@ -16,7 +16,7 @@ use crate::protocol::AttachmentId;
 const FILE: &str = "index";
 type Word = [u8; 8];
 
-pub struct Index<'a> {
+pub(super) struct Index<'a> {
     folder: &'a Path,
     notes: &'a Path,
     boot: String,
@@ -34,7 +34,7 @@ fn hash_of(id: &AttachmentId) -> Word {
 }
 
 impl<'a> Index<'a> {
-    pub fn load(folder: &'a Path, notes: &'a Path, boot: &str) -> Self {
+    pub(super) fn load(folder: &'a Path, notes: &'a Path, boot: &str) -> Self {
         let index = Self { folder, notes, boot: boot.to_owned(), holders: RefCell::default() };
         let bytes = std::fs::read(notes.join(FILE)).unwrap_or_default();
         if let Some((seal, holders)) = bytes.as_chunks().0.split_first()
@@ -50,23 +50,23 @@ impl<'a> Index<'a> {
         Ok(hash((self.folder.metadata()?.modified()?, &self.boot, holders.as_flattened())))
     }
 
-    pub fn is_current(&self) -> bool {
+    pub(super) fn is_current(&self) -> bool {
         self.holders.borrow().is_some()
     }
 
-    pub fn may_hold(&self, id: &AttachmentId) -> bool {
+    pub(super) fn may_hold(&self, id: &AttachmentId) -> bool {
         self.holders.borrow().as_ref().is_none_or(|holders| holders.contains(&hash_of(id)))
     }
 
-    pub fn rebuild<'b>(&self, holders: impl Iterator<Item = &'b AttachmentId>) {
+    pub(super) fn rebuild<'b>(&self, holders: impl Iterator<Item = &'b AttachmentId>) {
         self.holders.replace(Some(holders.map(hash_of).collect()));
     }
 
-    pub fn add(&self, id: &AttachmentId) {
+    pub(super) fn add(&self, id: &AttachmentId) {
         self.holders.borrow_mut().iter_mut().for_each(|holders| holders.push(hash_of(id)));
     }
 
-    pub fn save(&self) -> Result<()> {
+    pub(super) fn save(&self) -> Result<()> {
         let Some(holders) = self.holders.take() else { return Ok(()) };
         let just_past = SystemTime::now() - Duration::new(2, fastrand::u32(..1_000_000_000));
         File::open(self.folder)?.set_modified(just_past)?;

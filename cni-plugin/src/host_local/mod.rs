@@ -10,35 +10,35 @@ mod store;
 use std::io;
 use std::path::PathBuf;
 
-pub use self::ranges::first_host;
-pub use self::request::Request;
-pub use self::store::Leases;
+pub(crate) use self::ranges::first_host;
+pub(crate) use self::request::Request;
+pub(crate) use self::store::Leases;
 use self::store::{Lease, Store};
 use crate::protocol::{AttachmentId, Config, Context, Error, Result};
 
 impl Leases {
-    pub fn of(config: &Config) -> Result<Self> {
+    pub(crate) fn of(config: &Config) -> Result<Self> {
         let given =
             Some(config.get::<PathBuf>("ipam.dataDir")?).filter(|folder| !folder.as_os_str().is_empty());
         let data = given.unwrap_or_else(|| "/var/lib/cni/networks".into());
         Ok(Self { folder: data.join(&config.network), notes: data.join(".podpath").join(&config.network) })
     }
 
-    pub fn check(&self, id: &AttachmentId) -> Result<()> {
+    pub(crate) fn check(&self, id: &AttachmentId) -> Result<()> {
         match self.with_all(|_, all| Ok(held_by(&all, id).len()))? {
             0 => Err(Error::failed(format!("{} holds no address", id.container))),
             _ => Ok(()),
         }
     }
 
-    pub fn release(&self, id: &AttachmentId) -> Result<()> {
+    pub(crate) fn release(&self, id: &AttachmentId) -> Result<()> {
         self.with_all(|store, all| {
             held_by(&all, id).into_iter().try_for_each(|lease| store.remove(lease.address))
         })
     }
 
     /// Releases the leases of all but `valid`, each after `disconnect` has dealt with its holder.
-    pub fn keep_only(
+    pub(crate) fn keep_only(
         &self,
         valid: &[AttachmentId],
         disconnect: impl Fn(&AttachmentId) -> io::Result<()>,
@@ -56,7 +56,7 @@ impl Leases {
     }
 
     /// Releases the leases that are certainly dead, after `disconnect` has dealt with their holders.
-    pub fn reclaim(&self, disconnect: impl FnOnce(&[AttachmentId]) -> Result<()>) -> Result<()> {
+    pub(crate) fn reclaim(&self, disconnect: impl FnOnce(&[AttachmentId]) -> Result<()>) -> Result<()> {
         self.with_all(|store, all| {
             let (addresses, holders): (Vec<_>, Vec<_>) =
                 store.dead_among(all)?.into_iter().map(|lease| (lease.address, lease.holder)).unzip();

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::protocol::{Address, Error, Result, blank_as_none};
 
 #[derive(Deserialize)]
-pub struct RangeSettings {
+pub(super) struct RangeSettings {
     subnet: IpNet,
     #[serde(default, rename = "rangestart", deserialize_with = "blank_as_none")]
     start: Option<IpAddr>,
@@ -28,7 +28,7 @@ struct Range {
 }
 
 /// Ranges of one family that together give a pod one address. There is at least one.
-pub struct RangeSet(Vec<Range>);
+pub(super) struct RangeSet(Vec<Range>);
 
 fn number(address: IpAddr) -> u128 {
     match address {
@@ -46,7 +46,7 @@ fn address(subnet: IpNet, number: u128) -> IpAddr {
 }
 
 /// The address after the subnet's own: the gateway, unless another is named.
-pub fn first_host(subnet: IpNet) -> Option<IpAddr> {
+pub(crate) fn first_host(subnet: IpNet) -> Option<IpAddr> {
     Some(address(subnet, number(subnet.network()).checked_add(1)?))
 }
 
@@ -95,7 +95,7 @@ impl Range {
 }
 
 impl RangeSet {
-    pub fn check_all(settings: &[Vec<RangeSettings>]) -> Result<Vec<Self>> {
+    pub(super) fn check_all(settings: &[Vec<RangeSettings>]) -> Result<Vec<Self>> {
         if settings.is_empty() || settings.iter().any(Vec::is_empty) {
             return Err(invalid("no range is given"));
         }
@@ -114,16 +114,16 @@ impl RangeSet {
         }
     }
 
-    pub fn is_v4(&self) -> bool {
+    pub(super) fn is_v4(&self) -> bool {
         self.0[0].subnet.addr().is_ipv4()
     }
 
-    pub fn find(&self, wanted: IpAddr) -> Option<Address> {
+    pub(super) fn find(&self, wanted: IpAddr) -> Option<Address> {
         Some(self.0.iter().find(|range| range.contains(wanted))?.grant(number(wanted)))
     }
 
     /// Every address once, from the one after `cursor` round to it, so that a freed one rests longest.
-    pub fn candidates(&self, cursor: Option<IpAddr>) -> impl Iterator<Item = Address> + use<> {
+    pub(super) fn candidates(&self, cursor: Option<IpAddr>) -> impl Iterator<Item = Address> + use<> {
         let mut order = self.0.clone();
         let mut skipped = 0;
         if let Some((cursor, position)) =

@@ -20,17 +20,17 @@ const FORMAT: u32 = 1;
 
 /// Tells a lease file from a later one of the same name.
 #[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
-pub struct Stamp(u64, i64, i64);
+pub(super) struct Stamp(u64, i64, i64);
 
 impl Stamp {
-    pub fn of(file: &Metadata) -> Self {
+    pub(super) fn of(file: &Metadata) -> Self {
         Self(file.ino(), file.mtime(), file.mtime_nsec())
     }
 }
 
 /// Where a lease of our own making is in use.
 #[derive(Clone, Deserialize, Serialize)]
-pub struct SandboxRef {
+pub(super) struct SandboxRef {
     path: PathBuf,
     /// None if `path` was no namespace, so that its going proves nothing.
     namespace: Option<u64>,
@@ -38,7 +38,7 @@ pub struct SandboxRef {
 }
 
 impl SandboxRef {
-    pub fn new(attachment: &Attachment, port: Option<&str>) -> Self {
+    pub(super) fn new(attachment: &Attachment, port: Option<&str>) -> Self {
         let path = std::path::absolute(&attachment.namespace).unwrap_or_default();
         Self { namespace: identity(&path), path, port: port.map(Into::into) }
     }
@@ -57,21 +57,21 @@ struct Record {
     place: Option<SandboxRef>,
 }
 
-pub struct Records<'a> {
+pub(super) struct Records<'a> {
     folder: &'a Path,
     boot: String,
 }
 
 impl<'a> Records<'a> {
-    pub fn new(folder: &'a Path) -> Result<Self> {
+    pub(super) fn new(folder: &'a Path) -> Result<Self> {
         Ok(Self { folder, boot: fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().to_owned() })
     }
 
-    pub fn boot(&self) -> &str {
+    pub(super) fn boot(&self) -> &str {
         &self.boot
     }
 
-    pub fn write(&self, address: IpAddr, lease: Stamp, place: Option<&SandboxRef>) -> Result<()> {
+    pub(super) fn write(&self, address: IpAddr, lease: Stamp, place: Option<&SandboxRef>) -> Result<()> {
         let text = serde_json::to_vec(&Record {
             format: FORMAT,
             lease,
@@ -83,7 +83,7 @@ impl<'a> Records<'a> {
     }
 
     /// A record that stays behind tells of no file, and so does no harm.
-    pub fn remove(&self, address: IpAddr) {
+    pub(super) fn remove(&self, address: IpAddr) {
         let _ = fs::remove_file(self.folder.join(address.to_string()));
     }
 
@@ -94,7 +94,7 @@ impl<'a> Records<'a> {
     }
 
     /// Given all leases, notes the boot of those that stock made, and drops the records of those that it removed.
-    pub fn note_sightings(&self, leases: impl Iterator<Item = (IpAddr, Stamp)>) {
+    pub(super) fn note_sightings(&self, leases: impl Iterator<Item = (IpAddr, Stamp)>) {
         let files = fs::read_dir(self.folder).into_iter().flatten().flatten();
         let mut orphans: HashSet<IpAddr> =
             files.filter_map(|file| file.file_name().to_str()?.parse().ok()).collect();
@@ -107,7 +107,7 @@ impl<'a> Records<'a> {
     }
 
     /// Those from an earlier boot, and those whose namespace is gone.
-    pub fn dead_among(&self, leases: &[(IpAddr, Stamp)]) -> Result<Vec<IpAddr>> {
+    pub(super) fn dead_among(&self, leases: &[(IpAddr, Stamp)]) -> Result<Vec<IpAddr>> {
         let mut dead = Vec::new();
         let mut unnamed = Vec::new();
         let mut named = HashSet::new();

@@ -10,7 +10,7 @@ use super::records::SandboxRef;
 use super::store::Store;
 use crate::protocol::{Address, Attachment, Config, Context, Dns, Error, Outcome, Result, Route, Version};
 
-pub struct Request {
+pub(crate) struct Request {
     leases: Leases,
     /// Each with the address that was asked for from it, if one was.
     sets: Vec<(RangeSet, Option<Address>)>,
@@ -19,7 +19,7 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn read(config: &Config, attachment: &Attachment) -> Result<Self> {
+    pub(crate) fn read(config: &Config, attachment: &Attachment) -> Result<Self> {
         let mut ranges: Vec<Vec<RangeSettings>> = config.get("runtimeConfig.ipRanges")?;
         if !config.get::<String>("ipam.subnet")?.is_empty() {
             ranges.extend(config.get::<Option<RangeSettings>>("ipam")?.map(|flat| vec![flat]));
@@ -57,7 +57,7 @@ impl Request {
     }
 
     /// One address from each range set, or none at all. `port` is the host's end of the pod's link.
-    pub fn allocate(&self, attachment: &Attachment, port: Option<&str>) -> Result<Outcome> {
+    pub(crate) fn allocate(&self, attachment: &Attachment, port: Option<&str>) -> Result<Outcome> {
         let mut outcome = Outcome { routes: self.routes.clone(), ..Outcome::default() };
         if !self.resolv_conf.as_os_str().is_empty() {
             let text = std::fs::read(&self.resolv_conf)

@@ -15,20 +15,20 @@ use super::records::{Records, SandboxRef, Stamp};
 use crate::protocol::AttachmentId;
 
 /// Where a network's leases are.
-pub struct Leases {
+pub(crate) struct Leases {
     pub(super) folder: PathBuf,
     /// Our own notes. Stock reads every file under `folder` as a lease, so they lie outside it.
     pub(super) notes: PathBuf,
 }
 
-pub struct Lease {
+pub(super) struct Lease {
     pub address: IpAddr,
     /// Empty where a writer died before it wrote.
     pub holder: AttachmentId,
 }
 
 /// The folder, under the same `flock` that the stock plugin takes.
-pub struct Store<'a> {
+pub(super) struct Store<'a> {
     folder: &'a Path,
     index: Index<'a>,
     records: Records<'a>,
@@ -36,7 +36,7 @@ pub struct Store<'a> {
 }
 
 impl<'a> Store<'a> {
-    pub fn lock(Leases { folder, notes }: &'a Leases) -> Result<Self> {
+    pub(super) fn lock(Leases { folder, notes }: &'a Leases) -> Result<Self> {
         let path = folder.join("lock");
         let create = |_| {
             fs::create_dir_all(folder)
@@ -57,11 +57,11 @@ impl<'a> Store<'a> {
     }
 
     /// A process that dies without this leaves the index out of date, which the next one notices.
-    pub fn unlock(self) {
+    pub(super) fn unlock(self) {
         let _ = self.index.save();
     }
 
-    pub fn scan(&self) -> Result<Vec<Lease>> {
+    pub(super) fn scan(&self) -> Result<Vec<Lease>> {
         let mut all = Vec::new();
         for file in fs::read_dir(self.folder)? {
             let file = file?;
@@ -79,22 +79,22 @@ impl<'a> Store<'a> {
         Ok(all)
     }
 
-    pub fn held_by(&self, id: &AttachmentId) -> Result<Option<IpAddr>> {
+    pub(super) fn held_by(&self, id: &AttachmentId) -> Result<Option<IpAddr>> {
         let all = if self.index.may_hold(id) { self.scan()? } else { Vec::new() };
         Ok(all.into_iter().find(|lease| lease.holder == *id).map(|lease| lease.address))
     }
 
     /// The address that range set number `set` last handed out.
-    pub fn cursor(&self, set: usize) -> Option<IpAddr> {
+    pub(super) fn cursor(&self, set: usize) -> Option<IpAddr> {
         fs::read_to_string(self.cursor_path(set)).ok()?.trim().parse().ok()
     }
 
-    pub fn set_cursor(&self, set: usize, address: IpAddr) -> Result<()> {
+    pub(super) fn set_cursor(&self, set: usize, address: IpAddr) -> Result<()> {
         overwrite(&self.cursor_path(set), address.to_string().as_bytes())
     }
 
     /// False if the address is taken. The file appears whole, and only once it has its record.
-    pub fn reserve(&self, address: IpAddr, id: &AttachmentId, place: &SandboxRef) -> Result<bool> {
+    pub(super) fn reserve(&self, address: IpAddr, id: &AttachmentId, place: &SandboxRef) -> Result<bool> {
         let path = self.path(address);
         if path.try_exists()? {
             return Ok(false);
@@ -116,7 +116,7 @@ impl<'a> Store<'a> {
         published.map(|()| true).inspect_err(|_| drop(self.remove(address)))
     }
 
-    pub fn remove(&self, address: IpAddr) -> Result<()> {
+    pub(super) fn remove(&self, address: IpAddr) -> Result<()> {
         match fs::remove_file(self.path(address)) {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
             _ => self.records.remove(address),
@@ -125,11 +125,11 @@ impl<'a> Store<'a> {
     }
 
     /// Removes the leases that are certainly dead.
-    pub fn reclaim(&self) -> Result<()> {
+    pub(super) fn reclaim(&self) -> Result<()> {
         self.dead_among(self.scan()?)?.iter().try_for_each(|lease| self.remove(lease.address))
     }
 
-    pub fn dead_among(&self, mut leases: Vec<Lease>) -> Result<Vec<Lease>> {
+    pub(super) fn dead_among(&self, mut leases: Vec<Lease>) -> Result<Vec<Lease>> {
         let stamped = leases
             .iter()
             .map(|lease| Ok((lease.address, self.stamp(lease.address)?)))

@@ -11,7 +11,7 @@ use nix::errno::Errno;
 
 use super::{CREATE, Message, Netlink, family, none_if};
 
-pub struct LinkAddress {
+pub(crate) struct LinkAddress {
     pub link: u32,
     pub address: IpNet,
     /// Duplicate address detection has not cleared it.
@@ -20,7 +20,7 @@ pub struct LinkAddress {
 
 impl Netlink {
     /// Those of one link, or of all.
-    pub fn addresses(&self, link: Option<u32>) -> Result<Vec<LinkAddress>> {
+    pub(crate) fn addresses(&self, link: Option<u32>) -> Result<Vec<LinkAddress>> {
         let mut message = AddressMessage::default();
         message.header.index = link.unwrap_or(0);
         let read = |message| {
@@ -42,7 +42,7 @@ impl Netlink {
         Ok(all.filter(|found| link.is_none_or(|link| link == found.link)).collect())
     }
 
-    pub fn add_address(&self, link: u32, address: IpNet, detect_duplicates: bool) -> Result<()> {
+    pub(crate) fn add_address(&self, link: u32, address: IpNet, detect_duplicates: bool) -> Result<()> {
         let mut message = describe(link, address);
         match address {
             IpNet::V4(address) if address.prefix_len() < 31 => {
@@ -54,7 +54,7 @@ impl Netlink {
         self.change(Message::NewAddress(message), CREATE)
     }
 
-    pub fn delete_address(&self, link: u32, address: IpNet) -> Result<()> {
+    pub(crate) fn delete_address(&self, link: u32, address: IpNet) -> Result<()> {
         none_if(Errno::EADDRNOTAVAIL, self.change(Message::DelAddress(describe(link, address)), 0)).map(drop)
     }
 }

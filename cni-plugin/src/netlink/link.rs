@@ -14,7 +14,7 @@ use nix::errno::Errno;
 use super::{CREATE, Message, Netlink, none_if};
 
 #[derive(Default)]
-pub struct Link {
+pub(crate) struct Link {
     pub index: u32,
     pub name: String,
     pub mac: Vec<u8>,
@@ -27,24 +27,24 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn is_bridge(&self) -> bool {
+    pub(crate) fn is_bridge(&self) -> bool {
         self.kind == Some(InfoKind::Bridge)
     }
 
-    pub fn is_veth(&self) -> bool {
+    pub(crate) fn is_veth(&self) -> bool {
         self.kind == Some(InfoKind::Veth)
     }
 
-    pub fn is_up(&self) -> bool {
+    pub(crate) fn is_up(&self) -> bool {
         self.flags.contains(LinkFlags::Up)
     }
 
     /// Whether the kernel has seen its carrier, and so passes packets.
-    pub fn is_running(&self) -> bool {
+    pub(crate) fn is_running(&self) -> bool {
         self.flags.contains(LinkFlags::Running)
     }
 
-    pub fn mac_text(&self) -> String {
+    pub(crate) fn mac_text(&self) -> String {
         self.mac.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":")
     }
 
@@ -71,7 +71,7 @@ impl Link {
 }
 
 /// A veth pair: `name` on `bridge` in this namespace, and `peer` in another.
-pub struct Veth<'a> {
+pub(crate) struct Veth<'a> {
     pub name: &'a str,
     pub bridge: u32,
     pub peer: &'a str,
@@ -81,15 +81,15 @@ pub struct Veth<'a> {
 }
 
 impl Netlink {
-    pub fn find_link(&self, name: &str) -> Result<Option<Link>> {
+    pub(crate) fn find_link(&self, name: &str) -> Result<Option<Link>> {
         self.get_link(named(name, []))
     }
 
-    pub fn link(&self, name: &str) -> Result<Link> {
+    pub(crate) fn link(&self, name: &str) -> Result<Link> {
         self.find_link(name)?.ok_or_else(|| Errno::ENODEV.into())
     }
 
-    pub fn link_at(&self, index: u32) -> Result<Link> {
+    pub(crate) fn link_at(&self, index: u32) -> Result<Link> {
         let mut message = LinkMessage::default();
         message.header.index = index;
         self.get_link(message)?.ok_or_else(|| Error::from(Errno::ENODEV))
@@ -101,7 +101,7 @@ impl Netlink {
         Ok(replies.into_iter().flatten().find_map(Link::read))
     }
 
-    pub fn ports_of(&self, bridge: u32) -> Result<Vec<Link>> {
+    pub(crate) fn ports_of(&self, bridge: u32) -> Result<Vec<Link>> {
         let mut message = LinkMessage::default();
         message.attributes.push(Attribute::Controller(bridge));
         let links = self.request(Message::GetLink(message), NLM_F_DUMP)?.into_iter().filter_map(Link::read);
@@ -109,7 +109,7 @@ impl Netlink {
     }
 
     /// With an address of its own, a bridge does not change it as ports come and go.
-    pub fn add_bridge(&self, name: &str, mtu: Option<u32>) -> Result<()> {
+    pub(crate) fn add_bridge(&self, name: &str, mtu: Option<u32>) -> Result<()> {
         let mac = std::iter::once(0x02).chain(std::iter::repeat_with(|| fastrand::u8(..)).take(5)).collect();
         let attributes =
             [Attribute::Address(mac), Attribute::LinkInfo(vec![LinkInfo::Kind(InfoKind::Bridge)])];
@@ -120,7 +120,7 @@ impl Netlink {
     }
 
     /// One request, so the pair exists whole and on the bridge, or not at all.
-    pub fn add_veth(&self, veth: &Veth) -> Result<()> {
+    pub(crate) fn add_veth(&self, veth: &Veth) -> Result<()> {
         let both = || {
             [Attribute::NumTxQueues(1), Attribute::NumRxQueues(1)]
                 .into_iter()
@@ -139,26 +139,26 @@ impl Netlink {
         self.change(Message::NewLink(flagged(outside, LinkFlags::Up, true)), CREATE)
     }
 
-    pub fn set_up(&self, name: &str, up: bool) -> Result<()> {
+    pub(crate) fn set_up(&self, name: &str, up: bool) -> Result<()> {
         self.change(Message::SetLink(flagged(named(name, []), LinkFlags::Up, up)), 0)
     }
 
-    pub fn set_promiscuous(&self, name: &str) -> Result<()> {
+    pub(crate) fn set_promiscuous(&self, name: &str) -> Result<()> {
         self.change(Message::SetLink(flagged(named(name, []), LinkFlags::Promisc, true)), 0)
     }
 
-    pub fn set_mac(&self, name: &str, mac: &[u8]) -> Result<()> {
+    pub(crate) fn set_mac(&self, name: &str, mac: &[u8]) -> Result<()> {
         self.change(Message::SetLink(named(name, [Attribute::Address(mac.into())])), 0)
     }
 
-    pub fn set_port(&self, name: &str, hairpin: bool, isolated: bool) -> Result<()> {
+    pub(crate) fn set_port(&self, name: &str, hairpin: bool, isolated: bool) -> Result<()> {
         let settings = vec![InfoBridgePort::HairpinMode(hairpin), InfoBridgePort::Isolated(isolated)];
         let data = LinkInfo::PortData(InfoPortData::BridgePort(settings));
         self.change(Message::NewLink(named(name, [Attribute::LinkInfo(vec![data])])), 0)
     }
 
     /// False if it was gone already.
-    pub fn delete_link(&self, name: &str) -> Result<bool> {
+    pub(crate) fn delete_link(&self, name: &str) -> Result<bool> {
         Ok(none_if(Errno::ENODEV, self.change(Message::DelLink(named(name, [])), 0))?.is_some())
     }
 }

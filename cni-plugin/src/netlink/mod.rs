@@ -2,7 +2,7 @@
 
 mod address;
 mod link;
-pub mod netfilter;
+pub(crate) mod netfilter;
 mod route;
 
 use std::io::{Error, ErrorKind, Result};
@@ -15,9 +15,9 @@ use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 use netlink_sys::Socket;
 use netlink_sys::protocols::NETLINK_ROUTE;
 
-pub use self::link::{Link, Veth};
+pub(crate) use self::link::{Link, Veth};
 #[cfg(feature = "node")]
-pub use self::route::{AGENT_PROTOCOL, KernelRoute};
+pub(crate) use self::route::{AGENT_PROTOCOL, KernelRoute};
 
 const CREATE: u16 = NLM_F_CREATE | NLM_F_EXCL;
 const HEADER_BYTES: usize = 16;
@@ -26,10 +26,10 @@ const DATAGRAM_BYTES: usize = 32 << 10;
 const DUMP_TRIES: usize = 1000;
 
 /// Links, addresses and routes of the namespace that it was opened in.
-pub struct Netlink(Socket);
+pub(crate) struct Netlink(Socket);
 
 impl Netlink {
-    pub fn open() -> Result<Self> {
+    pub(crate) fn open() -> Result<Self> {
         let socket = Socket::new(NETLINK_ROUTE)?;
         // Has the kernel filter dumps. An old one refuses, so callers filter as well.
         let _ = socket.set_netlink_get_strict_chk(true);
@@ -91,7 +91,7 @@ fn exchange(socket: &Socket, kind: u16, flags: u16, payload: &[u8]) -> Result<Ve
 }
 
 /// Another call, earlier or at the same moment, may have made the same thing.
-pub fn unless_present(created: Result<()>) -> Result<()> {
+pub(crate) fn unless_present(created: Result<()>) -> Result<()> {
     created.or_else(|error| if error.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })
 }
 

@@ -28,7 +28,7 @@ const CTA_PROTO_NUM: u16 = 1;
 const CTA_PROTO_DST_PORT: u16 = 3;
 
 /// Whether the inet `table` exists, and has `chain` if one is named. Far quicker than running nft.
-pub fn exists(table: &str, chain: Option<&str>) -> bool {
+pub(crate) fn exists(table: &str, chain: Option<&str>) -> bool {
     let text = |kind, name: &str| DefaultNla::new(kind, [name.as_bytes(), &[0]].concat());
     let names: Vec<_> = [text(NFTA_TABLE, table)]
         .into_iter()
@@ -41,7 +41,7 @@ pub fn exists(table: &str, chain: Option<&str>) -> bool {
 }
 
 /// Deletes the tracked connections whose protocol, original destination and port `is_stale` picks.
-pub fn forget_connections(is_stale: impl Fn(u8, IpAddr, u16) -> bool) -> Result<()> {
+pub(crate) fn forget_connections(is_stale: impl Fn(u8, IpAddr, u16) -> bool) -> Result<()> {
     let socket = Socket::new(NETLINK_NETFILTER)?;
     for (_, entry) in exchange(&socket, CT_GET, NLM_F_DUMP, &payload(0, &[]))? {
         let Some(([family, ..], attributes)) = entry.split_first_chunk::<4>() else { continue };

@@ -16,10 +16,10 @@ use crate::protocol::Route;
 
 /// Marks the node agent's routes, so that it removes no others. No routing daemon is known to use it.
 #[cfg(feature = "node")]
-pub const AGENT_PROTOCOL: u8 = 112;
+pub(crate) const AGENT_PROTOCOL: u8 = 112;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct KernelRoute {
+pub(crate) struct KernelRoute {
     pub destination: IpNet,
     pub gateway: Option<IpAddr>,
     pub link: Option<u32>,
@@ -57,7 +57,7 @@ impl KernelRoute {
 }
 
 impl Netlink {
-    pub fn routes(&self) -> Result<Vec<KernelRoute>> {
+    pub(crate) fn routes(&self) -> Result<Vec<KernelRoute>> {
         Ok(self
             .request(Message::GetRoute(RouteMessage::default()), NLM_F_DUMP)?
             .into_iter()
@@ -66,7 +66,7 @@ impl Netlink {
     }
 
     /// The link that packets to `address` leave by.
-    pub fn link_towards(&self, address: IpAddr) -> Result<u32> {
+    pub(crate) fn link_towards(&self, address: IpAddr) -> Result<u32> {
         let routes = self.request(Message::GetRoute(towards(address.into())), 0)?;
         routes
             .into_iter()
@@ -74,7 +74,7 @@ impl Netlink {
             .ok_or_else(|| ErrorKind::HostUnreachable.into())
     }
 
-    pub fn add_route(&self, link: u32, route: &Route) -> Result<()> {
+    pub(crate) fn add_route(&self, link: u32, route: &Route) -> Result<()> {
         let mut message = unicast(route.dst, route.gw, RouteProtocol::Boot);
         message.header.scope = route.scope.unwrap_or(0).into();
         let metrics: Vec<_> = route
@@ -93,13 +93,13 @@ impl Netlink {
 
     /// Adds one of the agent's routes or, with `replace`, repoints it without a gap.
     #[cfg(feature = "node")]
-    pub fn set_agent_route(&self, destination: IpNet, gateway: IpAddr, replace: bool) -> Result<()> {
+    pub(crate) fn set_agent_route(&self, destination: IpNet, gateway: IpAddr, replace: bool) -> Result<()> {
         let flags = if replace { netlink_packet_core::NLM_F_REPLACE } else { CREATE };
         self.change(Message::NewRoute(unicast(destination, Some(gateway), AGENT_PROTOCOL.into())), flags)
     }
 
     #[cfg(feature = "node")]
-    pub fn delete_agent_route(&self, destination: IpNet) -> Result<()> {
+    pub(crate) fn delete_agent_route(&self, destination: IpNet) -> Result<()> {
         self.change(Message::DelRoute(unicast(destination, None, AGENT_PROTOCOL.into())), 0)
     }
 }

@@ -7,11 +7,11 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 
 /// The runtime uses only the first file by name.
-pub const FILE: &str = "00-podpath.conflist";
+pub(super) const FILE: &str = "00-podpath.conflist";
 
 /// What decides where leases are, and so must stay the same for as long as a node has pods.
 #[derive(Debug, PartialEq)]
-pub struct LeaseLocation {
+pub(super) struct LeaseLocation {
     network: String,
     bridge: String,
     data_dir: Option<String>,
@@ -31,7 +31,7 @@ impl LeaseLocation {
 
 /// That of our config, if it is there. On taking over it is the other network's, so that its running pods
 /// keep their addresses and can give them back.
-pub fn lease_location(folder: &Path, take_over: bool) -> Result<LeaseLocation> {
+pub(super) fn lease_location(folder: &Path, take_over: bool) -> Result<LeaseLocation> {
     let names = std::fs::read_dir(folder)
         .into_iter()
         .flatten()
@@ -57,7 +57,7 @@ pub fn lease_location(folder: &Path, take_over: bool) -> Result<LeaseLocation> {
     Ok(LeaseLocation::of(&read().with_context(|| format!("cannot read {}", path.display()))?))
 }
 
-pub fn render(lease_location: &LeaseLocation, pod_ranges: &[IpNet], mtu: u32) -> String {
+pub(super) fn render(lease_location: &LeaseLocation, pod_ranges: &[IpNet], mtu: u32) -> String {
     let ranges: Vec<_> = pod_ranges.iter().map(|range| json!([{"subnet": range}])).collect();
     let mut plugin = json!({
         "type": super::install::PLUGIN,

@@ -8,7 +8,7 @@ use nix::unistd::{chroot, fchdir};
 
 /// Runs `work` with `root`, if there is one, as the whole process's root. The agent's other tasks share this thread,
 /// so they do not run meanwhile. A thread cannot have a root of its own under the default seccomp profile.
-pub fn within<T>(root: Option<&Path>, work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(super) fn within<T>(root: Option<&Path>, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let Some(root) = root else { return work() };
     let own = File::open("/")?;
     chroot(root).with_context(|| format!("--host-root {}", root.display()))?;

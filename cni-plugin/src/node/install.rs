@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 
 use crate::netlink::unless_present;
 
-pub const PLUGIN: &str = "podpath-cni";
+pub(super) const PLUGIN: &str = "podpath-cni";
 
-pub fn plugin(source: &Path, folder: &Path) -> Result<()> {
+pub(super) fn plugin(source: &Path, folder: &Path) -> Result<()> {
     let binary = fs::read(source)
         .with_context(|| format!("cannot read the plugin {}; see --plugin", source.display()))?;
     file(&folder.join(PLUGIN), &binary, 0o755)?;
@@ -19,7 +19,7 @@ pub fn plugin(source: &Path, folder: &Path) -> Result<()> {
 }
 
 /// Does nothing if `path` has this content already.
-pub fn file(path: &Path, content: &[u8], mode: u32) -> Result<()> {
+pub(super) fn file(path: &Path, content: &[u8], mode: u32) -> Result<()> {
     if podpath_kit::file::replace(path, content, mode)
         .with_context(|| format!("cannot write {}", path.display()))?
     {

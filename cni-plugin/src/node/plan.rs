@@ -12,18 +12,18 @@ use serde::Deserialize;
 use crate::netlink::{AGENT_PROTOCOL, KernelRoute};
 use crate::nft;
 
-pub const TABLE: &str = "podpath_node";
+pub(super) const TABLE: &str = "podpath_node";
 
 #[derive(Deserialize)]
 #[serde(from = "WireNode")]
-pub struct Node {
+pub(super) struct Node {
     uid: Uid,
     version: Version,
     pub network: Network,
 }
 
 #[derive(Clone, PartialEq)]
-pub struct Network {
+pub(super) struct Network {
     pub name: String,
     pub pod_ranges: Vec<IpNet>,
     /// Its InternalIPs.
@@ -78,7 +78,7 @@ impl Watched for Node {
 }
 
 /// Each other node's pod ranges, through its first address of the same family.
-pub fn routes(own: &Network, all: &[&Network]) -> BTreeMap<IpNet, IpAddr> {
+pub(super) fn routes(own: &Network, all: &[&Network]) -> BTreeMap<IpNet, IpAddr> {
     let of_node = |node: &Network| -> Vec<_> {
         let via = |range: &IpNet| {
             node.addresses.iter().find(|address| address.is_ipv4() == range.addr().is_ipv4()).copied()
@@ -91,14 +91,14 @@ pub fn routes(own: &Network, all: &[&Network]) -> BTreeMap<IpNet, IpAddr> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum RouteChange {
+pub(super) enum RouteChange {
     Add(IpNet, IpAddr),
     Repoint(IpNet, IpAddr),
     Remove(IpNet),
 }
 
 /// A route that someone else made is never changed. If it leads the right way, it serves.
-pub fn route_changes(wanted: &BTreeMap<IpNet, IpAddr>, present: &[KernelRoute]) -> Vec<RouteChange> {
+pub(super) fn route_changes(wanted: &BTreeMap<IpNet, IpAddr>, present: &[KernelRoute]) -> Vec<RouteChange> {
     let present = || present.iter().filter(|route| route.is_in_main_table);
     let ours: BTreeSet<_> =
         present().filter(|route| route.protocol == AGENT_PROTOCOL).map(|route| route.destination).collect();
@@ -115,7 +115,7 @@ pub fn route_changes(wanted: &BTreeMap<IpNet, IpAddr>, present: &[KernelRoute]) 
 }
 
 /// Masquerades what leaves the cluster: what goes neither to a pod nor to a node.
-pub fn rules(own: &Network, all: &[&Network], bridges_are_filtered: bool) -> String {
+pub(super) fn rules(own: &Network, all: &[&Network], bridges_are_filtered: bool) -> String {
     let inside = all.iter().flat_map(|node| {
         node.pod_ranges.iter().copied().chain(node.addresses.iter().map(|it| IpNet::from(*it)))
     });

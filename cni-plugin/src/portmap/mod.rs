@@ -11,7 +11,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use self::rules::{Label, Rule};
-pub use self::settings::Portmap;
+pub(crate) use self::settings::Portmap;
 use self::settings::{Mapping, Protocol};
 use crate::namespace::{lock_own, set_sysctl};
 use crate::netlink::{Netlink, netfilter};
@@ -21,7 +21,7 @@ use crate::{iptables, nft};
 const NOT_BUILT: [&str; 3] = ["conditionsV4", "conditionsV6", "externalSetMarkChain"];
 
 impl Portmap {
-    pub fn read(config: &Config) -> Result<Self> {
+    pub(crate) fn read(config: &Config) -> Result<Self> {
         config.refuse(&NOT_BUILT)?;
         let snat = config.get::<Option<bool>>("snat")?.unwrap_or(true);
         Ok(Self {
@@ -46,7 +46,7 @@ impl Portmap {
             .collect()
     }
 
-    pub fn add(&self, config: &Config, attachment: &Attachment, outcome: &Outcome) -> Result<()> {
+    pub(crate) fn add(&self, config: &Config, attachment: &Attachment, outcome: &Outcome) -> Result<()> {
         let id = &attachment.id;
         let targets = self.targets(&attachment.id, outcome);
         let mut script = if targets.is_empty() { String::new() } else { rules::table() };
@@ -67,7 +67,7 @@ impl Portmap {
             .cannot("let 127.0.0.1 reach the host port")
     }
 
-    pub fn check(&self, config: &Config, attachment: &Attachment, previous: &Outcome) -> Result<()> {
+    pub(crate) fn check(&self, config: &Config, attachment: &Attachment, previous: &Outcome) -> Result<()> {
         let present = rules::list().cannot("list the host ports")?;
         self.targets(&attachment.id, previous).into_iter().try_for_each(|(mapping, pod)| {
             let label = Label::new(&config.network, &attachment.id, mapping, pod.addr());
@@ -85,7 +85,7 @@ impl Portmap {
     }
 }
 
-pub fn del(config: &Config, id: &AttachmentId) -> Result<()> {
+pub(crate) fn del(config: &Config, id: &AttachmentId) -> Result<()> {
     let mappings: Vec<Mapping> = config.get("runtimeConfig.portMappings").unwrap_or_default();
     let removed = replace(|label| label.is_for(&config.network, id), "", &[])?;
     if removed == 0 && !mappings.is_empty() {
@@ -96,11 +96,11 @@ pub fn del(config: &Config, id: &AttachmentId) -> Result<()> {
     Ok(())
 }
 
-pub fn forget(config: &Config, dead: &[AttachmentId]) -> Result<()> {
+pub(crate) fn forget(config: &Config, dead: &[AttachmentId]) -> Result<()> {
     replace(|label| dead.iter().any(|id| label.is_for(&config.network, id)), "", &[]).map(drop)
 }
 
-pub fn gc(config: &Config, valid: &[AttachmentId]) -> Result<()> {
+pub(crate) fn gc(config: &Config, valid: &[AttachmentId]) -> Result<()> {
     replace(
         |label| label.is_in(&config.network) && !valid.iter().any(|id| label.is_for(&config.network, id)),
         "",

@@ -20,7 +20,7 @@ const DIGITS: usize = 16;
 
 /// A rule's comment.
 #[derive(PartialEq)]
-pub struct Label {
+pub(super) struct Label {
     network: String,
     attachment: String,
     pub protocol: u8,
@@ -29,7 +29,7 @@ pub struct Label {
 }
 
 impl Label {
-    pub fn new(network: &str, id: &AttachmentId, mapping: &Mapping, pod: IpAddr) -> Self {
+    pub(super) fn new(network: &str, id: &AttachmentId, mapping: &Mapping, pod: IpAddr) -> Self {
         let protocol = mapping.protocol as u8;
         let host_port = mapping.host_port.get();
         Self {
@@ -41,11 +41,11 @@ impl Label {
         }
     }
 
-    pub fn is_in(&self, network: &str) -> bool {
+    pub(super) fn is_in(&self, network: &str) -> bool {
         self.network == hex_digest(network, DIGITS)
     }
 
-    pub fn is_for(&self, network: &str, id: &AttachmentId) -> bool {
+    pub(super) fn is_for(&self, network: &str, id: &AttachmentId) -> bool {
         self.attachment == id.key(network, DIGITS)
     }
 
@@ -66,23 +66,23 @@ impl fmt::Display for Label {
     }
 }
 
-pub struct Rule {
+pub(super) struct Rule {
     chain: &'static str,
     handle: u64,
     pub label: Label,
 }
 
 impl Rule {
-    pub fn forwards(&self) -> bool {
+    pub(super) fn forwards(&self) -> bool {
         self.chain == FORWARDS
     }
 
-    pub fn deletion(&self) -> String {
+    pub(super) fn deletion(&self) -> String {
         format!("delete rule inet {TABLE} {} handle {}\n", self.chain, self.handle)
     }
 }
 
-pub fn list() -> Result<Vec<Rule>> {
+pub(super) fn list() -> Result<Vec<Rule>> {
     if !netfilter::exists(TABLE, None) {
         return Ok(Vec::new());
     }
@@ -101,7 +101,7 @@ pub fn list() -> Result<Vec<Rule>> {
 }
 
 /// What all host ports share. It stays once made, as `route_localnet` does, which its last chain makes safe.
-pub fn table() -> String {
+pub(super) fn table() -> String {
     // Only what is addressed to this host: traffic that passes through is not ours, whatever its port.
     let to_here = [format!("fib daddr type local jump {FORWARDS}")];
     let not_from_here = ["iif != lo ip daddr 127.0.0.0/8 ct state new ct status & dnat == 0 drop".to_owned()];
@@ -118,7 +118,7 @@ pub fn table() -> String {
 }
 
 /// The newest rule for a port comes first, so a pod that got no DEL does not keep it.
-pub fn forward(portmap: &Portmap, mapping: &Mapping, pod: IpNet, label: &Label) -> String {
+pub(super) fn forward(portmap: &Portmap, mapping: &Mapping, pod: IpNet, label: &Label) -> String {
     let ip = nft::family(pod.addr());
     let protocol = mapping.protocol.name();
     let Mapping { host_port, container_port, .. } = mapping;

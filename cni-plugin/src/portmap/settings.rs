@@ -49,7 +49,7 @@ pub(super) struct Mapping {
     pub(super) host_ip: Option<IpAddr>,
 }
 
-pub struct Portmap {
+pub(crate) struct Portmap {
     pub(super) mappings: Vec<Mapping>,
     pub(super) snat: bool,
     pub(super) masquerade_all: bool,

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer};
 
 /// Go writes an address that is not set as an empty string.
-pub fn blank_as_none<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+pub(crate) fn blank_as_none<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
     let text = Option::<String>::deserialize(deserializer)?.filter(|text| !text.is_empty());

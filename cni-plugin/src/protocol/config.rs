@@ -12,13 +12,13 @@ use super::{AttachmentId, Code, Error, Outcome, Result, is_identifier};
 const MAX_BYTES: u64 = 16 << 20;
 
 /// The answer to VERSION, whose input has a version and nothing else.
-pub fn versions(input: impl Read) -> Value {
+pub(crate) fn versions(input: impl Read) -> Value {
     let version = Config::read(input).map_or_else(|(version, _)| version, |config| config.version);
     json!({"cniVersion": version.0, "supportedVersions": VERSIONS})
 }
 
 #[derive(Debug)]
-pub struct Config {
+pub(crate) struct Config {
     pub version: Version,
     pub network: String,
     /// As it came, for other plugins and for `prevResult`.
@@ -29,7 +29,7 @@ pub struct Config {
 
 impl Config {
     /// An error comes with the version to give it in.
-    pub fn read(input: impl Read) -> Result<Self, (Version, Error)> {
+    pub(crate) fn read(input: impl Read) -> Result<Self, (Version, Error)> {
         let early = |code, message: String| (Version::NEWEST, Error::new(code, message));
         let mut text = Vec::new();
         let read = input.take(MAX_BYTES + 1).read_to_end(&mut text);
@@ -64,14 +64,14 @@ impl Config {
     }
 
     /// The value at `key` as `T`, whose own keys must be lower case; its default if there is none.
-    pub fn get<T: DeserializeOwned + Default>(&self, key: &str) -> Result<T> {
+    pub(crate) fn get<T: DeserializeOwned + Default>(&self, key: &str) -> Result<T> {
         let parsed = Option::deserialize(self.value(key))
             .map_err(|error| Error::bad_config(format!("{key}: {error}")));
         parsed.map(Option::unwrap_or_default)
     }
 
     /// Refuses the first of `keys` that is set to anything but its zero value.
-    pub fn refuse(&self, keys: &[&str]) -> Result<()> {
+    pub(crate) fn refuse(&self, keys: &[&str]) -> Result<()> {
         let zeroes = [json!(null), json!(false), json!(0), json!(""), json!([])];
         match keys.iter().find(|key| !zeroes.contains(self.value(key))) {
             Some(key) => Err(Error::new(
@@ -82,7 +82,7 @@ impl Config {
         }
     }
 
-    pub fn previous(&self) -> Result<Option<Outcome>> {
+    pub(crate) fn previous(&self) -> Result<Option<Outcome>> {
         let given = self.original.get("prevResult").filter(|previous| !previous.is_null());
         given
             .map(Outcome::from_json)
@@ -91,7 +91,7 @@ impl Config {
     }
 
     /// What a GC must keep. Without the key it is refused, since it would remove everything.
-    pub fn valid_attachments(&self) -> Result<Vec<AttachmentId>> {
+    pub(crate) fn valid_attachments(&self) -> Result<Vec<AttachmentId>> {
         const KEYS: [&str; 2] = ["cni.dev/valid-attachments", "cni.dev/attachments"];
         let key = KEYS.into_iter().find(|key| self.original.get(key).is_some());
         let key = key.ok_or_else(|| Error::bad_config(format!("GC needs {}", KEYS[0])))?;

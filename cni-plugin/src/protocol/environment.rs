@@ -9,7 +9,7 @@ use sha2::{Digest, Sha512};
 use super::{Code, Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Command {
+pub(crate) enum Command {
     Add,
     Del,
     Check,
@@ -19,21 +19,21 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+    pub(crate) fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let name = variable("CNI_COMMAND").unwrap_or_default();
         let all = [Self::Add, Self::Del, Self::Check, Self::Status, Self::Gc, Self::Version];
         let known = all.into_iter().find(|command| command.name() == name);
         known.ok_or_else(|| Error::new(Code::BadEnvironment, format!("unknown CNI_COMMAND {name:?}")))
     }
 
-    pub fn name(self) -> String {
+    pub(crate) fn name(self) -> String {
         format!("{self:?}").to_uppercase()
     }
 }
 
 /// One interface of one container.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-pub struct AttachmentId {
+pub(crate) struct AttachmentId {
     #[serde(rename = "containerid")]
     pub container: String,
     #[serde(rename = "ifname")]
@@ -42,13 +42,13 @@ pub struct AttachmentId {
 
 impl AttachmentId {
     /// Names what the attachment has in the kernel, so that it is found with no record and no namespace.
-    pub fn key(&self, network: &str, digits: usize) -> String {
+    pub(crate) fn key(&self, network: &str, digits: usize) -> String {
         hex_digest(&format!("{network}/{}/{}", self.container, self.interface), digits)
     }
 }
 
 /// The first `digits` of the SHA-512 of `text`.
-pub fn hex_digest(text: &str, digits: usize) -> String {
+pub(crate) fn hex_digest(text: &str, digits: usize) -> String {
     let mut hex = String::new();
     Sha512::digest(text).iter().take(digits.div_ceil(2)).for_each(|byte| _ = write!(hex, "{byte:02x}"));
     hex.truncate(digits);
@@ -56,7 +56,7 @@ pub fn hex_digest(text: &str, digits: usize) -> String {
 }
 
 #[derive(Debug)]
-pub struct Attachment {
+pub(crate) struct Attachment {
     pub id: AttachmentId,
     /// May be empty in a DEL.
     pub namespace: PathBuf,
@@ -64,7 +64,7 @@ pub struct Attachment {
 }
 
 impl Attachment {
-    pub fn read(command: Command, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+    pub(crate) fn read(command: Command, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let checked = |name: &str, is_valid: &dyn Fn(&str) -> bool| match variable(name).unwrap_or_default() {
             value if is_valid(&value) => Ok(value),
             value => {
@@ -82,7 +82,7 @@ impl Attachment {
     }
 
     /// The value of `key` in `CNI_ARGS`, all of which must be well formed.
-    pub fn argument(&self, key: &str) -> Result<Option<&str>> {
+    pub(crate) fn argument(&self, key: &str) -> Result<Option<&str>> {
         let bad = |why: String| Error::new(Code::BadEnvironment, format!("CNI_ARGS: {why}"));
         let mut found = None;
         let mut unknown = None;
@@ -104,18 +104,18 @@ impl Attachment {
         }
     }
 
-    pub fn sandbox(&self) -> Option<String> {
+    pub(crate) fn sandbox(&self) -> Option<String> {
         Some(self.namespace.display().to_string())
     }
 }
 
 /// The rule for container IDs and network names. It also keeps a name inside the folder that it is put in.
-pub fn is_identifier(text: &str) -> bool {
+pub(crate) fn is_identifier(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
 }
 
-pub fn is_interface_name(text: &str) -> bool {
+pub(crate) fn is_interface_name(text: &str) -> bool {
     (1..=15).contains(&text.len())
         && !matches!(text, "." | "..")
         && !text.contains(|c: char| c.is_whitespace() || "/:%\0".contains(c))

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::Version;
 
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Code {
+pub(crate) enum Code {
     IncompatibleVersion = 1,
     Unsupported = 2,
     BadEnvironment = 4,
@@ -25,30 +25,30 @@ pub enum Code {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Error {
+pub(crate) struct Error {
     pub code: u64,
     pub message: String,
 }
 
 impl Error {
-    pub fn new(code: Code, message: impl Into<String>) -> Self {
+    pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
         Self { code: code as u64, message: message.into() }
     }
 
-    pub fn failed(message: impl Into<String>) -> Self {
+    pub(crate) fn failed(message: impl Into<String>) -> Self {
         Self::new(Code::Failed, message)
     }
 
-    pub fn bad_config(message: impl Into<String>) -> Self {
+    pub(crate) fn bad_config(message: impl Into<String>) -> Self {
         Self::new(Code::BadConfig, message)
     }
 
-    pub fn to_json(&self, version: Version) -> Value {
+    pub(crate) fn to_json(&self, version: Version) -> Value {
         json!({"cniVersion": version.as_str(), "code": self.code, "msg": self.message})
     }
 }
 
-pub trait Context<T> {
+pub(crate) trait Context<T> {
     /// Completes "cannot ...".
     fn cannot(self, action: impl Display) -> Result<T>;
 }

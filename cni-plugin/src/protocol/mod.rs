@@ -7,11 +7,11 @@ mod error;
 mod outcome;
 mod version;
 
-pub use self::blank::blank_as_none;
-pub use self::config::{Config, versions};
-pub use self::environment::{
+pub(crate) use self::blank::blank_as_none;
+pub(crate) use self::config::{Config, versions};
+pub(crate) use self::environment::{
     Attachment, AttachmentId, Command, hex_digest, is_identifier, is_interface_name,
 };
-pub use self::error::{Code, Context, Error, Result};
-pub use self::outcome::{Address, Dns, Interface, Outcome, Route};
-pub use self::version::Version;
+pub(crate) use self::error::{Code, Context, Error, Result};
+pub(crate) use self::outcome::{Address, Dns, Interface, Outcome, Route};
+pub(crate) use self::version::Version;

@@ -10,7 +10,7 @@ use super::{Version, blank_as_none};
 
 #[derive(Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Outcome {
+pub(crate) struct Outcome {
     pub interfaces: Vec<Interface>,
     pub ips: Vec<Address>,
     pub routes: Vec<Route>,
@@ -18,7 +18,7 @@ pub struct Outcome {
 }
 
 #[derive(Debug, Default, Deserialize, Serialize)]
-pub struct Interface {
+pub(crate) struct Interface {
     pub name: String,
     pub mac: Option<String>,
     pub mtu: Option<u32>,
@@ -29,7 +29,7 @@ pub struct Interface {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Address {
+pub(crate) struct Address {
     pub address: IpNet,
     #[serde(default, deserialize_with = "blank_as_none")]
     pub gateway: Option<IpAddr>,
@@ -38,7 +38,7 @@ pub struct Address {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
-pub struct Route {
+pub(crate) struct Route {
     pub dst: IpNet,
     #[serde(default, deserialize_with = "blank_as_none")]
     pub gw: Option<IpAddr>,
@@ -51,7 +51,7 @@ pub struct Route {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Dns {
+pub(crate) struct Dns {
     pub nameservers: Vec<String>,
     pub domain: Option<String>,
     pub search: Vec<String>,
@@ -61,7 +61,7 @@ pub struct Dns {
 const LEGACY_KEYS: [(&str, bool); 2] = [("ip4", true), ("ip6", false)];
 
 impl Outcome {
-    pub fn from_json(json: &Value) -> serde_json::Result<Self> {
+    pub(crate) fn from_json(json: &Value) -> serde_json::Result<Self> {
         let mut json = json.clone();
         prune(&mut json);
         let mut outcome = Self::deserialize(&json)?;
@@ -76,7 +76,7 @@ impl Outcome {
         Ok(outcome)
     }
 
-    pub fn to_json(&self, version: Version) -> Value {
+    pub(crate) fn to_json(&self, version: Version) -> Value {
         let mut result = json!(self);
         if version < Version::WITH_INTERFACES {
             result = json!({"dns": self.dns});
@@ -102,7 +102,7 @@ impl Outcome {
     }
 
     /// This result with what a later plugin added.
-    pub fn followed_by(mut self, later: Self) -> Self {
+    pub(crate) fn followed_by(mut self, later: Self) -> Self {
         let offset = self.interfaces.len() as i64;
         self.ips.extend(
             later.ips.into_iter().map(|ip| Address { interface: ip.interface.map(|at| at + offset), ..ip }),
@@ -116,7 +116,7 @@ impl Outcome {
     }
 
     /// The addresses of the pod's interface `name`, and those that name no interface.
-    pub fn addresses_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = IpNet> + 'a {
+    pub(crate) fn addresses_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = IpNet> + 'a {
         let is_there = move |ip: &&Address| {
             let interface = ip.interface.and_then(|at| self.interfaces.get(usize::try_from(at).ok()?));
             interface.is_none_or(|interface| interface.name == name && interface.sandbox.is_some())

@@ -10,12 +10,12 @@ use super::new_set::find_new;
 use crate::action::{Action, Plan};
 use crate::model::{Deployment, DeploymentStatus, Object, Pod, ReplicaSet};
 
-pub const REVISION: &str = "deployment.kubernetes.io/revision";
-pub const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
-pub const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
+pub(super) const REVISION: &str = "deployment.kubernetes.io/revision";
+pub(super) const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
+pub(super) const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
 
 /// What a plan knows beside the Deployment itself.
-pub struct DeploymentInputs<'a> {
+pub(crate) struct DeploymentInputs<'a> {
     /// The ReplicaSets that it controls.
     pub sets: Vec<&'a ReplicaSet>,
     /// The ReplicaSets of its namespace that nothing controls.
@@ -27,7 +27,7 @@ pub struct DeploymentInputs<'a> {
     pub now: Timestamp,
 }
 
-pub struct Set<'a> {
+pub(super) struct Set<'a> {
     pub stored: &'a ReplicaSet,
     pub size: i64,
     /// Those that are to change.
@@ -36,15 +36,15 @@ pub struct Set<'a> {
 }
 
 impl<'a> Set<'a> {
-    pub fn annotation(&self, key: &str) -> Option<&str> {
+    pub(super) fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).map(String::as_str).or_else(|| self.stored.metadata.annotations.get(key))
     }
 
-    pub fn number(&self, key: &str) -> Option<i64> {
+    pub(super) fn number(&self, key: &str) -> Option<i64> {
         self.annotation(key)?.parse().ok()
     }
 
-    pub fn annotate(&mut self, key: &'a str, value: impl ToString) {
+    pub(super) fn annotate(&mut self, key: &'a str, value: impl ToString) {
         let value = value.to_string();
         if self.annotation(key) != Some(&value) {
             self.annotations.insert(key, value);
@@ -52,12 +52,12 @@ impl<'a> Set<'a> {
     }
 
     /// The available pods that will still be there once it has shrunk to its size.
-    pub fn available(&self) -> i64 {
+    pub(super) fn available(&self) -> i64 {
         self.stored.status.available_replicas.min(self.size)
     }
 }
 
-pub struct Draft<'a> {
+pub(super) struct Draft<'a> {
     pub deployment: &'a Deployment,
     pub inputs: &'a DeploymentInputs<'a>,
     /// Oldest first.
@@ -72,7 +72,7 @@ pub struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(deployment: &'a Deployment, inputs: &'a DeploymentInputs<'a>) -> Self {
+    pub(super) fn new(deployment: &'a Deployment, inputs: &'a DeploymentInputs<'a>) -> Self {
         let mut stored = inputs.sets.clone();
         stored.retain(|set| deployment.spec.selector.matches(set.labels()));
         stored.sort_by_key(|set| (set.metadata.creation_timestamp, &set.metadata.name));
@@ -89,15 +89,15 @@ impl<'a> Draft<'a> {
     }
 
     /// The positions of the old sets, oldest first.
-    pub fn old(&self) -> Vec<usize> {
+    pub(super) fn old(&self) -> Vec<usize> {
         (0..self.sets.len()).filter(|set| Some(*set) != self.new).collect()
     }
 
-    pub fn total(&self, each: impl Fn(&Set) -> i64) -> i64 {
+    pub(super) fn total(&self, each: impl Fn(&Set) -> i64) -> i64 {
         self.sets.iter().map(each).sum()
     }
 
-    pub fn resize(&mut self, set: usize, size: i64) {
+    pub(super) fn resize(&mut self, set: usize, size: i64) {
         if self.sets[set].size != size {
             self.sets[set].size = size;
             self.stamp(set);
@@ -105,16 +105,16 @@ impl<'a> Draft<'a> {
     }
 
     /// Notes on the set what the Deployment's size was when the set got its own.
-    pub fn stamp(&mut self, set: usize) {
+    pub(super) fn stamp(&mut self, set: usize) {
         self.sets[set].annotate(DESIRED_REPLICAS, self.deployment.spec.replicas);
         self.sets[set].annotate(MAX_REPLICAS, self.deployment.spec.max_replicas());
     }
 
-    pub fn resizes(&self) -> bool {
+    pub(super) fn resizes(&self) -> bool {
         self.created.is_some() || self.sets.iter().any(|set| set.size != set.stored.spec.replicas)
     }
 
-    pub fn finish(self) -> Plan {
+    pub(super) fn finish(self) -> Plan {
         let Self { deployment, mut plan, sets, status, revision, new, .. } = self;
         let mut actions = Vec::new();
         for (position, Set { stored, size, annotations, min_ready_seconds }) in sets.into_iter().enumerate() {
@@ -152,7 +152,7 @@ impl<'a> Draft<'a> {
     }
 }
 
-pub fn scaling_report(name: &str, from: i64, to: i64) -> Option<Action> {
+pub(super) fn scaling_report(name: &str, from: i64, to: i64) -> Option<Action> {
     let direction = if to > from { "up" } else { "down" };
     let message = format!("Scaled {direction} replica set {name} from {from} to {to}");
     (from != to).then_some(Action::Report(Severity::Normal, "ScalingReplicaSet", message))

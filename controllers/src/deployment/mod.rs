@@ -11,14 +11,14 @@ mod tests;
 
 use podpath_kit::events::Severity;
 
-pub use self::draft::DeploymentInputs;
+pub(crate) use self::draft::DeploymentInputs;
 use self::draft::Draft;
-pub use self::new_set::{STANDS_FOR, edited_by_admission, stands_for};
+pub(crate) use self::new_set::{STANDS_FOR, edited_by_admission, stands_for};
 use crate::action::{Action, Plan};
 use crate::model::{Deployment, Object};
 use crate::ownership::claims;
 
-pub fn plan<'a>(deployment: &'a Deployment, inputs: &'a DeploymentInputs<'a>) -> Plan {
+pub(crate) fn plan<'a>(deployment: &'a Deployment, inputs: &'a DeploymentInputs<'a>) -> Plan {
     let spec = &deployment.spec;
     if deployment.is_unreadable || inputs.sets.iter().any(|set| set.is_unreadable) {
         tracing::debug!("left alone, since it or one of its ReplicaSets cannot be read");

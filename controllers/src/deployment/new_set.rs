@@ -7,14 +7,14 @@ use crate::action::Action;
 use crate::model::{Deployment, Digest, ReplicaSet};
 
 /// On a set whose template admission has edited: the template that it was made from.
-pub const STANDS_FOR: &str = "podpath.dev/stands-for-template";
+pub(crate) const STANDS_FOR: &str = "podpath.dev/stands-for-template";
 
 /// The value of [`STANDS_FOR`]. It names the set, since `kubectl rollout undo` copies annotations about.
-pub fn stands_for(set: Uid, template: Digest) -> String {
+pub(crate) fn stands_for(set: Uid, template: Digest) -> String {
     format!("{set}/{template}")
 }
 
-pub fn edited_by_admission(set_name: &str) -> Action {
+pub(crate) fn edited_by_admission(set_name: &str) -> Action {
     let message = format!(
         "Admission changed the pod template of replica set {set_name}, which is used as it is. \
          A webhook should change Deployments or Pods, not ReplicaSets"
@@ -23,7 +23,7 @@ pub fn edited_by_admission(set_name: &str) -> Action {
 }
 
 /// `sets` are oldest first. Templates decide, not hashes, so the sets that stock made are found too.
-pub fn find_new(deployment: &Deployment, sets: &[&ReplicaSet]) -> Option<usize> {
+pub(super) fn find_new(deployment: &Deployment, sets: &[&ReplicaSet]) -> Option<usize> {
     let digest = deployment.spec.template.digest();
     sets.iter().position(|set| set.spec.template.digest() == digest).or_else(|| {
         let (name, _) = name_and_hash(deployment);
@@ -34,7 +34,7 @@ pub fn find_new(deployment: &Deployment, sets: &[&ReplicaSet]) -> Option<usize> 
     })
 }
 
-pub fn name_and_hash(Deployment { metadata, spec, status, .. }: &Deployment) -> (String, String) {
+pub(super) fn name_and_hash(Deployment { metadata, spec, status, .. }: &Deployment) -> (String, String) {
     let hash = spec.template.digest().label(status.collision_count);
     let prefix = &metadata.name[..metadata.name.floor_char_boundary(252 - hash.len())];
     (format!("{}-{hash}", prefix.trim_end_matches('.')), hash)

@@ -22,7 +22,7 @@ fn copied(annotations: &Annotations) -> impl Iterator<Item = (&str, &str)> {
     annotations.0.iter().map(|(key, value)| (&**key, &**value)).filter(|(key, _)| !NOT_COPIED.contains(key))
 }
 
-pub fn rollback_target(deployment: &Deployment) -> Option<i64> {
+pub(super) fn rollback_target(deployment: &Deployment) -> Option<i64> {
     deployment.metadata.annotations.get(ROLLBACK_TO)?.parse().ok()
 }
 
@@ -46,7 +46,7 @@ impl Draft<'_> {
     }
 
     /// Brings the new set's revision, annotations and minReadySeconds up to date.
-    pub fn sync_revision(&mut self) {
+    pub(super) fn sync_revision(&mut self) {
         let Deployment { metadata, spec, .. } = self.deployment;
         let next = self.next_revision();
         let Some(set) = self.new.map(|new| &mut self.sets[new]) else { return };
@@ -72,7 +72,7 @@ impl Draft<'_> {
         }
     }
 
-    pub fn create_new(&mut self, size: i64) {
+    pub(super) fn create_new(&mut self, size: i64) {
         let Deployment { metadata, spec, status, .. } = self.deployment;
         let (name, hash) = name_and_hash(self.deployment);
         if self.inputs.taken_name == Some(&name)
@@ -127,7 +127,7 @@ impl Draft<'_> {
     }
 
     /// Deletes the sets past the history limit. One that still has pods stays, and no other goes in its place.
-    pub fn trim_history(&mut self) {
+    pub(super) fn trim_history(&mut self) {
         let Some(limit) = self.deployment.spec.history_limit() else { return };
         let mut old: Vec<_> = self.old().into_iter().map(|set| &self.sets[set]).collect();
         old.retain(|set| !set.stored.is_deleting());
@@ -140,7 +140,7 @@ impl Draft<'_> {
     }
 
     /// Acts on the annotation that `spec.rollbackTo` of the old API became. Revision 0 is the last but one.
-    pub fn roll_back(&mut self, revision: i64) -> Vec<Action> {
+    pub(super) fn roll_back(&mut self, revision: i64) -> Vec<Action> {
         self.sync_revision();
         let Deployment { metadata, spec, .. } = self.deployment;
         let mut revisions: Vec<_> = self.sets.iter().map(revision_of).collect();

@@ -6,7 +6,7 @@
 use super::draft::{Draft, Set};
 
 impl Draft<'_> {
-    pub fn roll(&mut self) {
+    pub(super) fn roll(&mut self) {
         let replicas = self.deployment.spec.replicas;
         let Some(new) = self.new else { return self.create_new(self.room().min(replicas)) };
         let size = self.sets[new].size;
@@ -18,7 +18,7 @@ impl Draft<'_> {
         }
     }
 
-    pub fn recreate(&mut self) {
+    pub(super) fn recreate(&mut self) {
         let old = self.old();
         old.iter().for_each(|set| self.resize(*set, 0));
         let may_have_pods = |Set { stored, .. }: &Set| {

@@ -6,7 +6,7 @@ use super::draft::{DESIRED_REPLICAS, Draft, MAX_REPLICAS, Set};
 
 impl Draft<'_> {
     /// Whether some set with pods got its size when the Deployment had another.
-    pub fn was_scaled(&self) -> bool {
+    pub(super) fn was_scaled(&self) -> bool {
         self.sets.iter().any(|set| self.is_sized_for_other(set))
     }
 
@@ -14,7 +14,7 @@ impl Draft<'_> {
         set.size > 0 && set.number(DESIRED_REPLICAS).is_some_and(|then| then != self.deployment.spec.replicas)
     }
 
-    pub fn scale(&mut self) {
+    pub(super) fn scale(&mut self) {
         let replicas = self.deployment.spec.replicas;
         let active: Vec<_> = (0..self.sets.len()).filter(|set| self.sets[*set].size > 0).collect();
         let is_saturated = |set: &Set| {

@@ -12,11 +12,16 @@ const COMPLETE: &str = "NewReplicaSetAvailable";
 const TIMED_OUT: &str = "ProgressDeadlineExceeded";
 const PAUSED: &str = "DeploymentPaused";
 
-pub fn progressing(status: ConditionStatus, reason: &str, message: String, now: Timestamp) -> Condition {
+pub(super) fn progressing(
+    status: ConditionStatus,
+    reason: &str,
+    message: String,
+    now: Timestamp,
+) -> Condition {
     Condition::new(PROGRESSING, status, reason, message, now)
 }
 
-pub fn is_complete(deployment: &Deployment, status: &DeploymentStatus) -> bool {
+pub(super) fn is_complete(deployment: &Deployment, status: &DeploymentStatus) -> bool {
     [status.replicas, status.updated_replicas, status.available_replicas] == [deployment.spec.replicas; 3]
         && status.observed_generation >= deployment.metadata.generation
 }
@@ -29,18 +34,18 @@ fn has_progressed(before: &DeploymentStatus, after: &DeploymentStatus) -> bool {
 }
 
 impl Draft<'_> {
-    pub fn progress_reason(&self) -> Option<&str> {
+    pub(super) fn progress_reason(&self) -> Option<&str> {
         self.status.conditions.get(PROGRESSING).map(|condition| &*condition.reason)
     }
 
-    pub fn set_progress(&mut self, status: ConditionStatus, reason: &str, message: String) {
+    pub(super) fn set_progress(&mut self, status: ConditionStatus, reason: &str, message: String) {
         if self.deployment.spec.progress_deadline().is_some() {
             self.status.conditions.set(progressing(status, reason, message, self.inputs.now));
         }
     }
 
     /// A pause stops the deadline's clock, and a resume starts it afresh.
-    pub fn note_pause(&mut self) {
+    pub(super) fn note_pause(&mut self) {
         match (self.deployment.spec.paused, self.progress_reason()) {
             (_, Some(TIMED_OUT)) => {}
             (true, _) => self.set_progress(ConditionStatus::Unknown, PAUSED, "Deployment is paused".into()),
@@ -56,7 +61,7 @@ impl Draft<'_> {
     }
 
     /// Sums up the sets, and says whether enough pods are available.
-    pub fn count(&mut self) {
+    pub(super) fn count(&mut self) {
         let sum = |each: fn(&ReplicaSetStatus) -> i64| {
             self.total(|set| each(&set.stored.status)).min(i32::MAX.into())
         };
@@ -92,7 +97,7 @@ impl Draft<'_> {
         ));
     }
 
-    pub fn judge_progress(&mut self) {
+    pub(super) fn judge_progress(&mut self) {
         match self.deployment.spec.progress_deadline() {
             None => self.status.conditions.remove(PROGRESSING),
             Some(deadline) => self.judge_against(deadline),

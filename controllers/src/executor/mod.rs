@@ -24,14 +24,14 @@ const REQUESTS_AT_ONCE: usize = 16;
 
 /// What one sync must tell the next. Nothing in it is needed after a restart, which lists afresh.
 #[derive(Clone, Debug, Default)]
-pub struct Memory {
+pub(crate) struct Memory {
     /// Pods that may have been made, or may yet be. Their names are used first, so none is made twice.
     pub unsettled_pods: Vec<String>,
     pub taken_set_name: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub(crate) enum Failure {
     #[error("the plan was made on a view that is out of date")]
     Stale,
     #[error("the controller has since been told to stand by")]
@@ -56,13 +56,13 @@ impl From<Error> for Failure {
     }
 }
 
-pub struct Outcome {
+pub(crate) struct Outcome {
     pub expectations: Expectations,
     pub memory: Memory,
     pub result: Result<(), Failure>,
 }
 
-pub struct Executor<'a> {
+pub(crate) struct Executor<'a> {
     pub client: &'a Client,
     pub recorder: &'a Recorder,
     pub gate: &'a Gate,
@@ -76,7 +76,7 @@ pub struct Executor<'a> {
 }
 
 /// What a sync's requests, which run side by side, have come to.
-pub struct Progress {
+pub(crate) struct Progress {
     memory: Mutex<Memory>,
     expectations: Mutex<Expectations>,
 }
@@ -88,7 +88,7 @@ impl From<Memory> for Progress {
 }
 
 impl Executor<'_> {
-    pub async fn perform(self, Plan { actions, mut fallback, .. }: Plan) -> Outcome {
+    pub(crate) async fn perform(self, Plan { actions, mut fallback, .. }: Plan) -> Outcome {
         let mut result = Ok(());
         for action in actions {
             let has_fallback =

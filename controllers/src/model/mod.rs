@@ -14,14 +14,14 @@ use podpath_kit::watch::Watched;
 
 pub(crate) use self::conditions::{Conditions, REPLICA_FAILURE};
 pub(crate) use self::name_hash::NameHash;
-pub use self::pod::{Node, Pod};
-pub use self::template::{Digest, HASH_LABEL, NewPod, PodTemplate, SpreadConstraint};
-pub use self::workload::{
+pub(crate) use self::pod::{Node, Pod};
+pub(crate) use self::template::{Digest, HASH_LABEL, NewPod, PodTemplate, SpreadConstraint};
+pub(crate) use self::workload::{
     Annotations, Deployment, DeploymentStatus, LAST_APPLIED, ReplicaSet, ReplicaSetStatus, WorkloadMeta,
 };
 
 /// An object that may have a controller.
-pub trait Object: Watched {
+pub(crate) trait Object: Watched {
     /// Stands in for an object of which only the metadata can be read.
     fn unreadable(metadata: Meta) -> Self;
     fn reference(&self) -> Reference;
@@ -33,6 +33,6 @@ pub trait Object: Watched {
 
 /// Reads an object as a watch would.
 #[cfg(test)]
-pub fn read<T: serde::de::DeserializeOwned>(object: &serde_json::Value) -> T {
+pub(crate) fn read<T: serde::de::DeserializeOwned>(object: &serde_json::Value) -> T {
     serde_json::from_str(&object.to_string()).unwrap()
 }

@@ -13,7 +13,7 @@ use super::{Condition, NameHash, Object};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "WirePod")]
-pub struct Pod {
+pub(crate) struct Pod {
     pub uid: Uid,
     pub version: Version,
     pub name: Box<str>,
@@ -34,7 +34,7 @@ pub struct Pod {
 
 /// In the order in which pods are given up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-pub enum Phase {
+pub(crate) enum Phase {
     Unknown = 1,
     Running = 2,
     #[serde(rename = "Succeeded", alias = "Failed")]
@@ -46,15 +46,15 @@ pub enum Phase {
 
 impl Pod {
     /// Whether it counts towards its ReplicaSet.
-    pub fn is_active(&self) -> bool {
+    pub(crate) fn is_active(&self) -> bool {
         !self.deleting && !self.has_ended()
     }
 
-    pub fn has_ended(&self) -> bool {
+    pub(crate) fn has_ended(&self) -> bool {
         self.phase == Phase::Ended
     }
 
-    pub fn is_terminating(&self) -> bool {
+    pub(crate) fn is_terminating(&self) -> bool {
         self.deleting && !self.has_ended()
     }
 
@@ -181,7 +181,7 @@ impl Object for Pod {
 }
 
 #[derive(Deserialize)]
-pub struct Node {
+pub(crate) struct Node {
     pub metadata: Meta,
 }
 

@@ -12,11 +12,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-pub const HASH_LABEL: &str = "pod-template-hash";
+pub(crate) const HASH_LABEL: &str = "pod-template-hash";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(from = "Box<RawValue>")]
-pub struct PodTemplate {
+pub(crate) struct PodTemplate {
     text: Box<RawValue>,
     digest: OnceLock<Digest>,
     labels: OnceLock<Labels>,
@@ -30,7 +30,7 @@ impl From<Box<RawValue>> for PodTemplate {
 
 /// Equal for templates that mean the same, their hash labels aside.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Digest(u128);
+pub(crate) struct Digest(u128);
 
 impl Digest {
     fn of(text: &str) -> Self {
@@ -40,7 +40,7 @@ impl Digest {
 
     /// The value of the hash label, in stock's alphabet. It must never change for a template, since a
     /// ReplicaSet's name is all that stops it being made twice.
-    pub fn label(self, collisions: Option<i32>) -> String {
+    pub(crate) fn label(self, collisions: Option<i32>) -> String {
         let Self(value) = Self::of(&format!("{self}/{}", collisions.unwrap_or(0)));
         (0..10).map(|place| char::from(b"456789bcdf"[(value / 10u128.pow(place) % 10) as usize])).collect()
     }
@@ -54,7 +54,7 @@ impl fmt::Display for Digest {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct SpreadConstraint {
+pub(crate) struct SpreadConstraint {
     pub topology_key: String,
     pub when_unsatisfiable: String,
     pub label_selector: Option<Selector>,
@@ -69,7 +69,7 @@ struct Parts<Metadata: Default, Spec: Default> {
 }
 
 impl PodTemplate {
-    pub fn digest(&self) -> Digest {
+    pub(crate) fn digest(&self) -> Digest {
         *self.digest.get_or_init(|| {
             let mut template = self.with_hash(None);
             normalise(&mut template, "", "");
@@ -78,7 +78,7 @@ impl PodTemplate {
         })
     }
 
-    pub fn labels(&self) -> &Labels {
+    pub(crate) fn labels(&self) -> &Labels {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Metadata {
@@ -87,7 +87,7 @@ impl PodTemplate {
         self.labels.get_or_init(|| self.parts::<Metadata, serde::de::IgnoredAny>().metadata.labels)
     }
 
-    pub fn spread_constraints(&self) -> Vec<SpreadConstraint> {
+    pub(crate) fn spread_constraints(&self) -> Vec<SpreadConstraint> {
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
         struct Spec {
@@ -97,7 +97,7 @@ impl PodTemplate {
     }
 
     /// The template with this hash label, or with none.
-    pub fn with_hash(&self, hash: Option<&str>) -> Value {
+    pub(crate) fn with_hash(&self, hash: Option<&str>) -> Value {
         let others = self.labels().iter().filter(|(key, _)| *key != HASH_LABEL);
         let labels: Labels = others.chain(hash.map(|hash| (HASH_LABEL, hash))).collect();
         let mut template: serde_json::Map<_, _> = serde_json::from_str(self.text.get()).unwrap_or_default();
@@ -107,7 +107,7 @@ impl PodTemplate {
         template.into()
     }
 
-    pub fn new_pod(&self, set_name: &str, owner: OwnerReference) -> NewPod {
+    pub(crate) fn new_pod(&self, set_name: &str, owner: OwnerReference) -> NewPod {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Inherited {
@@ -158,21 +158,21 @@ fn normalise(value: &mut Value, parent: &str, key: &str) {
 
 /// A pod made from a template, which lacks only its name.
 #[derive(Clone, Debug, Serialize)]
-pub struct NewPod {
+pub(crate) struct NewPod {
     metadata: Box<ObjectMeta>,
     spec: Box<RawValue>,
 }
 
 impl NewPod {
     /// A name such as the apiserver would generate.
-    pub fn new_name(&self) -> String {
+    pub(crate) fn new_name(&self) -> String {
         const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
         let prefix = self.metadata.generate_name.as_deref().unwrap_or_default();
         let suffix = (0..5).map(|_| char::from(ALPHABET[fastrand::usize(..ALPHABET.len())]));
         prefix.chars().take(58).chain(suffix).collect()
     }
 
-    pub fn named(&self, name: &str) -> Self {
+    pub(crate) fn named(&self, name: &str) -> Self {
         let mut pod = self.clone();
         pod.metadata.name = Some(name.to_owned());
         pod

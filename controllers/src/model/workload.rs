@@ -10,14 +10,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{Conditions, Object, PodTemplate};
 
-pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-pub type WorkloadMeta = Meta<Annotations>;
+pub(crate) type WorkloadMeta = Meta<Annotations>;
 
 /// All annotations but kubectl's copy of the whole object.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "BTreeMap<String, String>")]
-pub struct Annotations(pub BTreeMap<String, String>);
+pub(crate) struct Annotations(pub BTreeMap<String, String>);
 
 impl From<BTreeMap<String, String>> for Annotations {
     fn from(mut all: BTreeMap<String, String>) -> Self {
@@ -27,14 +27,14 @@ impl From<BTreeMap<String, String>> for Annotations {
 }
 
 impl Annotations {
-    pub fn get(&self, key: &str) -> Option<&str> {
+    pub(crate) fn get(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(String::as_str)
     }
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Deployment {
+pub(crate) struct Deployment {
     pub metadata: WorkloadMeta,
     pub spec: DeploymentSpec,
     pub status: DeploymentStatus,
@@ -44,7 +44,7 @@ pub struct Deployment {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct DeploymentSpec {
+pub(crate) struct DeploymentSpec {
     pub replicas: i64,
     pub selector: Selector,
     pub template: PodTemplate,
@@ -84,27 +84,27 @@ enum Amount {
 }
 
 impl DeploymentSpec {
-    pub fn recreates(&self) -> bool {
+    pub(crate) fn recreates(&self) -> bool {
         self.strategy.r#type == StrategyType::Recreate
     }
 
     /// The most pods that a rollout may have.
-    pub fn max_replicas(&self) -> i64 {
+    pub(crate) fn max_replicas(&self) -> i64 {
         (self.replicas + self.surge()).min(i32::MAX.into())
     }
 
     /// The fewest available pods that a rollout may leave.
-    pub fn min_available(&self) -> i64 {
+    pub(crate) fn min_available(&self) -> i64 {
         let unavailable = self.resolve(&self.strategy.rolling_update.max_unavailable, 0);
         let could_not_move = !self.recreates() && unavailable == 0 && self.surge() == 0;
         (self.replicas - unavailable - i64::from(could_not_move)).max(0)
     }
 
-    pub fn history_limit(&self) -> Option<usize> {
+    pub(crate) fn history_limit(&self) -> Option<usize> {
         self.revision_history_limit.and_then(|limit| limit.try_into().ok())
     }
 
-    pub fn progress_deadline(&self) -> Option<i64> {
+    pub(crate) fn progress_deadline(&self) -> Option<i64> {
         self.progress_deadline_seconds.filter(|seconds| *seconds != i32::MAX).map(i64::from)
     }
 
@@ -127,7 +127,7 @@ impl DeploymentSpec {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct DeploymentStatus {
+pub(crate) struct DeploymentStatus {
     pub observed_generation: i64,
     pub replicas: i64,
     pub updated_replicas: i64,
@@ -141,7 +141,7 @@ pub struct DeploymentStatus {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct ReplicaSet {
+pub(crate) struct ReplicaSet {
     pub metadata: WorkloadMeta,
     pub spec: ReplicaSetSpec,
     pub status: ReplicaSetStatus,
@@ -151,7 +151,7 @@ pub struct ReplicaSet {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct ReplicaSetSpec {
+pub(crate) struct ReplicaSetSpec {
     pub replicas: i64,
     pub selector: Selector,
     pub template: PodTemplate,
@@ -160,7 +160,7 @@ pub struct ReplicaSetSpec {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct ReplicaSetStatus {
+pub(crate) struct ReplicaSetStatus {
     pub observed_generation: i64,
     pub replicas: i64,
     pub fully_labeled_replicas: i64,
@@ -172,7 +172,7 @@ pub struct ReplicaSetStatus {
 
 impl ReplicaSet {
     /// Whether its status tells of its present spec.
-    pub fn is_observed(&self) -> bool {
+    pub(crate) fn is_observed(&self) -> bool {
         self.status.observed_generation >= self.metadata.generation
     }
 }

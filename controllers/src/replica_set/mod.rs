@@ -23,7 +23,7 @@ const AFTER_FAILED_PODS: Backoff = Backoff { first: Duration::from_secs(1), limi
 const FAILED_PODS_COUNT_FOR_SECONDS: i64 = 15 * 60;
 
 /// What a plan knows beside the ReplicaSet itself.
-pub struct ReplicaSetInputs<'a> {
+pub(crate) struct ReplicaSetInputs<'a> {
     /// The pods that it controls.
     pub pods: Vec<&'a Pod>,
     /// The pods of its namespace that nothing controls.
@@ -35,7 +35,7 @@ pub struct ReplicaSetInputs<'a> {
     pub now: Timestamp,
 }
 
-pub fn plan(set: &ReplicaSet, inputs: &ReplicaSetInputs) -> Plan {
+pub(crate) fn plan(set: &ReplicaSet, inputs: &ReplicaSetInputs) -> Plan {
     if set.is_unreadable {
         tracing::debug!("left alone, since it cannot be read");
         return Plan::default();

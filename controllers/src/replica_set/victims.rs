@@ -19,7 +19,7 @@ fn age_class(since: i64, now: Timestamp) -> Option<u32> {
     (now.as_nanosecond() - i128::from(since) * 1_000_000_000).checked_ilog2()
 }
 
-pub fn choose<'a>(
+pub(super) fn choose<'a>(
     set: &ReplicaSet,
     mut pods: Vec<&'a Pod>,
     count: usize,

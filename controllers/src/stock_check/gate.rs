@@ -8,7 +8,7 @@ use crate::metrics::Metrics;
 use crate::options::Controller;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum State {
+pub(super) enum State {
     Active,
     Probing,
     StockRuns,
@@ -28,7 +28,7 @@ impl State {
     }
 
     /// What an operator should know and do.
-    pub fn message(self, controller: Controller) -> String {
+    pub(super) fn message(self, controller: Controller) -> String {
         let name = controller.stock_name();
         match self {
             Self::Active => format!("Running in place of kube-controller-manager's {name}"),
@@ -45,7 +45,7 @@ impl State {
     }
 }
 
-pub struct Gate {
+pub(crate) struct Gate {
     pub controller: Controller,
     /// None for a controller that was not chosen.
     state: Mutex<Option<State>>,
@@ -54,16 +54,16 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub fn new(controller: Controller, metrics: &Metrics) -> Self {
+    pub(crate) fn new(controller: Controller, metrics: &Metrics) -> Self {
         Self { controller, state: Mutex::new(None), metrics: metrics.clone(), opened: Notify::new() }
     }
 
-    pub fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         *self.state() == Some(State::Active)
     }
 
     /// Ends once for each time that the gate opens.
-    pub async fn opened(&self) {
+    pub(crate) async fn opened(&self) {
         self.opened.notified().await;
     }
 

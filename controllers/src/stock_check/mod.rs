@@ -20,7 +20,7 @@ use serde::Deserialize;
 use tokio::sync::watch::Sender;
 use tokio::time::{Instant, sleep, timeout};
 
-pub use self::gate::Gate;
+pub(crate) use self::gate::Gate;
 use self::gate::State;
 use self::probe::Probe;
 use crate::model::WorkloadMeta;
@@ -34,7 +34,7 @@ const RETRY: Duration = Duration::from_secs(2);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct StockLease {
+pub(crate) struct StockLease {
     metadata: Meta,
     spec: LeaseSpec,
 }
@@ -76,7 +76,7 @@ struct ObservedProbe {
     is_deleted: bool,
 }
 
-pub struct StockCheck<'a> {
+pub(crate) struct StockCheck<'a> {
     client: Client,
     recorder: &'a Recorder,
     namespace: &'a str,
@@ -86,16 +86,21 @@ pub struct StockCheck<'a> {
 }
 
 impl<'a> StockCheck<'a> {
-    pub fn new(client: &Client, recorder: &'a Recorder, namespace: &'a str, silence: Duration) -> Self {
+    pub(crate) fn new(
+        client: &Client,
+        recorder: &'a Recorder,
+        namespace: &'a str,
+        silence: Duration,
+    ) -> Self {
         let client = client.with_limits(Limits { concurrency: 2, ..client.limits() });
         Self { client, recorder, namespace, silence, lease: Sender::default(), probes: Default::default() }
     }
 
-    pub fn is_probe(&self, namespace: &str, name: &str) -> bool {
+    pub(crate) fn is_probe(&self, namespace: &str, name: &str) -> bool {
         name == probe::NAME && namespace == self.namespace
     }
 
-    pub fn see_lease(&self, event: Event<StockLease>) {
+    pub(crate) fn see_lease(&self, event: Event<StockLease>) {
         self.lease.send_modify(|seen| match event {
             Event::Applied(StockLease { metadata, spec }) if spec.holder_identity.is_empty() => {
                 seen.uid = metadata.uid;
@@ -113,7 +118,7 @@ impl<'a> StockCheck<'a> {
     }
 
     /// `read` gives an object's metadata and observed generation.
-    pub fn see<T>(
+    pub(crate) fn see<T>(
         &self,
         controller: Controller,
         event: &Event<T>,
@@ -140,7 +145,7 @@ impl<'a> StockCheck<'a> {
     }
 
     /// Opens and closes `gate` for ever.
-    pub async fn guard(&self, gate: &Gate, is_enabled: bool) -> Infallible {
+    pub(crate) async fn guard(&self, gate: &Gate, is_enabled: bool) -> Infallible {
         if !is_enabled {
             gate.set(State::Active);
             return pending().await;

@@ -23,7 +23,7 @@ const IGNORED_BY: &str = "podpath.dev/ignored-by";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Probe {
+pub(super) struct Probe {
     pub metadata: WorkloadMeta,
     spec: Fields,
     status: Fields,
@@ -38,7 +38,11 @@ struct Fields {
 
 impl Probe {
     /// Sees to it that the probe exists, and has a generation that nobody has observed.
-    pub async fn pose(client: &Client, controller: Controller, namespace: &str) -> Result<Self, Error> {
+    pub(super) async fn pose(
+        client: &Client,
+        controller: Controller,
+        namespace: &str,
+    ) -> Result<Self, Error> {
         let kind = controller.kind();
         match client.fetch::<Self>(&Request::get(kind.path(namespace, NAME))).await {
             Err(error) if error.is_not_found() => client.fetch(&creation(controller, namespace)).await,
@@ -50,12 +54,17 @@ impl Probe {
         }
     }
 
-    pub fn was_ignored_by(&self, holder: &str) -> bool {
+    pub(super) fn was_ignored_by(&self, holder: &str) -> bool {
         self.metadata.annotations.get(IGNORED_BY) == Some(holder)
     }
 
     /// Fails if the probe has changed, so an answer that the watch has yet to show is not missed.
-    pub async fn note_ignored_by(&self, client: &Client, kind: Kind, holder: &str) -> Result<(), Error> {
+    pub(super) async fn note_ignored_by(
+        &self,
+        client: &Client,
+        kind: Kind,
+        holder: &str,
+    ) -> Result<(), Error> {
         self.patch(client, kind, holder.into(), json!({})).await.map(drop)
     }
 

@@ -46,7 +46,7 @@ pub(crate) struct Audit {
 
 impl Audit {
     /// Of each of the two files.
-    pub fn file_limit(&self) -> u64 {
+    pub(crate) fn file_limit(&self) -> u64 {
         self.max_size.map_or(20 << 20, |size| size.units().unsigned_abs()) / 2
     }
 }

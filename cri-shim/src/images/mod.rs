@@ -13,7 +13,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prost::Message;
 
-pub use self::rules::Rules;
+pub(crate) use self::rules::Rules;
 use crate::call::code;
 use crate::grpc::{Failure, Payload};
 use crate::messages::ImageRequest;
@@ -31,18 +31,18 @@ const PULL_CREDENTIALS: &[u32] = &[2];
 type Outcome = Result<Response<Payload>, Failure>;
 
 #[derive(Clone)]
-pub struct Images {
+pub(crate) struct Images {
     pulls: Family<[(&'static str, &'static str); 1], Counter>,
 }
 
 impl Images {
-    pub fn new(metrics: &Metrics) -> Self {
+    pub(crate) fn new(metrics: &Metrics) -> Self {
         let help = "Pulls that a rule sent elsewhere, by outcome: pulled, failed or fell_back";
         Self { pulls: metrics.register("cri_rewritten_pulls", help, Family::default()) }
     }
 
     /// Passes a call on, and tells `pulls_from` of each name that a rewritten pull tries.
-    pub async fn exchange(
+    pub(crate) async fn exchange(
         &self,
         method: &str,
         request: Request<Payload>,

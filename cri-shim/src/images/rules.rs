@@ -58,7 +58,7 @@ struct Rule {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "Vec<Rule>")]
-pub struct Rules(Vec<Rule>);
+pub(crate) struct Rules(Vec<Rule>);
 
 impl TryFrom<Vec<Rule>> for Rules {
     type Error = anyhow::Error;
@@ -76,7 +76,7 @@ impl TryFrom<Vec<Rule>> for Rules {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Rewrite {
+pub(crate) struct Rewrite {
     pub name: String,
     /// Whether a failed pull may try the original.
     pub fallback: bool,
@@ -85,12 +85,12 @@ pub struct Rewrite {
 }
 
 impl Rules {
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// The rule with the longest `from` decides.
-    pub fn rewrite(&self, name: &str) -> Option<Rewrite> {
+    pub(crate) fn rewrite(&self, name: &str) -> Option<Rewrite> {
         let name = in_full(name)?;
         let matching = self.0.iter().filter_map(|rule| Some((rule, rule.from.strip(&name)?)));
         let (rule, rest) = matching.min_by_key(|(_, rest)| rest.len())?;
@@ -104,7 +104,7 @@ impl Rules {
     }
 
     /// The names that are rewritten to `stored`.
-    pub fn originals<'a>(&'a self, stored: &'a str) -> impl Iterator<Item = String> + 'a {
+    pub(crate) fn originals<'a>(&'a self, stored: &'a str) -> impl Iterator<Item = String> + 'a {
         let candidates = self.0.iter().filter_map(|rule| in_full(&rule.from.join(rule.to.strip(stored)?)?));
         candidates
             .filter(move |original| self.rewrite(original).is_some_and(|rewrite| rewrite.name == stored))

@@ -8,7 +8,11 @@ use prost::encoding::{
 
 /// `message`, with each length-delimited field at `path` replaced by the values that `change` makes of it: none,
 /// one or several. None if the message is malformed.
-pub fn edit(message: &[u8], path: &[u32], change: &mut dyn FnMut(&[u8]) -> Vec<Vec<u8>>) -> Option<Vec<u8>> {
+pub(super) fn edit(
+    message: &[u8],
+    path: &[u32],
+    change: &mut dyn FnMut(&[u8]) -> Vec<Vec<u8>>,
+) -> Option<Vec<u8>> {
     let (&wanted, deeper) = path.split_first()?;
     let mut edited = Vec::with_capacity(message.len());
     let mut rest = message;
@@ -32,7 +36,7 @@ pub fn edit(message: &[u8], path: &[u32], change: &mut dyn FnMut(&[u8]) -> Vec<V
 }
 
 /// As [`edit`], for strings. One that is not UTF-8 stays.
-pub fn edit_text(
+pub(super) fn edit_text(
     message: &[u8],
     path: &[u32],
     mut change: impl FnMut(&str) -> Vec<String>,
@@ -44,7 +48,7 @@ pub fn edit_text(
 }
 
 /// The strings at `path`.
-pub fn texts(message: &[u8], path: &[u32]) -> BTreeSet<String> {
+pub(super) fn texts(message: &[u8], path: &[u32]) -> BTreeSet<String> {
     let mut found = BTreeSet::new();
     edit_text(message, path, |text| {
         found.insert(text.to_owned());

@@ -15,11 +15,11 @@ struct Change {
 }
 
 #[derive(Default)]
-pub struct Changes(Vec<Change>);
+pub(super) struct Changes(Vec<Change>);
 
 impl Changes {
     /// Returns whether the file changed. One that exists keeps its mode, and a link stays a link.
-    pub fn write(&mut self, path: impl AsRef<Path>, content: &[u8], new_mode: u32) -> Result<bool> {
+    pub(super) fn write(&mut self, path: impl AsRef<Path>, content: &[u8], new_mode: u32) -> Result<bool> {
         let path = fs::canonicalize(&path).unwrap_or_else(|_| path.as_ref().to_owned());
         let mode = fs::metadata(&path).map_or(new_mode, |present| present.mode() & 0o7777);
         let write = || io::Result::Ok((if_present(fs::read(&path))?, replace(&path, content, mode)?));
@@ -28,7 +28,7 @@ impl Changes {
         Ok(changed)
     }
 
-    pub fn undo(self) -> Result<()> {
+    pub(super) fn undo(self) -> Result<()> {
         self.0.into_iter().rev().try_for_each(|Change { path, before, mode }| match before {
             Some(content) => Self::default().write(path, &content, mode).map(drop),
             None => delete(&path),
@@ -36,11 +36,11 @@ impl Changes {
     }
 }
 
-pub fn delete(path: &Path) -> Result<()> {
+pub(super) fn delete(path: &Path) -> Result<()> {
     if_present(fs::remove_file(path)).map(drop).with_context(|| format!("cannot remove {}", path.display()))
 }
 
-pub fn text_or_empty(path: &Path) -> Result<String> {
+pub(super) fn text_or_empty(path: &Path) -> Result<String> {
     let text =
         if_present(fs::read_to_string(path)).with_context(|| format!("cannot read {}", path.display()));
     text.map(Option::unwrap_or_default)

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 const VARIABLE: &str = "KUBELET_EXTRA_ARGS";
 
 /// `content` with `flag` last in the variable, where it wins. None if the file does not set the variable.
-pub fn with_flag(content: &str, flag: &str) -> Result<Option<String>> {
+pub(super) fn with_flag(content: &str, flag: &str) -> Result<Option<String>> {
     let content = without_flag(content, flag);
     let Some((start, line)) = assignment(&content) else { return Ok(None) };
     let value = line.split_once('=').unwrap_or_default().1.trim_start();
@@ -17,13 +17,13 @@ pub fn with_flag(content: &str, flag: &str) -> Result<Option<String>> {
 }
 
 /// `content` with a line that sets the variable to `flag`.
-pub fn with_variable(content: &str, flag: &str) -> String {
+pub(super) fn with_variable(content: &str, flag: &str) -> String {
     let line_end = if content.is_empty() || content.ends_with('\n') { "" } else { "\n" };
     format!("{content}{line_end}{VARIABLE}={flag}\n")
 }
 
 /// Undoes the two above, and keeps whatever else has changed since.
-pub fn without_flag(content: &str, flag: &str) -> String {
+pub(super) fn without_flag(content: &str, flag: &str) -> String {
     content.replace(&format!("{VARIABLE}={flag}\n"), "").replace(&format!(" {flag}"), "").replace(flag, "")
 }
 

@@ -19,7 +19,7 @@ const FLAG_FILES: [&str; 2] = ["/etc/default/kubelet", "/etc/sysconfig/kubelet"]
 const STEADY: Duration = Duration::from_secs(3);
 
 /// The file whose `KUBELET_EXTRA_ARGS` end kubelet's command line.
-pub fn flag_file() -> Result<PathBuf> {
+pub(super) fn flag_file() -> Result<PathBuf> {
     ensure!(property(UNIT, "LoadState")? == "loaded", "this machine has no {UNIT}");
     let takes_extra = property(UNIT, "ExecStart")?.contains("$KUBELET_EXTRA_ARGS");
     ensure!(takes_extra, "{UNIT} does not use $KUBELET_EXTRA_ARGS, as kubeadm's and kind's do");
@@ -29,7 +29,7 @@ pub fn flag_file() -> Result<PathBuf> {
 }
 
 /// Whether the unit gives the variable a value that a new line in the file would hide.
-pub fn has_other_extra_arguments() -> Result<bool> {
+pub(super) fn has_other_extra_arguments() -> Result<bool> {
     let pid = property(UNIT, "MainPID")?;
     let environment = std::fs::read(format!("/proc/{pid}/environ")).context("kubelet is not running")?;
     let mut values =
@@ -39,7 +39,7 @@ pub fn has_other_extra_arguments() -> Result<bool> {
 
 /// A kubelet process.
 #[derive(Debug, PartialEq)]
-pub struct Running {
+pub(super) struct Running {
     pid: String,
     pub runtime: PathBuf,
     /// Only if images do not come from `runtime`.
@@ -48,7 +48,7 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn find() -> Result<Self> {
+    pub(super) fn find() -> Result<Self> {
         let pid = property(UNIT, "MainPID")?;
         let command =
             std::fs::read_to_string(format!("/proc/{pid}/cmdline")).context("kubelet is not running")?;
@@ -95,7 +95,7 @@ impl Running {
 }
 
 /// Waits until one kubelet process is healthy.
-pub fn until_healthy(timeout: Duration) -> Result<Running> {
+pub(super) fn until_healthy(timeout: Duration) -> Result<Running> {
     super::retry(timeout, || {
         let running = Running::find()?;
         running.check_health().with_context(|| format!("kubelet's /healthz at {}", running.healthz))?;
@@ -104,7 +104,7 @@ pub fn until_healthy(timeout: Duration) -> Result<Running> {
 }
 
 /// Restarts kubelet, which leaves its pods running, and waits until it has been healthy for a while.
-pub fn restart(timeout: Duration) -> Result<Running> {
+pub(super) fn restart(timeout: Duration) -> Result<Running> {
     systemctl(&["restart", UNIT])?;
     let mut first_seen = (String::new(), Instant::now());
     super::retry(timeout, || {

@@ -6,18 +6,18 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-pub const BINARY: &str = "/usr/local/bin/podpath-cri-shim";
-pub const CONFIG: &str = "/etc/podpath/cri-shim.yaml";
-pub const SOCKET: &str = "/run/podpath/cri.sock";
-pub const SOCKET_UNIT: &str = "podpath-cri-shim.socket";
-pub const SERVICE_UNIT: &str = "podpath-cri-shim.service";
+pub(super) const BINARY: &str = "/usr/local/bin/podpath-cri-shim";
+pub(super) const CONFIG: &str = "/etc/podpath/cri-shim.yaml";
+pub(super) const SOCKET: &str = "/run/podpath/cri.sock";
+pub(super) const SOCKET_UNIT: &str = "podpath-cri-shim.socket";
+pub(super) const SERVICE_UNIT: &str = "podpath-cri-shim.service";
 
-pub fn unit_path(unit: &str) -> String {
+pub(super) fn unit_path(unit: &str) -> String {
     format!("/etc/systemd/system/{unit}")
 }
 
 /// systemd holds the socket, so kubelet's connections wait while the shim restarts.
-pub fn socket_unit() -> String {
+pub(super) fn socket_unit() -> String {
     format!(
         "[Unit]\n\
          Description=podpath CRI shim's socket\n\
@@ -32,7 +32,7 @@ pub fn socket_unit() -> String {
     )
 }
 
-pub fn service_unit(runtime: &Path, admin_address: Option<SocketAddr>) -> Result<String> {
+pub(super) fn service_unit(runtime: &Path, admin_address: Option<SocketAddr>) -> Result<String> {
     let runtime = runtime.to_string_lossy();
     let is_plain = runtime.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
     ensure!(is_plain, "--runtime {runtime:?} may hold only letters, digits and /._-");
@@ -55,7 +55,7 @@ pub fn service_unit(runtime: &Path, admin_address: Option<SocketAddr>) -> Result
     ))
 }
 
-pub fn systemctl(arguments: &[&str]) -> Result<String> {
+pub(super) fn systemctl(arguments: &[&str]) -> Result<String> {
     let output =
         Command::new("systemctl").env("PATH", "/usr/bin:/bin:/usr/sbin:/sbin").args(arguments).output();
     let output = output.context("cannot run systemctl; the node must use systemd")?;
@@ -64,6 +64,6 @@ pub fn systemctl(arguments: &[&str]) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
-pub fn property(unit: &str, name: &str) -> Result<String> {
+pub(super) fn property(unit: &str, name: &str) -> Result<String> {
     systemctl(&["show", "--value", "--property", name, unit])
 }

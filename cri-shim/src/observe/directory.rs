@@ -14,14 +14,14 @@ const CAPACITY: usize = 2048;
 const PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, Default)]
-pub struct Owner {
+pub(super) struct Owner {
     pub pod: Subject,
     /// Empty for a sandbox.
     pub container: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum IdKind {
+pub(super) enum IdKind {
     Sandbox,
     Container,
 }
@@ -34,10 +34,10 @@ struct Entry {
 
 /// A cache, which the runtime fills again after a restart.
 #[derive(Default)]
-pub struct Directory(Mutex<HashMap<String, Entry>>);
+pub(super) struct Directory(Mutex<HashMap<String, Entry>>);
 
 impl Directory {
-    pub async fn find(&self, kind: IdKind, id: &str, runtime: &Runtime) -> Option<Owner> {
+    pub(super) async fn find(&self, kind: IdKind, id: &str, runtime: &Runtime) -> Option<Owner> {
         if let Some(entry) = self.entries().get(id) {
             return Some(entry.owner.clone());
         }
@@ -58,16 +58,16 @@ impl Directory {
         Some(owner)
     }
 
-    pub fn insert(&self, id: &str, owner: Owner) {
+    pub(super) fn insert(&self, id: &str, owner: Owner) {
         self.with_room().entry(id.to_owned()).or_insert(Entry { owner, has_ended: false });
     }
 
-    pub fn remove(&self, id: &str) {
+    pub(super) fn remove(&self, id: &str) {
         self.entries().remove(id);
     }
 
     /// True the first time.
-    pub fn mark_ended(&self, id: &str, owner: &Owner) -> bool {
+    pub(super) fn mark_ended(&self, id: &str, owner: &Owner) -> bool {
         let mut entries = self.with_room();
         let entry =
             entries.entry(id.to_owned()).or_insert_with(|| Entry { owner: owner.clone(), has_ended: false });

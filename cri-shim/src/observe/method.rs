@@ -5,7 +5,7 @@ use podpath_kit::span::Step;
 use super::directory::IdKind;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Method {
+pub(super) enum Method {
     RunSandbox,
     CreateContainer,
     PullImage,
@@ -23,7 +23,7 @@ pub enum Method {
 
 impl Method {
     /// None for one that only reads.
-    pub fn named(name: &str, in_v1: bool) -> Option<Self> {
+    pub(super) fn named(name: &str, in_v1: bool) -> Option<Self> {
         let reads = ["List", "Stream", "Get"].iter().any(|verb| name.starts_with(verb))
             || ["Status", "Stats"].iter().any(|noun| name.ends_with(noun))
             || ["Version", "RuntimeConfig", "ImageFsInfo"].contains(&name);
@@ -49,7 +49,7 @@ impl Method {
         })
     }
 
-    pub fn step(self) -> Option<Step> {
+    pub(super) fn step(self) -> Option<Step> {
         match self {
             Self::RunSandbox => Some(Step::Sandbox),
             Self::PullImage => Some(Step::ImagePull),
@@ -61,7 +61,7 @@ impl Method {
 }
 
 /// The runtime's complaint, without what may be secret in it.
-pub fn safe_cause(step: Step, message: &str) -> String {
+pub(super) fn safe_cause(step: Step, message: &str) -> String {
     if matches!(step, Step::ContainerCreate | Step::ContainerStart) {
         // runc quotes an environment variable that it dislikes. gRPC's own `code = X` has spaces.
         let assignment = message.match_indices('=').find(|(at, _)| !message[..*at].ends_with(' '));

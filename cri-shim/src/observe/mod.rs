@@ -27,18 +27,18 @@ use crate::runtime::Runtime;
 /// Callers choose names and IDs, so only so much of each is kept.
 const MAX_TEXT: usize = 512;
 
-pub struct Observer {
+pub(crate) struct Observer {
     directory: Directory,
     output: Output,
 }
 
 impl Observer {
-    pub fn new(metrics: &Metrics) -> Arc<Self> {
+    pub(crate) fn new(metrics: &Metrics) -> Arc<Self> {
         Arc::new(Self { directory: Directory::default(), output: Output::start(metrics) })
     }
 
     /// None for a call that leaves no record.
-    pub fn begin(
+    pub(crate) fn begin(
         self: &Arc<Self>,
         name: &'static str,
         in_v1: bool,
@@ -68,7 +68,7 @@ impl Observer {
     }
 
     /// Waits a moment for the calls that were cut off to be recorded, and for all to be written.
-    pub async fn finish(self: Arc<Self>) {
+    pub(crate) async fn finish(self: Arc<Self>) {
         let deadline = Instant::now() + Duration::from_secs(1);
         while Arc::strong_count(&self) > 1 && Instant::now() < deadline {
             tokio::time::sleep(Duration::from_millis(5)).await;
@@ -88,7 +88,7 @@ struct Seen {
 }
 
 /// A call in progress. It is recorded when dropped, as cancelled unless a status was seen.
-pub struct Observation {
+pub(crate) struct Observation {
     observer: Arc<Observer>,
     config: Arc<Config>,
     runtime: Runtime,
@@ -102,7 +102,7 @@ pub struct Observation {
 }
 
 impl Observation {
-    pub async fn see_request(&mut self, body: &mut Payload) {
+    pub(crate) async fn see_request(&mut self, body: &mut Payload) {
         let seen = &mut self.seen;
         let kind = match self.method {
             Method::ContainerStatus | Method::Other => return,
@@ -132,12 +132,12 @@ impl Observation {
         }
     }
 
-    pub fn pulls_from(&mut self, name: &str) {
+    pub(crate) fn pulls_from(&mut self, name: &str) {
         name.clone_into(&mut self.seen.pulled_from);
     }
 
     /// Notes the status, if these headers or trailers hold one.
-    pub fn see_status(&mut self, headers: &HeaderMap) {
+    pub(crate) fn see_status(&mut self, headers: &HeaderMap) {
         self.code = code(headers).unwrap_or(self.code);
         if let Some(status) = tonic::Status::from_header_map(headers).filter(|_| self.method.step().is_some())
         {
@@ -145,7 +145,7 @@ impl Observation {
         }
     }
 
-    pub async fn see_reply(&mut self, body: &mut Payload) {
+    pub(crate) async fn see_reply(&mut self, body: &mut Payload) {
         match self.method {
             Method::PullImage => self.seen.id = read::<Id>(body).await.id,
             Method::RunSandbox | Method::CreateContainer => {

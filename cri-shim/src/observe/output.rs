@@ -16,7 +16,7 @@ const QUEUE: usize = 2048;
 /// A line of the audit log. What has no field here cannot reach it.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct AuditLine<'a> {
+pub(super) struct AuditLine<'a> {
     pub time: Timestamp,
     pub method: &'a str,
     pub code: &'a str,
@@ -68,30 +68,30 @@ impl Lane {
     }
 }
 
-pub struct Output {
+pub(super) struct Output {
     spans: Lane,
     audit: Lane,
 }
 
 impl Output {
-    pub fn start(metrics: &Metrics) -> Self {
+    pub(super) fn start(metrics: &Metrics) -> Self {
         let help = "Spans and audit lines that could not be written, by output";
         let lost = metrics.register("cri_lost_lines", help, Family::default());
         Self { spans: Lane::start("spans", &lost), audit: Lane::start("audit", &lost) }
     }
 
-    pub fn span(&self, directory: PathBuf, span: Span) {
+    pub(super) fn span(&self, directory: PathBuf, span: Span) {
         self.spans.post(Box::new(move || within(&directory, || span.append_in(&directory))));
     }
 
-    pub fn audit(&self, path: PathBuf, limit: u64, line: &AuditLine) {
+    pub(super) fn audit(&self, path: PathBuf, limit: u64, line: &AuditLine) {
         let line = [serde_json::to_vec(line).unwrap_or_default(), b"\n".into()].concat();
         self.audit.post(Box::new(move || {
             within(path.parent().unwrap_or(&path), || podpath_kit::file::append(&path, &line, limit, 0o600))
         }));
     }
 
-    pub fn flush(&self) {
+    pub(super) fn flush(&self) {
         [&self.audit, &self.spans].iter().filter_map(|lane| lane.outbox.as_ref()).for_each(Outbox::flush);
     }
 }

@@ -44,7 +44,7 @@ fn measure(plugins: &str, work: Work) -> Result<[f64; 2]> {
     })
 }
 
-pub fn run(runs: usize) -> Result<Vec<Row>> {
+pub(super) fn run(runs: usize) -> Result<Vec<Row>> {
     let plain = Work::default();
     let masquerade = Work { masquerade: true, ..Work::default() };
     let crowded = Work { leases_present: LEASES_PRESENT, ..plain };

@@ -28,7 +28,7 @@ struct Sample {
     event_writes: f64,
 }
 
-pub async fn beside_stock(runs: usize) -> Result<Vec<Row>> {
+pub(super) async fn beside_stock(runs: usize) -> Result<Vec<Row>> {
     let mut ours = Vec::new();
     let mut stock = Vec::new();
     let mut floor = Vec::new();
@@ -49,7 +49,7 @@ pub async fn beside_stock(runs: usize) -> Result<Vec<Row>> {
     ])
 }
 
-pub async fn growth(runs: usize) -> Result<Vec<Row>> {
+pub(super) async fn growth(runs: usize) -> Result<Vec<Row>> {
     let work = format!("Controllers: {DEPLOYMENTS} Deployments of {}", 10 * REPLICAS);
     let row = |measure, at_most| Row::new(&work, measure, at_most).against(&format!("ours at {REPLICAS}"));
     let mut cpu = row("CPU a pod, µs", Some(1.5));

@@ -118,7 +118,7 @@ async fn measure(cluster: &Cluster, stage: Stage, side: Side, name: &str) -> Res
     Ok([wall, after.peak_resident_mib, 1e3 * (after.cpu - before.cpu).div_duration_f64(IDLE)])
 }
 
-pub async fn run(runs: usize) -> Result<Vec<Row>> {
+pub(super) async fn run(runs: usize) -> Result<Vec<Row>> {
     let cluster = fill().await?;
     let mut all = Vec::new();
     for stage in [Stage::Scheduler, Stage::Controllers] {

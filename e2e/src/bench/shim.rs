@@ -55,7 +55,7 @@ async fn memory(cluster: &Cluster, shim: &Cri, container: &str) -> Result<[f64; 
     Ok([early, usage.resident_mib, usage.peak_resident_mib])
 }
 
-pub async fn run(runs: usize) -> Result<Vec<Row>> {
+pub(super) async fn run(runs: usize) -> Result<Vec<Row>> {
     let mut rows = [
         Row::new("Shim: ListContainers of 100", "ms", Some(1.3)).against("direct"),
         Row::new("Shim: Version", "ms", Some(2.0)).against("direct"),

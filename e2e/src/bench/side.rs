@@ -6,17 +6,17 @@ use serde_json::json;
 use crate::cluster::{Cluster, ONLY_STOCK_CONTROLLERS, Stage};
 use crate::scheduling;
 
-pub const NO_LEASE: &str = "--leader-elect=false";
+pub(super) const NO_LEASE: &str = "--leader-elect=false";
 
 #[derive(Clone, Copy)]
-pub enum Side {
+pub(super) enum Side {
     Ours,
     Stock,
 }
 
 impl Side {
     /// Starts it with no Lease and no rate limit, and returns its daemon's label.
-    pub async fn start(self, stage: Stage, cluster: &Cluster) -> Result<&'static str> {
+    pub(super) async fn start(self, stage: Stage, cluster: &Cluster) -> Result<&'static str> {
         match (self, stage) {
             (Self::Ours, _) => cluster.start_stage_with(stage, &[NO_LEASE]).await.map(|()| stage.program()),
             (Self::Stock, Stage::Scheduler) => {

@@ -38,7 +38,7 @@ const ONE_CALL: &str = "one-call";
 const NO_CALL: &str = "no-call";
 const NAMESPACES: [&str; 5] = [OURS, SAME_CALLS, SAME_PATCH, ONE_CALL, NO_CALL];
 
-pub async fn run(runs: usize) -> Result<Vec<Row>> {
+pub(super) async fn run(runs: usize) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for (set, mutating) in [("20 validating policies", false), ("those and 4 that patch", true)] {
         let row = |measure: &str, at_most| Row::new(&format!("Webhook: {set}"), measure, at_most);

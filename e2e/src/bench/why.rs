@@ -22,7 +22,7 @@ async fn seconds(command: &mut Command, code: i32) -> Result<f64> {
     Ok(start.elapsed().as_secs_f64())
 }
 
-pub async fn run(runs: usize) -> Result<Vec<Row>> {
+pub(super) async fn run(runs: usize) -> Result<Vec<Row>> {
     let cluster = Cluster::start(scheduling::spec()).await?;
     create_all(&cluster, Kind::NODE, "", (0..NODES).map(|number| node(&format!("node{number}"), json!({}))))
         .await?;

@@ -16,16 +16,16 @@ use super::network::{CONTROL_ADDRESS, KUBERNETES_SERVICE};
 use crate::host::{hand_to_caller, write_private};
 use crate::sandbox::state::Layout;
 
-pub const ADMIN: &str = "admin";
-pub const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
-pub const SCHEDULER: &str = "system:kube-scheduler";
-pub const PROXY: &str = "system:kube-proxy";
+pub(super) const ADMIN: &str = "admin";
+pub(super) const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
+pub(super) const SCHEDULER: &str = "system:kube-scheduler";
+pub(super) const PROXY: &str = "system:kube-proxy";
 
-pub fn kubelet_user(node: &str) -> String {
+pub(super) fn kubelet_user(node: &str) -> String {
     format!("system:node:{node}")
 }
 
-pub struct Credentials {
+pub(super) struct Credentials {
     dir: PathBuf,
     authority: String,
     tokens: BTreeMap<String, String>,
@@ -33,7 +33,7 @@ pub struct Credentials {
 
 impl Credentials {
     /// Writes `pki/` and the admin's kubeconfig. Each component is a user of its own, so RBAC applies.
-    pub fn create(layout: &Layout) -> Result<Self> {
+    pub(super) fn create(layout: &Layout) -> Result<Self> {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.distinguished_name.push(DnType::CommonName, "podpath local cluster");
@@ -77,12 +77,12 @@ impl Credentials {
         Ok(credentials)
     }
 
-    pub fn pki(&self, file: &str) -> PathBuf {
+    pub(super) fn pki(&self, file: &str) -> PathBuf {
         self.dir.join("pki").join(file)
     }
 
     /// The one kubeconfig that works from the host.
-    pub fn admin_kubeconfig(&self) -> PathBuf {
+    pub(super) fn admin_kubeconfig(&self) -> PathBuf {
         self.dir.join("kubeconfig")
     }
 
@@ -91,7 +91,7 @@ impl Credentials {
     }
 
     /// The text of a kubeconfig for use on any of the machines.
-    pub fn kubeconfig(&self, user: &str) -> Result<String> {
+    pub(super) fn kubeconfig(&self, user: &str) -> Result<String> {
         self.kubeconfig_at(user, &format!("{CONTROL_ADDRESS}:{APISERVER_PORT}"))
     }
 
@@ -105,7 +105,7 @@ impl Credentials {
     }
 }
 
-pub fn kubeconfig(cluster: Value, user: Value) -> String {
+pub(super) fn kubeconfig(cluster: Value, user: Value) -> String {
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",

@@ -9,13 +9,13 @@ use super::Cluster;
 use crate::sandbox::{Machine, stdout_of};
 
 pub const APISERVER_PORT: u16 = 6443;
-pub const CONTROL_ADDRESS: &str = "172.30.0.1";
-pub const POD_RANGE: &str = "10.244.0.0/16";
-pub const SERVICE_RANGE: &str = "10.96.0.0/16";
-pub const KUBERNETES_SERVICE: &str = "10.96.0.1";
+pub(super) const CONTROL_ADDRESS: &str = "172.30.0.1";
+pub(super) const POD_RANGE: &str = "10.244.0.0/16";
+pub(super) const SERVICE_RANGE: &str = "10.96.0.0/16";
+pub(super) const KUBERNETES_SERVICE: &str = "10.96.0.1";
 
 /// A node, with the addresses that its position gives it.
-pub struct Node<'a> {
+pub(super) struct Node<'a> {
     pub machine: &'a Machine,
     pub address: String,
     pub pod_range: String,

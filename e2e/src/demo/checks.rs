@@ -8,17 +8,17 @@ use crate::cluster::{BRIDGE, Cluster, Stage, leases, metric};
 use crate::wait::eventually;
 
 /// The calls that each pod needs from the runtime.
-pub const SHIM_CALLS: [&str; 3] = ["RunPodSandbox", "PullImage", "StartContainer"];
+pub(super) const SHIM_CALLS: [&str; 3] = ["RunPodSandbox", "PullImage", "StartContainer"];
 
 #[derive(Default)]
-pub struct Pod {
+pub(super) struct Pod {
     pub name: String,
     pub node: String,
     pub address: String,
     pub ready: bool,
 }
 
-pub async fn privileged_pod_is_denied(cluster: &Cluster, narrator: &Narrator) -> Result<()> {
+pub(super) async fn privileged_pod_is_denied(cluster: &Cluster, narrator: &Narrator) -> Result<()> {
     let run = ["run", "privileged", "--image=nginx", "--privileged"];
     // The apiserver learns of the namespace's labels a moment after they are written.
     eventually("the namespace has opted in", async || {
@@ -37,7 +37,7 @@ pub async fn privileged_pod_is_denied(cluster: &Cluster, narrator: &Narrator) ->
     Ok(())
 }
 
-pub fn nodes_did_their_part(cluster: &Cluster, pods: &[Pod]) -> Result<()> {
+pub(super) fn nodes_did_their_part(cluster: &Cluster, pods: &[Pod]) -> Result<()> {
     for node in cluster.nodes() {
         let here: Vec<_> = pods.iter().filter(|pod| pod.node == node.name).collect();
         let metrics = node.http_get(Stage::Shim.admin_port(), "/metrics")?;
@@ -64,7 +64,7 @@ pub fn nodes_did_their_part(cluster: &Cluster, pods: &[Pod]) -> Result<()> {
     Ok(())
 }
 
-pub async fn scheduler_reported_each(cluster: &Cluster, pods: &[Pod]) -> Result<()> {
+pub(super) async fn scheduler_reported_each(cluster: &Cluster, pods: &[Pod]) -> Result<()> {
     eventually("our scheduler has reported each binding", async || {
         let events = cluster.list(Kind::EVENT, "default").await?;
         for Pod { name, node, .. } in pods {
@@ -80,7 +80,11 @@ pub async fn scheduler_reported_each(cluster: &Cluster, pods: &[Pod]) -> Result<
     .await
 }
 
-pub async fn page_is_served_across_nodes(cluster: &Cluster, narrator: &Narrator, pods: &[Pod]) -> Result<()> {
+pub(super) async fn page_is_served_across_nodes(
+    cluster: &Cluster,
+    narrator: &Narrator,
+    pods: &[Pod],
+) -> Result<()> {
     let client = pods.first().context("there are no pods")?;
     let server = pods.iter().find(|pod| pod.node != client.node).context("all pods are on one node")?;
     let url = format!("http://{}/", server.address);

@@ -46,7 +46,7 @@ struct Observer<'a> {
     pods: BTreeMap<String, Pod>,
 }
 
-pub async fn run(cluster: &Cluster) -> Result<(Narrator, Vec<Pod>)> {
+pub(super) async fn run(cluster: &Cluster) -> Result<(Narrator, Vec<Pod>)> {
     let mut pods = watch::<Object<true>>(cluster.client(), &Readiness::default());
     let mut replica_sets = watch::<Object<false>>(cluster.client(), &Readiness::default());
     let narrator = Narrator::start(&format!("$ kubectl {}", CREATE.join(" ")));

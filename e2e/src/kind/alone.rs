@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{Check, KindCluster, denies_a_privileged_pod, deploy, schedulers_of_nginx, without_restarts};
 
-pub const CHECKS: &[Check] = &[
+pub(super) const CHECKS: &[Check] = &[
     ("a stock cluster comes up", stock_cluster),
     ("the defaults install under the restricted standard", defaults),
     ("the webhook alone", webhook),

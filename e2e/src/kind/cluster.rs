@@ -14,7 +14,7 @@ use crate::tools::Tools;
 use crate::wait::eventually_blocking;
 
 /// Dropping it deletes the cluster.
-pub struct KindCluster {
+pub(super) struct KindCluster {
     pub name: String,
     /// Holds the kubeconfig, and is where commands run.
     pub folder: TempDir,
@@ -23,7 +23,7 @@ pub struct KindCluster {
 
 impl KindCluster {
     /// Only names it.
-    pub fn new() -> Result<Self> {
+    pub(super) fn new() -> Result<Self> {
         Ok(Self {
             name: format!("podpath-test-{:04x}", fastrand::u16(..)),
             folder: tempfile::tempdir()?,
@@ -32,7 +32,7 @@ impl KindCluster {
     }
 
     /// A shell with the pinned kubectl, `helm` and `helm3`, our plugin, and nothing of the user's clusters.
-    pub fn command(&self, script: &str) -> Result<Command> {
+    pub(super) fn command(&self, script: &str) -> Result<Command> {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let folders = [self.tools.conda().join("bin"), host::binaries_dir()?]
             .into_iter()
@@ -56,11 +56,11 @@ impl KindCluster {
         Ok(command)
     }
 
-    pub fn sh(&self, script: &str) -> Result<String> {
+    pub(super) fn sh(&self, script: &str) -> Result<String> {
         self.feed(script, "")
     }
 
-    pub fn feed(&self, script: &str, input: &str) -> Result<String> {
+    pub(super) fn feed(&self, script: &str, input: &str) -> Result<String> {
         let mut child = self.command(script)?.spawn()?;
         child.stdin.take().context("no pipe")?.write_all(input.as_bytes())?;
         let output = child.wait_with_output()?;
@@ -70,40 +70,40 @@ impl KindCluster {
             .map_err(|error| anyhow::anyhow!("{error}\n{printed}"))
     }
 
-    pub fn until(&self, script: &str) -> Result<String> {
+    pub(super) fn until(&self, script: &str) -> Result<String> {
         eventually_blocking("this succeeds", || self.sh(script))
     }
 
-    pub fn list(&self, what: &str) -> Result<Vec<Value>> {
+    pub(super) fn list(&self, what: &str) -> Result<Vec<Value>> {
         let mut list: Value = serde_json::from_str(&self.sh(&format!("kubectl get {what} -o json"))?)?;
         Ok(serde_json::from_value(list["items"].take())?)
     }
 
     /// The control plane first.
-    pub fn nodes(&self) -> Result<Vec<String>> {
+    pub(super) fn nodes(&self) -> Result<Vec<String>> {
         let nodes: Vec<_> =
             self.sh("kind get nodes --name $KIND_NAME | sort")?.lines().map(String::from).collect();
         ensure!(nodes.len() > 1, "the cluster has no workers");
         Ok(nodes)
     }
 
-    pub fn on(&self, node: &str, script: &str) -> Result<String> {
+    pub(super) fn on(&self, node: &str, script: &str) -> Result<String> {
         self.feed(&format!("docker exec -i {node} bash -e"), script)
     }
 
-    pub fn on_each(&self, script: &str) -> Result<Vec<String>> {
+    pub(super) fn on_each(&self, script: &str) -> Result<Vec<String>> {
         self.nodes()?.iter().map(|node| self.on(node, script)).collect()
     }
 
     /// How many kubelets run on the shim.
-    pub fn kubelets_on_shim(&self) -> Result<usize> {
+    pub(super) fn kubelets_on_shim(&self) -> Result<usize> {
         let commands =
             self.on_each("tr '\\0' ' ' </proc/$(systemctl show --value -p MainPID kubelet)/cmdline")?;
         Ok(commands.iter().filter(|command| command.contains("/run/podpath/cri.sock")).count())
     }
 
     /// Adds to `error` what someone would look at first.
-    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+    pub(super) fn explain(&self, error: anyhow::Error) -> anyhow::Error {
         let look = "kubectl get nodes,pods -A -o wide; kubectl get events -A --field-selector type=Warning | tail -20; \
                     kubectl logs -n podpath-system -l app.kubernetes.io/name=podpath --all-containers --prefix --tail 6 --ignore-errors \
                     | grep -v '{\"span\"'";

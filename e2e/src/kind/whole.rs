@@ -9,7 +9,7 @@ use super::{
     Check, KindCluster, denies_a_privileged_pod, deploy, is_served, schedulers_of_nginx, without_restarts,
 };
 
-pub const CHECKS: &[Check] = &[
+pub(super) const CHECKS: &[Check] = &[
     ("one install takes a cold cluster to Ready, one node at a time", install),
     ("nginx answers by its Service name from another node", serves),
     ("the reader role shows the spans of all five stages, and no more", traces),

@@ -35,7 +35,7 @@ impl Hierarchy {
 pub(super) struct Plan(Vec<Hierarchy>);
 
 impl Plan {
-    pub fn new(name: &str) -> Result<Self> {
+    pub(super) fn new(name: &str) -> Result<Self> {
         let mounts = fs::read_to_string("/proc/self/mountinfo")?;
         let groups = fs::read_to_string("/proc/self/cgroup")?;
         let mut hierarchies = own_groups(&mounts, &groups);
@@ -49,12 +49,12 @@ impl Plan {
         Ok(Self(hierarchies))
     }
 
-    pub fn groups(&self) -> impl Iterator<Item = &Path> {
+    pub(super) fn groups(&self) -> impl Iterator<Item = &Path> {
         self.0.iter().map(|hierarchy| hierarchy.group.as_path())
     }
 
     /// The groups that a process joins to run on the node.
-    pub fn homes(&self) -> Vec<PathBuf> {
+    pub(super) fn homes(&self) -> Vec<PathBuf> {
         self.0
             .iter()
             .map(|own| if own.is_unified() { own.group.join(DAEMONS_V2) } else { own.group.clone() })
@@ -62,7 +62,7 @@ impl Plan {
     }
 
     /// Makes the groups, and makes them the root of all that this process sees.
-    pub fn create_and_enter(&self) -> Result<()> {
+    pub(super) fn create_and_enter(&self) -> Result<()> {
         for Hierarchy { group, controllers, .. } in &self.0 {
             fs::create_dir(group).with_context(|| format!("cannot create {}", group.display()))?;
             if controllers.split(',').any(|controller| controller == "cpuset") {
@@ -83,7 +83,7 @@ impl Plan {
         Ok(())
     }
 
-    pub fn mount_under(&self, root: &Path) -> Result<()> {
+    pub(super) fn mount_under(&self, root: &Path) -> Result<()> {
         let under_root = |path: &Path| root.join(path.strip_prefix("/").unwrap_or(path));
         if !self.0.iter().any(Hierarchy::is_unified) {
             mount_new("tmpfs", &under_root(MOUNT_POINT.as_ref()), "mode=755")?;

@@ -32,7 +32,7 @@ pub struct Violation {
 }
 
 #[derive(Default)]
-pub struct Checker {
+pub(super) struct Checker {
     pub deployments: BTreeMap<String, Workload>,
     pub pods: BTreeMap<String, Pod>,
     /// Each ReplicaSet's sizes by generation, from the last that its controller is known to have seen.
@@ -44,7 +44,7 @@ pub struct Checker {
 }
 
 impl Checker {
-    pub fn see(&mut self, key: &str, object: Option<&[u8]>) -> Result<()> {
+    pub(super) fn see(&mut self, key: &str, object: Option<&[u8]>) -> Result<()> {
         let name = key.rsplit('/').next().unwrap_or_default().to_owned();
         let mut parts = key.split('/');
         match (parts.next().unwrap_or_default(), parts.next() == Some(NAMESPACE), object) {
@@ -77,7 +77,7 @@ impl Checker {
         Ok(())
     }
 
-    pub fn note(&mut self, rule: Rule, detail: String) {
+    pub(super) fn note(&mut self, rule: Rule, detail: String) {
         self.violations.push(Violation { rule, seen: Instant::now(), detail });
     }
 
@@ -148,7 +148,7 @@ impl Checker {
         }
     }
 
-    pub fn is_at_rest(&self, deployment: &Workload) -> bool {
+    pub(super) fn is_at_rest(&self, deployment: &Workload) -> bool {
         let status = &deployment.status;
         let wanted = deployment.spec.replicas;
         let own =
@@ -164,7 +164,7 @@ impl Checker {
     }
 
     /// The Deployments that are not at rest, and the nodes that hold too much.
-    pub fn unsettled(&self) -> Vec<&str> {
+    pub(super) fn unsettled(&self) -> Vec<&str> {
         let moving = self.deployments.iter().filter(|(_, it)| !self.is_at_rest(it)).map(|(name, _)| name);
         moving
             .chain(self.millicores.keys().filter(|node| self.is_overcommitted(node)))

@@ -10,11 +10,11 @@ use crate::cluster::{Cluster, Stage};
 use crate::proxy::{self, Proxy};
 
 /// The stages that run as two replicas, behind the proxy.
-pub const LED: [Stage; 2] = [Stage::Controllers, Stage::Scheduler];
-pub const TIMEOUT: Duration = Duration::from_secs(3);
+pub(super) const LED: [Stage; 2] = [Stage::Controllers, Stage::Scheduler];
+pub(super) const TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fault {
+pub(super) enum Fault {
     /// Its leader, if it has one.
     Kill(Stage),
     /// Its leader, until the other replica has taken over.
@@ -28,7 +28,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub fn all() -> Vec<Self> {
+    pub(super) fn all() -> Vec<Self> {
         let others = [
             Self::RestartApiserver,
             Self::CompactEtcd,
@@ -42,13 +42,13 @@ impl Fault {
 }
 
 /// The proxy, and the fault that it deals out to a third of all requests.
-pub struct Weather {
+pub(super) struct Weather {
     pub proxy: Proxy,
     fault: Arc<Mutex<Option<Fault>>>,
 }
 
 impl Weather {
-    pub fn start(cluster: &Cluster, random: fastrand::Rng) -> Result<Self> {
+    pub(super) fn start(cluster: &Cluster, random: fastrand::Rng) -> Result<Self> {
         let fault = Arc::<Mutex<Option<Fault>>>::default();
         let random = Mutex::new(random);
         let current = fault.clone();
@@ -67,15 +67,15 @@ impl Weather {
         Ok(Self { proxy, fault })
     }
 
-    pub fn set(&self, fault: Option<Fault>) {
+    pub(super) fn set(&self, fault: Option<Fault>) {
         *self.fault.lock().unwrap_or_else(PoisonError::into_inner) = fault;
     }
 }
 
-pub fn replica_label(stage: Stage, replica: u16) -> String {
+pub(super) fn replica_label(stage: Stage, replica: u16) -> String {
     format!("{}-{replica}", stage.program())
 }
 
-pub fn admin_port(stage: Stage, replica: u16) -> u16 {
+pub(super) fn admin_port(stage: Stage, replica: u16) -> u16 {
     stage.admin_port() + 100 * (1 + replica)
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::sandbox::Machine;
 
 /// Makes the apiserver store what this module can read.
-pub const AS_JSON: &str = "--storage-media-type=application/json";
+pub(super) const AS_JSON: &str = "--storage-media-type=application/json";
 
 fn call(control: &Machine, method: &str, body: Value) -> Result<impl BufRead + Send + use<>> {
     control.in_network(|| {
@@ -22,7 +22,10 @@ fn call(control: &Machine, method: &str, body: Value) -> Result<impl BufRead + S
 }
 
 /// Calls `see` with each key under `/registry/` that is written, and the object unless it was deleted. It ends with etcd.
-pub fn follow(control: &Machine, mut see: impl FnMut(&str, Option<&[u8]>) -> Result<()>) -> Result<()> {
+pub(super) fn follow(
+    control: &Machine,
+    mut see: impl FnMut(&str, Option<&[u8]>) -> Result<()>,
+) -> Result<()> {
     let [key, range_end] = ["/registry/", "/registry0"].map(|key| BASE64_STANDARD.encode(key));
     for line in call(
         control,
@@ -48,7 +51,7 @@ pub fn follow(control: &Machine, mut see: impl FnMut(&str, Option<&[u8]>) -> Res
 }
 
 /// Discards every revision that a client can know of.
-pub fn compact(control: &Machine) -> Result<()> {
+pub(super) fn compact(control: &Machine) -> Result<()> {
     let write = || call(control, "kv/put", json!({"key": BASE64_STANDARD.encode("/soak")}));
     write()?;
     let written: Value = serde_json::from_reader(write()?)?;

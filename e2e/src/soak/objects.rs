@@ -9,7 +9,7 @@ pub const NAMESPACE: &str = "soak";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Metadata {
+pub(super) struct Metadata {
     pub name: String,
     pub uid: String,
     pub generation: u64,
@@ -21,7 +21,7 @@ pub struct Metadata {
 /// A Deployment or a ReplicaSet.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Workload {
+pub(super) struct Workload {
     pub metadata: Metadata,
     pub spec: WorkloadSpec,
     pub status: WorkloadStatus,
@@ -29,14 +29,14 @@ pub struct Workload {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct WorkloadSpec {
+pub(super) struct WorkloadSpec {
     pub replicas: usize,
     strategy: Value,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct WorkloadStatus {
+pub(super) struct WorkloadStatus {
     pub observed_generation: u64,
     pub replicas: usize,
     pub updated_replicas: usize,
@@ -45,14 +45,14 @@ pub struct WorkloadStatus {
 
 impl Workload {
     /// `maxSurge` or `maxUnavailable`, which the soak gives as numbers.
-    pub fn bound(&self, name: &str) -> usize {
+    pub(super) fn bound(&self, name: &str) -> usize {
         self.spec.strategy["rollingUpdate"][name].as_u64().unwrap_or(0) as usize
     }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Pod {
+pub(super) struct Pod {
     pub metadata: Metadata,
     pub spec: PodSpec,
     pub status: PodStatus,
@@ -60,7 +60,7 @@ pub struct Pod {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct PodSpec {
+pub(super) struct PodSpec {
     pub node_name: String,
     pub scheduler_name: String,
     containers: Vec<Value>,
@@ -68,7 +68,7 @@ pub struct PodSpec {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct PodStatus {
+pub(super) struct PodStatus {
     phase: String,
     #[serde(rename = "podIP")]
     pub address: String,
@@ -77,32 +77,32 @@ pub struct PodStatus {
 }
 
 impl Pod {
-    pub fn app(&self) -> &str {
+    pub(super) fn app(&self) -> &str {
         self.metadata.labels.get("app").map_or("", String::as_str)
     }
 
-    pub fn owner(&self) -> &str {
+    pub(super) fn owner(&self) -> &str {
         self.metadata.owner_references.first().map_or("", |owner| &owner.name)
     }
 
-    pub fn has_ended(&self) -> bool {
+    pub(super) fn has_ended(&self) -> bool {
         ["Succeeded", "Failed"].contains(&&*self.status.phase)
     }
 
-    pub fn is_active(&self) -> bool {
+    pub(super) fn is_active(&self) -> bool {
         self.metadata.deletion_timestamp.is_none() && !self.has_ended()
     }
 
-    pub fn is_ready(&self) -> bool {
+    pub(super) fn is_ready(&self) -> bool {
         self.is_active()
             && self.status.conditions.iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
     }
 
-    pub fn is_privileged(&self) -> bool {
+    pub(super) fn is_privileged(&self) -> bool {
         self.spec.containers.iter().any(|container| container["securityContext"]["privileged"] == true)
     }
 
-    pub fn millicores(&self) -> u64 {
+    pub(super) fn millicores(&self) -> u64 {
         self.spec
             .containers
             .iter()
@@ -111,7 +111,7 @@ impl Pod {
     }
 
     /// The ID of its container, while that runs.
-    pub fn running(&self) -> Option<&Value> {
+    pub(super) fn running(&self) -> Option<&Value> {
         self.status
             .container_statuses
             .first()
@@ -120,7 +120,7 @@ impl Pod {
     }
 }
 
-pub fn millicores(amount: &Value) -> u64 {
+pub(super) fn millicores(amount: &Value) -> u64 {
     let text = amount.as_str().unwrap_or_default();
     text.strip_suffix('m')
         .map_or_else(|| text.parse().map(|cores: u64| cores * 1000), str::parse)

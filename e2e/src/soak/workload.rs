@@ -21,7 +21,7 @@ const ON_REAL_NODES: usize = 5;
 const PAPER_NODES: usize = 14;
 /// Each has room for ten pods. A few places stay free, or rollouts could block each other.
 const MOST_PAPER_PODS: usize = PAPER_NODES * 10 - 3;
-pub const PAPER: &str = "paper";
+pub(super) const PAPER: &str = "paper";
 
 fn deployment(number: usize, random: &mut fastrand::Rng) -> Value {
     let is_real = number < ON_REAL_NODES;

@@ -12,7 +12,7 @@ use super::pins::{CONDA_PACKAGES, HELM_3, OLDER_SERVERS};
 const CHANNEL_VARIABLE: &str = "PODPATH_CONDA_CHANNEL";
 
 /// The package of the control plane that the environment asks for, unless that is the usual one.
-pub fn older_server() -> Result<Option<(&'static str, &'static str)>> {
+pub(super) fn older_server() -> Result<Option<(&'static str, &'static str)>> {
     let Some(version) =
         std::env::var("PODPATH_KUBERNETES").ok().filter(|version| !["", "1.34"].contains(&&**version))
     else {
@@ -22,7 +22,7 @@ pub fn older_server() -> Result<Option<(&'static str, &'static str)>> {
     pinned.with_context(|| format!("PODPATH_KUBERNETES={version} is none of 1.31, 1.33 and 1.34"))
 }
 
-pub fn install(downloader: &Downloader, prefix: &Path) -> Result<()> {
+pub(super) fn install(downloader: &Downloader, prefix: &Path) -> Result<()> {
     let name = std::env::var(CHANNEL_VARIABLE).unwrap_or_else(|_| "conda-forge".to_owned());
     let channel = Channel::from_str(name, &ChannelConfig::default_with_root_dir(prefix.to_owned()));
     let base = channel.context(CHANNEL_VARIABLE)?.platform_url(Subdir::Linux64);

@@ -23,7 +23,7 @@ struct Package {
     libraries: Vec<String>,
 }
 
-pub struct Archive<'a> {
+pub(super) struct Archive<'a> {
     downloader: &'a Downloader,
     mirror: String,
     index: HashMap<String, Package>,
@@ -31,7 +31,7 @@ pub struct Archive<'a> {
 }
 
 impl<'a> Archive<'a> {
-    pub fn open(downloader: &'a Downloader, downloads: PathBuf) -> Result<Self> {
+    pub(super) fn open(downloader: &'a Downloader, downloads: PathBuf) -> Result<Self> {
         fs::create_dir_all(&downloads)?;
         let mut failure = anyhow!("this machine's apt sources name no Debian mirror");
         for mirror in mirrors() {
@@ -51,7 +51,7 @@ impl<'a> Archive<'a> {
     }
 
     /// `packages`, and the libraries that they need.
-    pub fn with_libraries(&self, packages: &[&str]) -> Result<BTreeSet<String>> {
+    pub(super) fn with_libraries(&self, packages: &[&str]) -> Result<BTreeSet<String>> {
         let mut found = BTreeSet::new();
         let mut wanted = packages.to_vec();
         while let Some(name) = wanted.pop() {
@@ -62,11 +62,11 @@ impl<'a> Archive<'a> {
         Ok(found)
     }
 
-    pub fn unpack(&mut self, packages: &[&str], root: &Path) -> Result<()> {
+    pub(super) fn unpack(&mut self, packages: &[&str], root: &Path) -> Result<()> {
         self.with_libraries(packages)?.iter().try_for_each(|name| self.unpack_one(name, root))
     }
 
-    pub fn unpack_one(&mut self, name: &str, root: &Path) -> Result<()> {
+    pub(super) fn unpack_one(&mut self, name: &str, root: &Path) -> Result<()> {
         fs::create_dir_all(root)?;
         let bytes = self.download(name)?;
         let mut members = ar::Archive::new(bytes.as_slice());

@@ -9,10 +9,10 @@ use ureq::tls::{RootCerts, TlsConfig};
 const ATTEMPTS: u32 = 3;
 const STEP_BYTES: u64 = 1 << 20;
 
-pub struct Downloader(ureq::Agent);
+pub(super) struct Downloader(ureq::Agent);
 
 impl Downloader {
-    pub fn new() -> Self {
+    pub(super) fn new() -> Self {
         // Fails only if a provider is installed already, which serves as well.
         let _ = podpath_kit::api::crypto_provider().install_default();
         let config = ureq::Agent::config_builder()
@@ -23,14 +23,14 @@ impl Downloader {
         Self(config.build().into())
     }
 
-    pub fn get_checked(&self, label: &str, url: &str, expected: &str) -> Result<Vec<u8>> {
+    pub(super) fn get_checked(&self, label: &str, url: &str, expected: &str) -> Result<Vec<u8>> {
         let bytes = self.get(label, url)?;
         let found = sha256(&bytes);
         ensure!(found == expected, "{url} has SHA-256 {found}, not {expected}");
         Ok(bytes)
     }
 
-    pub fn get(&self, label: &str, url: &str) -> Result<Vec<u8>> {
+    pub(super) fn get(&self, label: &str, url: &str) -> Result<Vec<u8>> {
         let mut attempt = 1;
         loop {
             match self.get_once(label, url) {
@@ -58,7 +58,7 @@ impl Downloader {
     }
 }
 
-pub fn sha256(bytes: &[u8]) -> String {
+pub(super) fn sha256(bytes: &[u8]) -> String {
     ring::digest::digest(&ring::digest::SHA256, bytes)
         .as_ref()
         .iter()

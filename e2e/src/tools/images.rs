@@ -32,7 +32,7 @@ pub fn tag_path(store: &Path, repository: &str, tag: &str) -> PathBuf {
     store.join("tags").join(repository).join(tag)
 }
 
-pub fn build(archive: &mut Archive, applets: &[String], store: &Path) -> Result<()> {
+pub(super) fn build(archive: &mut Archive, applets: &[String], store: &Path) -> Result<()> {
     eprintln!("  assembling the images nginx, busybox and pause");
     fs::create_dir_all(store.join("blobs"))?;
     let base = layer(store, |root| {

@@ -1,7 +1,7 @@
 //! Which version of each tool the local cluster runs.
 
 /// conda-forge's linux-64 packages, each with its SHA-256.
-pub const CONDA_PACKAGES: &[(&str, &str)] = &[
+pub(super) const CONDA_PACKAGES: &[(&str, &str)] = &[
     (
         "kubernetes-server-1.34.3-h6950dcc_0.conda",
         "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
@@ -31,7 +31,7 @@ pub const CONDA_PACKAGES: &[(&str, &str)] = &[
 ];
 
 /// The control planes that `PODPATH_KUBERNETES` can choose instead, for clusters with no nodes.
-pub const OLDER_SERVERS: &[(&str, (&str, &str))] = &[
+pub(super) const OLDER_SERVERS: &[(&str, (&str, &str))] = &[
     (
         "1.31",
         (
@@ -49,23 +49,23 @@ pub const OLDER_SERVERS: &[(&str, (&str, &str))] = &[
 ];
 
 /// The chart must suit this one too. Only its program is kept, as `helm3`.
-pub const HELM_3: (&str, &str) = (
+pub(super) const HELM_3: (&str, &str) = (
     "kubernetes-helm-3.19.0-h519d9b9_0.conda",
     "fe3c66055645592d83f85603ad03392cb1df5fa205786f6b3dd5e8548009a899",
 );
 
 /// Debian removes a package's file when it ships a fix, so its packages are pinned by release and by
 /// upstream version, and checked against the release's index.
-pub const DEBIAN_RELEASE: &str = "trixie";
-pub const DEBIAN_VERSIONS: &[(&str, &str)] =
+pub(super) const DEBIAN_RELEASE: &str = "trixie";
+pub(super) const DEBIAN_VERSIONS: &[(&str, &str)] =
     &[("containerd", "1.7.24"), ("etcd-server", "3.5.16"), ("nginx", "1.26.3")];
 
 /// A node's file system, before the libraries that these need are added.
-pub const NODE_PACKAGES: &[&str] =
+pub(super) const NODE_PACKAGES: &[&str] =
     &["busybox", "containerd", "etcd-server", "iproute2", "iptables", "libseccomp2", "mount", "nftables"];
 
 /// Links that the packages' install scripts would have made.
-pub const NODE_LINKS: &[(&str, &str)] = &[
+pub(super) const NODE_LINKS: &[(&str, &str)] = &[
     ("usr/sbin/iptables", "xtables-nft-multi"),
     ("usr/sbin/iptables-restore", "xtables-nft-multi"),
     ("usr/sbin/iptables-save", "xtables-nft-multi"),

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::{dual_stack, first_address, leases, leftovers};
 
 /// Ends a pod's namespace with no DEL, and waits until the kernel has removed its link.
-pub fn destroy(pod: &str) -> Result<()> {
+pub(crate) fn destroy(pod: &str) -> Result<()> {
     let links = || Ok::<_, anyhow::Error>(sh("ip -o link")?.lines().count());
     let before = links()?;
     sh(&format!("ip netns delete {pod}"))?;

@@ -91,7 +91,7 @@ async fn replies_are_lost_and_a_create_lands_late(space: &Space<'_>) -> Result<(
         let is_create = request.method == Method::POST && request.uri.path().ends_with("/pods");
         match is_write(request) {
             _ if is_create && creates.fetch_add(1, SeqCst) == 0 => Fault::Delay(Duration::from_secs(4)),
-            true if !is_create && writes.fetch_add(1, SeqCst) % 2 == 0 => Fault::DropReply,
+            true if !is_create && writes.fetch_add(1, SeqCst).is_multiple_of(2) => Fault::DropReply,
             true if is_create && creates.load(SeqCst) > 5 => Fault::DropReply,
             _ => Fault::None,
         }

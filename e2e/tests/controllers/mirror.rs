@@ -17,7 +17,7 @@ use tokio::task::JoinSet;
 const KINDS: [Kind; 3] = [Kind::DEPLOYMENT, Kind::REPLICA_SET, Kind::POD];
 
 /// Reading the JSON of an object.
-pub trait Fields {
+pub(crate) trait Fields {
     fn text(&self, pointer: &str) -> &str;
     fn number(&self, pointer: &str) -> i64;
     fn condition(&self, r#type: &str) -> &Value;
@@ -73,7 +73,7 @@ impl Fields for Value {
 
 /// The pods of a namespace after one change to them.
 #[derive(Clone, Copy, Debug)]
-pub struct Moment {
+pub(crate) struct Moment {
     pub active: usize,
     pub ready: usize,
     /// Terminating pods too.
@@ -83,7 +83,7 @@ pub struct Moment {
 
 /// One namespace.
 #[derive(Default)]
-pub struct View {
+pub(crate) struct View {
     objects: [BTreeMap<Uid, Value>; 3],
     pub sets_made: usize,
     pub pods_made: usize,
@@ -91,32 +91,32 @@ pub struct View {
 }
 
 impl View {
-    pub fn deployment(&self) -> &Value {
+    pub(crate) fn deployment(&self) -> &Value {
         self.objects[0].values().next().unwrap_or(&Value::Null)
     }
 
-    pub fn progress(&self) -> &str {
+    pub(crate) fn progress(&self) -> &str {
         self.deployment().condition("Progressing").text("/reason")
     }
 
-    pub fn sets(&self) -> impl Iterator<Item = &Value> {
+    pub(crate) fn sets(&self) -> impl Iterator<Item = &Value> {
         self.objects[1].values()
     }
 
-    pub fn set(&self, image: &str) -> &Value {
+    pub(crate) fn set(&self, image: &str) -> &Value {
         self.sets().find(|set| set.image() == image).unwrap_or(&Value::Null)
     }
 
-    pub fn pods(&self) -> impl Iterator<Item = &Value> {
+    pub(crate) fn pods(&self) -> impl Iterator<Item = &Value> {
         self.objects[2].values()
     }
 
-    pub fn active(&self) -> impl Iterator<Item = &Value> {
+    pub(crate) fn active(&self) -> impl Iterator<Item = &Value> {
         self.pods().filter(|pod| pod.is_active())
     }
 
     /// Whether every status tells the truth, and every set has its pods.
-    pub fn is_consistent(&self) -> bool {
+    pub(crate) fn is_consistent(&self) -> bool {
         let is_settled = |set: &Value| {
             let pods = || self.active().filter(|pod| pod.controller() == set.name());
             set.is_observed()
@@ -132,7 +132,7 @@ impl View {
             && (deployment.is_null() || deployment.is_observed() && sums.into_iter().all(is_summed))
     }
 
-    pub fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         let count = |field| self.deployment().number(field);
         let counts = ["/status/replicas", "/status/updatedReplicas", "/status/availableReplicas"].map(count);
         self.is_consistent()
@@ -140,7 +140,7 @@ impl View {
             && self.progress() == "NewReplicaSetAvailable"
     }
 
-    pub fn describe(&self) -> String {
+    pub(crate) fn describe(&self) -> String {
         let line = |it: &Value| {
             format!("{} {} {} {}\n", it.name(), it.image(), it["spec"]["replicas"], it["status"])
         };
@@ -159,18 +159,18 @@ impl View {
 }
 
 #[derive(Default)]
-pub struct State {
+pub(crate) struct State {
     views: HashMap<String, View>,
     namespace_of: HashMap<Uid, String>,
     reached: [Version; 3],
 }
 
 impl State {
-    pub fn view(&mut self, namespace: &str) -> &mut View {
+    pub(crate) fn view(&mut self, namespace: &str) -> &mut View {
         self.views.entry(namespace.to_owned()).or_default()
     }
 
-    pub fn shows(&self, kind: Kind, version: Version) -> bool {
+    pub(crate) fn shows(&self, kind: Kind, version: Version) -> bool {
         KINDS.iter().zip(self.reached).all(|(each, reached)| *each != kind || reached >= version)
     }
 
@@ -214,17 +214,17 @@ impl<const KIND: usize> Watched for Whole<KIND> {
     }
 }
 
-pub fn version_of(object: &Value) -> Version {
+pub(crate) fn version_of(object: &Value) -> Version {
     Version(object.text("/metadata/resourceVersion").parse().unwrap_or_default())
 }
 
-pub struct Mirror {
+pub(crate) struct Mirror {
     state: Arc<Mutex<State>>,
     watches: JoinSet<()>,
 }
 
 impl Mirror {
-    pub fn start(cluster: &Cluster) -> Self {
+    pub(crate) fn start(cluster: &Cluster) -> Self {
         let mut mirror = Self { state: Arc::default(), watches: JoinSet::new() };
         mirror.follow::<0>(cluster);
         mirror.follow::<1>(cluster);
@@ -232,7 +232,7 @@ impl Mirror {
         mirror
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

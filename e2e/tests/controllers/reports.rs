@@ -17,7 +17,7 @@ use crate::space::{BROKEN, Space, WEB, lingering, rolling};
 use crate::webhook::edit_replica_sets;
 
 /// kubernetes/kubernetes#124149. Zone `a` has one node, so ranking by node alone would empty it.
-pub async fn scale_down_keeps_the_spread(space: &Space<'_>) -> Result<()> {
+pub(crate) async fn scale_down_keeps_the_spread(space: &Space<'_>) -> Result<()> {
     let nodes = ["a1", "a1", "a1", "b1", "b2", "b3", "c1", "c2", "c3"];
     for node in BTreeSet::from(nodes) {
         let metadata = json!({"name": node, "labels": {"zone": node[..1]}});
@@ -45,7 +45,7 @@ pub async fn scale_down_keeps_the_spread(space: &Space<'_>) -> Result<()> {
 }
 
 /// kubernetes/kubernetes#58032. The webhook arrives after the first set, and edits on every write.
-pub async fn a_webhook_that_edits_sets_does_not_multiply_them(space: &Space<'_>) -> Result<()> {
+pub(crate) async fn a_webhook_that_edits_sets_does_not_multiply_them(space: &Space<'_>) -> Result<()> {
     space.deploy("v1", 1, json!({})).await?;
     space.complete().await?;
     let _webhook = edit_replica_sets(space).await?;
@@ -59,7 +59,7 @@ pub async fn a_webhook_that_edits_sets_does_not_multiply_them(space: &Space<'_>)
 }
 
 /// kubernetes/kubernetes#72593
-pub async fn pods_that_fail_at_once_are_retried_with_back_off(space: &Space<'_>) -> Result<()> {
+pub(crate) async fn pods_that_fail_at_once_are_retried_with_back_off(space: &Space<'_>) -> Result<()> {
     space.deploy("v1", 1, json!({})).await?;
     let mut made_at = Vec::new();
     for _ in 0..4 {
@@ -75,7 +75,7 @@ pub async fn pods_that_fail_at_once_are_retried_with_back_off(space: &Space<'_>)
 }
 
 /// kubernetes/kubernetes#138840
-pub async fn a_set_of_the_right_size_does_not_block_rollouts(space: &Space<'_>) -> Result<()> {
+pub(crate) async fn a_set_of_the_right_size_does_not_block_rollouts(space: &Space<'_>) -> Result<()> {
     space.deploy("v1", 2, json!({})).await?;
     space.complete().await?;
     let stale = json!({"metadata": {"annotations": {"deployment.kubernetes.io/desired-replicas": "3"}}});
@@ -85,7 +85,7 @@ pub async fn a_set_of_the_right_size_does_not_block_rollouts(space: &Space<'_>) 
 }
 
 /// kubernetes/kubernetes#128798. Without a progress deadline no timer could come to the rescue.
-pub async fn recreate_goes_on_when_the_last_old_pod_ends(space: &Space<'_>) -> Result<()> {
+pub(crate) async fn recreate_goes_on_when_the_last_old_pod_ends(space: &Space<'_>) -> Result<()> {
     let spec = json!({"strategy": {"type": "Recreate"}, "progressDeadlineSeconds": i32::MAX});
     space.deploy("v1", 2, lingering(spec)).await?;
     space.rests_at(&[("v1", 2)]).await?;
@@ -98,7 +98,7 @@ pub async fn recreate_goes_on_when_the_last_old_pod_ends(space: &Space<'_>) -> R
 }
 
 /// kubernetes/kubernetes#107920
-pub async fn terminating_pods_can_count_as_surge(space: &Space<'_>) -> Result<()> {
+pub(crate) async fn terminating_pods_can_count_as_surge(space: &Space<'_>) -> Result<()> {
     space.deploy("v1", 4, lingering(rolling(1, 1))).await?;
     space.complete().await?;
     space.set_image("v2").await?;
@@ -113,7 +113,7 @@ pub async fn terminating_pods_can_count_as_surge(space: &Space<'_>) -> Result<()
 }
 
 /// kubernetes/kubernetes#98656
-pub async fn quota_is_tried_again_when_an_old_pod_goes(space: &Space<'_>) -> Result<()> {
+pub(crate) async fn quota_is_tried_again_when_an_old_pod_goes(space: &Space<'_>) -> Result<()> {
     let mut spec = lingering(rolling(0, 1));
     spec = merged(spec, json!({"template": {"spec": {"terminationGracePeriodSeconds": 3600}}}));
     limit(space, json!({"pods": "1"})).await?;
@@ -131,7 +131,7 @@ pub async fn quota_is_tried_again_when_an_old_pod_goes(space: &Space<'_>) -> Res
 }
 
 /// kubernetes/kubernetes#106697. Tools parse these conditions, so they stay as stock has them.
-pub async fn scaling_up_from_zero_keeps_the_conditions_of_stock(space: &Space<'_>) -> Result<()> {
+pub(crate) async fn scaling_up_from_zero_keeps_the_conditions_of_stock(space: &Space<'_>) -> Result<()> {
     space.deploy(BROKEN, 0, json!({"progressDeadlineSeconds": 1})).await?;
     space.complete().await?;
     let progress = |view: &View| -> Value { view.deployment().condition("Progressing").clone() };

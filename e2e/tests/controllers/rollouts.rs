@@ -200,7 +200,7 @@ async fn a_refused_set_is_reported(space: &Space<'_>) -> Result<()> {
 }
 
 /// Sets a quota, and waits until it is in force.
-pub async fn limit(space: &Space<'_>, hard: Value) -> Result<()> {
+pub(crate) async fn limit(space: &Space<'_>, hard: Value) -> Result<()> {
     let kind = Kind::new("v1", "ResourceQuota", "resourcequotas");
     space.create(kind, json!({"metadata": {"name": "limit"}, "spec": {"hard": hard}})).await?;
     eventually("the quota is counted", async || {

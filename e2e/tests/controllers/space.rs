@@ -12,60 +12,60 @@ use serde_json::{Value, json};
 
 use crate::mirror::{Fields, Mirror, Moment, View, version_of};
 
-pub const WEB: &str = "web";
+pub(crate) const WEB: &str = "web";
 /// Pods with this image are never made ready.
-pub const BROKEN: &str = "broken";
+pub(crate) const BROKEN: &str = "broken";
 
 /// A Deployment or a ReplicaSet. `more` is merged into its spec.
-pub fn workload(name: &str, image: &str, replicas: i64, more: Value) -> Value {
+pub(crate) fn workload(name: &str, image: &str, replicas: i64, more: Value) -> Value {
     let mut spec =
         json!({"replicas": replicas, "selector": {"matchLabels": {"app": WEB}}, "template": pod(image)});
     spec = merged(spec, more);
     json!({"metadata": {"name": name, "labels": {"app": WEB}}, "spec": spec})
 }
 
-pub fn pod(image: &str) -> Value {
+pub(crate) fn pod(image: &str) -> Value {
     json!({"metadata": {"labels": {"app": WEB}}, "spec": {"containers": [{"name": WEB, "image": image}]}})
 }
 
-pub fn rolling(surge: impl Into<Value>, unavailable: impl Into<Value>) -> Value {
+pub(crate) fn rolling(surge: impl Into<Value>, unavailable: impl Into<Value>) -> Value {
     json!({"strategy": {"rollingUpdate": {"maxSurge": surge.into(), "maxUnavailable": unavailable.into()}}})
 }
 
 /// With a node and no kubelet, a deleted pod stays terminating until [`Space::remove_pod`].
-pub fn lingering(mut spec: Value) -> Value {
+pub(crate) fn lingering(mut spec: Value) -> Value {
     spec = merged(spec, json!({"template": {"spec": {"nodeName": "absent"}}}));
     spec
 }
 
-pub struct Space<'a> {
+pub(crate) struct Space<'a> {
     pub cluster: &'a Cluster,
     mirror: &'a Mirror,
     pub name: String,
 }
 
 impl<'a> Space<'a> {
-    pub async fn new(cluster: &'a Cluster, mirror: &'a Mirror, name: &str) -> Result<Self> {
+    pub(crate) async fn new(cluster: &'a Cluster, mirror: &'a Mirror, name: &str) -> Result<Self> {
         let name = name[..name.len().min(63)].trim_end_matches('-').to_owned();
         cluster.create_namespace(&name, json!({})).await?;
         Ok(Self { cluster, mirror, name })
     }
 
-    pub fn look<T>(&self, read: impl FnOnce(&View) -> T) -> T {
+    pub(crate) fn look<T>(&self, read: impl FnOnce(&View) -> T) -> T {
         read(self.mirror.state().view(&self.name))
     }
 
     /// What the pods went through since the last call.
-    pub fn take_moments(&self) -> Vec<Moment> {
+    pub(crate) fn take_moments(&self) -> Vec<Moment> {
         std::mem::take(&mut self.mirror.state().view(&self.name).moments)
     }
 
-    pub async fn until(&self, what: &str, holds: impl Fn(&View) -> bool) -> Result<()> {
+    pub(crate) async fn until(&self, what: &str, holds: impl Fn(&View) -> bool) -> Result<()> {
         eventually(what, async || self.check(&holds)).await
     }
 
     /// As [`Space::until`], making pods ready meanwhile, one at a time.
-    pub async fn run_until(&self, what: &str, holds: impl Fn(&View) -> bool) -> Result<()> {
+    pub(crate) async fn run_until(&self, what: &str, holds: impl Fn(&View) -> bool) -> Result<()> {
         eventually(what, async || {
             while self.check(&holds).is_err() && self.make_one_ready().await? {}
             self.check(&holds)
@@ -73,7 +73,7 @@ impl<'a> Space<'a> {
         .await
     }
 
-    pub async fn make_one_ready(&self) -> Result<bool> {
+    pub(crate) async fn make_one_ready(&self) -> Result<bool> {
         let is_waiting = |pod: &&Value| !pod.is_ready() && pod.image() != BROKEN;
         let Some(pod) = self.look(|view| view.active().find(is_waiting).cloned()) else { return Ok(false) };
         self.set_ready(pod.name(), true).await.map(|()| true)
@@ -83,12 +83,12 @@ impl<'a> Space<'a> {
         self.look(|view| holds(view).then_some(()).with_context(|| format!("found:\n{}", view.describe())))
     }
 
-    pub async fn complete(&self) -> Result<()> {
+    pub(crate) async fn complete(&self) -> Result<()> {
         self.run_until("the rollout is complete", View::is_complete).await
     }
 
     /// Waits until the sets with these images have these sizes, and all statuses say so.
-    pub async fn rests_at(&self, sizes: &[(&str, i64)]) -> Result<()> {
+    pub(crate) async fn rests_at(&self, sizes: &[(&str, i64)]) -> Result<()> {
         self.run_until(&format!("the sizes are {sizes:?}"), |view| {
             let has_size = |(image, size): &(&str, i64)| view.set(image)["spec"]["replicas"] == *size;
             view.is_consistent()
@@ -99,7 +99,7 @@ impl<'a> Space<'a> {
     }
 
     /// Sends a write, and waits until the mirror shows it.
-    pub async fn write(&self, kind: Kind, request: Request) -> Result<Value> {
+    pub(crate) async fn write(&self, kind: Kind, request: Request) -> Result<Value> {
         let reply: Value = self.cluster.client().fetch(&request).await?;
         eventually("the watch shows the write", async || {
             ensure!(self.mirror.state().shows(kind, version_of(&reply)));
@@ -109,54 +109,54 @@ impl<'a> Space<'a> {
         Ok(reply)
     }
 
-    pub fn path(&self, kind: Kind, name: &str) -> String {
+    pub(crate) fn path(&self, kind: Kind, name: &str) -> String {
         kind.path(&self.name, name)
     }
 
-    pub async fn create(&self, kind: Kind, object: Value) -> Result<Value> {
+    pub(crate) async fn create(&self, kind: Kind, object: Value) -> Result<Value> {
         self.write(kind, Request::post(kind.collection(&self.name), &object)).await
     }
 
     /// `name` may end in a subresource.
-    pub async fn patch(&self, kind: Kind, name: &str, patch: Value) -> Result<Value> {
+    pub(crate) async fn patch(&self, kind: Kind, name: &str, patch: Value) -> Result<Value> {
         self.write(kind, Request::strategic_patch(self.path(kind, name), &patch)).await
     }
 
-    pub async fn delete(&self, kind: Kind, name: &str, options: Value) -> Result<()> {
+    pub(crate) async fn delete(&self, kind: Kind, name: &str, options: Value) -> Result<()> {
         self.write(kind, Request::new(Method::DELETE, self.path(kind, name), options.to_string()))
             .await
             .map(drop)
     }
 
-    pub async fn deploy(&self, image: &str, replicas: i64, more: Value) -> Result<()> {
+    pub(crate) async fn deploy(&self, image: &str, replicas: i64, more: Value) -> Result<()> {
         self.create(Kind::DEPLOYMENT, workload(WEB, image, replicas, more)).await.map(drop)
     }
 
-    pub async fn edit(&self, spec: Value) -> Result<()> {
+    pub(crate) async fn edit(&self, spec: Value) -> Result<()> {
         self.patch(Kind::DEPLOYMENT, WEB, json!({"spec": spec})).await.map(drop)
     }
 
-    pub async fn set_image(&self, image: &str) -> Result<()> {
+    pub(crate) async fn set_image(&self, image: &str) -> Result<()> {
         self.edit(json!({"template": pod(image)})).await
     }
 
-    pub async fn set_ready(&self, pod: &str, ready: bool) -> Result<()> {
+    pub(crate) async fn set_ready(&self, pod: &str, ready: bool) -> Result<()> {
         let status = if ready { "True" } else { "False" };
         let now = format_time(Timestamp::now());
         let condition = json!({"type": "Ready", "status": status, "lastTransitionTime": now});
         self.set_status(pod, json!({"phase": "Running", "conditions": [condition]})).await
     }
 
-    pub async fn set_status(&self, pod: &str, status: Value) -> Result<()> {
+    pub(crate) async fn set_status(&self, pod: &str, status: Value) -> Result<()> {
         self.patch(Kind::POD, &format!("{pod}/status"), json!({"status": status})).await.map(drop)
     }
 
-    pub async fn remove_pod(&self, pod: &str) -> Result<()> {
+    pub(crate) async fn remove_pod(&self, pod: &str) -> Result<()> {
         self.delete(Kind::POD, pod, json!({"gracePeriodSeconds": 0})).await
     }
 
     /// In order of name.
-    pub fn pods(&self, chosen: impl Fn(&Value) -> bool) -> Vec<String> {
+    pub(crate) fn pods(&self, chosen: impl Fn(&Value) -> bool) -> Vec<String> {
         let mut names: Vec<_> =
             self.look(|view| view.pods().filter(|it| chosen(it)).map(|it| it.name().into()).collect());
         names.sort();
@@ -164,15 +164,15 @@ impl<'a> Space<'a> {
     }
 
     /// How many ReplicaSets and pods there have ever been.
-    pub fn made(&self) -> (usize, usize) {
+    pub(crate) fn made(&self) -> (usize, usize) {
         self.look(|view| (view.sets_made, view.pods_made))
     }
 
-    pub async fn kubectl(&self, line: &str) -> Result<String> {
+    pub(crate) async fn kubectl(&self, line: &str) -> Result<String> {
         self.cluster.kubectl_line(&format!("-n {} {line}", self.name)).await
     }
 
-    pub async fn event(&self, reason: &str, words: &str) -> Result<Value> {
+    pub(crate) async fn event(&self, reason: &str, words: &str) -> Result<Value> {
         eventually(&format!("a {reason} Event says {words:?}"), async || {
             let mut events = self.cluster.list(Kind::EVENT, &self.name).await?.into_iter();
             events
@@ -183,7 +183,7 @@ impl<'a> Space<'a> {
     }
 
     /// Checks that, since the last call of [`Space::take_moments`], the pods kept within these bounds.
-    pub fn kept_within(&self, least_ready: usize, most_active: usize) -> Result<()> {
+    pub(crate) fn kept_within(&self, least_ready: usize, most_active: usize) -> Result<()> {
         let moments = self.take_moments();
         ensure!(!moments.is_empty(), "no pod changed");
         ensure!(moments.iter().all(|it| it.ready >= least_ready && it.active <= most_active), "{moments:?}");

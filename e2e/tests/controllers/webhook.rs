@@ -21,7 +21,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::space::{Space, workload};
 
 /// Serves until the result is dropped.
-pub async fn edit_replica_sets(space: &Space<'_>) -> Result<JoinSet<Result<()>>> {
+pub(crate) async fn edit_replica_sets(space: &Space<'_>) -> Result<JoinSet<Result<()>>> {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
     let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
     let config = rustls::ServerConfig::builder_with_provider(crypto_provider().into())

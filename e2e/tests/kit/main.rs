@@ -4,6 +4,7 @@ mod client;
 mod daemon;
 mod events;
 mod lease;
+mod logs;
 mod watch;
 
 use std::time::Duration;

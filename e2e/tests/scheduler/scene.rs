@@ -10,14 +10,14 @@ use podpath_kit::json::items;
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
 
-pub struct Scene<'a> {
+pub(crate) struct Scene<'a> {
     pub cluster: &'a Cluster,
     pub name: &'static str,
 }
 
 impl<'a> Scene<'a> {
     /// Its nodes have 4 CPUs, and are named `NAME-0` and so on.
-    pub async fn new(cluster: &'a Cluster, name: &'static str, nodes: usize) -> Result<Self> {
+    pub(crate) async fn new(cluster: &'a Cluster, name: &'static str, nodes: usize) -> Result<Self> {
         cluster.create_namespace(name, json!({})).await?;
         let scene = Self { cluster, name };
         for index in 0..nodes {
@@ -26,43 +26,43 @@ impl<'a> Scene<'a> {
         Ok(scene)
     }
 
-    pub fn node(&self, index: usize) -> String {
+    pub(crate) fn node(&self, index: usize) -> String {
         format!("{}-{index}", self.name)
     }
 
-    pub async fn add_node(&self, index: usize, fields: Value) -> Result<Value> {
+    pub(crate) async fn add_node(&self, index: usize, fields: Value) -> Result<Value> {
         let fields = merged(json!({"metadata": {"labels": {"scene": self.name}}}), fields);
         self.cluster.create(Kind::NODE, "", &scheduling::node(&self.node(index), fields)).await
     }
 
-    pub fn pod_object(&self, name: &str, cpu: &str, fields: Value) -> Value {
+    pub(crate) fn pod_object(&self, name: &str, cpu: &str, fields: Value) -> Value {
         scheduling::pod(name, cpu, merged(json!({"spec": {"nodeSelector": {"scene": self.name}}}), fields))
     }
 
-    pub async fn add(&self, name: &str, cpu: &str, fields: Value) -> Result<Value> {
+    pub(crate) async fn add(&self, name: &str, cpu: &str, fields: Value) -> Result<Value> {
         self.cluster.create(Kind::POD, self.name, &self.pod_object(name, cpu, fields)).await
     }
 
-    pub async fn pod(&self, name: &str) -> Result<Value> {
+    pub(crate) async fn pod(&self, name: &str) -> Result<Value> {
         self.cluster.get(&Kind::POD.path(self.name, name)).await
     }
 
-    pub async fn patch(&self, path: String, patch: Value) -> Result<()> {
+    pub(crate) async fn patch(&self, path: String, patch: Value) -> Result<()> {
         Ok(self.cluster.client().send(&Request::merge_patch(path, &patch)).await.map(drop)?)
     }
 
     /// At once, as a kubelet would have it once the pod has stopped.
-    pub async fn remove(&self, pod: &str) -> Result<()> {
+    pub(crate) async fn remove(&self, pod: &str) -> Result<()> {
         self.delete(Kind::POD.path(self.name, pod)).await
     }
 
-    pub async fn delete(&self, path: String) -> Result<()> {
+    pub(crate) async fn delete(&self, path: String) -> Result<()> {
         let request = Request::new(Method::DELETE, path, json!({"gracePeriodSeconds": 0}).to_string());
         Ok(self.cluster.client().send(&request).await.map(drop)?)
     }
 
     /// Waits until the pod is bound, and hands back its node.
-    pub async fn bound(&self, name: &str) -> Result<String> {
+    pub(crate) async fn bound(&self, name: &str) -> Result<String> {
         eventually(&format!("{}/{name} is bound", self.name), async || {
             let pod = self.pod(name).await?;
             Ok(pod["spec"]["nodeName"].as_str().with_context(|| pod["status"].to_string())?.to_owned())
@@ -71,7 +71,7 @@ impl<'a> Scene<'a> {
     }
 
     /// Waits until the pod is pending with `text` in its message, and hands back that condition.
-    pub async fn told(&self, name: &str, text: &str) -> Result<Value> {
+    pub(crate) async fn told(&self, name: &str, text: &str) -> Result<Value> {
         eventually(&format!("{}/{name} is told {text:?}", self.name), async || {
             let condition = condition(&self.pod(name).await?, "PodScheduled");
             ensure!(
@@ -84,7 +84,7 @@ impl<'a> Scene<'a> {
     }
 
     /// Waits for an Event, and hands it back as `events.k8s.io` shows it.
-    pub async fn event(&self, object: &str, reason: &str) -> Result<Value> {
+    pub(crate) async fn event(&self, object: &str, reason: &str) -> Result<Value> {
         eventually(&format!("{}/{object} has a {reason} Event", self.name), async || {
             let events =
                 self.cluster.list(Kind::new("events.k8s.io/v1", "Event", "events"), self.name).await?;
@@ -97,13 +97,13 @@ impl<'a> Scene<'a> {
     }
 
     /// The node of each pod that has one.
-    pub async fn bindings(&self) -> Result<Vec<String>> {
+    pub(crate) async fn bindings(&self) -> Result<Vec<String>> {
         let pods = self.cluster.list(Kind::POD, self.name).await?;
         Ok(pods.iter().filter_map(|pod| Some(pod["spec"]["nodeName"].as_str()?.to_owned())).collect())
     }
 }
 
-pub fn condition(pod: &Value, name: &str) -> Value {
+pub(crate) fn condition(pod: &Value, name: &str) -> Value {
     let mut conditions = items(&pod["status"]["conditions"]);
     conditions.find(|condition| condition["type"] == name).cloned().unwrap_or_default()
 }

@@ -92,7 +92,7 @@ impl Maker {
     }
 }
 
-pub fn pod(seed: u64) -> Value {
+pub(crate) fn pod(seed: u64) -> Value {
     let mut random = Rng::with_seed(seed);
     let linux = random.u8(..10) > 0;
     let sloppiness = [2, 8, 25, 60][random.usize(..4)];

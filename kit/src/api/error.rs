@@ -6,17 +6,22 @@ use http::StatusCode;
 use kube::core::Status;
 use kube::runtime::watcher;
 
+/// Why a request failed. [`Error::is_ambiguous`] says whether it may have taken effect all the same.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The apiserver, or something in front of it, answered with an error.
     #[error("{}", .0.message)]
     Status(Box<Status>),
+    /// The term of leadership is over, so the write was not sent.
     #[error("not sent: this process no longer leads")]
     NotLeader,
+    /// The deadline passed.
     #[error("no reply from the apiserver within {0:?}")]
     Timeout(Duration),
+    /// The connection failed.
     #[error("cannot reach the apiserver: {0}")]
     Transport(String),
+    /// The reply is not what was asked for.
     #[error("cannot read the apiserver's reply: {0}")]
     Reply(#[from] serde_json::Error),
 }
@@ -31,6 +36,7 @@ impl Error {
         Self::Status(status.with_code(code.as_u16()).boxed())
     }
 
+    /// What the apiserver answered, if it did.
     pub fn status(&self) -> Option<&Status> {
         match self {
             Self::Status(status) => Some(status),
@@ -38,14 +44,17 @@ impl Error {
         }
     }
 
+    /// The HTTP status, if there was an answer.
     pub fn code(&self) -> Option<u16> {
         self.status().map(|status| status.code)
     }
 
+    /// There is no such object, or no such kind.
     pub fn is_not_found(&self) -> bool {
         self.code() == Some(404)
     }
 
+    /// A create found its name taken.
     pub fn is_already_exists(&self) -> bool {
         self.status().is_some_and(|status| status.reason == "AlreadyExists")
     }

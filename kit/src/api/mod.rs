@@ -35,6 +35,7 @@ pub use crate::deprecated::load_config;
 
 type RequestCounts = Family<[(&'static str, String); 2], Counter>;
 
+/// How much a client may ask of the apiserver.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     /// How many requests may be in flight at once. Watches do not count.
@@ -54,6 +55,7 @@ pub struct Client {
 }
 
 impl Client {
+    /// Wraps kube's client, and counts its requests in `metrics`.
     pub fn new(kube: kube::Client, limits: Limits, metrics: &Metrics) -> Self {
         let help = "Requests to the apiserver, by method and by status code, timeout or error";
         let requests = metrics.register("apiserver_requests", help, RequestCounts::default());
@@ -66,6 +68,7 @@ impl Client {
         }
     }
 
+    /// The limits that this client keeps to.
     pub fn limits(&self) -> Limits {
         self.limits
     }

@@ -17,6 +17,7 @@ const PAGES_AT_ONCE: usize = 3;
 /// More than a list's own metadata takes.
 const HEAD_BYTES: usize = 4096;
 
+/// The pages of a list, each as JSON text.
 pub type Pages = BoxStream<'static, Result<Bytes, Error>>;
 
 impl Client {

@@ -11,6 +11,7 @@ use crate::object::Reference;
 
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
+/// A method, a path and a body. It can be sent more than once.
 #[derive(Clone, Debug)]
 pub struct Request {
     method: Method,
@@ -26,10 +27,12 @@ impl Request {
         Self { method, path, accept: JSON, content_type: JSON, body: body.into() }
     }
 
+    /// Reads an object or a list.
     pub fn get(path: String) -> Self {
         Self::new(Method::GET, path, Bytes::new())
     }
 
+    /// Creates an object, or calls a subresource.
     pub fn post(path: String, object: &Value) -> Self {
         Self::new(Method::POST, path, object.to_string())
     }
@@ -40,18 +43,22 @@ impl Request {
         Self::new(Method::POST, path, serde_json::to_vec(object).unwrap_or_default())
     }
 
+    /// Replaces an object.
     pub fn put(path: String, object: &Value) -> Self {
         Self::new(Method::PUT, path, object.to_string())
     }
 
+    /// A JSON merge patch, which replaces lists whole.
     pub fn merge_patch(path: String, patch: &Value) -> Self {
         Self::patch(path, "application/merge-patch+json", patch)
     }
 
+    /// A strategic merge patch, which merges lists by their keys.
     pub fn strategic_patch(path: String, patch: &Value) -> Self {
         Self::patch(path, "application/strategic-merge-patch+json", patch)
     }
 
+    /// A JSON patch: a list of operations.
     pub fn json_patch(path: String, operations: &Value) -> Self {
         Self::patch(path, "application/json-patch+json", operations)
     }
@@ -66,6 +73,7 @@ impl Request {
         Self::new(Method::DELETE, object.path(), json!({"preconditions": {"uid": object.uid}}).to_string())
     }
 
+    /// Adds a query parameter, escaped.
     pub fn query(mut self, key: &str, value: &str) -> Self {
         self.path.push(if self.path.contains('?') { '&' } else { '?' });
         self.path.extend([key, "="].into_iter().chain(form_urlencoded::byte_serialize(value.as_bytes())));
@@ -82,6 +90,7 @@ impl Request {
         self.accept("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json")
     }
 
+    /// The HTTP method.
     pub fn method(&self) -> &Method {
         &self.method
     }

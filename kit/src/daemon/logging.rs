@@ -8,8 +8,10 @@ use tracing_subscriber::prelude::*;
 
 use crate::outbox::Outbox;
 
+/// How log lines are written.
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
 pub enum LogFormat {
+    /// For people.
     #[default]
     Text,
     /// One JSON object a line

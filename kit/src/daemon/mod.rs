@@ -64,7 +64,9 @@ impl Metrics {
 /// What a stage is handed to run with.
 #[derive(Clone, Default)]
 pub struct Daemon {
+    /// What `/metrics` serves.
     pub metrics: Metrics,
+    /// What `/readyz` answers.
     pub readiness: Readiness,
     /// Cancelled by SIGTERM or SIGINT.
     pub shutdown: CancellationToken,

@@ -13,6 +13,7 @@ pub struct NotReady {
 }
 
 impl Readiness {
+    /// Keeps the process unready, for this reason, until the guard is dropped.
     pub fn hold(&self, reason: impl Into<Arc<str>>) -> NotReady {
         let reason = reason.into();
         let mut holds = self.0.lock().unwrap_or_else(PoisonError::into_inner);

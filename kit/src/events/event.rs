@@ -4,17 +4,25 @@ use std::sync::Arc;
 
 use crate::object::Reference;
 
+/// An Event's `type`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
 pub enum Severity {
+    /// All is as it should be.
     Normal,
+    /// Someone may have to act.
     Warning,
 }
 
+/// Something that happened to an object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
+    /// The object.
     pub regarding: Reference,
+    /// Its `type`.
     pub severity: Severity,
+    /// One word, for programs.
     pub reason: &'static str,
+    /// A sentence, for people.
     pub message: String,
     /// The reporting controller, such as `deployment-controller`.
     pub source: Arc<str>,

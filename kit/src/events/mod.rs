@@ -32,11 +32,13 @@ struct Shared {
 pub struct Recorder(Arc<Shared>);
 
 impl Recorder {
+    /// Counts its Events in `metrics`.
     pub fn new(metrics: &Metrics) -> Self {
         let outcomes = metrics.register("events", "Events recorded, written and dropped", Family::default());
         Self(Arc::new(Shared { queue: Mutex::default(), recorded: Notify::new(), outcomes }))
     }
 
+    /// Queues the Event, or drops and counts it if the queue is full.
     pub fn record(&self, event: Event) {
         let queued = self.queue().record(event, Instant::now(), Timestamp::now());
         self.count(if queued { "recorded" } else { "dropped" });

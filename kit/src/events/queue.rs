@@ -86,7 +86,7 @@ pub(super) struct Queue {
 
 impl Queue {
     /// False if the queue is full.
-    pub fn record(&mut self, mut event: Event, now: Instant, time: Timestamp) -> bool {
+    pub(super) fn record(&mut self, mut event: Event, now: Instant, time: Timestamp) -> bool {
         self.forget_some(now);
         let key = (event.regarding.uid, event.severity, event.reason);
         if !self.groups.contains_key(&key) {
@@ -126,11 +126,11 @@ impl Queue {
         true
     }
 
-    pub fn next_due(&self) -> Option<Instant> {
+    pub(super) fn next_due(&self) -> Option<Instant> {
         self.due.first().map(|(due, _)| *due)
     }
 
-    pub fn take_due(&mut self, now: Instant) -> Option<Write> {
+    pub(super) fn take_due(&mut self, now: Instant) -> Option<Write> {
         self.next_due().filter(|due| *due <= now)?;
         let (_, (group, slot)) = self.due.pop_first()?;
         let entry = self.groups.get_mut(&group)?.entries.get_mut(slot)?;
@@ -139,7 +139,7 @@ impl Queue {
     }
 
     /// True if the write is given up.
-    pub fn finish(&mut self, write: &Write, outcome: Outcome, now: Instant) -> bool {
+    pub(super) fn finish(&mut self, write: &Write, outcome: Outcome, now: Instant) -> bool {
         let (group, slot) = write.key;
         let Some(entry) = self.groups.get_mut(&group).and_then(|group| group.entries.get_mut(slot)) else {
             return false;
@@ -171,7 +171,7 @@ impl Queue {
     }
 
     /// Makes due again whatever an earlier writer was dropped in the middle of.
-    pub fn forget_writes_in_flight(&mut self, now: Instant) {
+    pub(super) fn forget_writes_in_flight(&mut self, now: Instant) {
         let entries = self.groups.values_mut().flat_map(|group| &mut group.entries);
         for entry in entries.filter(|entry| entry.state == State::InFlight) {
             entry.state = State::Due;

@@ -22,7 +22,7 @@ pub(super) struct Candidate<'a> {
 }
 
 impl<'a> Candidate<'a> {
-    pub fn new(args: &'a LeaseArgs, name: &'a str, client: &Client) -> Self {
+    pub(super) fn new(args: &'a LeaseArgs, name: &'a str, client: &Client) -> Self {
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         // Half the deadline, so that one lost renewal leaves time for another.
         let limits = Limits { concurrency: 1, deadline: args.leader_elect_renew_deadline / 2 };
@@ -33,7 +33,7 @@ impl<'a> Candidate<'a> {
     }
 
     /// Returns once this process leads. A standby counts as ready while it can read the Lease.
-    pub async fn campaign(&mut self, readiness: &Readiness) -> Term {
+    pub(super) async fn campaign(&mut self, readiness: &Readiness) -> Term {
         let reason = format!("cannot use the Lease {}", self.name);
         let unready = || readiness.hold(reason.as_str());
         let mut _hold = Some(unready());
@@ -61,7 +61,7 @@ impl<'a> Candidate<'a> {
     }
 
     /// Returns once the Lease is lost, or could not be renewed in time.
-    pub async fn renew_throughout(&mut self, term: &Term) {
+    pub(super) async fn renew_throughout(&mut self, term: &Term) {
         while let Some(end) = term.deadline() {
             let renewal = async {
                 sleep(self.args.leader_elect_retry_period).await;
@@ -80,7 +80,7 @@ impl<'a> Candidate<'a> {
     }
 
     /// Lets a standby take over without waiting for the Lease to lapse.
-    pub async fn release(&mut self) {
+    pub(super) async fn release(&mut self) {
         let release = async {
             // A claim or renewal may have been cut off after it landed, so look again.
             self.read().await?;

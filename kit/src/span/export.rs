@@ -23,6 +23,7 @@ struct Outputs {
     collector: Option<Collector>,
 }
 
+/// The flags that say where spans go.
 #[derive(Clone, Debug, clap::Args)]
 pub struct SpanArgs {
     /// Write spans to standard output as JSON lines, for `kubectl podpath trace`

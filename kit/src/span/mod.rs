@@ -21,20 +21,29 @@ pub const DIRECTORY: &str = "/run/podpath/spans";
 const FILE_LIMIT: u64 = 1 << 20;
 const TEXT_LIMIT: usize = 512;
 
+/// A step on a pod's way to running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Step {
+    /// The webhook reviews it.
     Admission,
+    /// Its ReplicaSet is created.
     ReplicaSetCreate,
+    /// It is created.
     PodCreate,
     /// From when the scheduler first saw the pod until it chose a node.
     Queue,
     /// From that choice until the apiserver has the Binding.
     Bind,
+    /// The runtime makes its sandbox.
     Sandbox,
+    /// The CNI plugin connects it.
     CniAdd,
+    /// One of its images is pulled.
     ImagePull,
+    /// One of its containers is created.
     ContainerCreate,
+    /// One of its containers is started.
     ContainerStart,
     /// A container's whole life, told once it has ended.
     ContainerRun,
@@ -62,6 +71,7 @@ impl Step {
 /// The pod, or for [`Step::ReplicaSetCreate`] the ReplicaSet, that a span is about.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Subject {
+    /// The object's namespace.
     pub namespace: String,
     /// At admission this may be only the `generateName`.
     pub name: String,
@@ -71,6 +81,7 @@ pub struct Subject {
 }
 
 impl Subject {
+    /// Names an object. What is not known yet is left empty.
     pub fn new(namespace: impl ToString, name: impl ToString, uid: impl ToString) -> Self {
         Self { namespace: namespace.to_string(), name: name.to_string(), uid: uid.to_string() }
     }
@@ -85,20 +96,26 @@ impl From<Reference> for Subject {
 /// One JSON line. Later versions may add steps and fields, so a reader skips what it does not know.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Span {
+    /// What was done.
     #[serde(rename = "span")]
     pub step: Step,
+    /// To which object.
     #[serde(flatten)]
     pub subject: Subject,
     /// By the clock of the stage's own machine.
     pub start: Timestamp,
+    /// When it ended, by the clock of the machine that did it.
     pub end: Timestamp,
+    /// Details, such as the node or the image.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub attributes: BTreeMap<String, String>,
+    /// Why the step failed, if it did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
 
 impl Span {
+    /// A span with both of its times given.
     pub fn between(step: Step, subject: Subject, start: Timestamp, end: Timestamp) -> Self {
         Self { step, subject, start, end, attributes: BTreeMap::new(), error: None }
     }
@@ -118,18 +135,22 @@ impl Span {
         self
     }
 
+    /// Marks the span as failed, if there is a cause.
     pub fn failed(self, cause: Option<impl ToString>) -> Self {
         Self { error: cause.map(|cause| bounded(cause.to_string())), ..self }
     }
 
+    /// One of its details.
     pub fn attribute(&self, key: &str) -> Option<&str> {
         self.attributes.get(key).map(String::as_str)
     }
 
+    /// How long the step took.
     pub fn duration(&self) -> SignedDuration {
         self.end.duration_since(self.start)
     }
 
+    /// The span as one line of JSON.
     pub fn to_line(&self) -> Vec<u8> {
         let mut line = serde_json::to_vec(self).unwrap_or_default();
         line.push(b'\n');

@@ -32,7 +32,7 @@ pub(super) struct Collector {
 
 impl Collector {
     /// None unless an endpoint is set.
-    pub fn from_environment(capacity: usize, lost: impl FnOnce() -> Counter) -> Result<Option<Self>> {
+    pub(super) fn from_environment(capacity: usize, lost: impl FnOnce() -> Counter) -> Result<Option<Self>> {
         let Some(endpoint) = setting("ENDPOINT") else { return Ok(None) };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let exporter = {
@@ -53,7 +53,7 @@ impl Collector {
         Ok(Some(Self { queue, lost }))
     }
 
-    pub fn post(&self, span: Span) {
+    pub(super) fn post(&self, span: Span) {
         if self.queue.try_send(span).is_err() {
             self.lost.inc();
         }

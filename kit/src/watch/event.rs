@@ -7,14 +7,18 @@ use crate::uid::Uid;
 
 /// A stage's own view of one kind of object, read from the object's JSON.
 pub trait Watched: DeserializeOwned + Send + 'static {
+    /// The kind that is watched.
     const KIND: Kind;
     /// Objects that leave this field selector count as deleted.
     const FIELD_SELECTOR: &'static str = "";
 
+    /// The object's `metadata.uid`.
     fn uid(&self) -> Uid;
+    /// The object's `metadata.resourceVersion`.
     fn version(&self) -> Version;
 }
 
+/// What a watch tells.
 #[derive(Debug, PartialEq)]
 pub enum Event<T> {
     /// A list begins. Until `Listed`, deleted objects may linger and new ones be missing.
@@ -23,6 +27,7 @@ pub enum Event<T> {
     Applied(T),
     /// The object exists, but cannot be read as `T`. This has been logged.
     Unreadable(Box<Meta>),
+    /// The object is gone, or no longer selected.
     Deleted(Uid),
     /// The list is complete, and its deletions have been reported.
     Listed,

@@ -22,14 +22,14 @@ use crate::objects::{Conditions, EventExt, Object, Workload};
 use crate::spans::SpanReader;
 
 const PROBE_LABEL: &str = "podpath.dev/stock-probe";
-pub const STAGE_LABEL: &str = "podpath.dev/stage";
+pub(super) const STAGE_LABEL: &str = "podpath.dev/stage";
 /// kubelet is asked for its configuration on at most this many nodes.
 const NODES_ASKED: usize = 50;
 
-pub type Known<T> = Result<T, String>;
+pub(super) type Known<T> = Result<T, String>;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Leader {
+pub(super) enum Leader {
     /// There is no Lease, so the stage has never run here, or runs without election.
     Absent,
     Live(String),
@@ -37,7 +37,7 @@ pub enum Leader {
     Gone,
 }
 
-pub struct Facts {
+pub(super) struct Facts {
     pub namespace: String,
     /// The chart's.
     pub pods: Known<Vec<Pod>>,
@@ -57,7 +57,7 @@ pub struct Facts {
 }
 
 impl Facts {
-    pub async fn gather(cluster: &Cluster) -> Result<Self, Error> {
+    pub(super) async fn gather(cluster: &Cluster) -> Result<Self, Error> {
         cluster.client.send(&Request::get("/version".into())).await?;
         let nodes: Known<Vec<Node>> = known(cluster.all("", &[]).await);
         let ready_nodes = nodes.iter().flatten().filter(|node| node.holding("Ready").is_some());

@@ -13,7 +13,7 @@ use crate::output::Report;
 use crate::page::{Page, Style, count, some_of};
 
 #[derive(Serialize)]
-pub struct Checkup {
+pub(crate) struct Checkup {
     stages: Vec<StageHealth>,
 }
 
@@ -86,7 +86,7 @@ impl StageHealth {
     }
 }
 
-pub async fn run(cluster: &Cluster) -> Result<Checkup> {
+pub(crate) async fn run(cluster: &Cluster) -> Result<Checkup> {
     let facts = Facts::gather(cluster).await?;
     Ok(Checkup { stages: [webhook, controllers, scheduler, shim, cni].map(|check| check(&facts)).into() })
 }

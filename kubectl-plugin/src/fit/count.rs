@@ -16,7 +16,7 @@ use crate::placement::{World, belongs_to_its_node, node_name};
 
 /// Why a pod fits nowhere.
 #[derive(Default, Serialize)]
-pub struct Obstacle {
+pub(super) struct Obstacle {
     /// What is wrong with the pod itself, so that no node was tried.
     pub rejection: Option<String>,
     pub blockers: Vec<Blocker>,
@@ -33,7 +33,7 @@ impl Obstacle {
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Count {
+pub(super) struct Count {
     pub workload: String,
     pub namespace: String,
     pub wanted: usize,
@@ -48,7 +48,7 @@ pub struct Count {
 }
 
 #[derive(Serialize)]
-pub struct Move {
+pub(super) struct Move {
     pub pod: String,
     pub from: String,
     pub to: Option<String>,
@@ -57,7 +57,7 @@ pub struct Move {
 }
 
 /// Takes the nodes away, and places their pods elsewhere, the most important and the largest first.
-pub fn without_nodes(names: &[String], world: &mut World) -> Result<Vec<Move>> {
+pub(super) fn without_nodes(names: &[String], world: &mut World) -> Result<Vec<Move>> {
     let mut homeless = Vec::new();
     for name in names {
         let host = world
@@ -91,7 +91,7 @@ pub fn without_nodes(names: &[String], world: &mut World) -> Result<Vec<Move>> {
 }
 
 /// Places the workloads in their order, but DaemonSets first, since those have no choice of node.
-pub fn workloads(workloads: &mut [Workload], world: &mut World) -> Result<Vec<Count>> {
+pub(super) fn workloads(workloads: &mut [Workload], world: &mut World) -> Result<Vec<Count>> {
     workloads.sort_by_key(|workload| workload.kind != "DaemonSet");
     let profile =
         |workload: &Workload| workload.replica(0, &mut world.state).map(|pod| world.profile_for(&pod));

@@ -11,11 +11,11 @@ const LIMIT_RANGE: Kind = Kind::new("v1", "LimitRange", "limitranges");
 const PRIORITY_CLASS: Kind = Kind::new("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses");
 const RUNTIME_CLASS: Kind = Kind::new("node.k8s.io/v1", "RuntimeClass", "runtimeclasses");
 const STORAGE_CLASS: Kind = Kind::new("storage.k8s.io/v1", "StorageClass", "storageclasses");
-pub const KINDS: [Kind; 4] = [LIMIT_RANGE, PRIORITY_CLASS, RUNTIME_CLASS, STORAGE_CLASS];
+pub(super) const KINDS: [Kind; 4] = [LIMIT_RANGE, PRIORITY_CLASS, RUNTIME_CLASS, STORAGE_CLASS];
 
 /// The objects of [`KINDS`], by the kind's name.
 #[derive(Default)]
-pub struct Defaults(pub BTreeMap<&'static str, Vec<Value>>);
+pub(super) struct Defaults(pub BTreeMap<&'static str, Vec<Value>>);
 
 impl Defaults {
     fn all(&self, kind: Kind) -> impl DoubleEndedIterator<Item = &Value> {
@@ -33,7 +33,7 @@ impl Defaults {
     }
 
     /// `spec` has been read as a pod's without an error.
-    pub fn fill_pod(&self, namespace: &str, spec: &mut Value) -> Result<()> {
+    pub(super) fn fill_pod(&self, namespace: &str, spec: &mut Value) -> Result<()> {
         let ranges = self.all(LIMIT_RANGE).filter(|range| range["metadata"]["namespace"] == namespace);
         let ranges: Vec<_> = ranges
             .flat_map(|range| items(&range["spec"]["limits"]))
@@ -73,7 +73,7 @@ impl Defaults {
         Ok(())
     }
 
-    pub fn fill_claim(&self, claim: &mut Value) {
+    pub(super) fn fill_claim(&self, claim: &mut Value) {
         let is_default = |class: &&Value| {
             class["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"] == "true"
         };
@@ -87,7 +87,7 @@ impl Defaults {
     }
 
     /// Whether the claim gets its volume before any pod is placed, so that where it will be is not known.
-    pub fn binds_at_once(&self, claim: &Value) -> bool {
+    pub(super) fn binds_at_once(&self, claim: &Value) -> bool {
         let class = self
             .all(STORAGE_CLASS)
             .find(|class| class["metadata"]["name"] == claim["spec"]["storageClassName"]);

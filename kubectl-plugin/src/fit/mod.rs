@@ -20,7 +20,7 @@ use crate::page::{self, Page, Style, some_of};
 use crate::placement::{World, WorldArgs, blockers};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Manifests in YAML or JSON: a file, a folder of them, or - for standard input
     #[arg(short, long, value_name = "FILE", required_unless_present = "without_node")]
     filename: Vec<PathBuf>,
@@ -35,7 +35,7 @@ pub struct Args {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Fit {
+pub(crate) struct Fit {
     without_nodes: Vec<String>,
     moves: Vec<Move>,
     workloads: Vec<Count>,
@@ -44,7 +44,7 @@ pub struct Fit {
     limit: usize,
 }
 
-pub async fn run(args: &Args, cluster: &Cluster) -> Result<Fit> {
+pub(crate) async fn run(args: &Args, cluster: &Cluster) -> Result<Fit> {
     let mut objects = Vec::new();
     for path in &args.filename {
         for file in documents::files(path)? {

@@ -14,12 +14,12 @@ use serde_json::{Value, json};
 use super::defaults::Defaults;
 
 /// As many pods as Kubernetes supports in a cluster.
-pub const MAX_PODS: usize = 150_000;
+pub(super) const MAX_PODS: usize = 150_000;
 /// A DaemonSet's pods get these from their controller.
 const DAEMON_TOLERATES: [&str; 6] =
     ["not-ready", "unreachable", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"];
 
-pub struct Workload {
+pub(super) struct Workload {
     pub kind: String,
     pub namespace: String,
     pub name: String,
@@ -34,7 +34,7 @@ pub struct Workload {
 
 impl Workload {
     /// None for an object that makes no pods.
-    pub fn read(object: &Value, namespace: &str, defaults: &Defaults) -> Result<Option<Self>> {
+    pub(super) fn read(object: &Value, namespace: &str, defaults: &Defaults) -> Result<Option<Self>> {
         let kind = object["kind"].as_str().unwrap_or_default();
         let spec = &object["spec"];
         let (owner, replicas) = match (object["apiVersion"].as_str().unwrap_or_default(), kind) {
@@ -90,7 +90,7 @@ impl Workload {
     }
 
     /// Whether `pod` is one of this workload's as it runs now.
-    pub fn has(&self, pod: &Pod) -> bool {
+    pub(super) fn has(&self, pod: &Pod) -> bool {
         let is_named_after =
             pod.metadata.name.strip_prefix(&self.name).is_some_and(|rest| rest.starts_with('-'));
         *pod.metadata.namespace == self.namespace
@@ -101,7 +101,7 @@ impl Workload {
     }
 
     /// Makes a replica, and puts the claims that would be made for it into `state`.
-    pub fn replica(&self, ordinal: usize, state: &mut State) -> Result<Arc<Pod>> {
+    pub(super) fn replica(&self, ordinal: usize, state: &mut State) -> Result<Arc<Pod>> {
         let mut pod = self.pod.clone();
         let name = format!("{}-{ordinal}", self.name);
         let uid = |name: &str| Uid::from(format!("{}/{}/{name}", self.kind, self.namespace).as_str());
@@ -117,7 +117,7 @@ impl Workload {
 }
 
 /// Adds a claim with the spec of `template`, unless there is one of that name.
-pub fn add_claim(template: &Value, namespace: &str, name: &str, state: &mut State) -> Result<()> {
+pub(super) fn add_claim(template: &Value, namespace: &str, name: &str, state: &mut State) -> Result<()> {
     if state.storage.claim(&namespace.into(), &name.into()).is_none() {
         let metadata =
             json!({"namespace": namespace, "name": name, "uid": format!("claim/{namespace}/{name}")});

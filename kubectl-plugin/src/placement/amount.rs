@@ -10,7 +10,7 @@ fn is_bytes(resource: &Resource) -> bool {
 }
 
 /// Exact, and valid in a manifest: `1.4`, `1536Mi`.
-pub fn quantity(resource: &Resource, amount: i64) -> String {
+pub(crate) fn quantity(resource: &Resource, amount: i64) -> String {
     if *resource == Resource::Cpu {
         return (amount as f64 / 1000.0).to_string();
     }
@@ -19,12 +19,12 @@ pub fn quantity(resource: &Resource, amount: i64) -> String {
 }
 
 /// Rounded down to a size that reads well, so that it is never more than there is.
-pub fn rounded(resource: &Resource, amount: i64) -> i64 {
+pub(crate) fn rounded(resource: &Resource, amount: i64) -> i64 {
     let unit = UNITS.iter().find(|(_, size)| is_bytes(resource) && amount >= 10 * size);
     unit.map_or(amount.max(0), |(_, size)| amount - amount % size)
 }
 
-pub fn name(resource: &Resource) -> String {
+pub(crate) fn name(resource: &Resource) -> String {
     match resource {
         Resource::Cpu => "CPU".to_owned(),
         Resource::Pods => "pod slot".to_owned(),

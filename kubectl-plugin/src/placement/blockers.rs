@@ -18,7 +18,7 @@ const MAX_NAMED: usize = 20;
 
 /// One thing that is wrong, and the nodes that it is wrong with.
 #[derive(Debug, Serialize)]
-pub struct Blocker {
+pub(crate) struct Blocker {
     pub plugin: &'static str,
     pub reason: String,
     pub nodes: Vec<OnNode>,
@@ -26,7 +26,7 @@ pub struct Blocker {
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct OnNode {
+pub(crate) struct OnNode {
     pub node: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub detail: String,
@@ -40,14 +40,14 @@ type Domains = BTreeMap<Text, HashMap<Box<str>, Vec<Arc<Pod>>>>;
 
 /// The placed pods that one pod's affinity and spread rules, or theirs, are about.
 #[derive(Default)]
-pub struct Neighbours {
+pub(crate) struct Neighbours {
     avoided: Domains,
     avoiding: Domains,
     alike: Domains,
 }
 
 impl Neighbours {
-    pub fn of(pod: &Pod, state: &mut State) -> Self {
+    pub(crate) fn of(pod: &Pod, state: &mut State) -> Self {
         let mut found = Self::default();
         for node in state.nodes().iter() {
             let host = state.host(*node);
@@ -78,7 +78,7 @@ impl Neighbours {
     }
 
     /// The pods whose leaving would help with `failure` on `host`, the weightiest first.
-    pub fn in_the_way<'a>(
+    pub(crate) fn in_the_way<'a>(
         &'a self,
         pod: &Pod,
         host: &'a Host,
@@ -110,11 +110,11 @@ impl Neighbours {
     }
 }
 
-pub fn is_avoided_by_others(reason: &Reason) -> bool {
+pub(crate) fn is_avoided_by_others(reason: &Reason) -> bool {
     matches!(reason, Reason::Rule(text) if text.contains("existing pods"))
 }
 
-pub fn taint_text(Taint { key, value, effect }: &Taint) -> String {
+pub(crate) fn taint_text(Taint { key, value, effect }: &Taint) -> String {
     format!("{key}{}{value}:{effect:?}", if value.is_empty() { "" } else { "=" })
 }
 
@@ -191,7 +191,11 @@ fn describe(
 }
 
 /// The blockers, the most widespread first, and the nodes that have none; or what is wrong with the pod itself.
-pub fn find(pod: &Pod, profile: &Profile, state: &mut State) -> Result<(Vec<Blocker>, Vec<NodeId>), String> {
+pub(crate) fn find(
+    pod: &Pod,
+    profile: &Profile,
+    state: &mut State,
+) -> Result<(Vec<Blocker>, Vec<NodeId>), String> {
     let mut nodes = state.nodes().to_vec();
     nodes.sort_by_cached_key(|node| node_name(state, *node));
     let failures = profile.failures(pod, state, &nodes)?;
@@ -230,7 +234,7 @@ pub fn find(pod: &Pod, profile: &Profile, state: &mut State) -> Result<(Vec<Bloc
 }
 
 /// Shows at most `limit` lines for each blocker. Nodes of which the same is said share a line.
-pub fn write(blockers: &[Blocker], limit: usize, page: &mut Page) {
+pub(crate) fn write(blockers: &[Blocker], limit: usize, page: &mut Page) {
     for Blocker { reason, nodes, .. } in blockers {
         page.say(2, Style::Yellow, &format!("{reason}: {}", count(nodes.len(), "node")));
         let mut lines = BTreeMap::<_, Vec<&str>>::new();

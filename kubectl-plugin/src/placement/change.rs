@@ -12,10 +12,10 @@ use super::amount;
 use super::blockers::taint_text;
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-pub const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+pub(super) const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Change {
+pub(super) enum Change {
     LowerRequest {
         resource: Resource,
         from: i64,
@@ -35,7 +35,7 @@ pub enum Change {
 }
 
 impl Change {
-    pub fn edit_node(&self, node: &mut Node) {
+    pub(super) fn edit_node(&self, node: &mut Node) {
         match self {
             Self::Uncordon => {
                 node.unschedulable = false;
@@ -48,7 +48,7 @@ impl Change {
     }
 
     /// `spec` is a pod's, from the apiserver.
-    pub fn edit_pod(&self, spec: &mut Value) {
+    pub(super) fn edit_pod(&self, spec: &mut Value) {
         match self {
             Self::LowerRequest { resource, from, to } => scale_requests(spec, resource, *from, *to),
             Self::Tolerate(Taint { key, value, effect }) => {
@@ -77,7 +77,7 @@ impl Change {
     }
 
     /// kubectl's arguments, where a command makes the change.
-    pub fn command(&self, node: &str) -> Option<Vec<String>> {
+    pub(super) fn command(&self, node: &str) -> Option<Vec<String>> {
         let words: &[&str] = match self {
             Self::Uncordon => &["uncordon", node],
             Self::Label(key, value) => &["label", "node", node, "--overwrite", &format!("{key}={value}")],
@@ -88,7 +88,7 @@ impl Change {
     }
 
     /// How much it disturbs, for choosing between remedies.
-    pub fn cost(&self) -> i64 {
+    pub(super) fn cost(&self) -> i64 {
         match self {
             Self::Uncordon | Self::Mend(_) => 80,
             Self::LowerRequest { from, to, .. } => {
@@ -99,7 +99,7 @@ impl Change {
         }
     }
 
-    pub fn on<'a>(&'a self, node: &'a str) -> impl fmt::Display + 'a {
+    pub(super) fn on<'a>(&'a self, node: &'a str) -> impl fmt::Display + 'a {
         fmt::from_fn(move |f| match self {
             Self::LowerRequest { resource, from, to } => {
                 let [from, to] = [from, to].map(|amount| amount::quantity(resource, *amount));

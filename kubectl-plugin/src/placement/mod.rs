@@ -1,9 +1,9 @@
 //! The scheduler's core on the cluster's present state, for `why` and `fit`.
 
-pub mod amount;
-pub mod blockers;
+pub(crate) mod amount;
+pub(crate) mod blockers;
 mod change;
-pub mod remedies;
+pub(crate) mod remedies;
 
 use std::cell::RefCell;
 use std::path::PathBuf;
@@ -20,7 +20,7 @@ use rust_scheduler::core::{Profile, Settings, State};
 use crate::cluster::Cluster;
 
 #[derive(clap::Args)]
-pub struct WorldArgs {
+pub(crate) struct WorldArgs {
     /// The scheduler's KubeSchedulerConfiguration, if it has one [default: kube-scheduler's default profile]
     #[arg(long, value_name = "FILE")]
     scheduler_config: Option<PathBuf>,
@@ -32,13 +32,13 @@ pub struct WorldArgs {
 
 impl WorldArgs {
     /// How many of a long list the text shows.
-    pub fn limit(&self) -> usize {
+    pub(crate) fn limit(&self) -> usize {
         if self.all { usize::MAX } else { 6 }
     }
 }
 
 #[derive(Default)]
-pub struct World {
+pub(crate) struct World {
     pub state: State,
     profiles: Vec<Settings>,
     /// What could not be read, and so is left out.
@@ -47,7 +47,7 @@ pub struct World {
 
 impl World {
     /// Nodes and pods must be readable. Any other kind that is not gets a note.
-    pub async fn load(args: &WorldArgs, cluster: &Cluster) -> Result<Self> {
+    pub(crate) async fn load(args: &WorldArgs, cluster: &Cluster) -> Result<Self> {
         let load = |path: &PathBuf| {
             Config::load(path).with_context(|| format!("--scheduler-config {}", path.display()))
         };
@@ -78,18 +78,18 @@ impl World {
         Ok(Self { state: state.into_inner(), profiles: profiles.unwrap_or_default(), notes })
     }
 
-    pub fn profile_for(&self, pod: &Pod) -> Profile {
+    pub(crate) fn profile_for(&self, pod: &Pod) -> Profile {
         let named = self.profiles.iter().find(|profile| profile.name == pod.spec.scheduler_name);
         named.or(self.profiles.first()).cloned().unwrap_or_default().into()
     }
 }
 
-pub fn node_name(state: &State, node: NodeId) -> String {
+pub(crate) fn node_name(state: &State, node: NodeId) -> String {
     state.host(node).node.metadata.name.to_string()
 }
 
 /// A DaemonSet's pod or a static one, which would come straight back.
-pub fn belongs_to_its_node(pod: &Pod) -> bool {
+pub(crate) fn belongs_to_its_node(pod: &Pod) -> bool {
     let affinity = pod.spec.node_rules.as_ref().and_then(|rules| rules.affinity.as_ref());
     let is_mirror =
         pod.node_name.as_ref().is_some_and(|node| pod.metadata.name.ends_with(&format!("-{node}")));
@@ -97,7 +97,7 @@ pub fn belongs_to_its_node(pod: &Pod) -> bool {
 }
 
 #[cfg(test)]
-pub mod fixtures {
+pub(crate) mod fixtures {
     use podpath_kit::json::merged;
     use serde_json::{Value, json};
 
@@ -108,14 +108,14 @@ pub mod fixtures {
     }
 
     /// With 4 CPUs.
-    pub fn node(name: &str, fields: Value) -> Value {
+    pub(crate) fn node(name: &str, fields: Value) -> Value {
         merged(
             json!({"kind": "Node", "metadata": header(name), "status": {"allocatable": {"cpu": "4", "pods": "110"}}}),
             fields,
         )
     }
 
-    pub fn pod(name: &str, cpu: &str, node: &str, fields: Value) -> Value {
+    pub(crate) fn pod(name: &str, cpu: &str, node: &str, fields: Value) -> Value {
         let containers = json!([{"name": "main", "image": "a", "resources": {"requests": {"cpu": cpu}}}]);
         merged(
             json!({"kind": "Pod", "metadata": header(name), "spec": {"nodeName": node, "containers": containers}}),
@@ -123,7 +123,7 @@ pub mod fixtures {
         )
     }
 
-    pub fn world(objects: &[Value]) -> World {
+    pub(crate) fn world(objects: &[Value]) -> World {
         let mut world = World::default();
         for object in objects {
             world.state.apply(Object::read(object["kind"].as_str().unwrap(), object).unwrap());

@@ -24,7 +24,7 @@ const TRIED_OF_A_SORT: usize = 4;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Remedy {
+pub(crate) struct Remedy {
     /// Where the pod would then fit.
     pub node: String,
     pub changes: Vec<String>,
@@ -49,7 +49,7 @@ struct Search<'a> {
 }
 
 /// `manifest` is the JSON that `pod` was read from.
-pub fn find(manifest: &Value, pod: &Pod, profile: &Profile, state: &mut State) -> Vec<Remedy> {
+pub(crate) fn find(manifest: &Value, pod: &Pod, profile: &Profile, state: &mut State) -> Vec<Remedy> {
     let nodes = state.nodes();
     let mut sorts = BTreeMap::<_, Vec<_>>::new();
     for (node, failures) in nodes.iter().zip(profile.failures(pod, state, &nodes).unwrap_or_default()) {

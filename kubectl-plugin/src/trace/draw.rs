@@ -81,7 +81,7 @@ fn rows(path: &Path) -> (Vec<Row<'_>>, Option<String>) {
 }
 
 impl Trace {
-    pub fn headline(&self) -> String {
+    pub(super) fn headline(&self) -> String {
         let revision = self.revision.map(|revision| format!(", revision {revision}")).unwrap_or_default();
         let time = self.pods.first().map(|path| {
             format!(" {} {}", if self.complete { "in" } else { "after" }, took(self.duration, path.source()))
@@ -107,7 +107,7 @@ impl Trace {
         format!("{}{}{node}", if self.pods.len() > 1 { "The slowest pod, " } else { "" }, path.name)
     }
 
-    pub fn to_svg(&self) -> String {
+    pub(super) fn to_svg(&self) -> String {
         const BARS: (f64, f64) = (380.0, 340.0);
         let mut body = String::new();
         let mut y = 6;
@@ -158,7 +158,7 @@ impl Trace {
     }
 }
 
-pub fn stuck_title(stuck: &Stuck) -> String {
+pub(super) fn stuck_title(stuck: &Stuck) -> String {
     format!("Stuck at {}: {}", some_of(&stuck.objects, 1), stuck.cause.words())
 }
 

@@ -16,21 +16,21 @@ fn step(kind: StepKind, span: &Span) -> Step {
     Step { error: span.error.clone(), ..Step::new(kind, container, span.start, span.end, Source::Span) }
 }
 
-pub fn set_made(set: &ReplicaSet, facts: &Facts) -> Option<Step> {
+pub(super) fn set_made(set: &ReplicaSet, facts: &Facts) -> Option<Step> {
     let spanned = facts.spans_of(set.name(), set.id()).find(|span| span.step == span::Step::ReplicaSetCreate);
     let coarse = || Some(Step::instant(StepKind::ReplicaSetMade, "", (set.created()?, Source::Coarse)));
     let made = spanned.map(|span| step(StepKind::ReplicaSetMade, span)).or_else(coarse)?;
     Some(Step { detail: set.name().to_string(), ..made })
 }
 
-pub struct Evidence<'a> {
+pub(super) struct Evidence<'a> {
     pub pod: &'a Pod,
     pub facts: &'a Facts,
 }
 
 impl<'a> Evidence<'a> {
     /// In the order in which they must have happened, each by its own machine's clock.
-    pub fn steps(&self) -> Vec<Step> {
+    pub(super) fn steps(&self) -> Vec<Step> {
         let ready = self.ready();
         let mut on_node = self.spanned_on_node();
         if on_node.is_empty() {

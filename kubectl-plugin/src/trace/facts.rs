@@ -11,17 +11,17 @@ use podpath_kit::uid::Uid;
 use crate::objects::{EventExt, Object, Workload, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Milestone {
+pub(super) enum Milestone {
     Made,
     Bound,
     Ready,
 }
 
 /// When our own watch saw each pod get there.
-pub type Observations = BTreeMap<(Uid, Milestone), Timestamp>;
+pub(super) type Observations = BTreeMap<(Uid, Milestone), Timestamp>;
 
 #[derive(Default)]
-pub struct Facts {
+pub(super) struct Facts {
     pub deployment: Option<Deployment>,
     /// The Deployment's newest.
     pub set: Option<ReplicaSet>,
@@ -36,12 +36,12 @@ pub struct Facts {
 }
 
 impl Facts {
-    pub fn of_pod(pod: Pod) -> Self {
+    pub(super) fn of_pod(pod: Pod) -> Self {
         Self { pods: vec![pod], ..Self::default() }
     }
 
     /// Keeps the Deployment's newest ReplicaSet, and that one's live pods.
-    pub fn of_rollout(deployment: Deployment, sets: Vec<ReplicaSet>, mut pods: Vec<Pod>) -> Self {
+    pub(super) fn of_rollout(deployment: Deployment, sets: Vec<ReplicaSet>, mut pods: Vec<Pod>) -> Self {
         let own_sets = sets.into_iter().filter(|set| set.is_controlled_by(&deployment));
         let set = own_sets.max_by_key(Workload::revision);
         pods.retain(|pod| set.as_ref().is_some_and(|set| pod.is_controlled_by(set)) && !pod.is_terminating());
@@ -49,19 +49,19 @@ impl Facts {
         Self { deployment: Some(deployment), set, pods, ..Self::default() }
     }
 
-    pub fn add_events(&mut self, mut events: Vec<Event>) {
+    pub(super) fn add_events(&mut self, mut events: Vec<Event>) {
         events.sort_by_cached_key(|event| text(&event.metadata.resource_version).parse::<u64>().ok());
         for event in events {
             self.events.entry(event.subject()).or_default().push(event);
         }
     }
 
-    pub fn events_of(&self, object: Uid) -> impl DoubleEndedIterator<Item = &Event> + Clone {
+    pub(super) fn events_of(&self, object: Uid) -> impl DoubleEndedIterator<Item = &Event> + Clone {
         self.events.get(&object).into_iter().flatten()
     }
 
     /// A name may be used again, so a span that has a UID must have this one.
-    pub fn spans_of<'a>(
+    pub(super) fn spans_of<'a>(
         &'a self,
         name: &str,
         uid: Uid,

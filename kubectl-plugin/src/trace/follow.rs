@@ -17,7 +17,7 @@ const REFRESH: Duration = Duration::from_millis(500);
 /// Logs have no watch. They are read at each redraw after a change, and this often while nothing changes.
 const QUIET_READ: Duration = Duration::from_secs(5);
 
-pub async fn follow(target: &Target<'_>, timeout: Option<Duration>, format: Format) -> Result<Trace> {
+pub(super) async fn follow(target: &Target<'_>, timeout: Option<Duration>, format: Format) -> Result<Trace> {
     let began = Instant::now();
     let mut live = Live::start(target).await?;
     let mut progress = Progress::new(format);

@@ -14,14 +14,14 @@ use crate::objects::{DeploymentExt, Object, PodExt};
 use crate::spans::SpanReader;
 
 /// The pod or the Deployment that is traced.
-pub struct Target<'a> {
+pub(super) struct Target<'a> {
     pub cluster: &'a Cluster,
     pub kind: Kind,
     pub name: String,
 }
 
 impl Target<'_> {
-    pub async fn trace(&self) -> Result<Trace> {
+    pub(super) async fn trace(&self) -> Result<Trace> {
         let mut facts = self.read_objects().await?;
         let selector = self.event_selector();
         match self.cluster.all(&self.cluster.namespace, &[("fieldSelector", &selector)]).await {
@@ -47,12 +47,12 @@ impl Target<'_> {
     }
 
     /// A field selector. A rollout's Events are about many objects, so all are read.
-    pub fn event_selector(&self) -> String {
+    pub(super) fn event_selector(&self) -> String {
         if self.kind == Kind::POD { format!("involvedObject.name={}", self.name) } else { String::new() }
     }
 
     /// Returns what went wrong.
-    pub async fn read_spans(&self, facts: &Facts, reader: &mut SpanReader) -> Option<String> {
+    pub(super) async fn read_spans(&self, facts: &Facts, reader: &mut SpanReader) -> Option<String> {
         let created = facts.pods.iter().map(Object::created).chain(facts.set.iter().map(Object::created));
         let oldest = created.flatten().min();
         let age = oldest.and_then(|oldest| Timestamp::now().duration_since(oldest).try_into().ok());
@@ -66,7 +66,7 @@ impl Target<'_> {
         span.subject.namespace == self.cluster.namespace && pairs.all(|(one, other)| one == other)
     }
 
-    pub fn draw(&self, mut facts: Facts, reader: &SpanReader) -> Trace {
+    pub(super) fn draw(&self, mut facts: Facts, reader: &SpanReader) -> Trace {
         for span in reader.spans() {
             facts.spans.entry(span.subject.name.clone()).or_default().push(span);
         }
@@ -76,6 +76,6 @@ impl Target<'_> {
     }
 }
 
-pub fn events_note(error: &Error) -> String {
+pub(super) fn events_note(error: &Error) -> String {
     format!("Cannot read Events: {error}")
 }

@@ -10,13 +10,13 @@ use crate::objects::{ContainerStatusExt, EventExt, Object, PodExt};
 
 const ZERO: SignedDuration = SignedDuration::ZERO;
 
-pub struct Layout {
+pub(super) struct Layout {
     pub steps: Vec<Step>,
     /// How far the node's times were moved so that they follow the binding and precede Ready.
     pub node_shift: SignedDuration,
 }
 
-pub fn lay_out(set_made: Option<Step>, evidence: &Evidence) -> Layout {
+pub(super) fn lay_out(set_made: Option<Step>, evidence: &Evidence) -> Layout {
     let mut known: Vec<_> = set_made.into_iter().chain(evidence.steps()).collect();
     let node_shift = reconcile_clocks(&mut known);
     let mut steps: Vec<Step> = Vec::new();

@@ -16,7 +16,7 @@ use super::facts::{Facts, Milestone, Observations};
 use super::gather::{Target, events_note};
 use crate::objects::{DeploymentExt, Object, PodExt};
 
-pub struct Live {
+pub(super) struct Live {
     /// The first two are None for a pod.
     deployment: Option<Mirror<Deployment>>,
     sets: Option<Mirror<ReplicaSet>>,
@@ -26,7 +26,7 @@ pub struct Live {
 }
 
 impl Live {
-    pub async fn start(target: &Target<'_>) -> Result<Self> {
+    pub(super) async fn start(target: &Target<'_>) -> Result<Self> {
         let client = &target.cluster.client;
         let namespace = &target.cluster.namespace;
         let mut pod_scope = Scope::named(&target.name);
@@ -51,7 +51,7 @@ impl Live {
     }
 
     /// Waits for any change. It can be cancelled without losing one.
-    pub async fn changed(&mut self) -> Result<(), Error> {
+    pub(super) async fn changed(&mut self) -> Result<(), Error> {
         tokio::select! {
             changed = self.pods.changed() => {
                 // What happened while the watch was broken keeps its coarser time.
@@ -70,7 +70,7 @@ impl Live {
         Ok(())
     }
 
-    pub fn facts(&self, target: &Target) -> Result<Facts> {
+    pub(super) fn facts(&self, target: &Target) -> Result<Facts> {
         let gone = || {
             format!(
                 "{} {:?} not found in the namespace {:?}",

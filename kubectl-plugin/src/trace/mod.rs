@@ -24,7 +24,7 @@ use crate::cluster::{Cluster, named_object};
 use crate::output::{Format, Report, print};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// deploy/NAME, or a pod's name
     #[arg(value_name = "OBJECT", required = true, num_args = 1..=2)]
     object: Vec<String>,
@@ -38,7 +38,7 @@ pub struct Args {
     timeout: Option<Duration>,
 }
 
-pub async fn run(args: &Args, cluster: &Cluster, format: Format) -> Result<bool> {
+pub(crate) async fn run(args: &Args, cluster: &Cluster, format: Format) -> Result<bool> {
     let (kind, name) = named_object(&args.object)?;
     let target = Target { cluster, kind, name };
     let trace = if args.follow {

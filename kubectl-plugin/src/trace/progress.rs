@@ -10,25 +10,25 @@ use crate::output::{Format, Report, print};
 use crate::page::{Page, plain};
 
 /// Redraws in a terminal. Elsewhere it tells of each change on standard error, and leaves the output to the result.
-pub struct Progress {
+pub(super) struct Progress {
     redraws: bool,
     shown: String,
 }
 
 impl Progress {
-    pub fn new(format: Format) -> Self {
+    pub(super) fn new(format: Format) -> Self {
         let redraws = format == Format::Text
             && std::io::stdout().is_terminal()
             && std::env::var("TERM").is_ok_and(|term| term != "dumb");
         Self { redraws, shown: String::new() }
     }
 
-    pub fn erase(&self) -> Result<()> {
+    pub(super) fn erase(&self) -> Result<()> {
         let lines = self.shown.lines().count();
         if self.redraws && lines > 0 { print(&format!("\x1b[{lines}F\x1b[J")) } else { Ok(()) }
     }
 
-    pub fn show(&mut self, trace: &Trace) -> Result<()> {
+    pub(super) fn show(&mut self, trace: &Trace) -> Result<()> {
         if !self.redraws {
             let stuck = trace.stuck.iter().map(|stuck| format!("; {}", draw::stuck_title(stuck)));
             let line = plain(&format!(

@@ -16,7 +16,7 @@ const NOTABLE_SHIFT: SignedDuration = SignedDuration::from_millis(20);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Trace {
+pub(super) struct Trace {
     pub object: String,
     pub namespace: String,
     pub revision: Option<u64>,
@@ -35,7 +35,7 @@ pub struct Trace {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Path {
+pub(super) struct Path {
     pub name: String,
     pub node: String,
     pub ready: bool,
@@ -44,25 +44,25 @@ pub struct Path {
 }
 
 impl Path {
-    pub fn start(&self) -> Timestamp {
+    pub(super) fn start(&self) -> Timestamp {
         self.steps.first().map_or(Timestamp::UNIX_EPOCH, |step| step.start)
     }
 
-    pub fn end(&self) -> Timestamp {
+    pub(super) fn end(&self) -> Timestamp {
         self.steps.last().map_or(Timestamp::UNIX_EPOCH, Step::end)
     }
 
     /// Those within others too.
-    pub fn every_step(&self) -> impl Iterator<Item = &Step> {
+    pub(super) fn every_step(&self) -> impl Iterator<Item = &Step> {
         self.steps.iter().flat_map(|step| std::iter::once(step).chain(&step.within))
     }
 
-    pub fn slowest(&self) -> Option<&Step> {
+    pub(super) fn slowest(&self) -> Option<&Step> {
         self.steps.iter().max_by_key(|step| step.duration).filter(|step| step.duration.is_positive())
     }
 
     /// How far the path's whole length can be trusted.
-    pub fn source(&self) -> Source {
+    pub(super) fn source(&self) -> Source {
         [self.steps.first(), self.steps.last()]
             .into_iter()
             .flatten()
@@ -74,7 +74,7 @@ impl Path {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Summary {
+pub(super) struct Summary {
     pub label: String,
     pub pods: usize,
     #[serde(rename = "medianMs", serialize_with = "as_millis")]
@@ -85,7 +85,7 @@ pub struct Summary {
 }
 
 impl Trace {
-    pub fn of(object: String, namespace: String, facts: &Facts) -> Self {
+    pub(super) fn of(object: String, namespace: String, facts: &Facts) -> Self {
         let mut notes = facts.notes.clone();
         let (pods, set_made) = rollout(facts, &mut notes);
         let mut shifted = std::collections::BTreeMap::new();

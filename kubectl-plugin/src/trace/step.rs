@@ -5,7 +5,7 @@ use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum StepKind {
+pub(super) enum StepKind {
     ReplicaSetMade,
     ControllerWait,
     PodMade,
@@ -33,7 +33,7 @@ pub enum StepKind {
 
 impl StepKind {
     /// A gap between two steps that were seen.
-    pub fn is_wait(self) -> bool {
+    pub(super) fn is_wait(self) -> bool {
         use StepKind::*;
         matches!(
             self,
@@ -50,7 +50,7 @@ impl StepKind {
     }
 
     /// Whose clock times it.
-    pub fn clock(self) -> Clock {
+    pub(super) fn clock(self) -> Clock {
         match self {
             Self::ReplicaSetMade | Self::ControllerWait | Self::PodMade | Self::Admission => {
                 Clock::Controllers
@@ -61,7 +61,7 @@ impl StepKind {
         }
     }
 
-    pub fn label(self, container: &str) -> String {
+    pub(super) fn label(self, container: &str) -> String {
         let words = match self {
             Self::ReplicaSetMade => "ReplicaSet made",
             Self::ControllerWait => "controller's wait",
@@ -90,7 +90,7 @@ impl StepKind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Clock {
+pub(super) enum Clock {
     Controllers,
     Scheduler,
     Node,
@@ -100,7 +100,7 @@ pub enum Clock {
 /// Where a time comes from, the finest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Source {
+pub(super) enum Source {
     Span,
     /// An Event's own time, or when our watch saw the change: a few milliseconds late.
     Observed,
@@ -110,7 +110,7 @@ pub enum Source {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Step {
+pub(super) struct Step {
     #[serde(rename = "step")]
     pub kind: StepKind,
     pub label: String,
@@ -129,7 +129,13 @@ pub struct Step {
 }
 
 impl Step {
-    pub fn new(kind: StepKind, container: &str, start: Timestamp, end: Timestamp, source: Source) -> Self {
+    pub(super) fn new(
+        kind: StepKind,
+        container: &str,
+        start: Timestamp,
+        end: Timestamp,
+        source: Source,
+    ) -> Self {
         let label = kind.label(container);
         let duration = end.duration_since(start).max(SignedDuration::ZERO);
         Self {
@@ -145,26 +151,29 @@ impl Step {
         }
     }
 
-    pub fn instant(kind: StepKind, container: &str, (time, source): (Timestamp, Source)) -> Self {
+    pub(super) fn instant(kind: StepKind, container: &str, (time, source): (Timestamp, Source)) -> Self {
         Self::new(kind, container, time, time, source)
     }
 
-    pub fn end(&self) -> Timestamp {
+    pub(super) fn end(&self) -> Timestamp {
         self.start.checked_add(self.duration).unwrap_or(self.start)
     }
 
-    pub fn shift(&mut self, by: SignedDuration) {
+    pub(super) fn shift(&mut self, by: SignedDuration) {
         self.start = self.start.checked_add(by).unwrap_or(self.start);
         self.within.iter_mut().for_each(|inner| inner.shift(by));
     }
 }
 
-pub fn as_millis<S: serde::Serializer>(duration: &SignedDuration, serializer: S) -> Result<S::Ok, S::Error> {
+pub(super) fn as_millis<S: serde::Serializer>(
+    duration: &SignedDuration,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     serializer.serialize_f64(duration.as_micros() as f64 / 1e3)
 }
 
 /// `0.4 ms`, `312 ms`, `2.041 s`, `3 min 05 s`; with a `~` if it may be a second off.
-pub fn took(duration: SignedDuration, source: Source) -> String {
+pub(super) fn took(duration: SignedDuration, source: Source) -> String {
     let seconds = duration.as_secs_f64();
     let mark = if source == Source::Coarse { "~" } else { "" };
     match duration.as_secs() {

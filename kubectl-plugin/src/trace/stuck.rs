@@ -12,7 +12,7 @@ use crate::objects::{
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Cause {
+pub(super) enum Cause {
     Paused,
     NoController,
     Denied,
@@ -28,7 +28,7 @@ pub enum Cause {
 }
 
 impl Cause {
-    pub fn words(self) -> &'static str {
+    pub(super) fn words(self) -> &'static str {
         match self {
             Self::Paused => "paused",
             Self::NoController => "no controller has acted",
@@ -47,7 +47,7 @@ impl Cause {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Stuck {
+pub(super) struct Stuck {
     pub cause: Cause,
     /// Such as `pod/web-1`. The message is the first one's.
     pub objects: Vec<String>,
@@ -67,7 +67,7 @@ struct Finding {
     next: String,
 }
 
-pub fn find(facts: &Facts) -> Vec<Stuck> {
+pub(super) fn find(facts: &Facts) -> Vec<Stuck> {
     let mut all: Vec<Stuck> =
         facts.deployment.iter().filter_map(|deployment| of_rollout(deployment, facts)).collect();
     for pod in facts.pods.iter().filter(|pod| !pod.has_arrived()) {

@@ -14,13 +14,13 @@ use crate::core::plugins::{Arguments, Strategy};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct PluginConfig {
+pub(super) struct PluginConfig {
     name: String,
     #[serde(default)]
     args: Map<String, Value>,
 }
 
-pub fn read_all(configs: Vec<PluginConfig>) -> Result<Arguments> {
+pub(super) fn read_all(configs: Vec<PluginConfig>) -> Result<Arguments> {
     let mut arguments = Arguments::default();
     let mut seen = Vec::new();
     for (index, PluginConfig { name, mut args }) in configs.into_iter().enumerate() {

@@ -1,6 +1,21 @@
 //! Reading a `KubeSchedulerConfiguration`.
 //!
 //! Every error starts with the path of the key at fault.
+//!
+//! ```
+//! use rust_scheduler::config::Config;
+//!
+//! let config = Config::parse(
+//!     "
+//! apiVersion: kubescheduler.config.k8s.io/v1
+//! kind: KubeSchedulerConfiguration
+//! profiles:
+//! - schedulerName: batch
+//! ",
+//! )?;
+//! assert_eq!(&*config.profiles[0].name, "batch");
+//! # Ok::<(), anyhow::Error>(())
+//! ```
 
 mod arguments;
 mod plugins;
@@ -25,12 +40,18 @@ pub use crate::executor::RateLimit;
 
 const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 
+/// A `KubeSchedulerConfiguration`, checked, with its defaults filled in.
 #[derive(Clone, Debug)]
 pub struct Config {
+    /// One for each `schedulerName` that is served.
     pub profiles: Vec<Settings>,
+    /// How long a pod that failed waits.
     pub backoff: Backoff,
+    /// `clientConnection.kubeconfig`.
     pub kubeconfig: Option<PathBuf>,
+    /// From `clientConnection.qps` and `burst`.
     pub rate_limit: Option<RateLimit>,
+    /// `leaderElection`.
     pub election: Election,
 }
 
@@ -38,13 +59,19 @@ pub struct Config {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Election {
+    /// Whether to act only while holding the Lease.
     pub leader_elect: Option<bool>,
+    /// The Lease's name.
     pub resource_name: Option<String>,
+    /// The Lease's namespace.
     pub resource_namespace: Option<String>,
+    /// How long a candidate must see the Lease unchanged before it takes over.
     #[serde(deserialize_with = "duration")]
     pub lease_duration: Option<Duration>,
+    /// How long the leader goes on after its last renewal.
     #[serde(deserialize_with = "duration")]
     pub renew_deadline: Option<Duration>,
+    /// The pause between attempts to take or renew the Lease.
     #[serde(deserialize_with = "duration")]
     pub retry_period: Option<Duration>,
     resource_lock: Option<String>,
@@ -107,6 +134,7 @@ impl Default for Config {
 }
 
 impl Config {
+    /// Reads and checks a file of YAML or JSON.
     pub fn load(path: &Path) -> Result<Self> {
         Self::from_bytes(&documents::read(path, documents::SETTINGS_MIB)?)
     }
@@ -157,6 +185,7 @@ impl Config {
         Ok(config)
     }
 
+    /// The name of the Lease to lead on.
     pub fn lease_name(&self) -> &str {
         self.election.resource_name.as_deref().unwrap_or(NAME)
     }

@@ -34,7 +34,7 @@ const CLAIMS: &str = "DynamicResources";
 const RETIRED: [&str; 5] = ["EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits", "SelectorSpread"];
 
 #[derive(Default, Deserialize)]
-pub struct Points(BTreeMap<String, Set>);
+pub(super) struct Points(BTreeMap<String, Set>);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -54,7 +54,7 @@ struct Entry {
 type Weighted = Vec<(&'static str, i64)>;
 
 impl Points {
-    pub fn apply(&self, defaults: Settings) -> Result<Settings> {
+    pub(super) fn apply(&self, defaults: Settings) -> Result<Settings> {
         let weight =
             |name| defaults.scores.iter().find(|(scorer, _)| *scorer == name).map(|(_, weight)| *weight);
         let scorers =

@@ -13,18 +13,23 @@ const MIN_SAMPLE: usize = 100;
 /// The fewest nodes that go through the filters together.
 const MIN_BATCH: usize = 32;
 
+/// Where a pod should go.
 #[derive(Clone, Debug)]
 pub struct Placement {
+    /// The best node.
     pub node: NodeId,
+    /// The scores that made it the best.
     pub ranking: Ranking,
 }
 
 /// The feasible nodes that were found and, if there was a choice, what each plugin made of them.
 #[derive(Clone, Debug, Default)]
 pub struct Ranking {
+    /// The nodes that were compared.
     pub nodes: Vec<NodeId>,
     /// Weighted, and in the order of `nodes`.
     pub scores: Vec<(&'static str, Vec<i64>)>,
+    /// Each one's weighted total, in the order of `nodes`.
     pub totals: Vec<i64>,
 }
 
@@ -92,6 +97,7 @@ impl Profile {
         Ok(nodes.iter().map(on_node).collect())
     }
 
+    /// Scores `nodes` for the pod, without filtering them.
     pub fn rank(&self, pod: &Pod, state: &mut State, nodes: Vec<NodeId>) -> Ranking {
         let mut scores = Vec::new();
         let mut totals = vec![0; nodes.len()];
@@ -197,7 +203,7 @@ impl Checks<'_> {
     }
 
     /// The first filter that `node` fails, with its nominees or without, for they may never come.
-    pub fn first_failure(
+    pub(super) fn first_failure(
         &self,
         state: &mut State,
         node: NodeId,

@@ -41,11 +41,13 @@ impl std::ops::BitOrAssign for Blockers {
 /// Each node's first failure, added up. It prints as kube-scheduler words it.
 #[derive(Clone, Debug, Default)]
 pub struct Diagnosis {
+    /// How many nodes the cluster has.
     pub nodes: usize,
     /// What is wrong with the pod itself, so that no node was tried.
     pub rejection: Option<String>,
     /// With the number of nodes that each held for.
     pub reasons: Vec<(Reason, usize)>,
+    /// The filters that refused any node.
     pub blockers: Blockers,
     /// The nodes on which evicting pods might help.
     pub(super) resolvable: Vec<NodeId>,

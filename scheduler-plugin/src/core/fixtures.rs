@@ -1,6 +1,6 @@
 //! Objects for tests, from as little JSON as possible.
 
-pub use podpath_kit::json::merged;
+pub(crate) use podpath_kit::json::merged;
 use podpath_kit::uid::Uid;
 use serde_json::{Value, json};
 
@@ -8,11 +8,11 @@ use super::State;
 use super::model::{Object, Pod};
 
 /// Unless it says otherwise, an object's UID follows from its name.
-pub fn uid(name: &str) -> Uid {
+pub(crate) fn uid(name: &str) -> Uid {
     name.into()
 }
 
-pub fn object(kind: &str, name: &str, fields: Value) -> Object {
+pub(crate) fn object(kind: &str, name: &str, fields: Value) -> Object {
     let is_namespaced = !matches!(
         kind,
         "Node"
@@ -30,13 +30,13 @@ pub fn object(kind: &str, name: &str, fields: Value) -> Object {
 }
 
 /// With 4 CPUs and 4 GiB.
-pub fn node(name: &str, fields: Value) -> Object {
+pub(crate) fn node(name: &str, fields: Value) -> Object {
     let allocatable = json!({"cpu": "4", "memory": "4Gi", "pods": "110"});
     let base = json!({"metadata": {"labels": {"kubernetes.io/hostname": name}}, "status": {"allocatable": allocatable}});
     object("Node", name, merged(base, fields))
 }
 
-pub fn pod(name: &str, fields: Value) -> Pod {
+pub(crate) fn pod(name: &str, fields: Value) -> Pod {
     let base = json!({"spec": {"schedulerName": crate::NAME, "containers": [{"image": "app"}]}});
     match object("Pod", name, merged(base, fields)) {
         Object::Pod(pod) => pod,
@@ -44,37 +44,37 @@ pub fn pod(name: &str, fields: Value) -> Pod {
     }
 }
 
-pub fn placed(name: &str, node: &str, fields: Value) -> Object {
+pub(crate) fn placed(name: &str, node: &str, fields: Value) -> Object {
     pod(name, merged(fields, json!({"spec": {"nodeName": node}}))).into()
 }
 
-pub fn cpus(count: u32) -> Value {
+pub(crate) fn cpus(count: u32) -> Value {
     json!({"spec": {"containers": [{"resources": {"requests": {"cpu": count.to_string()}}}]}})
 }
 
-pub fn ranked(priority: i32, cpu_count: u32) -> Value {
+pub(crate) fn ranked(priority: i32, cpu_count: u32) -> Value {
     merged(cpus(cpu_count), json!({"spec": {"priority": priority}}))
 }
 
-pub fn labelled(labels: Value) -> Value {
+pub(crate) fn labelled(labels: Value) -> Value {
     json!({"metadata": {"labels": labels}})
 }
 
 /// A required `podAffinity` or `podAntiAffinity` to the pods of `app`, by host.
-pub fn requiring(affinity: &str, app: &str) -> Value {
+pub(crate) fn requiring(affinity: &str, app: &str) -> Value {
     let term =
         json!({"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": "kubernetes.io/hostname"});
     json!({"spec": {"affinity": {affinity: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}})
 }
 
 /// A pod of `app` that spreads evenly over `key`.
-pub fn spreading(app: &str, key: &str) -> Value {
+pub(crate) fn spreading(app: &str, key: &str) -> Value {
     let selector = json!({"matchLabels": {"app": app}});
     let rule = json!({"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector});
     merged(labelled(json!({"app": app})), json!({"spec": {"topologySpreadConstraints": [rule]}}))
 }
 
-pub fn state(objects: impl IntoIterator<Item = Object>) -> State {
+pub(crate) fn state(objects: impl IntoIterator<Item = Object>) -> State {
     let mut state = State::default();
     for object in objects {
         state.apply(object);

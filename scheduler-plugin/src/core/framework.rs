@@ -11,11 +11,17 @@ pub const MAX_SCORE: i64 = 100;
 /// Why a pod cannot go on a node. It prints as kube-scheduler words it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reason {
+    /// A rule, in kube-scheduler's words.
     Rule(&'static str),
+    /// The pod does not tolerate this taint.
     Taint(Taint),
+    /// The node has too little of a resource.
     Insufficient {
+        /// What is short.
         resource: Resource,
+        /// What the pod requests.
         needed: i64,
+        /// What the node has left.
         free: i64,
     },
     /// The pod names the nodes that this plugin lets it have, and this is none of them.
@@ -46,18 +52,22 @@ impl fmt::Display for Reason {
     }
 }
 
+/// One thing that keeps a pod off a node.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
+    /// What it is.
     pub reason: Reason,
     /// Evicting pods from the node might mend it.
     pub resolvable: bool,
 }
 
 impl Failure {
+    /// A failure that evicting pods may cure.
     pub const fn resolvable(text: &'static str) -> Self {
         Self { reason: Reason::Rule(text), resolvable: true }
     }
 
+    /// A failure that no eviction cures.
     pub const fn unresolvable(text: &'static str) -> Self {
         Self { reason: Reason::Rule(text), resolvable: false }
     }
@@ -67,6 +77,7 @@ impl Failure {
 pub enum Verdict<Prepared> {
     /// Every node will do.
     Skip,
+    /// Each node must be checked, with this at hand.
     Check(Prepared),
     /// No node will do, for this reason.
     Reject(String),

@@ -16,6 +16,7 @@ pub struct GangPlacement {
     pub seats: Vec<(Arc<Pod>, Preemption)>,
     /// Why the last member that found no seat did not.
     pub obstacle: Option<Box<Diagnosis>>,
+    /// The filters that refused any member.
     pub blockers: Blockers,
 }
 

@@ -19,6 +19,7 @@ const NOT_HELPFUL: Reason = Reason::Rule("Preemption is not helpful for scheduli
 /// A node on which a pod fits once the victims are gone.
 #[derive(Clone, Debug)]
 pub struct Preemption {
+    /// Where the pod goes once the victims have left.
     pub node: NodeId,
     /// The most important first.
     pub victims: Vec<Arc<Pod>>,
@@ -26,13 +27,16 @@ pub struct Preemption {
     pub violations: usize,
 }
 
+/// Why nobody is evicted for a pod.
 #[derive(Clone, Debug)]
 pub enum NoPreemption {
     /// The profile does not preempt, or there is no node.
     Off,
+    /// The pod's `preemptionPolicy` forbids it.
     PolicyIsNever,
     /// Earlier victims are still leaving the nominated node.
     VictimsAreLeaving,
+    /// On no node would evicting help, for these reasons.
     NoCandidate(Box<Diagnosis>),
 }
 

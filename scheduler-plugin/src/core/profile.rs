@@ -15,9 +15,11 @@ pub struct Settings {
     pub filters: Vec<&'static str>,
     /// With their weights.
     pub scores: Vec<(&'static str, i64)>,
+    /// Whether `DefaultPreemption` is on.
     pub preempts: bool,
     /// The search stops once this share of the nodes is found feasible. Zero lets the cluster's size decide.
     pub percentage_of_nodes_to_score: u8,
+    /// The plugins' arguments.
     pub arguments: Arguments,
 }
 
@@ -38,7 +40,9 @@ impl Default for Settings {
     }
 }
 
+/// The filters and scores of one `schedulerName`, ready to decide.
 pub struct Profile {
+    /// What it was built from.
     pub settings: Settings,
     pub(super) filters: Vec<(&'static str, Box<dyn AnyFilter>)>,
     pub(super) scores: Vec<(&'static str, i64, Box<dyn Score>)>,
@@ -62,6 +66,7 @@ impl Default for Profile {
 }
 
 impl Profile {
+    /// Whether `VolumeBinding` is on.
     pub fn binds_volumes(&self) -> bool {
         self.settings.filters.contains(&"VolumeBinding")
     }

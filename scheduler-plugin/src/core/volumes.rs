@@ -15,7 +15,7 @@ const VOLUME_MISSING: Failure =
     Failure::unresolvable("node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)");
 
 /// A pod's claims, with the volumes that could serve them.
-pub struct Needs {
+pub(super) struct Needs {
     bound: Vec<Option<Arc<Volume>>>,
     /// The smallest first.
     waiting: Vec<Waiting>,
@@ -59,7 +59,7 @@ fn usable<'a>(
 
 impl Needs {
     /// An error if the pod can go nowhere for now.
-    pub fn of(pod: &Pod, storage: &Storage) -> Result<Self, String> {
+    pub(super) fn of(pod: &Pod, storage: &Storage) -> Result<Self, String> {
         let claims: Vec<_> = pod
             .spec
             .volumes
@@ -81,7 +81,7 @@ impl Needs {
         Ok(needs)
     }
 
-    pub fn failures(&self, node: &Node, storage: &Storage) -> impl Iterator<Item = Failure> + use<> {
+    pub(super) fn failures(&self, node: &Node, storage: &Storage) -> impl Iterator<Item = Failure> + use<> {
         let unusable =
             self.bound.iter().find(|volume| volume.as_ref().is_none_or(|volume| !volume.reaches(node)));
         let of_bound = unusable.map(|volume| if volume.is_some() { OUT_OF_REACH } else { VOLUME_MISSING });

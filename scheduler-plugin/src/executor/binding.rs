@@ -49,7 +49,7 @@ impl Binding<'_> {
         self.races < MAX_RACES
     }
 
-    pub fn request(&self) -> Request {
+    pub(super) fn request(&self) -> Request {
         let pod = self.pod.reference();
         let binding = core::Binding {
             metadata: ObjectMeta {
@@ -68,7 +68,7 @@ impl Binding<'_> {
     }
 
     /// `current` is what has the pod's name now, as read after the failure.
-    pub fn judge(&self, current: Option<&Pod>, was_conflict: bool) -> Verdict {
+    pub(super) fn judge(&self, current: Option<&Pod>, was_conflict: bool) -> Verdict {
         let Some(current) = current.filter(|current| current.metadata.uid == self.pod.metadata.uid) else {
             return Verdict::Moot;
         };

@@ -14,7 +14,7 @@ pub struct RateLimit {
     pub burst: u32,
 }
 
-pub struct Lane {
+pub(super) struct Lane {
     client: Client,
     turns: Semaphore,
     /// With the time at which the bucket is full again.
@@ -22,22 +22,22 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub fn new(client: Client, rate: Option<RateLimit>) -> Self {
+    pub(super) fn new(client: Client, rate: Option<RateLimit>) -> Self {
         let turns = Semaphore::new(client.limits().concurrency.into());
         Self { client, turns, rate: rate.map(|rate| (rate, Arc::new(Mutex::new(Instant::now())))) }
     }
 
     /// A lane whose requests do not wait behind this one's.
-    pub fn beside(&self, concurrency: u16) -> Self {
+    pub(super) fn beside(&self, concurrency: u16) -> Self {
         let client = self.client.with_limits(Limits { concurrency, ..self.client.limits() });
         Self { rate: self.rate.clone(), ..Self::new(client, None) }
     }
 
-    pub fn concurrency(&self) -> u16 {
+    pub(super) fn concurrency(&self) -> u16 {
         self.client.limits().concurrency
     }
 
-    pub async fn fetch<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Error> {
+    pub(super) async fn fetch<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Error> {
         let _turn = self.turns.acquire().await;
         if let Some((RateLimit { interval, burst }, full_at)) = &self.rate {
             let due = {
@@ -50,7 +50,7 @@ impl Lane {
         self.client.fetch(request).await
     }
 
-    pub async fn send(&self, request: &Request) -> Result<(), Error> {
+    pub(super) async fn send(&self, request: &Request) -> Result<(), Error> {
         self.fetch::<serde::de::IgnoredAny>(request).await.map(drop)
     }
 }

@@ -17,7 +17,7 @@ pub use self::lane::RateLimit;
 use crate::core::model::Pod;
 use crate::planner::{Action, Outcome};
 
-pub struct Executor<'a> {
+pub(crate) struct Executor<'a> {
     /// Sends bindings and nothing else, so that they wait behind no other write.
     binder: Lane,
     general: Lane,
@@ -30,7 +30,7 @@ pub struct Executor<'a> {
 }
 
 impl<'a> Executor<'a> {
-    pub fn new(client: &Client, rate: Option<RateLimit>, recorder: &'a Recorder) -> Self {
+    pub(crate) fn new(client: &Client, rate: Option<RateLimit>, recorder: &'a Recorder) -> Self {
         let binder = Lane::new(client.clone(), rate);
         let general = binder.beside(binder.concurrency());
         let reporter = binder.beside(binder.concurrency().div_ceil(8));
@@ -38,16 +38,16 @@ impl<'a> Executor<'a> {
     }
 
     /// Whether one more binding could be sent at once, with this many unfinished.
-    pub fn has_room_beside(&self, bindings: usize) -> bool {
+    pub(crate) fn has_room_beside(&self, bindings: usize) -> bool {
         bindings.saturating_sub(self.stalled.get()) < self.binder.concurrency().into()
     }
 
     /// Ends when a binding makes room without finishing.
-    pub async fn binding_stalled(&self) {
+    pub(crate) async fn binding_stalled(&self) {
         self.stall.notified().await;
     }
 
-    pub async fn perform(&self, action: Action) -> Outcome {
+    pub(crate) async fn perform(&self, action: Action) -> Outcome {
         match action {
             Action::Bind { pod, version, node } => self.bind(&pod, version, &node).await,
             Action::Report { pod, version, report, victims } => {

@@ -10,7 +10,7 @@ use crate::core::state::AssumedBinding;
 
 /// A write to a pod holds only for the version that the decision was made on.
 #[derive(Debug)]
-pub enum Action {
+pub(crate) enum Action {
     Bind {
         pod: Arc<Pod>,
         version: Version,
@@ -38,7 +38,7 @@ pub enum Action {
 
 /// Why a pod is pending, as its status says.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Report {
+pub(crate) struct Report {
     pub reason: Text,
     pub message: Arc<str>,
     pub nominated_node: Option<Text>,
@@ -47,14 +47,14 @@ pub struct Report {
 
 impl Report {
     /// Autoscalers add nodes for pods with this reason.
-    pub const UNSCHEDULABLE: &str = "Unschedulable";
-    pub const ERROR: &str = "SchedulerError";
+    pub(crate) const UNSCHEDULABLE: &str = "Unschedulable";
+    pub(crate) const ERROR: &str = "SchedulerError";
 
-    pub fn new(pod: &Pod, reason: &str, message: Arc<str>, nominated_node: Option<Text>) -> Self {
+    pub(crate) fn new(pod: &Pod, reason: &str, message: Arc<str>, nominated_node: Option<Text>) -> Self {
         Self { reason: reason.into(), message, nominated_node, generation: pod.generation }
     }
 
-    pub fn binding_failed(error: &impl std::fmt::Display) -> String {
+    pub(crate) fn binding_failed(error: &impl std::fmt::Display) -> String {
         format!("running Bind plugin \"DefaultBinder\": {error}")
     }
 
@@ -69,7 +69,7 @@ impl Report {
 }
 
 #[derive(Debug)]
-pub enum Outcome {
+pub(crate) enum Outcome {
     /// There is nothing to report that a watch will not.
     Settled,
     /// The binding did not take effect and never will. Without an error, the pod had changed meanwhile.

@@ -14,7 +14,7 @@ use crate::core::state::Table;
 const STATUS_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct Gangs {
+pub(super) struct Gangs {
     pub groups: Table<PodGroup>,
     gangs: HashMap<Key, Gang>,
     gang_of: HashMap<Uid, Key>,
@@ -41,7 +41,7 @@ enum Standing {
 
 impl Gangs {
     /// Notes a new version of one of our pods.
-    pub fn note(&mut self, pod: &Pod) {
+    pub(super) fn note(&mut self, pod: &Pod) {
         let uid = pod.metadata.uid;
         let key = pod.group().filter(|_| !pod.terminating && !pod.gated);
         if self.gang_of.get(&uid) != key.as_ref() {
@@ -58,7 +58,7 @@ impl Gangs {
         self.gang_of.insert(uid, key);
     }
 
-    pub fn forget(&mut self, pod: Uid) {
+    pub(super) fn forget(&mut self, pod: Uid) {
         let Some(key) = self.gang_of.remove(&pod) else { return };
         if let Some(gang) = self.gangs.get_mut(&key) {
             gang.members.remove(&pod);
@@ -69,24 +69,24 @@ impl Gangs {
         self.touch(&key);
     }
 
-    pub fn touch(&mut self, key: &Key) {
+    pub(super) fn touch(&mut self, key: &Key) {
         self.unchecked.insert(key.clone());
         self.unreported.insert(key.clone());
     }
 
-    pub fn status_was_lost(&mut self, key: &Key) {
+    pub(super) fn status_was_lost(&mut self, key: &Key) {
         if let Some(gang) = self.gangs.get_mut(key) {
             gang.reported = None;
             self.touch(key);
         }
     }
 
-    pub fn next_report(&self, now: Instant) -> Option<Instant> {
+    pub(super) fn next_report(&self, now: Instant) -> Option<Instant> {
         (!self.unreported.is_empty()).then(|| self.quiet_until.unwrap_or(now))
     }
 
     /// The writes that bring PodGroups' statuses up to date, if a round of them is due.
-    pub fn take_reports(&mut self, now: Instant) -> Vec<Action> {
+    pub(super) fn take_reports(&mut self, now: Instant) -> Vec<Action> {
         let mut reports = Vec::new();
         if self.next_report(now).is_none_or(|due| due > now) {
             return reports;
@@ -106,22 +106,22 @@ impl Gangs {
     }
 
     /// Notes what the gang lacks, which may be nothing.
-    pub fn set_message(&mut self, key: &Key, message: &str) {
+    pub(super) fn set_message(&mut self, key: &Key, message: &str) {
         if let Some(gang) = self.gangs.get_mut(key) {
             gang.message = message.into();
         }
         self.touch(key);
     }
 
-    pub fn take_unchecked(&mut self) -> HashSet<Key> {
+    pub(super) fn take_unchecked(&mut self) -> HashSet<Key> {
         std::mem::take(&mut self.unchecked)
     }
 
-    pub fn group(&self, (namespace, name): &Key) -> Option<&PodGroup> {
+    pub(super) fn group(&self, (namespace, name): &Key) -> Option<&PodGroup> {
         self.groups.get(namespace, name)
     }
 
-    pub fn members(&self, key: &Key) -> impl Iterator<Item = Uid> + use<'_> {
+    pub(super) fn members(&self, key: &Key) -> impl Iterator<Item = Uid> + use<'_> {
         self.gangs.get(key).into_iter().flat_map(|gang| gang.members.keys().copied())
     }
 }

@@ -22,7 +22,7 @@ use podpath_kit::backoff::Backoff;
 use podpath_kit::object::Version;
 use podpath_kit::uid::Uid;
 
-pub use self::action::{Action, Outcome, Report};
+pub(crate) use self::action::{Action, Outcome, Report};
 use self::gangs::Gangs;
 use self::queue::{Queue, QueueState};
 use self::refusal::Refusals;
@@ -32,7 +32,7 @@ use crate::core::state::Change;
 use crate::core::{Blockers, Profile, State};
 use crate::metrics::Metrics;
 
-pub struct Planner {
+pub(crate) struct Planner {
     profiles: Vec<Profile>,
     state: State,
     queue: Queue,
@@ -46,7 +46,7 @@ pub struct Planner {
 }
 
 impl Planner {
-    pub fn new(config: &Config, metrics: Metrics) -> Self {
+    pub(crate) fn new(config: &Config, metrics: Metrics) -> Self {
         let profiles = config.profiles.iter().cloned().map(Profile::from).collect();
         Self {
             profiles,
@@ -61,7 +61,7 @@ impl Planner {
         }
     }
 
-    pub fn apply(&mut self, object: Object, now: Instant) {
+    pub(crate) fn apply(&mut self, object: Object, now: Instant) {
         let changes = match object {
             Object::Pod(pod) => {
                 let profile =
@@ -80,7 +80,7 @@ impl Planner {
         self.changed(changes, now);
     }
 
-    pub fn delete(&mut self, uid: Uid, now: Instant) {
+    pub(crate) fn delete(&mut self, uid: Uid, now: Instant) {
         self.gangs.forget(uid);
         self.delete_group(uid, now);
         self.queue.remove(uid);
@@ -164,7 +164,7 @@ impl Planner {
         }
     }
 
-    pub fn finish(&mut self, outcome: Outcome, now: Instant) {
+    pub(crate) fn finish(&mut self, outcome: Outcome, now: Instant) {
         match outcome {
             Outcome::Settled => {}
             Outcome::VolumesNotBound { pod, bindings, error } => {
@@ -220,7 +220,7 @@ impl Planner {
     }
 
     /// Tries the pod whose turn it is. False if there was nothing to do.
-    pub fn step(&mut self, now: Instant) -> bool {
+    pub(crate) fn step(&mut self, now: Instant) -> bool {
         self.hurry_partial_gangs();
         self.actions.extend(self.gangs.take_reports(now));
         if std::mem::take(&mut self.storage_changed) {
@@ -233,21 +233,21 @@ impl Planner {
         true
     }
 
-    pub fn take_actions(&mut self) -> Vec<Action> {
+    pub(crate) fn take_actions(&mut self) -> Vec<Action> {
         std::mem::take(&mut self.actions)
     }
 
     /// When [`Planner::step`] next has something to do, if nothing else happens.
-    pub fn next_step(&self, now: Instant) -> Option<Instant> {
+    pub(crate) fn next_step(&self, now: Instant) -> Option<Instant> {
         let at_once = (self.queue.has_work() || self.storage_changed).then_some(now);
         [at_once, self.queue.next_timer(), self.gangs.next_report(now)].into_iter().flatten().min()
     }
 
-    pub fn publish_metrics(&self) {
+    pub(crate) fn publish_metrics(&self) {
         self.metrics.set_pending(self.queue.sizes());
     }
 
-    pub fn sweep(&mut self) {
+    pub(crate) fn sweep(&mut self) {
         self.state.sweep();
     }
 }

@@ -15,7 +15,7 @@ use crate::core::Blockers;
 use crate::core::model::Pod;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum QueueState {
+pub(super) enum QueueState {
     Ready,
     /// Worth another try, but failed of late: until its back-off is over, ready pods go first.
     BackingOff,
@@ -31,7 +31,7 @@ pub enum QueueState {
     Binding,
 }
 
-pub struct Entry {
+pub(super) struct Entry {
     pub pod: Arc<Pod>,
     pub profile: usize,
     /// The latest that is known, from the watch or from the reply to a write.
@@ -48,7 +48,7 @@ pub struct Entry {
 
 /// What a pod has been told.
 #[derive(Default)]
-pub struct StatusWrites {
+pub(super) struct StatusWrites {
     pub last: Option<Report>,
     pub in_flight: bool,
     pub count: u32,
@@ -59,7 +59,7 @@ pub struct StatusWrites {
 }
 
 impl Entry {
-    pub fn state(&self) -> QueueState {
+    pub(super) fn state(&self) -> QueueState {
         self.state
     }
 }
@@ -78,7 +78,7 @@ struct Rank {
 }
 
 #[derive(Default)]
-pub struct Queue {
+pub(super) struct Queue {
     entries: HashMap<Uid, Entry>,
     ready: BTreeSet<Rank>,
     backing_off: BTreeSet<Rank>,
@@ -89,15 +89,15 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn get(&self, uid: Uid) -> Option<&Entry> {
+    pub(super) fn get(&self, uid: Uid) -> Option<&Entry> {
         self.entries.get(&uid)
     }
 
-    pub fn get_mut(&mut self, uid: Uid) -> Option<&mut Entry> {
+    pub(super) fn get_mut(&mut self, uid: Uid) -> Option<&mut Entry> {
         self.entries.get_mut(&uid)
     }
 
-    pub fn add(&mut self, pod: Arc<Pod>, profile: usize, now: Instant) {
+    pub(super) fn add(&mut self, pod: Arc<Pod>, profile: usize, now: Instant) {
         let uid = pod.metadata.uid;
         let version = pod.metadata.resource_version;
         let status = StatusWrites { last: Report::shown_by(&pod), ..StatusWrites::default() };
@@ -120,13 +120,13 @@ impl Queue {
         self.set(uid, QueueState::Ready, None);
     }
 
-    pub fn remove(&mut self, uid: Uid) -> Option<Entry> {
+    pub(super) fn remove(&mut self, uid: Uid) -> Option<Entry> {
         self.set(uid, QueueState::Resting, None);
         self.entries.remove(&uid)
     }
 
     /// Moves the pod to `state`. When `timer` comes it is ready.
-    pub fn set(&mut self, uid: Uid, state: QueueState, timer: Option<Instant>) {
+    pub(super) fn set(&mut self, uid: Uid, state: QueueState, timer: Option<Instant>) {
         let Some(entry) = self.entries.get_mut(&uid) else { return };
         match std::mem::replace(&mut entry.state, state) {
             QueueState::Ready => drop(self.ready.remove(&entry.rank)),
@@ -161,7 +161,7 @@ impl Queue {
         }
     }
 
-    pub fn set_urgent(&mut self, uid: Uid, urgent: bool) {
+    pub(super) fn set_urgent(&mut self, uid: Uid, urgent: bool) {
         let Some(entry) = self.entries.get_mut(&uid) else { return };
         if std::mem::replace(&mut entry.urgent, urgent) != urgent
             && matches!(entry.state, QueueState::Ready | QueueState::BackingOff)
@@ -170,12 +170,12 @@ impl Queue {
         }
     }
 
-    pub fn awaiting_volumes(&self) -> Vec<Uid> {
+    pub(super) fn awaiting_volumes(&self) -> Vec<Uid> {
         self.awaiting_volumes.iter().copied().collect()
     }
 
     /// Has an unschedulable pod tried again.
-    pub fn wake(&mut self, uid: Uid, now: Instant) {
+    pub(super) fn wake(&mut self, uid: Uid, now: Instant) {
         let Some(entry) = self.entries.get(&uid) else { return };
         if !matches!(entry.state, QueueState::Unschedulable(_)) {
             return;
@@ -188,7 +188,7 @@ impl Queue {
     }
 
     /// Has an unschedulable pod tried again at `time`, if not sooner.
-    pub fn wake_by(&mut self, uid: Uid, time: Instant) {
+    pub(super) fn wake_by(&mut self, uid: Uid, time: Instant) {
         if let Some(&Entry { state: state @ QueueState::Unschedulable(_), timer, .. }) =
             self.entries.get(&uid)
         {
@@ -197,12 +197,12 @@ impl Queue {
     }
 
     /// Each with its profile.
-    pub fn unschedulable(&self) -> impl Iterator<Item = &(Arc<Pod>, usize, Blockers)> {
+    pub(super) fn unschedulable(&self) -> impl Iterator<Item = &(Arc<Pod>, usize, Blockers)> {
         self.unschedulable.values()
     }
 
     /// The pod whose turn it is. It stays in its state until it is moved.
-    pub fn next(&mut self, now: Instant) -> Option<Uid> {
+    pub(super) fn next(&mut self, now: Instant) -> Option<Uid> {
         self.round += 1;
         while let Some(&(_, uid)) = self.timers.first().filter(|(due, _)| *due <= now) {
             if self.awaiting_volumes.contains(&uid) {
@@ -213,16 +213,16 @@ impl Queue {
         Some(self.ready.first().or(self.backing_off.first())?.uid)
     }
 
-    pub fn has_work(&self) -> bool {
+    pub(super) fn has_work(&self) -> bool {
         !self.ready.is_empty() || !self.backing_off.is_empty()
     }
 
-    pub fn next_timer(&self) -> Option<Instant> {
+    pub(super) fn next_timer(&self) -> Option<Instant> {
         self.timers.first().map(|(due, _)| *due)
     }
 
     /// How many pods are in each state, by its name in the metrics.
-    pub fn sizes(&self) -> [(&'static str, usize); 4] {
+    pub(super) fn sizes(&self) -> [(&'static str, usize); 4] {
         let ready = self.ready.len();
         let backing_off = self.backing_off.len();
         let unschedulable = self.unschedulable.len();

@@ -4,7 +4,7 @@ use crate::cel::{Error, Meter, Result, Val, error};
 
 const MAX_PRECISION: usize = 100;
 
-pub fn display(value: &Val, meter: &Meter) -> Result<String> {
+pub(crate) fn display(value: &Val, meter: &Meter) -> Result<String> {
     let nested = |value: &Val| match value {
         Val::Str(text) => {
             meter.charge_bytes(text.len()).map(|()| serde_json::Value::from(&**text).to_string())
@@ -48,7 +48,7 @@ fn shortest(number: f64) -> String {
     }
 }
 
-pub fn format<'a>(
+pub(super) fn format<'a>(
     template: &str,
     mut values: impl Iterator<Item = Val<'a>>,
     meter: &Meter,

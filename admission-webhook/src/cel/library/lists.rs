@@ -8,7 +8,7 @@ use crate::cel::operators::{Operator, binary};
 use crate::cel::value::List;
 use crate::cel::{Error, Meter, Result, Val, error};
 
-pub const DECLARED: &[Signature] = &[
+pub(super) const DECLARED: &[Signature] = &[
     method("isSorted", 0),
     method("sum", 0),
     method("min", 0),
@@ -31,7 +31,7 @@ pub const DECLARED: &[Signature] = &[
     function("sets.intersects", 2),
 ];
 
-pub fn call<'a>(name: &str, arguments: &[Val<'a>], meter: &Meter) -> Result<Val<'a>> {
+pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>], meter: &Meter) -> Result<Val<'a>> {
     let (list, rest) = match (name, arguments) {
         ("lists.range", [Val::Int(end)]) => {
             return meter.charge((*end).try_into().unwrap_or(0)).map(|()| Val::list((0..*end).map(Val::Int)));
@@ -116,7 +116,7 @@ fn flatten<'a>(list: &List<'a>, depth: i64, meter: &Meter) -> Result<Vec<Val<'a>
 }
 
 /// The values of `pairs`, in the order of their keys.
-pub fn sorted_by_key<'a>(mut pairs: Vec<(Val<'a>, Val<'a>)>, meter: &Meter) -> Result<Val<'a>> {
+pub(crate) fn sorted_by_key<'a>(mut pairs: Vec<(Val<'a>, Val<'a>)>, meter: &Meter) -> Result<Val<'a>> {
     // Keys of one type that each have an order are totally ordered, which the sort insists on.
     let rounds = pairs.len().checked_ilog2().unwrap_or(0) as usize + 1;
     for (key, _) in &pairs {

@@ -7,7 +7,7 @@ use super::signature::{Signature, function, method};
 use crate::cel::operators::overflow;
 use crate::cel::{Error, Meter, Result, Val, error};
 
-pub const DECLARED: &[Signature] = &[
+pub(super) const DECLARED: &[Signature] = &[
     function("quantity", 1),
     function("isQuantity", 1),
     function("sign", 1),
@@ -33,7 +33,7 @@ const UNIT: i128 = 1_000_000_000;
 const NOT_A_QUANTITY: &str =
     "quantities must match the regular expression '^([+-]?[0-9.]+)([eEinumkKMGTP]*[-+]?[0-9]*)$'";
 
-pub fn call<'a>(name: &str, arguments: &[Val<'a>], _: &Meter) -> Result<Val<'a>> {
+pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>], _: &Meter) -> Result<Val<'a>> {
     let integer = |nanos: i128| i64::try_from(nanos / UNIT).ok().filter(|_| nanos % UNIT == 0);
     let part = |number: u64| number.try_into().map(Val::Int).map_err(|_| overflow());
     Ok(match (name, arguments) {

@@ -9,9 +9,9 @@ mod signature;
 mod standard;
 mod strings;
 
-pub use self::format::display;
-pub use self::lists::sorted_by_key;
-pub use self::patterns::compile_pattern;
+pub(super) use self::format::display;
+pub(super) use self::lists::sorted_by_key;
+pub(super) use self::patterns::compile_pattern;
 use self::signature::Signature;
 use super::{Error, Meter, Result, Val};
 
@@ -27,20 +27,20 @@ const LIBRARIES: [(&[Signature], Call); 6] = [
     (network::DECLARED, network::call),
 ];
 
-pub struct Function {
+pub(super) struct Function {
     name: Box<str>,
     overloads: Vec<Call>,
 }
 
 impl Function {
-    pub fn find(name: &str, is_method: bool, arguments: usize) -> Option<Self> {
+    pub(super) fn find(name: &str, is_method: bool, arguments: usize) -> Option<Self> {
         let wanted = Signature { name, is_method, arguments };
         let declaring = LIBRARIES.iter().filter(|(declared, _)| declared.contains(&wanted));
         let overloads: Vec<_> = declaring.map(|(_, call)| *call).collect();
         (!overloads.is_empty()).then(|| Self { name: name.into(), overloads })
     }
 
-    pub fn call<'a>(&self, arguments: &[Val<'a>], meter: &Meter) -> Result<Val<'a>> {
+    pub(super) fn call<'a>(&self, arguments: &[Val<'a>], meter: &Meter) -> Result<Val<'a>> {
         // Pays for one pass over each text. A function that does more charges for it.
         for argument in arguments {
             match argument {

@@ -9,7 +9,7 @@ use super::signature::{Signature, function, method};
 use crate::cel::url::Url;
 use crate::cel::{Error, Meter, Result, Val, error};
 
-pub const DECLARED: &[Signature] = &[
+pub(super) const DECLARED: &[Signature] = &[
     function("url", 1),
     function("isURL", 1),
     method("getScheme", 0),
@@ -36,7 +36,7 @@ pub const DECLARED: &[Signature] = &[
     method("prefixLength", 0),
 ];
 
-pub fn call<'a>(name: &str, arguments: &[Val<'a>], meter: &Meter) -> Result<Val<'a>> {
+pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>], meter: &Meter) -> Result<Val<'a>> {
     Ok(match (name, arguments) {
         ("url", [Val::Str(text)]) => {
             let invalid = || {

@@ -9,7 +9,7 @@ use super::signature::{Signature, function, method};
 use super::strings::at_most;
 use crate::cel::{Error, Meter, Result, Val, error};
 
-pub const DECLARED: &[Signature] = &[
+pub(super) const DECLARED: &[Signature] = &[
     function("matches", 2),
     method("matches", 1),
     method("find", 1),
@@ -22,7 +22,7 @@ const MAX_REMEMBERED: usize = 32;
 /// Charged whether or not the pattern is remembered, so that a verdict never depends on earlier requests.
 const STEPS_TO_COMPILE: usize = 500;
 
-pub fn call<'a>(name: &str, arguments: &[Val<'a>], meter: &Meter) -> Result<Val<'a>> {
+pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>], meter: &Meter) -> Result<Val<'a>> {
     let [Val::Str(text), pattern, limit @ ..] = arguments else { return Err(Error::NoOverload) };
     let computed;
     let pattern = match pattern {
@@ -64,7 +64,7 @@ fn remembered(pattern: &str) -> Result<Arc<Regex>> {
 
 /// Reads `pattern` as RE2 does: its short classes are ASCII, classes neither nest nor intersect, and
 /// a brace that starts no count is a brace.
-pub fn compile_pattern(pattern: &str) -> anyhow::Result<Regex> {
+pub(crate) fn compile_pattern(pattern: &str) -> anyhow::Result<Regex> {
     let mut ours = String::new();
     let mut letters = pattern.chars().peekable();
     let mut in_class = false;

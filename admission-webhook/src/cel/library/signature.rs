@@ -1,7 +1,7 @@
 //! How a library says which calls are its own.
 
 #[derive(PartialEq)]
-pub struct Signature<'a> {
+pub(super) struct Signature<'a> {
     pub name: &'a str,
     pub is_method: bool,
     /// Without a method's receiver.
@@ -9,11 +9,11 @@ pub struct Signature<'a> {
 }
 
 /// Called as `name(a, b)`.
-pub const fn function(name: &str, arguments: usize) -> Signature<'_> {
+pub(super) const fn function(name: &str, arguments: usize) -> Signature<'_> {
     Signature { name, is_method: false, arguments }
 }
 
 /// Called as `receiver.name(a, b)`.
-pub const fn method(name: &str, arguments: usize) -> Signature<'_> {
+pub(super) const fn method(name: &str, arguments: usize) -> Signature<'_> {
     Signature { name, is_method: true, arguments }
 }

@@ -7,7 +7,7 @@ use super::signature::{Signature, function, method};
 use crate::cel::operators::overflow;
 use crate::cel::{Error, Meter, Result, Val, error};
 
-pub const DECLARED: &[Signature] = &[
+pub(super) const DECLARED: &[Signature] = &[
     function("!_", 1),
     function("-_", 1),
     function("size", 1),
@@ -39,7 +39,7 @@ pub const DECLARED: &[Signature] = &[
     method("getMilliseconds", 0),
 ];
 
-pub fn call<'a>(name: &str, arguments: &[Val<'a>], meter: &Meter) -> Result<Val<'a>> {
+pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>], meter: &Meter) -> Result<Val<'a>> {
     Ok(match (name, arguments) {
         ("!_", [Val::Bool(truth)]) => (!truth).into(),
         ("-_", [Val::Int(number)]) => Val::Int(number.checked_neg().ok_or_else(overflow)?),

@@ -4,7 +4,7 @@ use super::format::format;
 use super::signature::{Signature, function, method};
 use crate::cel::{Error, Meter, Result, Val, error};
 
-pub const DECLARED: &[Signature] = &[
+pub(super) const DECLARED: &[Signature] = &[
     method("contains", 1),
     method("startsWith", 1),
     method("endsWith", 1),
@@ -29,7 +29,7 @@ pub const DECLARED: &[Signature] = &[
     function("jsonpatch.escapeKey", 1),
 ];
 
-pub fn call<'a>(name: &str, arguments: &[Val<'a>], meter: &Meter) -> Result<Val<'a>> {
+pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>], meter: &Meter) -> Result<Val<'a>> {
     let (text, rest): (&str, _) = match (name, arguments) {
         ("join", [Val::List(list), rest @ ..]) => {
             let items = Vec::from_iter(list.iter());
@@ -82,7 +82,7 @@ pub fn call<'a>(name: &str, arguments: &[Val<'a>], meter: &Meter) -> Result<Val<
 }
 
 /// A last argument that limits a count. A negative one does not.
-pub fn at_most(limit: &[Val]) -> Result<usize> {
+pub(super) fn at_most(limit: &[Val]) -> Result<usize> {
     match limit {
         [] => Ok(usize::MAX),
         [Val::Int(limit)] => Ok((*limit).try_into().unwrap_or(usize::MAX)),

@@ -18,7 +18,7 @@ struct Drawing {
     y: f64,
 }
 
-pub fn chart(rows: &[Row]) -> String {
+pub(super) fn chart(rows: &[Row]) -> String {
     let shown = rows.iter().filter(|row| row.at_most.and(row.ratio()).is_some());
     let (beside_stock, others): (Vec<_>, Vec<_>) = shown.partition(|row| row.against.is_none());
     let mut drawing = Drawing { y: LINE + 4.0, ..Drawing::default() };

@@ -10,7 +10,7 @@ use super::chart::chart;
 use super::{Row, table};
 
 /// Fewer have no median worth publishing.
-pub const LEAST_RUNS: usize = 3;
+pub(crate) const LEAST_RUNS: usize = 3;
 const SAMPLES: &str = "performance/samples.json";
 const TABLE_STARTS: &str = "<!-- make bench writes this table. -->\n";
 
@@ -18,7 +18,7 @@ const TABLE_STARTS: &str = "<!-- make bench writes this table. -->\n";
 type Samples = BTreeMap<String, Vec<Row>>;
 
 /// Puts `rows` in place of the part's last ones, and writes the table and the chart again.
-pub fn update(docs: &Path, part: &str, rows: &[Row]) -> Result<()> {
+pub(crate) fn update(docs: &Path, part: &str, rows: &[Row]) -> Result<()> {
     let mut samples = load(docs)?;
     samples.insert(part.to_owned(), rows.to_vec());
     // In place, so that the files keep their owner when root measures.

@@ -1,12 +1,12 @@
 //! Results: as a table, as a chart, and in the manual.
 
 mod chart;
-pub mod manual;
+pub(super) mod manual;
 mod table;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::table::table;
+pub(super) use self::table::table;
 
 /// One measure of one piece of work, with a sample from each run.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

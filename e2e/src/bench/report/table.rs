@@ -2,7 +2,7 @@
 
 use super::{Row, median, number};
 
-pub fn table(rows: &[Row]) -> String {
+pub(crate) fn table(rows: &[Row]) -> String {
     let mut text =
         "| Work | Measure | Ours | Stock | Floor | Ratio | Target |\n|---|---|---|---|---|---|---|\n"
             .to_owned();

@@ -27,7 +27,7 @@ async fn alternate(runs: usize, sample: impl AsyncFn(bool) -> Result<Sample>) ->
 }
 
 /// Each node holds four pods of 900m, and each preemptor asks for 3 CPUs, and so evicts three.
-pub async fn preemption(runs: usize) -> Result<Vec<Row>> {
+pub(crate) async fn preemption(runs: usize) -> Result<Vec<Row>> {
     let [ours, stock] = alternate(runs, async |is_ours| {
         let cluster = with_nodes(FULL_NODES).await?;
         cluster.create(PRIORITY_CLASS, "", &json!({"metadata": {"name": "high"}, "value": 10})).await?;
@@ -55,7 +55,7 @@ pub async fn preemption(runs: usize) -> Result<Vec<Row>> {
     ))
 }
 
-pub async fn gang(runs: usize) -> Result<Vec<Row>> {
+pub(crate) async fn gang(runs: usize) -> Result<Vec<Row>> {
     let [gang, plain] = alternate(runs, async |is_gang| {
         let cluster = with_nodes(NODES).await?;
         scheduling::install_pod_groups(&cluster).await?;
@@ -70,7 +70,7 @@ pub async fn gang(runs: usize) -> Result<Vec<Row>> {
 }
 
 /// From a cold start, so every hopeless pod is tried once. No two are alike, and all have been told already.
-pub async fn hopeless(runs: usize) -> Result<Vec<Row>> {
+pub(crate) async fn hopeless(runs: usize) -> Result<Vec<Row>> {
     let [beside, alone] = alternate(runs, async |with_hopeless| {
         let cluster = with_nodes(NODES).await?;
         if with_hopeless {

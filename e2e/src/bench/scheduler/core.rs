@@ -18,7 +18,7 @@ const DEPLOYMENTS: usize = 5000;
 const PLACED: usize = 30;
 const TIMED: usize = 4;
 
-pub fn decisions(runs: usize) -> Result<Vec<Row>> {
+pub(crate) fn decisions(runs: usize) -> Result<Vec<Row>> {
     let row = |shape| {
         let work = format!("Scheduler's core: {NODES} nodes that hold {} pods", DEPLOYMENTS * PLACED);
         let ours = (0..runs).map(|_| measure(shape)).collect::<Result<_>>()?;

@@ -1,7 +1,7 @@
 //! The scheduler: from a cold start until every pod is bound.
 
-pub mod contention;
-pub mod core;
+pub(super) mod contention;
+pub(super) mod core;
 mod shape;
 
 use std::time::{Duration, Instant};
@@ -12,7 +12,7 @@ use podpath_kit::api::Request;
 use podpath_kit::object::Kind;
 use serde_json::json;
 
-pub use self::shape::Shape;
+pub(super) use self::shape::Shape;
 use self::shape::{NODES, node};
 use super::{Row, Side, Usage};
 use crate::cluster::{Cluster, Stage};
@@ -26,7 +26,7 @@ struct Sample {
     usage: Usage,
 }
 
-pub async fn beside_stock(shape: Shape, runs: usize) -> Result<Vec<Row>> {
+pub(super) async fn beside_stock(shape: Shape, runs: usize) -> Result<Vec<Row>> {
     let mut ours = Vec::new();
     let mut stock = Vec::new();
     let mut floor = Vec::new();

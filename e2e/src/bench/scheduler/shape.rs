@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use crate::scheduling::{self, HOSTNAME, ZONE};
 
-pub const NODES: usize = 5000;
+pub(super) const NODES: usize = 5000;
 
 #[derive(Clone, Copy)]
-pub enum Shape {
+pub(crate) enum Shape {
     Plain,
     /// Over zones, as a must, and over hosts, as a wish.
     Spread,
@@ -25,7 +25,7 @@ impl std::fmt::Display for Shape {
     }
 }
 
-pub fn node(index: usize) -> Value {
+pub(super) fn node(index: usize) -> Value {
     scheduling::node(
         &format!("node-{index}"),
         json!({"metadata": {"labels": {ZONE: format!("zone-{}", index % 3)}}}),

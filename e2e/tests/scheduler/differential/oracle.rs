@@ -9,10 +9,10 @@ use podpath_e2e::scheduling::{self, STOCK, merged};
 use serde_json::{Value, json};
 
 /// By node, then by plugin. Zeros are left out, since a plugin that skips a pod logs nothing.
-pub type Scores = BTreeMap<String, BTreeMap<String, i64>>;
+pub(super) type Scores = BTreeMap<String, BTreeMap<String, i64>>;
 
 #[derive(Debug, Default)]
-pub struct Attempt {
+pub(super) struct Attempt {
     /// As `namespace/name`.
     pub pod: String,
     pub scores: Scores,
@@ -20,7 +20,7 @@ pub struct Attempt {
     pub result: Option<Result<String, String>>,
 }
 
-pub struct Oracle<'a> {
+pub(super) struct Oracle<'a> {
     cluster: &'a Cluster,
     /// How much of the log has been read.
     offset: u64,
@@ -31,7 +31,7 @@ pub struct Oracle<'a> {
 }
 
 impl<'a> Oracle<'a> {
-    pub fn start(cluster: &'a Cluster, profile: &Value) -> Result<Self> {
+    pub(super) fn start(cluster: &'a Cluster, profile: &Value) -> Result<Self> {
         let offset = std::fs::metadata(cluster.sandbox().log_path(STOCK)).map_or(0, |file| file.len());
         let profile = merged(json!({"percentageOfNodesToScore": 100}), profile.clone());
         scheduling::start_stock(
@@ -43,11 +43,11 @@ impl<'a> Oracle<'a> {
     }
 
     /// The attempts up to the first that is not over.
-    pub fn concluded(&self) -> impl Iterator<Item = &Attempt> {
+    pub(super) fn concluded(&self) -> impl Iterator<Item = &Attempt> {
         self.attempts.iter().take_while(|attempt| attempt.result.is_some())
     }
 
-    pub fn read_on(&mut self) -> Result<()> {
+    pub(super) fn read_on(&mut self) -> Result<()> {
         let mut file = std::fs::File::open(self.cluster.sandbox().log_path(STOCK))?;
         let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(self.offset))?;

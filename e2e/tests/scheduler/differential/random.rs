@@ -3,35 +3,35 @@
 use podpath_e2e::scheduling::{self, HOSTNAME, ZONE, merged};
 use serde_json::{Value, json};
 
-pub const NAMESPACES: [&str; 3] = ["red", "green", "blue"];
-pub const APPS: [&str; 4] = ["web", "db", "cache", "batch"];
-pub const ZONES: [&str; 3] = ["z1", "z2", "z3"];
+pub(super) const NAMESPACES: [&str; 3] = ["red", "green", "blue"];
+pub(super) const APPS: [&str; 4] = ["web", "db", "cache", "batch"];
+pub(super) const ZONES: [&str; 3] = ["z1", "z2", "z3"];
 const KEYS: [&str; 3] = [HOSTNAME, ZONE, "rack"];
 const IMAGES: [(&str, i64); 4] =
     [("small:1", 10), ("plain:latest", 300), ("reg:5000/big:2", 1900), ("mid@sha256:ab", 700)];
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
-pub struct Random {
+pub(super) struct Random {
     pub rng: fastrand::Rng,
     pub nodes: usize,
 }
 
 impl Random {
-    pub fn one_in(&mut self, odds: u32) -> bool {
+    pub(super) fn one_in(&mut self, odds: u32) -> bool {
         self.rng.u32(..odds) == 0
     }
 
-    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub(super) fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.rng.usize(..choices.len())]
     }
 
     /// Null, which the apiserver reads as absent, but for one time in `odds`.
-    pub fn maybe(&mut self, odds: u32, make: impl FnOnce(&mut Self) -> Value) -> Value {
+    pub(super) fn maybe(&mut self, odds: u32, make: impl FnOnce(&mut Self) -> Value) -> Value {
         if self.one_in(odds) { make(self) } else { Value::Null }
     }
 
-    pub fn some(&mut self, most: usize, mut make: impl FnMut(&mut Self, usize) -> Value) -> Value {
+    pub(super) fn some(&mut self, most: usize, mut make: impl FnMut(&mut Self, usize) -> Value) -> Value {
         (0..self.rng.usize(1..=most)).map(|index| make(self, index)).collect()
     }
 
@@ -44,11 +44,11 @@ impl Random {
         picked.into_iter().flatten().collect()
     }
 
-    pub fn node_name(&mut self) -> String {
+    pub(super) fn node_name(&mut self) -> String {
         format!("node-{}", self.rng.usize(..self.nodes))
     }
 
-    pub fn node(&mut self, index: usize) -> Value {
+    pub(super) fn node(&mut self, index: usize) -> Value {
         let labels = self.map(&[
             (ZONE, 8, &ZONES),
             ("rack", 4, &["1", "2", "3", "4", "5"]),
@@ -78,7 +78,7 @@ impl Random {
         )
     }
 
-    pub fn pod(&mut self, name: &str) -> Value {
+    pub(super) fn pod(&mut self, name: &str) -> Value {
         let app = self.pick(&APPS);
         let labels = merged(
             json!({"app": app}),
@@ -121,7 +121,7 @@ impl Random {
         json!({"metadata": metadata, "spec": spec})
     }
 
-    pub fn requests(&mut self) -> Value {
+    pub(super) fn requests(&mut self) -> Value {
         self.map(&[
             ("cpu", 3, &["0", "50m", "100500u", "250m", "0.6"]),
             ("memory", 3, &["0", "64Mi", "300M", "1Gi"]),

@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 use super::random::{Random, ZONES};
 use super::world::{clear, kind};
 
-pub const NAMESPACE: &str = "red";
+pub(super) const NAMESPACE: &str = "red";
 const DRIVER: &str = "csi.example.com";
 const METERED: &str = "metered.example.com";
 /// So many volumes are bound from the start, each to the claim of its number, and so many more are free.
 const BOUND: usize = 30;
 const FREE: usize = 60;
 
-pub async fn furnish(cluster: &Cluster) -> Result<()> {
+pub(super) async fn furnish(cluster: &Cluster) -> Result<()> {
     let zoned = json!([{"matchLabelExpressions": [{"key": ZONE, "values": ["z1", "z2"]}]}]);
     let class = |(name, provisioner, mode, topologies)| json!({"metadata": {"name": name}, "provisioner": provisioner, "volumeBindingMode": mode, "allowedTopologies": topologies});
     let classes = [
@@ -32,7 +32,7 @@ pub async fn furnish(cluster: &Cluster) -> Result<()> {
 }
 
 /// Gives the pod some of the claims that are bound, or a disk.
-pub fn with_bound_volumes(random: &mut Random, pod: Value) -> Value {
+pub(super) fn with_bound_volumes(random: &mut Random, pod: Value) -> Value {
     let volume = |random: &mut Random, index| match random.rng.u8(..4) {
         0 => {
             json!({"name": format!("v{index}"), "gcePersistentDisk": {"pdName": "disk", "readOnly": random.rng.bool()}})
@@ -95,7 +95,7 @@ fn volume(random: &mut Random, index: usize) -> Value {
 }
 
 /// Replaces all storage, and makes `pods` pending pods that use it.
-pub async fn populate(cluster: &Cluster, random: &mut Random, pods: u64) -> Result<()> {
+pub(super) async fn populate(cluster: &Cluster, random: &mut Random, pods: u64) -> Result<()> {
     let claims = kind("PersistentVolumeClaim");
     let volumes = kind("PersistentVolume");
     let rooms = kind("CSIStorageCapacity");

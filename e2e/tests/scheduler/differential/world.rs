@@ -15,12 +15,12 @@ use serde_json::{Value, json};
 
 use super::random::{APPS, NAMESPACES, Random};
 
-pub fn kind(name: &str) -> Kind {
+pub(super) fn kind(name: &str) -> Kind {
     *Object::KINDS.iter().find(|kind| kind.name == name).expect(name)
 }
 
 /// What all rounds share: namespaces, classes, Services and controllers.
-pub async fn furnish(cluster: &Cluster) -> Result<()> {
+pub(super) async fn furnish(cluster: &Cluster) -> Result<()> {
     let runtime = Kind::new("node.k8s.io/v1", "RuntimeClass", "runtimeclasses");
     let overhead = json!({"podFixed": {"cpu": "120m", "memory": "90Mi"}});
     cluster
@@ -56,7 +56,7 @@ pub async fn furnish(cluster: &Cluster) -> Result<()> {
 }
 
 /// Removes at once every object of `kind` that a round made.
-pub async fn clear(cluster: &Cluster, kind: Kind, namespaces: &[&str]) -> Result<()> {
+pub(super) async fn clear(cluster: &Cluster, kind: Kind, namespaces: &[&str]) -> Result<()> {
     for namespace in namespaces {
         let now = json!({"gracePeriodSeconds": 0}).to_string();
         cluster.client().send(&Request::new(Method::DELETE, kind.collection(namespace), now)).await?;
@@ -65,7 +65,7 @@ pub async fn clear(cluster: &Cluster, kind: Kind, namespaces: &[&str]) -> Result
 }
 
 /// New nodes, with `count` pods on them that `adjust` has had a say in. Some are being resized or deleted.
-pub async fn populate(
+pub(super) async fn populate(
     cluster: &Cluster,
     random: &mut Random,
     count: usize,
@@ -106,13 +106,13 @@ pub async fn populate(
 }
 
 /// A new cluster with `pending` pods to schedule.
-pub async fn fill(cluster: &Cluster, random: &mut Random, pending: u64) -> Result<()> {
+pub(super) async fn fill(cluster: &Cluster, random: &mut Random, pending: u64) -> Result<()> {
     populate(cluster, random, 25, |_, pod| pod).await?;
     create_all(cluster, Kind::POD, "", (0..pending).map(|index| random.pod(&format!("new-{index}")))).await
 }
 
 /// The cluster as our core sees it, and its pending pods by `namespace/name`.
-pub async fn read(cluster: &Cluster) -> Result<(State, HashMap<String, Arc<Pod>>)> {
+pub(super) async fn read(cluster: &Cluster) -> Result<(State, HashMap<String, Arc<Pod>>)> {
     let mut state = State::default();
     let mut pending = HashMap::new();
     for kind in Object::KINDS.iter().filter(|kind| kind.name != "PodGroup") {

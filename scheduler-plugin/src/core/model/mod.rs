@@ -41,7 +41,9 @@ pub use self::workloads::{
 #[expect(deprecated)]
 pub use crate::deprecated::Budget;
 
+/// The node label that holds its host name.
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+/// The node label that holds its zone.
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
 /// A namespace, empty for an object that has none, and a name.
@@ -51,9 +53,13 @@ pub type Key = (Text, Text);
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Header {
+    /// Empty for a kind that has none.
     pub namespace: Text,
+    /// Its name.
     pub name: Text,
+    /// Tells it from a successor of the same name.
     pub uid: Uid,
+    /// The version that was read.
     pub resource_version: Version,
 }
 
@@ -64,10 +70,12 @@ impl Header {
         Self { namespace, name, uid: metadata.uid, resource_version: metadata.resource_version }
     }
 
+    /// Its namespace and name.
     pub fn key(&self) -> Key {
         (self.namespace.clone(), self.name.clone())
     }
 
+    /// Names the object, which is of `kind`.
     pub fn reference(&self, kind: Kind) -> Reference {
         Reference { kind, namespace: (*self.namespace).into(), name: (*self.name).into(), uid: self.uid }
     }

@@ -5,36 +5,52 @@ use serde::Deserialize;
 
 use super::{Header, Labelled, Resources, Text};
 
+/// A Node.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Wire")]
 pub struct Node {
+    /// Which object this is, and which version of it.
     pub metadata: Header,
+    /// What node selectors and topology keys see.
     pub labels: Labels,
+    /// It is cordoned.
     pub unschedulable: bool,
+    /// `spec.taints`.
     pub taints: Vec<Taint>,
+    /// What pods may use of it.
     pub allocatable: Resources,
     /// Each name of each image, with its size in bytes.
     pub images: Vec<(Text, i64)>,
 }
 
+/// What a taint does to pods that do not tolerate it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub enum Effect {
+    /// They are not placed there.
     NoSchedule,
+    /// They are placed there only for want of better.
     PreferNoSchedule,
+    /// They are not placed there, and are evicted.
     NoExecute,
+    /// In a toleration: whatever the taint's effect.
     #[serde(rename = "")]
     Any,
 }
 
+/// Keeps pods off a node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub struct Taint {
+    /// Such as `node.kubernetes.io/not-ready`.
     pub key: Text,
+    /// May be empty.
     #[serde(default)]
     pub value: Text,
+    /// What it does.
     pub effect: Effect,
 }
 
 impl Taint {
+    /// Whether any of `tolerations` matches it.
     pub fn is_tolerated(&self, tolerations: &[Toleration]) -> bool {
         tolerations.iter().any(|toleration| toleration.tolerates(self))
     }
@@ -45,6 +61,7 @@ impl Taint {
     }
 }
 
+/// Lets a pod on a node in spite of a taint.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Toleration {

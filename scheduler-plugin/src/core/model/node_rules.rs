@@ -7,10 +7,13 @@ use super::Node;
 
 const NAME_FIELD: &str = "metadata.name";
 
+/// A `NodeSelectorTerm`. All of its requirements must hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeTerm {
+    /// On the node's labels.
     pub match_expressions: Vec<Requirement>,
+    /// On the node's name.
     pub match_fields: Vec<Requirement>,
 }
 
@@ -32,13 +35,16 @@ impl NodeTerm {
     }
 }
 
+/// Chooses nodes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeSelector {
+    /// Any one of them must match.
     pub node_selector_terms: Vec<NodeTerm>,
 }
 
 impl NodeSelector {
+    /// Whether it chooses `node`.
     pub fn matches(&self, node: &Node) -> bool {
         self.node_selector_terms.iter().any(|term| term.matches(node))
     }
@@ -62,18 +68,24 @@ impl NodeSelector {
     }
 }
 
+/// A `PreferredSchedulingTerm`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct PreferredTerm {
+    /// What a node that matches gains.
     pub weight: i32,
+    /// The nodes that are preferred.
     pub preference: NodeTerm,
 }
 
+/// A pod's `affinity.nodeAffinity`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct NodeAffinity {
+    /// The nodes that it may go to.
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
     pub required: Option<NodeSelector>,
+    /// The nodes that it would rather go to.
     #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
     pub preferred: Vec<PreferredTerm>,
 }
@@ -81,11 +93,14 @@ pub struct NodeAffinity {
 /// A `nodeSelector` and a required node affinity, which must both hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct NodeRules {
+    /// `spec.nodeSelector`.
     pub labels: Labels,
+    /// The required node affinity.
     pub affinity: Option<NodeSelector>,
 }
 
 impl NodeRules {
+    /// Whether `node` meets both.
     pub fn matches(&self, node: &Node) -> bool {
         node.labels.contains_all(&self.labels)
             && self.affinity.as_ref().is_none_or(|terms| terms.matches(node))

@@ -10,26 +10,43 @@ use super::{
     Pod, PodGroup, ReplicaSet, ReplicationController, Service, StatefulSet, StorageClass, Volume,
 };
 
+/// Anything that a [`State`](crate::core::State) takes in.
 #[derive(Debug)]
 pub enum Object {
+    /// A Pod, of any scheduler.
     Pod(Pod),
+    /// A Node.
     Node(Box<Node>),
+    /// A Namespace.
     Namespace(Namespace),
+    /// A Service.
     Service(Service),
+    /// A controller of pods.
     Owner(OwnerKind, Owner),
+    /// A PodDisruptionBudget.
     Budget(DisruptionBudget),
+    /// Anything about volumes.
     Storage(Box<StorageObject>),
+    /// A PodGroup.
     PodGroup(Box<PodGroup>),
 }
 
+/// An object that bears on a pod's volumes.
 #[derive(Debug)]
 pub enum StorageObject {
+    /// A PersistentVolumeClaim.
     Claim(Claim),
+    /// A PersistentVolume.
     Volume(Volume),
+    /// A StorageClass.
     Class(StorageClass),
+    /// A CSIDriver.
     Driver(CsiDriver),
+    /// A CSINode.
     Node(CsiNode),
+    /// A CSIStorageCapacity.
     Capacity(Capacity),
+    /// A VolumeAttachment.
     Attachment(Attachment),
 }
 

@@ -9,19 +9,31 @@ use super::{
     Term, Text, Toleration, wire,
 };
 
+/// A Pod, pending or placed.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "wire::Pod")]
 pub struct Pod {
+    /// Which object this is, and which version of it.
     pub metadata: Header,
+    /// What selectors see of it.
     pub identity: Shared<Identity>,
+    /// What it asks for.
     pub spec: Shared<Spec>,
+    /// `metadata.generation`.
     pub generation: i64,
+    /// `metadata.creationTimestamp`.
     pub created: Option<Timestamp>,
+    /// `status.startTime`.
     pub started: Option<Timestamp>,
+    /// The node that it is bound to.
     pub node_name: Option<Text>,
+    /// The node where room is being made for it.
     pub nominated_node: Option<Text>,
+    /// It has scheduling gates.
     pub gated: bool,
+    /// Its phase is `Running`.
     pub running: bool,
+    /// It is being deleted.
     pub terminating: bool,
     /// It is terminating because a scheduler preempted it.
     pub preempted: bool,
@@ -30,6 +42,7 @@ pub struct Pod {
 }
 
 impl Pod {
+    /// Names the pod, for a request or an Event.
     pub fn reference(&self) -> Reference {
         self.metadata.reference(Kind::POD)
     }
@@ -43,32 +56,49 @@ impl Pod {
 /// What a pod asks for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Spec {
+    /// The scheduler that is to place it.
     pub scheduler_name: Text,
+    /// Higher goes first, and may evict lower.
     pub priority: i32,
+    /// Its `preemptionPolicy` is not `Never`.
     pub may_preempt: bool,
+    /// Its controller's kind and name, if the pods of such a controller are spread by default.
     pub owner: Option<(OwnerKind, Text)>,
+    /// The resources that it needs.
     pub requests: Requests,
+    /// The node's ports that it takes.
     pub host_ports: Vec<HostPort>,
     /// One for each container, init containers included, with a tag.
     pub images: Vec<Text>,
+    /// The taints that it puts up with.
     pub tolerations: Shared<Vec<Toleration>>,
+    /// Its node selector and required node affinity, if it has either.
     pub node_rules: Option<Shared<NodeRules>>,
+    /// Its preferred node affinity.
     pub preferred_nodes: Vec<PreferredTerm>,
+    /// Its affinity and anti-affinity to other pods.
     pub terms: Vec<Term>,
+    /// Its own topology spread constraints.
     pub spread: Vec<Spread>,
+    /// It asks for devices through dynamic resource allocation.
     pub has_resource_claims: bool,
+    /// The volumes that bear on where it can go.
     pub volumes: PodVolumes,
 }
 
+/// A port of the node that a container listens on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HostPort {
+    /// The number.
     pub port: u16,
+    /// `TCP`, `UDP` or `SCTP`.
     pub protocol: Text,
     /// None for every address.
     pub address: Option<Text>,
 }
 
 impl HostPort {
+    /// Whether the two cannot be on one node.
     pub fn conflicts_with(&self, other: &Self) -> bool {
         (self.port, &self.protocol) == (other.port, &other.protocol)
             && (self.address.is_none() || other.address.is_none() || self.address == other.address)

@@ -13,10 +13,13 @@ const POD_GROUP_LABEL: &str = "scheduling.x-k8s.io/pod-group";
 /// Pods that are placed together or not at all.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct PodGroup {
+    /// Which object this is, and which version of it.
     #[schemars(skip)]
     pub metadata: Header,
+    /// What the gang needs.
     #[serde(default)]
     pub spec: PodGroupSpec,
+    /// As it was last written.
     #[serde(default)]
     pub status: PodGroupStatus,
 }
@@ -35,6 +38,7 @@ pub struct PodGroupSpec {
     pub schedule_timeout_seconds: Option<i32>,
 }
 
+/// How far a gang has come.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct PodGroupStatus {
@@ -62,6 +66,7 @@ fn quantities(_: &mut SchemaGenerator) -> Schema {
 }
 
 impl Pod {
+    /// The PodGroup that the pod's label names.
     pub fn group(&self) -> Option<super::Key> {
         let name = self.identity.labels.get(POD_GROUP_LABEL).filter(|name| !name.is_empty())?;
         Some((self.metadata.namespace.clone(), name.into()))
@@ -69,10 +74,12 @@ impl Pod {
 }
 
 impl PodGroup {
+    /// How many members must be placed together.
     pub fn minimum(&self) -> usize {
         usize::try_from(self.spec.min_member).unwrap_or(0).max(1)
     }
 
+    /// The CustomResourceDefinition of PodGroup.
     pub fn definition() -> Value {
         let settings = SchemaSettings::openapi3()
             .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));

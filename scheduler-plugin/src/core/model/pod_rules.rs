@@ -8,13 +8,16 @@ use super::{Shared, Text};
 /// What selectors see of a pod.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Identity {
+    /// The pod's namespace.
     pub namespace: Text,
+    /// The pod's labels.
     pub labels: Labels,
 }
 
 /// Chooses pods by namespace and labels.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PodSelector {
+    /// The namespaces that are chosen by name.
     pub namespaces: Vec<Text>,
     /// Chooses namespaces beyond the listed ones.
     pub namespace_labels: Option<Selector>,
@@ -33,6 +36,7 @@ impl PodSelector {
     }
 }
 
+/// What a term asks of the pods that it selects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
     /// Required affinity.
@@ -46,8 +50,11 @@ pub enum Role {
 /// One term of a pod's affinity or anti-affinity.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Term {
+    /// Whether they draw the pod or keep it away.
     pub role: Role,
+    /// The other pods.
     pub pods: Shared<PodSelector>,
+    /// The node label within whose value they count as near.
     pub topology_key: Text,
 }
 
@@ -55,17 +62,26 @@ pub struct Term {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SpreadSpec {
+    /// By how much two domains may differ.
     pub max_skew: i32,
+    /// The node label whose values are the domains.
     pub topology_key: Text,
+    /// `DoNotSchedule` or `ScheduleAnyway`.
     pub when_unsatisfiable: Text,
+    /// The pods that are counted.
     pub label_selector: Option<Selector>,
+    /// With fewer domains than this, the emptiest counts as holding none.
     pub min_domains: Option<u32>,
+    /// `Ignore` counts the nodes that the pod's node affinity rules out, too.
     pub node_affinity_policy: Option<Text>,
+    /// `Honor` leaves out the nodes whose taints the pod does not tolerate.
     pub node_taints_policy: Option<Text>,
+    /// Only pods that share the pod's values of these labels are counted.
     pub match_label_keys: Vec<Box<str>>,
 }
 
 impl SpreadSpec {
+    /// Whether it filters nodes, and does not merely score them.
     pub fn is_hard(&self) -> bool {
         &*self.when_unsatisfiable == "DoNotSchedule"
     }
@@ -82,6 +98,7 @@ impl SpreadSpec {
         Shared::new(PodSelector { namespaces: vec![owner.namespace.clone()], namespace_labels: None, labels })
     }
 
+    /// The constraint with its defaults, counting `pods`.
     pub fn over(&self, pods: Shared<PodSelector>) -> Spread {
         Spread {
             pods,
@@ -98,11 +115,18 @@ impl SpreadSpec {
 /// A spread constraint, with its defaults filled in.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Spread {
+    /// The pods that are counted.
     pub pods: Shared<PodSelector>,
+    /// The node label whose values are the domains.
     pub topology_key: Text,
+    /// By how much two domains may differ.
     pub max_skew: i64,
+    /// With fewer domains than this, the emptiest counts as holding none.
     pub min_domains: u32,
+    /// It filters nodes, and does not merely score them.
     pub hard: bool,
+    /// Nodes that the pod's node affinity rules out are left out.
     pub honours_affinity: bool,
+    /// Nodes whose taints the pod does not tolerate are left out.
     pub honours_taints: bool,
 }

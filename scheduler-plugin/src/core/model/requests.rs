@@ -12,6 +12,7 @@ static DEFAULTS: LazyLock<Quantities> = LazyLock::new(|| {
     defaults.into_iter().map(|(resource, amount)| (resource, amount.parse().unwrap_or_default())).collect()
 });
 
+/// A pod's requests, in the three ways that they are counted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Requests {
     /// What must be free on a node, one pod slot included.

@@ -13,11 +13,16 @@ use super::Text;
 /// Amounts are capped here, at 8 PiB, so that sums and percentages of them fit in 64 bits.
 const MAX_AMOUNT: i64 = 1 << 53;
 
+/// Something that a node has a limited amount of.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Resource {
+    /// Pod slots.
     Pods,
+    /// `cpu`.
     Cpu,
+    /// `memory`.
     Memory,
+    /// `ephemeral-storage`.
     EphemeralStorage,
     /// Huge pages, or an extended resource.
     Other(Text),
@@ -60,9 +65,13 @@ pub(super) type Quantities = BTreeMap<Resource, Quantity>;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "Quantities")]
 pub struct Resources {
+    /// Pod slots.
     pub pods: i64,
+    /// In millicores.
     pub cpu: i64,
+    /// In bytes.
     pub memory: i64,
+    /// In bytes.
     pub ephemeral_storage: i64,
     other: Vec<(Text, i64)>,
 }
@@ -86,6 +95,7 @@ impl From<Quantities> for Resources {
 }
 
 impl Resources {
+    /// The amount of one resource; zero if it is not named.
     #[inline]
     pub fn get(&self, resource: &Resource) -> i64 {
         match resource {

@@ -11,7 +11,7 @@ use super::{Header, Node, NodeSelector, Text};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Annotations {
+pub(super) struct Annotations {
     #[serde(rename = "volume.beta.kubernetes.io/storage-class")]
     class: Option<Text>,
     #[serde(rename = "pv.kubernetes.io/bind-completed")]
@@ -44,15 +44,23 @@ struct Wire<Spec: Default> {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "Wire<ClaimSpec>")]
 pub struct Claim {
+    /// Which object this is, and which version of it.
     pub metadata: Header,
+    /// It is being deleted.
     pub terminating: bool,
+    /// Its phase is `Lost`.
     pub lost: bool,
+    /// The owner that manages it.
     pub controller: Option<Uid>,
+    /// The name of its StorageClass.
     pub class: Text,
+    /// The size that it requests.
     pub bytes: i64,
+    /// The volume that it names.
     pub volume_name: Option<Text>,
     /// Both it and its volume say so.
     pub bound: bool,
+    /// The node that its volume is to be made for.
     pub selected_node: Option<Text>,
     /// The selected node is our own choice, which the watch does not show yet.
     pub assumed: bool,
@@ -116,6 +124,7 @@ impl From<Wire<ClaimSpec>> for Claim {
 }
 
 impl Claim {
+    /// Whether its access mode is `ReadWriteOncePod`.
     pub fn is_for_one_pod(&self) -> bool {
         self.traits.access_modes.iter().any(|mode| &**mode == "ReadWriteOncePod")
     }
@@ -151,11 +160,17 @@ impl Claim {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "Wire<VolumeSpec>")]
 pub struct Volume {
+    /// Which object this is, and which version of it.
     pub metadata: Header,
+    /// What a claim's selector, and the zone rule, see.
     pub labels: Labels,
+    /// Its capacity.
     pub bytes: i64,
+    /// The nodes that can reach it.
     pub affinity: Option<NodeSelector>,
+    /// What it takes of a node's limit on volumes.
     pub attachable: Option<Attachable>,
+    /// The claim that it is bound to, or set aside for.
     pub claim: Option<Header>,
     /// The claim is our own choice, which the watch does not show yet.
     pub assumed: bool,
@@ -214,15 +229,19 @@ impl From<Wire<VolumeSpec>> for Volume {
 }
 
 impl Volume {
+    /// Whether `node` meets its affinity.
     pub fn reaches(&self, node: &Node) -> bool {
         self.affinity.as_ref().is_none_or(|affinity| affinity.matches(node))
     }
 }
 
+/// A StorageClass.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct StorageClass {
+    /// Which object this is, and which version of it.
     pub metadata: Header,
+    /// The driver that makes its volumes.
     pub provisioner: Text,
     volume_binding_mode: Text,
     allowed_topologies: Vec<TopologyTerm>,
@@ -241,10 +260,12 @@ struct TopologyValues {
 }
 
 impl StorageClass {
+    /// Whether its volumes are bound only once a pod has a node.
     pub fn waits_for_consumer(&self) -> bool {
         &*self.volume_binding_mode == "WaitForFirstConsumer"
     }
 
+    /// Whether its allowed topologies include `node`.
     pub fn provisions_on(&self, node: &Node) -> bool {
         let holds =
             |rule: &TopologyValues| rule.values.iter().any(|value| node.labels.get(&rule.key) == Some(value));
@@ -256,9 +277,12 @@ impl StorageClass {
     }
 }
 
+/// A CSIDriver.
 #[derive(Clone, Debug, Deserialize)]
 pub struct CsiDriver {
+    /// Which object this is, and which version of it.
     pub metadata: Header,
+    /// Whether it publishes its capacity.
     pub spec: CsiDriverSpec,
 }
 
@@ -269,8 +293,10 @@ pub struct CsiDriverSpec {
     pub storage_capacity: bool,
 }
 
+/// A CSINode: the drivers of one node.
 #[derive(Clone, Debug, Deserialize)]
 pub struct CsiNode {
+    /// Which object this is, and which version of it.
     pub metadata: Header,
     spec: CsiNodeSpec,
 }
@@ -292,6 +318,7 @@ struct VolumeCount {
 }
 
 impl CsiNode {
+    /// How many of the driver's volumes the node can attach, if it has a limit.
     pub fn limit(&self, driver: &Text) -> Option<usize> {
         self.spec
             .drivers
@@ -308,7 +335,9 @@ impl CsiNode {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Capacity {
+    /// Which object this is, and which version of it.
     pub metadata: Header,
+    /// The class that the room is for.
     pub storage_class_name: Text,
     node_topology: Option<Selector>,
     capacity: Option<Quantity>,
@@ -316,6 +345,7 @@ pub struct Capacity {
 }
 
 impl Capacity {
+    /// Whether a volume of this size can be made for `node`.
     pub fn has_room(&self, bytes: i64, node: &Node) -> bool {
         self.maximum_volume_size.or(self.capacity).is_some_and(|room| room.units() >= bytes)
             && self.node_topology.as_ref().is_some_and(|nodes| nodes.matches(&node.labels))
@@ -325,7 +355,9 @@ impl Capacity {
 /// A VolumeAttachment.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Attachment {
+    /// Which object this is, and which version of it.
     pub metadata: Header,
+    /// What is attached, and where.
     pub spec: AttachmentSpec,
 }
 

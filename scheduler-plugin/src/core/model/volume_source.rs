@@ -14,7 +14,9 @@ const PORTWORX: &str = "pxd.portworx.com";
 /// One volume, as a CSI driver's limit counts it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Attachable {
+    /// The CSI driver whose limit it counts against.
     pub driver: Text,
+    /// Tells it from the driver's other volumes.
     pub handle: Text,
 }
 
@@ -33,21 +35,29 @@ pub fn driver_of(provisioner: &Text) -> Text {
 /// A disk that pods on one node can share only if all of them say so.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Disk {
+    /// Tells it from other disks.
     pub id: Text,
+    /// Other pods that only read it may be on the same node.
     pub shareable: bool,
 }
 
+/// A pod's use of a PersistentVolumeClaim.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ClaimUse {
+    /// The claim's name.
     pub name: Text,
     /// The claim is made for this very pod, by the ephemeral volume controller.
     pub ephemeral: bool,
 }
 
+/// Those of a pod's volumes that bear on where it can go.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PodVolumes {
+    /// The claims that it mounts.
     pub claims: Vec<ClaimUse>,
+    /// The disks that it names itself.
     pub disks: Vec<Disk>,
+    /// Those of its inline volumes that count against a node's limit.
     pub attachables: Vec<Attachable>,
 }
 
@@ -81,7 +91,7 @@ struct Details {
 }
 
 impl Source {
-    pub fn attachable(&self) -> Option<Attachable> {
+    pub(super) fn attachable(&self) -> Option<Attachable> {
         // An inline CSI volume has no handle, and is not attached.
         let csi = self.csi.as_ref().filter(|csi| !csi.id.is_empty()).map(|csi| (csi.driver.as_str(), csi));
         let migrated = [

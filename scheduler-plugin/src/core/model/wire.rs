@@ -49,11 +49,11 @@ pub(super) struct Container {
 }
 
 impl Container {
-    pub fn is_sidecar(&self) -> bool {
+    pub(super) fn is_sidecar(&self) -> bool {
         self.restart_policy == "Always"
     }
 
-    pub fn tagged_image(&self) -> Text {
+    pub(super) fn tagged_image(&self) -> Text {
         if self.image.rfind(':') > self.image.rfind('/') {
             self.image.as_str().into()
         } else {
@@ -122,7 +122,7 @@ pub(super) struct PodStatus {
 }
 
 impl PodStatus {
-    pub fn condition(&self, name: &str) -> Option<&Condition> {
+    pub(super) fn condition(&self, name: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.r#type == name)
     }
 }

@@ -8,10 +8,13 @@ use serde::de::IgnoredAny;
 
 use super::{Header, Labelled, Text};
 
+/// A Namespace.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "WireNamespace")]
 pub struct Namespace {
+    /// Which object this is, and which version of it.
     pub metadata: Header,
+    /// What a namespace selector sees.
     pub labels: Labels,
 }
 
@@ -33,9 +36,12 @@ pub struct Selecting<S: Default> {
     pub selector: S,
 }
 
+/// A Service, whose pods are spread by default.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Service {
+    /// Which object this is, and which version of it.
     pub metadata: Header,
+    /// Its selector.
     #[serde(default)]
     pub spec: Selecting<Labels>,
 }
@@ -43,48 +49,66 @@ pub struct Service {
 /// The controllers whose pods are spread by default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum OwnerKind {
+    /// A ReplicaSet.
     ReplicaSet,
+    /// A StatefulSet.
     StatefulSet,
+    /// A ReplicationController.
     ReplicationController,
 }
 
+/// A controller of any [`OwnerKind`].
 #[derive(Clone, Debug)]
 pub struct Owner {
+    /// Which object this is, and which version of it.
     pub metadata: Header,
+    /// Its pods.
     pub selector: Selector,
 }
 
+/// A ReplicaSet, as it is watched. It is kept as an [`Owner`].
 #[derive(Debug, Deserialize)]
 pub struct ReplicaSet {
+    /// Which object this is, and which version of it.
     pub metadata: Header,
+    /// Its selector.
     pub spec: Selecting<Selector>,
 }
 
+/// A StatefulSet, as it is watched. It is kept as an [`Owner`].
 #[derive(Debug, Deserialize)]
 pub struct StatefulSet {
+    /// Which object this is, and which version of it.
     pub metadata: Header,
+    /// Its selector.
     pub spec: Selecting<Selector>,
 }
 
+/// A ReplicationController, as it is watched. It is kept as an [`Owner`].
 #[derive(Debug, Deserialize)]
 pub struct ReplicationController {
+    /// Which object this is, and which version of it.
     pub metadata: Header,
+    /// Its selector.
     pub spec: Selecting<Labels>,
 }
 
 /// A PodDisruptionBudget.
 #[derive(Clone, Debug, Deserialize)]
 pub struct DisruptionBudget {
+    /// Which object this is, and which version of it.
     pub metadata: Header,
+    /// The pods that it guards.
     #[serde(default)]
     pub spec: Selecting<Selector>,
+    /// How many of them may go.
     #[serde(default)]
-    pub status: DisruptionBudgetStatus,
+    pub status: BudgetStatus,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct DisruptionBudgetStatus {
+pub struct BudgetStatus {
     pub disruptions_allowed: i32,
     /// Pods whose eviction the budget has counted already.
     pub disrupted_pods: BTreeMap<Text, IgnoredAny>,

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use crate::core::model::{NodeAffinity, Resource, SpreadSpec};
 
+/// The plugins' arguments, from a profile's `pluginConfig`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Arguments {
+    /// How `NodeResourcesFit` scores.
     pub strategy: Strategy,
     /// The resources that the strategy looks at, with their weights.
     pub scored_resources: Vec<(Resource, i64)>,
@@ -13,6 +15,7 @@ pub struct Arguments {
     pub ignored_resources: Vec<String>,
     /// And by the part of the name before the slash.
     pub ignored_resource_groups: Vec<String>,
+    /// What `NodeResourcesBalancedAllocation` keeps in balance.
     pub balanced_resources: Vec<Resource>,
     /// Applies to every pod, on top of its own.
     pub added_affinity: NodeAffinity,
@@ -20,7 +23,9 @@ pub struct Arguments {
     pub default_spread: Option<Vec<SpreadSpec>>,
     /// What a placed pod's required affinity weighs in the score of a pod that it selects.
     pub hard_pod_affinity_weight: i64,
+    /// A pod with no preferred term of its own is not scored by those of placed pods.
     pub ignore_preferred_terms_of_existing_pods: bool,
+    /// How far `DefaultPreemption` searches.
     pub preemption: PreemptionArguments,
     /// How long a pod keeps its room while its volumes are bound or made.
     pub volume_timeout: Duration,
@@ -47,15 +52,20 @@ impl Default for Arguments {
 /// How full a node should be.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Strategy {
+    /// The emptiest node is best.
     LeastAllocated,
+    /// The fullest node is best.
     MostAllocated,
     /// Points of a line from utilisation to score, both up to 100, by rising utilisation.
     RequestedToCapacityRatio(Vec<(i64, i64)>),
 }
 
+/// How many candidate nodes preemption looks for: the greater of the two.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PreemptionArguments {
+    /// As a share of the nodes.
     pub min_candidate_percentage: usize,
+    /// As a number.
     pub min_candidates: usize,
 }
 

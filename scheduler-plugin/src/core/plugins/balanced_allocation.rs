@@ -5,7 +5,7 @@ use crate::core::framework::{MAX_SCORE, Score};
 use crate::core::model::{Pod, Resource};
 use crate::core::state::{NodeId, State};
 
-pub struct BalancedAllocation(Vec<Resource>);
+pub(super) struct BalancedAllocation(Vec<Resource>);
 
 impl Build for BalancedAllocation {
     fn build(arguments: &Arguments) -> Self {

@@ -5,7 +5,7 @@ use crate::core::model::Pod;
 use crate::core::state::{Host, State};
 
 #[derive(Default)]
-pub struct NotDraining;
+pub(super) struct NotDraining;
 
 impl Filter for NotDraining {
     /// What is worked out once for a pod, and read for each node.

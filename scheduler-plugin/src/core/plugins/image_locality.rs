@@ -9,7 +9,7 @@ const NEGLIGIBLE_BYTES: i64 = 23 << 20;
 const MOST_BYTES_A_CONTAINER: i64 = 1000 << 20;
 
 #[derive(Default)]
-pub struct ImageLocality;
+pub(super) struct ImageLocality;
 
 impl Score for ImageLocality {
     fn score(&self, pod: &Pod, state: &mut State, nodes: &[NodeId]) -> Option<Vec<i64>> {

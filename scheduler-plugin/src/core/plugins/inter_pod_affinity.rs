@@ -9,7 +9,7 @@ const NO_COMPANY: Failure = Failure::unresolvable("node(s) didn't match pod affi
 const AVOIDS: &str = "node(s) didn't match pod anti-affinity rules";
 const AVOIDED: &str = "node(s) didn't satisfy existing pods anti-affinity rules";
 
-pub struct InterPodAffinity {
+pub(super) struct InterPodAffinity {
     hard_weight: i64,
     /// Pods with no preferences of their own are not scored.
     only_own_preferences: bool,
@@ -24,7 +24,7 @@ impl Build for InterPodAffinity {
     }
 }
 
-pub struct Prepared {
+pub(super) struct Prepared {
     /// Pods that match all of the required terms at once, by each term's key.
     company: Vec<TallyId>,
     /// There is no such pod, and this would be one, so it may start the group anywhere.

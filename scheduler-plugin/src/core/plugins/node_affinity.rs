@@ -10,7 +10,7 @@ use crate::core::state::{Host, NodeId, Scope, Selection, State};
 const NOT_ENFORCED: Failure = Failure::unresolvable("node(s) didn't match scheduler-enforced node affinity");
 const NOT_SELECTED: Failure = Failure::unresolvable("node(s) didn't match Pod's node affinity/selector");
 
-pub struct NodeAffinity {
+pub(super) struct NodeAffinity {
     enforced: Option<Shared<NodeRules>>,
     preferred: Vec<PreferredTerm>,
 }
@@ -23,7 +23,7 @@ impl Build for NodeAffinity {
     }
 }
 
-pub struct Prepared {
+pub(super) struct Prepared {
     enforced: Option<Arc<Selection>>,
     own: Own,
 }

@@ -5,7 +5,7 @@ use crate::core::model::{Pod, Text};
 use crate::core::state::{Host, State};
 
 #[derive(Default)]
-pub struct NodeName;
+pub(super) struct NodeName;
 
 impl Filter for NodeName {
     type Prepared = Text;

@@ -5,7 +5,7 @@ use crate::core::model::{HostPort, Pod, Shared, Spec};
 use crate::core::state::{Change, Host, State};
 
 #[derive(Default)]
-pub struct NodePorts;
+pub(super) struct NodePorts;
 
 fn conflict(wanted: &[HostPort], held: &[HostPort]) -> bool {
     wanted.iter().any(|wanted| held.iter().any(|held| held.conflicts_with(wanted)))

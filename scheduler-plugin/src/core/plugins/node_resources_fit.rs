@@ -5,7 +5,7 @@ use crate::core::framework::{Failure, Filter, MAX_SCORE, Reason, Score, Verdict}
 use crate::core::model::{Pod, Resource};
 use crate::core::state::{Change, Host, NodeId, State};
 
-pub struct NodeResourcesFit(Arguments);
+pub(super) struct NodeResourcesFit(Arguments);
 
 impl Build for NodeResourcesFit {
     fn build(arguments: &Arguments) -> Self {

@@ -4,7 +4,7 @@ use crate::core::framework::{Failure, Filter, Verdict};
 use crate::core::model::{Effect, Pod, Taint, Text};
 use crate::core::state::{Host, State};
 
-pub struct NodeUnschedulable {
+pub(super) struct NodeUnschedulable {
     /// A pod that tolerates this may go there all the same.
     cordon: Taint,
 }

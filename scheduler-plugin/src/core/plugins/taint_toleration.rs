@@ -5,7 +5,7 @@ use crate::core::model::{Effect, Pod, Shared, Toleration};
 use crate::core::state::{Host, NodeId, State};
 
 #[derive(Default)]
-pub struct TaintToleration;
+pub(super) struct TaintToleration;
 
 impl Filter for TaintToleration {
     type Prepared = Shared<Vec<Toleration>>;

@@ -9,7 +9,7 @@ const SKEWED: Failure = Failure::resolvable("node(s) didn't match pod topology s
 const UNLABELLED: Failure =
     Failure::unresolvable("node(s) didn't match pod topology spread constraints (missing required label)");
 
-pub struct TopologySpread {
+pub(super) struct TopologySpread {
     defaults: Vec<SpreadSpec>,
     /// The defaults are the built-in ones, which also suit nodes that lack a key.
     built_in: bool,
@@ -110,7 +110,7 @@ fn topologies(constraints: &[Spread], state: &mut State) -> Vec<TopologyId> {
 }
 
 /// The most pods that a domain may hold for the new one to join them.
-pub struct Limit {
+pub(super) struct Limit {
     topology: TopologyId,
     population: Population,
     most: i64,

@@ -6,7 +6,7 @@ use crate::core::state::{Change, Host, State};
 use crate::core::volumes::Needs;
 
 #[derive(Default)]
-pub struct VolumeBinding;
+pub(super) struct VolumeBinding;
 
 impl Filter for VolumeBinding {
     type Prepared = Needs;

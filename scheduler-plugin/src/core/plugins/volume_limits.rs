@@ -7,7 +7,7 @@ use crate::core::model::{Attachable, Claim, Pod, driver_of};
 use crate::core::state::{Change, Host, State, Storage};
 
 #[derive(Default)]
-pub struct VolumeLimits;
+pub(super) struct VolumeLimits;
 
 fn attachables<'a>(pod: &'a Pod, storage: &'a Storage) -> impl Iterator<Item = Attachable> {
     let of_claim = |claim: &Claim| match storage.volume_of(claim) {

@@ -11,9 +11,9 @@ const CLAIM_IN_USE: Failure = Failure::resolvable(
 );
 
 #[derive(Default)]
-pub struct VolumeRestrictions;
+pub(super) struct VolumeRestrictions;
 
-pub struct Prepared {
+pub(super) struct Prepared {
     disks: Vec<Disk>,
     claim_is_taken: bool,
 }

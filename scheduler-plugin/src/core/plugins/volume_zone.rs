@@ -14,7 +14,7 @@ const LABELS: [(&str, &str); 4] = [
 ];
 
 #[derive(Default)]
-pub struct VolumeZone;
+pub(super) struct VolumeZone;
 
 impl Filter for VolumeZone {
     /// Labels, with the values that will do, joined by two underscores.

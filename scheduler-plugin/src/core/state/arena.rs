@@ -21,23 +21,23 @@ impl<I, T> Default for Arena<I, T> {
 
 impl<I: Id, T> Arena<I, T> {
     /// The id that the next value will get.
-    pub fn next_id(&self) -> I {
+    pub(super) fn next_id(&self) -> I {
         I::new(self.0.vacant_key())
     }
 
-    pub fn insert(&mut self, value: T) -> I {
+    pub(super) fn insert(&mut self, value: T) -> I {
         I::new(self.0.insert(value))
     }
 
-    pub fn remove(&mut self, id: I) -> T {
+    pub(super) fn remove(&mut self, id: I) -> T {
         self.0.remove(id.index())
     }
 
-    pub fn values(&self) -> impl Iterator<Item = &T> {
+    pub(super) fn values(&self) -> impl Iterator<Item = &T> {
         self.0.iter().map(|(_, value)| value)
     }
 
-    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+    pub(super) fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
         self.0.iter_mut().map(|(_, value)| value)
     }
 }

@@ -9,6 +9,7 @@ use crate::core::model::{HostPort, Node, Pod, Resources};
 pub struct NodeId(pub(super) u32);
 
 impl NodeId {
+    /// A small number, for a list with an entry for each node.
     #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
@@ -17,14 +18,19 @@ impl NodeId {
 
 /// It outlives its node for as long as pods name it, in case the name returns.
 pub struct Host {
+    /// Its number in the state.
     pub id: NodeId,
     /// While the node is absent, only its name is set.
     pub node: Node,
+    /// False while only pods name the node, and the Node itself is not known.
     pub present: bool,
+    /// What its pods request together.
     pub requested: Resources,
     /// The sum of its pods' padded requests.
     pub padded: Resources,
+    /// The host ports that its pods take.
     pub ports: Vec<HostPort>,
+    /// Those that are bound to it, or assumed to be.
     pub pods: Vec<Arc<Pod>>,
     /// Pending pods for which room is being made here.
     pub nominees: Vec<Arc<Pod>>,
@@ -71,6 +77,7 @@ impl Host {
 pub struct NodeSet(Vec<u64>);
 
 impl NodeSet {
+    /// Whether `node` is in the set.
     #[inline]
     pub fn contains(&self, node: NodeId) -> bool {
         self.0.get(node.index() / 64).is_some_and(|word| word >> (node.index() % 64) & 1 == 1)

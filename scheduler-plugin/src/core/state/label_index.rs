@@ -48,29 +48,32 @@ impl<Id: Copy + Eq + Hash> LabelIndex<Id> {
         Anchor(anchor)
     }
 
-    pub fn add_selector<'a>(&mut self, id: Id, all_of: impl Iterator<Item = &'a Selector>) -> Anchor {
+    pub(super) fn add_selector<'a>(&mut self, id: Id, all_of: impl Iterator<Item = &'a Selector>) -> Anchor {
         let anchor = self.rarest(all_of);
         self.add(id, anchor.0.iter().copied());
         anchor
     }
 
-    pub fn remove_selector(&mut self, id: Id, anchor: &Anchor) {
+    pub(super) fn remove_selector(&mut self, id: Id, anchor: &Anchor) {
         self.remove(id, anchor.0.iter().copied());
     }
 
-    pub fn selectors_for(&self, labels: &Labels) -> impl Iterator<Item = Id> {
+    pub(super) fn selectors_for(&self, labels: &Labels) -> impl Iterator<Item = Id> {
         self.filed_under(hashes(labels))
     }
 
-    pub fn add_labels(&mut self, id: Id, labels: &Labels) {
+    pub(super) fn add_labels(&mut self, id: Id, labels: &Labels) {
         self.add(id, hashes(labels));
     }
 
-    pub fn remove_labels(&mut self, id: Id, labels: &Labels) {
+    pub(super) fn remove_labels(&mut self, id: Id, labels: &Labels) {
         self.remove(id, hashes(labels));
     }
 
-    pub fn labels_for<'a>(&self, all_of: impl Iterator<Item = &'a Selector>) -> impl Iterator<Item = Id> {
+    pub(super) fn labels_for<'a>(
+        &self,
+        all_of: impl Iterator<Item = &'a Selector>,
+    ) -> impl Iterator<Item = Id> {
         self.filed_under(self.rarest(all_of).0.into_iter())
     }
 

@@ -35,10 +35,13 @@ pub use crate::deprecated::Promise;
 pub enum Change {
     /// A node is new, or its labels, taints or size changed.
     Node(NodeId),
+    /// A node was deleted.
     NodeGone,
+    /// A pod took room on a node.
     PodArrived(Arc<Pod>),
     /// A pod left this node, or is no longer nominated to it. A pod that changes leaves and arrives.
     PodLeft(Arc<Pod>, Text),
+    /// A namespace's labels changed.
     NamespaceLabels,
     /// The selector of a Service or of a controller changed.
     Workloads,
@@ -46,11 +49,16 @@ pub enum Change {
     Storage,
 }
 
+/// Everything that decisions are made from.
 #[derive(Default)]
 pub struct State {
+    /// Counts of placed pods, for affinity and spread.
     pub census: Census,
+    /// The Services and controllers whose pods are spread by default.
     pub workloads: Workloads,
+    /// The PodDisruptionBudgets.
     pub budgets: Table<DisruptionBudget>,
+    /// Claims, volumes and their like.
     pub storage: Storage,
     hosts: Slab<Host>,
     host_ids: HashMap<Text, NodeId>,
@@ -135,6 +143,7 @@ impl State {
         changes
     }
 
+    /// Gives back the pod's room, if it has any.
     pub fn unplace(&mut self, uid: Uid) -> Option<Change> {
         let (pod, id) = self.detach(uid)?;
         Some(self.left(pod, id))
@@ -151,6 +160,7 @@ impl State {
         change
     }
 
+    /// Stops keeping room for the pod, if any is kept.
     pub fn denominate(&mut self, uid: Uid) -> Option<Change> {
         let id = self.nominated.remove(&uid)?;
         let pod = take(&mut self.hosts[id.index()].nominees, uid)?;
@@ -187,6 +197,7 @@ impl State {
         }
     }
 
+    /// A node with its pods. The id must be one of this state's.
     #[inline]
     pub fn host(&self, id: NodeId) -> &Host {
         &self.hosts[id.index()]
@@ -197,18 +208,22 @@ impl State {
         Some(self.host(*self.host_ids.get(name)?)).filter(|host| host.present)
     }
 
+    /// Where the pod is placed.
     pub fn host_of(&self, pod: Uid) -> Option<&Host> {
         Some(self.host(*self.placed.get(&pod)?))
     }
 
+    /// Where room is kept for the pod.
     pub fn nominated_host(&self, pod: Uid) -> Option<&Host> {
         Some(self.host(*self.nominated.get(&pod)?))
     }
 
+    /// Whether room is kept for any pod.
     pub fn has_nominees(&self) -> bool {
         !self.nominated.is_empty()
     }
 
+    /// Whether any placed pod has a lower priority, and so could be evicted.
     pub fn has_pods_below(&self, priority: i32) -> bool {
         self.priorities.first_key_value().is_some_and(|(lowest, _)| *lowest < priority)
     }
@@ -222,6 +237,7 @@ impl State {
         }
     }
 
+    /// Whether the pod is being evicted by a scheduler.
     pub fn is_doomed(&self, pod: &Pod) -> bool {
         pod.preempted || self.doomed.contains(&pod.metadata.uid)
     }

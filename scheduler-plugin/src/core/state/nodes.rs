@@ -11,17 +11,21 @@ use crate::core::model::{Header, Node, NodeRules, Shared, Text, Toleration, ZONE
 /// More scopes than this are not remembered.
 const MAX_SCOPES: usize = 8192;
 
+/// An image, and where it has been pulled.
 #[derive(Default)]
 pub struct Image {
     /// As the first node to have it reported.
     pub bytes: i64,
+    /// The nodes that have it.
     pub nodes: NodeSet,
+    /// How many those are.
     pub node_count: u32,
 }
 
 /// A choice of nodes by their labels and taints. Pods that make the same choice share the result.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Scope {
+    /// The pod's node selector and required node affinity, if they count.
     pub rules: Option<Shared<NodeRules>>,
     /// If set, nodes with other taints are left out.
     pub tolerations: Option<Shared<Vec<Toleration>>>,
@@ -31,8 +35,10 @@ pub struct Scope {
     pub across: Option<TopologyId>,
 }
 
+/// The nodes within a [`Scope`].
 #[derive(Default)]
 pub struct Selection {
+    /// Which they are.
     pub nodes: NodeSet,
     /// How many domains have a chosen node.
     pub domains: u32,
@@ -121,10 +127,12 @@ impl State {
         }
     }
 
+    /// The image of this name, if any node has it.
     pub fn image(&self, name: &Text) -> Option<&Image> {
         self.images.get(name)
     }
 
+    /// How many nodes are present.
     pub fn node_count(&self) -> usize {
         self.node_uids.len()
     }
@@ -150,6 +158,7 @@ impl State {
         self.census.divide(key, present(&self.hosts))
     }
 
+    /// The nodes within `scope`. The answer is kept for the next pod like this one.
     pub fn select(&mut self, scope: Scope) -> Arc<Selection> {
         if self.selections.len() >= MAX_SCOPES {
             self.selections.clear();

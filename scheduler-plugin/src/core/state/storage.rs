@@ -14,14 +14,30 @@ use crate::core::model::{
 /// What must be written for a claim that waited for its pod. Decisions take it as written meanwhile.
 #[derive(Clone, Debug)]
 pub enum AssumedBinding {
-    Bind { volume: Header, claim: Header },
-    Provision { claim: Header, node: Text },
+    /// Set a volume that exists aside for the claim.
+    Bind {
+        /// The PersistentVolume.
+        volume: Header,
+        /// The PersistentVolumeClaim.
+        claim: Header,
+    },
+    /// Have a volume made for the claim, within reach of a node.
+    Provision {
+        /// The PersistentVolumeClaim.
+        claim: Header,
+        /// Where its pod goes.
+        node: Text,
+    },
 }
 
+/// The objects that bear on pods' volumes.
 #[derive(Default)]
 pub struct Storage {
+    /// The StorageClasses.
     pub classes: Table<Arc<StorageClass>>,
+    /// The CSIDrivers.
     pub drivers: Table<CsiDriver>,
+    /// The CSINodes, each named as its node.
     pub csi_nodes: Table<CsiNode>,
     /// Filed under their class, in place of a namespace.
     pub capacities: Table<Capacity>,
@@ -36,6 +52,7 @@ pub struct Storage {
 }
 
 impl Storage {
+    /// The claim of this name.
     pub fn claim(&self, namespace: &Text, name: &Text) -> Option<&Arc<Claim>> {
         self.claims.get(namespace, name)
     }
@@ -45,18 +62,22 @@ impl Storage {
         pod.spec.volumes.claims.iter().filter_map(|used| self.claim(&pod.metadata.namespace, &used.name))
     }
 
+    /// The volume of this name.
     pub fn volume(&self, name: &Text) -> Option<&Arc<Volume>> {
         self.volumes.named(name)
     }
 
+    /// The volume that the claim names.
     pub fn volume_of(&self, claim: &Claim) -> Option<&Arc<Volume>> {
         self.volume(claim.volume_name.as_ref()?)
     }
 
+    /// Every volume.
     pub fn volumes(&self) -> impl Iterator<Item = &Arc<Volume>> {
         self.volumes.within(&Text::default())
     }
 
+    /// Whether a volume names this claim.
     pub fn has_volume_set_aside(&self, claim: &Claim) -> bool {
         self.set_aside
             .get(&claim.metadata.key())
@@ -64,6 +85,7 @@ impl Storage {
             .is_some_and(|volume| claim.holds(volume))
     }
 
+    /// Whether a placed pod mounts the claim.
     pub fn is_in_use(&self, claim: &Claim) -> bool {
         self.users.contains_key(&claim.metadata.key())
     }

@@ -18,6 +18,7 @@ impl<T> Default for Table<T> {
 }
 
 impl<T> Table<T> {
+    /// The object of this name.
     pub fn get(&self, namespace: &Text, name: &Text) -> Option<&T> {
         Some(&self.by_namespace.get(namespace)?.get(name)?.1)
     }
@@ -27,6 +28,7 @@ impl<T> Table<T> {
         self.get(&Text::default(), name)
     }
 
+    /// The objects of one namespace.
     pub fn within(&self, namespace: &Text) -> impl Iterator<Item = &T> + use<'_, T> {
         self.by_namespace.get(namespace).into_iter().flat_map(HashMap::values).map(|(_, object)| object)
     }
@@ -42,6 +44,7 @@ impl<T> Table<T> {
         replaced.map(|(_, object)| object)
     }
 
+    /// Takes the object out, if it is here.
     pub fn remove(&mut self, uid: Uid) -> Option<T> {
         let (namespace, name) = self.keys.remove(&uid)?;
         let names = self.by_namespace.get_mut(&namespace)?;

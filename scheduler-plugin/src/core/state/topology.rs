@@ -10,10 +10,12 @@ use crate::core::model::{Node, Text};
 /// One value of a topology key, as a small number.
 pub type Domain = u32;
 
+/// Names a [`Topology`] in a [`Census`](super::Census).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TopologyId(usize);
 impl_id!(TopologyId);
 
+/// Which domain each node is in, by one label.
 pub struct Topology {
     /// Without one, each node is a domain of its own, numbered as the node is.
     key: Option<Text>,
@@ -28,6 +30,7 @@ impl Topology {
         Self { key, of_node: Vec::new(), by_value: HashMap::default(), domains: Slab::new() }
     }
 
+    /// None if the node lacks the label.
     #[inline]
     pub fn domain(&self, node: NodeId) -> Option<Domain> {
         *self.of_node.get(node.index())?
@@ -74,6 +77,7 @@ impl Topology {
 pub struct Counts(HashMap<Domain, u32>);
 
 impl Counts {
+    /// How many pods the domain holds.
     #[inline]
     pub fn get(&self, domain: Domain) -> u32 {
         self.0.get(&domain).copied().unwrap_or(0)
@@ -90,14 +94,17 @@ impl Counts {
         self.iter().map(|(node, pods)| (NodeId(node), pods))
     }
 
+    /// Whether no domain holds a pod.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    /// Each domain that holds pods, with their number.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (Domain, u32)> {
         self.0.iter().map(|(domain, count)| (*domain, *count))
     }
 
+    /// Counts pods in, or below zero, out. Those in no domain are not counted.
     pub fn add(&mut self, domain: Option<Domain>, pods: i32) {
         let Some(domain) = domain else { return };
         let count = self.0.entry(domain).or_default();

@@ -22,12 +22,14 @@ pub struct Trial<'a> {
 }
 
 impl State {
+    /// Starts changes that are undone when the trial is dropped.
     pub fn trial(&mut self) -> Trial<'_> {
         Trial { state: self, undo: Vec::new() }
     }
 }
 
 impl Trial<'_> {
+    /// Places the pod on `node`.
     pub fn add(&mut self, pod: Arc<Pod>, node: NodeId) {
         self.take(pod.metadata.uid);
         self.undo.push(Undo::Remove(pod.metadata.uid));
@@ -43,6 +45,7 @@ impl Trial<'_> {
         self.add(pod, node);
     }
 
+    /// Takes the pod off its node.
     pub fn take(&mut self, pod: Uid) {
         self.undo.extend(self.state.detach(pod).map(|(pod, node)| Undo::Restore(pod, node)));
     }

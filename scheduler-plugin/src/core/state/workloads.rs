@@ -8,6 +8,7 @@ use super::label_index::{Anchor, LabelIndex};
 use super::table::Table;
 use crate::core::model::{Owner, OwnerKind, Pod, PodSelector, Service, Shared, Text};
 
+/// The Services and controllers whose pods are spread by default.
 #[derive(Default)]
 pub struct Workloads {
     owners: [Table<Selector>; 3],

@@ -21,22 +21,22 @@ pub(super) struct Bench {
 }
 
 impl Bench {
-    pub fn with(objects: impl IntoIterator<Item = Object>) -> Self {
+    pub(super) fn with(objects: impl IntoIterator<Item = Object>) -> Self {
         let planner = Planner::new(&Config::default(), Metrics::new(&Default::default()));
         let mut bench = Self { planner, now: Instant::now() };
         objects.into_iter().for_each(|object| bench.apply(object));
         bench
     }
 
-    pub fn apply(&mut self, object: impl Into<Object>) {
+    pub(super) fn apply(&mut self, object: impl Into<Object>) {
         self.planner.apply(object.into(), self.now);
     }
 
-    pub fn delete(&mut self, name: &str) {
+    pub(super) fn delete(&mut self, name: &str) {
         self.planner.delete(uid(name), self.now);
     }
 
-    pub fn refuse_binding(&mut self, name: &str) {
+    pub(super) fn refuse_binding(&mut self, name: &str) {
         self.planner.finish(
             Outcome::NotBound { pod: uid(name), sent: Version(1), error: Some("denied".into()) },
             self.now,
@@ -44,7 +44,7 @@ impl Bench {
     }
 
     /// Plans until there is nothing to do, and describes the actions. Status writes succeed at once.
-    pub fn run(&mut self) -> Vec<String> {
+    pub(super) fn run(&mut self) -> Vec<String> {
         let mut log = Vec::new();
         loop {
             let stepped = self.planner.step(self.now);
