@@ -4,7 +4,7 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 E2E := $(TARGET)/debug/podpath-e2e
 CLUSTER_TESTS := $(CARGO) --config 'target."cfg(unix)".runner = ["$(E2E)", "as-root"]' test --locked --workspace --no-fail-fast
 
-.PHONY: demo test test-versions bench soak image kind test-kind release lint build can-run-cluster
+.PHONY: demo test test-versions bench soak image kind test-kind release lint record-surface build can-run-cluster
 .NOTPARALLEL:
 
 # KEEP=1 leaves the cluster up.
@@ -40,7 +40,7 @@ soak: can-run-cluster release
 # The explicit target keeps that flag from build scripts and macros. PROGRAMS="..." builds only those.
 release: HOST = $(shell rustc --print host-tuple)
 release:
-	RUSTFLAGS='$(RUSTFLAGS) -C target-feature=+crt-static' $(CARGO) build --locked --workspace --release --target $(HOST) \
+	RUSTFLAGS='$(RUSTFLAGS) -C target-feature=+crt-static' $(CARGO) build --locked --workspace --exclude podpath-surface --release --target $(HOST) \
 		$(addprefix --bin ,$(PROGRAMS))
 	@find '$(TARGET)/$(HOST)/release' -maxdepth 1 -type f -perm -u+x -exec ln -ft '$(TARGET)/release' {} +
 
@@ -60,11 +60,16 @@ lint: build
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(CARGO) check --locked -p podpath-kit --no-default-features
 	$(CARGO) clippy --locked -p podpath-cni --no-default-features -- -D warnings
+	'$(TARGET)/debug/podpath-surface' --programs '$(TARGET)/debug'
 	shellcheck .ci/run scripts/*
 	"$$('$(E2E)' tools)/cargo-deny" --locked check licenses
 	tools=$$('$(E2E)' tools) && for helm in helm helm3; do for values in values values-kind; do \
 		"$$tools/$$helm" lint --quiet --strict --kube-version 1.34.3 charts/podpath -f charts/podpath/$$values.yaml || exit; \
 	done; done
+
+# A step of making a release: from then on, `make lint` holds later changes to all that is there now.
+record-surface: build
+	'$(TARGET)/debug/podpath-surface' --programs '$(TARGET)/debug' --record
 
 build:
 	$(CARGO) build --locked --workspace
