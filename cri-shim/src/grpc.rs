@@ -54,8 +54,10 @@ impl Payload {
                     Some(Err(failure)) => last = Some(Err(failure)),
                 }
             }
-            self.held
-                .extend((!data.is_empty()).then(|| Ok(Frame::data(data.freeze()))).into_iter().chain(last));
+            if !data.is_empty() {
+                self.held.push_back(Ok(Frame::data(data.freeze())));
+            }
+            self.held.extend(last);
         }
         let data = self.held.front()?.as_ref().ok()?.data_ref().filter(|_| self.rest.is_none())?;
         let ([compressed, length @ ..], message) = data.split_first_chunk::<PREFIX>()?;

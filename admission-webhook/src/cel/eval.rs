@@ -149,7 +149,9 @@ impl<'a> Scope<'a> {
             self.locals.truncate(outer);
             let first = if each.pairs || matches!(range, Val::Map(_)) { key } else { value.clone() };
             self.locals.push(first.clone());
-            self.locals.extend(each.pairs.then_some(value));
+            if each.pairs {
+                self.locals.push(value);
+            }
             if let Some(filter) = &each.filter
                 && !self.truth(filter)?
             {
@@ -161,7 +163,9 @@ impl<'a> Scope<'a> {
                     outcome => undecided = undecided.or(outcome.err()),
                 },
                 Fold::ExistsOne | Fold::Filter => {
-                    kept.extend(self.truth(&each.body)?.then_some((Val::Null, first)))
+                    if self.truth(&each.body)? {
+                        kept.push((Val::Null, first));
+                    }
                 }
                 Fold::SortBy => kept.push((self.eval(&each.body)?, first)),
                 Fold::MapEntries => {

@@ -40,7 +40,9 @@ pub(super) fn assign(bindings: &mut [Binding]) -> Vec<Hook> {
             continue;
         }
         let position = hooks.iter().position(|hook| hook.name == own.name).unwrap_or(hooks.len());
-        hooks.extend((position == hooks.len()).then_some(own));
+        if position == hooks.len() {
+            hooks.push(own);
+        }
         let hook = &mut hooks[position];
         for rule in rules {
             if !hook.rules.contains(&rule) {

@@ -132,7 +132,9 @@ impl<'a> Records<'a> {
                     namespace.is_some_and(|number| !named.contains(&number) && inhabited.contains(&number))
                 }
             };
-            dead.extend((!lives).then_some(address));
+            if !lives {
+                dead.push(address);
+            }
         }
         Ok(dead)
     }

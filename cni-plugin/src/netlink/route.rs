@@ -86,7 +86,9 @@ impl Netlink {
         message.attributes.push(Attribute::Oif(link));
         message.attributes.extend(route.priority.map(Attribute::Priority));
         message.attributes.extend(route.table.map(Attribute::Table));
-        message.attributes.extend((!metrics.is_empty()).then_some(Attribute::Metrics(metrics)));
+        if !metrics.is_empty() {
+            message.attributes.push(Attribute::Metrics(metrics));
+        }
         // Not exclusive: a pod's other network may have a route to the same place.
         self.change(Message::NewRoute(message), CREATE & !netlink_packet_core::NLM_F_EXCL)
     }

@@ -9,7 +9,7 @@ use podpath_kit::uid::Uid;
 use podpath_kit::watch::Watched;
 use serde::Deserialize;
 
-use super::{Condition, NameHash, Object};
+use super::{NameHash, Object};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "WirePod")]
@@ -98,7 +98,7 @@ struct WireSpec {
 #[serde(default, rename_all = "camelCase")]
 struct WireStatus {
     phase: Phase,
-    conditions: Vec<Condition>,
+    conditions: Vec<WireCondition>,
     container_statuses: Vec<WireContainer>,
     init_container_statuses: Vec<WireContainer>,
 }
@@ -112,10 +112,19 @@ struct WireContainer {
     restart_count: i32,
 }
 
+/// Less than a whole `Condition`: it is never written back, and every pod has five.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireCondition {
+    r#type: String,
+    status: String,
+    last_transition_time: Option<Timestamp>,
+}
+
 impl From<WirePod> for Pod {
     fn from(WirePod { metadata, spec, status }: WirePod) -> Self {
-        let ready = status.conditions.iter().find(|it| it.r#type == "Ready").filter(|it| it.holds());
-        let ready_since = ready.and_then(|it| it.last_transition_time.as_ref()?.parse().ok());
+        let ready = status.conditions.iter().find(|it| it.r#type == "Ready").filter(|it| it.status == "True");
+        let ready_since = ready.and_then(|it| it.last_transition_time);
         let deletion_cost = metadata.annotations.deletion_cost.as_ref().and_then(|it| it.parse().ok());
         let is_sidecar = |name: &str| {
             spec.init_containers.iter().any(|it| it.name == name && it.restart_policy == "Always")

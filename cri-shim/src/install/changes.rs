@@ -24,7 +24,9 @@ impl Changes {
         let mode = fs::metadata(&path).map_or(new_mode, |present| present.mode() & 0o7777);
         let write = || io::Result::Ok((if_present(fs::read(&path))?, replace(&path, content, mode)?));
         let (before, changed) = write().with_context(|| format!("cannot write {}", path.display()))?;
-        self.0.extend(changed.then_some(Change { path, before, mode }));
+        if changed {
+            self.0.push(Change { path, before, mode });
+        }
         Ok(changed)
     }
 

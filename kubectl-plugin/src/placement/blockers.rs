@@ -203,7 +203,9 @@ pub(crate) fn find(
     let mut groups = BTreeMap::<_, Vec<OnNode>>::new();
     let mut feasible = Vec::new();
     for (node, mut failures) in nodes.into_iter().zip(failures) {
-        feasible.extend(failures.is_empty().then_some(node));
+        if failures.is_empty() {
+            feasible.push(node);
+        }
         failures.dedup();
         for failure in &failures {
             let host = state.host(node);

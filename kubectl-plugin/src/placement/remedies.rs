@@ -74,7 +74,9 @@ pub(crate) fn find(manifest: &Value, pod: &Pod, profile: &Profile, state: &mut S
         kinds.dedup();
         // One that adds to an offered remedy's kinds of change is no smaller, and no different.
         let is_new = !offered.iter().any(|known: &Vec<_>| known.iter().all(|kind| kinds.contains(kind)));
-        offered.extend(is_new.then_some(kinds));
+        if is_new {
+            offered.push(kinds);
+        }
         is_new
     });
     let remedy = |(changes, node): (Vec<Change>, String)| Remedy {

@@ -17,9 +17,11 @@ pub struct PodGroup {
     #[schemars(skip)]
     pub metadata: Header,
     /// What the gang needs.
+    #[schemars(description = "")]
     #[serde(default)]
     pub spec: PodGroupSpec,
     /// As it was last written.
+    #[schemars(description = "")]
     #[serde(default)]
     pub status: PodGroupStatus,
 }
@@ -40,6 +42,7 @@ pub struct PodGroupSpec {
 
 /// How far a gang has come.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[schemars(description = "")]
 #[serde(default)]
 pub struct PodGroupStatus {
     /// Pending, Scheduling once the minimum is bound, and Running once it runs.
