@@ -161,8 +161,8 @@ impl Executor<'_> {
             return Err(Failure::Stale);
         }
         let controller = json!(controlled_by(&self.owner));
-        let adoptions = children.iter().map(|child| self.change_owners(child, controller.clone()));
-        at_once(adoptions.collect()).await.into_iter().collect()
+        let adopt = |index: usize| self.change_owners(&children[index], controller.clone());
+        at_once(children.len(), adopt).await.into_iter().collect()
     }
 
     async fn change_owners(&self, child: &Reference, change: Value) -> Result<(), Failure> {
@@ -229,6 +229,7 @@ impl Executor<'_> {
     }
 }
 
-async fn at_once<T>(requests: Vec<impl Future<Output = T>>) -> Vec<T> {
-    stream::iter(requests).buffer_unordered(REQUESTS_AT_ONCE).collect().await
+/// Each request is made only when its turn comes, since one that waits would hold kilobytes.
+async fn at_once<F: Future>(count: usize, request: impl FnMut(usize) -> F) -> Vec<F::Output> {
+    stream::iter(0..count).map(request).buffer_unordered(REQUESTS_AT_ONCE).collect().await
 }

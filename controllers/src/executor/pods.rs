@@ -16,7 +16,7 @@ impl Executor<'_> {
         let mut results: Vec<Done> = Vec::new();
         while results.len() < count && results.iter().all(Result::is_ok) {
             let batch = (results.len() + 1).min(count - results.len());
-            results.extend(at_once((0..batch).map(|_| self.create_pod(pod)).collect()).await);
+            results.extend(at_once(batch, |_| self.create_pod(pod)).await);
         }
         self.record_each(results, ("SuccessfulCreate", "Created pod"), ("FailedCreate", "Error creating"))
     }
@@ -47,7 +47,7 @@ impl Executor<'_> {
     }
 
     pub(super) async fn delete_pods(&self, pods: &[Reference]) -> Result<(), Failure> {
-        let results = at_once(pods.iter().map(|pod| self.delete_pod(pod)).collect()).await;
+        let results = at_once(pods.len(), |index| self.delete_pod(&pods[index])).await;
         self.record_each(results, ("SuccessfulDelete", "Deleted pod"), ("FailedDelete", "Error deleting"))
     }
 

@@ -27,8 +27,8 @@ use crate::api::{Client, Error};
 use crate::daemon::Readiness;
 use crate::object::Kind;
 
-/// The most objects in a page, and the most changes in a batch.
-const PAGE_SIZE: u16 = 500;
+/// The most objects in a page, and the most changes in a batch. Peak memory holds several pages as text.
+const PAGE_SIZE: u16 = 250;
 
 /// Lists and watches `T` in all namespaces for ever, retrying by itself. Events come in batches, and the
 /// process is unready until the first list is complete.
