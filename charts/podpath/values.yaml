@@ -52,12 +52,22 @@ controllers:
   tolerations:
     - {operator: Exists}
 
+# Pulls the new images of workloads that have the annotation podpath.dev/pull-ahead: "true". It works beside the stock
+# controllers, and may create and delete pods in every namespace.
+pullAhead:
+  enabled: false
+  args: []
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+  nodeSelector: {}
+  tolerations: []
+
 # Restarts each node's kubelet once, one node at a time. Needs kubeadm's or kind's systemd units.
 shim:
   enabled: false
   adminPort: 9472
   runtimeSocket: /run/containerd/containerd.sock
-  # The shim's config file: spans, audit and images.
+  # The shim's config file: spans, audit, images and start.
   config: {}
   resources:
     requests: {cpu: 5m, memory: 16Mi}

@@ -8,6 +8,8 @@
 //!
 //! `deployment::plan` and `replica_set::plan` decide without any I/O. Nothing is planned while the
 //! `stock_check` suspects that kube-controller-manager does the same work.
+//!
+//! `pull_ahead` is a controller apart, which shares none of this.
 
 mod action;
 mod context;
@@ -19,6 +21,7 @@ mod metrics;
 mod model;
 mod options;
 mod ownership;
+mod pull_ahead;
 mod queue;
 mod reconcile;
 mod replica_set;
@@ -29,5 +32,7 @@ mod watches;
 
 #[doc(hidden)]
 pub use self::options::Options;
+#[doc(hidden)]
+pub use self::pull_ahead::PullAhead;
 #[doc(hidden)]
 pub use self::run::Controllers;

@@ -8,9 +8,9 @@ use podpath_kit::object::Kind;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
-    /// The controllers to run
+    /// The controllers to run. pull-ahead needs a process of its own
     #[arg(long, value_delimiter = ',', default_value = "deployment,replicaset")]
-    pub(crate) controllers: Vec<Controller>,
+    pub(crate) controllers: Vec<Choice>,
 
     /// Stand by while kube-controller-manager runs the same controller
     #[arg(long, value_name = "BOOL", default_value_t = true, action = Set)]
@@ -27,11 +27,22 @@ pub struct Options {
     /// Make a rolling update wait for terminating pods, so that they too stay within maxSurge
     #[arg(long, value_name = "BOOL", default_value_t = false, action = Set)]
     pub(crate) surge_counts_terminating: bool,
+
+    /// On how many nodes at once one workload's images are pulled ahead
+    #[arg(long, value_name = "COUNT", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
+    pub(crate) pull_ahead_nodes: u16,
+
+    /// The PriorityClass of the pods that pull ahead [default: the cluster's]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) pull_ahead_priority_class: Option<String>,
 }
 
 impl Options {
     pub(crate) fn runs(&self, controller: Controller) -> bool {
-        self.controllers.contains(&controller)
+        self.controllers.contains(&match controller {
+            Controller::Deployment => Choice::Deployment,
+            Controller::ReplicaSet => Choice::ReplicaSet,
+        })
     }
 
     /// Each once, however often the flag names it.
@@ -48,10 +59,19 @@ impl Options {
     }
 }
 
+/// A word of `--controllers`.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub(crate) enum Controller {
+pub(crate) enum Choice {
     Deployment,
     #[value(name = "replicaset")]
+    ReplicaSet,
+    PullAhead,
+}
+
+/// One of the two that stand in for stock's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Controller {
+    Deployment,
     ReplicaSet,
 }
 

@@ -1,0 +1,118 @@
+//! Has nodes pull a workload's new images before the rollout gets to them.
+//!
+//! A *puller* is a pod with those images and a command that cannot exist. kubelet pulls as it would for the
+//! workload, fails to start anything, and the pod is deleted. A *round* sends one to each node that is likely
+//! to run the workload's next pods, a few at a time.
+
+mod guard;
+mod nodes;
+mod puller;
+mod reconcile;
+mod round;
+mod warning;
+mod workload;
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use futures::StreamExt;
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
+use k8s_openapi::api::core::v1::Pod;
+use kube::runtime::controller::{self, Action};
+use kube::runtime::reflector::ObjectRef;
+use kube::runtime::{Controller, watcher};
+use kube::{Api, ResourceExt};
+use podpath_kit::api::{Client, Error};
+use podpath_kit::daemon::{Daemon, Readiness};
+use prometheus_client::metrics::family::Family;
+
+use self::reconcile::{Context, Outcomes, RETRY, error_policy, reconcile};
+use self::workload::Workload;
+use crate::options::{Choice, Options};
+
+/// What lasts from one term of leadership to the next.
+pub struct PullAhead {
+    options: Options,
+    readiness: Readiness,
+    outcomes: Outcomes,
+}
+
+impl PullAhead {
+    pub const LEASE: &str = "podpath-pull-ahead";
+
+    /// None unless `--controllers` names it.
+    pub fn if_chosen(options: &Options, daemon: &Daemon) -> Result<Option<Self>> {
+        if !options.controllers.contains(&Choice::PullAhead) {
+            return Ok(None);
+        }
+        ensure!(
+            options.chosen().next().is_none(),
+            "pull-ahead has a Lease and rights of its own: run --controllers=pull-ahead in a second process"
+        );
+        let help = "Pods that pulled ahead, by outcome: pulled, failed or skipped";
+        let outcomes = daemon.metrics.register("pull_ahead_pods", help, Family::default());
+        Ok(Some(Self { options: options.clone(), readiness: daemon.readiness.clone(), outcomes }))
+    }
+
+    /// Runs for one term of leadership.
+    pub async fn run(&self, client: &Client) -> Result<()> {
+        tokio::select! {
+            () = self.control::<Deployment>(client) => {}
+            () = self.control::<StatefulSet>(client) => {}
+            () = self.control::<DaemonSet>(client) => {}
+            () = collect_orphans(client) => {}
+        }
+        bail!("a watch has ended")
+    }
+
+    async fn control<W: Workload>(&self, client: &Client) {
+        let unready = self.readiness.hold(format!("{} are not listed yet", W::plural(&())));
+        let controller = Controller::new(Api::<W>::all(client.kube()), watcher::Config::default());
+        let workloads = controller.store();
+        let context = Arc::new(Context::new(client, &self.options, &self.outcomes, workloads.clone()));
+        // As `owns`, but it also notes whose pullers there are, so that no other workload costs a request.
+        let noting = context.clone();
+        let owner_of = move |pod: Pod| {
+            let owner = pod.owner_references().iter().find(|owner| owner.kind == W::kind(&()))?;
+            noting.note_puller_of(&owner.uid);
+            Some(ObjectRef::new(&owner.name).within(&pod.namespace()?))
+        };
+        let controller = controller.watches(Api::all(client.kube()), pullers(), owner_of);
+        let results = controller.run(reconcile, error_policy, context).for_each(async |result| log(result));
+        let listed = async move {
+            if workloads.wait_until_ready().await.is_ok() {
+                drop(unready);
+            }
+        };
+        tokio::join!(results, listed);
+    }
+}
+
+fn pullers() -> watcher::Config {
+    watcher::Config::default().labels(puller::OWNER_LABEL)
+}
+
+/// `kubectl delete --cascade=orphan` leaves pullers that no workload answers for.
+async fn collect_orphans(client: &Client) {
+    let collect = async |pod: Arc<Pod>, client: Arc<Client>| {
+        if pod.owner_references().is_empty() {
+            reconcile::delete(&client, &pod).await?;
+        }
+        Ok(Action::await_change())
+    };
+    let retry = |_, _: &Error, _| Action::requeue(RETRY);
+    let controller = Controller::new(Api::all(client.kube()), pullers());
+    controller.run(collect, retry, Arc::new(client.clone())).for_each(async |result| log(result)).await;
+}
+
+fn log<T>(result: Result<T, controller::Error<Error, watcher::Error>>) {
+    match result {
+        Err(controller::Error::QueueError(error)) => {
+            tracing::warn!(error = Error::from(error).to_string(), "cannot list or watch");
+        }
+        Err(controller::Error::ReconcilerFailed(error, object)) => {
+            tracing::warn!(%object, error = error.to_string(), "cannot pull ahead");
+        }
+        _ => {}
+    }
+}
