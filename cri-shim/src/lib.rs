@@ -18,5 +18,6 @@ mod observe;
 #[doc(hidden)]
 pub mod proxy;
 mod relay;
+mod relist;
 mod runtime;
 mod upstream;

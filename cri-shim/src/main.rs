@@ -24,7 +24,7 @@ struct Args {
     #[arg(long, value_name = "SOCKET", value_parser = socket_path, default_value = RUNTIME_SOCKET)]
     runtime: PathBuf,
 
-    /// Settings for spans, the audit log and image rewrite; reloaded on change
+    /// Settings for spans, the audit log, image rewrite and the prompt relist; reloaded on change
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 

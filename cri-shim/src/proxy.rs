@@ -19,6 +19,7 @@ use crate::config::Live;
 use crate::images::Images;
 use crate::observe::Observer;
 use crate::relay::Relay;
+use crate::relist::PromptRelist;
 use crate::runtime::Runtime;
 use crate::upstream::{CONNECTION_WINDOW, MAX_HEADERS, Upstream};
 
@@ -42,6 +43,7 @@ pub async fn serve(listener: UnixListener, socket: Socket, runtime: PathBuf, con
     let calls = Calls::new(&daemon.metrics);
     let observer = Observer::new(&daemon.metrics);
     let images = Images::new(&daemon.metrics);
+    let relist = PromptRelist::new(&daemon.metrics);
     let mut server = Builder::new(TokioExecutor::new());
     // kubelet puts all its calls on one connection, and may cancel many at once.
     server.max_concurrent_streams(None).max_pending_accept_reset_streams(10_000).auto_date_header(false);
@@ -68,6 +70,7 @@ pub async fn serve(listener: UnixListener, socket: Socket, runtime: PathBuf, con
             calls: calls.clone(),
             observer: observer.clone(),
             images: images.clone(),
+            relist: relist.clone(),
         });
         let service = service_fn(move |request| relay.clone().forward(request));
         tasks.spawn(connections.watch(server.serve_connection(Batched::new(stream), service)));

@@ -13,6 +13,7 @@ use crate::config::Live;
 use crate::grpc::{self, Failure, Payload};
 use crate::images::Images;
 use crate::observe::{Observation, Observer};
+use crate::relist::PromptRelist;
 use crate::runtime::Runtime;
 
 /// What the calls of one connection share.
@@ -24,6 +25,7 @@ pub(crate) struct Relay {
     pub calls: Arc<Calls>,
     pub observer: Arc<Observer>,
     pub images: Images,
+    pub relist: PromptRelist,
 }
 
 impl Relay {
@@ -40,6 +42,10 @@ impl Relay {
         if let Some(observation) = &mut observation {
             observation.see_request(request.body_mut()).await;
         }
+        let mut starting = None;
+        if in_v1 && config.start.prompt_relist {
+            starting = self.relist.admit(call.method(), request.body_mut()).await;
+        }
         let outcome = if in_v1 && !config.images.rewrite.is_empty() {
             let rules = &config.images.rewrite;
             let note = |source: &str| observation.iter_mut().for_each(|seen| seen.pulls_from(source));
@@ -54,6 +60,7 @@ impl Relay {
         };
         call.observe(response.headers());
         if let Some(observation) = &mut observation {
+            observation.see_held_relist(starting.and_then(|starting| starting.relist_held_for()));
             observation.see_status(response.headers());
             observation.see_reply(response.body_mut()).await;
         }

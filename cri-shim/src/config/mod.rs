@@ -20,6 +20,7 @@ pub struct Config {
     pub(crate) spans: Spans,
     pub(crate) audit: Audit,
     pub(crate) images: Images,
+    pub(crate) start: Start,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -55,6 +56,12 @@ impl Audit {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Images {
     pub rewrite: Rules,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Start {
+    pub prompt_relist: bool,
 }
 
 impl Config {
@@ -113,6 +120,7 @@ mod tests {
     fn a_mistake_is_named() {
         let rule = |from: &str| format!("images: {{rewrite: [{{from: '{from}', to: m.example}}]}}");
         for (text, complaint) in [
+            ("start: {promptrelist: true}", "unknown field `promptrelist`"),
             ("audits: {}", "unknown field `audits`"),
             ("audit: {path: log}", "audit.path: must be an absolute path"),
             ("audit: {maxSize: 1Mi}", "audit.path: is missing"),

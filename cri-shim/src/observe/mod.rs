@@ -85,6 +85,7 @@ struct Seen {
     image: String,
     pulled_from: String,
     complaint: String,
+    relist_held: Option<Duration>,
 }
 
 /// A call in progress. It is recorded when dropped, as cancelled unless a status was seen.
@@ -136,6 +137,10 @@ impl Observation {
         name.clone_into(&mut self.seen.pulled_from);
     }
 
+    pub(crate) fn see_held_relist(&mut self, held: Option<Duration>) {
+        self.seen.relist_held = held;
+    }
+
     /// Notes the status, if these headers or trailers hold one.
     pub(crate) fn see_status(&mut self, headers: &HeaderMap) {
         self.code = code(headers).unwrap_or(self.code);
@@ -180,12 +185,13 @@ impl Observation {
     }
 
     fn write_span(&self, step: Step) {
-        let Seen { owner, id, image, pulled_from, complaint } = &self.seen;
+        let Seen { owner, id, image, pulled_from, complaint, relist_held } = &self.seen;
         let cause = (self.code != "OK").then(|| format!("{}: {}", self.code, safe_cause(step, complaint)));
         let span = Span::since(step, owner.pod.clone(), self.began)
             .with("container", &owner.container)
             .with("image", image)
             .with("pulledFrom", pulled_from)
+            .with("relistHeldMs", relist_held.map(|held| held.as_millis().to_string()).unwrap_or_default())
             .failed(cause.as_deref().map(|cause| cause.trim_end_matches(": ")));
         let observer = self.observer.clone();
         let directory = self.config.spans.directory.clone();
