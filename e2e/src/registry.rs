@@ -1,7 +1,7 @@
 //! A read-only OCI registry, which the nodes use as their mirror of every other.
 //!
 //! The images under `library/` are also under `hub/`, under `private/`, which needs [`LOGIN`], and under `slow/`,
-//! where a pull takes [`SLOW_PULL`] longer.
+//! where a pull takes [`SLOW_PULL`] longer. Under `heavy/`, each layer that a node lacks takes 6 s.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -13,6 +13,7 @@ use base64::prelude::*;
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::Full;
+use hyper::body::Body;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
@@ -21,6 +22,9 @@ use crate::tools::{MANIFEST_TYPE, blob_path, tag_path};
 
 pub const LOGIN: (&str, &str) = ("puller", "open-sesame");
 pub const SLOW_PULL: Duration = Duration::from_secs(4);
+const HEAVY_LAYER: Duration = Duration::from_secs(6);
+/// Manifests and configs are smaller.
+const LEAST_LAYER_BYTES: u64 = 1 << 16;
 
 /// Serves the images in `store`, and logs each request.
 pub async fn serve(address: SocketAddr, store: PathBuf) -> Result<()> {
@@ -38,8 +42,11 @@ pub async fn serve(address: SocketAddr, store: PathBuf) -> Result<()> {
             eprintln!("{} {method} {uri} {status}{login}", peer.ip());
             // Each pull starts with one HEAD.
             let is_slow = method == Method::HEAD && uri.path().starts_with("/v2/slow/");
+            let is_layer = response.body().size_hint().lower() >= LEAST_LAYER_BYTES;
+            let is_heavy = is_layer && uri.path().starts_with("/v2/heavy/");
             async move {
                 tokio::time::sleep(if is_slow { SLOW_PULL } else { Duration::ZERO }).await;
+                tokio::time::sleep(if is_heavy { HEAVY_LAYER } else { Duration::ZERO }).await;
                 Ok::<_, Infallible>(response)
             }
         });
@@ -63,7 +70,9 @@ fn respond<B>(store: &Path, request: &Request<B>) -> Response<Full<Bytes>> {
         return refusal;
     }
     *refusal.status_mut() = StatusCode::NOT_FOUND;
-    let alias = ["/v2/hub/", "/v2/private/", "/v2/slow/"].iter().find_map(|folder| path.strip_prefix(folder));
+    let alias = ["/v2/hub/", "/v2/private/", "/v2/slow/", "/v2/heavy/"]
+        .iter()
+        .find_map(|folder| path.strip_prefix(folder));
     find(store, &alias.map_or_else(|| path.to_owned(), |rest| format!("/v2/library/{rest}")))
         .unwrap_or(refusal)
 }

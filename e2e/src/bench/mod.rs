@@ -7,6 +7,7 @@ mod scale;
 mod scheduler;
 mod shim;
 mod side;
+mod start;
 mod usage;
 mod webhook;
 mod why;
@@ -38,6 +39,9 @@ const PARTS: &[(&str, Part)] = &[
     ("scheduler-preemption", |runs| Box::pin(scheduler::contention::preemption(runs))),
     ("scheduler-spread", |runs| Box::pin(scheduler::beside_stock(Shape::Spread, runs))),
     ("shim", |runs| Box::pin(shim::run(runs))),
+    ("start-burst", |runs| Box::pin(start::burst(runs))),
+    ("start-one", |runs| Box::pin(start::one_pod(runs))),
+    ("start-rollout", |runs| Box::pin(start::rollout(runs))),
     ("webhook", |runs| Box::pin(webhook::run(runs))),
     ("why", |runs| Box::pin(why::run(runs))),
 ];

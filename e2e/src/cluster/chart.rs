@@ -34,7 +34,11 @@ impl Cluster {
             return Ok(objects);
         }
         // Run by hand, the stages keep their Leases in kube-system.
-        let flags = ["--values=values-kind.yaml", "--set=leaseNamespace=kube-system", "--no-hooks"];
+        let flags = [
+            "--values=values-kind.yaml",
+            "--set=leaseNamespace=kube-system,pullAhead.enabled=true",
+            "--no-hooks",
+        ];
         let objects = documents::objects(template(&self.tools, "helm", &flags)?.as_bytes())?;
         Ok(self.chart_objects.get_or_init(|| objects))
     }
@@ -43,7 +47,7 @@ impl Cluster {
     pub async fn add_from_chart(&self, word: &str) -> Result<()> {
         let create = async |object: &Value| {
             let kind = text(&object["kind"]);
-            let plural = format!("{}s", kind.to_lowercase());
+            let plural = format!("{}{}", kind.to_lowercase(), if kind.ends_with('s') { "es" } else { "s" });
             let path =
                 collection_path(text(&object["apiVersion"]), &plural, text(&object["metadata"]["namespace"]));
             let request = Request::post(path, object);

@@ -9,10 +9,10 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use ring::rand::{SystemRandom, generate};
 use serde_json::{Value, json};
 
-use super::Stage;
 use super::chart::NAMESPACE;
 use super::network::APISERVER_PORT;
 use super::network::{CONTROL_ADDRESS, KUBERNETES_SERVICE};
+use super::stages::{PULL_AHEAD, Stage};
 use crate::host::{hand_to_caller, write_private};
 use crate::sandbox::state::Layout;
 
@@ -55,15 +55,15 @@ impl Credentials {
         let public = format!("-----BEGIN PUBLIC KEY-----\n{public}\n-----END PUBLIC KEY-----\n");
         write_private(&credentials.pki("service-account.pub"), public)?;
 
-        let components =
-            [CONTROLLER_MANAGER, SCHEDULER, PROXY].into_iter().chain(Stage::ALL.map(Stage::program));
+        let ours = Stage::ALL.map(Stage::program).into_iter().chain([PULL_AHEAD]);
+        let components = [CONTROLLER_MANAGER, SCHEDULER, PROXY].into_iter().chain(ours.clone());
         let users = components.map(|user| (user.to_owned(), "components"));
         let users = users.chain(layout.nodes.iter().map(|node| (kubelet_user(&node.name), "system:nodes")));
         let mut table = String::new();
         for (user, group) in users.chain([(ADMIN.to_owned(), "system:masters")]) {
             let secret = generate::<[u8; 24]>(&SystemRandom::new()).ok().context("no random numbers")?;
             let token = BASE64_URL_SAFE.encode(secret.expose());
-            let is_stage = Stage::ALL.iter().any(|stage| stage.program() == user);
+            let is_stage = ours.clone().any(|account| account == user);
             let name =
                 if is_stage { format!("system:serviceaccount:{NAMESPACE}:{user}") } else { user.clone() };
             table += &format!("{token},{name},{name},{group}\n");

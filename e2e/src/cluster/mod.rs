@@ -22,7 +22,7 @@ pub use self::control_plane::{ONLY_STOCK_CONTROLLERS, WITHOUT_STOCK_CONTROLLERS}
 use self::credentials::Credentials;
 pub use self::network::APISERVER_PORT;
 pub use self::node::{BRIDGE, LEASES, leases};
-pub use self::stages::{CNI_BINARIES, CONTAINERD_SOCKET, SHIM_SOCKET, Stage};
+pub use self::stages::{CNI_BINARIES, CONTAINERD_SOCKET, PULL_AHEAD, SHIM_SOCKET, Stage};
 use crate::host::{self, shell_word};
 use crate::sandbox::{Machine, Sandbox};
 use crate::tools::Tools;

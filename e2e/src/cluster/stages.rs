@@ -12,6 +12,8 @@ use crate::host;
 pub const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
 pub const SHIM_SOCKET: &str = "/run/podpath/cri.sock";
 pub const CNI_BINARIES: &str = "/opt/cni/bin";
+/// The controller's service account, and its daemon on the control plane.
+pub const PULL_AHEAD: &str = "podpath-pull-ahead";
 const WEBHOOK_FLAGS: [&str; 3] =
     ["--register=podpath", "--url=https://127.0.0.1:8443", "--namespace=podpath-system"];
 
@@ -107,6 +109,24 @@ impl Cluster {
             self.until_webhook_is_called().await?;
         }
         Ok(())
+    }
+
+    /// Starts the controller that pulls ahead as the chart does, in place of a running one. Says its admin port.
+    pub async fn start_pull_ahead(&self, extra: &[&str]) -> Result<u16> {
+        const PORT: u16 = 9110;
+        self.add_from_chart("PriorityClass").await?;
+        let mut command = vec![
+            host::binary(Stage::Controllers.program())?.display().to_string(),
+            path_flag("kubeconfig", &self.kubeconfig_for(PULL_AHEAD)?),
+            format!("--admin-address=127.0.0.1:{PORT}"),
+            format!("--pull-ahead-priority-class={PULL_AHEAD}"),
+            "--controllers=pull-ahead".to_owned(),
+        ];
+        command.extend(extra.iter().map(ToString::to_string));
+        self.sandbox.start(self.control(), PULL_AHEAD, &command)?;
+        self.until("pull-ahead is ready", async || self.control().http_get(PORT, "/readyz").map(drop))
+            .await?;
+        Ok(PORT)
     }
 
     /// Waits until both of our controllers are in `state`, such as `active` or `stock_runs`.

@@ -10,6 +10,7 @@ pub(super) const CHECKS: &[Check] = &[
     ("the defaults install under the restricted standard", defaults),
     ("the webhook alone", webhook),
     ("the scheduler alone", scheduler),
+    ("pulling ahead alone", pull_ahead),
     ("the shim stops at the first node that fails, which goes back", failing_shim),
     ("the shim alone, and turned off again by an upgrade", shim),
     ("the controllers alone", controllers),
@@ -83,6 +84,15 @@ fn scheduler(kind: &KindCluster) -> Result<()> {
              kubectl wait pod/solo --for=condition=Ready --timeout=2m; kubectl delete pod solo
              helm3 uninstall podpath --wait")
         .map(drop)
+}
+
+fn pull_ahead(kind: &KindCluster) -> Result<()> {
+    helm(kind, &format!("--wait {}", only("pullAhead")))?;
+    kind.sh("kubectl create deployment ahead --image=nginx; kubectl rollout status deployment/ahead --timeout=2m
+             kubectl annotate deployment ahead podpath.dev/pull-ahead=true; kubectl rollout pause deployment ahead
+             kubectl set image deployment/ahead nginx=Not:A:Name")?;
+    kind.until("kubectl get events --field-selector reason=PullAheadFailed | grep deployment/ahead")?;
+    kind.sh("kubectl delete deployment ahead --cascade=foreground; helm3 uninstall podpath --wait").map(drop)
 }
 
 fn failing_shim(kind: &KindCluster) -> Result<()> {

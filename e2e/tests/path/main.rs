@@ -1,5 +1,7 @@
 //! From kubectl to a running pod.
 
+mod prompt_relist;
+mod pull_ahead;
 mod stalls;
 
 use anyhow::{Context, Result, ensure};

@@ -222,7 +222,7 @@ fn detail(span: &Span, parts: &[(&str, &str)]) -> String {
 }
 
 /// From kubelet's `Successfully pulled image "nginx" in 1.2s (1.2s including waiting)`.
-fn pull_told_in(message: &str) -> Option<(&str, SignedDuration)> {
+pub(super) fn pull_told_in(message: &str) -> Option<(&str, SignedDuration)> {
     let (image, rest) = message.strip_prefix("Successfully pulled image \"")?.split_once("\" in ")?;
     let waited = rest
         .split_once('(')

@@ -9,6 +9,7 @@ mod layout;
 mod live;
 mod progress;
 mod report;
+mod savings;
 mod step;
 mod stuck;
 #[cfg(test)]

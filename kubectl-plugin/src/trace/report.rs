@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::evidence::{self, Evidence};
 use super::facts::Facts;
 use super::layout::{Layout, lay_out};
+use super::savings;
 use super::step::{Source, Step, StepKind, as_millis, took};
 use super::stuck::{self, Stuck};
 use crate::objects::{Conditions, DeploymentExt, Object, PodExt, Workload, text, time};
@@ -88,6 +89,7 @@ impl Trace {
     pub(super) fn of(object: String, namespace: String, facts: &Facts) -> Self {
         let mut notes = facts.notes.clone();
         let (pods, set_made) = rollout(facts, &mut notes);
+        notes.extend(savings::notes(&pods, facts));
         let mut shifted = std::collections::BTreeMap::new();
         let path = |pod: &Pod| {
             let Layout { steps, node_shift } = lay_out(set_made.clone(), &Evidence { pod, facts });

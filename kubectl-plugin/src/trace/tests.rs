@@ -192,3 +192,33 @@ fn text_from_the_cluster_stays_text_in_an_svg() {
     facts.spans.get_mut("web").unwrap()[4].error = Some("</text><script>&\u{1}".into());
     assert!(trace(&facts).to_svg().contains(">&lt;/text&gt;&lt;script&gt;&amp;\\u{1}</text>"));
 }
+
+#[test]
+fn what_was_saved_is_what_the_pod_would_have_waited() {
+    let mut facts = spanned(0, 0);
+    facts.pods[0].spec.as_mut().unwrap().containers[0].image = Some("nginx".into());
+    assert_eq!(trace(&facts).notes, [""; 0]);
+
+    let pulled = |container: &str, host: &str, image: &str, time: &str| {
+        let message = format!("Successfully pulled image \"{image}\" in {time} ({time} including waiting)");
+        let about = json!({"fieldPath": format!("spec.containers{{{container}}}")});
+        let event =
+            json!({"metadata": {}, "involvedObject": about, "source": {"host": host}, "message": message});
+        serde_json::from_value(event).unwrap()
+    };
+    let others = vec![
+        pulled("pull-ahead-0", "node1", "nginx", "6.4s"),
+        pulled("pull-ahead-1", "node1", "redis", "9s"),
+        pulled("pull-ahead-0", "node2", "nginx", "9s"),
+        pulled("web", "node1", "nginx", "9s"),
+    ];
+    facts.events =
+        [("u".into(), vec![pulled("web", "node1", "nginx", "400ms")]), ("other".into(), others)].into();
+    let start = &mut facts.spans.get_mut("web").unwrap()[9];
+    start.attributes.insert("relistHeldMs".into(), "200".into());
+    let expected = [
+        "Pulling ahead saved 1 pod 6.000 s of pulls in all.",
+        "The prompt relist saved 1 pod about 800 ms in all.",
+    ];
+    assert_eq!(trace(&facts).notes, expected);
+}

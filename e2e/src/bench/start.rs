@@ -1,0 +1,138 @@
+//! Pods on real kubelets, with pulling ahead or the prompt relist, and without.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::Pod;
+use podpath_kit::object::Kind;
+use podpath_kit::watch::{Mirror, Scope};
+use serde_json::{Value, json};
+
+use super::{Row, median};
+use crate::cluster::{Cluster, Spec, Stage};
+use crate::cri_lab::SHIM_CONFIG;
+use crate::host::write_private;
+use crate::wait::{PATIENCE, eventually};
+
+const SINGLE_PODS: usize = 30;
+const BURST: usize = 50;
+const WITHOUT: &str = "without";
+
+pub(super) async fn rollout(runs: usize) -> Result<Vec<Row>> {
+    let mut row =
+        Row::new("Pull ahead: a rolling update of 4 pods on 4 nodes", "wall, s", Some(0.55)).against(WITHOUT);
+    for _ in 0..runs {
+        row.baseline.push(time_rollout(false).await?);
+        row.ours.push(time_rollout(true).await?);
+    }
+    Ok(vec![row])
+}
+
+async fn time_rollout(pulls_ahead: bool) -> Result<f64> {
+    let cluster = Cluster::start(Spec { nodes: 4, ..Spec::default() }).await?;
+    cluster.start_pull_ahead(&[]).await?;
+    let labels = json!({"app": "web"});
+    let apart = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}});
+    let mut spec = pod_spec();
+    spec["affinity"] =
+        json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}});
+    let deployment = json!({
+        "metadata": {"name": "web", "annotations": {"podpath.dev/pull-ahead": pulls_ahead.to_string()}},
+        "spec": {
+            "replicas": 4,
+            "strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}},
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": spec},
+        },
+    });
+    let rolled_out = "rollout status deployment/web --timeout=120s";
+    cluster.create(Kind::DEPLOYMENT, "default", &deployment).await?;
+    cluster.kubectl_line(rolled_out).await?;
+    let began = Instant::now();
+    cluster.kubectl_line("set image deployment/web main=registry.example/heavy/nginx").await?;
+    cluster.kubectl_line(rolled_out).await?;
+    Ok(began.elapsed().as_secs_f64())
+}
+
+pub(super) async fn one_pod(runs: usize) -> Result<Vec<Row>> {
+    let work = "Prompt relist: one pod, from create to Ready";
+    let mut rows = [
+        Row::new(work, "median of 30, s", Some(0.75)).against(WITHOUT),
+        Row::new(work, "slowest of 30, s", Some(1.0)).against(WITHOUT),
+    ];
+    for _ in 0..runs {
+        let cluster = node_with_image().await?;
+        for is_on in [false, true] {
+            set_prompt_relist(&cluster, is_on).await?;
+            let mut times = Vec::new();
+            for turn in 0..SINGLE_PODS {
+                // The last pod went with a relist. Users' pods come at any point between two.
+                tokio::time::sleep(Duration::from_secs_f64(turn as f64 / SINGLE_PODS as f64)).await;
+                times.push(time_pods(&cluster, 1).await?);
+            }
+            let found = [median(&times).context("no pod")?, times.into_iter().fold(0.0, f64::max)];
+            for (row, value) in rows.iter_mut().zip(found) {
+                if is_on { &mut row.ours } else { &mut row.baseline }.push(value);
+            }
+        }
+    }
+    Ok(rows.into())
+}
+
+pub(super) async fn burst(runs: usize) -> Result<Vec<Row>> {
+    // Two equal sides differ by up to a relist's period.
+    let mut row =
+        Row::new("Prompt relist: 50 pods at once on one node", "wall, s", Some(1.05)).against(WITHOUT);
+    let cluster = node_with_image().await?;
+    for run in 0..runs {
+        for is_on in [run % 2 == 0, run % 2 == 1] {
+            set_prompt_relist(&cluster, is_on).await?;
+            let time = time_pods(&cluster, BURST).await?;
+            if is_on { &mut row.ours } else { &mut row.baseline }.push(time);
+        }
+    }
+    Ok(vec![row])
+}
+
+async fn node_with_image() -> Result<Cluster> {
+    let cluster = Cluster::start(Spec { nodes: 1, ..Spec::full() }).await?;
+    time_pods(&cluster, 1).await?;
+    Ok(cluster)
+}
+
+async fn set_prompt_relist(cluster: &Cluster, is_on: bool) -> Result<()> {
+    write_private(&cluster.nodes()[0].path(SHIM_CONFIG), format!("start: {{promptRelist: {is_on}}}"))?;
+    cluster.start_stage_with(Stage::Shim, &["--config", SHIM_CONFIG]).await?;
+    // kubelet has connected again once it has run a pod.
+    time_pods(cluster, 1).await.map(drop)
+}
+
+fn pod_spec() -> Value {
+    let command = ["sh", "-c", "trap exit TERM; sleep inf & wait"];
+    json!({"containers": [{"name": "main", "image": "busybox", "imagePullPolicy": "IfNotPresent", "command": command}]})
+}
+
+/// The seconds until so many new pods are all Ready. They are gone again when this returns.
+async fn time_pods(cluster: &Cluster, count: usize) -> Result<f64> {
+    let mut pods = Mirror::<Pod>::in_namespace(cluster.client(), "default", Scope::default()).await?;
+    let pod = json!({"metadata": {"generateName": "timed-"}, "spec": pod_spec()});
+    let began = Instant::now();
+    try_join_all((0..count).map(|_| cluster.create(Kind::POD, "default", &pod))).await?;
+    while pods.objects().iter().filter(|pod| is_ready(pod)).count() < count {
+        tokio::time::timeout(PATIENCE, pods.changed()).await??;
+    }
+    let time = began.elapsed().as_secs_f64();
+    cluster.kubectl_line("delete pods --all --wait=false").await?;
+    eventually("the pods are gone", async || {
+        ensure!(cluster.list(Kind::POD, "default").await?.is_empty());
+        Ok(())
+    })
+    .await?;
+    Ok(time)
+}
+
+fn is_ready(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
