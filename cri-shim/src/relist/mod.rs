@@ -25,7 +25,9 @@ use self::starts::{Starts, Verdict};
 use crate::grpc::Payload;
 
 /// So much later, at most, kubelet sees another pod's exit. Its health check allows a relist 3 minutes.
-const LONGEST_HOLD: Duration = Duration::from_millis(500);
+const LONGEST_HOLD: Duration = Duration::from_millis(700);
+/// kubelet makes a folder here for a new pod before it waits for the volumes, and calls the runtime only after.
+const POD_FOLDERS: &str = "/var/lib/kubelet/pods";
 
 #[derive(Clone)]
 pub(crate) struct PromptRelist {
@@ -42,7 +44,7 @@ pub(crate) struct Starting {
 impl PromptRelist {
     pub(crate) fn new(metrics: &Metrics) -> Self {
         let help = "How long kubelet's relists were held for a pod that was starting";
-        let holds = Histogram::new(linear_buckets(0.1, 0.1, 6));
+        let holds = Histogram::new(linear_buckets(0.1, 0.1, 8));
         Self { starts: Arc::default(), holds: metrics.register("cri_relist_hold_seconds", help, holds) }
     }
 
@@ -55,16 +57,17 @@ impl PromptRelist {
             }
             // kubelet's other lists of sandboxes, but for its garbage collector's, have a filter.
             "ListPodSandbox" if request.hold().await.is_some_and(|message| message.is_empty()) => {
-                self.hold().await;
+                self.hold(since_a_pod_came()).await;
                 None
             }
             _ => None,
         }
     }
 
-    async fn hold(&self) {
+    async fn hold(&self, pod_came: Option<Duration>) {
         let arrived = Instant::now();
         let latest = arrived + LONGEST_HOLD;
+        self.starts.send_modify(|starts| starts.expect_sandbox(pod_came, arrived));
         let mut changes = self.starts.subscribe();
         let mut was_held = false;
         loop {
@@ -93,6 +96,11 @@ impl PromptRelist {
             self.holds.observe(arrived.elapsed().as_secs_f64());
         }
     }
+}
+
+/// It may also have gone, which costs one short hold. None if kubelet keeps its files elsewhere.
+fn since_a_pod_came() -> Option<Duration> {
+    std::fs::metadata(POD_FOLDERS).ok()?.modified().ok()?.elapsed().ok()
 }
 
 impl Starting {

@@ -9,6 +9,8 @@ use tokio::time::Instant;
 pub(super) const AFTER_A_START: Duration = Duration::from_millis(20);
 /// kubelet's time between two other steps. If none follows, the pod is pulling or has failed.
 const BETWEEN_STEPS: Duration = Duration::from_millis(150);
+/// kubelet looks at a new pod's volumes every 300 ms, and most are ready at its second look.
+const VOLUME_WAIT: Duration = Duration::from_millis(350);
 /// With more calls at once, some pod has always just started, and a hold would only make that one wait.
 const CROWD: usize = 3;
 
@@ -34,6 +36,14 @@ pub(super) struct Starts {
 }
 
 impl Starts {
+    /// A pod came so long ago. Its sandbox may be about to be asked for.
+    pub(super) fn expect_sandbox(&mut self, since: Option<Duration>, now: Instant) {
+        let left = since.and_then(|since| VOLUME_WAIT.checked_sub(since));
+        if let Some(left) = left.filter(|_| !self.has_started) {
+            self.settles = self.settles.max(Some(now + left));
+        }
+    }
+
     pub(super) fn begin(&mut self, now: Instant) {
         // An earlier pod is waiting for this very relist.
         let has_news = self.has_started && self.settles.is_some_and(|time| time <= now);
@@ -71,7 +81,7 @@ impl Starts {
 mod tests {
     use super::*;
 
-    /// `(` begins a call, `)` ends one, `]` ends a start, `|` is a relist, and each `.` takes 10 ms.
+    /// `(` begins a call, `)` ends one, `]` ends a start, `|` is a relist, `+` a pod's folder, and each `.` takes 10 ms.
     fn after(story: &str) -> (Verdict, Instant) {
         let mut starts = Starts::default();
         let mut now = Instant::now();
@@ -79,6 +89,7 @@ mod tests {
             match sign {
                 '(' => starts.begin(now),
                 ')' | ']' => starts.end(sign == ']', now),
+                '+' => starts.expect_sandbox(Some(Duration::ZERO), now),
                 '|' => starts.relisted(now),
                 _ => now += Duration::from_millis(10),
             }
@@ -90,6 +101,9 @@ mod tests {
     fn a_relist_is_held_only_while_it_has_nothing_to_tell_and_soon_will() {
         for (rule, story, is_held) in [
             ("an idle node", "", false),
+            ("a new pod waits for its volumes", "+..", true),
+            ("they are slow", &format!("+{}", ".".repeat(35)), false),
+            ("it comes just after another has started", "(.]...+", false),
             ("a sandbox is being made", "(", true),
             ("between two steps", "(.)..", true),
             ("the pod is pulling", "(.)................", false),
