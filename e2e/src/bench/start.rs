@@ -81,9 +81,8 @@ pub(super) async fn one_pod(runs: usize) -> Result<Vec<Row>> {
 }
 
 pub(super) async fn burst(runs: usize) -> Result<Vec<Row>> {
-    // Two equal sides differ by up to a relist's period.
     let mut row =
-        Row::new("Prompt relist: 50 pods at once on one node", "wall, s", Some(1.05)).against(WITHOUT);
+        Row::new("Prompt relist: 50 pods at once on one node", "wall, s", Some(1.0)).against(WITHOUT);
     let cluster = node_with_image().await?;
     for run in 0..runs {
         for is_on in [run % 2 == 0, run % 2 == 1] {
