@@ -205,6 +205,7 @@ impl<W: Workload> Context<W> {
         let label = match outcome {
             Outcome::Pulled => "pulled",
             Outcome::Skipped => "skipped",
+            Outcome::Failed(_) if round.try_again(node) => return Ok(()),
             Outcome::Failed(cause) => {
                 warn(&self.client, workload, round, FAILED, &format!("Cannot pull ahead on {node}: {cause}"))
                     .await?;
