@@ -9,6 +9,8 @@ pub mod certificates;
 #[doc(hidden)]
 pub mod check;
 #[doc(hidden)]
+pub mod cli;
+#[doc(hidden)]
 pub mod decide;
 mod deprecated;
 mod json;

@@ -2,7 +2,7 @@
 # namespaces that opt in. values-kind.yaml turns on all five stages.
 
 image:
-  # No image is published. Build one with `make image`, and push it where the cluster can pull it.
+  # A release's packaged chart names its image. From a checkout, build one with `make image`, and push it.
   repository: podpath
   # The chart's appVersion if empty.
   tag: ""
@@ -24,20 +24,39 @@ webhook:
   resources:
     requests: {cpu: 20m, memory: 32Mi}
   nodeSelector: {}
-  tolerations: []
+  # With these two, a replica goes to the control plane sooner than to the other's node.
+  tolerations: &controlPlaneToo
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+  affinity: &workersFirst
+    nodeAffinity:
+      preferredDuringSchedulingIgnoredDuringExecution:
+        - weight: 100
+          preference:
+            matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}]
+  # If empty, no two replicas share a node while there is another. One without a labelSelector gets the stage's.
+  topologySpreadConstraints: []
+  podLabels: {}
+  podAnnotations: {}
+  # If empty, podpath's own class, or a system class for what runs in the host's network.
+  priorityClassName: ""
 
 scheduler:
   enabled: true
   replicas: 2
   # A KubeSchedulerConfiguration, without apiVersion and kind.
   config: {}
-  # The CRD for gangs. Another's is left alone, and uninstalling keeps it.
+  # Have the scheduler's pod create the CRD for gangs, unless there is one. Uninstalling keeps it.
   installCRD: true
   args: []
   resources:
     requests: {cpu: 50m, memory: 64Mi}
   nodeSelector: {}
-  tolerations: []
+  tolerations: *controlPlaneToo
+  affinity: *workersFirst
+  topologySpreadConstraints: []
+  podLabels: {}
+  podAnnotations: {}
+  priorityClassName: ""
 
 # One replica on each control-plane node, in the host's network. They stand by until the stock Deployment and
 # ReplicaSet controllers are off.
@@ -51,6 +70,10 @@ controllers:
     node-role.kubernetes.io/control-plane: ""
   tolerations:
     - {operator: Exists}
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  priorityClassName: ""
 
 # Pulls the new images of workloads that have the annotation podpath.dev/pull-ahead: "true". It works beside the stock
 # controllers, and may create and delete pods in every namespace.
@@ -61,6 +84,10 @@ pullAhead:
     requests: {cpu: 10m, memory: 32Mi}
   nodeSelector: {}
   tolerations: []
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  priorityClassName: ""
 
 # Restarts each node's kubelet once, one node at a time. Needs kubeadm's or kind's systemd units.
 shim:
@@ -74,6 +101,10 @@ shim:
   nodeSelector: {}
   tolerations:
     - {operator: Exists}
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  priorityClassName: ""
 
 # All nodes must share one layer 2 network, and have nft.
 cni:
@@ -89,6 +120,10 @@ cni:
   nodeSelector: {}
   tolerations:
     - {operator: Exists}
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  priorityClassName: ""
 
 # For `kubectl podpath trace`. With the shim or the CNI plugin, this adds a pod on each node.
 spans:
@@ -100,6 +135,14 @@ spans:
   nodeSelector: {}
   tolerations:
     - {operator: Exists}
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  priorityClassName: ""
+
+# Lets our Leases be renewed while our other requests wait in the apiserver's queue.
+flowSchema:
+  enabled: true
 
 # Needs the Prometheus operator. It also opens the admin ports of the host-network stages on each node's addresses.
 podMonitor:

@@ -5,6 +5,9 @@
 
 mod bridge;
 mod call;
+#[cfg(feature = "node")]
+#[doc(hidden)]
+pub mod cli;
 mod delegate;
 mod host_local;
 mod iptables;

@@ -12,6 +12,8 @@
 //! `pull_ahead` is a controller apart, which shares none of this.
 
 mod action;
+#[doc(hidden)]
+pub mod cli;
 mod context;
 mod deployment;
 mod executor;

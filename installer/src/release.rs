@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::core::v1::Node;
-use kube::api::DeleteParams;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{DeleteParams, ListParams};
 use kube::{Api, Resource};
 use podpath_kit::api::{Client, Error};
 use podpath_kit::watch::{Mirror, Scope, Watchable};
@@ -34,6 +34,12 @@ impl Release {
     {
         Mirror::in_namespace(&self.client, &self.namespace, scope).await
     }
+
+    pub(crate) async fn pods_of(&self, stage: &str) -> Result<Vec<Pod>, Error> {
+        let pods = self.api::<Pod>();
+        let selector = ListParams::default().labels(&stage_selector(stage));
+        Ok(insist(async || pods.list(&selector).await).await?.items)
+    }
 }
 
 /// Repeats `call` until there is an answer that the apiserver means.
@@ -55,9 +61,6 @@ pub(crate) async fn delete<K: Watchable>(api: &Api<K>, name: &str, how: DeletePa
     }
 }
 
-/// The status of the node's Ready condition.
-pub(crate) fn ready_status(node: &Node) -> Option<&str> {
-    let conditions = node.status.as_ref()?.conditions.as_ref()?;
-    let ready = conditions.iter().find(|condition| condition.type_ == "Ready")?;
-    Some(&ready.status)
+pub(crate) fn stage_selector(stage: &str) -> String {
+    format!("podpath.dev/stage={stage}")
 }

@@ -2,23 +2,26 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
 use k8s_openapi::api::apps::v1::DaemonSet;
-use k8s_openapi::api::core::v1::{Node, Pod, PodStatus};
-use kube::ResourceExt;
-use kube::api::{DeleteParams, ListParams, PostParams};
-use podpath_kit::api::Error;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::DeleteParams;
 use podpath_kit::daemon::parse_duration;
 use podpath_kit::watch::until;
 use tokio::time::timeout;
 
-use crate::release::{Release, delete, insist, ready_status};
+use crate::release::{Release, delete};
+use crate::{controllers, marks, shim};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// Refuse if our controllers are installed and stock's do not answer a probe in this namespace
+    #[arg(long, value_name = "NAME")]
+    need_stock: Option<String>,
+
     /// Delete the webhook configurations of this name
     #[arg(long, value_name = "NAME")]
     webhook: Option<String>,
@@ -28,19 +31,25 @@ pub(crate) struct Args {
     daemon_set: Option<String>,
 
     /// Run this pod to its end on each Linux node, one after another
-    #[arg(long, value_name = "JSON", value_parser = parse_pod)]
+    #[arg(long, value_name = "JSON", value_parser = shim::parse_pod)]
     on_each_node: Option<Box<Pod>>,
+
+    /// Run it only on the nodes that a release has put the shim on
+    #[arg(long)]
+    marked_nodes: bool,
 
     /// How long each of those steps may take
     #[arg(long, value_name = "DURATION", default_value = "3m", value_parser = parse_duration)]
     patience: Duration,
 }
 
-fn parse_pod(text: &str) -> serde_json::Result<Box<Pod>> {
-    serde_json::from_str(text)
-}
-
 pub(crate) async fn run(args: &Args, release: &Release) -> Result<()> {
+    if let Some(namespace) = &args.need_stock {
+        controllers::ensure_stock_runs(release, namespace).await?;
+    }
+    if args.marked_nodes {
+        marks::record(release).await?;
+    }
     if let Some(name) = &args.webhook {
         unregister(name, release).await?;
     }
@@ -48,7 +57,9 @@ pub(crate) async fn run(args: &Args, release: &Release) -> Result<()> {
         remove_daemon_set(name, release, args.patience).await?;
     }
     if let Some(pod) = &args.on_each_node {
-        run_on_each_node(pod, release, args.patience).await?;
+        let label = if args.marked_nodes { marks::SHIM } else { "kubernetes.io/os=linux" };
+        let nodes = marks::marked(release, label).await?;
+        shim::take_off(&nodes, pod, release, args.patience).await?;
     }
     Ok(())
 }
@@ -71,52 +82,4 @@ async fn remove_daemon_set(name: &str, release: &Release, patience: Duration) ->
         outcome?;
     }
     Ok(())
-}
-
-async fn run_on_each_node(pod: &Pod, release: &Release, patience: Duration) -> Result<()> {
-    let nodes = release.cluster_api::<Node>();
-    let linux = ListParams::default().labels("kubernetes.io/os=linux");
-    let mut failed = Vec::new();
-    for node in insist(async || nodes.list(&linux).await).await? {
-        match run_on(&node, pod.clone(), release, patience).await {
-            Ok(()) => tracing::info!(node = node.name_any(), "done"),
-            Err(error) => failed.push(format!("{}: {error:#}", node.name_any())),
-        }
-    }
-    ensure!(
-        failed.is_empty(),
-        "run `podpath-cri-shim uninstall` on these nodes, then helm with --no-hooks: {}",
-        failed.join("; ")
-    );
-    Ok(())
-}
-
-async fn run_on(node: &Node, mut pod: Pod, release: &Release, patience: Duration) -> Result<()> {
-    ensure!(ready_status(node) != Some("Unknown"), "it cannot be reached");
-    pod.spec.as_mut().context("the pod has no spec")?.node_name = Some(node.name_any());
-    let pods = release.api::<Pod>();
-    // Sent once, since a repeat would make a second pod.
-    let created = pods.create(&PostParams::default(), &pod).await.map_err(Error::from)?;
-    let name = created.name_any();
-
-    let ended = timeout(patience, until(&pods, &name, has_ended)).await;
-    delete(&pods, &name, DeleteParams::background()).await?;
-    let ended = ended.with_context(|| format!("its pod did not end within {patience:?}"))??;
-    let status = ended.and_then(|pod| pod.status).context("its pod was deleted")?;
-    if status.phase.as_deref() == Some("Failed") {
-        let message = last_words(&status).or(status.message.as_deref());
-        bail!("{}", message.unwrap_or("its pod failed").trim());
-    }
-    Ok(())
-}
-
-fn has_ended(pod: Option<&Pod>) -> bool {
-    let Some(pod) = pod else { return true };
-    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
-    matches!(phase, Some("Succeeded" | "Failed"))
-}
-
-fn last_words(status: &PodStatus) -> Option<&str> {
-    let container = status.container_statuses.as_ref()?.first()?;
-    container.state.as_ref()?.terminated.as_ref()?.message.as_deref()
 }

@@ -44,4 +44,6 @@ pub mod events;
 #[cfg(feature = "cluster")]
 pub mod lease;
 #[cfg(feature = "cluster")]
+pub mod stock_probe;
+#[cfg(feature = "cluster")]
 pub mod watch;

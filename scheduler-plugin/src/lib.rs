@@ -3,6 +3,8 @@
 //! [`core`] decides where one pod goes. The planner keeps the queue, and turns decisions into actions. Neither
 //! does any I/O: `run` feeds them from watches, and carries the actions out.
 
+#[doc(hidden)]
+pub mod cli;
 #[warn(missing_docs)]
 pub mod config;
 #[warn(missing_docs)]

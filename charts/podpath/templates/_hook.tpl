@@ -1,42 +1,84 @@
 {{/*
 A Job that runs podpath-installer at Helm's events, with an account that lasts only as long. Takes a dict of root, name,
-events, args, rights, and onNodes, which lets it run where no node is ready.
+events, args and rights.
 */}}
 {{- define "podpath.hook" -}}
+{{- $name := print "podpath-" .name }}
 {{- $annotations := dict "helm.sh/hook" .events "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $first := merge (dict "helm.sh/hook-weight" "-1") $annotations }}
-{{- include "podpath.account" (dict "root" .root "name" .name "rights" .rights "annotations" $first) }}
+{{- include "podpath.account" (dict "root" .root "name" $name "rights" .rights "annotations" $first) }}
+{{- $pod := include "podpath.hook.pod" . }}
 ---
 apiVersion: batch/v1
 kind: Job
 metadata:
-  {{- include "podpath.metadata" (list .root .name) | nindent 2 }}
-  annotations: {{- toYaml $annotations | nindent 4 }}
+  # A Job's pod cannot be changed, so `kubectl apply` needs another name for another pod.
+  {{- include "podpath.metadata" (list .root (print $name "-" (sha256sum $pod | trunc 8))) | nindent 2 }}
+  annotations: {{- merge (dict "helm.sh/hook-output-log-policy" "hook-failed") $annotations | toYaml | nindent 4 }}
 spec:
   backoffLimit: 0
-  template:
-    metadata:
-      labels: {{- include "podpath.labels" .root | nindent 8 }}
-    spec:
-      restartPolicy: Never
-      serviceAccountName: {{ .name }}
-      imagePullSecrets: {{ toJson .root.Values.imagePullSecrets }}
-      nodeSelector: {kubernetes.io/os: linux}
-      {{- if .onNodes }}
-      hostNetwork: true
-      tolerations:
-        - {key: node.kubernetes.io/not-ready, operator: Exists}
-        - {key: node-role.kubernetes.io/control-plane, operator: Exists}
-      {{- else }}
-      tolerations: {{ toJson .root.Values.webhook.tolerations }}
-      {{- end }}
-      containers:
-        - name: installer
-          {{- include "podpath.image" .root | nindent 10 }}
-          {{- include "podpath.unprivileged" .root | nindent 10 }}
-          command: [podpath-installer, "--namespace={{ .root.Release.Namespace }}"]
-          args: {{- toYaml .args | nindent 12 }}
-          env: {{ toJson .root.Values.env }}
-          resources:
-            requests: {cpu: 5m, memory: 16Mi}
+  activeDeadlineSeconds: 86400
+  ttlSecondsAfterFinished: 3600
+  template: {{- $pod | nindent 4 }}
+{{- end }}
+
+{{- define "podpath.hook.pod" -}}
+{{- $values := .root.Values -}}
+metadata:
+  labels:
+    {{- include "podpath.labels" .root | nindent 4 }}
+    podpath.dev/hook: {{ .name }}
+spec:
+  restartPolicy: Never
+  serviceAccountName: podpath-{{ .name }}
+  imagePullSecrets: {{ toJson $values.imagePullSecrets }}
+  nodeSelector: {kubernetes.io/os: linux}
+  {{- if or $values.shim.enabled $values.cni.enabled }}
+  # It must run where no node is ready yet.
+  hostNetwork: true
+  tolerations:
+    - {key: node.kubernetes.io/not-ready, operator: Exists}
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+  {{- else }}
+  tolerations: {{ concat $values.webhook.tolerations $values.scheduler.tolerations | uniq | toJson }}
+  {{- end }}
+  containers:
+    - name: installer
+      {{- include "podpath.image" .root | nindent 6 }}
+      {{- include "podpath.unprivileged" .root | nindent 6 }}
+      command: [podpath-installer, "--namespace={{ .root.Release.Namespace }}"]
+      args: {{- toYaml .args | nindent 8 }}
+      env:
+        - name: PODPATH_NOT_A_HOOK
+          valueFrom:
+            configMapKeyRef: {name: podpath-not-a-hook, key: applied, optional: true}
+        {{- range $values.env }}
+        - {{ toJson . }}
+        {{- end }}
+      resources:
+        requests: {cpu: 5m, memory: 16Mi}
+{{- end }}
+
+{{/* What takes the shim off one node, as JSON. */}}
+{{- define "podpath.hook.shimRemover" -}}
+{{- include "podpath.hook.shimRemover.yaml" . | fromYaml | toJson }}
+{{- end }}
+
+{{- define "podpath.hook.shimRemover.yaml" -}}
+metadata:
+  generateName: podpath-cri-shim-uninstall-
+  labels: {{- include "podpath.labels" . | nindent 4 }}
+spec:
+  restartPolicy: Never
+  hostNetwork: true
+  hostPID: true
+  automountServiceAccountToken: false
+  priorityClassName: {{ .Values.shim.priorityClassName | default "system-node-critical" | quote }}
+  imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+  tolerations: [{operator: Exists}]
+  containers:
+    - name: uninstall
+      {{- include "podpath.image" . | nindent 6 }}
+      {{- include "podpath.privileged" . | nindent 6 }}
+      command: [podpath-cri-shim, uninstall, --enter-host]
 {{- end }}

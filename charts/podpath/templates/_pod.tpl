@@ -1,4 +1,4 @@
-{{/* Each of these takes the root context, or a list of that and the further arguments that it names. */}}
+{{/* Unless it says otherwise, each of these takes the root context, or a list of that and the arguments that it names. */}}
 
 {{- define "podpath.labels" -}}
 app.kubernetes.io/name: podpath
@@ -39,13 +39,20 @@ securityContext:
 securityContext: {privileged: true, runAsUser: 0, readOnlyRootFilesystem: true}
 {{- end }}
 
-{{/* stage, and where its log has spans the value of that label */}}
-{{- define "podpath.podLabels" -}}
-{{- $root := index . 0 -}}
-{{ include "podpath.labels" $root }}
-podpath.dev/stage: {{ index . 1 }}
-{{- if and $root.Values.spans.enabled (gt (len .) 2) }}
-podpath.dev/spans: {{ index . 2 }}
+{{/*
+Takes a dict of root and stage, and optionally: spans, the value of that label where its log has them; and config, a text
+whose change must replace the pods. The user's labels and annotations never replace ours.
+*/}}
+{{- define "podpath.podMetadata" -}}
+{{- $values := get .root.Values .stage }}
+{{- $labels := include "podpath.labels" .root | fromYaml }}
+{{- $_ := set $labels "podpath.dev/stage" (kebabcase .stage) }}
+{{- if and .root.Values.spans.enabled .spans }}{{ $_ := set $labels "podpath.dev/spans" .spans }}{{ end }}
+{{- $annotations := dict }}
+{{- with .config }}{{ $_ := set $annotations "podpath.dev/config" (sha256sum .) }}{{ end -}}
+labels: {{- merge $labels ($values.podLabels | default dict) | toYaml | nindent 2 }}
+{{- with merge $annotations ($values.podAnnotations | default dict) }}
+annotations: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
@@ -54,21 +61,24 @@ podpath.dev/spans: {{ index . 2 }}
 {{- $root := index . 0 -}}
 {{- $stage := get $root.Values (index . 1) -}}
 serviceAccountName: {{ index . 2 }}
-priorityClassName: {{ index . 3 }}
+priorityClassName: {{ $stage.priorityClassName | default (index . 3) | quote }}
 enableServiceLinks: false
 imagePullSecrets: {{ toJson $root.Values.imagePullSecrets }}
 nodeSelector: {{ merge (deepCopy $stage.nodeSelector) (dict "kubernetes.io/os" "linux") | toJson }}
 tolerations: {{ toJson $stage.tolerations }}
+{{- with $stage.affinity }}
+affinity: {{ toJson . }}
+{{- end }}
 {{- end }}
 
-{{/* stage */}}
+{{/* stage. Only nodes that the pod tolerates count, so replicas share a node just when there is no other. */}}
 {{- define "podpath.spread" -}}
+{{- $selector := dict "matchLabels" (dict "podpath.dev/stage" (index . 1)) }}
+{{- $usual := dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "DoNotSchedule" "nodeTaintsPolicy" "Honor" -}}
 topologySpreadConstraints:
-  - maxSkew: 1
-    topologyKey: kubernetes.io/hostname
-    whenUnsatisfiable: ScheduleAnyway
-    labelSelector:
-      matchLabels: {podpath.dev/stage: {{ index . 1 }}}
+  {{- range (get (index . 0).Values (index . 1)).topologySpreadConstraints | default (list $usual) }}
+  - {{ .labelSelector | empty | ternary (merge (dict "labelSelector" $selector) .) . | toJson }}
+  {{- end }}
 {{- end }}
 
 {{/* stage. In the host's network the port stays on loopback unless Prometheus must reach it. */}}

@@ -13,8 +13,7 @@ spec:
   selector:
     matchLabels: {podpath.dev/stage: cni}
   template:
-    metadata:
-      labels: {{- include "podpath.podLabels" (list . "cni") | nindent 8 }}
+    metadata: {{- include "podpath.podMetadata" (dict "root" . "stage" "cni") | nindent 6 }}
     spec:
       {{- include "podpath.placement" (list . "cni" "podpath-node" "system-node-critical") | nindent 6 }}
       hostNetwork: true

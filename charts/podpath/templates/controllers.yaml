@@ -28,8 +28,7 @@ spec:
   selector:
     matchLabels: {podpath.dev/stage: controllers}
   template:
-    metadata:
-      labels: {{- include "podpath.podLabels" (list . "controllers" "all") | nindent 8 }}
+    metadata: {{- include "podpath.podMetadata" (dict "root" . "stage" "controllers" "spans" "all") | nindent 6 }}
     spec:
       {{- include "podpath.placement" (list . "controllers" "podpath-controllers" "system-cluster-critical") | nindent 6 }}
       hostNetwork: true

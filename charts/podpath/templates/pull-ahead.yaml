@@ -36,8 +36,7 @@ spec:
   selector:
     matchLabels: {podpath.dev/stage: pull-ahead}
   template:
-    metadata:
-      labels: {{- include "podpath.podLabels" (list . "pull-ahead") | nindent 8 }}
+    metadata: {{- include "podpath.podMetadata" (dict "root" . "stage" "pullAhead") | nindent 6 }}
     spec:
       {{- include "podpath.placement" (list . "pullAhead" "podpath-pull-ahead" "podpath") | nindent 6 }}
       containers:

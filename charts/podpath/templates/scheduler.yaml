@@ -13,6 +13,9 @@ cluster:
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  {{- if .Values.scheduler.installCRD }}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [create]}
+  {{- end }}
 local:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
@@ -46,13 +49,19 @@ spec:
   selector:
     matchLabels: {podpath.dev/stage: scheduler}
   template:
-    metadata:
-      labels: {{- include "podpath.podLabels" (list . "scheduler" "all") | nindent 8 }}
-      annotations:
-        podpath.dev/config: {{ sha256sum $config | quote }}
+    metadata: {{- include "podpath.podMetadata" (dict "root" . "stage" "scheduler" "spans" "all" "config" $config) | nindent 6 }}
     spec:
       {{- include "podpath.placement" (list . "scheduler" "rust-scheduler" "podpath") | nindent 6 }}
       {{- include "podpath.spread" (list . "scheduler") | nindent 6 }}
+      {{- if $scheduler.installCRD }}
+      initContainers:
+        - name: crd
+          command: [podpath-installer, create-crd, {{ .Files.Get "files/podgroup-crd.json" | fromJson | toJson | quote }}]
+          {{- include "podpath.image" . | nindent 10 }}
+          {{- include "podpath.unprivileged" . | nindent 10 }}
+          env: {{ toJson .Values.env }}
+          resources: {{ toJson $scheduler.resources }}
+      {{- end }}
       containers:
         - name: scheduler
           command: [rust-scheduler]

@@ -1,4 +1,8 @@
 {{- define "podpath.shim.rights" -}}
+cluster:
+  # To label its node as having the shim, and to see its pods ready again.
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
 local:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [podpath-shim-turn], verbs: [get, list, watch, delete]}
@@ -22,10 +26,7 @@ spec:
   selector:
     matchLabels: {podpath.dev/stage: shim}
   template:
-    metadata:
-      labels: {{- include "podpath.podLabels" (list . "shim") | nindent 8 }}
-      annotations:
-        podpath.dev/config: {{ toYaml $shim.config | sha256sum | quote }}
+    metadata: {{- include "podpath.podMetadata" (dict "root" . "stage" "shim" "config" (toYaml $shim.config)) | nindent 6 }}
     spec:
       {{- include "podpath.placement" (list . "shim" "podpath-cri-shim" "system-node-critical") | nindent 6 }}
       hostNetwork: true
@@ -36,7 +37,13 @@ spec:
         - name: install
           {{- include "podpath.image" . | nindent 10 }}
           {{- include "podpath.privileged" . | nindent 10 }}
-          command: [podpath-installer, "--namespace={{ .Release.Namespace }}", in-turn, --lease=podpath-shim-turn, --]
+          command:
+            - podpath-installer
+            - --namespace={{ .Release.Namespace }}
+            - in-turn
+            - --lease=podpath-shim-turn
+            - --node=$(NODE_NAME)
+            - --
           args:
             - podpath-cri-shim
             - install
@@ -45,6 +52,7 @@ spec:
             - --config=/etc/podpath/cri-shim.yaml
             - "--admin-address={{ include "podpath.adminAddress" (list . "shim") }}"
           env:
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
             {{- range .Values.env }}

@@ -23,8 +23,7 @@ spec:
   selector:
     matchLabels: {podpath.dev/stage: spans}
   template:
-    metadata:
-      labels: {{- include "podpath.podLabels" (list . "spans" "node") | nindent 8 }}
+    metadata: {{- include "podpath.podMetadata" (dict "root" . "stage" "spans" "spans" "node") | nindent 6 }}
     spec:
       {{- include "podpath.placement" (list . "spans" "podpath-spans" "podpath") | nindent 6 }}
       containers:

@@ -65,8 +65,7 @@ spec:
   selector:
     matchLabels: {podpath.dev/stage: webhook}
   template:
-    metadata:
-      labels: {{- include "podpath.podLabels" (list . "webhook" "all") | nindent 8 }}
+    metadata: {{- include "podpath.podMetadata" (dict "root" . "stage" "webhook" "spans" "all") | nindent 6 }}
     spec:
       {{- include "podpath.placement" (list . "webhook" "podpath-webhook" "podpath") | nindent 6 }}
       {{- include "podpath.spread" (list . "webhook") | nindent 6 }}
