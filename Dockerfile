@@ -1,8 +1,24 @@
-# For machines that cannot build Linux binaries themselves. On Linux, `make image` needs no base image.
-FROM rust:1.95-bookworm AS build
+# For machines that cannot build Linux binaries themselves. With Rust on Linux, `make image` needs no base image.
+FROM rust:1.95-bookworm AS source
+ARG PROFILE=release
 WORKDIR /source
 COPY . .
-RUN scripts/image-root /image
+
+# The mounts keep cargo's downloads and output, so a build after an edit compiles only what changed.
+FROM source AS build
+ARG TARGETARCH
+RUN --mount=type=cache,id=podpath-registry,target=/usr/local/cargo/registry,sharing=locked \
+    --mount=type=cache,id=podpath-target-$TARGETARCH,target=/source/target,sharing=locked \
+    scripts/image-root /image
+
+FROM source AS build-plugin
+ARG TARGETARCH
+RUN --mount=type=cache,id=podpath-registry,target=/usr/local/cargo/registry,sharing=locked \
+    --mount=type=cache,id=podpath-target-$TARGETARCH,target=/source/target,sharing=locked \
+    make release PROGRAMS=kubectl-podpath && strip -o /kubectl-podpath "target/$PROFILE/kubectl-podpath"
+
+FROM scratch AS plugin
+COPY --from=build-plugin /kubectl-podpath /
 
 FROM scratch
 COPY --from=build /image /

@@ -4,7 +4,7 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 E2E := $(TARGET)/debug/podpath-e2e
 CLUSTER_TESTS := $(CARGO) --config 'target."cfg(unix)".runner = ["$(E2E)", "as-root"]' test --locked --workspace --no-fail-fast
 
-.PHONY: demo test test-versions bench soak image kind test-kind release lint record-surface build can-run-cluster
+.PHONY: demo test test-versions bench soak image dist kind test-kind release lint record-surface build can-run-cluster
 .NOTPARALLEL:
 
 # KEEP=1 leaves the cluster up.
@@ -38,14 +38,21 @@ soak: can-run-cluster release
 
 # Linked statically, so that the image needs nothing else, and the shim and the plugin run on any node.
 # The explicit target keeps that flag from build scripts and macros. PROGRAMS="..." builds only those.
+# PROFILE=quick takes half the time, and gives slower programs.
+PROFILE ?= release
 release: HOST = $(shell rustc --print host-tuple)
 release:
-	RUSTFLAGS='$(RUSTFLAGS) -C target-feature=+crt-static' $(CARGO) build --locked --workspace --exclude podpath-surface --release --target $(HOST) \
-		$(addprefix --bin ,$(PROGRAMS))
-	@find '$(TARGET)/$(HOST)/release' -maxdepth 1 -type f -perm -u+x -exec ln -ft '$(TARGET)/release' {} +
+	RUSTFLAGS='$(RUSTFLAGS) -C target-feature=+crt-static' $(CARGO) build --locked --workspace --exclude podpath-surface \
+		--profile $(PROFILE) --target $(HOST) $(addprefix --bin ,$(PROGRAMS))
+	@find '$(TARGET)/$(HOST)/$(PROFILE)' -maxdepth 1 -type f -perm -u+x -exec ln -ft '$(TARGET)/$(PROFILE)' {} +
 
 image:
 	@scripts/image
+
+# What a release publishes, into target/dist. RELEASE_URL is where the archives will be, and IMAGE_REPOSITORY the image.
+dist:
+	@scripts/dist-plugin '$(TARGET)/dist'
+	@scripts/dist '$(TARGET)/dist'
 
 # KIND_NAME names the cluster, and KIND_IMAGE its node image.
 kind:
@@ -62,6 +69,7 @@ lint: build
 	$(CARGO) clippy --locked -p podpath-cni --no-default-features -- -D warnings
 	'$(TARGET)/debug/podpath-surface' --programs '$(TARGET)/debug'
 	shellcheck .ci/run scripts/*
+	"$$('$(E2E)' tools)/actionlint"
 	"$$('$(E2E)' tools)/cargo-deny" --locked check licenses
 	tools=$$('$(E2E)' tools) && for helm in helm helm3; do for values in values values-kind; do \
 		"$$tools/$$helm" lint --quiet --strict --kube-version 1.34.3 charts/podpath -f charts/podpath/$$values.yaml || exit; \

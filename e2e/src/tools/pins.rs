@@ -22,6 +22,10 @@ pub(super) const CONDA_PACKAGES: &[(&str, &str)] = &[
         "cargo-deny-0.19.0-hb17b654_0.conda",
         "2fde7b941f0dbffabd1bbf73bd28bc7f68b122b3aa096fb8da26feca76000ce8",
     ),
+    (
+        "actionlint-1.7.12-h8bc977c_0.conda",
+        "1fff5ee0d83045ef90104ca83f52b4c44feb4ab2036fc7903fe9733f50721209",
+    ),
     ("runc-1.4.1-hc050d84_0.conda", "6966bf948a415cb97c4858720245dfe7083d9ecbd3a5260671bb65f92c891250"),
     ("cni-1.0.1-ha975731_1.tar.bz2", "4d83a78ca08a6e40f48bc2d93cc8646959e175bd21b97dc055e44558605a3984"),
     (
