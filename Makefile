@@ -19,13 +19,15 @@ test: can-run-cluster build
 	$(CLUSTER_TESTS) --test '*' -- --test-threads=2
 
 # The tests that need no node, on older control planes. Those that compare with 1.34's own behaviour are left
-# out, and that of resource claims, which an older apiserver drops.
+# out, and that of resource claims, which an older apiserver drops. Then the demo and the tests of nodes, on containerd 2.
 NEED_1_34 := differential nodes:: volumes:: trace:: doctor:: why:: pod_security:: policies:: conditions_and_events_read_as_stocks resource_claims
 test-versions: can-run-cluster build
 	for version in 1.31 1.33; do \
 		export PODPATH_KUBERNETES=$$version && '$(E2E)' tools >/dev/null && \
 		$(CLUSTER_TESTS) $(addprefix --test ,chart controllers kit plugin scheduler webhook) -- --test-threads=2 $(addprefix --skip ,$(NEED_1_34)) || exit; \
 	done
+	PODPATH_CONTAINERD=2 '$(E2E)' demo
+	PODPATH_CONTAINERD=2 $(CLUSTER_TESTS) $(addprefix --test ,cni path shim) -- --test-threads=2
 
 # NAME=scheduler runs one part, and RUNS=1 each side once. Three runs, the default, also update docs/performance.md.
 bench: can-run-cluster release
@@ -58,7 +60,7 @@ dist:
 kind:
 	@scripts/kind
 
-# Takes KIND_IMAGE and DOCKER_HOST from the environment. PART=whole or PART=alone runs half of it.
+# Takes KIND_IMAGE and DOCKER_HOST from the environment. PART=whole, alone or ways runs a third of it.
 test-kind: build
 	@'$(E2E)' test-kind $(PART)
 

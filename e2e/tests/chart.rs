@@ -74,6 +74,44 @@ fn nothing_is_a_deployment_and_only_node_stages_have_more_than_nobody() -> Resul
 }
 
 #[test]
+fn nothing_depends_on_lookup() -> Result<()> {
+    for template in checkout().join("charts/podpath/templates").read_dir()? {
+        let path = template?.path();
+        assert!(!std::fs::read_to_string(&path)?.contains("lookup"), "{}", path.display());
+    }
+    Ok(())
+}
+
+#[test]
+fn each_stage_takes_the_usual_values_and_keeps_its_own_label() -> Result<()> {
+    let affinity = json!({"podAffinity": {}});
+    let labels = json!({"team": "a: b", "podpath.dev/stage": "other"});
+    let usual = json!({
+        "enabled": true, "affinity": affinity, "podLabels": labels, "podAnnotations": {"note": "x"}, "priorityClassName": "own",
+    });
+    let stages = ["webhook", "scheduler", "controllers", "pullAhead", "shim", "cni", "spans"];
+    let mut flags = stages.map(|stage| format!("--set-json={stage}={usual}")).to_vec();
+    flags.push(format!("--set-json=webhook.topologySpreadConstraints={}", json!([{"topologyKey": "zone"}])));
+    let mut workloads = objects("helm", &flags.iter().map(String::as_str).collect::<Vec<_>>())?;
+    workloads.retain(|object| object["kind"] == "StatefulSet" || object["kind"] == "DaemonSet");
+    assert_eq!(workloads.len(), stages.len());
+    for workload in &workloads {
+        let pod = &workload["spec"]["template"];
+        let stage = &workload["spec"]["selector"]["matchLabels"]["podpath.dev/stage"];
+        assert_eq!(&pod["metadata"]["labels"]["podpath.dev/stage"], stage);
+        assert_eq!(pod["metadata"]["labels"]["team"], "a: b");
+        assert_eq!(pod["metadata"]["annotations"]["note"], "x");
+        assert_eq!(pod["spec"]["priorityClassName"], "own");
+        assert_eq!(pod["spec"]["affinity"]["podAffinity"], json!({}));
+        if stage == "webhook" {
+            let spread = json!([{"topologyKey": "zone", "labelSelector": workload["spec"]["selector"]}]);
+            assert_eq!(pod["spec"]["topologySpreadConstraints"], spread);
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn the_apiserver_takes_every_object_whatever_the_values() {
     cluster::test(Spec::default(), async |cluster| {
         let unusual = [

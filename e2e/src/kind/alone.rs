@@ -3,7 +3,9 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::{Check, KindCluster, denies_a_privileged_pod, deploy, schedulers_of_nginx, without_restarts};
+use super::{
+    Check, KindCluster, denies_a_privileged_pod, deploy, doctor_says, schedulers_of_nginx, without_restarts,
+};
 
 pub(super) const CHECKS: &[Check] = &[
     ("a stock cluster comes up", stock_cluster),
@@ -14,6 +16,10 @@ pub(super) const CHECKS: &[Check] = &[
     ("the shim stops at the first node that fails, which goes back", failing_shim),
     ("the shim alone, and turned off again by an upgrade", shim),
     ("the controllers alone", controllers),
+    (
+        "a rollback that leaves no controller is refused, and after the override doctor finds it",
+        no_controller,
+    ),
     ("the CNI plugin alone", cni),
 ];
 
@@ -30,7 +36,7 @@ fn only(stage: &str) -> String {
     format!("--set webhook.enabled=false,scheduler.enabled=false --set {stage}.enabled=true")
 }
 
-fn stock_cluster(kind: &KindCluster) -> Result<()> {
+pub(super) fn stock_cluster(kind: &KindCluster) -> Result<()> {
     let config = "{kind: Cluster, apiVersion: kind.x-k8s.io/v1alpha4, networking: {disableDefaultCNI: true, kubeProxyMode: nftables}, \
                   nodes: [{role: control-plane}, {role: worker}]}";
     kind.feed(
@@ -106,7 +112,7 @@ fn failing_shim(kind: &KindCluster) -> Result<()> {
     ))?;
     without_restarts(kind, || {
         ensure!(helm(kind, &only("shim")).is_err(), "the install succeeded");
-        kind.sh("kubectl logs -n podpath-system job/podpath-ready | grep 'kubelet is back on its runtime'")?;
+        kind.sh("kubectl logs -n podpath-system -l podpath.dev/hook=ready --tail 100 | grep 'kubelet is back on its runtime'")?;
         let tried = kind.on_each("test ! -e /run/refused || echo tried")?.concat();
         ensure!(tried == "tried", "not just one node was tried: {tried:?}");
         kind.on_each(&format!("rm {UNIT}; systemctl daemon-reload")).map(drop)
@@ -126,15 +132,28 @@ fn shim(kind: &KindCluster) -> Result<()> {
 
 fn controllers(kind: &KindCluster) -> Result<()> {
     let control = &kind.nodes()?[0];
-    kind.until("(kubectl podpath doctor || true) | grep 'To hand over'")?;
+    doctor_says(kind, 0, &format!("append {STOCK_OFF}"))?;
     without_restarts(kind, || {
         kind.on(control, &format!("sed -i '/--controllers=/s/$/{STOCK_OFF}/' {MANAGER}"))?;
         kind.until("kubectl podpath doctor | grep \"controllers *podpath's, healthy\"").map(drop)
     })?;
     deploy(kind, false)?;
     kind.sh("kubectl logs -n podpath-system daemonset/podpath-controllers | grep pod-create | grep nginx")?;
-    kind.on(control, &format!("sed -i 's/{STOCK_OFF}//' {MANAGER}"))?;
-    kind.sh("helm3 uninstall podpath --wait").map(drop)
+    Ok(())
+}
+
+fn no_controller(kind: &KindCluster) -> Result<()> {
+    // That revision has the shim alone.
+    let refusal = kind.refusal("helm3 rollback podpath 2")?;
+    ensure!(refusal.contains("no Deployment controller") && refusal.contains("allow-removal"), "{refusal}");
+    doctor_says(kind, 0, "controllers  podpath's, healthy")?;
+
+    let command = refusal.lines().find_map(|line| line.find("kubectl annotate").map(|start| &line[start..]));
+    kind.sh(command.context("the refusal names no override")?.trim_end_matches('"'))?;
+    kind.sh("helm3 uninstall podpath --wait")?;
+    doctor_says(kind, 1, "Nobody runs the Deployment controller")?;
+    kind.on(&kind.nodes()?[0], &format!("sed -i 's/{STOCK_OFF}//' {MANAGER}"))?;
+    doctor_says(kind, 0, "controllers  not podpath's").map(drop)
 }
 
 fn cni(kind: &KindCluster) -> Result<()> {

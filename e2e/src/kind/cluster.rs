@@ -50,6 +50,8 @@ impl KindCluster {
         }
         command
             .env("HELM_NAMESPACE", NAMESPACE)
+            .env("BIN", self.folder.path().join("bin"))
+            .env("PROFILE", std::env::var("PROFILE").unwrap_or_else(|_| "quick".to_owned()))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
@@ -68,6 +70,11 @@ impl KindCluster {
         stdout_of(script, output)
             .map(|text| text.trim_end().to_owned())
             .map_err(|error| anyhow::anyhow!("{error}\n{printed}"))
+    }
+
+    /// What a script that must fail has printed.
+    pub(super) fn refusal(&self, script: &str) -> Result<String> {
+        self.sh(&format!("if {script} 2>&1; then echo 'it succeeded' >&2; false; fi"))
     }
 
     pub(super) fn until(&self, script: &str) -> Result<String> {

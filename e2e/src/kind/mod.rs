@@ -2,6 +2,7 @@
 
 mod alone;
 mod cluster;
+mod ways;
 mod whole;
 
 use std::time::Instant;
@@ -9,11 +10,13 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 
 use self::cluster::KindCluster;
+use crate::wait::eventually_blocking;
 
 type Check = (&'static str, fn(&KindCluster) -> Result<()>);
 
 /// Each runs in order on a cluster of its own.
-const PARTS: [(&str, &[Check]); 2] = [("whole", whole::CHECKS), ("alone", alone::CHECKS)];
+const PARTS: [(&str, &[Check]); 3] =
+    [("whole", whole::CHECKS), ("alone", alone::CHECKS), ("ways", ways::CHECKS)];
 
 pub fn run(only: Option<&str>) -> Result<()> {
     let mut passed = 0;
@@ -26,7 +29,7 @@ pub fn run(only: Option<&str>) -> Result<()> {
             passed += 1;
         }
     }
-    ensure!(passed > 0, "the parts are whole and alone");
+    ensure!(passed > 0, "the parts are whole, alone and ways");
     println!("{passed} passed, 0 failed");
     Ok(())
 }
@@ -67,6 +70,15 @@ fn without_restarts(kind: &KindCluster, act: impl FnOnce() -> Result<()>) -> Res
 
 fn denies_a_privileged_pod(kind: &KindCluster) -> Result<()> {
     kind.until("(kubectl run a -n shop --image=a --privileged --dry-run=server || true) 2>&1 | grep 'enforce.podpath.dev.* denied'").map(drop)
+}
+
+/// Waits until `doctor` exits with `code`, and has these words.
+fn doctor_says(kind: &KindCluster, code: u8, words: &str) -> Result<String> {
+    eventually_blocking("doctor says so", || {
+        let said = kind.sh("kubectl podpath doctor && echo 'exit 0' || echo \"exit $?\"")?;
+        ensure!(said.contains(words) && said.ends_with(&format!("exit {code}")), "{said}");
+        Ok(said)
+    })
 }
 
 fn schedulers_of_nginx(kind: &KindCluster) -> Result<String> {

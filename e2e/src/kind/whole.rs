@@ -6,7 +6,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
 use super::{
-    Check, KindCluster, denies_a_privileged_pod, deploy, is_served, schedulers_of_nginx, without_restarts,
+    Check, KindCluster, denies_a_privileged_pod, deploy, doctor_says, is_served, schedulers_of_nginx,
+    without_restarts,
 };
 
 pub(super) const CHECKS: &[Check] = &[
@@ -16,6 +17,9 @@ pub(super) const CHECKS: &[Check] = &[
     ("make kind can be repeated, and then changes nothing", repeats),
     ("an upgrade under churn fails no request and restarts no workload", upgrades),
     ("the cluster comes back when every node restarts at once", reboots),
+    ("a drain leaves the replicas apart", drains),
+    ("an upgrade skips a node that is down, and names it", skips_a_node),
+    ("uninstalling is refused while stock's controllers are off", refuses_to_uninstall),
     ("uninstalling restarts no workload, and leaves the network and the CRD", uninstalls),
 ];
 
@@ -23,7 +27,9 @@ const HEALTHY: &str = "test $(kubectl podpath doctor | grep -c \"podpath's, heal
 
 fn install(kind: &KindCluster) -> Result<()> {
     kind.sh("\"$CHECKOUT/scripts/kind\"")?;
-    kind.sh("kubectl wait nodes --all --for=condition=Ready --timeout=0")?;
+    kind.sh("kubectl wait nodes --all --for=condition=Ready --timeout=0; PATH=$BIN:$PATH kubectl podpath --version")?;
+    let size = kind.sh("docker image inspect --format '{{.Size}}' $(\"$CHECKOUT/scripts/image\")")?;
+    ensure!(size.parse::<u64>()? <= 45_000_000, "the image has {size} bytes");
     ensure!(kind.kubelets_on_shim()? == 3);
     // The nodes share a kernel, and so this clock.
     let since = "for unit in podpath-cri-shim.socket kubelet; do systemctl show --value -p ActiveEnterTimestampMonotonic $unit; done";
@@ -88,7 +94,7 @@ fn churn(kind: &KindCluster, is_over: &AtomicBool) -> Result<usize> {
 fn upgrades(kind: &KindCluster) -> Result<()> {
     // A byte after its end makes each program another file, which must reach the hosts.
     let image = kind.sh(
-        "\"$CHECKOUT/scripts/image-root\" root; for program in root/usr/local/bin/*; do echo >>$program; done
+        "\"$CHECKOUT/scripts/image-root\" root; for program in root/usr/local/bin/podpath-{image,cri-shim,cni}; do echo >>$program; done
                          \"$CHECKOUT/scripts/image\" $PWD/root",
     )?;
     kind.sh(&format!("kind load docker-image --name $KIND_NAME {image}"))?;
@@ -153,15 +159,56 @@ fn reboots(kind: &KindCluster) -> Result<()> {
     deploy(kind, true).context("new pods after the restart")
 }
 
+fn drains(kind: &KindCluster) -> Result<()> {
+    let node = &kind.nodes()?[2];
+    kind.sh(&format!(
+        "kubectl drain {node} --ignore-daemonsets --pod-selector podpath.dev/stage --timeout 2m
+         kubectl rollout status -n podpath-system statefulset --timeout 2m"
+    ))?;
+    for stage in ["webhook", "scheduler"] {
+        let ready_on =
+            "-o jsonpath='{range .items[?(@.status.phase==\"Running\")]}{.spec.nodeName}{\"\\n\"}{end}'";
+        kind.until(&format!("test $(kubectl get pods -n podpath-system -l podpath.dev/stage={stage} {ready_on} | sort -u | wc -l) = 2"))?;
+    }
+    kind.sh(&format!("kubectl uncordon {node}"))?;
+    kind.until(HEALTHY).map(drop)
+}
+
+fn skips_a_node(kind: &KindCluster) -> Result<()> {
+    let node = &kind.nodes()?[2];
+    kind.on(node, "systemctl stop kubelet")?;
+    kind.sh(&format!("kubectl wait node/{node} --for=condition=Ready=Unknown --timeout 2m"))?;
+    let hook = "kubectl logs -n podpath-system -l podpath.dev/hook=ready --tail 100 --follow";
+    let log = kind.sh(&format!(
+        "helm upgrade podpath \"$CHECKOUT/charts/podpath\" --reuse-values --set cni.podLabels.round=two --timeout 3m & helm=$!
+         until {hook} | grep skipped || ! kill -0 $helm; do sleep 0.2; done; wait $helm"
+    ))?;
+    ensure!(log.contains(&format!("skipped node=\"{node}\"")), "{log}");
+    let upgraded = kind.list("pods -n podpath-system -l round=two --field-selector status.phase=Running")?;
+    ensure!(upgraded.len() == 2, "{} agents were upgraded", upgraded.len());
+    kind.on(node, "systemctl start kubelet")?;
+    kind.sh("kubectl rollout status -n podpath-system daemonset/podpath-node --timeout 2m")?;
+    kind.until(HEALTHY).map(drop)
+}
+
+fn refuses_to_uninstall(kind: &KindCluster) -> Result<()> {
+    let refusal = kind.refusal("helm uninstall podpath")?;
+    ensure!(refusal.contains("no Deployment controller"), "{refusal}");
+    kind.sh(HEALTHY)?;
+    denies_a_privileged_pod(kind)
+}
+
 fn uninstalls(kind: &KindCluster) -> Result<()> {
+    // The way back to the stock controllers is taken from the notes themselves.
+    let way_back = kind.sh("grep -o 'sed -i .*' \"$CHECKOUT/charts/podpath/templates/NOTES.txt\"")?;
+    kind.on(&kind.nodes()?[0], &way_back)?;
+    doctor_says(kind, 0, "standing by")?;
     without_restarts(kind, || kind.sh("helm uninstall podpath --wait --timeout 10m").map(drop))?;
     ensure!(kind.kubelets_on_shim()? == 0);
     kind.on_each("test ! -e /usr/local/bin/podpath-cri-shim; test -x /opt/cni/bin/podpath-cni; test -s /etc/cni/net.d/00-podpath.conflist")?;
     kind.sh("kubectl get crd podgroups.scheduling.x-k8s.io; kubectl wait nodes --all --for=condition=Ready --timeout=1m")?;
     let kinds = "pods,jobs,serviceaccounts,roles,clusterroles,clusterrolebindings,priorityclasses,validatingwebhookconfigurations,mutatingwebhookconfigurations";
     kind.until(&format!("! kubectl get {kinds} -A -l app.kubernetes.io/name=podpath -o name | grep ."))?;
-    // The way back to the stock controllers is taken from the notes themselves.
-    let way_back = kind.sh("grep -o 'sed -i .*' \"$CHECKOUT/charts/podpath/templates/NOTES.txt\"")?;
-    kind.on(&kind.nodes()?[0], &way_back)?;
+    doctor_says(kind, 1, "left 00-podpath.conflist")?;
     deploy(kind, false)
 }

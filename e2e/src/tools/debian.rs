@@ -1,4 +1,4 @@
-//! Packages from Debian, unpacked without being installed.
+//! Packages in Debian's format, unpacked without being installed.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
@@ -10,8 +10,10 @@ use liblzma::read::XzDecoder;
 
 use super::download::Downloader;
 use super::pins::{DEBIAN_RELEASE, DEBIAN_VERSIONS};
+use super::source::{Source, download_with_apt};
 
-const MIRROR_VARIABLE: &str = "PODPATH_DEBIAN_MIRROR";
+/// Older packages have files in these, which are now links into `/usr`.
+const MERGED: [&str; 4] = ["bin", "sbin", "lib", "lib64"];
 const UNUSED: [&str; 4] =
     ["usr/share/doc", "usr/share/man", "usr/share/locale", "usr/lib/x86_64-linux-gnu/gconv"];
 
@@ -25,29 +27,27 @@ struct Package {
 
 pub(super) struct Archive<'a> {
     downloader: &'a Downloader,
-    mirror: String,
+    source: Source,
     index: HashMap<String, Package>,
     downloads: PathBuf,
 }
 
 impl<'a> Archive<'a> {
-    pub(super) fn open(downloader: &'a Downloader, downloads: PathBuf) -> Result<Self> {
+    /// Opens the first of `sources` that answers.
+    pub(super) fn open(downloader: &'a Downloader, sources: Vec<Source>, downloads: PathBuf) -> Result<Self> {
         fs::create_dir_all(&downloads)?;
-        let mut failure = anyhow!("this machine's apt sources name no Debian mirror");
-        for mirror in mirrors() {
-            let url = format!("{mirror}/dists/{DEBIAN_RELEASE}/main/binary-amd64/Packages.xz");
-            match downloader.get(&format!("Debian {DEBIAN_RELEASE} index"), &url) {
-                Ok(compressed) => {
-                    let index = parse_index(&std::io::read_to_string(XzDecoder::new(compressed.as_slice()))?);
-                    return Ok(Self { downloader, mirror, index, downloads });
-                }
+        let mut failure = anyhow!("there is no source of packages");
+        for source in sources {
+            match source.index(downloader) {
+                Ok(index) => return Ok(Self { downloader, source, index: parse_index(&index), downloads }),
                 Err(error) => failure = error,
             }
         }
-        Err(failure.context(format!(
-            "containerd, etcd and nginx come from Debian: set {MIRROR_VARIABLE} to a mirror of your choice, \
-             as in https://HOST/debian"
-        )))
+        Err(failure)
+    }
+
+    pub(super) fn version(&self, name: &str) -> Result<&str> {
+        Ok(&self.package(name)?.version)
     }
 
     /// `packages`, and the libraries that they need.
@@ -72,76 +72,66 @@ impl<'a> Archive<'a> {
         let mut members = ar::Archive::new(bytes.as_slice());
         while let Some(member) = members.next_entry() {
             let member = member?;
-            if member.header().identifier() == b"data.tar.xz" {
-                return unpack_files(XzDecoder::new(member), root)
-                    .with_context(|| format!("cannot unpack {name}"));
-            }
+            let unpacked = match member.header().identifier() {
+                b"data.tar.xz" => unpack_files(XzDecoder::new(member), root),
+                b"data.tar.zst" => unpack_files(zstd::Decoder::new(member)?, root),
+                _ => continue,
+            };
+            return unpacked.with_context(|| format!("cannot unpack {name}"));
         }
-        bail!("the package {name} holds no data.tar.xz")
+        bail!("the package {name} holds neither data.tar.xz nor data.tar.zst")
     }
 
     fn package(&self, name: &str) -> Result<&Package> {
-        self.index.get(name).with_context(|| format!("Debian {DEBIAN_RELEASE} has no package {name}"))
+        self.index.get(name).with_context(|| format!("there is no package {name}; {}", self.source.advice()))
     }
 
     fn download(&self, name: &str) -> Result<Vec<u8>> {
-        let Package { version, path, sha256, .. } = self.package(name)?;
-        if let Some((_, pinned)) = DEBIAN_VERSIONS.iter().find(|(package, _)| *package == name) {
-            let upstream = version.split(['~', '+', '-']).next();
-            ensure!(
-                upstream == Some(pinned),
-                "Debian {DEBIAN_RELEASE} now has {name} {version}, not {pinned}"
-            );
-        }
         let kept = self.downloads.join(name);
         if !kept.exists() {
-            let url = format!("{}/{path}", self.mirror);
-            fs::write(&kept, self.downloader.get_checked(&format!("{name} {version}"), &url, sha256)?)?;
+            fs::write(&kept, self.fetch(name)?)?;
         }
         Ok(fs::read(kept)?)
+    }
+
+    fn fetch(&self, name: &str) -> Result<Vec<u8>> {
+        let Package { version, path, sha256, .. } = self.package(name)?;
+        let Source::Debian { mirror, release } = &self.source else {
+            return download_with_apt(name, version);
+        };
+        let pin = DEBIAN_VERSIONS.iter().find(|(package, _)| *package == name && *release == DEBIAN_RELEASE);
+        if let Some((_, pinned)) = pin {
+            let upstream = version.split(['~', '+', '-']).next();
+            ensure!(upstream == Some(pinned), "Debian {release} now has {name} {version}, not {pinned}");
+        }
+        self.downloader.get_checked(&format!("{name} {version}"), &format!("{mirror}/{path}"), sha256)
     }
 }
 
 fn unpack_files(files: impl Read, root: &Path) -> Result<()> {
+    let usr = root.join("usr");
+    fs::create_dir_all(&usr)?;
     for entry in tar::Archive::new(files).entries()? {
         let mut entry = entry?;
-        let path = entry.path()?;
-        if !UNUSED.iter().any(|unused| path.strip_prefix(".").unwrap_or(&path).starts_with(unused)) {
-            entry.unpack_in(root)?;
+        let path = entry.path()?.into_owned();
+        let is_in = |folder: &&str| path.strip_prefix(".").unwrap_or(&path).starts_with(folder);
+        if !UNUSED.iter().any(is_in) {
+            entry.unpack_in(if MERGED.iter().any(is_in) { &usr } else { root })?;
         }
     }
     Ok(())
-}
-
-fn mirrors() -> Vec<String> {
-    if let Ok(mirror) = std::env::var(MIRROR_VARIABLE) {
-        return vec![mirror.trim_end_matches('/').to_owned()];
-    }
-    let folders = ["/etc/apt/sources.list.d", "/etc/apt/mirrors"].into_iter().flat_map(fs::read_dir);
-    let files = folders.flatten().flatten().map(|entry| entry.path());
-    let files = std::iter::once(PathBuf::from("/etc/apt/sources.list")).chain(files);
-    let mut mirrors = mirrors_in(&files.flat_map(fs::read_to_string).collect::<Vec<_>>().join("\n"));
-    mirrors.dedup();
-    mirrors
-}
-
-/// The index's signature is not checked, so a mirror that we pick ourselves is always asked over TLS.
-fn mirrors_in(sources: &str) -> Vec<String> {
-    let words = sources.lines().flat_map(|line| line.split('#').next()).flat_map(str::split_whitespace);
-    let addresses =
-        words.filter_map(|word| word.strip_prefix("http://").or_else(|| word.strip_prefix("https://")));
-    let hosts = addresses.filter_map(|address| address.trim_end_matches('/').strip_suffix("/debian"));
-    hosts.filter(|host| !host.contains('/')).map(|host| format!("https://{host}/debian")).collect()
 }
 
 fn parse_index(text: &str) -> HashMap<String, Package> {
     let mut index = HashMap::new();
     for paragraph in text.split("\n\n") {
         let mut name = "";
+        let mut is_foreign = false;
         let mut package = Package::default();
         for (field, value) in paragraph.lines().filter_map(|line| line.split_once(": ")) {
             match field {
                 "Package" => name = value,
+                "Architecture" => is_foreign = !["amd64", "all"].contains(&value),
                 "Version" => package.version = value.to_owned(),
                 "Filename" => package.path = value.to_owned(),
                 "SHA256" => package.sha256 = value.to_owned(),
@@ -155,7 +145,9 @@ fn parse_index(text: &str) -> HashMap<String, Package> {
                 _ => {}
             }
         }
-        index.insert(name.to_owned(), package);
+        if !is_foreign {
+            index.insert(name.to_owned(), package);
+        }
     }
     index
 }
@@ -163,15 +155,6 @@ fn parse_index(text: &str) -> HashMap<String, Package> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn finds_debian_itself_among_apt_sources() {
-        let sources = "# deb http://old.example/debian sid main\n\
-                       deb [arch=amd64] https://vendor.example/linux/debian trixie stable\n\
-                       deb http://one.example/debian/ trixie main\n\
-                       URIs: http://one.example/debian-security https://two.example/debian\r\n";
-        assert_eq!(mirrors_in(sources), ["https://one.example/debian", "https://two.example/debian"]);
-    }
 
     #[test]
     fn follows_only_dependencies_on_libraries() {

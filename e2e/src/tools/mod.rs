@@ -5,6 +5,7 @@ mod debian;
 mod download;
 mod images;
 mod pins;
+mod source;
 
 use std::ffi::OsString;
 use std::fs;
@@ -12,10 +13,11 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use self::download::{Downloader, sha256};
 pub use self::images::{MANIFEST_TYPE, blob_path, tag_path};
+use self::source::Source;
 use crate::host;
 
 /// An installed set of tools.
@@ -30,11 +32,14 @@ impl Tools {
         let on_x86_64 = std::env::consts::ARCH == "x86_64";
         ensure!(on_x86_64, "the local cluster's tools are pinned for x86-64 only. {}", host::USE_KIND);
         let cache = host::cache_dir()?;
+        let sources = Source::candidates(pins::DEBIAN_RELEASE)?;
         // Whatever decides what is installed also names the folder, so a change installs afresh.
         let recipe = [
             include_str!("pins.rs"),
             include_str!("images.rs"),
             conda::older_server()?.unwrap_or_default().0,
+            if matches!(sources[..], [Source::Apt]) { "apt" } else { "" },
+            if wants_containerd_2()? { "containerd 2" } else { "" },
         ]
         .concat();
         let tools = Self { root: cache.join(format!("tools-{}", &sha256(recipe.as_bytes())[..12])) };
@@ -45,17 +50,20 @@ impl Tools {
             if unfinished.root.exists() {
                 fs::remove_dir_all(&unfinished.root)?;
             }
-            unfinished.install().context("cannot install the cluster's tools")?;
+            unfinished.install(sources).context("cannot install the cluster's tools")?;
             fs::rename(&unfinished.root, &tools.root)?;
         }
         Ok(tools)
     }
 
-    fn install(&self) -> Result<()> {
+    fn install(&self, sources: Vec<Source>) -> Result<()> {
         let downloader = Downloader::new();
-        let mut archive = debian::Archive::open(&downloader, self.root.join("debs"))?;
+        let mut archive = debian::Archive::open(&downloader, sources, self.root.join("debs"))?;
         conda::install(&downloader, &self.conda())?;
         archive.unpack(pins::NODE_PACKAGES, &self.debian())?;
+        if wants_containerd_2()? {
+            self.install_containerd_2(&downloader)?;
+        }
         let applets = self.applets()?;
         for applet in &applets {
             let link = self.debian().join("usr/bin").join(applet);
@@ -68,6 +76,17 @@ impl Tools {
         }
         images::build(&mut archive, &applets, &self.images())?;
         Ok(fs::remove_dir_all(self.root.join("debs"))?)
+    }
+
+    fn install_containerd_2(&self, downloader: &Downloader) -> Result<()> {
+        let sources = Source::candidates(pins::CONTAINERD_2_RELEASE)?;
+        let mut archive = debian::Archive::open(downloader, sources, self.root.join("debs/newer"))?;
+        let version = archive.version("containerd")?;
+        ensure!(
+            version.starts_with("2."),
+            "PODPATH_CONTAINERD is 2, but the packages have containerd {version}"
+        );
+        archive.unpack_one("containerd", &self.debian())
     }
 
     fn applets(&self) -> Result<Vec<String>> {
@@ -106,5 +125,13 @@ impl Tools {
     /// What the registry mirror serves.
     pub fn images(&self) -> PathBuf {
         self.root.join("images")
+    }
+}
+
+fn wants_containerd_2() -> Result<bool> {
+    match std::env::var("PODPATH_CONTAINERD").unwrap_or_default().as_str() {
+        "" | "1" => Ok(false),
+        "2" => Ok(true),
+        other => bail!("PODPATH_CONTAINERD={other} is neither 1 nor 2"),
     }
 }

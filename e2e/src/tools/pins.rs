@@ -64,6 +64,9 @@ pub(super) const DEBIAN_RELEASE: &str = "trixie";
 pub(super) const DEBIAN_VERSIONS: &[(&str, &str)] =
     &[("containerd", "1.7.24"), ("etcd-server", "3.5.16"), ("nginx", "1.26.3")];
 
+/// Where `PODPATH_CONTAINERD=2` takes it from. This release is still being made, so any 2.x will do.
+pub(super) const CONTAINERD_2_RELEASE: &str = "forky";
+
 /// A node's file system, before the libraries that these need are added.
 pub(super) const NODE_PACKAGES: &[&str] =
     &["busybox", "containerd", "etcd-server", "iproute2", "iptables", "libseccomp2", "mount", "nftables"];

@@ -4,24 +4,22 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use jiff::Timestamp;
-use k8s_openapi::api::admissionregistration::v1::{
-    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
-};
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use k8s_openapi::api::core::v1::{Container, Event, Namespace, Node, Pod, PodSpec};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
 use podpath_kit::api::{Error, Request};
 use podpath_kit::object::Kind;
 use podpath_kit::span::Step;
+use podpath_kit::stock_probe;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::webhook_call::{Call, Registration, try_webhook};
 use crate::cluster::Cluster;
-use crate::objects::{Conditions, EventExt, Object, Workload};
+use crate::objects::{Conditions, Object, PodExt, Workload};
 use crate::spans::SpanReader;
 
-const PROBE_LABEL: &str = "podpath.dev/stock-probe";
 pub(super) const STAGE_LABEL: &str = "podpath.dev/stage";
 /// kubelet is asked for its configuration on at most this many nodes.
 const NODES_ASKED: usize = 50;
@@ -37,23 +35,40 @@ pub(super) enum Leader {
     Gone,
 }
 
+pub(super) struct Kubelet {
+    pub node: String,
+    pub is_on_shim: bool,
+}
+
+/// What our controllers put out for stock's to answer.
+pub(super) struct Probe {
+    /// As kube-controller-manager's flag calls it.
+    pub controller: &'static str,
+    pub is_answered: bool,
+}
+
 pub(super) struct Facts {
     pub namespace: String,
+    /// Those that take kubectl to this cluster.
+    pub kubectl_flags: Vec<String>,
     /// The chart's.
     pub pods: Known<Vec<Pod>>,
     pub nodes: Known<Vec<Node>>,
     /// Of the nodes that were asked.
-    pub runtime_endpoints: Known<Vec<String>>,
+    pub kubelets: Known<Vec<Kubelet>>,
     pub has_cni_spans: bool,
+    pub network_policies: Known<Vec<String>>,
     pub controllers: Known<Leader>,
-    /// The latest on each probe that stock has answered.
-    pub standing_by: Vec<String>,
-    pub unobserved_deployments: Vec<String>,
+    pub controller_manager: Known<Leader>,
+    /// Whether kube-controller-manager runs as pods that can be read, and none runs both of stock's controllers.
+    pub are_stock_flags_off: bool,
+    pub probes: Known<Vec<Probe>>,
+    pub unobserved_deployments: Known<Vec<String>>,
+    pub pull_ahead: Known<Leader>,
     pub scheduler: Known<Leader>,
-    pub untouched_pods: Vec<String>,
-    pub is_webhook_registered: Known<bool>,
-    /// What the apiserver said when it could not reach the webhook.
-    pub webhook_failure: Option<String>,
+    pub untouched_pods: Known<Vec<String>>,
+    pub registration: Known<Registration>,
+    pub webhook_call: Known<Call>,
 }
 
 impl Facts {
@@ -65,32 +80,36 @@ impl Facts {
 
         let mut spans = SpanReader::default();
         spans.read(cluster, &asked, Duration::from_secs(86_400), |span| span.step == Step::CniAdd).await;
-        let endpoints = join_all(asked.iter().map(|node| runtime_endpoint(cluster, node))).await;
-        let is_webhook_registered = known(is_webhook_registered(cluster).await);
-        let webhook_failure =
-            if is_webhook_registered == Ok(true) { webhook_failure(cluster).await } else { None };
+        let kubelets = join_all(asked.iter().map(|node| kubelet(cluster, node))).await;
+        let kubelets = nodes.as_ref().map_err(String::clone).and(known(kubelets.into_iter().collect()));
+        let (registration, webhook_call) = try_webhook(cluster).await;
         Ok(Self {
             namespace: cluster.podpath_namespace.clone(),
+            kubectl_flags: Vec::new(),
             pods: known(cluster.all(&cluster.podpath_namespace, &[("labelSelector", STAGE_LABEL)]).await),
             has_cni_spans: !spans.spans().is_empty(),
+            network_policies: known(network_policies(cluster).await),
             controllers: known(leader(cluster, "podpath-controllers").await),
-            standing_by: standing_by(cluster).await.unwrap_or_default(),
-            unobserved_deployments: unobserved_deployments(cluster).await.unwrap_or_default(),
+            controller_manager: known(leader(cluster, "kube-controller-manager").await),
+            are_stock_flags_off: are_stock_flags_off(cluster).await.unwrap_or(false),
+            probes: known(probes(cluster).await),
+            unobserved_deployments: known(unobserved_deployments(cluster).await),
+            pull_ahead: known(leader(cluster, "podpath-pull-ahead").await),
             scheduler: known(leader(cluster, rust_scheduler::NAME).await),
-            untouched_pods: untouched_pods(cluster).await.unwrap_or_default(),
-            webhook_failure,
-            is_webhook_registered,
-            runtime_endpoints: known(endpoints.into_iter().collect()),
+            untouched_pods: known(untouched_pods(cluster).await),
+            registration,
+            webhook_call,
+            kubelets,
             nodes,
         })
     }
 }
 
-fn known<T>(outcome: Result<T, Error>) -> Known<T> {
+pub(super) fn known<T>(outcome: Result<T, Error>) -> Known<T> {
     outcome.map_err(|error| error.to_string())
 }
 
-async fn runtime_endpoint(cluster: &Cluster, node: &str) -> Result<String, Error> {
+async fn kubelet(cluster: &Cluster, node: &str) -> Result<Kubelet, Error> {
     #[derive(Deserialize)]
     struct Configz {
         kubeletconfig: KubeletConfig,
@@ -105,14 +124,20 @@ async fn runtime_endpoint(cluster: &Cluster, node: &str) -> Result<String, Error
 
     let request = Request::get(Kind::NODE.path("", node) + "/proxy/configz");
     let reply: Configz = cluster.client.fetch(&request).await?;
-    Ok(reply.kubeletconfig.container_runtime_endpoint)
+    let is_on_shim = reply.kubeletconfig.container_runtime_endpoint.contains("/podpath/");
+    Ok(Kubelet { node: node.to_owned(), is_on_shim })
+}
+
+async fn network_policies(cluster: &Cluster) -> Result<Vec<String>, Error> {
+    let policies: Vec<NetworkPolicy> = cluster.all("", &[]).await?;
+    Ok(policies.iter().map(Object::full_name).collect())
 }
 
 async fn unobserved_deployments(cluster: &Cluster) -> Result<Vec<String>, Error> {
     let is_settled = |created| Timestamp::now().duration_since(created).as_secs() > 5;
     let mut deployments: Vec<Deployment> = cluster.all("", &[]).await?;
     deployments.retain(|it| {
-        !it.is_observed() && it.label(PROBE_LABEL).is_none() && it.created().is_some_and(is_settled)
+        !it.is_observed() && it.label(stock_probe::LABEL).is_none() && it.created().is_some_and(is_settled)
     });
     Ok(deployments.iter().map(Object::full_name).collect())
 }
@@ -148,46 +173,41 @@ async fn newest_lease(cluster: &Cluster, name: &str) -> Result<Option<LeaseSpec>
     Ok(specs.max_by_key(|spec| spec.renew_time.clone()))
 }
 
-async fn standing_by(cluster: &Cluster) -> Result<Vec<String>, Error> {
-    let events: Vec<Event> = cluster.all("", &[("fieldSelector", "reason=StandingBy")]).await?;
-    let mut messages = answered_probes::<Deployment>(cluster, &events).await?;
-    messages.extend(answered_probes::<ReplicaSet>(cluster, &events).await?);
-    Ok(messages)
+async fn probes(cluster: &Cluster) -> Result<Vec<Probe>, Error> {
+    let deployment = probe::<Deployment>(cluster, "deployment-controller").await?;
+    let replica_set = probe::<ReplicaSet>(cluster, "replicaset-controller").await?;
+    Ok(deployment.into_iter().chain(replica_set).collect())
 }
 
-/// An Event outlasts what it tells of, so it counts only while its probe shows that stock has answered.
-async fn answered_probes<K>(cluster: &Cluster, events: &[Event]) -> Result<Vec<String>, Error>
+/// The newest, since one that an earlier install left in another namespace keeps its last answer.
+async fn probe<K>(cluster: &Cluster, controller: &'static str) -> Result<Option<Probe>, Error>
 where
     K: Workload + k8s_openapi::Resource + DeserializeOwned,
 {
-    let probes: Vec<K> = cluster.all("", &[("labelSelector", PROBE_LABEL)]).await?;
-    let message = |probe: &K| match events.iter().rfind(|event| event.subject() == probe.id()) {
-        Some(event) => event.message().to_owned(),
-        None => format!("Standing by: kube-controller-manager runs its own {} controller", K::KIND),
-    };
-    Ok(probes.iter().filter(|probe| probe.is_observed()).map(message).collect())
+    let probes: Vec<K> = cluster.all("", &[("labelSelector", stock_probe::LABEL)]).await?;
+    let newest = probes.iter().max_by_key(|probe| probe.created());
+    Ok(newest.map(|probe| Probe { controller, is_answered: probe.is_observed() }))
 }
 
-async fn is_webhook_registered(cluster: &Cluster) -> Result<bool, Error> {
-    let mutating: Vec<MutatingWebhookConfiguration> = cluster.all("", &[]).await?;
-    let validating: Vec<ValidatingWebhookConfiguration> = cluster.all("", &[]).await?;
-    let mutating = mutating.iter().flat_map(|it| &it.webhooks).flatten().map(|webhook| &webhook.name);
-    let validating = validating.iter().flat_map(|it| &it.webhooks).flatten().map(|webhook| &webhook.name);
-    Ok(mutating.chain(validating).any(|name| name.ends_with(".podpath.dev")))
+async fn are_stock_flags_off(cluster: &Cluster) -> Result<bool, Error> {
+    let selector = [("labelSelector", "component=kube-controller-manager")];
+    let managers: Vec<Pod> = cluster.all("kube-system", &selector).await?;
+    let is_off = |pod: &Pod| {
+        let words = pod.app_containers().iter().flat_map(|it| it.command.iter().chain(&it.args)).flatten();
+        let chosen =
+            words.filter_map(|word| word.strip_prefix("--controllers=")).flat_map(|list| list.split(','));
+        let chosen: Vec<&str> = chosen.collect();
+        !runs(&chosen, "deployment") || !runs(&chosen, "replicaset")
+    };
+    Ok(!managers.is_empty() && managers.iter().all(is_off))
 }
 
-/// Tries a pod, as a dry run, in a namespace where the webhook must answer.
-async fn webhook_failure(cluster: &Cluster) -> Option<String> {
-    let enforcing: Vec<Namespace> =
-        cluster.all("", &[("labelSelector", "podpath.dev/enforce")]).await.ok()?;
-    let namespace = enforcing.first().map_or(cluster.namespace.as_str(), Object::name);
-    let container = Container { name: "a".to_owned(), image: Some("a".to_owned()), ..Container::default() };
-    let pod = Pod {
-        metadata: ObjectMeta { generate_name: Some("podpath-doctor-".to_owned()), ..ObjectMeta::default() },
-        spec: Some(PodSpec { containers: vec![container], ..PodSpec::default() }),
-        status: None,
-    };
-    let request = Request::create(Kind::POD.collection(namespace), &pod).query("dryRun", "All");
-    let error = cluster.client.send(&request).await.err()?.to_string();
-    (error.contains("failed calling webhook") && error.contains(".podpath.dev")).then_some(error)
+/// The first entry that names the controller decides, by its old name or its new one.
+pub(super) fn runs(chosen: &[&str], controller: &str) -> bool {
+    let names_it =
+        |entry: &&&str| entry.trim_start_matches('-').trim_end_matches("-controller") == controller;
+    match chosen.iter().find(names_it) {
+        Some(entry) => !entry.starts_with('-'),
+        None => chosen.is_empty() || chosen.contains(&"*"),
+    }
 }

@@ -1,0 +1,122 @@
+//! The checks of the stages that work through the apiserver alone.
+
+use super::gather::{Facts, Leader};
+use super::health::StageHealth;
+use super::pods::{begin, check_spread, led};
+use super::webhook_call::{Call, Registration};
+use crate::page::some_of;
+
+const TURN_STOCK_ON: &str = "Run podpath's controllers, or turn stock's back on: take -deployment-controller and \
+                             -replicaset-controller out of kube-controller-manager's --controllers flag.";
+
+pub(super) fn webhook(facts: &Facts) -> StageHealth {
+    let evidence =
+        facts.registration.as_ref().map_err(String::clone).map(|registration| match registration {
+            Registration::Whole => Some("registered".to_owned()),
+            Registration::Half => Some("half registered".to_owned()),
+            Registration::Absent => None,
+        });
+    let mut health = begin("webhook", facts, evidence);
+    if !health.is_ours() {
+        return health;
+    }
+    match health.check("its registration", &facts.registration) {
+        Some(Registration::Whole) => check_call(&mut health, facts),
+        Some(Registration::Half | Registration::Absent) => health.fault(
+            "The webhook is not registered, so pods get in unchecked.",
+            "Apply or upgrade the release again, which brings back its webhook configurations. If they are there, read its log.",
+            vec![facts.logs("webhook")],
+        ),
+        None => {}
+    }
+    check_spread(&mut health, facts);
+    health
+}
+
+fn check_call(health: &mut StageHealth, facts: &Facts) {
+    let Some(Call::Failed(error)) = health.check("whether the apiserver can call it", &facts.webhook_call)
+    else {
+        return;
+    };
+    let fault = format!("Pods are refused: {error}");
+    if facts.pods.is_ok() && facts.pods_of("webhook").is_empty() {
+        // Deleting the registration ends all enforcement, so that is never a line to paste.
+        let mend = "Start its pods. If podpath has been removed for good, delete the ValidatingWebhookConfiguration and the \
+                    MutatingWebhookConfiguration named podpath.";
+        health.fault(fault, mend, Vec::new());
+    } else {
+        health.fault(
+            fault,
+            "Read its log. The apiserver must reach its pods on port 8443.",
+            vec![facts.logs("webhook")],
+        );
+    }
+}
+
+pub(super) fn controllers(facts: &Facts) -> StageHealth {
+    let mut health = led("controllers", facts, &facts.controllers);
+    match &facts.controllers {
+        Ok(Leader::Live(_)) => check_beside_stock(&mut health, facts),
+        Ok(_) if is_stock_off(facts) => {
+            health.fault("Nobody runs the Deployment controller.", TURN_STOCK_ON, Vec::new())
+        }
+        _ => {}
+    }
+    let idle = health.check("whether Deployments are acted on", &facts.unobserved_deployments);
+    if let Some(idle) = idle.filter(|idle| !idle.is_empty()) {
+        let fault = format!("No controller has acted on the Deployment {}.", some_of(idle, 3));
+        health.fault(fault, TURN_STOCK_ON, Vec::new());
+    }
+    health
+}
+
+fn is_stock_off(facts: &Facts) -> bool {
+    // Stock would have answered the probes that ours left.
+    let has_unanswered_probe = facts.probes.iter().flatten().any(|probe| !probe.is_answered);
+    let have_ours_stopped = facts.controllers == Ok(Leader::Gone);
+    facts.are_stock_flags_off
+        || facts.controller_manager == Ok(Leader::Gone)
+        || (have_ours_stopped && has_unanswered_probe)
+}
+
+fn check_beside_stock(health: &mut StageHealth, facts: &Facts) {
+    if health.check("whether kube-controller-manager runs", &facts.controller_manager) == Some(&Leader::Gone)
+    {
+        health.fault(
+            "kube-controller-manager does not renew its Lease. EndpointSlices stand still, so rollouts are held.",
+            "Start it.",
+            Vec::new(),
+        );
+    }
+    let Some(probes) = health.check("whether they stand by", &facts.probes) else { return };
+    let answered = probes.iter().filter(|probe| probe.is_answered);
+    let flags: String = answered.map(|probe| format!(",-{}", probe.controller)).collect();
+    if !flags.is_empty() {
+        health.is_standing_by = true;
+        health.notes.push(format!(
+            "To hand over, keep what kube-controller-manager's --controllers flag has (* if there is none), and append {flags}"
+        ));
+    }
+}
+
+pub(super) fn scheduler(facts: &Facts) -> StageHealth {
+    let mut health = led("scheduler", facts, &facts.scheduler);
+    if !matches!(facts.scheduler, Ok(Leader::Live(_))) {
+        let waiting = health.check("whether pods wait for it", &facts.untouched_pods);
+        if let Some(waiting) = waiting.filter(|waiting| !waiting.is_empty()) {
+            health.fault(
+                format!("These pods name rust-scheduler, which does not run: {}.", some_of(waiting, 3)),
+                "Run rust-scheduler; or take the label podpath.dev/scheduler off their namespace, and schedulerName out of \
+                 their templates, and make them again.",
+                Vec::new(),
+            );
+        }
+    }
+    check_spread(&mut health, facts);
+    health
+}
+
+/// It replaces nothing of stock's, so it has a line only where it runs.
+pub(super) fn pull_ahead(facts: &Facts) -> Option<StageHealth> {
+    Some(led("pull-ahead", facts, &facts.pull_ahead)).filter(StageHealth::is_ours)
+}

@@ -1,0 +1,133 @@
+//! The checks of the stages that live on nodes.
+
+use std::collections::HashSet;
+
+use k8s_openapi::api::core::v1::Node;
+
+use super::gather::{Facts, STAGE_LABEL};
+use super::health::{Owner, StageHealth};
+use super::pods::begin;
+use crate::objects::{Conditions, Object, PodExt, text};
+use crate::page::{count, some_of};
+
+/// The chart's hooks put these on the nodes that they have installed a stage on.
+const HAS_SHIM: &str = "podpath.dev/shim";
+const HAS_CNI: &str = "podpath.dev/cni";
+
+pub(super) fn shim(facts: &Facts) -> StageHealth {
+    let asked = facts.kubelets.as_deref().unwrap_or_default();
+    let on_shim = asked.iter().filter(|kubelet| kubelet.is_on_shim).count();
+    let detail = format!("under kubelet on {on_shim} of the {} asked", count(asked.len(), "node"));
+    let evidence = facts.kubelets.as_ref().map_err(String::clone).map(|_| (on_shim > 0).then_some(detail));
+    let mut health = begin("shim", facts, evidence);
+
+    let left = left_behind(facts, "shim", HAS_SHIM);
+    if !left.is_empty() {
+        health.owner = Owner::Podpath;
+        health.fault(
+            format!("A release has left the shim on {}, and nothing upgrades it.", some_of(&left, 3)),
+            "An upgrade or uninstall of podpath takes it off. With no release, run podpath-cri-shim uninstall on each, and \
+             take the label podpath.dev/shim off it.",
+            Vec::new(),
+        );
+    }
+    if health.is_ours() {
+        check_kubelets(&mut health, facts, &left);
+    }
+    let down =
+        ailing(facts, &["container runtime is down", "PLEG is not healthy", "stopped posting node status"]);
+    if !down.is_empty() {
+        let fault = format!("kubelet or its runtime is down on {}.", some_of(&down, 3));
+        let mend = "On the node, see which service has failed. podpath-cri-shim uninstall puts kubelet back on containerd.";
+        health.fault(fault, mend, vec!["systemctl status kubelet containerd podpath-cri-shim".to_owned()]);
+    }
+    health
+}
+
+fn check_kubelets(health: &mut StageHealth, facts: &Facts, left: &[&str]) {
+    let Some(kubelets) = health.check("which runtime each kubelet uses", &facts.kubelets) else { return };
+    let pods = facts.pods_of("shim");
+    let mut bypassed = Vec::new();
+    let mut unmanaged = Vec::new();
+    for kubelet in kubelets {
+        match pods.iter().find(|pod| pod.node_name() == kubelet.node) {
+            Some(pod) if pod.has_arrived() && !kubelet.is_on_shim => bypassed.push(*pod),
+            None if kubelet.is_on_shim && !left.contains(&kubelet.node.as_str()) => {
+                unmanaged.push(&kubelet.node)
+            }
+            _ => {}
+        }
+    }
+    if let Some(first) = bypassed.first() {
+        let nodes: Vec<&str> = bypassed.iter().map(|pod| pod.node_name()).collect();
+        health.fault(
+            format!("kubelet does not use the shim on {}.", some_of(&nodes, 3)),
+            "Delete the shim's pod there. The next one installs it again, and restarts kubelet.",
+            vec![facts.kubectl(&["delete", "pod", "-n", &facts.namespace, first.name()])],
+        );
+    }
+    if !unmanaged.is_empty() && facts.pods.is_ok() {
+        let nodes = some_of(&unmanaged, 3);
+        health.notes.push(format!(
+            "No release looks after it on {nodes}. There, podpath-cri-shim uninstall removes it."
+        ));
+    }
+    let ready = facts.nodes.iter().flatten().filter(|node| node.holding("Ready").is_some()).count();
+    if ready > kubelets.len() {
+        health.unchecked.push(format!("the kubelets of {}", count(ready - kubelets.len(), "more node")));
+    }
+}
+
+pub(super) fn cni(facts: &Facts) -> StageHealth {
+    let detail = facts.has_cni_spans.then(|| "has given pods their addresses".to_owned());
+    let evidence = facts.pods.as_ref().map_err(String::clone).map(|_| detail);
+    let mut health = begin("cni", facts, evidence);
+    health.check("its nodes", &facts.nodes);
+
+    let left = left_behind(facts, "cni", HAS_CNI);
+    if !left.is_empty() {
+        health.owner = Owner::Podpath;
+        health.fault(
+            format!("A release has left 00-podpath.conflist on {}, and nothing keeps their routes.", some_of(&left, 3)),
+            "Turn cni.enabled on again. Or install another network, and on each node delete that file, replace the pods, and \
+             take off the label podpath.dev/cni.",
+            Vec::new(),
+        );
+    }
+    if health.is_ours() {
+        let policies = health.check("whether there are NetworkPolicies", &facts.network_policies);
+        if let Some(policies) = policies.filter(|policies| !policies.is_empty()) {
+            let fault =
+                format!("podpath's network does not enforce the NetworkPolicy {}.", some_of(policies, 3));
+            health.fault(fault, "Use a network that does.", Vec::new());
+        }
+    }
+    let unplugged = ailing(facts, &["NetworkPluginNotReady"]);
+    if !unplugged.is_empty() {
+        let fault = format!("There is no pod network on {}.", some_of(&unplugged, 3));
+        if facts.pods_of("cni").is_empty() {
+            health.fault(fault, "Install a network plugin.", Vec::new());
+        } else {
+            health.fault(fault, "Read the agent's log.", vec![facts.logs("cni")]);
+        }
+    }
+    health
+}
+
+/// The nodes that have the label, and no pod of the stage.
+fn left_behind<'a>(facts: &'a Facts, stage: &str, label: &str) -> Vec<&'a str> {
+    let Ok(pods) = &facts.pods else { return Vec::new() };
+    let of_stage = pods.iter().filter(|pod| pod.label(STAGE_LABEL) == Some(stage));
+    let with_a_pod: HashSet<&str> = of_stage.map(PodExt::node_name).collect();
+    let labelled = facts.nodes.iter().flatten().filter(|node| node.label(label).is_some());
+    labelled.map(Object::name).filter(|name| !with_a_pod.contains(name)).collect()
+}
+
+/// The nodes that are not ready, and say so with one of these words.
+fn ailing<'a>(facts: &'a Facts, words: &[&str]) -> Vec<&'a str> {
+    let complains = |node: &&Node| {
+        let ready = node.condition("Ready").filter(|ready| ready.status != "True");
+        ready.is_some_and(|ready| words.iter().any(|words| text(&ready.message).contains(words)))
+    };
+    facts.nodes.iter().flatten().filter(complains).map(|node| node.name()).collect()
+}

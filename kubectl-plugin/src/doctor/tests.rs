@@ -1,0 +1,164 @@
+use k8s_openapi::api::core::v1::{Node, Pod};
+use serde_json::{Value, json};
+
+use super::Checkup;
+use super::gather::{Facts, Kubelet, Leader, Probe, runs};
+use super::webhook_call::{Call, Registration};
+use crate::output::Report;
+
+fn pod(stage: &str, node: &str) -> Pod {
+    let metadata = json!({"name": format!("{stage}-on-{node}"), "labels": {"podpath.dev/stage": stage}});
+    let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+    serde_json::from_value(json!({"metadata": metadata, "spec": {"nodeName": node}, "status": status}))
+        .unwrap()
+}
+
+fn node(name: &str, taints: Value) -> Node {
+    let labels = json!({"podpath.dev/shim": "installed", "podpath.dev/cni": "installed"});
+    let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+    let node =
+        json!({"metadata": {"name": name, "labels": labels}, "spec": {"taints": taints}, "status": status});
+    serde_json::from_value(node).unwrap()
+}
+
+fn probes(is_answered: bool) -> Vec<Probe> {
+    ["deployment-controller", "replicaset-controller"]
+        .map(|controller| Probe { controller, is_answered })
+        .into()
+}
+
+/// All five stages on two nodes.
+fn well() -> Facts {
+    let stages = ["webhook", "controllers", "scheduler", "shim", "cni"];
+    let live = || Ok(Leader::Live("one".to_owned()));
+    Facts {
+        namespace: "home".to_owned(),
+        kubectl_flags: vec!["--context".to_owned(), "my cluster".to_owned()],
+        pods: Ok(stages.iter().flat_map(|stage| [pod(stage, "a"), pod(stage, "b")]).collect()),
+        nodes: Ok(vec![node("a", json!([])), node("b", json!([]))]),
+        kubelets: Ok(["a", "b"].map(|node| Kubelet { node: node.to_owned(), is_on_shim: true }).into()),
+        has_cni_spans: true,
+        network_policies: Ok(Vec::new()),
+        controllers: live(),
+        controller_manager: live(),
+        are_stock_flags_off: true,
+        probes: Ok(probes(false)),
+        unobserved_deployments: Ok(Vec::new()),
+        pull_ahead: Ok(Leader::Absent),
+        scheduler: live(),
+        untouched_pods: Ok(Vec::new()),
+        registration: Ok(Registration::Whole),
+        webhook_call: Ok(Call::Answered),
+    }
+}
+
+fn remove_pods(facts: &mut Facts, prefix: &str) {
+    facts.pods.as_mut().unwrap().retain(|pod| !pod.metadata.name.as_ref().unwrap().starts_with(prefix));
+}
+
+fn crowd(facts: &mut Facts) {
+    remove_pods(facts, "scheduler-on-b");
+    facts.pods.as_mut().unwrap().push(pod("scheduler", "a"));
+}
+
+fn forbidden<T>() -> Result<T, String> {
+    Err("forbidden".to_owned())
+}
+
+#[test]
+fn each_finding_is_named_and_only_a_fault_fails() {
+    const AT_FAULT: &str = "podpath's, at fault";
+    const UNCHECKED: &str = "podpath's, not fully checked";
+    type Change = fn(&mut Facts);
+    let cases: &[(Change, &str, &str, &str)] = &[
+        (|_| {}, "shim", "podpath's, healthy", "2 of the 2 nodes"),
+        (|it| it.registration = Ok(Registration::Absent), "webhook", AT_FAULT, "not registered"),
+        (|it| it.registration = Ok(Registration::Half), "webhook", AT_FAULT, "not registered"),
+        (|it| it.registration = forbidden(), "webhook", UNCHECKED, "its registration: forbidden"),
+        (|it| it.webhook_call = forbidden(), "webhook", UNCHECKED, "can call it: forbidden"),
+        (
+            |it| it.webhook_call = Ok(Call::Failed("no".to_owned())),
+            "webhook",
+            AT_FAULT,
+            "Pods are refused: no",
+        ),
+        (
+            |it| it.probes = Ok(probes(true)),
+            "controllers",
+            "podpath's, standing by",
+            "append ,-deployment-controller,-rep",
+        ),
+        (|it| it.probes = forbidden(), "controllers", UNCHECKED, "stand by: forbidden"),
+        (|it| it.unobserved_deployments = forbidden(), "controllers", UNCHECKED, "acted on: forbidden"),
+        (|it| it.controller_manager = Ok(Leader::Gone), "controllers", AT_FAULT, "rollouts are held"),
+        (
+            |it| {
+                it.controllers = Ok(Leader::Absent);
+                remove_pods(it, "controllers");
+            },
+            "controllers",
+            "at fault",
+            "Nobody runs",
+        ),
+        (
+            |it| {
+                it.controllers = Ok(Leader::Gone);
+                it.are_stock_flags_off = false;
+                remove_pods(it, "controllers");
+            },
+            "controllers",
+            "at fault",
+            "Nobody runs",
+        ),
+        (|it| it.scheduler = forbidden(), "scheduler", UNCHECKED, "its Lease: forbidden"),
+        (crowd, "scheduler", AT_FAULT, "kubectl delete pod -n home scheduler-on-a --context 'my cluster'"),
+        (
+            |it| {
+                crowd(it);
+                it.nodes.as_mut().unwrap()[1] = node("b", json!([{"key": "gpu", "effect": "NoSchedule"}]));
+            },
+            "scheduler",
+            "podpath's, healthy",
+            "No other node would take one",
+        ),
+        (|it| remove_pods(it, "shim-on-b"), "shim", AT_FAULT, "left the shim on b,"),
+        (
+            |it| it.kubelets.as_mut().unwrap()[0].is_on_shim = false,
+            "shim",
+            AT_FAULT,
+            "does not use the shim on a.",
+        ),
+        (|it| it.kubelets = forbidden(), "shim", UNCHECKED, "each kubelet uses: forbidden"),
+        (|it| remove_pods(it, "cni"), "cni", AT_FAULT, "left 00-podpath.conflist on a"),
+        (|it| it.network_policies = Ok(vec!["a/deny".to_owned()]), "cni", AT_FAULT, "NetworkPolicy a/deny"),
+    ];
+    for (change, stage, state, words) in cases {
+        let mut facts = well();
+        change(&mut facts);
+        let checkup = Checkup::of(&facts);
+        assert_eq!(checkup.is_well(), !state.contains("at fault"), "{words}");
+        assert_eq!(checkup.stages.len(), 5);
+        for health in &checkup.stages {
+            let text = json!(health).to_string();
+            if health.stage == *stage {
+                assert!(health.state().1 == *state && text.contains(words), "{words}: {text}");
+            } else {
+                assert_eq!(health.state().1, "podpath's, healthy", "{words}: {text}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_controllers_flag_is_read_as_stock_reads_it() {
+    for (chosen, expected) in [
+        (&[][..], true),
+        (&["*", "bootstrapsigner"], true),
+        (&["*", "-deployment-controller"], false),
+        (&["-deployment", "*"], false),
+        (&["deployment", "-deployment"], true),
+        (&["job"], false),
+    ] {
+        assert_eq!(runs(chosen, "deployment"), expected, "{chosen:?}");
+    }
+}

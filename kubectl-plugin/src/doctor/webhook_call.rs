@@ -1,0 +1,88 @@
+//! Whether the webhook is registered, and whether the apiserver gets an answer from it.
+
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingWebhook, ValidatingWebhookConfiguration,
+};
+use k8s_openapi::api::core::v1::{Container, Namespace, Pod, PodSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::ResourceExt;
+use kube::core::{Selector, SelectorExt};
+use podpath_kit::api::{Error, Request};
+use podpath_kit::object::Kind;
+
+use super::gather::{Known, known};
+use crate::cluster::Cluster;
+use crate::objects::Object;
+
+const OURS: &str = ".podpath.dev";
+/// The one that fails closed, so that a pod which gets in proves an answer.
+const ENFORCE: &str = "enforce.podpath.dev";
+const NAMESPACES_TRIED: usize = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Registration {
+    Absent,
+    /// In only one of the two configurations.
+    Half,
+    Whole,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Call {
+    Answered,
+    /// With what the apiserver said.
+    Failed(String),
+}
+
+pub(super) async fn try_webhook(cluster: &Cluster) -> (Known<Registration>, Known<Call>) {
+    match known(registration(cluster).await) {
+        Ok((registration, Some(enforce))) => (Ok(registration), call(cluster, enforce).await),
+        Ok((registration, None)) => (Ok(registration), Err(format!("{ENFORCE} is not registered"))),
+        Err(error) => (Err(error.clone()), Err(error)),
+    }
+}
+
+async fn registration(cluster: &Cluster) -> Result<(Registration, Option<ValidatingWebhook>), Error> {
+    let mutating: Vec<MutatingWebhookConfiguration> = cluster.all("", &[]).await?;
+    let validating: Vec<ValidatingWebhookConfiguration> = cluster.all("", &[]).await?;
+    let mutates = mutating.iter().flat_map(|it| &it.webhooks).flatten().any(|it| it.name.ends_with(OURS));
+    let enforce = validating.into_iter().flat_map(|it| it.webhooks).flatten().find(|it| it.name == ENFORCE);
+    let registration = match (mutates, enforce.is_some()) {
+        (true, true) => Registration::Whole,
+        (false, false) => Registration::Absent,
+        _ => Registration::Half,
+    };
+    Ok((registration, enforce))
+}
+
+/// Tries a pod, as a dry run, where the webhook must answer.
+async fn call(cluster: &Cluster, enforce: ValidatingWebhook) -> Known<Call> {
+    let selector = Selector::try_from(enforce.namespace_selector.unwrap_or_default());
+    let selector = selector.map_err(|error| error.to_string())?;
+    let mut namespaces: Vec<Namespace> = known(cluster.all("", &[]).await)?;
+    namespaces.retain(|namespace| selector.matches(namespace.labels()));
+    let mut obstacle = "no namespace has opted in with the label podpath.dev/enforce".to_owned();
+    for namespace in namespaces.iter().take(NAMESPACES_TRIED) {
+        let request =
+            Request::create(Kind::POD.collection(namespace.name()), &any_pod()).query("dryRun", "All");
+        let Err(error) = cluster.client.send(&request).await else { return Ok(Call::Answered) };
+        let error = error.to_string();
+        if error.contains("failed calling webhook") && error.contains(OURS) {
+            return Ok(Call::Failed(error));
+        }
+        if error.contains(&format!("{ENFORCE}\" denied")) {
+            return Ok(Call::Answered);
+        }
+        obstacle = error;
+    }
+    Err(obstacle)
+}
+
+fn any_pod() -> Pod {
+    let container = Container { name: "a".to_owned(), image: Some("a".to_owned()), ..Container::default() };
+    Pod {
+        metadata: ObjectMeta { generate_name: Some("podpath-doctor-".to_owned()), ..ObjectMeta::default() },
+        spec: Some(PodSpec { containers: vec![container], ..PodSpec::default() }),
+        status: None,
+    }
+}
