@@ -7,6 +7,7 @@ use podpath_kit::events::Severity;
 use podpath_kit::object::Reference;
 use serde_json::Value;
 
+use crate::endpoints::Hold;
 use crate::model::{Digest, NewPod};
 
 /// Given why a create or delete failed (nothing, if that is not to be told), the status patch to write.
@@ -19,6 +20,8 @@ pub(crate) struct Plan {
     pub fallback: Option<Fallback>,
     /// When time alone will change the plan.
     pub again_at: Option<Timestamp>,
+    /// Why pods that are to go are not deleted yet.
+    pub hold: Option<Hold>,
 }
 
 impl From<Vec<Action>> for Plan {
@@ -31,6 +34,7 @@ impl From<Vec<Action>> for Plan {
 pub(crate) enum Action {
     Adopt(Vec<Reference>),
     Release(Reference),
+    StopIfOrphaned(Reference),
     CreateSet(Value),
     /// `keeps` is the template that the set stands for, whatever admission does to it on the way.
     EditSet {
@@ -58,6 +62,7 @@ impl fmt::Display for Action {
         match self {
             Self::Adopt(children) => write!(f, "adopt {}, which it selects", names(children)),
             Self::Release(child) => write!(f, "release {}, which it no longer selects", child.name),
+            Self::StopIfOrphaned(child) => write!(f, "see whether {} has been orphaned", child.name),
             Self::CreateSet(set) => {
                 write!(f, "create a ReplicaSet of {} for its template", set["spec"]["replicas"])
             }

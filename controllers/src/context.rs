@@ -3,8 +3,9 @@
 use podpath_kit::api::Client;
 use podpath_kit::events::Recorder;
 use prometheus_client::metrics::gauge::Gauge;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 
+use crate::endpoints::Holds;
 use crate::metrics::Metrics;
 use crate::options::{Controller, Options};
 use crate::queue::Queue;
@@ -24,6 +25,9 @@ pub(crate) struct Context {
     pub(crate) turns: Semaphore,
     /// How many owners are being written for.
     pub(crate) writing: Gauge,
+    pub(crate) holds: Holds,
+    /// Makes the watches of Deployments, ReplicaSets and pods start anew.
+    pub(crate) relist: Notify,
     gates: [Gate; 2],
     queues: [Queue; 2],
 }
@@ -38,6 +42,8 @@ impl Context {
             snapshot: watch::Sender::new(Snapshot::new(options.clone())),
             turns: Semaphore::new(SYNCS_AT_ONCE),
             writing: Gauge::default(),
+            holds: Holds::new(recorder, &metrics.rollouts_held),
+            relist: Notify::new(),
             gates: Controller::ALL.map(|controller| Gate::new(controller, metrics)),
             queues: Controller::ALL.map(|controller| Queue::new(controller, &metrics.queued)),
         }
@@ -60,6 +66,12 @@ impl Context {
                     Wake::MayRetry(owner) => queue.retry_now(owner),
                 }
             }
+        }
+    }
+
+    pub(crate) fn wake_held(&self) {
+        for set in self.holds.sets() {
+            self.queue(Controller::ReplicaSet).wake(set);
         }
     }
 

@@ -1,7 +1,8 @@
 //! The watched objects of one kind, by UID, by controller and by namespace.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
+use podpath_kit::labels::Selector;
 use podpath_kit::object::Version;
 use podpath_kit::uid::Uid;
 use podpath_kit::watch::Event;
@@ -35,6 +36,8 @@ pub(crate) struct Index<T> {
     by_controller: Groups<Uid>,
     by_namespace: Groups<NameHash>,
     orphans_by_namespace: Groups<NameHash>,
+    /// Controllers that were deleted, and that some objects still name.
+    gone_controllers: Groups<NameHash>,
     /// None while a list is under way.
     reached: Option<Version>,
     lists_begun: u32,
@@ -73,6 +76,12 @@ impl<T: Object> Index<T> {
             self.file(&after, true);
             self.objects.insert(uid, Box::new(after));
         }
+        if let Some(before) = &before
+            && let Some(controller) = before.controller()
+            && self.by_controller.members(controller).next().is_none()
+        {
+            self.gone_controllers.set(before.namespace().into(), controller, false);
+        }
         Change { uid, before }
     }
 
@@ -97,6 +106,24 @@ impl<T: Object> Index<T> {
 
     pub(crate) fn orphans(&self, namespace: &str) -> impl Iterator<Item = &T> {
         self.orphans_by_namespace.members(namespace.into()).filter_map(|uid| self.get(uid))
+    }
+
+    pub(crate) fn note_controller_gone(&mut self, controller: Uid, namespace: &str) {
+        if self.controlled_by(controller, namespace).next().is_some() {
+            self.gone_controllers.set(namespace.into(), controller, true);
+        }
+    }
+
+    /// One live object of each controller that is gone. Either all of them are about to be collected, or they
+    /// were orphaned and the watch has yet to show it.
+    pub(crate) fn left_behind(&self, namespace: &str, selector: &Selector) -> Vec<&T> {
+        let is_wanted = |child: &&T| !child.is_deleting() && selector.matches(child.labels());
+        let controllers = self.gone_controllers.members(namespace.into());
+        controllers.filter_map(|gone| self.controlled_by(gone, namespace).find(is_wanted)).collect()
+    }
+
+    pub(crate) fn uids(&self) -> HashSet<Uid> {
+        self.objects.keys().copied().collect()
     }
 
     pub(crate) fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &T> {
@@ -128,7 +155,7 @@ mod tests {
     use crate::model::Pod;
 
     #[test]
-    fn an_owner_waits_for_its_writes_however_long_they_take_to_show() {
+    fn an_owner_waits_until_the_watch_or_a_new_list_shows_its_writes() {
         let uid = Uid::from_u128(1);
         let expected = Expected { version: Some(Version(9)), deleted: vec![uid] };
         for (case, events, is_met) in [

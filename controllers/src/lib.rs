@@ -7,7 +7,8 @@
 //! ```
 //!
 //! `deployment::plan` and `replica_set::plan` decide without any I/O. Nothing is planned while the
-//! `stock_check` suspects that kube-controller-manager does the same work.
+//! `stock_check` suspects that kube-controller-manager does the same work, and no pod that gets traffic is
+//! deleted until its Service's `endpoints` will follow.
 //!
 //! `pull_ahead` is a controller apart, which shares none of this.
 
@@ -16,6 +17,7 @@ mod action;
 pub mod cli;
 mod context;
 mod deployment;
+mod endpoints;
 mod executor;
 mod expectations;
 mod index;

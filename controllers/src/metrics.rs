@@ -13,6 +13,8 @@ pub(crate) struct Metrics {
     pub syncs: Labelled<2, Counter>,
     pub queued: Gauge,
     pub awaiting_watch: Gauge,
+    pub rollouts_held: Gauge,
+    pub watches_endpoints: Gauge,
 }
 
 impl Metrics {
@@ -36,6 +38,16 @@ impl Metrics {
             awaiting_watch: registry.register(
                 "controllers_awaiting_watch",
                 "Objects whose last writes the watches do not show yet",
+                Gauge::default(),
+            ),
+            rollouts_held: registry.register(
+                "controllers_rollouts_held",
+                "ReplicaSets that keep pods because the EndpointSlices would not follow",
+                Gauge::default(),
+            ),
+            watches_endpoints: registry.register(
+                "controllers_watches_endpoints",
+                "1 while this process watches Services and EndpointSlices, and so can hold a rollout",
                 Gauge::default(),
             ),
         }

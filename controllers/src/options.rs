@@ -28,6 +28,10 @@ pub struct Options {
     #[arg(long, value_name = "BOOL", default_value_t = false, action = Set)]
     pub(crate) surge_counts_terminating: bool,
 
+    /// Delete a pod that gets a Service's traffic only when the EndpointSlices will follow
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = Set)]
+    pub(crate) wait_for_endpoints: bool,
+
     /// On how many nodes at once one workload's images are pulled ahead
     #[arg(long, value_name = "COUNT", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
     pub(crate) pull_ahead_nodes: u16,
@@ -52,6 +56,10 @@ impl Options {
 
     pub(crate) fn needs_deployments(&self) -> bool {
         self.runs(Controller::Deployment)
+    }
+
+    pub(crate) fn needs_endpoints(&self) -> bool {
+        self.runs(Controller::ReplicaSet) && self.wait_for_endpoints
     }
 
     pub(crate) fn needs_nodes(&self) -> bool {

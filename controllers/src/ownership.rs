@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use podpath_kit::labels::Selector;
 use podpath_kit::object::Reference;
 
-use crate::action::Action;
+use crate::action::{Action, Plan};
 use crate::model::Object;
 
 /// The owner reference that makes `owner` an object's controller.
@@ -42,4 +42,13 @@ pub(crate) fn claims<'a, Child: Object>(
         actions.push(Action::Adopt(adopted));
     }
     actions
+}
+
+/// Each kind has its own watch, so an owner may be seen before the orphans that it was made for. Nothing is
+/// created until the apiserver has said that `left_behind` are not such orphans.
+pub(crate) fn check_for_orphans(plan: &mut Plan, left_behind: Vec<&impl Object>) {
+    if plan.actions.iter().any(|action| matches!(action, Action::CreateSet(_) | Action::CreatePods { .. })) {
+        let checks = left_behind.into_iter().map(|child| Action::StopIfOrphaned(child.reference()));
+        plan.actions.splice(..0, checks);
+    }
 }

@@ -2,13 +2,15 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::runtime::controller::{self, Config, applier};
 use podpath_kit::object::{Reference, Version};
+use podpath_kit::uid::Uid;
+use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
@@ -73,12 +75,19 @@ async fn reconcile(owner: Arc<Owner>, context: Arc<Context>) -> Result<controlle
         return Ok(controller::Action::await_change());
     };
     let again_at = planned.plan.again_at;
-    let Some(first_action) = planned.plan.actions.first() else {
-        tracing::debug!(again_at = again_at.map(tracing::field::display), "nothing to do");
-        queue.succeeded(owner.uid);
-        return Ok(requeue_at(again_at));
+    let is_held = planned.plan.hold.is_some();
+    // A held set has not tried again what failed, so its back-off stands.
+    let succeeded = || {
+        if !is_held {
+            queue.succeeded(owner.uid);
+        }
     };
-    let creates_pods = matches!(first_action, Action::CreatePods { .. });
+    if planned.plan.actions.is_empty() {
+        tracing::debug!(again_at = again_at.map(tracing::field::display), "nothing to do");
+        succeeded();
+        return Ok(requeue_at(again_at));
+    }
+    let creates_pods = planned.plan.actions.iter().any(|action| matches!(action, Action::CreatePods { .. }));
 
     // Boxed, so that the many reconciles which have nothing to do stay small.
     let Outcome { expectations, memory, result } =
@@ -88,7 +97,7 @@ async fn reconcile(owner: Arc<Owner>, context: Arc<Context>) -> Result<controlle
     await_watches(&expectations, &context).await;
 
     result.map_err(|failure| SyncFailed { failure, again_at })?;
-    queue.succeeded(owner.uid);
+    succeeded();
     if creates_pods {
         // A create that finds its name taken changes nothing, so no watch would wake the owner.
         return Ok(controller::Action::requeue(Duration::ZERO));
@@ -110,6 +119,7 @@ async fn plan_when_listed(owner: &Owner, context: &Context) -> Option<Planned> {
     let mut memory = context.queue(owner.controller).begin(owner.uid)?;
     if !context.gate(owner.controller).is_open() {
         tracing::debug!("standing by");
+        context.holds.release(owner.uid);
         return None;
     }
     let metadata = snapshot.owner(owner.uid)?;
@@ -119,9 +129,24 @@ async fn plan_when_listed(owner: &Owner, context: &Context) -> Option<Planned> {
         Controller::Deployment => {
             snapshot.plan_deployment(owner.uid, memory.taken_set_name.as_deref(), Timestamp::now())
         }
-        Controller::ReplicaSet => snapshot.plan_replica_set(owner.uid, Timestamp::now()),
+        Controller::ReplicaSet => plan_replica_set(owner.uid, &snapshot, context),
     };
     Some(Planned { plan: plan?, owner: reference, version: metadata.resource_version, memory })
+}
+
+/// Notes a hold while the snapshot cannot change, so that no EndpointSlice arrives unheard in between.
+fn plan_replica_set(set: Uid, snapshot: &Snapshot, context: &Context) -> Option<Plan> {
+    let now = Instant::now();
+    let has_sign_of_life = context.holds.is_sign_of_life(set, snapshot.endpoints.last_write(), now);
+    let mut plan = snapshot.plan_replica_set(set, has_sign_of_life, Timestamp::now())?;
+    let Some(hold) = &plan.hold else {
+        context.holds.release(set);
+        return Some(plan);
+    };
+    tracing::debug!(%hold, "keeping pods");
+    let report_at = Timestamp::now() + context.holds.hold(snapshot.owner(set)?, hold, now);
+    plan.again_at = Some(plan.again_at.map_or(report_at, |time| time.min(report_at)));
+    Some(plan)
 }
 
 async fn perform(planned: Planned, controller: Controller, context: &Context) -> Outcome {
@@ -140,7 +165,7 @@ async fn perform(planned: Planned, controller: Controller, context: &Context) ->
     let outcome = executor.perform(planned.plan).await;
     let label = match &outcome.result {
         Ok(()) => "done",
-        Err(Failure::Request(error)) if !error.is_conflict() && !error.is_not_found() => {
+        Err(Failure::Request(error)) if !error.is_overtaken() => {
             let name = planned.owner.to_string();
             tracing::warn!(kind = planned.owner.kind.name, name, error = error.to_string(), "cannot sync");
             "failed"
@@ -151,12 +176,17 @@ async fn perform(planned: Planned, controller: Controller, context: &Context) ->
     outcome
 }
 
+/// Never plans on a view without the writes. If a watch does not show them, a new list will.
 async fn await_watches(expectations: &Expectations, context: &Context) {
     let _waiting = Counted::new(&context.metrics.awaiting_watch);
     let mut snapshots = context.snapshot.subscribe();
     let lists = snapshots.borrow().lists_begun();
-    // The sender is in the context, so this cannot fail.
-    _ = snapshots.wait_for(|snapshot| snapshot.meets(expectations, lists)).await;
+    let patience = context.client.limits().deadline.saturating_mul(2);
+    while timeout(patience, snapshots.wait_for(|snapshot| snapshot.meets(expectations, lists))).await.is_err()
+    {
+        tracing::warn!("the watches have not shown a write for {patience:?}, so listing again");
+        context.relist.notify_waiters();
+    }
 }
 
 fn requeue_at(time: Option<Timestamp>) -> controller::Action {

@@ -12,14 +12,14 @@ use podpath_kit::events::Recorder;
 use crate::context::Context;
 use crate::metrics::Metrics;
 use crate::options::Options;
-use crate::reconcile;
 use crate::stock_check::StockCheck;
 use crate::watches::Watches;
+use crate::{endpoints, reconcile};
 
 /// What lasts from one term to the next.
 pub struct Controllers {
     options: Options,
-    /// Where the probes of the stock check live.
+    /// Where the probes live.
     namespace: String,
     readiness: Readiness,
     recorder: Recorder,
@@ -53,6 +53,10 @@ impl Controllers {
         }
         if options.needs_nodes() {
             tasks.push(watches.nodes().boxed_local());
+        }
+        if options.needs_endpoints() {
+            tasks.push(endpoints::watch_while_allowed(&watches).boxed_local());
+            tasks.push(endpoints::probe::run(&context, &self.namespace).boxed_local());
         }
         if options.stock_check {
             tasks.push(watches.stock_lease().boxed_local());

@@ -1,20 +1,22 @@
 //! The cluster as the watches show it, and whom each change concerns.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use jiff::Timestamp;
 use podpath_kit::labels::Labels;
-use podpath_kit::object::Reference;
+use podpath_kit::object::{Kind, Reference};
 use podpath_kit::span::{self, Span, Step, Subject};
 use podpath_kit::uid::Uid;
 use podpath_kit::watch::Event;
 
 use crate::action::Plan;
+use crate::endpoints::Endpoints;
 use crate::expectations::Expectations;
 use crate::index::{Change, Index};
 use crate::model::{Deployment, NameHash, Node, Object, Pod, ReplicaSet, WorkloadMeta};
 use crate::options::Options;
+use crate::ownership::check_for_orphans;
 use crate::{deployment, replica_set};
 
 /// An owner that a change concerns.
@@ -42,11 +44,13 @@ pub(crate) struct Snapshot {
     node_labels: HashMap<NameHash, (Uid, Labels)>,
     node_names: HashMap<Uid, NameHash>,
     nodes_are_listed: bool,
+    pub(crate) endpoints: Endpoints,
 }
 
 impl Snapshot {
     pub(crate) fn new(options: Options) -> Self {
         Self {
+            endpoints: Endpoints::new(options.needs_endpoints()),
             options,
             deployments: Index::default(),
             sets: Index::default(),
@@ -79,13 +83,23 @@ impl Snapshot {
             && self.pods.meets(&expectations.pods, lists.pods)
     }
 
+    pub(crate) fn uids(&self, kind: Kind) -> HashSet<Uid> {
+        match kind {
+            Kind::DEPLOYMENT => self.deployments.uids(),
+            Kind::REPLICA_SET => self.sets.uids(),
+            _ => self.pods.uids(),
+        }
+    }
+
     pub(crate) fn shows_pod(&self, set: &Reference, name: &str) -> bool {
         self.pods.controlled_by(set.uid, &set.namespace).any(|pod| *pod.name == *name)
     }
 
     pub(crate) fn apply_deployment(&mut self, event: Event<Deployment>, wakes: &mut Vec<Wake>) {
-        if let Some(change) = self.deployments.apply(event) {
-            wakes.push(Wake::Changed(change.uid));
+        let Some(Change { uid, before }) = self.deployments.apply(event) else { return };
+        wakes.push(Wake::Changed(uid));
+        if let (Some(deleted), None) = (before, self.deployments.get(uid)) {
+            self.sets.note_controller_gone(uid, deleted.namespace());
         }
     }
 
@@ -94,6 +108,9 @@ impl Snapshot {
         wakes.push(Wake::Changed(uid));
         for set in before.as_deref().into_iter().chain(self.sets.get(uid)) {
             self.wake_owners_of_set(set, wakes);
+        }
+        if let (Some(deleted), None) = (before, self.sets.get(uid)) {
+            self.pods.note_controller_gone(uid, deleted.namespace());
         }
     }
 
@@ -210,10 +227,15 @@ impl Snapshot {
             surge_counts_terminating: self.options.surge_counts_terminating,
             now,
         };
-        Some(deployment::plan(deployment, &inputs))
+        let mut plan = deployment::plan(deployment, &inputs);
+        check_for_orphans(
+            &mut plan,
+            self.sets.left_behind(deployment.namespace(), &deployment.spec.selector),
+        );
+        Some(plan)
     }
 
-    pub(crate) fn plan_replica_set(&self, uid: Uid, now: Timestamp) -> Option<Plan> {
+    pub(crate) fn plan_replica_set(&self, uid: Uid, has_sign_of_life: bool, now: Timestamp) -> Option<Plan> {
         let set = self.sets.get(uid)?;
         let family = || {
             let siblings = self.sets.controlled_by(set.controller()?, set.namespace());
@@ -225,9 +247,13 @@ impl Snapshot {
             orphans: self.pods.orphans(set.namespace()).collect(),
             family: &family,
             node_labels: if self.options.spread_scale_down { Some(&node_labels) } else { None },
+            endpoints: &self.endpoints,
+            has_sign_of_life,
             now,
         };
-        Some(replica_set::plan(set, &inputs))
+        let mut plan = replica_set::plan(set, &inputs);
+        check_for_orphans(&mut plan, self.pods.left_behind(set.namespace(), &set.spec.selector));
+        Some(plan)
     }
 
     fn pods_of(&self, set: &ReplicaSet) -> Vec<&Pod> {

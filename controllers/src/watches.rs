@@ -1,10 +1,16 @@
 //! A task for each kind, which keeps the snapshot current and wakes the owners that a change concerns.
 
+use std::collections::HashSet;
+use std::pin::pin;
+use std::time::Instant;
+
 use futures::StreamExt;
 use podpath_kit::daemon::Readiness;
+use podpath_kit::uid::Uid;
 use podpath_kit::watch::{Event, Watched, watch};
 
 use crate::context::Context;
+use crate::endpoints::Endpoints;
 use crate::model::{Deployment, Node, Object, Pod, ReplicaSet};
 use crate::options::Controller;
 use crate::snapshot::{Snapshot, Wake};
@@ -42,7 +48,18 @@ impl Watches<'_> {
     }
 
     pub(crate) async fn nodes(&self) {
-        self.follow::<Node>(|snapshot, event, _| snapshot.apply_node(event)).await;
+        let mut batches = watch::<Node>(&self.context.client, self.readiness);
+        while let Some(batch) = batches.next().await {
+            self.apply_batch(batch, |snapshot, event, _| snapshot.apply_node(event));
+        }
+    }
+
+    pub(crate) async fn services(&self) {
+        self.follow_endpoints(Endpoints::apply_service).await;
+    }
+
+    pub(crate) async fn endpoint_slices(&self) {
+        self.follow_endpoints(|endpoints, event| endpoints.apply_slice(event, Instant::now())).await;
     }
 
     pub(crate) async fn stock_lease(&self) {
@@ -54,18 +71,36 @@ impl Watches<'_> {
         }
     }
 
-    async fn follow<T: Watched>(&self, apply: impl Fn(&mut Snapshot, Event<T>, &mut Vec<Wake>)) {
+    async fn follow_endpoints<T: Watched>(&self, apply: impl Fn(&mut Endpoints, Event<T>)) {
         let mut batches = watch::<T>(&self.context.client, self.readiness);
         while let Some(batch) = batches.next().await {
-            let mut wakes = Vec::new();
-            self.context.snapshot.send_modify(|snapshot| {
-                for event in batch {
-                    apply(snapshot, event, &mut wakes);
-                }
-            });
-            wakes.dedup();
-            self.context.wake(&wakes);
+            self.apply_batch(batch, |snapshot, event, _| apply(&mut snapshot.endpoints, event));
+            self.context.wake_held();
         }
+    }
+
+    /// For a kind that we write, and whose watch is started anew if it does not show a write.
+    async fn follow<T: Watched>(&self, apply: impl Fn(&mut Snapshot, Event<T>, &mut Vec<Wake>)) {
+        loop {
+            let mut unseen = self.context.snapshot.borrow().uids(T::KIND);
+            let batches = watch::<T>(&self.context.client, self.readiness);
+            let mut batches = pin!(batches.take_until(self.context.relist.notified()));
+            while let Some(mut batch) = batches.next().await {
+                add_missed_deletions(&mut batch, &mut unseen);
+                self.apply_batch(batch, &apply);
+            }
+        }
+    }
+
+    fn apply_batch<T>(&self, batch: Vec<Event<T>>, apply: impl Fn(&mut Snapshot, Event<T>, &mut Vec<Wake>)) {
+        let mut wakes = Vec::new();
+        self.context.snapshot.send_modify(|snapshot| {
+            for event in batch {
+                apply(snapshot, event, &mut wakes);
+            }
+        });
+        wakes.dedup();
+        self.context.wake(&wakes);
     }
 
     /// Only an owner that its queue knows is ever reconciled.
@@ -81,7 +116,25 @@ impl Watches<'_> {
                     queue.add(owner);
                 }
             }
-            Event::Deleted(uid) => queue.remove(*uid),
+            Event::Deleted(uid) => {
+                queue.remove(*uid);
+                self.context.holds.release(*uid);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A new watch knows nothing of the objects that an earlier one told of. Those that its list lacks are gone.
+fn add_missed_deletions<T: Watched>(batch: &mut Vec<Event<T>>, unseen: &mut HashSet<Uid>) {
+    for (position, event) in batch.iter().enumerate() {
+        match event {
+            Event::Applied(object) => _ = unseen.remove(&object.uid()),
+            Event::Unreadable(metadata) => _ = unseen.remove(&metadata.uid),
+            Event::Listed => {
+                batch.splice(position..position, std::mem::take(unseen).into_iter().map(Event::Deleted));
+                return;
+            }
             _ => {}
         }
     }

@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -87,17 +86,15 @@ pub fn hand_to_caller(path: &Path) -> Result<()> {
     Ok(std::os::unix::fs::chown(path, id("SUDO_UID"), id("SUDO_GID"))?)
 }
 
-/// Writes a file that only its owner can read, and the folders above it.
+/// Writes a file that only its owner can read, and the folders above it. A daemon that reads it meanwhile gets
+/// the old content or the new, never a part.
 pub fn write_private(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     let write = || {
-        path.parent().map(fs::create_dir_all).transpose()?;
-        File::options()
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .mode(0o600)
-            .open(path)?
-            .write_all(content.as_ref())
+        let folder = path.parent().context("it is in no folder")?;
+        fs::create_dir_all(folder)?;
+        let mut unfinished = tempfile::NamedTempFile::new_in(folder)?;
+        unfinished.write_all(content.as_ref())?;
+        anyhow::Ok(unfinished.into_temp_path().persist(path)?)
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }
@@ -121,6 +118,20 @@ pub fn shell_word(text: impl AsRef<Path>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_that_is_written_again_stays_whole_for_its_reader() -> Result<()> {
+        use std::os::unix::fs::PermissionsExt;
+
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join("new/kubeconfig");
+        write_private(&path, "first")?;
+        let reader = File::open(&path)?;
+        write_private(&path, "second")?;
+        assert_eq!([std::io::read_to_string(reader)?, fs::read_to_string(&path)?], ["first", "second"]);
+        assert_eq!(fs::metadata(&path)?.permissions().mode() & 0o777, 0o600);
+        Ok(())
+    }
 
     #[test]
     fn a_shell_reads_back_any_path() {

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::signal::Signal;
 use podpath_e2e::cluster::{self, Cluster, LEASES, Stage};
-use podpath_e2e::soak::{self, NAMESPACE, Rule, Soak, forbidden_pod};
+use podpath_e2e::soak::{self, NAMESPACE, Rule, SERVED, Soak, forbidden_pod};
 use podpath_e2e::wait::eventually;
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
@@ -121,6 +122,16 @@ fn the_checker_finds_a_planted_bug_for_each_rule() {
             })
             .await?;
         }
+
+        let loses_requests =
+            || soak.violations().iter().any(|violation| violation.detail.contains("requests"));
+        ensure!(!loses_requests());
+        soak.under_traffic(async || {
+            cluster.sandbox().signal("kube-controller-manager", Signal::SIGSTOP)?;
+            cluster.kubectl(&["-n", SERVED, "delete", "pods", "--all", "--grace-period=1"]).await.map(drop)
+        })
+        .await?;
+        ensure!(loses_requests(), "a Service with a dead endpoint lost no request");
         Ok(())
     });
 }

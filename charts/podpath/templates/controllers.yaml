@@ -7,11 +7,16 @@ cluster:
   - {apiGroups: [apps], resources: [deployments/finalizers, replicasets/finalizers], verbs: [update]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  # To delete no pod that would stay in a Service's endpoints.
+  - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-controller-manager], verbs: [list, watch]}
 local:
   # For the probe that finds a stock twin.
   - {apiGroups: [apps], resources: [deployments], verbs: [create]}
+  # For the probe that shows the EndpointSlice controller to be at work.
+  - {apiGroups: [""], resources: [services], resourceNames: [podpath-stock-probe], verbs: [create, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [podpath-controllers], verbs: [get, patch]}
 {{- end }}

@@ -126,6 +126,7 @@ impl Executor<'_> {
             Action::Release(child) => {
                 self.change_owners(&child, json!({"$patch": "delete", "uid": self.owner.uid})).await
             }
+            Action::StopIfOrphaned(child) => self.stop_if_orphaned(&child).await,
             Action::CreateSet(set) => self.create_set(&set).await,
             Action::EditSet { set, patch, keeps } => self.edit_set(&set, &patch, keeps).await,
             Action::DeleteSet(set) => self.delete(&set).await.map(drop),
@@ -165,6 +166,19 @@ impl Executor<'_> {
         at_once(children.len(), adopt).await.into_iter().collect()
     }
 
+    /// If it is, or has gone, the next plan sees that.
+    async fn stop_if_orphaned(&self, child: &Reference) -> Result<(), Failure> {
+        match self.write(child.kind, Request::get(child.path())).await {
+            Ok(found) if found.uid == child.uid && found.controller().is_some() => Ok(()),
+            Ok(_) => Err(Failure::Stale),
+            Err(Failure::Request(error)) if error.is_overtaken() => {
+                self.expectations().deleted(child.kind, child.uid);
+                Err(Failure::Stale)
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+
     async fn change_owners(&self, child: &Reference, change: Value) -> Result<(), Failure> {
         let patch = json!({"metadata": {"uid": child.uid, "ownerReferences": [change]}});
         self.write(child.kind, Request::strategic_patch(child.path(), &patch)).await.map(drop)
@@ -174,7 +188,7 @@ impl Executor<'_> {
     async fn delete(&self, object: &Reference) -> Result<bool, Failure> {
         let was_there = match self.send(&Request::delete(object)).await {
             Ok(_) => true,
-            Err(Failure::Request(error)) if error.is_not_found() || error.is_conflict() => false,
+            Err(Failure::Request(error)) if error.is_overtaken() => false,
             Err(failure) => return Err(failure),
         };
         self.expectations().deleted(object.kind, object.uid);

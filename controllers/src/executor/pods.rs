@@ -1,7 +1,7 @@
 //! Making and deleting a ReplicaSet's pods.
 
 use podpath_kit::api::Request;
-use podpath_kit::events::Severity;
+use podpath_kit::events::{COMBINED_PREFIX, Severity};
 use podpath_kit::object::{Kind, Reference};
 
 use super::{Executor, Failure, at_once};
@@ -30,9 +30,9 @@ impl Executor<'_> {
         let request = Request::create(Kind::POD.collection(namespace), &pod.named(&name))
             .query("fieldValidation", "Ignore");
         let result = match self.create(Kind::POD, &name, request).await {
-            Err(Failure::Request(error)) if error.is_already_exists() => {
+            Err(Failure::Request(error)) if error.is_name_taken() => {
                 match self.write(Kind::POD, Request::get(Kind::POD.path(namespace, &name))).await {
-                    Err(Failure::Request(error)) if error.is_not_found() => Ok(false),
+                    Err(Failure::Request(error)) if error.is_overtaken() => Ok(false),
                     found => found.map(|_| was_unsettled),
                 }
             }
@@ -68,7 +68,7 @@ impl Executor<'_> {
         let combined = names.last().filter(|_| self.is_crowded && names.len() > 1);
         for name in &names {
             let message = match combined {
-                Some(last) => format!("(combined from similar events): {}: {last}", good.1),
+                Some(last) => format!("{COMBINED_PREFIX}{}: {last}", good.1),
                 None => format!("{}: {name}", good.1),
             };
             self.record(Severity::Normal, good.0, message);

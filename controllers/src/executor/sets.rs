@@ -17,7 +17,7 @@ impl Executor<'_> {
         let name = set["metadata"]["name"].as_str().unwrap_or_default();
         let path = KIND.path(namespace, name);
         match self.create(KIND, name, Request::post(KIND.collection(namespace), set)).await {
-            Err(Failure::Request(error)) if error.is_already_exists() => {
+            Err(Failure::Request(error)) if error.is_name_taken() => {
                 // Once the watch shows that set, a plan can tell whether it is ours or a collision.
                 let existing = self.write(KIND, Request::get(path)).await.map_err(|_| Failure::Stale)?;
                 if existing.controller().is_none_or(|owner| owner.uid != self.owner.uid) {

@@ -3,6 +3,7 @@
 mod conditions;
 mod name_hash;
 mod pod;
+mod service;
 mod template;
 mod workload;
 
@@ -15,6 +16,7 @@ use podpath_kit::watch::Watched;
 pub(crate) use self::conditions::{Conditions, REPLICA_FAILURE};
 pub(crate) use self::name_hash::NameHash;
 pub(crate) use self::pod::{Node, Pod};
+pub(crate) use self::service::{EndpointSlice, Service};
 pub(crate) use self::template::{Digest, HASH_LABEL, NewPod, PodTemplate, SpreadConstraint};
 pub(crate) use self::workload::{
     Annotations, Deployment, DeploymentStatus, LAST_APPLIED, ReplicaSet, ReplicaSetStatus, WorkloadMeta,

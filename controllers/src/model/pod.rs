@@ -118,13 +118,15 @@ struct WireContainer {
 struct WireCondition {
     r#type: String,
     status: String,
-    last_transition_time: Option<Timestamp>,
+    last_transition_time: Option<String>,
 }
 
 impl From<WirePod> for Pod {
     fn from(WirePod { metadata, spec, status }: WirePod) -> Self {
         let ready = status.conditions.iter().find(|it| it.r#type == "Ready").filter(|it| it.status == "True");
-        let ready_since = ready.and_then(|it| it.last_transition_time);
+        let ready_since = ready.and_then(|it| it.last_transition_time.as_ref());
+        // The apiserver checks the form, so only the last day of the year 9999 is too much for a `Timestamp`.
+        let ready_since = ready_since.map(|time| time.parse().unwrap_or(Timestamp::MAX));
         let deletion_cost = metadata.annotations.deletion_cost.as_ref().and_then(|it| it.parse().ok());
         let is_sidecar = |name: &str| {
             spec.init_containers.iter().any(|it| it.name == name && it.restart_policy == "Always")

@@ -255,7 +255,7 @@ impl<W: Workload> Context<W> {
                     round.give_up();
                     break;
                 }
-                Err(error) if !error.is_already_exists() => return Err(error),
+                Err(error) if !error.is_name_taken() => return Err(error),
                 _ => tracing::debug!(node, "sent a puller"),
             }
             round.tick_off(&node);
@@ -293,7 +293,7 @@ pub(super) async fn delete(client: &Client, puller: &Pod) -> Result<(), Error> {
         uid: puller.uid().unwrap_or_default().as_str().into(),
     };
     match client.send(&Request::delete(&reference)).await {
-        Err(error) if !error.is_not_found() && !error.is_conflict() => Err(error),
+        Err(error) if !error.is_overtaken() => Err(error),
         _ => Ok(()),
     }
 }

@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::{Event, EventSource};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use kube::ResourceExt;
 use podpath_kit::api::{Client, Error, Request};
+use podpath_kit::events::shorten;
 use podpath_kit::object::Kind;
 
 use super::puller::name_for;
@@ -13,7 +14,6 @@ use super::workload::Workload;
 
 pub(super) const FAILED: &str = "PullAheadFailed";
 pub(super) const SKIPPED: &str = "PullAheadSkipped";
-const MAX_MESSAGE_BYTES: usize = 1024;
 
 /// Its name follows from the round and the reason, so there is one however many nodes fail, and however often
 /// this process restarts.
@@ -32,7 +32,7 @@ pub(super) async fn warn(
         involved_object: workload.object_ref(&()),
         type_: Some("Warning".into()),
         reason: Some(reason.into()),
-        message: Some(message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].into()),
+        message: Some(shorten(message)),
         source: Some(EventSource { component: Some("podpath-pull-ahead".into()), host: None }),
         count: Some(1),
         first_timestamp: now.clone(),
@@ -42,7 +42,7 @@ pub(super) async fn warn(
     tracing::info!(reason, detail = message, "not pulled ahead");
     let path = Kind::EVENT.collection(&workload.namespace().unwrap_or_default());
     match client.send(&Request::create(path, &event)).await {
-        Err(error) if !error.is_already_exists() => Err(error),
+        Err(error) if !error.is_name_taken() => Err(error),
         _ => Ok(()),
     }
 }

@@ -13,6 +13,7 @@ use podpath_kit::labels::Labels;
 use serde_json::{Value, json};
 
 use crate::action::{Action, Plan};
+use crate::endpoints::{Endpoints, keep_serving};
 use crate::model::{
     Condition, ConditionStatus, NameHash, Object, Pod, REPLICA_FAILURE, ReplicaSet, ReplicaSetStatus,
 };
@@ -32,6 +33,9 @@ pub(crate) struct ReplicaSetInputs<'a> {
     pub family: &'a dyn Fn() -> Option<Vec<&'a Pod>>,
     /// None if scale-down is to ignore the topology.
     pub node_labels: Option<&'a dyn Fn(NameHash) -> Option<&'a Labels>>,
+    pub endpoints: &'a Endpoints,
+    /// Whether the EndpointSlice controller has just been seen to write.
+    pub has_sign_of_life: bool,
     pub now: Timestamp,
 }
 
@@ -48,7 +52,7 @@ pub(crate) fn plan(set: &ReplicaSet, inputs: &ReplicaSetInputs) -> Plan {
 
     let mut active = inputs.pods.clone();
     active.retain(|pod| pod.is_active() && set.spec.selector.matches(&pod.labels));
-    let (status, next_available) = count(set, &active, inputs);
+    let (mut status, next_available) = count(set, &active, inputs);
     let wanted = usize::try_from(set.spec.replicas).unwrap_or(0);
     let count = if set.is_deleting() { 0 } else { wanted.abs_diff(active.len()).min(MAX_BURST) };
     let held_until = if wanted > active.len() { backed_off_until(inputs) } else { None };
@@ -64,15 +68,25 @@ pub(crate) fn plan(set: &ReplicaSet, inputs: &ReplicaSetInputs) -> Plan {
     let mut plan =
         Plan { again_at: again_at.and_then(|it| Timestamp::from_second(it).ok()), ..Plan::default() };
 
-    let mut stored = set.status.clone();
-    if count > 0 && held_until.is_none() {
-        let (action, reason) = if wanted > active.len() {
-            let pod = set.spec.template.new_pod(&set.metadata.name, controlled_by(&set.reference()));
-            (Action::CreatePods { pod, count }, "FailedCreate")
+    let mut resize = None;
+    if count > 0 && wanted < active.len() {
+        let mut victims = victims::choose(set, active, count, inputs);
+        let family = (inputs.family)().unwrap_or_else(|| inputs.pods.clone());
+        plan.hold = keep_serving(&mut victims, &family, inputs.endpoints, inputs.has_sign_of_life);
+        if victims.is_empty() {
+            // Nothing is tried, so a failure is not over.
+            status.conditions = set.status.conditions.clone();
         } else {
-            let victims = victims::choose(set, active, count, inputs);
-            (Action::DeletePods(victims.into_iter().map(Pod::reference).collect()), "FailedDelete")
-        };
+            resize =
+                Some((Action::DeletePods(victims.into_iter().map(Pod::reference).collect()), "FailedDelete"));
+        }
+    } else if count > 0 && !backs_off {
+        let pod = set.spec.template.new_pod(&set.metadata.name, controlled_by(&set.reference()));
+        resize = Some((Action::CreatePods { pod, count }, "FailedCreate"));
+    }
+
+    let mut stored = set.status.clone();
+    if let Some((action, reason)) = resize {
         plan.actions.push(action);
         let before = stored.clone();
         let after = status.clone();

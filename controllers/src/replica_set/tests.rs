@@ -32,6 +32,8 @@ fn plan_for(set: &Value, pods: &[Pod], keeps_spread: bool) -> Plan {
         orphans: Vec::new(),
         family: &|| Some(pods.iter().collect()),
         node_labels: if keeps_spread { Some(&node_labels) } else { None },
+        endpoints: &Endpoints::new(false),
+        has_sign_of_life: false,
         now: Timestamp::from_second(NOW).unwrap(),
     };
     plan(&read(set), &inputs)
@@ -94,6 +96,14 @@ fn only_active_pods_count_and_a_burst_is_bounded() {
         let plan = plan_for(&set(replicas), &pods, false);
         assert!(matches!(plan.actions[0], Action::CreatePods { count, .. } if count == missing));
     }
+}
+
+#[test]
+fn a_pod_that_cannot_be_read_counts_but_is_not_relied_on() {
+    let unreadable = Pod { controller: Some(Uid::default()), ..Pod::unreadable(Default::default()) };
+    let plan = plan_for(&set(1), &[unreadable], false);
+    let [Action::WriteStatus(patch)] = &plan.actions[..] else { panic!("{:?}", plan.actions) };
+    assert_eq!((&patch["status"]["replicas"], &patch["status"]["readyReplicas"]), (&json!(1), &json!(0)));
 }
 
 #[test]

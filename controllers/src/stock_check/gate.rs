@@ -30,16 +30,19 @@ impl State {
     /// What an operator should know and do.
     pub(super) fn message(self, controller: Controller) -> String {
         let name = controller.stock_name();
+        // A whole flag to paste would lose what the present one says, such as kubeadm's `bootstrapsigner`.
+        let turn_off = format!(
+            "append ,-{name} to its --controllers flag, and keep what is there (* if it has no such flag)"
+        );
         match self {
             Self::Active => format!("Running in place of kube-controller-manager's {name}"),
             Self::Probing => format!("Looking for kube-controller-manager's {name}"),
-            Self::StockRuns => format!(
-                "Standing by: kube-controller-manager runs its own {name}. \
-                 To hand over, add -{name} to its --controllers flag, as in --controllers=*,-{name}"
-            ),
+            Self::StockRuns => {
+                format!("Standing by: kube-controller-manager runs its own {name}. To hand over, {turn_off}")
+            }
             Self::StockLeaseStale => format!(
                 "Standing by: kube-controller-manager does not renew its Lease, so its {name} may come back. \
-                 Start it with --controllers=*,-{name}, or start podpath-controllers with --stock-check=false"
+                 Before you start it, {turn_off}; or start podpath-controllers with --stock-check=false"
             ),
         }
     }

@@ -23,6 +23,7 @@ use tokio::time::{Instant, sleep, timeout};
 pub(crate) use self::gate::Gate;
 use self::gate::State;
 use self::probe::Probe;
+pub(crate) use self::probe::{LABEL as PROBE_LABEL, NAME as PROBE_NAME};
 use crate::model::WorkloadMeta;
 use crate::options::Controller;
 
@@ -158,7 +159,7 @@ impl<'a> StockCheck<'a> {
             let examine = async {
                 loop {
                     if let Err(error) = self.examine(gate, holder.as_deref()).await {
-                        if !error.is_conflict() {
+                        if !error.is_overtaken() {
                             let help = "cannot probe for a stock controller; --stock-check=false skips this";
                             tracing::warn!(error = error.to_string(), "{help}");
                         }

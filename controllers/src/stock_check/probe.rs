@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 use crate::model::WorkloadMeta;
 use crate::options::Controller;
 
-pub(super) const NAME: &str = "podpath-stock-probe";
-const LABEL: &str = "podpath.dev/stock-probe";
+pub(crate) const NAME: &str = "podpath-stock-probe";
+pub(crate) const LABEL: &str = "podpath.dev/stock-probe";
 /// The holder of stock's Lease that ignored this probe. A process cannot change its flags, so our next
 /// leader need not wait for the same silence.
 const IGNORED_BY: &str = "podpath.dev/ignored-by";

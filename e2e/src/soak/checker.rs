@@ -41,6 +41,7 @@ pub(super) struct Checker {
     pub violations: Vec<Violation>,
     pub writes: usize,
     pub pods_made: usize,
+    pub requests: usize,
 }
 
 impl Checker {

@@ -19,6 +19,8 @@ pub(super) enum Fault {
     Kill(Stage),
     /// Its leader, until the other replica has taken over.
     Freeze(Stage),
+    /// In a rollout that has traffic.
+    ControllerManager(Outage),
     RestartApiserver,
     CompactEtcd,
     RestartContainerd,
@@ -27,9 +29,17 @@ pub(super) enum Fault {
     Throttle,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Outage {
+    Frozen,
+    Restarted,
+}
+
 impl Fault {
     pub(super) fn all() -> Vec<Self> {
         let others = [
+            Self::ControllerManager(Outage::Frozen),
+            Self::ControllerManager(Outage::Restarted),
             Self::RestartApiserver,
             Self::CompactEtcd,
             Self::RestartContainerd,

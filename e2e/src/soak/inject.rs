@@ -58,6 +58,10 @@ impl Soak<'_> {
                 return Ok(Some(Instant::now()));
             }
             Fault::Kill(stage) => cluster.start_stage(stage).await?,
+            Fault::ControllerManager(outage) => {
+                let goes_first = random.bool();
+                self.under_traffic(async || self.roll_through(outage, goes_first).await).await?;
+            }
             Fault::RestartApiserver => cluster.start_apiserver().await?,
             Fault::CompactEtcd => {
                 let relists = || {

@@ -5,7 +5,9 @@ mod faults;
 mod history;
 mod inject;
 mod objects;
+mod outage;
 mod settle;
+mod traffic;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -21,6 +23,7 @@ use self::checker::Checker;
 pub use self::checker::{Rule, Violation};
 use self::faults::{Fault, LED, Weather, replica_label};
 pub use self::objects::NAMESPACE;
+pub use self::traffic::SERVED;
 pub use self::workload::forbidden_pod;
 use crate::bench::Usage;
 use crate::cluster::{Cluster, Spec, Stage};
@@ -28,20 +31,19 @@ use crate::wait::PATIENCE;
 
 /// How long after a leader's death, or its waking, its last writes may land. The proxy holds one for a second at most.
 const IN_FLIGHT: Duration = Duration::from_secs(2);
+/// It must outlast the apiserver's restarts, and leave nodes with no kubelet alone.
+const MANAGER_FLAGS: [&str; 3] = [
+    "--controllers=*,-deployment-controller,-replicaset-controller,-node-lifecycle-controller",
+    "--leader-elect-lease-duration=5m",
+    "--leader-elect-renew-deadline=4m",
+];
 
 pub fn spec() -> Spec {
     Spec {
         apiserver_flags: [history::AS_JSON, "--disable-admission-plugins=TaintNodesByCondition"]
             .map(String::from)
             .into(),
-        // It must outlast the apiserver's restarts, and leave nodes with no kubelet alone.
-        manager_flags: [
-            "--controllers=*,-deployment-controller,-replicaset-controller,-node-lifecycle-controller",
-            "--leader-elect-lease-duration=5m",
-            "--leader-elect-renew-deadline=4m",
-        ]
-        .map(String::from)
-        .into(),
+        manager_flags: MANAGER_FLAGS.map(String::from).into(),
         ..Spec::full()
     }
 }
@@ -68,6 +70,7 @@ pub struct Report {
     faults: BTreeMap<Fault, usize>,
     writes: usize,
     pods_made: usize,
+    requests: usize,
     settling: Settling,
     pub violations: Vec<Violation>,
     /// What writes in flight at a leader's death broke. Settling shows that it was mended.
@@ -96,6 +99,7 @@ impl<'a> Soak<'a> {
             [0, 1].into_iter().try_for_each(|replica| soak.start_replica(stage, replica))?;
         }
         let random = soak.random.fork();
+        soak.deploy_served().await?;
         soak.deploy(random).await?;
         soak.settle(PATIENCE).await?;
         ensure!(soak.violations().is_empty(), "before any fault: {:?}", soak.violations());
@@ -152,7 +156,12 @@ impl<'a> Soak<'a> {
         };
         (report.in_flight, report.violations) = self.violations().into_iter().partition(was_in_flight);
         let checker = self.checker();
-        Ok(Report { writes: checker.writes, pods_made: checker.pods_made, ..report })
+        Ok(Report {
+            writes: checker.writes,
+            pods_made: checker.pods_made,
+            requests: checker.requests,
+            ..report
+        })
     }
 
     /// The largest of each stage's processes.
@@ -189,7 +198,11 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let faults: Vec<_> = self.faults.iter().map(|(fault, count)| format!("{fault:?} {count}")).collect();
         writeln!(f, "{} faults: {}", self.faults.values().sum::<usize>(), faults.join(", "))?;
-        writeln!(f, "{} writes checked, {} pods made", self.writes, self.pods_made)?;
+        writeln!(
+            f,
+            "{} writes checked, {} pods made, {} requests sent to a Service",
+            self.writes, self.pods_made, self.requests
+        )?;
         let Settling { on_paper, kubelets_heard, all } = self.settling;
         writeln!(
             f,

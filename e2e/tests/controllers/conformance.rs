@@ -10,7 +10,7 @@ use podpath_kit::object::Kind;
 use serde_json::{Value, json};
 
 use crate::mirror::{Fields, View};
-use crate::scenarios;
+use crate::scenarios::scenarios;
 use crate::space::{BROKEN, Space, WEB, lingering, pod, rolling, workload};
 
 #[test]

@@ -6,26 +6,27 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use http::Method;
 use http::request::Parts;
-use http::{Method, StatusCode};
-use podpath_e2e::cluster::{self, Cluster, Spec, Stage, metric};
+use podpath_e2e::cluster::{Cluster, Spec, Stage, metric};
 use podpath_e2e::proxy::{Fault, Proxy};
 use podpath_e2e::wait::eventually;
 use podpath_kit::api::Request;
 use podpath_kit::object::Kind;
 use serde_json::json;
 
-use crate::mirror::View;
-use crate::scenarios;
-use crate::space::{Space, rolling};
+use crate::mirror::{Fields, View};
+use crate::scenarios::alone;
+use crate::space::{BROKEN, Space, WEB, rolling, workload};
 
 #[test]
-fn faults_break_no_bound_and_make_no_pod_twice() {
-    cluster::test(Spec::default(), async |cluster| {
-        scenarios!(cluster, killed_after_every_write)?;
-        scenarios!(cluster, replies_are_lost_and_a_create_lands_late)?;
-        scenarios!(cluster, the_pod_watch_lags_and_then_relists)
-    });
+fn being_killed_after_every_write_breaks_no_bound() {
+    alone(Spec::default(), killed_after_every_write);
+}
+
+#[test]
+fn lost_replies_and_a_late_create_make_no_pod_twice() {
+    alone(Spec::default(), replies_are_lost_and_a_create_lands_late);
 }
 
 async fn start_behind(cluster: &Cluster, proxy: &Proxy) -> Result<()> {
@@ -112,37 +113,73 @@ async fn replies_are_lost_and_a_create_lands_late(space: &Space<'_>) -> Result<(
     roll(space, async || space.complete().await).await
 }
 
-/// kubernetes/kubernetes#129795
-async fn the_pod_watch_lags_and_then_relists(space: &Space<'_>) -> Result<()> {
-    let cluster = space.cluster;
-    let lags = Arc::new(AtomicBool::new(true));
-    let lagging = lags.clone();
+/// Starts the controllers with a watch of `kind` that shows nothing after each list.
+async fn start_with_dead_watch(cluster: &Cluster, kind: Kind) -> Result<Proxy> {
     let proxy = cluster.proxy(move |request| {
         let is_watch = request.uri.query().is_some_and(|query| query.contains("watch=true"));
-        match (is_watch && request.uri.path() == Kind::POD.collection(""), lagging.load(SeqCst)) {
-            (false, _) => Fault::None,
-            (true, true) => Fault::Hang,
-            (true, false) => Fault::Reject(StatusCode::GONE),
-        }
+        if is_watch && request.uri.path() == kind.collection("") { Fault::Hang } else { Fault::None }
     })?;
     start_behind(cluster, &proxy).await?;
-    space.deploy("v1", 4, rolling(1, 1)).await?;
-    space.until("the pods are made", |view| view.pods_made >= 4).await?;
-    // This wakes the set while its pods are still unseen.
-    space.edit(json!({"minReadySeconds": 1})).await?;
-    space.until("the set has changed", |view| view.set("v1")["spec"]["minReadySeconds"] == 1).await?;
-    let timeouts =
-        || cluster.metric_of(Stage::Controllers, "podpath_apiserver_requests_total", &["code=\"timeout\""]);
-    let before = timeouts()?;
-    eventually("the watch has lagged some more", async || {
-        ensure!(
-            timeouts()? > before
-                && cluster.metric_of(Stage::Controllers, "podpath_controllers_awaiting_watch", &[])? == 1.0
-        );
+    Ok(proxy)
+}
+
+/// kubernetes/kubernetes#129795
+#[test]
+fn a_watch_that_shows_nothing_makes_no_extra_pod_and_no_endless_wait() {
+    alone(Spec::default(), async |space| {
+        let _proxy = start_with_dead_watch(space.cluster, Kind::POD).await?;
+        space.deploy(BROKEN, 4, json!({})).await?;
+        space.until("the pods are made", |view| view.pods_made >= 4).await?;
+        // This wakes the set while its pods are still unseen.
+        space.edit(json!({"minReadySeconds": 1})).await?;
+        space.rests_at(&[(BROKEN, 4)]).await?;
+        space.edit(json!({"replicas": 1})).await?;
+        space.rests_at(&[(BROKEN, 1)]).await?;
+        assert_eq!(space.made(), (1, 4));
+        assert!(space.cluster.sandbox().log(Stage::Controllers.program())?.contains("so listing again"));
         Ok(())
-    })
-    .await?;
-    space.edit(json!({"minReadySeconds": 0})).await?;
-    lags.store(false, SeqCst);
-    roll(space, async || space.complete().await).await
+    });
+}
+
+/// What `kubectl delete --cascade=orphan` and the garbage collector do between them.
+async fn orphan(space: &Space<'_>, owner: Kind, kind: Kind, children: &[String]) -> Result<()> {
+    for child in children {
+        space.patch(kind, child, json!({"metadata": {"ownerReferences": null}})).await?;
+    }
+    let path = space.path(owner, WEB);
+    let no_finalizers = json!({"metadata": {"finalizers": null}});
+    space.write(owner, Request::merge_patch(path, &no_finalizers)).await.map(drop)
+}
+
+#[test]
+fn a_set_that_is_seen_before_its_orphans_makes_no_pod() {
+    alone(Spec::apiserver_with([Stage::Controllers]), async |space| {
+        let set = workload(WEB, BROKEN, 3, json!({}));
+        space.create(Kind::REPLICA_SET, set.clone()).await?;
+        space.rests_at(&[(BROKEN, 3)]).await?;
+        space.delete(Kind::REPLICA_SET, WEB, json!({"propagationPolicy": "Orphan"})).await?;
+        let _proxy = start_with_dead_watch(space.cluster, Kind::POD).await?;
+        orphan(space, Kind::REPLICA_SET, Kind::POD, &space.pods(|_| true)).await?;
+        space.create(Kind::REPLICA_SET, set).await?;
+        space.rests_at(&[(BROKEN, 3)]).await?;
+        assert_eq!(space.made(), (2, 3));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_deployment_that_is_seen_before_its_orphans_keeps_its_surge() {
+    alone(Spec::apiserver_with([Stage::Controllers]), async |space| {
+        space.deploy("v1", 3, json!({})).await?;
+        space.complete().await?;
+        space.delete(Kind::DEPLOYMENT, WEB, json!({"propagationPolicy": "Orphan"})).await?;
+        let _proxy = start_with_dead_watch(space.cluster, Kind::REPLICA_SET).await?;
+        let old = space.look(|view| view.set("v1").name().to_owned());
+        orphan(space, Kind::DEPLOYMENT, Kind::REPLICA_SET, &[old]).await?;
+        space.deploy("v2", 3, rolling(1, 0)).await?;
+        space.until("there is a new set", |view| view.sets_made == 2).await?;
+        let new = space.look(|view| view.set("v2").clone());
+        assert_eq!((new.number("/spec/replicas"), new.annotation("revision")), (1, "2"));
+        Ok(())
+    });
 }

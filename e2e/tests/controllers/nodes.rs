@@ -4,18 +4,18 @@ use anyhow::Result;
 use podpath_e2e::cluster::{self, Spec, Stage};
 use podpath_e2e::sandbox::stdout_of;
 use podpath_e2e::wait::eventually;
+use podpath_kit::json::merged;
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
 
 use crate::mirror::{Fields, View};
-use crate::scenarios;
+use crate::scenarios::scenarios;
 use crate::space::{Space, WEB, workload};
 
 #[test]
 fn helm_and_drain_work_on_real_nodes() {
     cluster::test(Spec { nodes: 2, ..Spec::apiserver_with([Stage::Controllers]) }, async |cluster| {
-        scenarios!(cluster, each_replica_of_a_set_serves)?;
-        scenarios!(cluster, helm_waits_and_a_drain_keeps_the_budget)
+        scenarios!(cluster, each_replica_of_a_set_serves, helm_waits_and_a_drain_keeps_the_budget)
     });
 }
 
@@ -28,7 +28,10 @@ fn nginx(replicas: i64) -> Value {
 }
 
 async fn each_replica_of_a_set_serves(space: &Space<'_>) -> Result<()> {
-    space.create(Kind::REPLICA_SET, nginx(2)).await?;
+    // A label of its own keeps it out of the other scenario's drain.
+    let labels = json!({"app": "bare"});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
+    space.create(Kind::REPLICA_SET, merged(nginx(2), json!({"spec": spec}))).await?;
     space.until("both are ready", |view| view.set("nginx")["status"]["readyReplicas"] == 2).await?;
     for pod in space.look(|view| view.pods().cloned().collect::<Vec<_>>()) {
         let fetch = ["wget", "-qO-", "-T2", &format!("http://{}/", pod.text("/status/podIP"))];

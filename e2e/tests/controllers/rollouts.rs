@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::mirror::{Fields, View};
 use crate::reports::*;
-use crate::scenarios;
+use crate::scenarios::{alone, scenarios};
 use crate::space::{BROKEN, Space, WEB, pod, workload};
 
 #[test]
@@ -30,7 +30,7 @@ fn rollouts_behave_as_under_stock_and_the_reported_faults_are_mended() {
             a_refused_template_costs_one_request_a_try,
             a_refused_set_is_reported,
             nothing_is_reported_in_a_terminating_namespace,
-            an_unreadable_pod_holds_up_nothing,
+            a_pod_with_a_time_past_the_calendar_counts_as_any_other,
             scale_down_keeps_the_spread,
             a_webhook_that_edits_sets_does_not_multiply_them,
             pods_that_fail_at_once_are_retried_with_back_off,
@@ -38,9 +38,15 @@ fn rollouts_behave_as_under_stock_and_the_reported_faults_are_mended() {
             recreate_goes_on_when_the_last_old_pod_ends,
             quota_is_tried_again_when_an_old_pod_goes,
             scaling_up_from_zero_keeps_the_conditions_of_stock,
-        )?;
-        cluster.start_stage_with(Stage::Controllers, &["--surge-counts-terminating=true"]).await?;
-        scenarios!(cluster, terminating_pods_can_count_as_surge)
+        )
+    });
+}
+
+#[test]
+fn with_the_flag_terminating_pods_count_as_surge() {
+    alone(Spec::default(), async |space| {
+        space.cluster.start_stage_with(Stage::Controllers, &["--surge-counts-terminating=true"]).await?;
+        terminating_pods_can_count_as_surge(space).await
     });
 }
 
@@ -225,19 +231,13 @@ async fn nothing_is_reported_in_a_terminating_namespace(space: &Space<'_>) -> Re
     Ok(())
 }
 
-async fn an_unreadable_pod_holds_up_nothing(space: &Space<'_>) -> Result<()> {
+async fn a_pod_with_a_time_past_the_calendar_counts_as_any_other(space: &Space<'_>) -> Result<()> {
     space.create(Kind::REPLICA_SET, workload(WEB, BROKEN, 1, json!({}))).await?;
     space.rests_at(&[(BROKEN, 1)]).await?;
-    let past_the_calendar =
-        json!({"type": "Odd", "status": "True", "lastTransitionTime": "9999-12-31T23:59:59Z"});
-    space.set_status(&space.pods(|_| true)[0], json!({"conditions": [past_the_calendar]})).await?;
-    eventually("it is logged", async || {
-        ensure!(space.cluster.sandbox().log(Stage::Controllers.program())?.contains("cannot read an object"));
-        Ok(())
-    })
-    .await?;
-    space.patch(Kind::REPLICA_SET, WEB, json!({"spec": {"replicas": 2}})).await?;
-    space.rests_at(&[(BROKEN, 2)]).await?;
-    assert_eq!(space.made(), (1, 2));
-    Ok(())
+    let pod = &space.pods(|_| true)[0];
+    let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": "9999-12-31T23:59:59Z"});
+    space.set_status(pod, json!({"conditions": [ready]})).await?;
+    space.until("it counts as ready", |view| view.set(BROKEN)["status"]["readyReplicas"] == 1).await?;
+    space.set_status(pod, json!({"phase": "Failed"})).await?;
+    space.until("it is replaced", |view| view.pods_made == 2 && view.is_consistent()).await
 }

@@ -1,5 +1,8 @@
 //! A namespace with at most one Deployment, named `web`, and what a test does to it.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::net::Ipv4Addr;
+
 use anyhow::{Context, Result, ensure};
 use http::Method;
 use jiff::Timestamp;
@@ -144,7 +147,10 @@ impl<'a> Space<'a> {
         let status = if ready { "True" } else { "False" };
         let now = format_time(Timestamp::now());
         let condition = json!({"type": "Ready", "status": status, "lastTransitionTime": now});
-        self.set_status(pod, json!({"phase": "Running", "conditions": [condition]})).await
+        // EndpointSlices list only pods that have an address.
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(pod);
+        let address = Ipv4Addr::from_bits(0x0a00_0000 | hash as u32 >> 8);
+        self.set_status(pod, json!({"phase": "Running", "podIP": address, "conditions": [condition]})).await
     }
 
     pub(crate) async fn set_status(&self, pod: &str, status: Value) -> Result<()> {

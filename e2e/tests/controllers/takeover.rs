@@ -51,7 +51,7 @@ fn ours_stands_by_for_stock_and_changing_hands_restarts_nothing() {
 
         start_ours(cluster, "--stock-check-silence=5s").await?;
         cluster.until_controllers_are("stock_runs").await?;
-        let advice = "add -deployment-controller to its --controllers flag";
+        let advice = "append ,-deployment-controller to its --controllers flag, and keep what is there";
         Space::new(cluster, &mirror, "kube-system").await?.event("StandingBy", advice).await?;
         assert!(cluster.sandbox().log(Stage::Controllers.program())?.contains(advice));
 

@@ -5,6 +5,7 @@ mod error;
 mod guarded;
 mod kubeconfig;
 mod pages;
+mod refusal;
 mod request;
 pub(crate) mod term;
 

@@ -15,7 +15,9 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
 pub use self::event::{Event, Severity};
+pub use self::queue::COMBINED_PREFIX;
 use self::queue::{Outcome, Queue, Write};
+pub use self::wire::shorten;
 use crate::api::{Client, Error, Limits};
 use crate::daemon::Metrics;
 
@@ -69,8 +71,8 @@ impl Recorder {
         let reply = client.send(&wire::request(&write)).await;
         let outcome = match &reply {
             Ok(_) => Outcome::Written,
-            Err(error) if error.is_already_exists() => Outcome::Exists,
-            Err(error) if error.is_not_found() && write.exists => Outcome::Expired,
+            Err(error) if error.is_name_taken() => Outcome::Exists,
+            Err(error) if error.is_overtaken() && write.exists => Outcome::Expired,
             Err(error) if error.is_ambiguous() || error.code() == Some(429) => Outcome::TryAgain,
             Err(Error::NotLeader) => Outcome::TryAgain,
             Err(_) => Outcome::Refused,

@@ -14,7 +14,8 @@ use crate::backoff::Backoff;
 use crate::uid::Uid;
 
 const DISTINCT_MESSAGES: usize = 9;
-const COMBINED_PREFIX: &str = "(combined from similar events): ";
+/// Begins the message of an Event that stands for several.
+pub const COMBINED_PREFIX: &str = "(combined from similar events): ";
 /// Groups with nothing left to write are forgotten past this many, or after this long.
 const REMEMBERED_GROUPS: usize = 4096;
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
@@ -104,7 +105,7 @@ impl Queue {
 
         let repeated = group.entries.iter().position(|entry| entry.write.event.message == event.message);
         let slot = repeated.unwrap_or(group.entries.len().min(DISTINCT_MESSAGES));
-        if slot == DISTINCT_MESSAGES {
+        if slot == DISTINCT_MESSAGES && !event.message.starts_with(COMBINED_PREFIX) {
             event.message.insert_str(0, COMBINED_PREFIX);
         }
         if let Some(entry) = group.entries.get_mut(slot) {
@@ -250,6 +251,17 @@ mod tests {
             (&*writes[9].event.message, writes[9].count),
             ("(combined from similar events): pod 25", 16)
         );
+    }
+
+    #[test]
+    fn a_message_that_is_combined_already_is_not_marked_again() {
+        let mut queue = Queue::default();
+        let now = Instant::now();
+        for number in 1..=12 {
+            record(&mut queue, event(1, &format!("{COMBINED_PREFIX}pod {number}")), now);
+        }
+        let writes = flush(&mut queue, now, Outcome::Written);
+        assert_eq!(writes[9].event.message, "(combined from similar events): pod 12");
     }
 
     #[test]

@@ -56,7 +56,8 @@ fn whole(write: &Write, name: String) -> Event {
     event
 }
 
-fn shorten(message: &str) -> String {
+/// Cuts a message to the 1,024 bytes that an Event may have.
+pub fn shorten(message: &str) -> String {
     const MARK: &str = " ...";
     if message.len() <= MAX_MESSAGE_BYTES {
         return message.to_owned();

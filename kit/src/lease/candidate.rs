@@ -124,7 +124,7 @@ impl<'a> Candidate<'a> {
         let existed = self.seen.is_some();
         match self.swap(spec).await {
             Ok(()) => Ok(Some(end)),
-            Err(error) if error.code() == Some(409) || existed && error.is_not_found() => Ok(None),
+            Err(error) if error.is_name_taken() || existed && error.is_overtaken() => Ok(None),
             Err(error) => Err(error),
         }
     }

@@ -1,0 +1,28 @@
+{{- /* `helm upgrade --reuse-values` brings none of the defaults that the installed chart lacked. */}}
+{{- $accounts := list }}
+{{- range $key, $account := dict "controllers" "podpath-controllers" "pullAhead" "podpath-pull-ahead" "scheduler" "rust-scheduler" }}
+{{- if dig $key "enabled" false $.Values.AsMap }}{{ $accounts = append $accounts $account }}{{ end }}
+{{- end }}
+{{- if and $accounts (dig "flowSchema" "enabled" true .Values.AsMap) }}
+# Without this, a Lease's renewals wait in the same queue of the apiserver as its holder's other writes.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: podpath-leases
+  labels: {{- include "podpath.labels" . | nindent 4 }}
+spec:
+  # Just after Kubernetes' own schemas for leader election.
+  matchingPrecedence: 250
+  priorityLevelConfiguration: {name: leader-election}
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        {{- range $accounts }}
+        - {kind: ServiceAccount, serviceAccount: {name: {{ . }}, namespace: {{ quote $.Release.Namespace }}}}
+        {{- end }}
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          verbs: [get, create, patch]
+          namespaces: [{{ include "podpath.leaseNamespace" . | quote }}]
+{{- end }}

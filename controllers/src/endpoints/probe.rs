@@ -1,0 +1,84 @@
+//! Giving the EndpointSlice controller something to write.
+//!
+//! It copies a Service's labels to its slices. So we keep a Service that has no address and selects nothing,
+//! and change one of its labels.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::core::v1::{Service, ServiceSpec};
+use kube::Api;
+use kube::api::{ObjectMeta, Patch, PatchParams};
+use podpath_kit::api::{Error, Limits};
+use tokio::time::{sleep, timeout};
+
+use crate::context::Context;
+use crate::stock_check::{PROBE_LABEL, PROBE_NAME};
+
+const ASKED_LABEL: &str = "podpath.dev/asked";
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_millis(500);
+/// After so many errors of the apiserver's own in a row, it is taken for a refusal, as by a dead webhook.
+const TRIES: u32 = 4;
+
+/// Asks whenever a set waits for a sign of life. One question serves all that wait.
+pub(crate) async fn run(context: &Context, namespace: &str) {
+    let client = context.client.with_limits(Limits { concurrency: 1, ..context.client.limits() });
+    let services = Api::namespaced(client.kube(), namespace);
+    let mut snapshots = context.snapshot.subscribe();
+    let mut was_refused = false;
+    loop {
+        context.holds.asked().await;
+        let last_write = snapshots.borrow().endpoints.last_write();
+        if !context.holds.any_needs_later_write_than(last_write) {
+            continue;
+        }
+        match ask(&services).await {
+            Ok(()) => {
+                was_refused = false;
+                let answered = snapshots.wait_for(|snapshot| snapshot.endpoints.last_write() != last_write);
+                _ = timeout(ASK_AGAIN_AFTER, answered).await;
+            }
+            Err(error) if error.status().is_some() => {
+                if !was_refused {
+                    tracing::warn!(
+                        error = error.to_string(),
+                        "cannot write the Service {namespace}/{PROBE_NAME}, so pods are deleted with no sign \
+                         that kube-controller-manager will take them out of the EndpointSlices"
+                    );
+                }
+                was_refused = true;
+                context.snapshot.send_modify(|snapshot| snapshot.endpoints.note_write(Instant::now()));
+                context.wake_held();
+            }
+            // Each set asks again by itself.
+            Err(error) => tracing::debug!(error = error.to_string(), "cannot ask for a sign of life"),
+        }
+    }
+}
+
+async fn ask(services: &Api<Service>) -> Result<(), Error> {
+    let params = PatchParams::apply("podpath-controllers").force();
+    let mut tries = 0;
+    loop {
+        tries += 1;
+        match services.patch(PROBE_NAME, &params, &Patch::Apply(probe())).await.map_err(Error::from) {
+            Err(error) if error.is_ambiguous() && tries < TRIES => sleep(RETRY).await,
+            result => return result.map(drop),
+        }
+    }
+}
+
+fn probe() -> Service {
+    let selector = BTreeMap::from([(PROBE_LABEL.to_owned(), "endpointslice".to_owned())]);
+    let mut labels = selector.clone();
+    labels.insert(ASKED_LABEL.to_owned(), format!("{:016x}", fastrand::u64(..)));
+    let metadata =
+        ObjectMeta { name: Some(PROBE_NAME.to_owned()), labels: Some(labels), ..ObjectMeta::default() };
+    let spec = ServiceSpec {
+        cluster_ip: Some("None".to_owned()),
+        selector: Some(selector),
+        ..ServiceSpec::default()
+    };
+    Service { metadata, spec: Some(spec), status: None }
+}

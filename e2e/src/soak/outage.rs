@@ -1,0 +1,87 @@
+//! Taking kube-controller-manager away in the middle of a rollout that has traffic.
+
+use anyhow::{Result, ensure};
+use nix::sys::signal::Signal;
+use podpath_kit::api::Request;
+use podpath_kit::json::{items, text};
+use podpath_kit::object::Kind;
+use serde_json::{Value, json};
+
+use super::faults::{Outage, admin_port};
+use super::traffic::SERVED;
+use super::{MANAGER_FLAGS, Soak};
+use crate::cluster::{Stage, metric};
+use crate::wait::eventually;
+
+const MANAGER: &str = "kube-controller-manager";
+const SLICE: Kind = Kind::new("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
+
+impl Soak<'_> {
+    /// It goes before the rollout begins, or when the new pod is listed but not yet available. It is back once the
+    /// rollout is held, or has wrongly ended without it.
+    pub(super) async fn roll_through(&self, outage: Outage, goes_first: bool) -> Result<()> {
+        let old_pods = self.cluster.list(Kind::POD, SERVED).await?;
+        let is_old =
+            |pod: &Value| old_pods.iter().any(|old| old["metadata"]["uid"] == pod["metadata"]["uid"]);
+        let old_pod_is_gone = async || {
+            ensure!(!self.cluster.list(Kind::POD, SERVED).await?.iter().any(is_old), "it is still there");
+            Ok(())
+        };
+        if goes_first {
+            self.take_manager_away(outage)?;
+        }
+        let annotations = json!({"replaces": old_pods.first().map(|pod| text(&pod["metadata"]["uid"]))});
+        let patch = json!({"spec": {"template": {"metadata": {"annotations": annotations}}}});
+        self.cluster
+            .client()
+            .send(&Request::merge_patch(Kind::DEPLOYMENT.path(SERVED, SERVED), &patch))
+            .await?;
+        if !goes_first {
+            self.until_two_pods_are_listed().await?;
+            self.take_manager_away(outage)?;
+        }
+        let is_decided = async || if self.holds_a_rollout() { Ok(()) } else { old_pod_is_gone().await };
+        eventually("the rollout is held", is_decided).await?;
+        self.bring_manager_back(outage).await?;
+        eventually("the old pod is gone", old_pod_is_gone).await
+    }
+
+    async fn until_two_pods_are_listed(&self) -> Result<()> {
+        eventually("the new pod is listed", async || {
+            let slices = self.cluster.list(SLICE, SERVED).await?;
+            let has_two = |slice: &Value| {
+                items(&slice["endpoints"]).filter(|it| it["conditions"]["serving"] == true).count() == 2
+            };
+            ensure!(slices.iter().any(has_two));
+            Ok(())
+        })
+        .await
+    }
+
+    fn holds_a_rollout(&self) -> bool {
+        let metrics =
+            |replica| self.cluster.control().http_get(admin_port(Stage::Controllers, replica), "/metrics");
+        let mut texts = [0, 1].into_iter().flat_map(metrics);
+        texts.any(|text| metric(&text, "podpath_controllers_rollouts_held", &[]) > 0.0)
+    }
+
+    fn take_manager_away(&self, outage: Outage) -> Result<()> {
+        match outage {
+            Outage::Frozen => self.cluster.sandbox().signal(MANAGER, Signal::SIGSTOP),
+            Outage::Restarted => self.cluster.sandbox().kill(MANAGER),
+        }
+    }
+
+    async fn bring_manager_back(&self, outage: Outage) -> Result<()> {
+        if outage == Outage::Frozen {
+            return self.cluster.sandbox().signal(MANAGER, Signal::SIGCONT);
+        }
+        // Its Lease would last for minutes.
+        let free = json!({"spec": {"holderIdentity": ""}});
+        self.cluster
+            .client()
+            .send(&Request::merge_patch(Kind::LEASE.path("kube-system", MANAGER), &free))
+            .await?;
+        self.cluster.start_controller_manager(&MANAGER_FLAGS)
+    }
+}
