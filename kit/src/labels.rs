@@ -1,28 +1,69 @@
 //! Labels and label selectors.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A set of labels, sorted by key.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Labels(Box<[(Box<str>, Box<str>)]>);
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Labels {
+    /// Every key and value, end to end. A string for each would take twice the memory.
+    text: Box<str>,
+    labels: Box<[Bounds]>,
+}
+
+/// Where in the text one label is.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Bounds {
+    key: u32,
+    value: u32,
+    end: u32,
+}
 
 impl Labels {
+    fn from_sorted(sorted: &BTreeMap<Box<str>, Box<str>>) -> Self {
+        let length = sorted.iter().map(|(key, value)| key.len() + value.len()).sum();
+        let mut text = String::with_capacity(length);
+        let mut labels = Vec::with_capacity(sorted.len());
+        for (key, value) in sorted {
+            // No object comes near 4 GiB.
+            let Ok(end) = u32::try_from(text.len() + key.len() + value.len()) else { break };
+            let start = text.len() as u32;
+            labels.push(Bounds { key: start, value: start + key.len() as u32, end });
+            text.push_str(key);
+            text.push_str(value);
+        }
+        Self { text: text.into(), labels: labels.into() }
+    }
+
+    fn key(&self, label: &Bounds) -> &str {
+        &self.text[label.key as usize..label.value as usize]
+    }
+
+    fn value(&self, label: &Bounds) -> &str {
+        &self.text[label.value as usize..label.end as usize]
+    }
+
     /// The value of a label.
     pub fn get(&self, key: &str) -> Option<&str> {
-        let position = self.0.binary_search_by(|(candidate, _)| (**candidate).cmp(key)).ok()?;
-        Some(&self.0[position].1)
+        let position = self.labels.binary_search_by(|label| self.key(label).cmp(key)).ok()?;
+        Some(self.value(&self.labels[position]))
     }
 
     /// Each key with its value.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (&**key, &**value))
+        self.labels.iter().map(|label| (self.key(label), self.value(label)))
+    }
+
+    /// How many labels there are.
+    pub fn len(&self) -> usize {
+        self.labels.len()
     }
 
     /// Whether there is no label.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.labels.is_empty()
     }
 
     /// Whether each of `other`'s labels is here, with the same value.
@@ -36,14 +77,20 @@ impl<K: Into<Box<str>>, V: Into<Box<str>>> FromIterator<(K, V)> for Labels {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
         let sorted: BTreeMap<_, _> =
             pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        Self(sorted.into_iter().collect())
+        Self::from_sorted(&sorted)
     }
 }
 
 impl<'de> Deserialize<'de> for Labels {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let sorted = Option::<BTreeMap<Box<str>, Box<str>>>::deserialize(deserializer)?;
-        Ok(Self(sorted.into_iter().flatten().collect()))
+        Ok(Self::from_sorted(&sorted.unwrap_or_default()))
+    }
+}
+
+impl fmt::Debug for Labels {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
     }
 }
 
@@ -132,6 +179,14 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn labels_that_spell_the_same_text_stay_apart() {
+        let labels = Labels::from_iter([("é", ""), ("ab", "c"), ("ab", "d")]);
+        assert_eq!(labels.iter().collect::<Vec<_>>(), [("ab", "d"), ("é", "")]);
+        assert_eq!(["a", "ab", "é"].map(|key| labels.get(key)), [None, Some("d"), Some("")]);
+        assert_ne!(Labels::from_iter([("ab", "c")]), Labels::from_iter([("a", "bc")]));
+    }
 
     #[test]
     fn selectors_match_as_in_kubernetes() {

@@ -115,8 +115,10 @@ pub struct Meta<Annotations: Default = IgnoredAny> {
     /// Changes with the spec.
     pub generation: i64,
     /// When the object was made.
+    #[serde(deserialize_with = "deserialize_time")]
     pub creation_timestamp: Option<Timestamp>,
     /// Set once the object is being deleted.
+    #[serde(deserialize_with = "deserialize_time")]
     pub deletion_timestamp: Option<Timestamp>,
     /// What selectors see.
     pub labels: Labels,
@@ -210,6 +212,22 @@ pub fn is_name(text: &str) -> bool {
         && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
 }
 
+/// Reads an optional `metav1.Time`. The apiserver takes the last day of the year 9999, which is past what a
+/// [`Timestamp`] holds, and reads as the latest one.
+pub fn deserialize_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
+    #[derive(Deserialize)]
+    struct Time(#[serde(deserialize_with = "saturating")] Timestamp);
+
+    fn saturating<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp, D::Error> {
+        deserialize_text(deserializer, |text| match text.parse() {
+            Err(_) if text.starts_with("9999-12-3") => Ok(Timestamp::MAX),
+            parsed => parsed,
+        })
+    }
+
+    Ok(Option::<Time>::deserialize(deserializer)?.map(|time| time.0))
+}
+
 /// A `metav1.Time`, which holds whole seconds.
 pub fn format_time(time: Timestamp) -> String {
     format!("{time:.0}")
@@ -235,6 +253,16 @@ mod tests {
     fn a_name_cannot_leave_its_place_in_a_path() {
         assert!(["a", "0.a-b"].into_iter().all(is_name));
         assert!(!["", "..", "-a", "A", "a/b", "a?b", "é"].into_iter().any(is_name));
+    }
+
+    #[test]
+    fn every_time_that_the_apiserver_takes_is_read() {
+        let read = |json| deserialize_time(&mut serde_json::Deserializer::from_str(json)).ok();
+        assert_eq!(read("null"), Some(None));
+        assert_eq!(read(r#""1970-01-01T00:00:00Z""#), Some(Some(Timestamp::UNIX_EPOCH)));
+        assert_eq!(read(r#""9999-12-31T23:59:59Z""#), Some(Some(Timestamp::MAX)));
+        assert!(read(r#""0000-01-01T00:00:00Z""#).is_some());
+        assert_eq!(read(r#""soon""#), None);
     }
 
     #[test]

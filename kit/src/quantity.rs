@@ -34,6 +34,11 @@ impl Quantity {
         self.0
     }
 
+    /// `count` times as much.
+    pub fn times(self, count: usize) -> Self {
+        Self(self.0.saturating_mul(count as i128).clamp(-Self::MAX, Self::MAX))
+    }
+
     fn in_steps_of(self, step: i128) -> i64 {
         let steps = self.0.unsigned_abs().div_ceil(step.unsigned_abs());
         i64::try_from(steps).unwrap_or(i64::MAX) * self.0.signum() as i64

@@ -81,9 +81,8 @@ pub fn main() -> ExitCode {
         return writeln!(std::io::stdout(), "{:#}", PodGroup::definition())
             .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    let config = args.configure(&given);
-    daemon::run(&args.daemon, async |daemon| {
-        let config = config?;
+    daemon::run(&args.daemon.clone(), async |daemon| {
+        let config = args.configure(&given)?;
         args.spans.start(&daemon.metrics)?;
         let client = args.client.connect(NAME, &daemon.metrics).await?;
         let scheduler = Scheduler::new(config.clone(), &daemon);

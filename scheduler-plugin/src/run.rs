@@ -8,6 +8,8 @@ use futures::{FutureExt, StreamExt};
 use podpath_kit::api::Client;
 use podpath_kit::daemon::{Daemon, Readiness};
 use podpath_kit::events::Recorder;
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 use tokio::time::{MissedTickBehavior, interval, sleep_until};
 
 use crate::config::Config;
@@ -21,6 +23,7 @@ const SLICE: Duration = Duration::from_millis(2);
 const SWEEP_PERIOD: Duration = Duration::from_secs(300);
 
 /// What lasts from one term of leadership to the next.
+#[derive(Clone)]
 pub struct Scheduler {
     config: Config,
     recorder: Recorder,
@@ -37,14 +40,29 @@ impl Scheduler {
 
     /// Schedules for as long as it is polled, starting from nothing but the apiserver.
     pub async fn run(&self, client: &Client) -> Infallible {
+        // The watches hold readiness back from here on, before the admin port can be asked.
+        let watches = Watches::start(client, &self.readiness);
+        let (_running, stopped) = oneshot::channel::<Infallible>();
+        let scheduler = self.clone();
+        let own_client = client.clone();
+        let runtime = Handle::current();
+        // Decisions have a thread of their own, so that the Lease and the admin port never wait behind one.
+        let deciding = tokio::task::spawn_blocking(move || {
+            runtime.block_on(async {
+                tokio::select! {
+                    biased;
+                    _ = stopped => {}
+                    never = scheduler.schedule(&own_client, watches) => match never {},
+                }
+            })
+        });
         tokio::select! {
-            never = self.schedule(client) => never,
+            Err(error) = deciding => std::panic::resume_unwind(error.into_panic()),
             never = self.recorder.write(client) => never,
         }
     }
 
-    async fn schedule(&self, client: &Client) -> Infallible {
-        let mut watches = Watches::start(client, &self.readiness);
+    async fn schedule(&self, client: &Client, mut watches: Watches) -> Infallible {
         let mut planner = Planner::new(&self.config, self.metrics.clone());
         let executor = Executor::new(client, self.config.rate_limit, &self.recorder);
         let mut bindings = FuturesUnordered::new();
@@ -58,8 +76,9 @@ impl Scheduler {
             let mut now = start;
             loop {
                 for action in planner.take_actions() {
-                    let lane =
-                        if matches!(action, Action::Bind { .. }) { &mut bindings } else { &mut others };
+                    // A gang's Bindings are many, and the next pod does not wait for them.
+                    let holds_up = matches!(&action, Action::Bind { pod, .. } if pod.group().is_none());
+                    let lane = if holds_up { &mut bindings } else { &mut others };
                     lane.push(executor.perform(action).boxed_local());
                 }
                 if !may_decide(bindings.len()) || now - start >= SLICE || !planner.step(now) {
@@ -83,6 +102,7 @@ impl Scheduler {
                         match update {
                             Update::Applied(object) => planner.apply(object, now),
                             Update::Deleted(uid) => planner.delete(uid, now),
+                            Update::Member(uid, member) => planner.apply_member(uid, member.as_deref(), now),
                         }
                     }
                 }

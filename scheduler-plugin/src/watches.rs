@@ -10,16 +10,19 @@ use podpath_kit::uid::Uid;
 use podpath_kit::watch::{Event, Watched, watch};
 
 use crate::core::model::{
-    Attachment, Capacity, Claim, CsiDriver, CsiNode, DisruptionBudget, Namespace, Node, Object, Pod,
-    PodGroup, ReplicaSet, ReplicationController, Service, StatefulSet, StorageClass, Volume,
+    AnyObject, Attachment, Capacity, Claim, CsiNode, DeviceClass, DisruptionBudget, Input, Member, Namespace,
+    Node, Object, Pod, PodGroup, ReplicaSet, ReplicationController, Service, StatefulSet, StorageClass,
+    Volume, WholeCsiDriver,
 };
 
 /// How often the apiserver is asked whether it has come to serve an optional kind.
 const PROBE_PERIOD: Duration = Duration::from_secs(5);
 
 pub(crate) enum Update {
-    Applied(Object),
+    Applied(Input),
     Deleted(Uid),
+    /// A pod that names a PodGroup or, with none, has ceased to.
+    Member(Uid, Option<Box<Member>>),
 }
 
 struct Batch {
@@ -34,6 +37,8 @@ type Batches = BoxStream<'static, Batch>;
 pub(crate) struct Watches {
     batches: SelectAll<Batches>,
     listing: Vec<&'static str>,
+    /// Joins the others with the first PodGroup.
+    members: Option<Batches>,
 }
 
 impl Watches {
@@ -50,14 +55,16 @@ impl Watches {
             of::<Claim>,
             of::<Volume>,
             of::<StorageClass>,
-            of::<CsiDriver>,
+            of::<WholeCsiDriver>,
             of::<CsiNode>,
             of::<Capacity>,
             of::<Attachment>,
             of_optional::<PodGroup>,
+            of_optional::<DeviceClass>,
         ];
         let batches = select_all(kinds.map(|start| start(client, readiness)));
-        Self { batches, listing: Object::KINDS.iter().map(|kind| kind.name).collect() }
+        let listing = Object::KINDS.iter().chain(Input::OPTIONAL_KINDS).map(|kind| kind.name).collect();
+        Self { batches, listing, members: Some(members(client)) }
     }
 
     /// While any kind is being listed the picture is partial, and nothing may be decided.
@@ -75,11 +82,32 @@ impl Watches {
                 self.listing.push(kind);
             }
         }
+        let is_group = |update: &Update| {
+            matches!(update, Update::Applied(Input(AnyObject::Object(Object::PodGroup(_)))))
+        };
+        if let Some(members) = self.members.take_if(|_| updates.iter().any(is_group)) {
+            self.batches.push(members);
+        }
         updates
     }
 }
 
-fn of<T: Watched + Into<Object>>(client: &Client, readiness: &Readiness) -> Batches {
+/// It holds up no decision: until it is listed, a gang merely waits for members that have succeeded.
+fn members(client: &Client) -> Batches {
+    let update = |event: Event<Member>| match event {
+        Event::Applied(member) => Some(Update::Member(member.uid(), Some(Box::new(member)))),
+        Event::Deleted(uid) => Some(Update::Member(uid, None)),
+        Event::Listing | Event::Listed | Event::Unreadable(_) | Event::Reached(_) => None,
+    };
+    let translate = move |events: Vec<_>| Batch {
+        kind: Member::KIND.name,
+        listed: None,
+        updates: events.into_iter().filter_map(update).collect(),
+    };
+    watch(client, &Readiness::default()).map(translate).boxed()
+}
+
+fn of<T: Watched + Into<Input>>(client: &Client, readiness: &Readiness) -> Batches {
     let translate = |events: Vec<Event<T>>| {
         let mut batch = Batch { kind: T::KIND.name, listed: None, updates: Vec::with_capacity(events.len()) };
         for event in events {
@@ -101,7 +129,7 @@ fn of<T: Watched + Into<Object>>(client: &Client, readiness: &Readiness) -> Batc
 
 /// For a kind that the cluster may not serve, or we may not read. It is watched from when it can be. Only if
 /// that is at once does its first list hold up decisions, and its CRD may go again without harm.
-fn of_optional<T: Watched + Into<Object>>(client: &Client, _: &Readiness) -> Batches {
+fn of_optional<T: Watched + Into<Input>>(client: &Client, _: &Readiness) -> Batches {
     let client = client.clone();
     let start = async move {
         let unhindering = |batch: Batch| Batch { listed: batch.listed.filter(|listed| *listed), ..batch };

@@ -29,7 +29,7 @@ profiles:
 ";
 
 #[test]
-fn a_configuration_is_followed_but_takes_over_nothing_unasked() {
+fn a_configuration_is_followed() {
     cluster::test(scheduling::spec(), async |cluster| {
         let file = cluster.file("config.yaml");
         let stage = Stage::Scheduler;
@@ -46,7 +46,17 @@ fn a_configuration_is_followed_but_takes_over_nothing_unasked() {
             }
             assert_eq!(HashSet::<String>::from_iter(scene.bindings().await?).len(), nodes_used);
         }
+        Ok(())
+    });
+}
 
+#[test]
+fn stocks_own_configuration_is_read_but_takes_over_nothing_unasked() {
+    cluster::test(scheduling::spec(), async |cluster| {
+        let file = cluster.file("config.yaml");
+        let stage = Stage::Scheduler;
+        let config = format!("--config={}", file.display());
+        let admin = format!("--kubeconfig={}", cluster.kubeconfig_for("admin")?.display());
         // Stock writes its whole default configuration out, and exits.
         cluster.start_stock_scheduler(&[&format!("--write-config-to={}", file.display())])?;
         eventually("stock has exited", async || {

@@ -1,14 +1,23 @@
-//! A namespace and nodes of its own, so that many scenarios can share a cluster.
+//! A namespace with some nodes, and what a scenario does there.
 
 use anyhow::{Context, Result, ensure};
 use http::Method;
-use podpath_e2e::cluster::Cluster;
+use podpath_e2e::cluster::{self, Cluster, Stage};
 use podpath_e2e::scheduling::{self, merged};
 use podpath_e2e::wait::eventually;
 use podpath_kit::api::Request;
 use podpath_kit::json::items;
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
+
+/// Runs one scenario, on a cluster of its own with our scheduler at work.
+#[track_caller]
+pub(crate) fn with_scheduler(body: impl AsyncFnOnce(&Cluster) -> Result<()>) {
+    cluster::test(scheduling::spec(), async |cluster| {
+        cluster.start_stage(Stage::Scheduler).await?;
+        body(cluster).await
+    });
+}
 
 pub(crate) struct Scene<'a> {
     pub cluster: &'a Cluster,

@@ -11,11 +11,21 @@ pub trait Watched: DeserializeOwned + Send + 'static {
     const KIND: Kind;
     /// Objects that leave this field selector count as deleted.
     const FIELD_SELECTOR: &'static str = "";
+    /// And so do those that leave this label selector.
+    const LABEL_SELECTOR: &'static str = "";
+    /// The most objects in a page. Peak memory holds several pages as text, but each page costs the
+    /// apiserver a pass over the rest of the list.
+    const PAGE_SIZE: u16 = 250;
 
     /// The object's `metadata.uid`.
     fn uid(&self) -> Uid;
     /// The object's `metadata.resourceVersion`.
     fn version(&self) -> Version;
+
+    /// What can be made of an object that cannot be read whole. With none, it is [`Event::Unreadable`].
+    fn salvage(_json: &str) -> Option<Self> {
+        None
+    }
 }
 
 /// What a watch tells.

@@ -27,15 +27,22 @@ use crate::api::{Client, Error};
 use crate::daemon::Readiness;
 use crate::object::Kind;
 
-/// The most objects in a page, and the most changes in a batch. Peak memory holds several pages as text.
-const PAGE_SIZE: u16 = 250;
+/// The most changes in a batch.
+const BATCH_SIZE: usize = 250;
 
 /// Lists and watches `T` in all namespaces for ever, retrying by itself. Events come in batches, and the
 /// process is unready until the first list is complete.
 pub fn watch<T: Watched>(client: &Client, readiness: &Readiness) -> BoxStream<'static, Vec<Event<T>>> {
     let mut unready = Some(readiness.hold(format!("{} are not listed yet", T::KIND.plural)));
     let mut tracker = Tracker::default();
-    let batches = raw_batches(client, T::KIND, T::FIELD_SELECTOR, &tracker);
+    let selector = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+    let config = watcher::Config {
+        field_selector: selector(T::FIELD_SELECTOR),
+        label_selector: selector(T::LABEL_SELECTOR),
+        page_size: Some(T::PAGE_SIZE.into()),
+        ..watcher::Config::default()
+    };
+    let batches = raw_batches(client, T::KIND, config, &tracker);
     let translate = move |batch| {
         let events = tracker.translate(batch);
         unready.take_if(|_| events.iter().any(|event| matches!(event, Event::Listed)));
@@ -48,17 +55,13 @@ pub fn watch<T: Watched>(client: &Client, readiness: &Readiness) -> BoxStream<'s
 fn raw_batches(
     client: &Client,
     kind: Kind,
-    field_selector: &str,
+    config: watcher::Config,
     tracker: &Tracker,
 ) -> BoxStream<'static, Vec<watcher::Event<RawObject>>> {
-    let mut config = watcher::Config::default().page_size(PAGE_SIZE.into());
-    if !field_selector.is_empty() {
-        config = config.fields(field_selector);
-    }
     let api = move |client| Api::all_with(client, &kind);
     let events = source(client, api, config, tracker.list_version.clone());
     let events = events.filter_map(move |event| ready(event.inspect_err(|error| warn_of(kind, error)).ok()));
-    events.ready_chunks(PAGE_SIZE.into()).boxed()
+    events.ready_chunks(BATCH_SIZE).boxed()
 }
 
 fn warn_of(kind: Kind, error: &Error) {

@@ -41,7 +41,7 @@ impl RawObject {
         let metadata = self.metadata()?;
         let name = metadata.reference(T::KIND).to_string();
         tracing::warn!(kind = T::KIND.name, name, error = error.to_string(), "cannot read an object");
-        Ok(Err(Box::new(metadata)))
+        Ok(T::salvage(self.json.get()).ok_or_else(|| Box::new(metadata)))
     }
 
     pub(super) fn metadata(&self) -> serde_json::Result<Meta> {

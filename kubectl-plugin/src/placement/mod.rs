@@ -13,11 +13,13 @@ use futures::future::join_all;
 use podpath_kit::object::Kind;
 use podpath_kit::watch::Watched;
 use rust_scheduler::config::Config;
-use rust_scheduler::core::model::{Object, Pod, PodGroup};
+use rust_scheduler::core::model::{Input, Object, Pod, PodGroup};
 use rust_scheduler::core::state::NodeId;
 use rust_scheduler::core::{Profile, Settings, State};
+use serde_json::value::RawValue;
 
 use crate::cluster::Cluster;
+use crate::page::count;
 
 #[derive(clap::Args)]
 pub(crate) struct WorldArgs {
@@ -53,17 +55,25 @@ impl World {
         };
         let profiles = args.scheduler_config.as_ref().map(load).transpose()?.map(|config| config.profiles);
         let state = RefCell::new(State::default());
+        let unreadable = RefCell::new(Vec::new());
         let read = async |kind: &Kind| {
             let unfinished = if *kind == Kind::POD { Pod::FIELD_SELECTOR } else { "" };
-            let take =
-                |object: &_| Object::read(kind.name, object).map(|it| drop(state.borrow_mut().apply(it)));
+            let take = |object: &RawValue| {
+                match Input::read(kind.name, object.get()) {
+                    Ok(input) => drop(state.borrow_mut().take_in(input)),
+                    Err(error) => unreadable.borrow_mut().push((kind.name, error)),
+                }
+                Ok(())
+            };
             (*kind, cluster.each(*kind, "", &[("fieldSelector", unfinished)], take).await)
         };
         let mut refused = Vec::new();
-        for (kind, outcome) in
-            join_all(Object::KINDS.iter().filter(|kind| **kind != PodGroup::KIND).map(read)).await
-        {
+        let kinds = Object::KINDS.iter().filter(|kind| **kind != PodGroup::KIND).chain(Input::OPTIONAL_KINDS);
+        for (kind, outcome) in join_all(kinds.map(read)).await {
             match outcome {
+                // Without DeviceClasses a resource merely reads as insufficient, and few may list them.
+                Err(error)
+                    if Input::OPTIONAL_KINDS.contains(&kind) && matches!(error.code(), Some(403 | 404)) => {}
                 Err(error) if error.code() == Some(403) && ![Kind::NODE, Kind::POD].contains(&kind) => {
                     refused.push(kind.plural)
                 }
@@ -74,7 +84,12 @@ impl World {
             "You may not list these across the cluster, so they count as absent: {}.",
             refused.join(", ")
         );
-        let notes = Vec::from_iter((!refused.is_empty()).then_some(note));
+        let mut notes = Vec::from_iter((!refused.is_empty()).then_some(note));
+        let unreadable = unreadable.into_inner();
+        if let Some((kind, error)) = unreadable.first() {
+            let objects = count(unreadable.len(), "object");
+            notes.push(format!("Left out as unreadable: {objects}. The first is a {kind}: {error}."));
+        }
         Ok(Self { state: state.into_inner(), profiles: profiles.unwrap_or_default(), notes })
     }
 

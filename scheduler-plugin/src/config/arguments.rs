@@ -89,7 +89,7 @@ macro_rules! args {
 }
 
 args! {
-    Fit { ignored_resources: Vec<String>, ignored_resource_groups: Vec<String>, scoring_strategy: Scoring }
+    Fit { ignored_resources: Vec<String>, ignored_resource_groups: Vec<String>, scoring_strategy: Option<Scoring> }
     Scoring { r#type: Option<String>, resources: Vec<Weighted>, requested_to_capacity_ratio: Ratio }
     Weighted { name: String, weight: i64 }
     Ratio { shape: Vec<Point> }
@@ -99,39 +99,48 @@ args! {
     Added { added_affinity: NodeAffinity }
     InterPod { hard_pod_affinity_weight: Option<i64>, ignore_preferred_terms_of_existing_pods: bool }
     Preemption { min_candidate_nodes_percentage: Option<usize>, min_candidate_nodes_absolute: Option<usize> }
-    Volumes { bind_timeout_seconds: Option<u32> }
-    Timeouts { filter_timeout: String, permit_waiting_time_seconds: i64, pod_group_backoff_seconds: i64 }
+    Volumes { bind_timeout_seconds: Option<u32>, shape: Vec<Point> }
+    Timeouts { filter_timeout: String, permit_waiting_time_seconds: i64, pod_group_backoff_seconds: i64, binding_timeout: String, pod_group_reject_percentage: i64 }
 }
 
 fn weighted(resources: Vec<Weighted>, path: &str, heaviest: i64) -> Result<Vec<(Resource, i64)>> {
     if resources.is_empty() {
         return Ok(Arguments::default().scored_resources);
     }
-    let check = |(index, Weighted { name, weight })| {
+    let mut scored = Vec::new();
+    for (index, Weighted { name, weight }) in resources.into_iter().enumerate() {
+        let weight = within(weight, 0..=heaviest, &format!("{path}[{index}].weight"))?.max(1);
         let is_native = matches!(name.as_str(), "cpu" | "memory" | "ephemeral-storage");
-        let is_known = is_native || name.contains('/') || name.starts_with("hugepages-");
-        ensure!(is_known, "{path}[{index}].name: {name:?} is no resource that can be scored");
-        Ok((name.as_str().into(), within(weight, 0..=heaviest, &format!("{path}[{index}].weight"))?.max(1)))
-    };
-    resources.into_iter().enumerate().map(check).collect()
+        if is_native || name.contains('/') || name.starts_with("hugepages-") {
+            scored.push((name.as_str().into(), weight));
+        } else {
+            tracing::warn!(
+                resource = name,
+                "this resource is left out of the scores, as kube-scheduler leaves it"
+            );
+        }
+    }
+    Ok(scored)
 }
 
 impl Fit {
     fn set(self, arguments: &mut Arguments) -> Result<()> {
-        let Scoring { r#type, resources, requested_to_capacity_ratio } = self.scoring_strategy;
+        arguments.ignored_resources = self.ignored_resources;
+        arguments.ignored_resource_groups = self.ignored_resource_groups;
+        let Some(Scoring { r#type, resources, requested_to_capacity_ratio }) = self.scoring_strategy else {
+            return Ok(());
+        };
         arguments.strategy = match r#type.as_deref() {
-            None | Some("LeastAllocated") => Strategy::LeastAllocated,
+            Some("LeastAllocated") => Strategy::LeastAllocated,
             Some("MostAllocated") => Strategy::MostAllocated,
             Some("RequestedToCapacityRatio") => {
                 Strategy::RequestedToCapacityRatio(requested_to_capacity_ratio.points()?)
             }
-            Some(_) => bail!(
+            _ => bail!(
                 "args.scoringStrategy.type: expected LeastAllocated, MostAllocated or RequestedToCapacityRatio"
             ),
         };
         arguments.scored_resources = weighted(resources, "args.scoringStrategy.resources", 100)?;
-        arguments.ignored_resources = self.ignored_resources;
-        arguments.ignored_resource_groups = self.ignored_resource_groups;
         Ok(())
     }
 }
@@ -168,10 +177,6 @@ impl Spread {
             ensure!(
                 constraint.label_selector.is_none(),
                 "{path}.labelSelector: it is worked out for each pod, and cannot be set"
-            );
-            ensure!(
-                constraint.match_label_keys.is_empty(),
-                "{path}.matchLabelKeys: not supported in a default constraint"
             );
             ensure!(
                 is_policy(constraint.node_affinity_policy.as_deref()),

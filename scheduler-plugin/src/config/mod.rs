@@ -89,8 +89,8 @@ struct File {
     kind: String,
     profiles: Vec<Profile>,
     percentage_of_nodes_to_score: u8,
-    pod_initial_backoff_seconds: Option<u16>,
-    pod_max_backoff_seconds: Option<u16>,
+    pod_initial_backoff_seconds: Option<u32>,
+    pod_max_backoff_seconds: Option<u32>,
     client_connection: Connection,
     leader_election: Election,
     extenders: Vec<Value>,
@@ -106,7 +106,7 @@ struct File {
 struct Connection {
     kubeconfig: String,
     qps: f64,
-    burst: u16,
+    burst: u32,
     content_type: String,
     accept_content_types: String,
 }
@@ -154,7 +154,7 @@ impl Config {
         ensure!(file.percentage_of_nodes_to_score <= 100, "percentageOfNodesToScore: expected at most 100");
 
         let mut config = Self { election: file.leader_election.checked()?, ..Self::default() };
-        let seconds = |given: Option<u16>, default| {
+        let seconds = |given: Option<u32>, default| {
             given.map_or(default, |seconds| Duration::from_secs(seconds.into()))
         };
         config.backoff.first = seconds(file.pod_initial_backoff_seconds, config.backoff.first);
@@ -168,7 +168,7 @@ impl Config {
         let Connection { kubeconfig, qps, burst, .. } = file.client_connection;
         config.kubeconfig = (!kubeconfig.is_empty()).then(|| kubeconfig.into());
         ensure!(qps <= 0.0 || qps >= 0.01, "clientConnection.qps: expected at least 0.01");
-        let burst = if burst == 0 { 100 } else { burst.into() };
+        let burst = if burst == 0 { 100 } else { burst };
         config.rate_limit =
             (qps > 0.0).then(|| RateLimit { interval: Duration::from_secs_f64(1.0 / qps), burst });
 

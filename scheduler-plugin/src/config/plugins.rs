@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::core::Settings;
 
-const POINTS: [&str; 13] = [
+const POINTS: [&str; 16] = [
     "multiPoint",
     "preEnqueue",
     "queueSort",
@@ -21,6 +21,9 @@ const POINTS: [&str; 13] = [
     "preBind",
     "bind",
     "postBind",
+    "placementGenerate",
+    "placementScore",
+    "podGroupPostFilter",
 ];
 /// What the scheduler itself does, by kube-scheduler's name for it and the point at which it is needed.
 const BUILT_IN: [(&str, &str); 3] =
@@ -28,10 +31,15 @@ const BUILT_IN: [(&str, &str); 3] =
 const PREEMPTION: &str = "DefaultPreemption";
 /// Gangs are always on. Files that were written for scheduler-plugins name this, and sort the queue by it.
 const GANGS: &str = "Coscheduling";
-/// Stock's own defaults list this. Naming it changes nothing: pods with resource claims stay pending.
-const CLAIMS: &str = "DynamicResources";
-/// These are gone from kube-scheduler too, but older files turn them off.
-const RETIRED: [&str; 5] = ["EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits", "SelectorSpread"];
+/// Stock's own defaults may list these. Naming them changes nothing: a pod that needs one is refused, or is
+/// bound already.
+const IDLE: [&str; 5] = [
+    "DynamicResources",
+    "GangScheduling",
+    "TopologyPlacementGenerator",
+    "PodGroupPodsCount",
+    "DeferredPodScheduling",
+];
 
 #[derive(Default, Deserialize)]
 pub(super) struct Points(BTreeMap<String, Set>);
@@ -67,7 +75,7 @@ impl Points {
             .chain(BUILT_IN.map(|(name, _)| name))
             .chain([PREEMPTION]);
         let all: Weighted = all.map(|name| (name, weight(name).unwrap_or(1))).collect();
-        let known: Vec<_> = all.iter().map(|(name, _)| *name).chain([GANGS, CLAIMS]).collect();
+        let known: Vec<_> = all.iter().map(|(name, _)| *name).chain([GANGS]).chain(IDLE).collect();
         let serves = |point: &str, name: &'static str| match point {
             "filter" => defaults.filters.contains(&name),
             "score" => weight(name).is_some(),
@@ -85,9 +93,9 @@ impl Points {
                 let found = found.with_context(|| {
                     format!("{path}: the plugin {name:?} is not supported; there are {}", known.join(", "))
                 })?;
-                // Stock's VolumeBinding has a score, which skips every pod.
+                // VolumeBinding has a score in stock, which in 1.34 skips every pod.
                 ensure!(
-                    serves(point, found) || name == "VolumeBinding",
+                    serves(point, found) || name == "VolumeBinding" || IDLE.contains(found),
                     "{path}: {name} is no {point} plugin"
                 );
                 ensure!(
@@ -95,9 +103,11 @@ impl Points {
                     "{path}: {name} is listed twice"
                 );
             }
-            for (index, Entry { name, .. }) in set.disabled.iter().enumerate() {
-                let is_known = name == "*" || known.iter().chain(&RETIRED).any(|known| known == name);
-                ensure!(is_known, "plugins.{point}.disabled[{index}].name: there is no plugin {name:?}");
+            // Older files turn off plugins that are gone, and stock takes any name here.
+            for Entry { name, .. } in &set.disabled {
+                if name != "*" && !known.contains(&name.as_str()) {
+                    tracing::warn!(point, plugin = name, "there is no such plugin to turn off");
+                }
             }
         }
 

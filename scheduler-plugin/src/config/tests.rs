@@ -78,7 +78,7 @@ fn what_cannot_be_honoured_is_refused_by_its_path() {
         ("profiles: [{plugins: {scor: {}}}]".into(), "profiles[0].plugins.scor: "),
         ("profiles: [{plugins: {score: {enabled: [{name: Trimaran}]}}}]".into(), "profiles[0].plugins.score.enabled[0].name: "),
         ("profiles: [{plugins: {score: {enabled: [{name: NodePorts}]}}}]".into(), "profiles[0].plugins.score.enabled[0].name: "),
-        ("profiles: [{plugins: {score: {disabled: [{name: Imagelocality}]}}}]".into(), "profiles[0].plugins.score.disabled[0].name: "),
+        (args("NodeResourcesFit", "{scoringStrategy: {resources: [{name: cpu}]}}"), "profiles[0].pluginConfig[0].args.scoringStrategy.type: "),
         ("profiles: [{plugins: {bind: {disabled: [{name: '*'}]}}}]".into(), "profiles[0].plugins.bind: "),
         (args("Trimaran", "{}"), "profiles[0].pluginConfig[0].name: "),
         (args("NodeResourcesFit", "{scoringStrategy: {typ: x}}"), "profiles[0].pluginConfig[0].args.scoringStrategy.typ: "),
@@ -90,4 +90,39 @@ fn what_cannot_be_honoured_is_refused_by_its_path() {
         let error = format!("{:#}", parse(&body).unwrap_err());
         assert!(error.starts_with(expected), "{body}: {error}");
     }
+}
+
+#[test]
+fn files_for_older_and_newer_schedulers_are_taken() {
+    let config = parse(
+        "
+clientConnection: {qps: 1000, burst: 100000}
+podMaxBackoffSeconds: 86400
+profiles:
+- plugins:
+    multiPoint:
+      enabled: [{name: NodeDeclaredFeatures}, {name: GangScheduling}, {name: DynamicResources, weight: 2}]
+      disabled: [{name: SelectorSpread}, {name: NodePreferAvoidPods}, {name: NodeResourcesLeastAllocated}]
+    filter: {disabled: [{name: NodeDeclaredFeatures}]}
+    score: {enabled: [{name: DynamicResources}, {name: VolumeBinding}]}
+    placementGenerate: {enabled: [{name: TopologyPlacementGenerator}]}
+    placementScore: {}
+    podGroupPostFilter: {}
+  pluginConfig:
+  - {name: DynamicResources, args: {filterTimeout: 10s, bindingTimeout: 10m0s}}
+  - {name: VolumeBinding, args: {shape: [{utilization: 0, score: 10}, {utilization: 100, score: 0}]}}
+  - {name: Coscheduling, args: {podGroupRejectPercentage: 10}}
+  - {name: NodeResourcesFit, args: {scoringStrategy: {type: MostAllocated, resources: [{name: pods}, {name: cpu}]}}}
+  - name: PodTopologySpread
+    args:
+      defaultingType: List
+      defaultConstraints: [{maxSkew: 1, topologyKey: a, whenUnsatisfiable: ScheduleAnyway, matchLabelKeys: [b]}]
+",
+    )
+    .unwrap();
+    let profile = &config.profiles[0];
+    assert_eq!(config.rate_limit.unwrap().burst, 100_000);
+    assert_eq!(profile.arguments.scored_resources, [("cpu".into(), 1)]);
+    assert_eq!(profile.scores, Settings::default().scores);
+    assert!(!profile.filters.contains(&"NodeDeclaredFeatures"));
 }

@@ -1,15 +1,16 @@
 //! Filtering and scoring.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::diagnosis::{Blockers, Diagnosis};
 use super::framework::{Check, Failure, Reason, Verdict};
 use super::model::Pod;
 use super::profile::Profile;
-use super::state::{NodeId, State};
+use super::state::{NodeId, OVER_BUDGET, State};
 
 /// Below this many nodes all are tried, and no search stops before it has found this many.
-const MIN_SAMPLE: usize = 100;
+pub(super) const MIN_SAMPLE: usize = 100;
 /// The fewest nodes that go through the filters together.
 const MIN_BATCH: usize = 32;
 
@@ -36,24 +37,44 @@ pub struct Ranking {
 /// A profile's filters, prepared for one pod and one state.
 pub(super) struct Checks<'a> {
     profile: &'a Profile,
-    pod: &'a Pod,
-    checks: Vec<(usize, Box<dyn Check + 'a>)>,
+    pub pod: &'a Pod,
+    checks: Vec<(usize, Rc<dyn Check + 'a>)>,
 }
 
-/// A filter's position, and why it turned the pod itself down.
-type Rejection = (usize, String);
+/// Which filter turned the pod itself down, if any did, and why.
+type Rejection = (Blockers, String);
 
 impl Profile {
     /// Chooses a node for `pod`, at random among the best. Nothing is placed.
     pub fn decide(&self, pod: &Pod, state: &mut State) -> Result<Placement, Box<Diagnosis>> {
+        self.decide_among(usize::MAX, pod, state)
+    }
+
+    /// As [`Profile::decide`], content with `most` feasible nodes to choose from.
+    pub(super) fn decide_among(
+        &self,
+        most: usize,
+        pod: &Pod,
+        state: &mut State,
+    ) -> Result<Placement, Box<Diagnosis>> {
+        state.as_attempt(|state| {
+            let outcome = self.search(most, pod, state);
+            if state.is_over_budget() {
+                return Err(Box::new(Diagnosis::over_budget(state.node_count())));
+            }
+            outcome
+        })
+    }
+
+    fn search(&self, most: usize, pod: &Pod, state: &mut State) -> Result<Placement, Box<Diagnosis>> {
         let mut diagnosis = Diagnosis { nodes: state.node_count(), ..Diagnosis::default() };
         if diagnosis.nodes == 0 {
             return Err(Box::new(Diagnosis { blockers: Blockers::NO_NODES, ..diagnosis }));
         }
         let checks = match self.prepare(pod, state) {
             Ok(checks) => checks,
-            Err((position, why)) => {
-                diagnosis.blockers = Blockers::filter(position);
+            Err((blockers, why)) => {
+                diagnosis.blockers = blockers;
                 diagnosis.rejection = Some(why);
                 return Err(Box::new(diagnosis));
             }
@@ -66,7 +87,7 @@ impl Profile {
             checks.checks.iter().find_map(|(position, check)| Some((*position, check.named_nodes()?)));
         let candidates = named.map_or_else(|| state.nodes(), |(_, nodes)| Arc::from(nodes));
         if feasible.is_empty() {
-            feasible = checks.sample(state, &candidates);
+            feasible = checks.sample(state, &candidates, most);
         }
         let ranking = self.rank(pod, state, feasible);
         if let Some(node) = ranking.pick() {
@@ -87,14 +108,18 @@ impl Profile {
         state: &mut State,
         nodes: &[NodeId],
     ) -> Result<Vec<Vec<(&'static str, Failure)>>, String> {
-        let checks = self.prepare(pod, state).map_err(|(_, why)| why)?;
-        let on_node = |&node: &NodeId| {
-            let crowded = checks.with_nominees(state, node, |checks, state| checks.all_failures(state, node));
-            crowded
-                .filter(|failures| !failures.is_empty())
-                .unwrap_or_else(|| checks.all_failures(state, node))
-        };
-        Ok(nodes.iter().map(on_node).collect())
+        state.as_attempt(|state| {
+            let checks = self.prepare(pod, state).map_err(|(_, why)| why)?;
+            let on_node = |&node: &NodeId| {
+                let crowded =
+                    checks.with_nominees(state, node, |checks, state| checks.all_failures(state, node));
+                crowded
+                    .filter(|failures| !failures.is_empty())
+                    .unwrap_or_else(|| checks.all_failures(state, node))
+            };
+            let failures = nodes.iter().map(on_node).collect();
+            if state.is_over_budget() { Err(OVER_BUDGET.into()) } else { Ok(failures) }
+        })
     }
 
     /// Scores `nodes` for the pod, without filtering them.
@@ -103,6 +128,7 @@ impl Profile {
         let mut totals = vec![0; nodes.len()];
         for (name, weight, plugin) in self.scores.iter().filter(|_| nodes.len() > 1) {
             let Some(mut points) = plugin.score(pod, state, &nodes) else { continue };
+            state.spend(2 * nodes.len());
             for (points, total) in points.iter_mut().zip(&mut totals) {
                 *points *= weight;
                 *total += *points;
@@ -113,12 +139,33 @@ impl Profile {
     }
 
     pub(super) fn prepare<'a>(&'a self, pod: &'a Pod, state: &mut State) -> Result<Checks<'a>, Rejection> {
+        if let Some(why) = pod.spec.requests.actual.features().refusal() {
+            return Err((Blockers::default(), why.into()));
+        }
+        self.prepare_beside(None, pod, state)
+    }
+
+    /// Takes from `earlier` what does not depend on where pods are.
+    fn prepare_beside<'a>(
+        &'a self,
+        earlier: Option<&Checks<'a>>,
+        pod: &'a Pod,
+        state: &mut State,
+    ) -> Result<Checks<'a>, Rejection> {
         let mut checks = Vec::with_capacity(self.filters.len());
         for (position, (_, filter)) in self.filters.iter().enumerate() {
-            match filter.check(pod, state) {
+            if let Some(earlier) = earlier.filter(|_| !filter.counts_pods()) {
+                checks.extend(earlier.checks.iter().find(|(known, _)| *known == position).cloned());
+                continue;
+            }
+            let verdict = filter.check(pod, state);
+            if !state.spend(12) {
+                return Err((Blockers::default(), OVER_BUDGET.into()));
+            }
+            match verdict {
                 Verdict::Skip => {}
                 Verdict::Check(check) => checks.push((position, check)),
-                Verdict::Reject(why) => return Err((position, why)),
+                Verdict::Reject(why) => return Err((Blockers::filter(position), why)),
             }
         }
         Ok(Checks { profile: self, pod, checks })
@@ -163,9 +210,14 @@ impl Ranking {
 }
 
 impl Checks<'_> {
+    /// The same checks, now that pods have come or gone.
+    pub(super) fn refreshed(&self, state: &mut State) -> Result<Self, Rejection> {
+        self.profile.prepare_beside(Some(self), self.pod, state)
+    }
+
     /// Feasible nodes, until there are enough. Each search takes up where the last left off.
-    fn sample(&self, state: &mut State, candidates: &[NodeId]) -> Vec<NodeId> {
-        let wanted = self.profile.sample_size(candidates.len());
+    fn sample(&self, state: &mut State, candidates: &[NodeId], most: usize) -> Vec<NodeId> {
+        let wanted = self.profile.sample_size(candidates.len()).min(most);
         let start = state.next_start.checked_rem(candidates.len()).unwrap_or(0);
         let mut feasible = Vec::with_capacity(wanted + MIN_BATCH);
         let mut batch = Vec::new();
@@ -186,7 +238,10 @@ impl Checks<'_> {
     fn retain(&self, state: &mut State, nodes: &mut Vec<NodeId>) {
         self.checks.iter().for_each(|(_, check)| check.retain(state, nodes));
         if state.has_nominees() {
-            nodes.retain(|&node| self.first_failure(state, node, &mut Vec::new()).is_none());
+            nodes.retain(|&node| {
+                state.host(node).nominees.is_empty()
+                    || self.first_failure(state, node, &mut Vec::new()).is_none()
+            });
         }
     }
 
@@ -220,7 +275,7 @@ impl Checks<'_> {
     }
 
     fn all_failures(&self, state: &State, node: NodeId) -> Vec<(&'static str, Failure)> {
-        let of_check = |(position, check): &(usize, Box<dyn Check + '_>)| {
+        let of_check = |(position, check): &(usize, Rc<dyn Check + '_>)| {
             let name = self.profile.filters[*position].0;
             let mut failures = Vec::new();
             check.explain(state, node, true, &mut failures);
@@ -239,12 +294,12 @@ impl Checks<'_> {
         let waiting = |nominee: &&Arc<Pod>| state.host_of(nominee.metadata.uid).is_none();
         let nominees: Vec<_> =
             state.host(node).nominees_ahead_of(self.pod).filter(waiting).cloned().collect();
-        if nominees.is_empty() {
+        if nominees.is_empty() || state.is_over_budget() {
             return None;
         }
         let mut trial = state.trial();
         nominees.into_iter().for_each(|nominee| trial.add(nominee, node));
-        let checks = self.profile.prepare(self.pod, &mut trial).ok()?;
+        let checks = self.refreshed(&mut trial).ok()?;
         Some(look(&checks, &trial))
     }
 }

@@ -2,8 +2,12 @@
 
 use std::fmt;
 
+use foldhash::HashMap;
+
 use super::framework::Reason;
-use super::state::NodeId;
+use super::model::Resource;
+use super::plugins::NEEDS_DEVICES;
+use super::state::{NodeId, OVER_BUDGET};
 
 /// The filters of a profile, by position, that stood in a pod's way.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -51,14 +55,40 @@ pub struct Diagnosis {
     pub blockers: Blockers,
     /// The nodes on which evicting pods might help.
     pub(super) resolvable: Vec<NodeId>,
+    /// Where in `reasons` each extended resource is, of which a pod may request thousands.
+    pub(super) positions: HashMap<Resource, usize>,
 }
 
 impl Diagnosis {
+    pub(super) fn over_budget(nodes: usize) -> Self {
+        Self { nodes, rejection: Some(OVER_BUDGET.into()), ..Self::default() }
+    }
+
+    pub(crate) fn is_over_budget(&self) -> bool {
+        self.rejection.as_deref() == Some(OVER_BUDGET)
+    }
+
+    /// Whether the scheduler is what falls short, so that more nodes would not help.
+    pub(crate) fn is_our_limit(&self) -> bool {
+        self.is_over_budget() || self.reasons.iter().any(|(reason, _)| *reason == NEEDS_DEVICES.reason)
+    }
+
     pub(super) fn count(&mut self, reason: Reason, nodes: usize) {
-        match self.reasons.iter_mut().find(|(known, _)| known.reads_as(&reason)) {
+        if nodes == 0 {
+            return;
+        }
+        let next = self.reasons.len();
+        let position = match &reason {
+            Reason::Insufficient { resource: resource @ Resource::Other(_), .. } => self
+                .positions
+                .get(resource)
+                .copied()
+                .or_else(|| self.positions.insert(resource.clone(), next)),
+            _ => self.reasons.iter().position(|(known, _)| known.reads_as(&reason)),
+        };
+        match position.and_then(|position| self.reasons.get_mut(position)) {
             Some((_, count)) => *count += nodes,
-            None if nodes > 0 => self.reasons.push((reason, nodes)),
-            None => {}
+            None => self.reasons.push((reason, nodes)),
         }
     }
 }

@@ -5,7 +5,7 @@ use podpath_kit::uid::Uid;
 use serde_json::{Value, json};
 
 use super::State;
-use super::model::{Object, Pod};
+use super::model::{Input, Object, Pod};
 
 /// Unless it says otherwise, an object's UID follows from its name.
 pub(crate) fn uid(name: &str) -> Uid {
@@ -13,6 +13,14 @@ pub(crate) fn uid(name: &str) -> Uid {
 }
 
 pub(crate) fn object(kind: &str, name: &str, fields: Value) -> Object {
+    Object::read(kind, document(kind, name, fields)).unwrap()
+}
+
+pub(crate) fn input(kind: &str, name: &str, fields: Value) -> Input {
+    Input::read(kind, &document(kind, name, fields).to_string()).unwrap()
+}
+
+pub(crate) fn document(kind: &str, name: &str, fields: Value) -> Value {
     let is_namespaced = !matches!(
         kind,
         "Node"
@@ -26,7 +34,7 @@ pub(crate) fn object(kind: &str, name: &str, fields: Value) -> Object {
     let namespace = if is_namespaced { "ns" } else { "" };
     let base =
         json!({"metadata": {"name": name, "namespace": namespace, "uid": name, "resourceVersion": "1"}});
-    Object::read(kind, merged(base, fields)).unwrap()
+    merged(base, fields)
 }
 
 /// With 4 CPUs and 4 GiB.
@@ -80,4 +88,19 @@ pub(crate) fn state(objects: impl IntoIterator<Item = Object>) -> State {
         state.apply(object);
     }
     state
+}
+
+/// A pod with `count` extended resources that no node has.
+pub(crate) fn greedy(count: usize) -> Value {
+    let requests: Value = (0..count).map(|index| (format!("example.com/r{index}"), "1")).collect();
+    json!({"spec": {"containers": [{"resources": {"requests": requests}}]}})
+}
+
+pub(crate) fn claiming(claim: &str) -> Value {
+    json!({"spec": {"volumes": [{"persistentVolumeClaim": {"claimName": claim}}]}})
+}
+
+/// A node selector with one term.
+pub(crate) fn among(key: &str, value: &str) -> Value {
+    json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}]})
 }

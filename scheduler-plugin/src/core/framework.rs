@@ -1,9 +1,10 @@
 //! What a plugin is.
 
 use std::fmt;
+use std::rc::Rc;
 
-use super::model::{Pod, Resource, Taint};
-use super::state::{Change, Host, NodeId, State};
+use super::model::{Node, Pod, Resource, Taint};
+use super::state::{Change, Host, NodeId, OVER_BUDGET, State};
 
 /// The score of a node that suits a pod perfectly.
 pub const MAX_SCORE: i64 = 100;
@@ -95,6 +96,8 @@ pub trait Filter: Send + Sync + 'static {
     type Prepared: 'static;
     /// Whether the pod's condition lists all of a node's failures, or only the first.
     const LISTS_ALL: bool = false;
+    /// Whether what is prepared depends on where other pods are, and so goes stale as preemption moves them.
+    const COUNTS_PODS: bool = true;
 
     /// The state is mutable so that indexes can be built on first use.
     fn prepare(&self, pod: &Pod, state: &mut State) -> Verdict<Self::Prepared>;
@@ -107,6 +110,11 @@ pub trait Filter: Send + Sync + 'static {
         host: &Host,
     ) -> impl Iterator<Item = Failure>;
 
+    /// How much work [`Filter::failures`] is, where a look at a field or two is 1. An attempt has a budget.
+    fn steps(&self, _prepared: &Self::Prepared, _host: &Host) -> usize {
+        1
+    }
+
     /// The only nodes that are worth checking, if the pod names them.
     fn named_nodes<'a>(&self, _prepared: &'a Self::Prepared) -> Option<&'a [NodeId]> {
         None
@@ -115,6 +123,16 @@ pub trait Filter: Send + Sync + 'static {
     /// Whether `change` may let in a pod that this filter kept out. When in doubt, say yes.
     fn may_help(&self, _pod: &Pod, change: &Change, _state: &State) -> bool {
         matches!(change, Change::Node(_))
+    }
+
+    /// Whether `host` is of no use to `pod`, so that news of it need not wake the pod. When in doubt, say no.
+    fn rules_out(&self, _pod: &Pod, _host: &Host, _state: &State) -> bool {
+        false
+    }
+
+    /// Whether a node's change, from `before` if it is not new, may let `pod` onto other nodes.
+    fn helps_elsewhere(&self, _pod: &Pod, _before: Option<&Node>, _host: &Host) -> bool {
+        false
     }
 }
 
@@ -134,8 +152,11 @@ pub fn scale_to_highest(scores: &mut [i64]) {
 
 /// A [`Filter`] of any type. Each call covers many nodes, so the work on one node is not a dynamic call.
 pub(super) trait AnyFilter: Send + Sync {
-    fn check<'a>(&'a self, pod: &Pod, state: &mut State) -> Verdict<Box<dyn Check + 'a>>;
+    fn check<'a>(&'a self, pod: &Pod, state: &mut State) -> Verdict<Rc<dyn Check + 'a>>;
     fn is_helped_by(&self, pod: &Pod, change: &Change, state: &State) -> bool;
+    fn counts_pods(&self) -> bool;
+    fn has_no_use_for(&self, pod: &Pod, host: &Host, state: &State) -> bool;
+    fn is_helped_elsewhere(&self, pod: &Pod, before: Option<&Node>, host: &Host) -> bool;
 }
 
 /// A filter that is prepared for one pod.
@@ -147,16 +168,28 @@ pub(super) trait Check {
 }
 
 impl<F: Filter> AnyFilter for F {
-    fn check<'a>(&'a self, pod: &Pod, state: &mut State) -> Verdict<Box<dyn Check + 'a>> {
+    fn check<'a>(&'a self, pod: &Pod, state: &mut State) -> Verdict<Rc<dyn Check + 'a>> {
         match self.prepare(pod, state) {
             Verdict::Skip => Verdict::Skip,
-            Verdict::Check(prepared) => Verdict::Check(Box::new((self, prepared))),
+            Verdict::Check(prepared) => Verdict::Check(Rc::new((self, prepared))),
             Verdict::Reject(reason) => Verdict::Reject(reason),
         }
     }
 
     fn is_helped_by(&self, pod: &Pod, change: &Change, state: &State) -> bool {
         self.may_help(pod, change, state)
+    }
+
+    fn counts_pods(&self) -> bool {
+        F::COUNTS_PODS
+    }
+
+    fn has_no_use_for(&self, pod: &Pod, host: &Host, state: &State) -> bool {
+        self.rules_out(pod, host, state)
+    }
+
+    fn is_helped_elsewhere(&self, pod: &Pod, before: Option<&Node>, host: &Host) -> bool {
+        self.helps_elsewhere(pod, before, host)
     }
 }
 
@@ -166,11 +199,23 @@ impl<F: Filter> Check for (&F, F::Prepared) {
     }
 
     fn retain(&self, state: &State, nodes: &mut Vec<NodeId>) {
-        nodes.retain(|node| self.0.failures(&self.1, state, state.host(*node)).next().is_none());
+        let (filter, prepared) = self;
+        nodes.retain(|node| {
+            let host = state.host(*node);
+            state.spend(filter.steps(prepared, host))
+                && filter.failures(prepared, state, host).next().is_none()
+        });
     }
 
     fn explain(&self, state: &State, node: NodeId, all: bool, failures: &mut Vec<Failure>) {
+        let (filter, prepared) = self;
+        let host = state.host(node);
+        if !state.spend(1 + filter.steps(prepared, host)) {
+            return failures.push(Failure::unresolvable(OVER_BUDGET));
+        }
         let most = if all || F::LISTS_ALL { usize::MAX } else { 1 };
-        failures.extend(self.0.failures(&self.1, state, state.host(node)).take(most));
+        let before = failures.len();
+        failures.extend(filter.failures(prepared, state, host).take(most));
+        state.spend(6 * (failures.len() - before));
     }
 }

@@ -1,13 +1,22 @@
 //! Finding room for several pods at once.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
+use super::decide::MIN_SAMPLE;
 use super::diagnosis::{Blockers, Diagnosis};
-use super::model::{Pod, Resource, Resources};
-use super::preempt::Preemption;
+use super::model::{Pod, Resource, Resources, Role};
+use super::preempt::{Preemption, Search};
 use super::profile::Profile;
-use super::state::State;
+use super::state::{NodeId, State};
+
+/// Each member of a larger gang chooses among fewer nodes than a pod alone would.
+const LARGE: usize = 200;
+/// How many candidates for preemption a gang's members look for between them.
+const CANDIDATES: usize = 1000;
+/// How many sorts of refused member are remembered.
+const SORTS: usize = 8;
 
 /// Where the members of a gang could go, all at once.
 #[derive(Default)]
@@ -32,81 +41,177 @@ impl Profile {
     ) -> GangPlacement {
         let mut standing = members.to_vec();
         // The large ones are the hardest to fit, and like pods end up side by side.
-        standing.sort_by_key(|pod| {
-            let size = &pod.spec.requests.actual;
-            (Reverse((pod.spec.priority, size.cpu, size.memory)), pod.metadata.name.clone())
+        standing.sort_by(|a, b| size(b).cmp(&size(a)).then_with(|| a.metadata.name.cmp(&b.metadata.name)));
+        let mut seating = Seating { profile: self, wanted, found: GangPlacement::default(), lead: None };
+        state.as_attempt(|state| {
+            seating.seat_all(standing, may_evict, state);
+            if state.is_over_budget() && seating.found.seats.len() < wanted {
+                seating.found.obstacle = Some(Box::new(Diagnosis::over_budget(state.node_count())));
+            }
         });
+        seating.found
+    }
+
+    /// Whether the filters among `blockers` cannot tell the two apart. The members of an Indexed Job differ in
+    /// a label that no rule reads, and those of a StatefulSet in their claims too.
+    fn treats_alike(&self, a: &Pod, b: &Pod, blockers: Blockers, state: &State) -> bool {
+        let volumes_matter = || self.names(blockers).any(|name| name.contains("Volume"));
+        if a.spec != b.spec && (volumes_matter() || !a.spec.equals_but_for_volumes(&b.spec)) {
+            return false;
+        }
+        let labels_matter =
+            self.names(blockers).any(|name| matches!(name, "PodTopologySpread" | "InterPodAffinity"));
+        a.identity == b.identity || !labels_matter || are_selected_alike(a, b, state)
+    }
+}
+
+fn size(pod: &Pod) -> (i32, i64, i64) {
+    let requests = &pod.spec.requests.actual;
+    (pod.spec.priority, requests.cpu, requests.memory)
+}
+
+/// By their own rules, which are the same, and by those of placed pods.
+fn are_selected_alike(a: &Pod, b: &Pod, state: &State) -> bool {
+    let census = &state.census;
+    let mut own =
+        a.spec.terms.iter().map(|term| &term.pods).chain(a.spec.spread.iter().map(|rule| &rule.pods));
+    let own_steps: usize = own.clone().map(|selector| selector.steps()).sum();
+    let selecting =
+        |pod: &Pod| census.terms_selecting(&pod.identity).map(|(_, id)| id).collect::<HashSet<_>>();
+    state.spend(200 + 2 * (own_steps + census.steps_to_find_terms(&a.identity)))
+        && own.all(|pods| census.selects(pods, &a.identity) == census.selects(pods, &b.identity))
+        && selecting(a) == selecting(b)
+        && (!a.spec.spread.is_empty() || state.workloads.peers_of(a) == state.workloads.peers_of(b))
+}
+
+/// One try at seating a gang.
+struct Seating<'a> {
+    profile: &'a Profile,
+    wanted: usize,
+    found: GangPlacement,
+    lead: Option<Lead>,
+}
+
+/// The last member to evict, whose search its like go on with.
+struct Lead {
+    pod: Arc<Pod>,
+    blockers: Blockers,
+    node: NodeId,
+    search: Search,
+}
+
+impl Seating<'_> {
+    fn seat_all(&mut self, mut standing: Vec<Arc<Pod>>, may_evict: bool, state: &mut State) {
         let mut trial = state.trial();
-        let mut found = GangPlacement::default();
         let mut evicting = false;
         loop {
             let before = standing.len();
-            let mut refused = None::<Arc<Pod>>;
+            let mut refused = Vec::<Arc<Pod>>::new();
             standing.retain(|pod| {
-                let is_hopeless = refused.as_ref().is_some_and(|other| other.is_like(pod))
-                    && trial.nominated_host(pod.metadata.uid).is_none();
-                if found.seats.len() >= wanted || is_hopeless {
+                if self.found.seats.len() >= self.wanted || !trial.spend(16) {
                     return true;
                 }
-                let Some(seat) = self.find_seat(pod, evicting, &mut trial, &mut found) else {
-                    refused = Some(pod.clone());
-                    return true;
+                let is_alike =
+                    |other: &Arc<Pod>| self.profile.treats_alike(other, pod, self.found.blockers, &trial);
+                let seat = if refused.iter().rev().take(SORTS).any(is_alike) {
+                    self.nominated_seat(pod, &mut trial)
+                } else {
+                    let seat = self.find_seat(pod, evicting, &mut trial);
+                    if seat.is_none() {
+                        refused.push(pod.clone());
+                    }
+                    seat
                 };
+                let Some(seat) = seat else { return true };
                 seat.victims.iter().for_each(|victim| trial.take(victim.metadata.uid));
                 trial.reserve(pod.clone(), seat.node);
-                found.seats.push((pod.clone(), seat));
+                self.found.seats.push((pod.clone(), seat));
                 false
             });
             // One member may need another to be there first, so this goes on for as long as any finds a seat.
             let is_stuck = standing.len() == before;
-            if found.seats.len() >= wanted || (is_stuck && (evicting || !may_evict)) {
-                return found;
+            if self.found.seats.len() >= self.wanted || (is_stuck && (evicting || !may_evict)) {
+                return;
             }
             evicting |= is_stuck;
         }
     }
 
-    fn find_seat(
-        &self,
-        pod: &Pod,
-        evicting: bool,
-        state: &mut State,
-        found: &mut GangPlacement,
-    ) -> Option<Preemption> {
-        let diagnosis = match self.decide(pod, state) {
-            Ok(placement) => {
-                return Some(Preemption { node: placement.node, victims: Vec::new(), violations: 0 });
-            }
-            Err(diagnosis) => diagnosis,
-        };
-        found.blockers |= diagnosis.blockers;
-        let may_evict = evicting && self.settings.preempts && pod.spec.may_preempt;
-        let preemption = may_evict.then(|| self.least_harmful(pod, state, &diagnosis));
-        found.obstacle = Some(diagnosis);
-        let seat = preemption?.map_err(|failed| found.blockers |= failed.blockers).ok()?;
+    /// Room is kept there for this member, so what holds for its like does not hold for it.
+    fn nominated_seat(&self, pod: &Pod, state: &mut State) -> Option<Preemption> {
+        let node = state.nominated_host(pod.metadata.uid).filter(|host| host.present)?.id;
+        self.free_seat(pod, node, state)
+    }
+
+    fn free_seat(&self, pod: &Pod, node: NodeId, state: &mut State) -> Option<Preemption> {
+        self.profile.obstacle(pod, state, node).is_none().then(|| without_victims(node))
+    }
+
+    fn find_seat(&mut self, pod: &Arc<Pod>, evicting: bool, state: &mut State) -> Option<Preemption> {
+        let seat = self.follow_lead(pod, state).or_else(|| self.search_anew(pod, evicting, state))?;
         // A seat that is taken from another member is none gained.
         seat.victims.iter().all(|victim| victim.group() != pod.group()).then_some(seat)
     }
+
+    /// The lead found no room, and only its eviction has made any since.
+    fn follow_lead(&mut self, pod: &Pod, state: &mut State) -> Option<Preemption> {
+        let profile = self.profile;
+        let mut lead = self.lead.take()?;
+        // Under these rules, seating one member may open other nodes to the next.
+        let may_have_opened = pod.spec.terms.iter().any(|term| term.role == Role::Affinity)
+            || profile.names(lead.blockers).any(|name| name == "PodTopologySpread");
+        if may_have_opened || !profile.treats_alike(&lead.pod, pod, lead.blockers, state) {
+            return None;
+        }
+        let beside_lead = self.free_seat(pod, lead.node, state);
+        let seat = beside_lead.or_else(|| lead.search.least_harmful(profile, pod, state).ok())?;
+        lead.node = seat.node;
+        self.lead = Some(lead);
+        Some(seat)
+    }
+
+    fn search_anew(&mut self, pod: &Arc<Pod>, evicting: bool, state: &mut State) -> Option<Preemption> {
+        let profile = self.profile;
+        let sample = if self.wanted > LARGE { MIN_SAMPLE } else { usize::MAX };
+        let diagnosis = match profile.decide_among(sample, pod, state) {
+            Ok(placement) => return Some(without_victims(placement.node)),
+            Err(diagnosis) => diagnosis,
+        };
+        let blockers = diagnosis.blockers;
+        self.found.blockers |= blockers;
+        let diagnosis = self.found.obstacle.insert(diagnosis);
+        if !(evicting && profile.settings.preempts && pod.spec.may_preempt) {
+            return None;
+        }
+        let alone = profile.settings.arguments.preemption.candidates_among(diagnosis.resolvable.len());
+        let mut search = Search::new(diagnosis, alone.min((CANDIDATES / self.wanted).max(2)));
+        let seat = search.least_harmful(profile, pod, state);
+        let seat = seat.map_err(|failed| self.found.blockers |= failed.blockers).ok()?;
+        self.lead = Some(Lead { pod: pod.clone(), blockers, node: seat.node, search });
+        Some(seat)
+    }
+}
+
+fn without_victims(node: NodeId) -> Preemption {
+    Preemption { node, victims: Vec::new(), violations: 0 }
 }
 
 impl State {
     /// A resource of which all nodes together have less than `needed`, beside the pods that `stays`.
     pub fn shortage(&mut self, needed: &Resources, stays: impl Fn(&Pod) -> bool) -> Option<Resource> {
-        let nodes = self.nodes();
-        let free = |resource: &Resource| {
-            let on_node = nodes.iter().map(|node| self.host(*node)).map(|host| {
-                let used = host
-                    .pods
-                    .iter()
-                    .filter(|pod| stays(pod))
-                    .map(|pod| i128::from(pod.spec.requests.actual.get(resource)));
-                (i128::from(host.node.allocatable.get(resource)) - used.sum::<i128>()).max(0)
-            });
-            on_node.sum::<i128>()
-        };
-        needed
-            .iter()
-            .find(|(resource, amount)| free(resource) < (*amount).into())
-            .map(|(resource, _)| resource)
+        needed.iter().next()?;
+        let mut free: Vec<_> = needed.iter().map(|(resource, amount)| (resource, amount, 0i128)).collect();
+        for &node in self.nodes().iter() {
+            let host = self.host(node);
+            if !self.spend((4 + free.len()) * (1 + host.pods.len())) {
+                return None;
+            }
+            let staying: Vec<_> = host.pods.iter().filter(|pod| stays(pod)).collect();
+            for (resource, _, free) in &mut free {
+                let used = staying.iter().map(|pod| i128::from(pod.spec.requests.actual.get(resource)));
+                *free += (i128::from(host.node.allocatable.get(resource)) - used.sum::<i128>()).max(0);
+            }
+        }
+        free.into_iter().find(|(_, amount, free)| *free < (*amount).into()).map(|(resource, ..)| resource)
     }
 }

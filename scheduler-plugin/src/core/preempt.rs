@@ -1,12 +1,14 @@
 //! Choosing pods of lower priority to make way.
 
 use std::cmp::Reverse;
+use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use jiff::Timestamp;
 
+use super::decide::Checks;
 use super::diagnosis::{Blockers, Diagnosis};
 use super::framework::{Failure, Reason};
 use super::model::Pod;
@@ -99,36 +101,9 @@ impl Profile {
         {
             return Err(NoPreemption::VictimsAreLeaving);
         }
-        self.least_harmful(pod, state, diagnosis).map_err(NoPreemption::NoCandidate)
-    }
-
-    pub(super) fn least_harmful(
-        &self,
-        pod: &Pod,
-        state: &mut State,
-        diagnosis: &Diagnosis,
-    ) -> Result<Preemption, Box<Diagnosis>> {
-        let nodes = &diagnosis.resolvable;
-        let mut failed = Diagnosis { nodes: diagnosis.nodes, ..Diagnosis::default() };
-        failed.count(NOT_HELPFUL, diagnosis.nodes - nodes.len());
-        if !state.has_pods_below(pod.spec.priority) {
-            failed.count(NO_VICTIMS, nodes.len());
-            return Err(Box::new(failed));
-        }
-        let wanted = self.settings.arguments.preemption.candidates_among(nodes.len());
-        let (tail, head) = nodes.split_at(fastrand::usize(..=nodes.len()));
-        let mut candidates = Vec::new();
-        let mut any_clean = false;
-        for &node in head.iter().chain(tail) {
-            if any_clean && candidates.len() >= wanted {
-                break;
-            }
-            if let Some(candidate) = self.victims_on(pod, state, node, &mut failed) {
-                any_clean |= candidate.violations == 0;
-                candidates.push(candidate);
-            }
-        }
-        candidates.into_iter().min_by_key(Preemption::harm).ok_or_else(|| Box::new(failed))
+        let wanted = self.settings.arguments.preemption.candidates_among(diagnosis.resolvable.len());
+        let mut search = Search::new(diagnosis, wanted);
+        state.as_attempt(|state| search.least_harmful(self, pod, state)).map_err(NoPreemption::NoCandidate)
     }
 
     /// Takes every lower pod off `node`, and puts back as many as leave room. If that fails, `failed` says why.
@@ -139,15 +114,93 @@ impl Profile {
         node: NodeId,
         failed: &mut Diagnosis,
     ) -> Option<Preemption> {
-        let lower = |other: &&Arc<Pod>| other.spec.priority < pod.spec.priority;
-        let mut lower: Vec<_> = state.host(node).pods.iter().filter(lower).cloned().collect();
+        let checks = self.prepare(pod, state).map_err(|(blockers, _)| failed.blockers |= blockers).ok()?;
+        checks.victims_on(state, node, failed)
+    }
+
+    /// What first keeps `pod` off `node`, if anything does.
+    pub fn obstacle(&self, pod: &Pod, state: &mut State, node: NodeId) -> Option<(Blockers, Vec<Failure>)> {
+        let mut failures = Vec::new();
+        let blocker = match self.prepare(pod, state) {
+            Ok(checks) => checks.first_failure(state, node, &mut failures)?,
+            Err((blockers, _)) => blockers,
+        };
+        Some((blocker, failures))
+    }
+}
+
+/// The nodes on which evicting may help. A gang's like members go on with one search, each where the last left off.
+pub(super) struct Search {
+    nodes: VecDeque<NodeId>,
+    /// How many candidates are enough, once one of them overdraws no disruption budget.
+    wanted: usize,
+    /// False once every node was tried, and all overdraw one.
+    may_find_clean: bool,
+}
+
+impl Search {
+    pub(super) fn new(diagnosis: &Diagnosis, wanted: usize) -> Self {
+        let mut nodes = VecDeque::from(diagnosis.resolvable.clone());
+        nodes.rotate_left(fastrand::usize(..=nodes.len()));
+        Self { nodes, wanted: wanted.max(1), may_find_clean: true }
+    }
+
+    /// If the attempt's budget runs out, the best so far is taken.
+    pub(super) fn least_harmful(
+        &mut self,
+        profile: &Profile,
+        pod: &Pod,
+        state: &mut State,
+    ) -> Result<Preemption, Box<Diagnosis>> {
+        let mut failed = Diagnosis { nodes: state.node_count(), ..Diagnosis::default() };
+        failed.count(NOT_HELPFUL, failed.nodes.saturating_sub(self.nodes.len()));
+        if !state.has_pods_below(pod.spec.priority) {
+            failed.count(NO_VICTIMS, self.nodes.len());
+            return Err(Box::new(failed));
+        }
+        let candidates = match profile.prepare(pod, state) {
+            Ok(checks) => self.candidates(&checks, state, &mut failed),
+            Err(_) => Vec::new(),
+        };
+        if state.is_over_budget() {
+            failed = Diagnosis::over_budget(failed.nodes);
+        }
+        candidates.into_iter().min_by_key(Preemption::harm).ok_or_else(|| Box::new(failed))
+    }
+
+    fn candidates(&mut self, checks: &Checks, state: &mut State, failed: &mut Diagnosis) -> Vec<Preemption> {
+        let mut candidates = Vec::new();
+        let mut any_clean = false;
+        for _ in 0..self.nodes.len() {
+            let has_enough = candidates.len() >= self.wanted && (any_clean || !self.may_find_clean);
+            if has_enough || state.is_over_budget() {
+                return candidates;
+            }
+            let Some(node) = self.nodes.pop_front() else { break };
+            if let Some(candidate) = checks.victims_on(state, node, failed) {
+                any_clean |= candidate.violations == 0;
+                candidates.push(candidate);
+                self.nodes.push_back(node);
+            }
+        }
+        self.may_find_clean = any_clean;
+        candidates
+    }
+}
+
+impl Checks<'_> {
+    fn victims_on(&self, state: &mut State, node: NodeId, failed: &mut Diagnosis) -> Option<Preemption> {
+        let pods = &state.host(node).pods;
+        state.spend(4 + pods.len());
+        let lower = |other: &&Arc<Pod>| other.spec.priority < self.pod.spec.priority;
+        let mut lower: Vec<_> = pods.iter().filter(lower).cloned().collect();
         if lower.is_empty() {
             failed.count(NO_VICTIMS, 1);
             return None;
         }
         let mut trial = state.trial();
         lower.iter().for_each(|other| trial.take(other.metadata.uid));
-        if let Some((blocker, failures)) = self.obstacle(pod, &mut trial, node) {
+        if let Some((blocker, failures)) = self.obstacle(&mut trial, node) {
             failed.blockers |= blocker;
             failures.into_iter().for_each(|failure| failed.count(failure.reason, 1));
             return None;
@@ -158,7 +211,12 @@ impl Profile {
         for (others, violation) in [(protected, 1), (unprotected, 0)] {
             for other in others {
                 trial.add(other.clone(), node);
-                if self.obstacle(pod, &mut trial, node).is_some() {
+                let is_in_the_way = self.obstacle(&mut trial, node).is_some();
+                // Past the budget nothing fits, and every pod would be a victim.
+                if trial.is_over_budget() {
+                    return None;
+                }
+                if is_in_the_way {
                     trial.take(other.metadata.uid);
                     preemption.victims.push(other);
                     preemption.violations += violation;
@@ -169,12 +227,11 @@ impl Profile {
         Some(preemption)
     }
 
-    /// What first keeps `pod` off `node`, if anything does.
-    pub fn obstacle(&self, pod: &Pod, state: &mut State, node: NodeId) -> Option<(Blockers, Vec<Failure>)> {
+    fn obstacle(&self, state: &mut State, node: NodeId) -> Option<(Blockers, Vec<Failure>)> {
         let mut failures = Vec::new();
-        let blocker = match self.prepare(pod, state) {
+        let blocker = match self.refreshed(state) {
             Ok(checks) => checks.first_failure(state, node, &mut failures)?,
-            Err((position, _)) => Blockers::filter(position),
+            Err((blockers, _)) => blockers,
         };
         Some((blocker, failures))
     }
@@ -194,6 +251,7 @@ fn split_by_budget(state: &State, pods: Vec<Arc<Pod>>) -> (Vec<Arc<Pod>>, Vec<Ar
     pods.into_iter().partition(|pod| {
         let labels = &pod.identity.labels;
         let mut overdrawn = false;
+        state.spend(6 * state.budgets.count_within(&pod.metadata.namespace));
         for budget in state.budgets.within(&pod.metadata.namespace).filter(|_| !labels.is_empty()) {
             let selector = &budget.spec.selector;
             if !selector.is_empty()

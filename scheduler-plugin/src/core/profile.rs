@@ -2,9 +2,9 @@
 
 use super::diagnosis::Blockers;
 use super::framework::{AnyFilter, Score};
-use super::model::{Pod, Text};
+use super::model::{Node, Pod, Text};
 use super::plugins::{Arguments, PLUGINS};
-use super::state::{Change, State};
+use super::state::{Change, Host, State};
 
 /// A profile as plain data. The default is kube-scheduler's.
 #[derive(Clone, Debug, PartialEq)]
@@ -76,5 +76,30 @@ impl Profile {
         (blockers.include(Blockers::NO_NODES) && matches!(change, Change::Node(_)))
             || (blockers.include(Blockers::ROOM) && matches!(change, Change::Node(_) | Change::PodLeft(..)))
             || blockers.filters().any(|position| self.filters[position].1.is_helped_by(pod, change, state))
+    }
+
+    /// As [`Profile::may_help`] for a node that is new, or was `before`, but exact: the pod must have some use
+    /// for that very node, or the change must bear on the others.
+    pub(crate) fn node_may_help(
+        &self,
+        pod: &Pod,
+        blockers: Blockers,
+        (before, host): (Option<&Node>, &Host),
+        state: &State,
+    ) -> bool {
+        if !self.may_help(pod, blockers, &Change::Node(host.id), state) {
+            return false;
+        }
+        blockers.include(Blockers::NO_NODES)
+            || blockers.include(Blockers::ROOM)
+            || !self.filters.iter().any(|(_, filter)| filter.has_no_use_for(pod, host, state))
+            || blockers
+                .filters()
+                .any(|position| self.filters[position].1.is_helped_elsewhere(pod, before, host))
+    }
+
+    /// The names of the filters among `blockers`.
+    pub(super) fn names(&self, blockers: Blockers) -> impl Iterator<Item = &'static str> {
+        blockers.filters().map(|position| self.filters[position].0)
     }
 }

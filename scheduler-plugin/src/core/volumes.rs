@@ -1,12 +1,14 @@
 //! Finding volumes for a pod's claims, and telling when they are ready.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use podpath_kit::uid::Uid;
 
 use super::framework::Failure;
-use super::model::{Claim, ClaimUse, HOSTNAME_LABEL, Node, Pod, StorageClass, Volume};
-use super::state::{AssumedBinding, NodeId, State, Storage};
+use super::model::{Claim, ClaimUse, Node, NodeSelector, Pod, StorageClass, Volume};
+use super::state::{AssumedBinding, NodeId, Pool, State, Storage};
 
 const OUT_OF_REACH: Failure = Failure::unresolvable("node(s) didn't match PersistentVolume's node affinity");
 const NO_VOLUME: Failure = Failure::unresolvable("node(s) didn't find available persistent volumes to bind");
@@ -25,9 +27,10 @@ pub(super) struct Needs {
 struct Waiting {
     claim: Arc<Claim>,
     class: Arc<StorageClass>,
-    /// Volumes that only the named hosts reach, as local ones are.
-    by_host: HashMap<Box<str>, Vec<Arc<Volume>>>,
-    elsewhere: Vec<Arc<Volume>>,
+    /// The volumes that are set aside for it. With any, it takes no other.
+    set_aside: Vec<Arc<Volume>>,
+    /// The smallest that would do in each pool that has been looked at.
+    smallest: RefCell<HashMap<usize, Option<Arc<Volume>>>>,
 }
 
 pub(super) fn claim_not_found(name: &str) -> String {
@@ -81,39 +84,30 @@ impl Needs {
         Ok(needs)
     }
 
-    pub(super) fn failures(&self, node: &Node, storage: &Storage) -> impl Iterator<Item = Failure> + use<> {
-        let unusable =
-            self.bound.iter().find(|volume| volume.as_ref().is_none_or(|volume| !volume.reaches(node)));
+    pub(super) fn failures(&self, node: &Node, state: &State) -> impl Iterator<Item = Failure> + use<> {
+        let drivers =
+            if self.bound.is_empty() { None } else { state.storage.csi_nodes.named(&node.metadata.name) };
+        let is_usable = |volume: &Arc<Volume>| {
+            state.spend(steps_to_reach(volume.affinity.as_ref())) && volume.can_be_mounted_on(node, drivers)
+        };
+        let unusable = self.bound.iter().find(|volume| !volume.as_ref().is_some_and(is_usable));
         let of_bound = unusable.map(|volume| if volume.is_some() { OUT_OF_REACH } else { VOLUME_MISSING });
-        of_bound.into_iter().chain(self.allot(node, storage).err())
+        of_bound.into_iter().chain(self.allot(node, state).err())
     }
 
     /// For each waiting claim a volume, or none if one is to be made.
-    fn allot(&self, node: &Node, storage: &Storage) -> Result<Vec<Option<&Arc<Volume>>>, Failure> {
-        let pinned = self.waiting.iter().filter_map(|waiting| waiting.claim.selected_node.as_ref());
-        if pinned.into_iter().any(|selected| *selected != node.metadata.name) {
+    fn allot(&self, node: &Node, state: &State) -> Result<Vec<Option<Arc<Volume>>>, Failure> {
+        let mut pinned = self.waiting.iter().filter_map(|waiting| waiting.claim.selected_node.as_ref());
+        if !state.spend(self.waiting.len()) || pinned.any(|selected| *selected != node.metadata.name) {
             return Err(NO_VOLUME);
         }
-        let mut chosen: Vec<Option<&Arc<Volume>>> = Vec::new();
-        for Waiting { claim, class, by_host, elsewhere } in &self.waiting {
-            let local =
-                node.labels.get(HOSTNAME_LABEL).and_then(|host| by_host.get(host)).into_iter().flatten();
-            let is_taken = |volume| chosen.iter().flatten().any(|other| Arc::ptr_eq(other, volume));
-            let free = local.chain(elsewhere).filter(|volume| !is_taken(volume) && volume.reaches(node));
-            let volume = free.min_by_key(|volume| (volume.bytes, &volume.metadata.name));
-            if volume.is_none() {
-                let is_metered = storage
-                    .drivers
-                    .named(&class.provisioner)
-                    .is_some_and(|driver| driver.spec.storage_capacity);
-                if !class.provisions_on(node) {
-                    return Err(NO_VOLUME);
-                }
-                if is_metered
-                    && !storage.capacities.within(&claim.class).any(|room| room.has_room(claim.bytes, node))
-                {
-                    return Err(NO_SPACE);
-                }
+        let mut chosen = Vec::new();
+        let mut taken = HashSet::default();
+        for waiting in &self.waiting {
+            let volume = waiting.smallest_on(node, &taken, state);
+            match &volume {
+                Some(volume) => drop(taken.insert(volume.metadata.uid)),
+                None => waiting.can_be_made_on(node, state)?,
             }
             chosen.push(volume);
         }
@@ -121,30 +115,67 @@ impl Needs {
     }
 }
 
+fn steps_to_reach(affinity: Option<&NodeSelector>) -> usize {
+    2 + affinity.map_or(0, NodeSelector::steps)
+}
+
 impl Waiting {
     fn new(claim: &Arc<Claim>, class: &Arc<StorageClass>, storage: &Storage) -> Self {
-        let mut volumes: Vec<_> = storage
-            .volumes()
-            .filter(|volume| claim.selected_node.is_none() && claim.accepts(volume))
-            .collect();
-        if volumes.iter().any(|volume| claim.holds(volume)) {
-            volumes.retain(|volume| claim.holds(volume));
+        let set_aside =
+            storage.set_aside_for(claim).filter(|volume| claim.accepts(volume)).cloned().collect();
+        Self { claim: claim.clone(), class: class.clone(), set_aside, smallest: RefCell::default() }
+    }
+
+    fn smallest_on(&self, node: &Node, taken: &HashSet<Uid>, state: &State) -> Option<Arc<Volume>> {
+        if self.claim.selected_node.is_some() {
+            return None;
         }
-        let mut waiting = Self {
-            claim: claim.clone(),
-            class: class.clone(),
-            by_host: HashMap::default(),
-            elsewhere: Vec::new(),
+        let reaches = |affinity: Option<&NodeSelector>| {
+            state.spend(steps_to_reach(affinity)) && affinity.is_none_or(|affinity| affinity.matches(node))
         };
-        for volume in volumes {
-            match volume.affinity.as_ref().and_then(|affinity| affinity.values_of(HOSTNAME_LABEL)) {
-                Some(hosts) => hosts
-                    .iter()
-                    .for_each(|host| waiting.by_host.entry(host.clone()).or_default().push(volume.clone())),
-                None => waiting.elsewhere.push(volume.clone()),
-            }
+        let by_size = |a: &&Arc<Volume>, b: &&Arc<Volume>| {
+            (a.bytes, &a.metadata.name).cmp(&(b.bytes, &b.metadata.name))
+        };
+        if !self.set_aside.is_empty() {
+            let within_reach = self.set_aside.iter().filter(|volume| reaches(volume.affinity.as_ref()));
+            return within_reach.min_by(by_size).cloned();
         }
-        waiting
+        state.spend(8 + 2 * node.labels.len());
+        let pools =
+            state.storage.supply.pools(&self.claim.class, node).filter(|pool| reaches(pool.affinity()));
+        pools.filter_map(|pool| self.smallest_in(pool, taken, state)).min_by(by_size).cloned()
+    }
+
+    fn smallest_in<'a>(
+        &self,
+        pool: &'a Pool,
+        taken: &HashSet<Uid>,
+        state: &State,
+    ) -> Option<&'a Arc<Volume>> {
+        let steps = 8 + self.claim.steps_to_accept();
+        let affordable = |_: &&Arc<Volume>| state.spend(steps);
+        let mut known = self.smallest.borrow_mut();
+        // Many nodes may share one pool, and a selector may pass over most of it.
+        let smallest = known.entry(pool.id).or_insert_with(|| {
+            let large_enough = pool.starting_at(self.claim.bytes, &Default::default());
+            large_enough.take_while(affordable).find(|volume| self.claim.accepts(volume)).cloned()
+        });
+        let smallest = smallest.as_ref()?;
+        let mut volumes = pool.starting_at(smallest.bytes, &smallest.metadata.name).take_while(affordable);
+        volumes.find(|volume| !taken.contains(&volume.metadata.uid) && self.claim.accepts(volume))
+    }
+
+    fn can_be_made_on(&self, node: &Node, state: &State) -> Result<(), Failure> {
+        let Self { claim, class, .. } = self;
+        if !state.spend(class.steps()) || !class.provisions_on(node) {
+            return Err(NO_VOLUME);
+        }
+        let storage = &state.storage;
+        if !storage.drivers.named(&class.provisioner).is_some_and(|driver| driver.spec.storage_capacity) {
+            return Ok(());
+        }
+        let mut capacities = storage.supply.capacities(&claim.class, node).take_while(|_| state.spend(8));
+        if capacities.any(|capacity| capacity.has_room(claim.bytes, node)) { Ok(()) } else { Err(NO_SPACE) }
     }
 }
 
@@ -154,8 +185,9 @@ impl State {
         let (Ok(needs), node) = (Needs::of(pod, &self.storage), &self.host(node).node) else {
             return Vec::new();
         };
-        let chosen = needs.allot(node, &self.storage).unwrap_or_default();
-        let binding = |(Waiting { claim, .. }, volume): (&Waiting, Option<&Arc<Volume>>)| match volume {
+        // The node has passed, so the answer must not depend on what is left of the attempt's budget.
+        let chosen = self.with_fresh_budget(|| needs.allot(node, self)).unwrap_or_default();
+        let binding = |(Waiting { claim, .. }, volume): (&Waiting, Option<Arc<Volume>>)| match volume {
             Some(volume) => volume.claim.is_none().then(|| AssumedBinding::Bind {
                 volume: volume.metadata.clone(),
                 claim: claim.metadata.clone(),
@@ -170,6 +202,7 @@ impl State {
 
     /// Whether all claims of `pod` are bound to volumes that `node` reaches. An error if they never will be.
     pub fn volumes_are_ready(&self, pod: &Pod, node: &Node) -> Result<bool, String> {
+        let drivers = self.storage.csi_nodes.named(&node.metadata.name);
         let mut ready = true;
         for used in &pod.spec.volumes.claims {
             let claim = usable(pod, used, &self.storage)?;
@@ -177,7 +210,7 @@ impl State {
                 || claim.selected_node.as_ref() == Some(&node.metadata.name)
                 || self.storage.has_volume_set_aside(claim);
             match self.storage.volume_of(claim).filter(|_| claim.bound) {
-                Some(volume) if volume.reaches(node) => {}
+                Some(volume) if volume.can_be_mounted_on(node, drivers) => {}
                 Some(volume) => {
                     return Err(format!(
                         "pv \"{}\" node affinity doesn't match node \"{}\"",

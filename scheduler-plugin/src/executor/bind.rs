@@ -8,10 +8,11 @@ use podpath_kit::backoff::{Backoff, jitter};
 use podpath_kit::object::{Version, format_time};
 use podpath_kit::span::{self, Span, Step};
 use serde_json::json;
+use serde_json::value::RawValue;
 
 use super::binding::{Binding, Verdict};
 use super::report::{condition, patch_status};
-use super::{Executor, SCHEDULED, complain};
+use super::{Executor, SCHEDULED, complain, is_gone};
 use crate::core::model::{Pod, Text};
 use crate::planner::{Outcome, Report};
 
@@ -33,10 +34,11 @@ impl Executor<'_> {
         let began = Instant::now();
         let mut binding = Binding { pod, node, version, races: 0, in_doubt: false };
         if let Err(error) = self.send_binding(&mut binding).await {
-            self.stalled.set(self.stalled.get() + 1);
+            let stalls = usize::from(pod.group().is_none());
+            self.stalled.set(self.stalled.get() + stalls);
             self.stall.notify_one();
             let recovered = self.recover(&mut binding, error).await;
-            self.stalled.set(self.stalled.get() - 1);
+            self.stalled.set(self.stalled.get() - stalls);
             if let Err(outcome) = recovered {
                 return outcome;
             }
@@ -44,11 +46,12 @@ impl Executor<'_> {
         tracing::debug!(pod = %pod.reference(), %node, "bound");
         span::emit(|| Span::since(Step::Bind, pod.reference().into(), began).with("node", node));
         self.record(pod, pod, SCHEDULED, format!("Successfully assigned {} to {node}", pod.reference()));
-        Outcome::Settled
+        Outcome::BindingEnded(pod.metadata.uid)
     }
 
     async fn send_binding(&self, binding: &mut Binding<'_>) -> Result<(), Error> {
-        self.binder.send(&binding.request()).await.inspect_err(|error| {
+        let lane = if binding.pod.group().is_some() { &self.gang_binder } else { &self.binder };
+        lane.send(&binding.request()).await.inspect_err(|error| {
             complain(binding.pod, "cannot bind", error);
             binding.in_doubt |= error.is_ambiguous();
         })
@@ -59,18 +62,24 @@ impl Executor<'_> {
         let pod = binding.pod;
         let mut pauses = Pauses::default();
         loop {
-            let Ok(current) = self.read_again(pod).await else {
-                pauses.take().await;
-                continue;
-            };
-            let verdict = binding.judge(current.as_ref(), error.is_conflict());
-            tracing::debug!(pod = %pod.reference(), error = error.to_string(), ?verdict, "a Binding failed");
             let failure = Report::binding_failed(&error);
             let sent = binding.version;
             let not_bound = |error| Outcome::NotBound { pod: pod.metadata.uid, sent, error };
+            let current = match self.read_again(pod).await {
+                Ok(current) => current,
+                // It was plainly refused, so its room need not wait for the read to work.
+                Err(_) if !binding.in_doubt => return Err(not_bound(Some(failure))),
+                Err(error) => {
+                    complain(pod, "cannot read a pod whose Binding is in doubt", &error);
+                    pauses.take().await;
+                    continue;
+                }
+            };
+            let verdict = binding.judge(current.as_ref(), error.is_conflict());
+            tracing::debug!(pod = %pod.reference(), error = error.to_string(), ?verdict, "a Binding failed");
             match verdict {
                 Verdict::Bound => return Ok(()),
-                Verdict::Moot => return Err(Outcome::Settled),
+                Verdict::Moot => return Err(Outcome::BindingEnded(pod.metadata.uid)),
                 Verdict::Outdated => return Err(not_bound(None)),
                 Verdict::Failed => return Err(not_bound(Some(failure))),
                 Verdict::Fence => {
@@ -79,8 +88,7 @@ impl Executor<'_> {
                     {
                         return Err(not_bound(Some(failure)));
                     }
-                    pauses.take().await;
-                    continue;
+                    // The status may never be ours to write, and the Binding holding would settle it too.
                 }
                 Verdict::Repeat => {}
                 Verdict::Resend(version) => {
@@ -99,9 +107,9 @@ impl Executor<'_> {
     }
 
     async fn read_again(&self, pod: &Pod) -> Result<Option<Pod>, Error> {
-        match self.general.fetch(&Request::get(pod.reference().path())).await {
-            Err(error) if error.is_not_found() => Ok(None),
-            read => read.map(Some),
+        match self.general.fetch::<Box<RawValue>>(&Request::get(pod.reference().path())).await {
+            Err(error) if is_gone(&error) => Ok(None),
+            read => Ok(Some(Pod::read_or_salvage(read?.get())?)),
         }
     }
 

@@ -33,6 +33,11 @@ impl Lane {
         Self { rate: self.rate.clone(), ..Self::new(client, None) }
     }
 
+    /// A lane that takes turns with this one, however many requests wait in either.
+    pub(super) fn merging(&self) -> Self {
+        Self { rate: self.rate.clone(), ..Self::new(self.client.clone(), None) }
+    }
+
     pub(super) fn concurrency(&self) -> u16 {
         self.client.limits().concurrency
     }

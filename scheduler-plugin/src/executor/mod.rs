@@ -20,11 +20,13 @@ use crate::planner::{Action, Outcome};
 pub(crate) struct Executor<'a> {
     /// Sends bindings and nothing else, so that they wait behind no other write.
     binder: Lane,
+    /// For the members of gangs, whose Bindings come by the thousand.
+    gang_binder: Lane,
     general: Lane,
     /// For pods that have nowhere to go, of which there may be thousands.
     reporter: Lane,
     recorder: &'a Recorder,
-    /// Bindings that failed, and whose fate is being found out.
+    /// Bindings of pods outside gangs that failed, and whose fate is being found out.
     stalled: Cell<usize>,
     stall: Notify,
 }
@@ -34,10 +36,18 @@ impl<'a> Executor<'a> {
         let binder = Lane::new(client.clone(), rate);
         let general = binder.beside(binder.concurrency());
         let reporter = binder.beside(binder.concurrency().div_ceil(8));
-        Self { binder, general, reporter, recorder, stalled: Cell::new(0), stall: Notify::new() }
+        Self {
+            gang_binder: binder.merging(),
+            binder,
+            general,
+            reporter,
+            recorder,
+            stalled: Cell::new(0),
+            stall: Notify::new(),
+        }
     }
 
-    /// Whether one more binding could be sent at once, with this many unfinished.
+    /// Whether one more binding could be sent at once, with this many unfinished outside gangs.
     pub(crate) fn has_room_beside(&self, bindings: usize) -> bool {
         bindings.saturating_sub(self.stalled.get()) < self.binder.concurrency().into()
     }
@@ -80,9 +90,22 @@ const SCHEDULED: Note = (Severity::Normal, "Scheduled", "Binding");
 const FAILED: Note = (Severity::Warning, "FailedScheduling", "Scheduling");
 const PREEMPTED: Note = (Severity::Normal, "Preempted", "Preempting");
 
+/// Whether the apiserver itself says that the pod changed or went. A webhook or a proxy may use the same codes.
+fn is_outdated(error: &Error) -> bool {
+    let is_about_the_pod = error.status().is_some_and(|status| {
+        status.details.as_ref().is_some_and(|details| !details.name.is_empty())
+            && !status.message.starts_with("admission webhook")
+    });
+    is_about_the_pod && (error.is_conflict() || error.is_not_found())
+}
+
+fn is_gone(error: &Error) -> bool {
+    error.is_not_found() && is_outdated(error)
+}
+
 /// A pod that changed or went meanwhile is no news.
 fn complain(pod: &Pod, what: &str, error: &Error) {
-    if !error.is_conflict() && !error.is_not_found() && !matches!(error, Error::NotLeader) {
+    if !is_outdated(error) && !matches!(error, Error::NotLeader) {
         tracing::warn!(pod = %pod.reference(), error = error.to_string(), "{what}");
     }
 }

@@ -30,7 +30,7 @@ impl Executor<'_> {
         let request = Request::merge_patch(regarding.path() + "/status", &json!({"status": status}));
         if let Err(error) = self.reporter.send(&request).await {
             tracing::warn!(group = %regarding, error = error.to_string(), "cannot write a PodGroup's status");
-            if error.is_ambiguous() {
+            if error.is_ambiguous() || matches!(error.code(), Some(409 | 429)) {
                 return Outcome::GroupNotReported(group.key());
             }
         }

@@ -9,7 +9,7 @@ use podpath_kit::object::{MetaOnly, Version, format_time};
 use serde_json::{Value, json};
 
 use super::lane::Lane;
-use super::{Executor, FAILED, PREEMPTED, complain};
+use super::{Executor, FAILED, PREEMPTED, complain, is_gone};
 use crate::core::model::Pod;
 use crate::planner::{Outcome, Report};
 
@@ -35,7 +35,7 @@ impl Executor<'_> {
         self.record(pod, pod, FAILED, report.message.to_string());
         let node = report.nominated_node.as_deref().unwrap_or_default();
         let spared = victims.into_iter().map(async |victim| match self.evict(&victim, pod, node).await {
-            Err(error) if !error.is_not_found() => {
+            Err(error) if !is_gone(&error) => {
                 complain(&victim, "cannot preempt a pod", &error);
                 Some(victim)
             }

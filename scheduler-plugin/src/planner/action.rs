@@ -72,6 +72,8 @@ impl Report {
 pub(crate) enum Outcome {
     /// There is nothing to report that a watch will not.
     Settled,
+    /// The pod is bound or gone, to judge by the replies. The watch has the last word.
+    BindingEnded(Uid),
     /// The binding did not take effect and never will. Without an error, the pod had changed meanwhile.
     NotBound {
         pod: Uid,

@@ -7,13 +7,15 @@ use podpath_kit::uid::Uid;
 
 use super::queue::QueueState;
 use super::refusal::Refusal;
-use super::{Action, Planner, Report};
+use super::{Action, Planner, Report, WATCH_PATIENCE};
 use crate::core::model::Pod;
+use crate::core::state::STEPS;
 use crate::core::{Blockers, Diagnosis, NoPreemption, Placement, Preemption};
 
 /// An unschedulable pod is looked at again after this long, only so that its message does not go stale.
 const REFRESH: Duration = Duration::from_secs(300);
-const NO_RESOURCE_CLAIMS: &str = "resource claims (dynamic resource allocation) are not supported by this scheduler; use the default scheduler";
+/// After an attempt of more steps than this, the pod sits out its back-off even if nothing else waits.
+const COSTLY: usize = STEPS / 25;
 
 impl Planner {
     pub(super) fn attempt(&mut self, uid: Uid, now: Instant) {
@@ -22,21 +24,27 @@ impl Planner {
         let profile = entry.profile;
         let _span =
             tracing::debug_span!("attempt", pod = %pod.reference(), failures = entry.failures).entered();
-        if matches!(entry.state(), QueueState::AwaitingVolumes { .. }) {
-            self.check_volumes(uid, now);
-        } else if pod.spec.has_resource_claims {
-            self.refuse_resource_claims(&pod, now);
-        } else if !self.attempt_gang(&pod, profile, now) {
+        match entry.state() {
+            QueueState::AwaitingVolumes { .. } => return self.check_volumes(uid, now),
+            QueueState::Binding => return self.bind_again(uid),
+            _ => {}
+        }
+        if let Some(why) = pod.unsupported() {
+            return self.refuse(&pod, why, now);
+        }
+        self.state.begin_attempt(self.steps);
+        if !self.attempt_gang(&pod, profile, now) {
             self.attempt_alone(pod, profile, now);
         }
+        self.state.end_attempt();
     }
 
     /// The reason is not Unschedulable, for which an autoscaler would add nodes in vain.
-    fn refuse_resource_claims(&mut self, pod: &Pod, now: Instant) {
-        tracing::debug!(reason = NO_RESOURCE_CLAIMS, "refused");
+    fn refuse(&mut self, pod: &Pod, why: &str, now: Instant) {
+        tracing::debug!(reason = why, "refused");
         let uid = pod.metadata.uid;
         self.queue.set(uid, QueueState::Unschedulable(Blockers::default()), None);
-        let report = Report::new(pod, Report::ERROR, NO_RESOURCE_CLAIMS.into(), None);
+        let report = Report::new(pod, Report::ERROR, why.into(), None);
         self.report(uid, report, Vec::new(), now);
     }
 
@@ -44,7 +52,8 @@ impl Planner {
         // A nominated pod has room kept for it, so what holds for its like does not hold for it.
         let is_nominated = self.state.nominated_host(pod.metadata.uid).is_some();
         let likeness = (pod.identity.clone(), pod.spec.clone());
-        if !is_nominated && let Some(refusal) = self.refusals.get(&likeness) {
+        let known = self.refusals.over_budget.get(&pod.spec).or_else(|| self.refusals.recent.get(&likeness));
+        if !is_nominated && let Some(refusal) = known {
             return self.mark_unschedulable(&pod, refusal.clone(), Vec::new(), now);
         }
         let profile = &self.profiles[profile];
@@ -52,10 +61,16 @@ impl Planner {
             Ok(placement) => return self.assume(pod, placement, now),
             Err(diagnosis) => diagnosis,
         };
+        if diagnosis.is_over_budget() {
+            self.denominate_all(std::slice::from_ref(&pod), now);
+            let refusal = Refusal::new(diagnosis.to_string(), diagnosis.blockers).after(&diagnosis);
+            self.refusals.over_budget.insert(pod.spec.clone(), refusal.clone());
+            return self.mark_unschedulable(&pod, refusal, Vec::new(), now);
+        }
         match profile.preempt(&pod, &mut self.state, &diagnosis) {
             Ok(preemption) => {
                 let victims = self.make_way(&pod, preemption, now);
-                let refusal = Refusal { message: diagnosis.to_string().into(), blockers: diagnosis.blockers };
+                let refusal = Refusal::new(diagnosis.to_string(), diagnosis.blockers);
                 self.mark_unschedulable(&pod, refusal, victims, now);
             }
             Err(why_not) => {
@@ -65,7 +80,7 @@ impl Planner {
                 }
                 let refusal = without_preemption(&diagnosis, &why_not);
                 if !is_nominated {
-                    self.refusals.insert(likeness, refusal.clone());
+                    self.refusals.recent.insert(likeness, refusal.clone());
                 }
                 self.mark_unschedulable(&pod, refusal, Vec::new(), now);
             }
@@ -88,6 +103,9 @@ impl Planner {
                 self.state.storage.assume(binding, true);
             }
             self.queue.set(uid, QueueState::AwaitingVolumes { until }, Some(until));
+            if let Some(entry) = self.queue.get_mut(uid) {
+                entry.assumed_volumes.clone_from(&bindings);
+            }
             self.actions.push(Action::BindVolumes { pod: uid, bindings });
         } else {
             self.queue.set(uid, QueueState::Binding, None);
@@ -105,6 +123,7 @@ impl Planner {
         for victim in &victims {
             tracing::debug!(victim = %victim.reference(), priority = victim.spec.priority, "chose a victim");
             self.state.set_doomed(victim.metadata.uid, true);
+            self.evictions.push_back((now + WATCH_PATIENCE, victim.metadata.uid));
         }
         self.metrics.preempted(victims.len());
 
@@ -121,7 +140,7 @@ impl Planner {
                 None => self.actions.push(Action::Denominate(nominee)),
             }
         }
-        self.refusals.clear();
+        self.refusals.recent.clear();
         self.changed(changes, now);
         victims
     }
@@ -135,11 +154,14 @@ impl Planner {
     ) {
         let uid = pod.metadata.uid;
         self.back_off(uid, now);
+        if let Some(entry) = self.queue.get_mut(uid) {
+            entry.was_costly = self.state.steps_spent() > COSTLY;
+        }
         self.queue.set(uid, QueueState::Unschedulable(refusal.blockers), Some(now + REFRESH));
         self.metrics.attempted("unschedulable");
         let nominated = self.state.nominated_host(uid).map(|host| host.node.metadata.name.clone());
         tracing::debug!(pod = %pod.reference(), reason = &*refusal.message, nominated = nominated.as_deref(), "unschedulable");
-        let report = Report::new(pod, Report::UNSCHEDULABLE, refusal.message, nominated);
+        let report = Report::new(pod, refusal.reason, refusal.message, nominated);
         self.report(uid, report, victims, now);
     }
 }
@@ -149,5 +171,5 @@ fn without_preemption(diagnosis: &Diagnosis, why_not: &NoPreemption) -> Refusal 
     if let NoPreemption::NoCandidate(failed) = why_not {
         blockers |= failed.blockers;
     }
-    Refusal { message: format!("{diagnosis}{why_not}").into(), blockers }
+    Refusal::new(format!("{diagnosis}{why_not}"), blockers).after(diagnosis)
 }

@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use podpath_kit::uid::Uid;
 
 use super::action::Action;
+use super::finished::Finished;
 use crate::core::model::{Key, Pod, PodGroup, PodGroupStatus};
 use crate::core::state::Table;
 
@@ -16,6 +17,7 @@ const STATUS_PERIOD: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(super) struct Gangs {
     pub groups: Table<PodGroup>,
+    pub finished: Finished,
     gangs: HashMap<Key, Gang>,
     gang_of: HashMap<Uid, Key>,
     /// Gangs that may be placed in part.
@@ -95,7 +97,7 @@ impl Gangs {
         for key in std::mem::take(&mut self.unreported) {
             let Some(gang) = self.gangs.get_mut(&key) else { continue };
             let Some(group) = self.groups.get(&key.0, &key.1) else { continue };
-            let status = gang.status(group.minimum());
+            let status = gang.status(remaining(group, self.finished.succeeded(&key)));
             let shown = gang.reported.as_ref().unwrap_or(&group.status);
             if *shown != status {
                 reports.push(Action::ReportGroup { group: group.metadata.clone(), status: status.clone() });
@@ -121,9 +123,22 @@ impl Gangs {
         self.groups.get(namespace, name)
     }
 
+    /// How many members must be placed together, beside those that have succeeded.
+    pub(super) fn minimum(&self, key: &Key) -> Option<usize> {
+        Some(remaining(self.group(key)?, self.finished.succeeded(key)))
+    }
+
+    pub(super) fn size(&self, key: &Key) -> usize {
+        self.gangs.get(key).map_or(0, |gang| gang.members.len())
+    }
+
     pub(super) fn members(&self, key: &Key) -> impl Iterator<Item = Uid> + use<'_> {
         self.gangs.get(key).into_iter().flat_map(|gang| gang.members.keys().copied())
     }
+}
+
+fn remaining(group: &PodGroup, succeeded: usize) -> usize {
+    group.minimum().saturating_sub(succeeded).max(1)
 }
 
 impl Gang {

@@ -5,6 +5,7 @@
 
 mod action;
 mod attempt;
+mod finished;
 mod gang_attempt;
 mod gangs;
 mod queue;
@@ -14,9 +15,11 @@ mod status;
 #[cfg(test)]
 mod tests;
 mod volumes;
+mod wake;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use podpath_kit::backoff::Backoff;
 use podpath_kit::object::Version;
@@ -27,10 +30,13 @@ use self::gangs::Gangs;
 use self::queue::{Queue, QueueState};
 use self::refusal::Refusals;
 use crate::config::Config;
-use crate::core::model::{Object, Pod};
-use crate::core::state::Change;
-use crate::core::{Blockers, Profile, State};
+use crate::core::model::{AnyObject, Input, Object, Pod};
+use crate::core::state::{Change, STEPS};
+use crate::core::{Profile, State};
 use crate::metrics::Metrics;
+
+/// How long the watch may take to show a write that was answered, before the write is doubted.
+const WATCH_PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) struct Planner {
     profiles: Vec<Profile>,
@@ -39,6 +45,10 @@ pub(crate) struct Planner {
     refusals: Refusals,
     gangs: Gangs,
     backoff: Backoff,
+    /// The budget of each attempt.
+    steps: usize,
+    /// Victims, each with the time by which it must be seen leaving.
+    evictions: VecDeque<(Instant, Uid)>,
     /// Something changed that pods which await their volumes should be checked for.
     storage_changed: bool,
     actions: Vec<Action>,
@@ -53,6 +63,8 @@ impl Planner {
             state: State::default(),
             gangs: Gangs::default(),
             backoff: config.backoff,
+            steps: STEPS,
+            evictions: VecDeque::new(),
             storage_changed: false,
             queue: Queue::default(),
             refusals: Refusals::default(),
@@ -61,9 +73,9 @@ impl Planner {
         }
     }
 
-    pub(crate) fn apply(&mut self, object: Object, now: Instant) {
-        let changes = match object {
-            Object::Pod(pod) => {
+    pub(crate) fn apply(&mut self, input: Input, now: Instant) {
+        let changes = match input.0 {
+            AnyObject::Object(Object::Pod(pod)) => {
                 let profile =
                     self.profiles.iter().position(|profile| profile.settings.name == pod.spec.scheduler_name);
                 if profile.is_some() {
@@ -74,8 +86,9 @@ impl Planner {
                     None => self.apply_other_pod(pod, now),
                 }
             }
-            Object::PodGroup(group) => return self.apply_group(*group, now),
-            object => self.state.apply(object),
+            AnyObject::Object(Object::PodGroup(group)) => return self.apply_group(*group, now),
+            AnyObject::Object(Object::Node(node)) => return self.apply_node(node, now),
+            object => self.state.take_in(Input(object)),
         };
         self.changed(changes, now);
     }
@@ -137,36 +150,14 @@ impl Planner {
         self.changed(change, now);
     }
 
-    /// Wakes the pods that `changes` may help.
-    fn changed(&mut self, changes: impl IntoIterator<Item = Change>, now: Instant) {
-        for change in changes {
-            self.refusals.clear();
-            self.storage_changed |= matches!(change, Change::Storage | Change::NodeGone);
-            let mut helped = Vec::new();
-            for (pod, profile, blockers) in self.queue.unschedulable() {
-                if self.may_help(&change, pod, *profile, *blockers) {
-                    helped.push(pod.metadata.uid);
-                }
-            }
-            for uid in helped {
-                self.queue.wake(uid, now);
-            }
-        }
-    }
-
-    fn may_help(&self, change: &Change, pod: &Pod, profile: usize, blockers: Blockers) -> bool {
-        let nominated = || Some(&self.state.nominated_host(pod.metadata.uid)?.node.metadata.name);
-        match change {
-            Change::PodLeft(other, _) if other.metadata.uid == pod.metadata.uid => false,
-            Change::PodLeft(_, node) if nominated() == Some(node) && !self.state.awaits_victims(pod) => true,
-            Change::Node(_) | Change::NodeGone if nominated().is_some() => true,
-            change => self.profiles[profile].may_help(pod, blockers, change, &self.state),
-        }
-    }
-
     pub(crate) fn finish(&mut self, outcome: Outcome, now: Instant) {
         match outcome {
             Outcome::Settled => {}
+            Outcome::BindingEnded(pod) => {
+                if self.queue.get(pod).is_some_and(|entry| entry.state() == QueueState::Binding) {
+                    self.queue.set(pod, QueueState::Binding, Some(now + WATCH_PATIENCE));
+                }
+            }
             Outcome::VolumesNotBound { pod, bindings, error } => {
                 self.volumes_not_bound(pod, &bindings, &error, now)
             }
@@ -174,6 +165,18 @@ impl Planner {
             Outcome::NotBound { pod, sent, error } => self.not_bound(pod, sent, error, now),
             Outcome::Reported { pod, version, spared } => self.reported(pod, version, &spared, now),
         }
+    }
+
+    /// The watch still shows the pod pending. A second Binding does no harm, and its reply tells what became
+    /// of the first.
+    fn bind_again(&mut self, uid: Uid) {
+        self.queue.set(uid, QueueState::Binding, None);
+        let (Some(entry), Some(host)) = (self.queue.get(uid), self.state.host_of(uid)) else { return };
+        // The version must be that of the pod which was given its room.
+        let Some(pod) = host.pods.iter().find(|pod| pod.metadata.uid == uid).cloned() else { return };
+        tracing::warn!(pod = %pod.reference(), "the watch does not show a Binding, so it is sent again");
+        let version = if pod.is_like(&entry.pod) { entry.version } else { pod.metadata.resource_version };
+        self.actions.push(Action::Bind { pod, version, node: host.node.metadata.name.clone() });
     }
 
     fn not_bound(&mut self, uid: Uid, sent: Version, error: Option<String>, now: Instant) {
@@ -222,6 +225,7 @@ impl Planner {
     /// Tries the pod whose turn it is. False if there was nothing to do.
     pub(crate) fn step(&mut self, now: Instant) -> bool {
         self.hurry_partial_gangs();
+        self.check_evictions(now);
         self.actions.extend(self.gangs.take_reports(now));
         if std::mem::take(&mut self.storage_changed) {
             for uid in self.queue.awaiting_volumes() {
@@ -240,7 +244,8 @@ impl Planner {
     /// When [`Planner::step`] next has something to do, if nothing else happens.
     pub(crate) fn next_step(&self, now: Instant) -> Option<Instant> {
         let at_once = (self.queue.has_work() || self.storage_changed).then_some(now);
-        [at_once, self.queue.next_timer(), self.gangs.next_report(now)].into_iter().flatten().min()
+        let eviction = self.evictions.front().map(|(due, _)| *due);
+        [at_once, eviction, self.queue.next_timer(), self.gangs.next_report(now)].into_iter().flatten().min()
     }
 
     pub(crate) fn publish_metrics(&self) {
@@ -248,6 +253,7 @@ impl Planner {
     }
 
     pub(crate) fn sweep(&mut self) {
+        self.refusals.over_budget.clear();
         self.state.sweep();
     }
 }

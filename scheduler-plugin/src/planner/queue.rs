@@ -13,6 +13,7 @@ use podpath_kit::uid::Uid;
 use super::action::Report;
 use crate::core::Blockers;
 use crate::core::model::Pod;
+use crate::core::state::AssumedBinding;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum QueueState {
@@ -27,7 +28,7 @@ pub(super) enum QueueState {
     AwaitingVolumes {
         until: Instant,
     },
-    /// Has its room on a node, and its binding is on the way.
+    /// Has its room on a node, and its binding is on the way. When its timer comes, that is sent again.
     Binding,
 }
 
@@ -39,6 +40,10 @@ pub(super) struct Entry {
     pub first_seen: Instant,
     pub failures: u32,
     pub backoff_ends: Instant,
+    /// Its last attempt took so many steps that it is not tried again before its back-off is over.
+    pub was_costly: bool,
+    /// What is taken as written while it awaits its volumes.
+    pub assumed_volumes: Vec<AssumedBinding>,
     pub status: StatusWrites,
     state: QueueState,
     urgent: bool,
@@ -110,6 +115,8 @@ impl Queue {
             first_seen: now,
             failures: 0,
             backoff_ends: now,
+            was_costly: false,
+            assumed_volumes: Vec::new(),
             status,
             state,
             rank,
@@ -180,10 +187,19 @@ impl Queue {
         if !matches!(entry.state, QueueState::Unschedulable(_)) {
             return;
         }
-        if entry.urgent || entry.backoff_ends <= now {
+        if entry.was_costly && entry.backoff_ends > now {
+            self.set(uid, QueueState::Resting, Some(entry.backoff_ends));
+        } else if entry.urgent || entry.backoff_ends <= now {
             self.set(uid, QueueState::Ready, None);
         } else {
             self.set(uid, QueueState::BackingOff, Some(entry.backoff_ends));
+        }
+    }
+
+    /// As [`Queue::wake`], whatever its back-off.
+    pub(super) fn make_ready(&mut self, uid: Uid) {
+        if self.get(uid).is_some_and(|entry| matches!(entry.state, QueueState::Unschedulable(_))) {
+            self.set(uid, QueueState::Ready, None);
         }
     }
 
@@ -205,7 +221,8 @@ impl Queue {
     pub(super) fn next(&mut self, now: Instant) -> Option<Uid> {
         self.round += 1;
         while let Some(&(_, uid)) = self.timers.first().filter(|(due, _)| *due <= now) {
-            if self.awaiting_volumes.contains(&uid) {
+            let state = self.get(uid).map(Entry::state);
+            if matches!(state, Some(QueueState::AwaitingVolumes { .. } | QueueState::Binding)) {
                 return Some(uid);
             }
             self.set(uid, QueueState::Ready, None);

@@ -4,14 +4,34 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::core::Blockers;
+use super::Report;
 use crate::core::model::{Identity, Shared, Spec};
+use crate::core::{Blockers, Diagnosis};
 
 #[derive(Clone)]
 pub(super) struct Refusal {
+    pub reason: &'static str,
     pub message: Arc<str>,
     pub blockers: Blockers,
 }
 
-/// What pods were told since the state last changed. A pod just like one of them gets the same answer.
-pub(super) type Refusals = HashMap<(Shared<Identity>, Shared<Spec>), Refusal>;
+impl Refusal {
+    pub(super) fn new(message: String, blockers: Blockers) -> Self {
+        Self { reason: Report::UNSCHEDULABLE, message: message.into(), blockers }
+    }
+
+    /// If `diagnosis` tells of a limit of the scheduler's own, the reason is not Unschedulable, for which an
+    /// autoscaler would add nodes in vain.
+    pub(super) fn after(self, diagnosis: &Diagnosis) -> Self {
+        if diagnosis.is_our_limit() { Self { reason: Report::ERROR, ..self } } else { self }
+    }
+}
+
+/// What pods were told. A pod just like one of them gets the same answer.
+#[derive(Default)]
+pub(super) struct Refusals {
+    /// Since the state last changed.
+    pub recent: HashMap<(Shared<Identity>, Shared<Spec>), Refusal>,
+    /// Since the last sweep, so that the replicas of such a pod do not each spend a whole budget.
+    pub over_budget: HashMap<Shared<Spec>, Refusal>,
+}

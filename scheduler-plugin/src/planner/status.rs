@@ -60,6 +60,18 @@ impl Planner {
         }
     }
 
+    /// Spares the victims that the watch has not shown leaving in time, whatever the replies were.
+    pub(super) fn check_evictions(&mut self, now: Instant) {
+        while let Some((_, uid)) = self.evictions.pop_front_if(|(due, _)| *due <= now) {
+            let mut pods = self.state.host_of(uid).into_iter().flat_map(|host| &host.pods);
+            let victim = pods.find(|pod| pod.metadata.uid == uid).cloned();
+            if let Some(victim) = victim.filter(|pod| !pod.terminating && self.state.is_doomed(pod)) {
+                tracing::warn!(victim = %victim.reference(), "a preempted pod is not being deleted");
+                self.spare(&[victim], now);
+            }
+        }
+    }
+
     /// These pods are not being evicted after all, so whoever waits for them must think again.
     fn spare(&mut self, victims: &[Arc<Pod>], now: Instant) {
         for victim in victims {

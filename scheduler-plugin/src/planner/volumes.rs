@@ -57,6 +57,10 @@ impl Planner {
         for binding in bindings {
             self.state.storage.assume(binding, false);
         }
+        // The others were written.
+        if let Some(entry) = self.queue.get_mut(uid) {
+            entry.assumed_volumes.clear();
+        }
         if self
             .queue
             .get(uid)
@@ -68,6 +72,11 @@ impl Planner {
     }
 
     fn volumes_failed(&mut self, uid: Uid, error: &str, now: Instant) {
+        // A write that the watch never showed is no longer taken as done. Those that it did show are left be.
+        let assumed = self.queue.get_mut(uid).map(|entry| std::mem::take(&mut entry.assumed_volumes));
+        for binding in assumed.iter().flatten() {
+            self.state.storage.assume(binding, false);
+        }
         self.fail(uid, &format!("running PreBind plugin \"VolumeBinding\": binding volumes: {error}"), now);
         self.release(uid, now);
     }

@@ -16,12 +16,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use podpath_e2e::cluster::{self, Cluster};
-use podpath_e2e::scheduling::{self, STOCK, ZONE};
+use podpath_e2e::scheduling::{self, STOCK, ZONE, create_all};
 use podpath_e2e::wait::eventually;
-
+use podpath_kit::object::Kind;
 use rust_scheduler::config::Config;
 use rust_scheduler::core::model::Pod;
-use rust_scheduler::core::{Profile, Ranking, State};
+use rust_scheduler::core::{Placement, Profile, Ranking, State};
 use serde_json::{Value, json};
 
 use self::oracle::{Attempt, Oracle, Scores};
@@ -81,14 +81,32 @@ fn the_default_profile_decides_as_stock() {
 }
 
 #[test]
+fn a_large_cluster_is_sampled_as_by_stock() {
+    const PODS: u64 = 60;
+    cluster::test(scheduling::spec(), async |cluster| {
+        world::furnish(cluster).await?;
+        let mut coverage = Coverage::default();
+        for (seed, mut random) in rounds(PODS, PODS) {
+            random.nodes = random.rng.usize(260..320);
+            world::populate(cluster, &mut random, 150, |_, pod| pod).await?;
+            let pods = (0..PODS).map(|index| random.pod(&format!("new-{index}")));
+            create_all(cluster, Kind::POD, "", pods).await?;
+            let by_size = json!({"percentageOfNodesToScore": 0});
+            replay(cluster, &by_size, &mut coverage).await.with_context(|| format!("seed {seed}"))?;
+        }
+        coverage.require(&["samples", "refusals", "PodTopologySpread", "InterPodAffinity"])
+    });
+}
+
+#[test]
 fn configured_profiles_decide_as_stock() {
     let args = |name: &str, args: Value| json!({"name": name, "args": args});
-    let weights = json!([{"name": "cpu", "weight": 3}, {"name": "memory"}, {"name": "example.com/gpu", "weight": 5}, {"name": "ephemeral-storage"}]);
+    let weights = json!([{"name": "cpu", "weight": 3}, {"name": "memory"}, {"name": "example.com/gpu", "weight": 5}, {"name": "ephemeral-storage"}, {"name": "pods"}]);
     let most =
         args("NodeResourcesFit", json!({"scoringStrategy": {"type": "MostAllocated", "resources": weights}}));
     let shape = [(10, 2), (60, 10), (90, 0)].map(|(x, y)| json!({"utilization": x, "score": y}));
     let ratio = json!({"type": "RequestedToCapacityRatio", "resources": weights, "requestedToCapacityRatio": {"shape": shape}});
-    let spread = |key, when| json!({"maxSkew": 2, "topologyKey": key, "whenUnsatisfiable": when});
+    let spread = |key, when| json!({"maxSkew": 2, "topologyKey": key, "whenUnsatisfiable": when, "matchLabelKeys": ["rev"]});
     let disk =
         |operator| json!({"matchExpressions": [{"key": "disk", "operator": operator, "values": ["hdd"]}]});
     let added = json!({
@@ -176,6 +194,7 @@ fn compare(
 ) -> Result<()> {
     match (profile.decide(pod, state), stock.result.as_ref().context("no result")?) {
         (Ok(ours), Ok(node)) => {
+            let ours = on_stocks_sample(ours, profile, state, pod, stock, coverage)?;
             let scores = scores(&ours.ranking, state);
             for name in scores.keys().chain(stock.scores.keys()) {
                 let ours = scores.get(name);
@@ -216,6 +235,40 @@ fn compare(
         (Err(diagnosis), Ok(node)) => bail!("we say {diagnosis} and stock finds {node}"),
     }
     Ok(())
+}
+
+/// Where more nodes are feasible than are sampled, each side has a sample of its own. Both must be feasible and
+/// of the right size, and ours is then replaced by what we make of stock's.
+fn on_stocks_sample(
+    ours: Placement,
+    profile: &Profile,
+    state: &mut State,
+    pod: &Pod,
+    stock: &Attempt,
+    coverage: &mut Coverage,
+) -> Result<Placement> {
+    let nodes = state.nodes();
+    let failures = profile.failures(pod, state, &nodes).map_err(anyhow::Error::msg)?;
+    let feasible = nodes.iter().zip(failures).filter(|(_, failures)| failures.is_empty());
+    let feasible: HashSet<_> = feasible.map(|(node, _)| *node).collect();
+    let size = profile.sample_size(nodes.len());
+    if feasible.len() <= size {
+        return Ok(ours);
+    }
+    let id = |name: &String| Ok(state.host_named(&name.as_str().into()).context("no such node")?.id);
+    let sample = stock.scores.keys().map(id).collect::<Result<Vec<_>>>()?;
+    ensure!(sample.len() == size, "stock scores {} nodes, and we want {size}", sample.len());
+    let distinct = HashSet::<_>::from_iter(&ours.ranking.nodes).len();
+    ensure!((size..size + 32).contains(&distinct), "we score {distinct} nodes, and stock {size}");
+    ensure!(
+        sample.iter().chain(&ours.ranking.nodes).all(|node| feasible.contains(node)),
+        "a sampled node is not feasible"
+    );
+    ensure!(ours.ranking.best().any(|node| node == ours.node), "our pick is not the best of our sample");
+    coverage.note("samples");
+    let ranking = profile.rank(pod, state, sample);
+    let node = ranking.best().next().context("no node is best")?;
+    Ok(Placement { node, ranking })
 }
 
 fn scores(ranking: &Ranking, state: &State) -> Scores {

@@ -13,6 +13,13 @@ use super::world::{clear, kind};
 pub(super) const NAMESPACE: &str = "red";
 const DRIVER: &str = "csi.example.com";
 const METERED: &str = "metered.example.com";
+const OLD_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
+/// In-tree plugins, each with the zone label of the CSI driver that takes over.
+const MIGRATIONS: [(&str, &str); 3] = [
+    ("kubernetes.io/aws-ebs", "topology.ebs.csi.aws.com/zone"),
+    ("kubernetes.io/gce-pd", "topology.gke.io/zone"),
+    ("kubernetes.io/cinder", "topology.cinder.csi.openstack.org/zone"),
+];
 /// So many volumes are bound from the start, each to the claim of its number, and so many more are free.
 const BOUND: usize = 30;
 const FREE: usize = 60;
@@ -79,7 +86,7 @@ fn volume(random: &mut Random, index: usize) -> Value {
     };
     let labels = match random.rng.u8(..if index < BOUND { 3 } else { 6 }) {
         0 => json!({ZONE: "z1__z3"}),
-        1 => json!({"failure-domain.beta.kubernetes.io/zone": "z2"}),
+        1 => json!({OLD_ZONE: "z2"}),
         _ => json!({"speed": random.pick(&["fast", "slow"])}),
     };
     let spec = json!({
@@ -91,7 +98,21 @@ fn volume(random: &mut Random, index: usize) -> Value {
         "nodeAffinity": affinity,
         "claimRef": (index < BOUND).then(|| json!({"namespace": NAMESPACE, "name": format!("bound-{index}")})),
     });
-    json!({"metadata": {"name": format!("pv-{index}"), "labels": labels}, "spec": spec})
+    let volume = json!({"metadata": {"name": format!("pv-{index}"), "labels": labels}, "spec": spec});
+    if index >= BOUND || index % 3 != 2 {
+        return volume;
+    }
+    let (source, id) = random.pick(&[
+        ("awsElasticBlockStore", "volumeID"),
+        ("gcePersistentDisk", "pdName"),
+        ("cinder", "volumeID"),
+    ]);
+    let affinity = random.maybe(2, |random| among(OLD_ZONE, random.pick(&ZONES).to_owned()));
+    let mut in_tree = merged(volume, json!({"spec": {"csi": null, source: {id: format!("vol-{index}")}}}));
+    if !affinity.is_null() {
+        in_tree["spec"]["nodeAffinity"] = affinity;
+    }
+    in_tree
 }
 
 /// Replaces all storage, and makes `pods` pending pods that use it.
@@ -130,10 +151,18 @@ pub(super) async fn populate(cluster: &Cluster, random: &mut Random, pods: u64) 
     create_all(cluster, rooms, NAMESPACE, ZONES.map(room)).await?;
     let limit = |index| {
         let driver = json!({"name": DRIVER, "nodeID": "n", "allocatable": {"count": random.rng.u8(1..9)}});
-        json!({"metadata": {"name": format!("node-{index}")}, "spec": {"drivers": [driver]}})
+        let migrated: Vec<_> =
+            MIGRATIONS.iter().filter(|_| !random.one_in(4)).map(|(plugin, _)| *plugin).collect();
+        let annotations = json!({"storage.alpha.kubernetes.io/migrated-plugins": migrated.join(",")});
+        json!({"metadata": {"name": format!("node-{index}"), "annotations": annotations}, "spec": {"drivers": [driver]}})
     };
     let nodes = 1..cluster.list(Kind::NODE, "").await?.len();
-    create_all(cluster, limits, "", nodes.map(limit)).await?;
+    create_all(cluster, limits, "", nodes.clone().map(limit)).await?;
+    for index in nodes {
+        let labels: Value = MIGRATIONS.iter().map(|(_, label)| (*label, random.pick(&ZONES))).collect();
+        let path = Kind::NODE.path("", &format!("node-{index}"));
+        cluster.client().send(&Request::merge_patch(path, &json!({"metadata": {"labels": labels}}))).await?;
+    }
     let link = |index| {
         let spec = json!({"attacher": DRIVER, "nodeName": random.node_name(), "source": {"persistentVolumeName": format!("pv-{index}")}});
         json!({"metadata": {"name": format!("link-{index}")}, "spec": spec})

@@ -3,6 +3,10 @@
 //! What many objects have in common is interned: the pods of one Deployment share one [`Identity`] and one
 //! [`Spec`], which compare and hash as pointers.
 
+mod csi;
+mod features;
+mod input;
+mod migration;
 mod node;
 mod node_rules;
 mod object;
@@ -12,6 +16,7 @@ mod pod_group;
 mod pod_rules;
 mod requests;
 mod resources;
+mod salvage;
 mod storage;
 mod text;
 mod volume_source;
@@ -24,15 +29,21 @@ use podpath_kit::object::{Kind, Meta, Reference, Version};
 use podpath_kit::uid::Uid;
 use serde::Deserialize;
 
+pub(crate) use self::csi::WholeCsiDriver;
+pub use self::csi::{Attachment, Capacity, CsiDriver, CsiNode};
+pub(crate) use self::features::Features;
+pub use self::input::Input;
+pub(crate) use self::input::{AnyObject, DeviceClass};
 pub use self::node::{Effect, Node, Taint, Toleration};
 pub use self::node_rules::{NodeAffinity, NodeRules, NodeSelector, NodeTerm, PreferredTerm};
 pub use self::object::{Object, StorageObject};
 pub use self::pod::{HostPort, Pod, Spec};
+pub(crate) use self::pod_group::Member;
 pub use self::pod_group::{PodGroup, PodGroupStatus};
 pub use self::pod_rules::{Identity, PodSelector, Role, Spread, SpreadSpec, Term};
 pub use self::requests::Requests;
 pub use self::resources::{Resource, Resources};
-pub use self::storage::{Attachment, Capacity, Claim, CsiDriver, CsiNode, StorageClass, Volume};
+pub use self::storage::{Claim, StorageClass, Volume};
 pub use self::text::Text;
 pub use self::volume_source::{Attachable, ClaimUse, Disk, PodVolumes, driver_of};
 pub use self::workloads::{

@@ -1,9 +1,11 @@
 //! Nodes, their taints, and the tolerations that answer them.
 
+use std::cmp::Ordering;
+
 use podpath_kit::labels::Labels;
 use serde::Deserialize;
 
-use super::{Header, Labelled, Resources, Text};
+use super::{Features, Header, Labelled, Resources, Text};
 
 /// A Node.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -78,9 +80,22 @@ impl Toleration {
             && match &*self.operator {
                 "Exists" => true,
                 "Equal" | "" => self.value == taint.value,
+                "Gt" => self.compare(taint).is_some_and(Ordering::is_gt),
+                "Lt" => self.compare(taint).is_some_and(Ordering::is_lt),
                 _ => false,
             }
     }
+
+    /// The taint's value beside this one, if both are integers.
+    fn compare(&self, taint: &Taint) -> Option<Ordering> {
+        Some(integer(&taint.value)?.cmp(&integer(&self.value)?))
+    }
+}
+
+/// Kubernetes takes no plus sign here, and no leading zero.
+fn integer(text: &str) -> Option<i64> {
+    let digits = text.strip_prefix('-').unwrap_or(text);
+    text.parse().ok().filter(|_| text == "0" || !digits.starts_with(['0', '+']))
 }
 
 #[derive(Default, Deserialize)]
@@ -99,8 +114,9 @@ struct WireSpec {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct WireStatus {
+    declared_features: Vec<String>,
     allocatable: Resources,
     images: Vec<WireImage>,
 }
@@ -120,6 +136,8 @@ impl From<Wire> for Node {
         let mut images: Vec<_> = status.images.into_iter().flat_map(named).collect();
         images.shrink_to_fit();
         let WireSpec { unschedulable, taints } = spec;
-        Self { metadata, labels, unschedulable, taints, allocatable: status.allocatable, images }
+        let mut allocatable = status.allocatable;
+        allocatable.set_features(Features::declared(&status.declared_features));
+        Self { metadata, labels, unschedulable, taints, allocatable, images }
     }
 }

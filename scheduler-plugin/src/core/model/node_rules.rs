@@ -7,6 +7,13 @@ use super::Node;
 
 const NAME_FIELD: &str = "metadata.name";
 
+/// The steps that it takes to match these labels and requirements against one object.
+pub(super) fn steps_to_match(labels: usize, requirements: &[Requirement]) -> usize {
+    const LOOKUP: usize = 4;
+    let values: usize = requirements.iter().map(|requirement| requirement.values.len()).sum();
+    1 + LOOKUP * (labels + requirements.len()) + values / 2
+}
+
 /// A `NodeSelectorTerm`. All of its requirements must hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -24,6 +31,10 @@ impl NodeTerm {
         self.match_expressions.len() + self.match_fields.len() > 0
             && self.match_expressions.iter().all(|rule| rule.accepts(node.labels.get(&rule.key)))
             && self.match_fields.iter().all(|rule| rule.accepts(Some(field(&rule.key))))
+    }
+
+    pub(crate) fn steps(&self) -> usize {
+        steps_to_match(0, &self.match_expressions) + steps_to_match(0, &self.match_fields)
     }
 
     /// The only names that can match, if the term lists any.
@@ -47,6 +58,15 @@ impl NodeSelector {
     /// Whether it chooses `node`.
     pub fn matches(&self, node: &Node) -> bool {
         self.node_selector_terms.iter().any(|term| term.matches(node))
+    }
+
+    pub(crate) fn steps(&self) -> usize {
+        self.node_selector_terms.iter().map(NodeTerm::steps).sum()
+    }
+
+    /// A copy holds no spare capacity, where each list that was read has room for four.
+    pub(super) fn compact(&self) -> Self {
+        self.clone()
     }
 
     /// The only values of the label `key` that can match, if its one term lists some.
@@ -100,6 +120,10 @@ pub struct NodeRules {
 }
 
 impl NodeRules {
+    pub(crate) fn steps(&self) -> usize {
+        steps_to_match(self.labels.len(), &[]) + self.affinity.as_ref().map_or(0, NodeSelector::steps)
+    }
+
     /// Whether `node` meets both.
     pub fn matches(&self, node: &Node) -> bool {
         node.labels.contains_all(&self.labels)

@@ -58,11 +58,11 @@ impl From<StorageObject> for Object {
 
 /// Says of each type where it is served, which objects matter, and how it becomes an [`Object`].
 macro_rules! kinds {
-    ($($type:ident: $version:literal $kind:literal $plural:literal $(where $fields:literal)? => $wrap:expr;)*) => {
+    ($($type:ident: $version:literal $kind:literal $plural:literal $({$($extra:item)*})? => $wrap:expr;)*) => {
         $(
             impl Watched for $type {
                 const KIND: Kind = Kind::new($version, $kind, $plural);
-                $(const FIELD_SELECTOR: &str = $fields;)?
+                $($($extra)*)?
 
                 fn uid(&self) -> Uid {
                     self.metadata.uid
@@ -98,8 +98,18 @@ macro_rules! kinds {
 
 kinds! {
     Namespace: "v1" "Namespace" "namespaces" => Object::Namespace;
-    Node: "v1" "Node" "nodes" => |node| Object::Node(Box::new(node));
-    Pod: "v1" "Pod" "pods" where "status.phase!=Succeeded,status.phase!=Failed" => Object::Pod;
+    Node: "v1" "Node" "nodes" {
+        /// With its images, a node is several times the size of a pod.
+        const PAGE_SIZE: u16 = 100;
+    } => |node| Object::Node(Box::new(node));
+    Pod: "v1" "Pod" "pods" {
+        const FIELD_SELECTOR: &str = "status.phase!=Succeeded,status.phase!=Failed";
+        const PAGE_SIZE: u16 = 500;
+
+        fn salvage(json: &str) -> Option<Self> {
+            Self::without_unreadable_fields(json)
+        }
+    } => Object::Pod;
     Service: "v1" "Service" "services" => Object::Service;
     ReplicaSet: "apps/v1" "ReplicaSet" "replicasets" => |set| {
         Object::Owner(OwnerKind::ReplicaSet, Owner { metadata: set.metadata, selector: set.spec.selector })
@@ -112,8 +122,12 @@ kinds! {
         Object::Owner(OwnerKind::ReplicationController, Owner { metadata: controller.metadata, selector })
     };
     DisruptionBudget: "policy/v1" "PodDisruptionBudget" "poddisruptionbudgets" => Object::Budget;
-    Claim: "v1" "PersistentVolumeClaim" "persistentvolumeclaims" => |claim| StorageObject::Claim(claim).into();
-    Volume: "v1" "PersistentVolume" "persistentvolumes" => |volume| StorageObject::Volume(volume).into();
+    Claim: "v1" "PersistentVolumeClaim" "persistentvolumeclaims" {
+        const PAGE_SIZE: u16 = 500;
+    } => |claim| StorageObject::Claim(claim).into();
+    Volume: "v1" "PersistentVolume" "persistentvolumes" {
+        const PAGE_SIZE: u16 = 500;
+    } => |volume| StorageObject::Volume(volume).into();
     StorageClass: "storage.k8s.io/v1" "StorageClass" "storageclasses" => |class| StorageObject::Class(class).into();
     CsiDriver: "storage.k8s.io/v1" "CSIDriver" "csidrivers" => |driver| StorageObject::Driver(driver).into();
     CsiNode: "storage.k8s.io/v1" "CSINode" "csinodes" => |node| StorageObject::Node(node).into();

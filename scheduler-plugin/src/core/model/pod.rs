@@ -9,6 +9,8 @@ use super::{
     Term, Text, Toleration, wire,
 };
 
+const NO_RESOURCE_CLAIMS: &str = "resource claims (dynamic resource allocation) are not supported by this scheduler; use the default scheduler";
+
 /// A Pod, pending or placed.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "wire::Pod")]
@@ -45,6 +47,14 @@ impl Pod {
     /// Names the pod, for a request or an Event.
     pub fn reference(&self) -> Reference {
         self.metadata.reference(Kind::POD)
+    }
+
+    /// What the pod asks for that the scheduler cannot give, in words for its owner.
+    pub fn unsupported(&self) -> Option<&'static str> {
+        if self.spec.has_resource_claims {
+            return Some(NO_RESOURCE_CLAIMS);
+        }
+        self.spec.requests.actual.features().refusal()
     }
 
     /// Whether the two weigh the same in every decision.
@@ -84,6 +94,12 @@ pub struct Spec {
     pub has_resource_claims: bool,
     /// The volumes that bear on where it can go.
     pub volumes: PodVolumes,
+}
+
+impl Spec {
+    pub(crate) fn equals_but_for_volumes(&self, other: &Self) -> bool {
+        *self == Self { volumes: self.volumes.clone(), ..other.clone() }
+    }
 }
 
 /// A port of the node that a container listens on.

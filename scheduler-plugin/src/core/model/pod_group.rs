@@ -1,5 +1,8 @@
 //! The PodGroup API of scheduler-plugins, and its CustomResourceDefinition.
 
+use podpath_kit::object::{Kind, Meta, Version};
+use podpath_kit::uid::Uid;
+use podpath_kit::watch::Watched;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -73,6 +76,40 @@ impl Pod {
     pub fn group(&self) -> Option<super::Key> {
         let name = self.identity.labels.get(POD_GROUP_LABEL).filter(|name| !name.is_empty())?;
         Some((self.metadata.namespace.clone(), name.into()))
+    }
+}
+
+/// A pod that names a PodGroup, in any phase. It is all that is known of one that has finished.
+#[derive(Debug, Deserialize)]
+pub(crate) struct Member {
+    pub metadata: Meta,
+    #[serde(default)]
+    pub status: MemberStatus,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct MemberStatus {
+    pub phase: String,
+}
+
+impl Member {
+    pub(crate) fn group(&self) -> Option<super::Key> {
+        let name = self.metadata.labels.get(POD_GROUP_LABEL)?;
+        Some(((*self.metadata.namespace).into(), name.into()))
+    }
+}
+
+impl Watched for Member {
+    const KIND: Kind = Kind::POD;
+    const LABEL_SELECTOR: &str = POD_GROUP_LABEL;
+
+    fn uid(&self) -> Uid {
+        self.metadata.uid
+    }
+
+    fn version(&self) -> Version {
+        self.metadata.resource_version
     }
 }
 

@@ -3,6 +3,7 @@
 use podpath_kit::labels::{Labels, Operator, Requirement, Selector};
 use serde::Deserialize;
 
+use super::node_rules::steps_to_match;
 use super::{Shared, Text};
 
 /// What selectors see of a pod.
@@ -26,6 +27,18 @@ pub struct PodSelector {
 }
 
 impl PodSelector {
+    /// The steps that it takes to match one pod.
+    pub(crate) fn steps(&self) -> usize {
+        let selectors = self.labels.iter().chain(&self.namespace_labels);
+        let steps = selectors.map(|it| steps_to_match(it.match_labels.len(), &it.match_expressions));
+        steps.sum::<usize>() + self.namespaces.len() / 16
+    }
+
+    /// The only namespaces that it chooses, unless it also goes by their labels.
+    pub(crate) fn only_namespaces(&self) -> Option<&[Text]> {
+        self.namespace_labels.is_none().then_some(&self.namespaces)
+    }
+
     /// `namespace_labels` is called only if the labels of the pod's namespace matter.
     pub fn matches<'a>(&self, pod: &Identity, namespace_labels: impl FnOnce() -> Option<&'a Labels>) -> bool {
         let chosen = |selector: &Selector| {

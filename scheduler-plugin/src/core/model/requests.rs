@@ -2,8 +2,10 @@
 
 use std::sync::LazyLock;
 
+use foldhash::HashMap;
+
 use super::resources::Quantities;
-use super::wire::{Container, PodSpec, PodStatus};
+use super::wire::{Container, ContainerStatus, PodSpec, PodStatus, Requirements};
 use super::{Resource, Resources};
 
 /// What a container that names no CPU or memory is taken to use, when nodes are scored.
@@ -25,9 +27,12 @@ pub struct Requests {
 
 impl Requests {
     pub(super) fn of(spec: &PodSpec, status: &PodStatus) -> Self {
-        let pod_level = &spec.resources.requests;
+        let sizes = Sizes::of(status);
+        let pod_level = &sizes.of_pod(spec);
+        let claimed = of_resource_claims(status);
         let total = |defaults: &Quantities, pod_level: &Quantities| {
-            let mut total = of_containers(spec, status, defaults);
+            let mut total = of_containers(spec, &sizes, defaults);
+            add(&mut total, &claimed);
             total.extend(pod_level.clone());
             add(&mut total, &spec.overhead);
             total
@@ -44,12 +49,13 @@ impl Requests {
         };
         let mut actual = Resources::from(actual);
         actual.pods = 1;
+        actual.set_features(spec.features());
         Self { actual, padded: padded.into(), padded_incoming: padded_incoming.into() }
     }
 }
 
 /// The most that the containers need at any one time.
-fn of_containers(spec: &PodSpec, status: &PodStatus, defaults: &Quantities) -> Quantities {
+fn of_containers(spec: &PodSpec, sizes: &Sizes, defaults: &Quantities) -> Quantities {
     let padded = |mut requests: Quantities| {
         for (resource, default) in defaults {
             requests.entry(resource.clone()).or_insert(*default);
@@ -60,34 +66,79 @@ fn of_containers(spec: &PodSpec, status: &PodStatus, defaults: &Quantities) -> Q
     let mut peak = Quantities::new();
     for container in &spec.init_containers {
         if container.is_sidecar() {
-            add(&mut running, &padded(while_resizing(container, status)));
+            add(&mut running, &padded(sizes.of_container(container)));
         } else {
             let mut during = padded(container.resources.requests.clone());
-            add(&mut during, &running);
+            for (resource, quantity) in &mut during {
+                *quantity = *quantity + running.get(resource).copied().unwrap_or_default();
+            }
             raise(&mut peak, &during);
         }
     }
     for container in &spec.containers {
-        add(&mut running, &padded(while_resizing(container, status)));
+        add(&mut running, &padded(sizes.of_container(container)));
     }
     raise(&mut running, &peak);
     running
 }
 
-/// A container that is resized in place holds the larger of its old and new sizes.
-fn while_resizing(container: &Container, status: &PodStatus) -> Quantities {
-    let mut statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
-    let reported = statuses.find(|reported| reported.name == container.name);
-    let Some((reported, enacted)) = reported.and_then(|status| Some((status, status.resources.as_ref()?)))
-    else {
-        return container.resources.requests.clone();
-    };
-    let mut requests = enacted.requests.clone();
-    raise(&mut requests, &reported.allocated_resources);
-    if status.condition("PodResizePending").is_none_or(|pending| pending.reason != "Infeasible") {
-        raise(&mut requests, &container.resources.requests);
+/// What the kubelet says of a pod's size. While it is resized in place, it holds the larger of old and new.
+struct Sizes<'a> {
+    status: &'a PodStatus,
+    containers: HashMap<&'a str, &'a ContainerStatus>,
+    /// The new size will never be given.
+    is_infeasible: bool,
+}
+
+impl<'a> Sizes<'a> {
+    fn of(status: &'a PodStatus) -> Self {
+        let reported = status.container_statuses.iter().chain(&status.init_container_statuses);
+        let containers = reported.map(|container| (container.name.as_str(), container)).collect();
+        let pending = status.condition("PodResizePending");
+        Self { status, containers, is_infeasible: pending.is_some_and(|it| it.reason == "Infeasible") }
     }
-    requests
+
+    fn of_container(&self, container: &Container) -> Quantities {
+        let wanted = &container.resources.requests;
+        match self.containers.get(container.name.as_str()) {
+            Some(reported) => self.held(wanted, reported.resources.as_ref(), &reported.allocated_resources),
+            None => wanted.clone(),
+        }
+    }
+
+    /// Only the resources that the pod requests as a whole.
+    fn of_pod(&self, spec: &PodSpec) -> Quantities {
+        let wanted = &spec.resources.requests;
+        let mut held = self.held(wanted, self.status.resources.as_ref(), &self.status.allocated_resources);
+        held.retain(|resource, _| wanted.contains_key(resource));
+        held
+    }
+
+    fn held(
+        &self,
+        wanted: &Quantities,
+        enacted: Option<&Requirements>,
+        allocated: &Quantities,
+    ) -> Quantities {
+        let Some(enacted) = enacted else { return wanted.clone() };
+        let mut held = enacted.requests.clone();
+        raise(&mut held, allocated);
+        if !self.is_infeasible {
+            raise(&mut held, wanted);
+        }
+        held
+    }
+}
+
+fn of_resource_claims(status: &PodStatus) -> Quantities {
+    let mut total = Quantities::new();
+    for claim in &status.node_allocatable_resource_claim_statuses {
+        for amount in claim.mapping.iter().chain(&claim.overhead) {
+            let sum = total.entry(amount.name.clone()).or_default();
+            *sum = *sum + amount.quantity + amount.per_container.times(claim.containers.len());
+        }
+    }
+    total
 }
 
 fn add(total: &mut Quantities, more: &Quantities) {
@@ -122,6 +173,12 @@ mod tests {
     fn a_pod_asks_for_the_most_that_it_needs_at_once() {
         let resized = json!([{"name": "a", "resources": {"requests": {"cpu": "2"}}}]);
         let infeasible = json!([{"type": "PodResizePending", "reason": "Infeasible"}]);
+        let whole = |amount: &str| json!({"resources": {"requests": {"cpu": amount}}});
+        let claimed = json!([{
+            "containers": ["a", "b"],
+            "mapping": [{"name": "cpu", "quantity": "2"}],
+            "overhead": [{"name": "cpu", "perPod": "100m", "perContainer": "10m"}],
+        }]);
         #[rustfmt::skip]
         let cases = [
             ("containers add up, and round up once", json!({"containers": [cpu("500u"), cpu("500u")]}), json!({}), 1, 1),
@@ -132,6 +189,12 @@ mod tests {
             ("a shrink counts once enacted", json!({"containers": [cpu("1")]}), json!({"containerStatuses": resized}), 2000, 2000),
             ("a growth counts at once", json!({"containers": [cpu("9")]}), json!({"containerStatuses": resized}), 9000, 9000),
             ("unless it is infeasible", json!({"containers": [cpu("9")]}), json!({"containerStatuses": resized, "conditions": infeasible}), 2000, 2000),
+            ("a pod's shrink counts once enacted", whole("1"), whole("2"), 2000, 2000),
+            ("a pod holds what was allocated", whole("1"), json!({"resources": {}, "allocatedResources": {"cpu": "3"}}), 3000, 3000),
+            ("a pod's growth counts at once", whole("9"), whole("2"), 9000, 9000),
+            ("unless that is infeasible", whole("9"), json!({"resources": whole("2")["resources"], "conditions": infeasible}), 2000, 2000),
+            ("a pod's status alone replaces nothing", json!({"containers": [cpu("9")]}), whole("2"), 9000, 9000),
+            ("a resource claim takes its share", json!({"containers": [cpu("1")]}), json!({"nodeAllocatableResourceClaimStatuses": claimed}), 3120, 3120),
             ("absurd amounts are capped", json!({"containers": [cpu("8Ei"), cpu("8Ei")]}), json!({}), 1 << 53, 1 << 53),
         ];
         for (rule, spec, status, actual, padded) in cases {

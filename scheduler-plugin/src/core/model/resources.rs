@@ -8,7 +8,7 @@ use podpath_kit::object::deserialize_text;
 use podpath_kit::quantity::Quantity;
 use serde::{Deserialize, Deserializer};
 
-use super::Text;
+use super::{Features, Text};
 
 /// Amounts are capped here, at 8 PiB, so that sums and percentages of them fit in 64 bits.
 const MAX_AMOUNT: i64 = 1 << 53;
@@ -73,8 +73,21 @@ pub struct Resources {
     pub memory: i64,
     /// In bytes.
     pub ephemeral_storage: i64,
-    other: Vec<(Text, i64)>,
+    /// None if it would be empty.
+    rare: Option<Box<Rare>>,
 }
+
+/// What most pods and nodes have none of.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Rare {
+    /// Sorted by name.
+    amounts: Vec<(Text, i64)>,
+    /// Those that a node declares, or a pod needs.
+    features: Features,
+}
+
+/// Up to this many names are sooner compared by address than searched by their order.
+const FEW: usize = 16;
 
 impl From<Quantities> for Resources {
     fn from(quantities: Quantities) -> Self {
@@ -87,7 +100,7 @@ impl From<Quantities> for Resources {
                 Resource::Cpu => resources.cpu = amount,
                 Resource::Memory => resources.memory = amount,
                 Resource::EphemeralStorage => resources.ephemeral_storage = amount,
-                Resource::Other(name) => resources.other.push((name, amount)),
+                Resource::Other(name) => resources.rare.get_or_insert_default().amounts.push((name, amount)),
             }
         }
         resources
@@ -95,6 +108,35 @@ impl From<Quantities> for Resources {
 }
 
 impl Resources {
+    fn other(&self) -> &[(Text, i64)] {
+        self.rare.as_ref().map_or(&[], |rare| &rare.amounts)
+    }
+
+    /// How many resources it names beyond the four that every node has.
+    pub(crate) fn other_count(&self) -> usize {
+        self.other().len()
+    }
+
+    pub(crate) fn features(&self) -> Features {
+        self.rare.as_ref().map_or(Features::NONE, |rare| rare.features)
+    }
+
+    pub(super) fn set_features(&mut self, features: Features) {
+        if features != self.features() {
+            self.rare.get_or_insert_default().features = features;
+        }
+    }
+
+    fn get_other(&self, name: &Text) -> i64 {
+        let other = self.other();
+        let position = if other.len() <= FEW {
+            other.iter().position(|(held, _)| held == name)
+        } else {
+            other.binary_search_by(|(held, _)| held.cmp(name)).ok()
+        };
+        position.map_or(0, |position| other[position].1)
+    }
+
     /// The amount of one resource; zero if it is not named.
     #[inline]
     pub fn get(&self, resource: &Resource) -> i64 {
@@ -103,9 +145,7 @@ impl Resources {
             Resource::Cpu => self.cpu,
             Resource::Memory => self.memory,
             Resource::EphemeralStorage => self.ephemeral_storage,
-            Resource::Other(name) => {
-                self.other.iter().find(|(held, _)| held == name).map_or(0, |held| held.1)
-            }
+            Resource::Other(name) => self.get_other(name),
         }
     }
 
@@ -113,7 +153,7 @@ impl Resources {
     pub fn iter(&self) -> impl Iterator<Item = (Resource, i64)> {
         let common = [Resource::Pods, Resource::Cpu, Resource::Memory, Resource::EphemeralStorage];
         let common = common.into_iter().zip([self.pods, self.cpu, self.memory, self.ephemeral_storage]);
-        let other = self.other.iter().map(|(name, amount)| (Resource::Other(name.clone()), *amount));
+        let other = self.other().iter().map(|(name, amount)| (Resource::Other(name.clone()), *amount));
         common.chain(other).filter(|(_, amount)| *amount > 0)
     }
 
@@ -124,12 +164,21 @@ impl Resources {
         add(&mut self.cpu, amounts.cpu);
         add(&mut self.memory, amounts.memory);
         add(&mut self.ephemeral_storage, amounts.ephemeral_storage);
-        for (name, amount) in &amounts.other {
-            match self.other.iter_mut().find(|(held, _)| held == name) {
-                Some((_, total)) => add(total, *amount),
-                None => self.other.push((name.clone(), amount.wrapping_mul(times))),
+        if amounts.other().is_empty() {
+            return;
+        }
+        let totals = &mut self.rare.get_or_insert_default().amounts;
+        let known = totals.len();
+        for (name, amount) in amounts.other() {
+            match totals[..known].binary_search_by(|(held, _)| held.cmp(name)) {
+                Ok(position) => add(&mut totals[position].1, *amount),
+                Err(_) => totals.push((name.clone(), amount.wrapping_mul(times))),
             }
         }
-        self.other.retain(|(_, total)| *total != 0);
+        if totals.len() > known {
+            totals.sort();
+        }
+        totals.retain(|(_, total)| *total != 0);
+        self.rare.take_if(|rare| **rare == Rare::default());
     }
 }

@@ -6,8 +6,10 @@ use podpath_kit::quantity::Quantity;
 use podpath_kit::uid::Uid;
 use serde::Deserialize;
 
+use super::migration::Migrated;
+use super::node_rules::steps_to_match;
 use super::volume_source::{Attachable, Source};
-use super::{Header, Node, NodeSelector, Text};
+use super::{CsiNode, Header, Node, NodeSelector, Shared, Text};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -64,11 +66,11 @@ pub struct Claim {
     pub selected_node: Option<Text>,
     /// The selected node is our own choice, which the watch does not show yet.
     pub assumed: bool,
-    selector: Option<Selector>,
-    traits: Traits,
+    selector: Option<Box<Selector>>,
+    traits: Shared<Traits>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Traits {
     access_modes: Vec<Text>,
     is_block: bool,
@@ -83,7 +85,7 @@ struct ClaimSpec {
     volume_attributes_class_name: Option<Text>,
     storage_class_name: Option<Text>,
     volume_name: Option<Text>,
-    selector: Option<Selector>,
+    selector: Option<Box<Selector>>,
     resources: ClaimResources,
 }
 
@@ -94,12 +96,12 @@ struct ClaimResources {
 }
 
 impl Traits {
-    fn new(access_modes: Vec<Text>, mode: &str, attributes_class: Option<Text>) -> Self {
-        Self {
+    fn new(access_modes: Vec<Text>, mode: &str, attributes_class: Option<Text>) -> Shared<Self> {
+        Shared::new(Self {
             access_modes,
             is_block: mode == "Block",
             attributes_class: attributes_class.unwrap_or_default(),
-        }
+        })
     }
 }
 
@@ -136,6 +138,10 @@ impl Claim {
                 && [Uid::default(), self.metadata.uid].contains(&to.uid)
         };
         volume.claim.as_ref().is_some_and(is_this)
+    }
+
+    pub(crate) fn steps_to_accept(&self) -> usize {
+        self.selector.as_ref().map_or(0, |it| steps_to_match(it.match_labels.len(), &it.match_expressions))
     }
 
     /// Whether `volume` would do, wherever it is.
@@ -177,7 +183,8 @@ pub struct Volume {
     class: Text,
     available: bool,
     terminating: bool,
-    traits: Traits,
+    traits: Shared<Traits>,
+    migrated: Option<Shared<Migrated>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -212,11 +219,14 @@ impl From<Wire<VolumeSpec>> for Volume {
     fn from(Wire { metadata, spec, status }: Wire<VolumeSpec>) -> Self {
         let claim =
             |ClaimReference { namespace, name, uid }| Header { namespace, name, uid, ..Header::default() };
+        let affinity = spec.node_affinity.required.as_ref().map(NodeSelector::compact);
+        let migrate = |to| Shared::new(Migrated::new(to, affinity.as_ref(), &metadata.labels));
         Self {
+            migrated: spec.source.migration().map(migrate),
             metadata: Header::of(&metadata),
             labels: metadata.labels,
             bytes: spec.capacity.storage.units(),
-            affinity: spec.node_affinity.required,
+            affinity,
             attachable: spec.source.attachable(),
             claim: spec.claim_ref.map(claim),
             assumed: false,
@@ -232,6 +242,22 @@ impl Volume {
     /// Whether `node` meets its affinity.
     pub fn reaches(&self, node: &Node) -> bool {
         self.affinity.as_ref().is_none_or(|affinity| affinity.matches(node))
+    }
+
+    /// As [`Volume::reaches`], once it is bound: on a node whose CSI driver has taken over the volume's
+    /// in-tree plugin, the driver's labels count.
+    pub(crate) fn can_be_mounted_on(&self, node: &Node, drivers: Option<&CsiNode>) -> bool {
+        match &self.migrated {
+            Some(migrated) if drivers.is_some_and(|drivers| drivers.has_migrated(migrated.plugin)) => {
+                migrated.affinity.as_ref().is_none_or(|affinity| affinity.matches(node))
+            }
+            _ => self.reaches(node),
+        }
+    }
+
+    /// Its class, if a claim that it is not set aside for may take it.
+    pub(crate) fn free_in_class(&self) -> Option<&Text> {
+        (self.claim.is_none() && self.available && !self.terminating).then_some(&self.class)
     }
 }
 
@@ -260,6 +286,12 @@ struct TopologyValues {
 }
 
 impl StorageClass {
+    /// The steps that [`StorageClass::provisions_on`] takes.
+    pub(crate) fn steps(&self) -> usize {
+        let rules = self.allowed_topologies.iter().flat_map(|term| &term.match_label_expressions);
+        1 + rules.map(|rule| 4 + rule.values.len() / 2).sum::<usize>()
+    }
+
     /// Whether its volumes are bound only once a pod has a node.
     pub fn waits_for_consumer(&self) -> bool {
         &*self.volume_binding_mode == "WaitForFirstConsumer"
@@ -267,109 +299,13 @@ impl StorageClass {
 
     /// Whether its allowed topologies include `node`.
     pub fn provisions_on(&self, node: &Node) -> bool {
-        let holds =
-            |rule: &TopologyValues| rule.values.iter().any(|value| node.labels.get(&rule.key) == Some(value));
+        let holds = |rule: &TopologyValues| {
+            node.labels.get(&rule.key).is_some_and(|label| rule.values.iter().any(|value| **value == *label))
+        };
         let allows = |TopologyTerm { match_label_expressions: rules }: &_| {
             !rules.is_empty() && rules.iter().all(holds)
         };
         &*self.provisioner != "kubernetes.io/no-provisioner"
             && (self.allowed_topologies.is_empty() || self.allowed_topologies.iter().any(allows))
     }
-}
-
-/// A CSIDriver.
-#[derive(Clone, Debug, Deserialize)]
-pub struct CsiDriver {
-    /// Which object this is, and which version of it.
-    pub metadata: Header,
-    /// Whether it publishes its capacity.
-    pub spec: CsiDriverSpec,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct CsiDriverSpec {
-    /// It reports where it has room.
-    pub storage_capacity: bool,
-}
-
-/// A CSINode: the drivers of one node.
-#[derive(Clone, Debug, Deserialize)]
-pub struct CsiNode {
-    /// Which object this is, and which version of it.
-    pub metadata: Header,
-    spec: CsiNodeSpec,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-struct CsiNodeSpec {
-    drivers: Option<Vec<NodeDriver>>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-struct NodeDriver {
-    name: Text,
-    allocatable: Option<VolumeCount>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-struct VolumeCount {
-    count: Option<usize>,
-}
-
-impl CsiNode {
-    /// How many of the driver's volumes the node can attach, if it has a limit.
-    pub fn limit(&self, driver: &Text) -> Option<usize> {
-        self.spec
-            .drivers
-            .iter()
-            .flatten()
-            .find(|installed| installed.name == *driver)?
-            .allocatable
-            .as_ref()?
-            .count
-    }
-}
-
-/// A CSIStorageCapacity.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Capacity {
-    /// Which object this is, and which version of it.
-    pub metadata: Header,
-    /// The class that the room is for.
-    pub storage_class_name: Text,
-    node_topology: Option<Selector>,
-    capacity: Option<Quantity>,
-    maximum_volume_size: Option<Quantity>,
-}
-
-impl Capacity {
-    /// Whether a volume of this size can be made for `node`.
-    pub fn has_room(&self, bytes: i64, node: &Node) -> bool {
-        self.maximum_volume_size.or(self.capacity).is_some_and(|room| room.units() >= bytes)
-            && self.node_topology.as_ref().is_some_and(|nodes| nodes.matches(&node.labels))
-    }
-}
-
-/// A VolumeAttachment.
-#[derive(Clone, Debug, Deserialize)]
-pub struct Attachment {
-    /// Which object this is, and which version of it.
-    pub metadata: Header,
-    /// What is attached, and where.
-    pub spec: AttachmentSpec,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct AttachmentSpec {
-    pub node_name: Text,
-    pub source: AttachmentSource,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct AttachmentSource {
-    pub persistent_volume_name: Option<Text>,
 }

@@ -12,7 +12,7 @@ use super::Shared;
 
 /// A string that is stored once, and compared and hashed by its address.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Text(Shared<String>);
+pub struct Text(Shared<Box<str>>);
 
 impl From<&str> for Text {
     fn from(text: &str) -> Self {

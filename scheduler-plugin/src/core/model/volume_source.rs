@@ -1,5 +1,6 @@
 //! What is behind a volume, of a pod or a persistent one.
 
+use foldhash::HashSet;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -106,6 +107,17 @@ impl Source {
         Some(Attachable { driver: driver.into(), handle: details.id.as_str().into() })
     }
 
+    /// The in-tree plugin and its CSI driver's zone label, if moving to the driver changes the volume's affinity.
+    pub(super) fn migration(&self) -> Option<(&'static str, &'static str)> {
+        let plugins = [
+            (&self.aws_elastic_block_store, "kubernetes.io/aws-ebs", "topology.ebs.csi.aws.com/zone"),
+            (&self.gce_persistent_disk, "kubernetes.io/gce-pd", "topology.gke.io/zone"),
+            (&self.cinder, "kubernetes.io/cinder", "topology.cinder.csi.openstack.org/zone"),
+        ];
+        let (_, plugin, zone_label) = plugins.into_iter().find(|(source, ..)| source.is_some())?;
+        Some((plugin, zone_label))
+    }
+
     fn disks(&self) -> impl Iterator<Item = Disk> {
         let disk = |place: &str, details: &Details, may_share: bool| Disk {
             id: format!("{place} {} {}", details.pool, details.id).as_str().into(),
@@ -130,14 +142,16 @@ impl Source {
 impl PodVolumes {
     pub(super) fn of(pod: &str, sources: &[Source]) -> Self {
         let mut volumes = Self::default();
+        let mut seen = HashSet::default();
         for source in sources {
             let named = source.persistent_volume_claim.as_ref().map(|claim| (claim.id.clone(), false));
             let claim = named.or_else(|| source.ephemeral.map(|_| (format!("{pod}-{}", source.name), true)));
             let claim = claim.map(|(name, ephemeral)| ClaimUse { name: name.as_str().into(), ephemeral });
-            volumes.claims.extend(claim.filter(|claim| !volumes.claims.contains(claim)));
+            volumes.claims.extend(claim.filter(|claim| seen.insert(claim.clone())));
             volumes.disks.extend(source.disks());
             volumes.attachables.extend(source.attachable());
         }
+        volumes.claims.shrink_to_fit();
         volumes
     }
 }

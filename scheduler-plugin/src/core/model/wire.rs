@@ -2,13 +2,14 @@
 
 use jiff::Timestamp;
 use podpath_kit::labels::{Labels, Selector};
-use podpath_kit::object::Meta;
+use podpath_kit::object::{Meta, deserialize_time};
+use podpath_kit::quantity::Quantity;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::resources::Quantities;
 use super::volume_source::Source;
-use super::{Condition, NodeAffinity, SpreadSpec, Text, Toleration};
+use super::{Condition, Features, NodeAffinity, Resource, SpreadSpec, Text, Toleration};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -36,6 +37,30 @@ pub(super) struct PodSpec {
     pub affinity: Affinity,
     pub topology_spread_constraints: Vec<SpreadSpec>,
     pub volumes: Vec<Source>,
+    pub host_network: bool,
+    pub host_users: Option<bool>,
+    pub scheduling_group: Option<IgnoredAny>,
+    /// What Kubernetes 1.35 calls the group.
+    pub workload_ref: Option<IgnoredAny>,
+}
+
+impl PodSpec {
+    pub(super) fn features(&self) -> Features {
+        let mut features = Features::NONE;
+        for container in self.init_containers.iter().chain(&self.containers) {
+            let mut rules = container.restart_policy_rules.iter();
+            let restarts_all = rules.any(|rule| rule.action == "RestartAllContainers");
+            features.add_if(restarts_all, Features::RESTART_ALL_CONTAINERS);
+            let has_options =
+                container.volume_mounts.iter().any(|mount| !mount.bind_mount_options.is_empty());
+            features.add_if(has_options, Features::BIND_MOUNT_OPTIONS);
+        }
+        let has_own_users = self.host_users == Some(false);
+        features.add_if(self.host_network && has_own_users, Features::HOST_NETWORK_IN_USER_NAMESPACE);
+        let has_group = self.scheduling_group.is_some() || self.workload_ref.is_some();
+        features.add_if(has_group, Features::SCHEDULING_GROUP);
+        features
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -46,6 +71,20 @@ pub(super) struct Container {
     pub image: String,
     pub ports: Vec<Port>,
     pub restart_policy: String,
+    pub restart_policy_rules: Vec<RestartRule>,
+    pub volume_mounts: Vec<Mount>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct RestartRule {
+    pub action: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Mount {
+    pub bind_mount_options: Vec<IgnoredAny>,
 }
 
 impl Container {
@@ -118,7 +157,11 @@ pub(super) struct PodStatus {
     pub conditions: Vec<Condition>,
     pub phase: String,
     pub nominated_node_name: Option<Text>,
+    #[serde(deserialize_with = "deserialize_time")]
     pub start_time: Option<Timestamp>,
+    pub resources: Option<Requirements>,
+    pub allocated_resources: Quantities,
+    pub node_allocatable_resource_claim_statuses: Vec<ClaimedShare>,
 }
 
 impl PodStatus {
@@ -133,4 +176,23 @@ pub(super) struct ContainerStatus {
     pub name: String,
     pub resources: Option<Requirements>,
     pub allocated_resources: Quantities,
+}
+
+/// What a resource claim takes of its node's own CPU, memory and the like.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct ClaimedShare {
+    pub containers: Vec<IgnoredAny>,
+    pub mapping: Vec<ClaimedAmount>,
+    pub overhead: Vec<ClaimedAmount>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ClaimedAmount {
+    pub name: Resource,
+    #[serde(default, alias = "perPod")]
+    pub quantity: Quantity,
+    #[serde(default)]
+    pub per_container: Quantity,
 }

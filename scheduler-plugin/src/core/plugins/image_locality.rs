@@ -19,7 +19,9 @@ impl Score for ImageLocality {
             (&image.nodes, (image.bytes as f64 * share) as i64)
         });
         let images: Vec<_> = discounted.collect();
-        images.first()?;
+        if images.is_empty() || !state.spend(8 * pod.spec.images.len() + images.len() * nodes.len() / 2) {
+            return None;
+        }
         let most = MOST_BYTES_A_CONTAINER * pod.spec.images.len() as i64;
         let score = |node: &NodeId| {
             let held = images.iter().filter(|(holders, _)| holders.contains(*node));

@@ -7,6 +7,7 @@ mod example;
 mod image_locality;
 mod inter_pod_affinity;
 mod node_affinity;
+mod node_declared_features;
 mod node_name;
 mod node_ports;
 mod node_resources_fit;
@@ -24,8 +25,10 @@ use self::balanced_allocation::BalancedAllocation;
 use self::image_locality::ImageLocality;
 use self::inter_pod_affinity::InterPodAffinity;
 use self::node_affinity::NodeAffinity;
+use self::node_declared_features::NodeDeclaredFeatures;
 use self::node_name::NodeName;
 use self::node_ports::NodePorts;
+pub(super) use self::node_resources_fit::NEEDS_DEVICES;
 use self::node_resources_fit::NodeResourcesFit;
 use self::node_unschedulable::NodeUnschedulable;
 use self::taint_toleration::TaintToleration;
@@ -50,6 +53,7 @@ pub(super) const PLUGINS: &[Plugin] = &[
     Plugin::named("VolumeZone").filter::<VolumeZone>(),
     Plugin::named("PodTopologySpread").filter::<TopologySpread>().score::<TopologySpread>(2),
     Plugin::named("InterPodAffinity").filter::<InterPodAffinity>().score::<InterPodAffinity>(2),
+    Plugin::named("NodeDeclaredFeatures").filter::<NodeDeclaredFeatures>(),
     Plugin::named("NodeResourcesBalancedAllocation").score::<BalancedAllocation>(1),
     Plugin::named("ImageLocality").score::<ImageLocality>(1),
 ];

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::arguments::{Arguments, Build};
 use crate::core::framework::{Failure, Filter, Score, Verdict, scale_to_highest};
 use crate::core::model::{NodeRules, Pod, PreferredTerm, Shared};
-use crate::core::state::{Host, NodeId, Scope, Selection, State};
+use crate::core::state::{Host, NodeId, OVER_BUDGET, Scope, Selection, State};
 
 const NOT_ENFORCED: Failure = Failure::unresolvable("node(s) didn't match scheduler-enforced node affinity");
 const NOT_SELECTED: Failure = Failure::unresolvable("node(s) didn't match Pod's node affinity/selector");
@@ -32,35 +32,47 @@ enum Own {
     Anywhere,
     Among(Arc<Selection>),
     /// No two such pods are alike, so their rules are matched against just the nodes that they name.
-    Named(Vec<NodeId>, Shared<NodeRules>),
+    Named {
+        nodes: Vec<NodeId>,
+        rules: Shared<NodeRules>,
+        steps: usize,
+    },
 }
 
-fn select(state: &mut State, rules: &Shared<NodeRules>) -> Arc<Selection> {
-    state.select(Scope { rules: Some(rules.clone()), ..Scope::default() })
+fn select(state: &mut State, rules: &Shared<NodeRules>) -> Option<Arc<Selection>> {
+    state.try_select(Scope { rules: Some(rules.clone()), ..Scope::default() })
 }
 
 impl Filter for NodeAffinity {
     type Prepared = Prepared;
+    const COUNTS_PODS: bool = false;
 
     fn prepare(&self, pod: &Pod, state: &mut State) -> Verdict<Prepared> {
         let own = match &pod.spec.node_rules {
             None if self.enforced.is_none() => return Verdict::Skip,
             None => Own::Anywhere,
             Some(rules) => match rules.affinity.as_ref().and_then(|terms| terms.names()) {
-                None => Own::Among(select(state, rules)),
+                None => match select(state, rules) {
+                    Some(selection) => Own::Among(selection),
+                    None => return Verdict::Reject(OVER_BUDGET.into()),
+                },
                 Some(names) if names.is_empty() => {
                     return Verdict::Reject("pod affinity terms conflict".into());
                 }
                 Some(names) => {
+                    state.spend(16 * names.len());
                     let find = |name: &str| Some(state.host_named(&name.into())?.id);
                     let mut nodes: Vec<_> = names.into_iter().filter_map(find).collect();
                     nodes.sort_unstable();
                     nodes.dedup();
-                    Own::Named(nodes, rules.clone())
+                    Own::Named { nodes, rules: rules.clone(), steps: rules.steps() }
                 }
             },
         };
-        Verdict::Check(Prepared { enforced: self.enforced.as_ref().map(|rules| select(state, rules)), own })
+        Verdict::Check(Prepared {
+            enforced: self.enforced.as_ref().and_then(|rules| select(state, rules)),
+            own,
+        })
     }
 
     fn failures(&self, prepared: &Prepared, _: &State, host: &Host) -> impl Iterator<Item = Failure> {
@@ -68,23 +80,37 @@ impl Filter for NodeAffinity {
         let selected = match &prepared.own {
             Own::Anywhere => true,
             Own::Among(selection) => selection.nodes.contains(host.id),
-            Own::Named(_, rules) => rules.matches(&host.node),
+            Own::Named { rules, .. } => rules.matches(&host.node),
         };
         (!enforced).then_some(NOT_ENFORCED).into_iter().chain((!selected).then_some(NOT_SELECTED))
     }
 
     fn named_nodes<'a>(&self, prepared: &'a Prepared) -> Option<&'a [NodeId]> {
         match &prepared.own {
-            Own::Named(nodes, _) => Some(nodes),
+            Own::Named { nodes, .. } => Some(nodes),
             Own::Anywhere | Own::Among(_) => None,
         }
+    }
+
+    fn steps(&self, prepared: &Prepared, _: &Host) -> usize {
+        match &prepared.own {
+            Own::Named { steps, .. } => *steps,
+            Own::Anywhere | Own::Among(_) => 1,
+        }
+    }
+
+    fn rules_out(&self, pod: &Pod, host: &Host, _: &State) -> bool {
+        self.enforced.iter().chain(&pod.spec.node_rules).any(|rules| !rules.matches(&host.node))
     }
 }
 
 impl Score for NodeAffinity {
     fn score(&self, pod: &Pod, state: &mut State, nodes: &[NodeId]) -> Option<Vec<i64>> {
         let terms = self.preferred.iter().chain(&pod.spec.preferred_nodes);
-        terms.clone().next()?;
+        let steps: usize = terms.clone().map(|term| term.preference.steps()).sum();
+        if steps == 0 || !state.spend(steps.saturating_mul(nodes.len())) {
+            return None;
+        }
         let weight = |node: &NodeId| {
             let matching = terms.clone().filter(|term| term.preference.matches(&state.host(*node).node));
             matching.map(|term| i64::from(term.weight)).sum()

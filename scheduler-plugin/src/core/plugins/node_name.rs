@@ -9,6 +9,7 @@ pub(super) struct NodeName;
 
 impl Filter for NodeName {
     type Prepared = Text;
+    const COUNTS_PODS: bool = false;
 
     fn prepare(&self, pod: &Pod, _: &mut State) -> Verdict<Text> {
         pod.node_name.clone().into()

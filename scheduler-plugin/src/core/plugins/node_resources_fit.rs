@@ -5,6 +5,11 @@ use crate::core::framework::{Failure, Filter, MAX_SCORE, Reason, Score, Verdict}
 use crate::core::model::{Pod, Resource};
 use crate::core::state::{Change, Host, NodeId, State};
 
+/// Stock would allocate devices there, as if the pod had a resource claim.
+pub(crate) const NEEDS_DEVICES: Failure = Failure::unresolvable(
+    "node(s) can have an extended resource only from a DeviceClass, which is not supported by rust-scheduler",
+);
+
 pub(super) struct NodeResourcesFit(Arguments);
 
 impl Build for NodeResourcesFit {
@@ -43,27 +48,54 @@ impl NodeResourcesFit {
     }
 }
 
-impl Filter for NodeResourcesFit {
-    type Prepared = Vec<(Resource, i64)>;
-    const LISTS_ALL: bool = true;
+pub(super) struct Need {
+    resource: Resource,
+    amount: i64,
+    /// A DeviceClass stands in for it on the nodes that do not list it.
+    has_devices: bool,
+}
 
-    fn prepare(&self, pod: &Pod, _: &mut State) -> Verdict<Self::Prepared> {
-        Verdict::Check(self.needs(pod).collect())
+impl Need {
+    #[inline]
+    fn failure(&self, host: &Host) -> Option<Failure> {
+        let total = host.node.allocatable.get(&self.resource);
+        let free = total.saturating_sub(host.requested.get(&self.resource));
+        if self.amount <= free {
+            return None;
+        }
+        if self.has_devices && total == 0 {
+            return Some(NEEDS_DEVICES);
+        }
+        Some(Failure {
+            reason: Reason::Insufficient { resource: self.resource.clone(), needed: self.amount, free },
+            resolvable: self.resource == Resource::Pods || self.amount <= total,
+        })
+    }
+}
+
+impl Filter for NodeResourcesFit {
+    type Prepared = Vec<Need>;
+    const LISTS_ALL: bool = true;
+    const COUNTS_PODS: bool = false;
+
+    fn prepare(&self, pod: &Pod, state: &mut State) -> Verdict<Self::Prepared> {
+        state.spend(4 * pod.spec.requests.actual.other_count());
+        let need =
+            |(resource, amount)| Need { has_devices: state.devices.provide(&resource), resource, amount };
+        Verdict::Check(self.needs(pod).map(need).collect())
     }
 
     fn failures(&self, needs: &Self::Prepared, _: &State, host: &Host) -> impl Iterator<Item = Failure> {
-        let free =
-            |resource| host.node.allocatable.get(resource).saturating_sub(host.requested.get(resource));
-        needs.iter().filter(move |(resource, needed)| *needed > free(resource)).map(
-            move |(resource, needed)| Failure {
-                reason: Reason::Insufficient {
-                    resource: resource.clone(),
-                    needed: *needed,
-                    free: free(resource),
-                },
-                resolvable: *resource == Resource::Pods || *needed <= host.node.allocatable.get(resource),
-            },
-        )
+        needs.iter().filter_map(|need| need.failure(host))
+    }
+
+    fn steps(&self, needs: &Self::Prepared, host: &Host) -> usize {
+        let lookup = 1 + host.node.allocatable.other_count().min(32) / 2;
+        1 + needs.len().saturating_sub(3) * lookup
+    }
+
+    fn rules_out(&self, pod: &Pod, host: &Host, state: &State) -> bool {
+        !self.has_hope(pod, host, state)
     }
 
     fn may_help(&self, pod: &Pod, change: &Change, state: &State) -> bool {

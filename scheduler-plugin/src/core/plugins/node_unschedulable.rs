@@ -18,12 +18,18 @@ impl Default for NodeUnschedulable {
 
 impl Filter for NodeUnschedulable {
     type Prepared = ();
+    const COUNTS_PODS: bool = false;
 
-    fn prepare(&self, pod: &Pod, _: &mut State) -> Verdict<()> {
+    fn prepare(&self, pod: &Pod, state: &mut State) -> Verdict<()> {
+        state.spend(pod.spec.tolerations.len() / 2);
         self.cordon.bars(&pod.spec.tolerations).then_some(()).into()
     }
 
     fn failures(&self, (): &(), _: &State, host: &Host) -> impl Iterator<Item = Failure> {
         host.node.unschedulable.then(|| Failure::unresolvable("node(s) were unschedulable")).into_iter()
+    }
+
+    fn rules_out(&self, pod: &Pod, host: &Host, _: &State) -> bool {
+        host.node.unschedulable && self.cordon.bars(&pod.spec.tolerations)
     }
 }

@@ -7,8 +7,13 @@ use crate::core::state::{Host, NodeId, State};
 #[derive(Default)]
 pub(super) struct TaintToleration;
 
+fn steps(tolerations: &[Toleration], host: &Host) -> usize {
+    1 + host.node.taints.len() * (1 + tolerations.len() / 2)
+}
+
 impl Filter for TaintToleration {
     type Prepared = Shared<Vec<Toleration>>;
+    const COUNTS_PODS: bool = false;
 
     fn prepare(&self, pod: &Pod, _: &mut State) -> Verdict<Self::Prepared> {
         Verdict::Check(pod.spec.tolerations.clone())
@@ -23,10 +28,22 @@ impl Filter for TaintToleration {
         let barring = host.node.taints.iter().filter(|taint| taint.bars(tolerations));
         barring.map(|taint| Failure { reason: Reason::Taint(taint.clone()), resolvable: false })
     }
+
+    fn steps(&self, tolerations: &Self::Prepared, host: &Host) -> usize {
+        steps(tolerations, host)
+    }
+
+    fn rules_out(&self, pod: &Pod, host: &Host, _: &State) -> bool {
+        host.node.taints.iter().any(|taint| taint.bars(&pod.spec.tolerations))
+    }
 }
 
 impl Score for TaintToleration {
     fn score(&self, pod: &Pod, state: &mut State, nodes: &[NodeId]) -> Option<Vec<i64>> {
+        let steps = nodes.iter().map(|node| steps(&pod.spec.tolerations, state.host(*node)) - 1);
+        if !state.spend(steps.sum()) {
+            return None;
+        }
         let untolerated = |node: &NodeId| {
             let soft =
                 state.host(*node).node.taints.iter().filter(|taint| taint.effect == Effect::PreferNoSchedule);

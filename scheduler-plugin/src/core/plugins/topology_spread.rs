@@ -2,7 +2,7 @@
 
 use super::arguments::{Arguments, Build};
 use crate::core::framework::{Failure, Filter, MAX_SCORE, Score, Verdict};
-use crate::core::model::{HOSTNAME_LABEL, Pod, Spread, SpreadSpec, ZONE_LABEL};
+use crate::core::model::{HOSTNAME_LABEL, Node, Pod, Spread, SpreadSpec, ZONE_LABEL};
 use crate::core::state::{Change, Counts, Host, NodeId, Query, Scope, State, TallyId, TopologyId};
 
 const SKEWED: Failure = Failure::resolvable("node(s) didn't match pod topology spread constraints");
@@ -55,11 +55,7 @@ impl Population {
     fn tally(constraint: &Spread, topology: TopologyId, state: &mut State) -> Option<TallyId> {
         // Here, unlike elsewhere, an empty selector counts no pod.
         constraint.pods.labels.as_ref().filter(|selector| !selector.is_empty())?;
-        Some(state.census.tally(Query {
-            all_of: vec![constraint.pods.clone()],
-            with_terminating: false,
-            topology,
-        }))
+        state.try_tally(Query { all_of: vec![constraint.pods.clone()], with_terminating: false, topology })
     }
 
     fn by_node(constraint: &Spread, state: &mut State) -> Self {
@@ -67,24 +63,29 @@ impl Population {
         Self::tally(constraint, nodes, state).map_or(Self::Summed(Counts::default()), Self::Kept)
     }
 
-    /// With the number of domains. Only nodes that have all of the keys `within` count.
+    /// With the number of domains. Only nodes that have all of the keys `within` count. None once the budget
+    /// is spent.
     fn of(
         constraint: &Spread,
         topology: TopologyId,
         within: &[TopologyId],
         pod: &Pod,
         state: &mut State,
-    ) -> (Self, u32) {
-        let selection = state.select(Scope {
+    ) -> Option<(Self, u32)> {
+        let is_unknown = |key: &TopologyId| state.census.topology(*key).covered() == 0;
+        if is_unknown(&topology) || within.first().is_some_and(is_unknown) {
+            return Some((Self::Summed(Counts::default()), 0));
+        }
+        let selection = state.try_select(Scope {
             rules: pod.spec.node_rules.clone().filter(|_| constraint.honours_affinity),
             tolerations: constraint.honours_taints.then(|| pod.spec.tolerations.clone()),
             within: within.to_vec(),
             across: Some(topology),
-        });
+        })?;
         if selection.whole
             && let Some(tally) = Self::tally(constraint, topology, state)
         {
-            return (Self::Kept(tally), selection.domains);
+            return Some((Self::Kept(tally), selection.domains));
         }
         let by_node = Self::by_node(constraint, state);
         let mut counts = Counts::default();
@@ -93,7 +94,9 @@ impl Population {
         {
             counts.add(state.census.topology(topology).domain(node), pods.cast_signed());
         }
-        (Self::Summed(counts), selection.domains)
+        state
+            .spend(3 * by_node.counts(state).iter().len())
+            .then_some((Self::Summed(counts), selection.domains))
     }
 
     #[inline]
@@ -105,8 +108,16 @@ impl Population {
     }
 }
 
-fn topologies(constraints: &[Spread], state: &mut State) -> Vec<TopologyId> {
-    constraints.iter().map(|constraint| state.topology(Some(&constraint.topology_key))).collect()
+fn topologies(constraints: &[Spread], state: &mut State) -> Option<Vec<TopologyId>> {
+    constraints.iter().map(|constraint| state.try_topology(&constraint.topology_key)).collect()
+}
+
+/// Those of `keys` that some node lacks, the rarest first.
+fn scarce(keys: &[TopologyId], state: &State) -> Vec<TopologyId> {
+    let covered = |key: &TopologyId| state.census.topology(*key).covered();
+    let mut scarce: Vec<_> = keys.iter().copied().filter(|key| covered(key) < state.node_count()).collect();
+    scarce.sort_by_key(covered);
+    scarce
 }
 
 /// The most pods that a domain may hold for the new one to join them.
@@ -116,22 +127,37 @@ pub(super) struct Limit {
     most: i64,
 }
 
+impl Limit {
+    /// None once the budget is spent.
+    fn all(constraints: &[Spread], pod: &Pod, state: &mut State) -> Option<Vec<Self>> {
+        let keys = topologies(constraints, state)?;
+        let within = scarce(&keys, state);
+        let limit = |(constraint, &topology): (&Spread, _)| {
+            let (population, domains) = Population::of(constraint, topology, &within, pod, state)?;
+            let counts = population.counts(state);
+            let has_empty_domain = counts.iter().len() < domains as usize || domains < constraint.min_domains;
+            let mut least = 0;
+            if !has_empty_domain {
+                state.spend(counts.iter().len() / 4);
+                least = counts.iter().map(|(_, pods)| pods).min().unwrap_or(0);
+            }
+            state.spend(16 + constraint.pods.steps());
+            let itself = i64::from(state.census.selects(&constraint.pods, &pod.identity));
+            Some(Self { topology, population, most: i64::from(least) + constraint.max_skew - itself })
+        };
+        constraints.iter().zip(&keys).map(limit).collect()
+    }
+}
+
 impl Filter for TopologySpread {
     type Prepared = Vec<Limit>;
 
     fn prepare(&self, pod: &Pod, state: &mut State) -> Verdict<Vec<Limit>> {
         let constraints = self.constraints(pod, state, true);
-        let keys = topologies(&constraints, state);
-        let limit = |(constraint, &topology): (&Spread, _)| {
-            let (population, domains) = Population::of(constraint, topology, &keys, pod, state);
-            let counts = population.counts(state);
-            let has_empty_domain = counts.iter().len() < domains as usize || domains < constraint.min_domains;
-            let least =
-                if has_empty_domain { 0 } else { counts.iter().map(|(_, pods)| pods).min().unwrap_or(0) };
-            let itself = i64::from(state.census.selects(&constraint.pods, &pod.identity));
-            Limit { topology, population, most: i64::from(least) + constraint.max_skew - itself }
-        };
-        (!constraints.is_empty()).then(|| constraints.iter().zip(&keys).map(limit).collect()).into()
+        if constraints.is_empty() {
+            return Verdict::Skip;
+        }
+        Limit::all(&constraints, pod, state).into()
     }
 
     fn failures(&self, limits: &Vec<Limit>, state: &State, host: &Host) -> impl Iterator<Item = Failure> {
@@ -159,14 +185,42 @@ impl Filter for TopologySpread {
             _ => false,
         }
     }
+
+    fn steps(&self, limits: &Vec<Limit>, _: &Host) -> usize {
+        1 + limits.len()
+    }
+
+    fn rules_out(&self, pod: &Pod, host: &Host, _: &State) -> bool {
+        pod.spec.spread.iter().any(|rule| rule.hard && host.node.labels.get(&rule.topology_key).is_none())
+    }
+
+    /// The emptiest domain may be gone, or fuller. A new node without pods can only add an emptier one.
+    fn helps_elsewhere(&self, pod: &Pod, before: Option<&Node>, host: &Host) -> bool {
+        let Some(before) = before else { return !host.pods.is_empty() };
+        let node = &host.node;
+        let is_selected = |node| pod.spec.node_rules.as_ref().is_none_or(|rules| rules.matches(node));
+        let is_barred = |node: &Node| node.taints.iter().any(|taint| taint.bars(&pod.spec.tolerations));
+        let own = pod.spec.spread.iter().map(|rule| &rule.topology_key);
+        let mut keys = own.chain(self.defaults.iter().map(|rule| &rule.topology_key));
+        // A node that has come to count, as one does that gets ready, is like a new one.
+        let has_left = (is_selected(before) && !is_selected(node)) || (!is_barred(before) && is_barred(node));
+        let has_joined = is_selected(before) != is_selected(node) || is_barred(before) != is_barred(node);
+        has_left
+            || (has_joined && !host.pods.is_empty())
+            || keys.any(|key| before.labels.get(key) != node.labels.get(key))
+    }
 }
 
 impl Score for TopologySpread {
     fn score(&self, pod: &Pod, state: &mut State, nodes: &[NodeId]) -> Option<Vec<i64>> {
         let constraints = self.constraints(pod, state, false);
         constraints.first()?;
-        let keys = topologies(&constraints, state);
-        let required = if self.built_in && pod.spec.spread.is_empty() { &[][..] } else { &keys };
+        let keys = topologies(&constraints, state)?;
+        let required =
+            if self.built_in && pod.spec.spread.is_empty() { Vec::new() } else { scarce(&keys, state) };
+        if !state.spend((2 * keys.len() + required.len()) * nodes.len()) {
+            return None;
+        }
         let has_keys =
             |node: NodeId| required.iter().all(|key| state.census.topology(*key).domain(node).is_some());
         // The position, the node, and how crowded it is.
@@ -176,12 +230,16 @@ impl Score for TopologySpread {
             .map(|(at, node)| (at, *node, 0.0))
             .collect();
 
+        if ranked.is_empty() {
+            return Some(vec![0; nodes.len()]);
+        }
+
         for (constraint, &key) in constraints.iter().zip(&keys) {
             let by_node = &*constraint.topology_key == HOSTNAME_LABEL;
             let population = if by_node {
                 Population::by_node(constraint, state)
             } else {
-                Population::of(constraint, key, required, pod, state).0
+                Population::of(constraint, key, &required, pod, state)?.0
             };
             let topology = state.census.topology(key);
             let counts = population.counts(state);

@@ -1,9 +1,10 @@
 //! Attaches no more volumes to a node than its CSI drivers allow.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
+use internment::Intern;
 
 use crate::core::framework::{Failure, Filter, Verdict};
-use crate::core::model::{Attachable, Claim, Pod, driver_of};
+use crate::core::model::{Attachable, Claim, Pod, Text, driver_of};
 use crate::core::state::{Change, Host, State, Storage};
 
 #[derive(Default)]
@@ -24,35 +25,86 @@ fn attachables<'a>(pod: &'a Pod, storage: &'a Storage) -> impl Iterator<Item = A
         .chain(pod.spec.volumes.attachables.iter().cloned())
 }
 
-fn exceeds(wanted: &HashSet<Attachable>, storage: &Storage, host: &Host) -> bool {
+/// A pod's volumes of one driver.
+pub(super) struct Wanted {
+    driver: Text,
+    handles: HashSet<Text>,
+    /// What is said of a node that lacks the driver, if that keeps pods off.
+    when_missing: Option<Failure>,
+}
+
+fn wanted(pod: &Pod, storage: &Storage) -> Vec<Wanted> {
+    let mut by_driver = HashMap::<_, HashSet<_>>::default();
+    for Attachable { driver, handle } in attachables(pod, storage) {
+        by_driver.entry(driver).or_default().insert(handle);
+    }
+    let want = |(driver, handles)| {
+        // A reason's text is never freed, and there is one for each driver that opts in.
+        let message = || Intern::new(format!("{driver} CSI driver is not installed on the node"));
+        let when_missing = storage.is_required(&driver).then(|| Failure::resolvable(message().as_ref()));
+        Wanted { driver, handles, when_missing }
+    };
+    let mut wanted: Vec<_> = by_driver.into_iter().map(want).collect();
+    wanted.sort_by(|a, b| a.driver.cmp(&b.driver));
+    wanted
+}
+
+fn missing_driver(wanted: &[Wanted], storage: &Storage, host: &Host) -> Option<Failure> {
+    let is_installed = |driver| {
+        storage.csi_nodes.named(&host.node.metadata.name).is_some_and(|drivers| drivers.has_driver(driver))
+    };
+    wanted.iter().find(|it| it.when_missing.is_some() && !is_installed(&it.driver))?.when_missing.clone()
+}
+
+fn exceeds(Wanted { driver, handles, .. }: &Wanted, state: &State, host: &Host) -> bool {
+    let storage = &state.storage;
     let name = &host.node.metadata.name;
-    let Some(limits) = storage.csi_nodes.named(name) else { return false };
-    let mut held: HashSet<_> = host.pods.iter().flat_map(|other| attachables(other, storage)).collect();
-    let new: Vec<_> = wanted.difference(&held).cloned().collect();
+    let Some(limit) = storage.csi_nodes.named(name).and_then(|drivers| drivers.limit(driver)) else {
+        return false;
+    };
+    let uses = |other: &Pod| other.spec.volumes.claims.len() + other.spec.volumes.attachables.len();
+    let most =
+        host.pods.iter().map(|other| uses(other)).sum::<usize>() + storage.attachments.count_within(name);
+    state.spend(host.pods.len());
+    if most + handles.len() <= limit {
+        return false;
+    }
+    if !state.spend(24 * most) {
+        return true;
+    }
+    let of_driver = |volume: Attachable| (volume.driver == *driver).then_some(volume.handle);
+    let used = host.pods.iter().flat_map(|other| attachables(other, storage));
+    let mut held: HashSet<_> = used.filter_map(of_driver).collect();
+    let new = handles.len() - held.iter().filter(|handle| handles.contains(*handle)).count();
     // A volume whose pod is gone takes its place until it is detached.
     let attached =
         storage.attachments.within(name).filter_map(|link| link.spec.source.persistent_volume_name.as_ref());
-    held.extend(attached.filter_map(|volume| storage.volume(volume)?.attachable.clone()));
-    new.iter().any(|Attachable { driver, .. }| {
-        limits.limit(driver).is_some_and(|limit| {
-            held.iter().chain(&new).filter(|other| other.driver == *driver).count() > limit
-        })
-    })
+    held.extend(
+        attached.filter_map(|volume| storage.volume(volume)?.attachable.clone()).filter_map(of_driver),
+    );
+    new > 0 && held.len() + new > limit
 }
 
 impl Filter for VolumeLimits {
-    type Prepared = HashSet<Attachable>;
+    type Prepared = Vec<Wanted>;
+    const COUNTS_PODS: bool = false;
 
-    fn prepare(&self, pod: &Pod, state: &mut State) -> Verdict<Self::Prepared> {
-        Some(attachables(pod, &state.storage).collect())
-            .filter(|wanted: &HashSet<_>| !wanted.is_empty())
-            .into()
+    fn prepare(&self, pod: &Pod, state: &mut State) -> Verdict<Vec<Wanted>> {
+        let volumes = &pod.spec.volumes;
+        state.spend(32 * (volumes.claims.len() + volumes.attachables.len()));
+        Some(wanted(pod, &state.storage)).filter(|wanted| !wanted.is_empty()).into()
     }
 
-    fn failures(&self, wanted: &Self::Prepared, state: &State, host: &Host) -> impl Iterator<Item = Failure> {
-        exceeds(wanted, &state.storage, host)
-            .then(|| Failure::resolvable("node(s) exceed max volume count"))
-            .into_iter()
+    fn failures(&self, wanted: &Vec<Wanted>, state: &State, host: &Host) -> impl Iterator<Item = Failure> {
+        let too_many = || {
+            let exceeds = wanted.iter().any(|wanted| exceeds(wanted, state, host));
+            exceeds.then(|| Failure::resolvable("node(s) exceed max volume count"))
+        };
+        missing_driver(wanted, &state.storage, host).or_else(too_many).into_iter()
+    }
+
+    fn steps(&self, wanted: &Vec<Wanted>, _: &Host) -> usize {
+        6 * wanted.len()
     }
 
     fn may_help(&self, _: &Pod, change: &Change, _: &State) -> bool {

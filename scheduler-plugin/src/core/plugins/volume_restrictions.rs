@@ -1,7 +1,9 @@
 //! Keeps apart pods whose volumes cannot be shared.
 
+use foldhash::{HashMap, HashSet};
+
 use crate::core::framework::{Failure, Filter, Verdict};
-use crate::core::model::{Disk, Pod};
+use crate::core::model::{Disk, Pod, Text};
 use crate::core::state::{Change, Host, State};
 use crate::core::volumes::claim_not_found;
 
@@ -14,7 +16,8 @@ const CLAIM_IN_USE: Failure = Failure::resolvable(
 pub(super) struct VolumeRestrictions;
 
 pub(super) struct Prepared {
-    disks: Vec<Disk>,
+    /// With whether the pod would share each.
+    disks: HashMap<Text, bool>,
     claim_is_taken: bool,
 }
 
@@ -31,32 +34,34 @@ impl Filter for VolumeRestrictions {
             };
             claim_is_taken |= claim.is_for_one_pod() && storage.is_in_use(claim);
         }
-        (claim_is_taken || !volumes.disks.is_empty())
-            .then(|| Prepared { disks: volumes.disks.clone(), claim_is_taken })
-            .into()
+        state.spend(8 * (volumes.claims.len() + volumes.disks.len()));
+        let mut disks = HashMap::default();
+        for Disk { id, shareable } in &volumes.disks {
+            *disks.entry(id.clone()).or_insert(true) &= shareable;
+        }
+        (claim_is_taken || !disks.is_empty()).then_some(Prepared { disks, claim_is_taken }).into()
     }
 
     fn failures(&self, prepared: &Prepared, _: &State, host: &Host) -> impl Iterator<Item = Failure> {
-        let is_held = |disk: &Disk| {
-            let mut held = host.pods.iter().flat_map(|other| &other.spec.volumes.disks);
-            held.any(|held| held.id == disk.id && !(held.shareable && disk.shareable))
-        };
-        prepared
-            .disks
-            .iter()
-            .any(is_held)
+        let clashes =
+            |held: &Disk| prepared.disks.get(&held.id).is_some_and(|shares| !(*shares && held.shareable));
+        let disk_is_taken = host.pods.iter().flat_map(|other| &other.spec.volumes.disks).any(clashes);
+        disk_is_taken
             .then_some(DISK_IN_USE)
             .into_iter()
             .chain(prepared.claim_is_taken.then_some(CLAIM_IN_USE))
+    }
+
+    fn steps(&self, _: &Prepared, host: &Host) -> usize {
+        1 + host.pods.iter().map(|other| 1 + other.spec.volumes.disks.len()).sum::<usize>()
     }
 
     fn may_help(&self, pod: &Pod, change: &Change, _: &State) -> bool {
         let Change::PodLeft(other, _) = change else {
             return matches!(change, Change::Node(_) | Change::Storage);
         };
-        let ours = &pod.spec.volumes;
         let theirs = &other.spec.volumes;
-        !theirs.disks.is_empty()
-            || theirs.claims.iter().any(|held| ours.claims.iter().any(|used| used.name == held.name))
+        let freed: HashSet<_> = theirs.claims.iter().map(|held| &held.name).collect();
+        !theirs.disks.is_empty() || pod.spec.volumes.claims.iter().any(|used| freed.contains(&used.name))
     }
 }

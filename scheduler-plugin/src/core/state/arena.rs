@@ -58,17 +58,17 @@ impl<I: Id, T> IndexMut<I> for Arena<I, T> {
     }
 }
 
-/// Makes a newtype of `usize` an [`Id`].
+/// Makes a newtype of `u32` an [`Id`].
 macro_rules! impl_id {
     ($name:ident) => {
         impl super::arena::Id for $name {
             fn new(index: usize) -> Self {
-                Self(index)
+                Self(index as u32)
             }
 
             #[inline]
             fn index(self) -> usize {
-                self.0
+                self.0 as usize
             }
         }
     };

@@ -22,12 +22,12 @@
 //! Selectors are matched only when a cohort or a tally is new. Placing a pod then bumps a few numbers.
 
 use foldhash::{HashMap, HashSet};
-use podpath_kit::labels::Selector;
 use podpath_kit::uid::Uid;
+use smallvec::SmallVec;
 
 use super::NodeId;
 use super::arena::{Arena, impl_id};
-use super::label_index::{Anchor, LabelIndex};
+use super::label_index::{Anchor, Anchors, LabelIndex};
 use super::table::Table;
 use super::topology::{Counts, Topology, TopologyId};
 use crate::core::model::{Identity, Namespace, Node, Pod, PodSelector, Role, Shared, Term, Text};
@@ -44,8 +44,13 @@ pub struct Query {
 }
 
 impl Query {
-    fn selectors(&self) -> impl Iterator<Item = &Selector> {
-        self.all_of.iter().filter_map(|selector| selector.labels.as_ref())
+    fn anchors(&self) -> Anchors {
+        Anchors::of_pods(self.all_of.iter().map(|selector| &**selector))
+    }
+
+    /// The steps that it takes to match one cohort.
+    fn steps(&self) -> usize {
+        self.all_of.iter().map(|selector| selector.steps()).sum()
     }
 
     fn counts(&self, cohort: &CohortKey, namespaces: &Table<Namespace>) -> bool {
@@ -66,7 +71,7 @@ fn selects(selector: &PodSelector, pod: &Identity, namespaces: &Table<Namespace>
 
 /// A handle on counts. It holds for one decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct TallyId(usize);
+pub struct TallyId(u32);
 impl_id!(TallyId);
 
 struct Tally {
@@ -93,7 +98,7 @@ enum Counted {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct CohortId(usize);
+struct CohortId(u32);
 impl_id!(CohortId);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -104,9 +109,25 @@ struct CohortKey {
 
 struct Cohort {
     key: CohortKey,
-    /// By node.
-    pods: Counts,
-    tallies: Vec<TallyId>,
+    /// How many are on each node, in the nodes' order. A StatefulSet's pod is a cohort by itself.
+    pods: SmallVec<[(NodeId, u32); 1]>,
+    tallies: SmallVec<[TallyId; 2]>,
+}
+
+impl Cohort {
+    fn add(&mut self, node: NodeId, step: i32) {
+        match self.pods.binary_search_by_key(&node, |(node, _)| *node) {
+            Ok(position) => {
+                let pods = &mut self.pods[position].1;
+                *pods = pods.saturating_add_signed(step);
+                if *pods == 0 {
+                    self.pods.remove(position);
+                }
+            }
+            Err(position) if step > 0 => self.pods.insert(position, (node, step.cast_unsigned())),
+            Err(_) => {}
+        }
+    }
 }
 
 /// How many pods of each sort are in each domain.
@@ -116,6 +137,8 @@ pub struct Census {
 
     topologies: Arena<TopologyId, Topology>,
     topology_by_key: HashMap<Option<Text>, TopologyId>,
+    /// How many nodes have each label, so that a key which none has costs no look at them.
+    label_keys: HashMap<Box<str>, u32>,
 
     cohorts: Arena<CohortId, Cohort>,
     cohort_by_key: HashMap<CohortKey, CohortId>,
@@ -156,39 +179,65 @@ impl Census {
 
     /// The terms of placed pods that select `pod`, each with the count of the pods that carry it.
     pub fn terms_selecting(&self, pod: &Identity) -> impl Iterator<Item = (Role, TallyId)> {
-        let candidates = self.terms_by_label.selectors_for(&pod.labels);
+        let candidates = self.terms_by_label.selectors_for(&pod.namespace, &pod.labels);
         candidates.filter_map(move |id| match &self.tallies[id].counted {
             Counted::Carriers { term, .. } if self.selects(&term.pods, pod) => Some((term.role, id)),
             _ => None,
         })
     }
 
+    /// The steps that [`Census::terms_selecting`] takes.
+    pub(crate) fn steps_to_find_terms(&self, pod: &Identity) -> usize {
+        let steps = |id| match &self.tallies[id].counted {
+            Counted::Carriers { term, .. } => term.pods.steps(),
+            Counted::Selected(_) => 0,
+        };
+        let candidates = self.terms_by_label.selectors_for(&pod.namespace, &pod.labels);
+        4 * pod.labels.len() + candidates.map(steps).sum::<usize>()
+    }
+
+    /// The steps that [`Census::tally`] takes, short of adding up the pods that it finds.
+    pub(super) fn steps_to_tally(&self, query: &Query) -> usize {
+        if self.tally_by_query.contains_key(query) {
+            return 8 + query.all_of.len();
+        }
+        let cohorts = self.cohorts_by_label.count_labels_for(query.anchors());
+        (8 + query.steps()).saturating_mul(8 + cohorts)
+    }
+
     /// Starts counting for `query`, unless that is being done.
     pub fn tally(&mut self, query: Query) -> TallyId {
+        self.tally_and_additions(query).0
+    }
+
+    /// With how many counts had to be added up.
+    pub(super) fn tally_and_additions(&mut self, query: Query) -> (TallyId, usize) {
         if let Some(&id) = self.tally_by_query.get(&query) {
             self.tallies[id].used = true;
-            return id;
+            return (id, 0);
         }
+        let mut additions = 0;
         let id = self.tallies.next_id();
         let mut tally = Tally {
             topology: query.topology,
             counts: Counts::default(),
             counted: Counted::Selected(query.clone()),
-            anchor: self.queries_by_label.add_selector(id, query.selectors()),
+            anchor: self.queries_by_label.add_selector(id, query.anchors()),
             used: true,
         };
-        for candidate in self.cohorts_by_label.labels_for(query.selectors()) {
+        for candidate in self.cohorts_by_label.labels_for(query.anchors()) {
             let cohort = &mut self.cohorts[candidate];
             if !query.counts(&cohort.key, &self.namespaces) {
                 continue;
             }
             cohort.tallies.push(id);
-            for (node, pods) in cohort.pods.by_node() {
+            additions += cohort.pods.len();
+            for &(node, pods) in &cohort.pods {
                 tally.add(node, pods.cast_signed(), &self.topologies);
             }
         }
         self.tally_by_query.insert(query, id);
-        self.tallies.insert(tally)
+        (self.tallies.insert(tally), additions)
     }
 
     /// The topology of a node label. Without one, each node is a domain of its own.
@@ -199,47 +248,63 @@ impl Census {
     ) -> TopologyId {
         *self.topology_by_key.entry(key.cloned()).or_insert_with(|| {
             let mut topology = Topology::new(key.cloned());
-            for (id, node) in nodes {
-                topology.set(id, Some(node));
+            if key.is_none_or(|key| self.label_keys.contains_key(&**key)) {
+                nodes.for_each(|(id, node)| topology.set(id, Some(node)));
             }
             self.topologies.insert(topology)
         })
     }
 
+    /// Whether [`Census::divide`] would have to look at every node.
+    pub(super) fn must_divide(&self, key: &Text) -> bool {
+        !self.topology_by_key.contains_key(&Some(key.clone())) && self.label_keys.contains_key(&**key)
+    }
+
     /// The node's pods must not be counted while this is done.
-    pub(super) fn relabel(&mut self, id: NodeId, node: Option<&Node>) {
+    pub(super) fn relabel(&mut self, id: NodeId, old: &Node, node: Option<&Node>) {
+        for (key, _) in node.iter().flat_map(|node| node.labels.iter()) {
+            *self.label_keys.entry(key.into()).or_default() += 1;
+        }
+        for (key, _) in old.labels.iter() {
+            match self.label_keys.get_mut(key) {
+                Some(nodes @ 2..) => *nodes -= 1,
+                _ => drop(self.label_keys.remove(key)),
+            }
+        }
         for topology in self.topologies.values_mut() {
             topology.set(id, node);
         }
     }
 
-    /// Counts `pod` in, with a `step` of 1, or out, with -1.
+    /// Counts `pod` in, with a `step` of 1, or out, with -1. Hands back the steps that queries added to that.
     pub(super) fn count<'a>(
         &mut self,
         pod: &Pod,
         node: NodeId,
         step: i32,
         nodes: impl Iterator<Item = (NodeId, &'a Node)> + Clone,
-    ) {
-        let cohort = self.cohort_of(pod);
+    ) -> usize {
+        let (cohort, matching) = self.cohort_of(pod);
+        let steps = matching + 2 * self.cohorts[cohort].tallies.len();
         self.count_member(cohort, node, step);
         for term in &pod.spec.terms {
             let tally = self.carriers_of(term, nodes.clone());
             self.count_carrier(tally, node, step);
         }
+        steps
     }
 
     /// A cohort ends with its last pod.
     fn count_member(&mut self, id: CohortId, node: NodeId, step: i32) {
         let cohort = &mut self.cohorts[id];
-        cohort.pods.add(Some(node.0), step);
+        cohort.add(node, step);
         for &tally in &cohort.tallies {
             self.tallies[tally].add(node, step, &self.topologies);
         }
         if cohort.pods.is_empty() {
             let key = self.cohorts.remove(id).key;
             self.cohort_by_key.remove(&key);
-            self.cohorts_by_label.remove_labels(id, &key.identity.labels);
+            self.cohorts_by_label.remove_labels(id, &key.identity.namespace, &key.identity.labels);
         }
     }
 
@@ -256,20 +321,26 @@ impl Census {
         }
     }
 
-    fn cohort_of(&mut self, pod: &Pod) -> CohortId {
+    /// With the steps that it took to make, if it is new.
+    fn cohort_of(&mut self, pod: &Pod) -> (CohortId, usize) {
         let key = CohortKey { identity: pod.identity.clone(), terminating: pod.terminating };
         if let Some(&id) = self.cohort_by_key.get(&key) {
-            return id;
+            return (id, 0);
         }
+        let mut steps = 32 * (2 + pod.identity.labels.len());
         let counts_it = |id: &TallyId| match &self.tallies[*id].counted {
-            Counted::Selected(query) => query.counts(&key, &self.namespaces),
+            Counted::Selected(query) => {
+                steps += query.steps();
+                query.counts(&key, &self.namespaces)
+            }
             Counted::Carriers { .. } => false,
         };
-        let tallies = self.queries_by_label.selectors_for(&pod.identity.labels).filter(counts_it).collect();
-        let id = self.cohorts.insert(Cohort { key: key.clone(), pods: Counts::default(), tallies });
-        self.cohorts_by_label.add_labels(id, &pod.identity.labels);
+        let Identity { namespace, labels } = &*pod.identity;
+        let tallies = self.queries_by_label.selectors_for(namespace, labels).filter(counts_it).collect();
+        let id = self.cohorts.insert(Cohort { key: key.clone(), pods: SmallVec::new(), tallies });
+        self.cohorts_by_label.add_labels(id, namespace, labels);
         self.cohort_by_key.insert(key, id);
-        id
+        (id, steps)
     }
 
     fn carriers_of<'a>(&mut self, term: &Term, nodes: impl Iterator<Item = (NodeId, &'a Node)>) -> TallyId {
@@ -281,7 +352,7 @@ impl Census {
             topology: self.divide(Some(&term.topology_key), nodes),
             counts: Counts::default(),
             counted: Counted::Carriers { term: term.clone(), pods: 0 },
-            anchor: self.terms_by_label.add_selector(id, term.pods.labels.iter()),
+            anchor: self.terms_by_label.add_selector(id, Anchors::of_pods([&*term.pods])),
             used: true,
         };
         self.tally_by_term.insert(term.clone(), id);
@@ -321,13 +392,16 @@ impl Census {
 
     fn drop_queries(&mut self, is_unwanted: impl Fn(&Query, &Tally) -> bool) {
         let unwanted = self.tally_by_query.extract_if(|query, id| is_unwanted(query, &self.tallies[*id]));
-        let unwanted: Vec<_> = unwanted.collect();
-        for (query, id) in unwanted {
+        let unwanted: HashSet<_> = unwanted.map(|(_, id)| id).collect();
+        if unwanted.is_empty() {
+            return;
+        }
+        for &id in &unwanted {
             let tally = self.tallies.remove(id);
             self.queries_by_label.remove_selector(id, &tally.anchor);
-            for cohort in self.cohorts_by_label.labels_for(query.selectors()) {
-                self.cohorts[cohort].tallies.retain(|other| *other != id);
-            }
+        }
+        for cohort in self.cohorts.values_mut() {
+            cohort.tallies.retain(|id| !unwanted.contains(id));
         }
     }
 }

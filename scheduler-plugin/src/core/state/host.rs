@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use crate::core::model::{HostPort, Node, Pod, Resources};
 
 /// A place in the dense array of nodes. It is reused once the node and its pods are gone.
@@ -62,13 +64,26 @@ impl Host {
     pub(super) fn count(&mut self, pod: &Pod, step: i32) {
         self.requested.add(&pod.spec.requests.actual, step.into());
         self.padded.add(&pod.spec.requests.padded, step.into());
-        for port in &pod.spec.host_ports {
-            if step > 0 {
-                self.ports.push(port.clone());
-            } else if let Some(position) = self.ports.iter().position(|held| held == port) {
-                self.ports.swap_remove(position);
-            }
+        if step > 0 {
+            self.ports.extend_from_slice(&pod.spec.host_ports);
+        } else if !pod.spec.host_ports.is_empty() {
+            self.release_ports(&pod.spec.host_ports);
         }
+    }
+
+    /// Pods that were bound by hand may hold one port twice, so each is released once.
+    fn release_ports(&mut self, ports: &[HostPort]) {
+        let mut leaving = HashMap::<_, usize>::default();
+        for port in ports {
+            *leaving.entry(port).or_default() += 1;
+        }
+        self.ports.retain(|held| match leaving.get_mut(held) {
+            Some(left @ 1..) => {
+                *left -= 1;
+                false
+            }
+            _ => true,
+        });
     }
 }
 

@@ -1,11 +1,14 @@
 //! The cluster as the scheduler knows it, indexed so that no decision scans the pods.
 
 mod arena;
+mod budget;
 mod census;
+mod devices;
 mod host;
 mod label_index;
 mod nodes;
 mod storage;
+mod supply;
 mod table;
 mod topology;
 mod trial;
@@ -18,15 +21,19 @@ use foldhash::{HashMap, HashSet};
 use podpath_kit::uid::Uid;
 use slab::Slab;
 
+use self::budget::Budget;
+pub(crate) use self::budget::{OVER_BUDGET, STEPS};
 pub use self::census::{Census, Query, TallyId};
+use self::devices::DeviceClasses;
 pub use self::host::{Host, NodeId, NodeSet};
 pub use self::nodes::{Image, Scope, Selection};
 pub use self::storage::{AssumedBinding, Storage};
+pub(crate) use self::supply::Pool;
 pub use self::table::Table;
 pub use self::topology::{Counts, Domain, Topology, TopologyId};
 pub use self::trial::Trial;
 pub use self::workloads::Workloads;
-use super::model::{DisruptionBudget, Node, Object, Pod, Text};
+use super::model::{AnyObject, DisruptionBudget, Input, Node, Object, Pod, Text};
 #[expect(deprecated)]
 pub use crate::deprecated::Promise;
 
@@ -60,6 +67,8 @@ pub struct State {
     pub budgets: Table<DisruptionBudget>,
     /// Claims, volumes and their like.
     pub storage: Storage,
+    pub(super) devices: DeviceClasses,
+    budget: Budget,
     hosts: Slab<Host>,
     host_ids: HashMap<Text, NodeId>,
     node_uids: HashMap<Uid, NodeId>,
@@ -101,10 +110,21 @@ impl State {
         change.into_iter().collect()
     }
 
+    /// As [`State::apply`], for all that the scheduler watches.
+    pub fn take_in(&mut self, input: Input) -> Vec<Change> {
+        match input.0 {
+            AnyObject::Object(object) => return self.apply(object),
+            AnyObject::Driver(driver) => self.storage.set_driver(driver),
+            AnyObject::DeviceClass(class) => self.devices.set(class),
+        }
+        vec![Change::Storage]
+    }
+
     /// Forgets the object, of whatever kind.
     pub fn delete(&mut self, uid: Uid) -> Option<Change> {
         self.doomed.remove(&uid);
         self.budgets.remove(uid);
+        self.devices.remove(uid);
         let nomination = self.denominate(uid);
         (self.unplace(uid).or(nomination))
             .or_else(|| self.remove_node(uid))
@@ -187,9 +207,17 @@ impl State {
     }
 
     fn count(&mut self, pod: &Pod, id: NodeId, step: i32) {
+        let spec = &pod.spec;
+        let host = &self.hosts[id.index()];
+        let resources = spec.requests.actual.other_count();
+        let resources = if resources == 0 { 0 } else { 16 * resources + host.requested.other_count() };
+        let ports =
+            if spec.host_ports.is_empty() { 0 } else { 4 * (spec.host_ports.len() + host.ports.len()) };
+        self.spend(32 + resources + ports + 32 * spec.terms.len() + 8 * spec.volumes.claims.len());
         self.hosts[id.index()].count(pod, step);
         self.storage.count(pod, step);
-        self.census.count(pod, id, step, present(&self.hosts));
+        let steps = self.census.count(pod, id, step, present(&self.hosts));
+        self.spend(steps);
         let peers = self.priorities.entry(pod.spec.priority).or_default();
         *peers = peers.saturating_add_signed(step);
         if *peers == 0 {

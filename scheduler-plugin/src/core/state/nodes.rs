@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use podpath_kit::uid::Uid;
 
-use super::{Change, Host, NodeId, NodeSet, State, TopologyId, present};
+use super::{Change, Host, NodeId, NodeSet, Query, State, TallyId, TopologyId, present};
 use crate::core::model::{Header, Node, NodeRules, Shared, Text, Toleration, ZONE_LABEL};
 
 /// More scopes than this are not remembered.
@@ -74,7 +74,7 @@ impl State {
         }
         if relabelled {
             self.recount(id, -1);
-            self.census.relabel(id, is_present.then_some(&node));
+            self.census.relabel(id, &self.hosts[id.index()].node, is_present.then_some(&node));
             self.order = None;
         }
         let host = &mut self.hosts[id.index()];
@@ -156,6 +156,35 @@ impl State {
     /// How `key` divides the nodes. Without a key, each node is a domain of its own.
     pub fn topology(&mut self, key: Option<&Text>) -> TopologyId {
         self.census.divide(key, present(&self.hosts))
+    }
+
+    /// As [`State::topology`], unless the attempt cannot afford it.
+    pub(crate) fn try_topology(&mut self, key: &Text) -> Option<TopologyId> {
+        let steps = if self.census.must_divide(key) { 24 * self.node_count() } else { 8 };
+        self.spend(steps).then(|| self.topology(Some(key)))
+    }
+
+    /// As [`Census::tally`](super::Census::tally), unless the attempt cannot afford it.
+    pub(crate) fn try_tally(&mut self, query: Query) -> Option<TallyId> {
+        if !self.spend(self.census.steps_to_tally(&query)) {
+            return None;
+        }
+        let (id, additions) = self.census.tally_and_additions(query);
+        self.spend(4 * additions).then_some(id)
+    }
+
+    /// As [`State::select`], unless the attempt cannot afford it.
+    pub(crate) fn try_select(&mut self, scope: Scope) -> Option<Arc<Selection>> {
+        let mut steps = 8 + scope.within.len();
+        if !self.selections.contains_key(&scope) {
+            let rules = scope.rules.as_ref().map_or(0, |rules| rules.steps());
+            steps += self.node_count().saturating_mul(2 + rules + scope.within.len());
+            if let Some(tolerations) = &scope.tolerations {
+                let taints: usize = present(&self.hosts).map(|(_, node)| node.taints.len()).sum();
+                steps += taints.saturating_mul(tolerations.len()) / 2;
+            }
+        }
+        self.spend(steps).then(|| self.select(scope))
     }
 
     /// The nodes within `scope`. The answer is kept for the next pod like this one.

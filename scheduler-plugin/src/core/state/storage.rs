@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use podpath_kit::uid::Uid;
+use smallvec::SmallVec;
 
+use super::supply::Supply;
 use super::table::Table;
 use crate::core::model::{
     Attachment, Capacity, Claim, CsiDriver, CsiNode, Header, Key, Pod, StorageClass, StorageObject, Text,
-    Volume,
+    Volume, WholeCsiDriver,
 };
 
 /// What must be written for a claim that waited for its pod. Decisions take it as written meanwhile.
@@ -45,8 +47,11 @@ pub struct Storage {
     pub attachments: Table<Attachment>,
     claims: Table<Arc<Claim>>,
     volumes: Table<Arc<Volume>>,
-    /// The volume that names each claim.
-    set_aside: HashMap<Key, Text>,
+    pub(crate) supply: Supply,
+    /// Whether each driver keeps pods off the nodes that lack it.
+    required_drivers: Table<bool>,
+    /// The volumes that name each claim.
+    set_aside: HashMap<Key, SmallVec<[Arc<Volume>; 1]>>,
     /// How many placed pods use each claim.
     users: HashMap<Key, u32>,
 }
@@ -79,10 +84,21 @@ impl Storage {
 
     /// Whether a volume names this claim.
     pub fn has_volume_set_aside(&self, claim: &Claim) -> bool {
-        self.set_aside
-            .get(&claim.metadata.key())
-            .and_then(|name| self.volume(name))
-            .is_some_and(|volume| claim.holds(volume))
+        self.set_aside_for(claim).next().is_some()
+    }
+
+    pub(crate) fn set_aside_for<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Arc<Volume>> {
+        self.set_aside.get(&claim.metadata.key()).into_iter().flatten().filter(|volume| claim.holds(volume))
+    }
+
+    /// Whether pods with volumes of this driver must keep off the nodes that lack it.
+    pub(crate) fn is_required(&self, driver: &Text) -> bool {
+        self.required_drivers.named(driver) == Some(&true)
+    }
+
+    pub(super) fn set_driver(&mut self, WholeCsiDriver { metadata, spec }: WholeCsiDriver) {
+        self.required_drivers.insert(&metadata, spec.prevent_pod_scheduling_if_missing);
+        self.apply(StorageObject::Driver(CsiDriver { metadata, spec: spec.rest }));
     }
 
     /// Whether a placed pod mounts the claim.
@@ -133,6 +149,7 @@ impl Storage {
             StorageObject::Driver(driver) => drop(self.drivers.insert(&driver.metadata.clone(), driver)),
             StorageObject::Node(node) => drop(self.csi_nodes.insert(&node.metadata.clone(), node)),
             StorageObject::Capacity(room) => {
+                self.supply.set_capacity(room.clone());
                 drop(self.capacities.insert(&under(&room.storage_class_name, &room.metadata), room))
             }
             StorageObject::Attachment(link) => {
@@ -142,6 +159,8 @@ impl Storage {
     }
 
     pub(super) fn remove(&mut self, uid: Uid) -> bool {
+        self.required_drivers.remove(uid);
+        self.supply.remove_capacity(uid);
         self.volumes.remove(uid).map(|volume| self.unfile(&volume)).is_some()
             || self.claims.remove(uid).is_some()
             || self.classes.remove(uid).is_some()
@@ -152,19 +171,22 @@ impl Storage {
     }
 
     fn set_volume(&mut self, volume: Volume) {
-        let header = volume.metadata.clone();
-        let claim = volume.claim.as_ref().map(Header::key);
-        if let Some(old) = self.volumes.insert(&header, Arc::new(volume)) {
+        let volume = Arc::new(volume);
+        if let Some(old) = self.volumes.insert(&volume.metadata, volume.clone()) {
             self.unfile(&old);
         }
-        if let Some(claim) = claim {
-            self.set_aside.insert(claim, header.name);
+        self.supply.add_volume(&volume);
+        if let Some(claim) = &volume.claim {
+            self.set_aside.entry(claim.key()).or_default().push(volume);
         }
     }
 
-    fn unfile(&mut self, volume: &Volume) {
-        let claim = volume.claim.as_ref().map(Header::key);
-        if let Some(claim) = claim.filter(|claim| self.set_aside.get(claim) == Some(&volume.metadata.name)) {
+    fn unfile(&mut self, volume: &Arc<Volume>) {
+        self.supply.remove_volume(volume);
+        let Some(claim) = volume.claim.as_ref().map(Header::key) else { return };
+        let Some(volumes) = self.set_aside.get_mut(&claim) else { return };
+        volumes.retain(|other| !Arc::ptr_eq(other, volume));
+        if volumes.is_empty() {
             self.set_aside.remove(&claim);
         }
     }

@@ -33,6 +33,10 @@ impl<T> Table<T> {
         self.by_namespace.get(namespace).into_iter().flat_map(HashMap::values).map(|(_, object)| object)
     }
 
+    pub(crate) fn count_within(&self, namespace: &Text) -> usize {
+        self.by_namespace.get(namespace).map_or(0, HashMap::len)
+    }
+
     /// Hands back what had the name before.
     pub fn insert(&mut self, header: &Header, object: T) -> Option<T> {
         let names = self.by_namespace.entry(header.namespace.clone()).or_default();

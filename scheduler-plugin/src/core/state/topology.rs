@@ -12,7 +12,7 @@ pub type Domain = u32;
 
 /// Names a [`Topology`] in a [`Census`](super::Census).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct TopologyId(usize);
+pub struct TopologyId(u32);
 impl_id!(TopologyId);
 
 /// Which domain each node is in, by one label.
@@ -23,11 +23,13 @@ pub struct Topology {
     by_value: HashMap<Box<str>, Domain>,
     /// Each domain's value, and how many nodes have it.
     domains: Slab<(Box<str>, u32)>,
+    /// How many nodes are in a domain.
+    covered: usize,
 }
 
 impl Topology {
     pub(super) fn new(key: Option<Text>) -> Self {
-        Self { key, of_node: Vec::new(), by_value: HashMap::default(), domains: Slab::new() }
+        Self { key, of_node: Vec::new(), by_value: HashMap::default(), domains: Slab::new(), covered: 0 }
     }
 
     /// None if the node lacks the label.
@@ -48,26 +50,41 @@ impl Topology {
         nodes.filter(|node| !std::mem::replace(&mut seen[slot(*node)], true)).count()
     }
 
+    /// How many nodes have the label.
+    pub(crate) fn covered(&self) -> usize {
+        self.covered
+    }
+
     pub(super) fn set(&mut self, id: NodeId, node: Option<&Node>) {
+        if let Some(left) = self.of_node.get_mut(id.index()).and_then(Option::take) {
+            self.covered -= 1;
+            self.leave(left);
+        }
+        let Some(domain) = node.and_then(|node| self.join(id, node)) else { return };
         if self.of_node.len() <= id.index() {
             self.of_node.resize(id.index() + 1, None);
         }
-        let Some(key) = &self.key else {
-            self.of_node[id.index()] = node.map(|_| id.0);
+        self.of_node[id.index()] = Some(domain);
+        self.covered += 1;
+    }
+
+    fn join(&mut self, id: NodeId, node: &Node) -> Option<Domain> {
+        let Some(key) = &self.key else { return Some(id.0) };
+        let value = node.labels.get(key)?;
+        let new = || self.domains.insert((value.into(), 0)) as Domain;
+        let domain = *self.by_value.entry(value.into()).or_insert_with(new);
+        self.domains[domain as usize].1 += 1;
+        Some(domain)
+    }
+
+    fn leave(&mut self, domain: Domain) {
+        if self.key.is_none() {
             return;
-        };
-        if let Some(left) = self.of_node[id.index()].take() {
-            let (_, nodes) = &mut self.domains[left as usize];
-            *nodes -= 1;
-            if *nodes == 0 {
-                self.by_value.remove(&self.domains.remove(left as usize).0);
-            }
         }
-        if let Some(value) = node.and_then(|node| node.labels.get(key)) {
-            let new = || self.domains.insert((value.into(), 0)) as Domain;
-            let domain = *self.by_value.entry(value.into()).or_insert_with(new);
-            self.domains[domain as usize].1 += 1;
-            self.of_node[id.index()] = Some(domain);
+        let (_, nodes) = &mut self.domains[domain as usize];
+        *nodes -= 1;
+        if *nodes == 0 {
+            self.by_value.remove(&self.domains.remove(domain as usize).0);
         }
     }
 }

@@ -4,14 +4,14 @@ use podpath_kit::labels::{Labels, Selector};
 use podpath_kit::uid::Uid;
 use slab::Slab;
 
-use super::label_index::{Anchor, LabelIndex};
+use super::label_index::{Anchor, Anchors, LabelIndex};
 use super::table::Table;
 use crate::core::model::{Owner, OwnerKind, Pod, PodSelector, Service, Shared, Text};
 
 /// The Services and controllers whose pods are spread by default.
 #[derive(Default)]
 pub struct Workloads {
-    owners: [Table<Selector>; 3],
+    owners: [Table<Shared<Selector>>; 3],
     service_ids: Table<usize>,
     services: Slab<(Text, Selector, Anchor)>,
     service_index: LabelIndex<usize>,
@@ -22,7 +22,7 @@ impl Workloads {
     pub fn peers_of(&self, pod: &Pod) -> Option<Shared<PodSelector>> {
         let namespace = &pod.identity.namespace;
         let labels = &pod.identity.labels;
-        let services = self.service_index.selectors_for(labels).map(|id| &self.services[id]);
+        let services = self.service_index.selectors_for(namespace, labels).map(|id| &self.services[id]);
         let services = services.filter(|(home, selector, _)| home == namespace && selector.matches(labels));
         let mut required: Vec<&Labels> = services.map(|(_, selector, _)| &selector.match_labels).collect();
         let mut match_expressions = Vec::new();
@@ -45,13 +45,16 @@ impl Workloads {
     }
 
     pub(super) fn set_owner(&mut self, kind: OwnerKind, Owner { metadata, selector }: Owner) -> bool {
+        let selector = Shared::new(selector);
         self.owners[kind as usize].insert(&metadata, selector.clone()) != Some(selector)
     }
 
     pub(super) fn set_service(&mut self, Service { metadata, spec }: Service) -> bool {
         let selector = Selector { match_labels: spec.selector, ..Selector::default() };
         let id = self.services.vacant_key();
-        let anchor = self.service_index.add_selector(id, [&selector].into_iter());
+        let home = std::slice::from_ref(&metadata.namespace);
+        let anchors = Anchors::default().and_selector(&selector).and_namespaces(home);
+        let anchor = self.service_index.add_selector(id, anchors);
         self.services.insert((metadata.namespace.clone(), selector, anchor));
         let old = self.service_ids.insert(&metadata, id).map(|old| self.drop_service(old));
         old.as_ref() != Some(&self.services[id].1)

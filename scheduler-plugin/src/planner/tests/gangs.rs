@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Bench;
 use crate::core::fixtures::*;
-use crate::core::model::Object;
+use crate::core::model::{Member, Object};
 
 fn group(name: &str, minimum: usize) -> Object {
     object("PodGroup", name, json!({"spec": {"minMember": minimum}}))
@@ -103,4 +103,21 @@ fn a_gang_does_not_evict_its_own() {
         cluster(2, members.into_iter().chain([placed("first", "n0", member("g", 1)), group("g", 3)]));
     let log = bench.run();
     assert_eq!(["bind", "evicting", "Unschedulable"].map(|text| count(&log, text)), [0, 0, 2]);
+}
+
+#[test]
+fn members_that_succeeded_count_towards_the_minimum_of_their_own_run() {
+    let owned = |job: &str| json!({"metadata": {"ownerReferences": [{"uid": job, "controller": true}]}});
+    for (job_of_new, bindings) in [("first", 1), ("second", 0)] {
+        let mut bench = cluster(2, [group("g", 2), pod("new", member("g", 0)).into()]);
+        assert_eq!(count(&bench.run(), "bind"), 0);
+        for (name, job, phase) in
+            [("a", "first", "Succeeded"), ("b", "first", "Failed"), ("new", job_of_new, "Pending")]
+        {
+            let fields = merged(merged(member("g", 0), owned(job)), json!({"status": {"phase": phase}}));
+            let member: Member = serde_json::from_value(document("Pod", name, fields)).unwrap();
+            bench.planner.apply_member(uid(name), Some(&member), bench.now);
+        }
+        assert_eq!(count(&bench.run(), "bind new"), bindings);
+    }
 }

@@ -2,6 +2,7 @@
 
 mod gangs;
 mod volumes;
+mod waits;
 
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 use super::{Action, Outcome, Planner};
 use crate::config::Config;
 use crate::core::fixtures::*;
-use crate::core::model::Object;
+use crate::core::model::{Input, Object};
 use crate::core::state::AssumedBinding;
 use crate::metrics::Metrics;
 
@@ -28,7 +29,7 @@ impl Bench {
         bench
     }
 
-    pub(super) fn apply(&mut self, object: impl Into<Object>) {
+    pub(super) fn apply(&mut self, object: impl Into<Input>) {
         self.planner.apply(object.into(), self.now);
     }
 
@@ -174,12 +175,12 @@ fn a_pod_that_failed_of_late_yields_and_its_new_wording_waits() {
         pod("picky", merged(ranked(9, 0), requiring("podAffinity", "web"))).into(),
     ]);
     assert_eq!(bench.run(), ["Unschedulable picky"]);
-    bench.apply(node("b", json!({"spec": {"unschedulable": true}})));
+    bench.apply(node("b", json!({})));
     assert_eq!(bench.run(), NOTHING);
     bench.now += Duration::from_secs(5);
     assert_eq!(bench.run(), ["Unschedulable picky"]);
     bench.apply(placed("friend", "a", labelled(json!({"app": "web"}))));
-    bench.apply(pod("fresh", json!({})));
+    bench.apply(pod("fresh", json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": "a"}}})));
     assert_eq!(bench.run(), ["bind fresh to a", "bind picky to a"]);
 }
 

@@ -75,4 +75,8 @@ fn a_pod_gives_its_room_back_when_provisioning_fails_or_takes_too_long() {
     assert_eq!(bench.run(), NOTHING);
     bench.now += Duration::from_secs(1);
     assert_eq!(bench.run(), ["SchedulerError x", "bind large to a"]);
+    // The watch never showed the write, so it is made again.
+    bench.delete("large");
+    bench.now += Duration::from_secs(10);
+    assert_eq!(bench.run(), ["make x-data on a"]);
 }

@@ -1,5 +1,8 @@
 //! The scheduler and the controllers beside stock on a large cluster that is at rest.
 
+pub(super) mod mixed;
+mod shapes;
+
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -86,8 +89,13 @@ async fn fill() -> Result<Cluster> {
     Ok(cluster)
 }
 
-/// Seconds from its start until it has done one piece of work, peak MiB, and millicores while idle.
-async fn measure(cluster: &Cluster, stage: Stage, side: Side, name: &str) -> Result<[f64; 3]> {
+/// Starts the side, and waits until it has done one piece of work. Hands back its label, and how long that took.
+async fn set_to_work(
+    cluster: &Cluster,
+    stage: Stage,
+    side: Side,
+    name: &str,
+) -> Result<(&'static str, Duration)> {
     let work = pod(name, "100m", json!({"metadata": {"labels": {"probe": name}}}));
     let mut done =
         Request::get(Kind::POD.collection("default")).query("labelSelector", &format!("probe={name}"));
@@ -108,14 +116,19 @@ async fn measure(cluster: &Cluster, stage: Stage, side: Side, name: &str) -> Res
         Ok(())
     })
     .await?;
-    let wall = start.elapsed().as_secs_f64();
+    Ok((daemon, start.elapsed()))
+}
+
+/// Seconds from its start until it has done one piece of work, peak MiB, and millicores while idle.
+async fn measure(cluster: &Cluster, stage: Stage, side: Side, name: &str) -> Result<[f64; 3]> {
+    let (daemon, wall) = set_to_work(cluster, stage, side, name).await?;
     let pid = cluster.sandbox().pid(daemon)?;
     tokio::time::sleep(IDLE / 2).await;
     let before = Usage::of(pid)?;
     tokio::time::sleep(IDLE).await;
     let after = Usage::of(pid)?;
     cluster.sandbox().kill(daemon)?;
-    Ok([wall, after.peak_resident_mib, 1e3 * (after.cpu - before.cpu).div_duration_f64(IDLE)])
+    Ok([wall.as_secs_f64(), after.peak_resident_mib, 1e3 * (after.cpu - before.cpu).div_duration_f64(IDLE)])
 }
 
 pub(super) async fn run(runs: usize) -> Result<Vec<Row>> {

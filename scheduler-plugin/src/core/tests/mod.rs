@@ -1,5 +1,9 @@
 //! Rules of the core. Agreement with kube-scheduler at large is the differential test's to show.
 
+mod cost;
+mod newer;
+mod schema;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

@@ -1,0 +1,77 @@
+//! The members of each gang that have finished, which the watch of pods leaves out.
+
+use foldhash::HashMap;
+use podpath_kit::uid::Uid;
+
+use crate::core::model::{Key, Member};
+
+#[derive(Default)]
+pub(super) struct Finished {
+    members: HashMap<Uid, (Key, Option<Uid>, Phase)>,
+    /// For each gang, by their controller.
+    runs: HashMap<Key, HashMap<Option<Uid>, Run>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Live,
+    Succeeded,
+    Failed,
+}
+
+#[derive(Default, PartialEq)]
+struct Run {
+    live: usize,
+    succeeded: usize,
+    failed: usize,
+}
+
+impl Run {
+    fn count(&mut self, phase: Phase) -> &mut usize {
+        match phase {
+            Phase::Live => &mut self.live,
+            Phase::Succeeded => &mut self.succeeded,
+            Phase::Failed => &mut self.failed,
+        }
+    }
+}
+
+impl Finished {
+    /// How many members have done their part of the run that is under way. What an earlier Job has left behind
+    /// under the same PodGroup does not count, or the next would be placed in part.
+    pub(super) fn succeeded(&self, gang: &Key) -> usize {
+        let Some(runs) = self.runs.get(gang) else { return 0 };
+        let is_under_way = runs.values().any(|run| run.live > 0 && run.succeeded + run.failed > 0);
+        if is_under_way { runs.values().map(|run| run.succeeded).sum() } else { 0 }
+    }
+
+    pub(super) fn gang_of(&self, pod: Uid) -> Option<&Key> {
+        Some(&self.members.get(&pod)?.0)
+    }
+
+    pub(super) fn note(&mut self, member: &Member) {
+        self.forget(member.metadata.uid);
+        let Some(gang) = member.group() else { return };
+        let controller = member.metadata.controller().map(|owner| owner.uid);
+        let phase = match member.status.phase.as_str() {
+            "Succeeded" => Phase::Succeeded,
+            "Failed" => Phase::Failed,
+            _ => Phase::Live,
+        };
+        *self.runs.entry(gang.clone()).or_default().entry(controller).or_default().count(phase) += 1;
+        self.members.insert(member.metadata.uid, (gang, controller, phase));
+    }
+
+    pub(super) fn forget(&mut self, pod: Uid) {
+        let Some((gang, controller, phase)) = self.members.remove(&pod) else { return };
+        let Some(runs) = self.runs.get_mut(&gang) else { return };
+        let Some(run) = runs.get_mut(&controller) else { return };
+        *run.count(phase) -= 1;
+        if *run == Run::default() {
+            runs.remove(&controller);
+        }
+        if runs.is_empty() {
+            self.runs.remove(&gang);
+        }
+    }
+}
