@@ -1,8 +1,9 @@
-//! Changing nftables. Scripts hold only addresses, numbers and digests, never a caller's text.
+//! Changing nftables. Scripts hold only addresses, numbers, digests and checked names.
 
 use std::io::Result;
 use std::net::IpAddr;
 
+use crate::netlink::Table;
 use crate::program::run_tool;
 
 /// Applies `script` as one transaction.
@@ -20,11 +21,11 @@ pub(crate) fn multicast(address: IpAddr) -> &'static str {
 }
 
 /// Makes the chain if need be, and leaves it with just these rules.
-pub(crate) fn chain(table: &str, name: &str, hook: &str, rules: &[String]) -> String {
+pub(crate) fn chain(table: Table, name: &str, hook: &str, rules: &[String]) -> String {
     let mut script = format!(
-        "add table inet {table}\nadd chain inet {table} {name} {{ type {hook}; }}\nflush chain inet {table} {name}\n"
+        "add table {table}\nadd chain {table} {name} {{ type {hook}; }}\nflush chain {table} {name}\n"
     );
-    script.extend(rules.iter().map(|rule| format!("add rule inet {table} {name} {rule}\n")));
+    script.extend(rules.iter().map(|rule| format!("add rule {table} {name} {rule}\n")));
     script
 }
 

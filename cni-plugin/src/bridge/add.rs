@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use ipnet::IpNet;
 
 use super::settings::Ipam;
-use super::{Bridge, masquerade, open_host, port_name};
+use super::{Bridge, masquerade, open_host, port_name, routed_pods};
 use crate::delegate;
 use crate::host_local::first_host;
 use crate::namespace::{Pod, forward, set_sysctl};
@@ -124,7 +124,16 @@ impl Bridge {
 
         let running = || Ok(Some(host.link(veth.name)?).filter(Link::is_running));
         let outside = wait_for(running).cannot("bring the bridge port up")?;
-        if !outcome.ips.is_empty() {
+        let addresses: Vec<_> = outcome.ips.iter().map(|ip| ip.address).collect();
+        // A routed pod may have had the address. For IPv4 the kernel goes by its routes, and stops by itself.
+        for address in addresses.iter().map(IpNet::addr).filter(IpAddr::is_ipv6) {
+            host.delete_proxy(veth.bridge, address).cannot(format_args!("stop answering for {address}"))?;
+        }
+        if self.reach_routed_pods {
+            routed_pods::answer_for(host, veth.bridge, &self.name, &addresses)
+                .cannot("answer for the pods that are not on the bridge")?;
+        }
+        if !addresses.is_empty() {
             // Setting the MAC, even to itself, makes the kernel announce the addresses. Neighbours that
             // remember an earlier holder would otherwise send to it for some seconds yet.
             pod.netlink.set_mac(veth.peer, &inside.mac).cannot("announce the pod's addresses")?;

@@ -6,8 +6,11 @@
 mod add;
 mod check;
 mod masquerade;
+mod routed_pods;
 mod settings;
 
+#[cfg(feature = "node")]
+pub(crate) use self::routed_pods::routed_pods;
 pub(crate) use self::settings::Bridge;
 use self::settings::{Ipam, bridge_name};
 use crate::host_local::Leases;

@@ -46,6 +46,7 @@ pub(crate) struct Bridge {
     pub(super) isolated: bool,
     pub(super) detect_duplicates: bool,
     pub(super) leave_down: bool,
+    pub(super) reach_routed_pods: bool,
     pub(super) mac: Option<[u8; 6]>,
     pub(super) dns: Dns,
     pub(super) ipam: Ipam<Request>,
@@ -69,9 +70,10 @@ impl Bridge {
             masquerade: config.get("ipMasq")?,
             hairpin: config.get("hairpinMode")?,
             promiscuous: config.get("promiscMode")?,
-            isolated: config.get("portIsolation")?,
+            isolated: port_isolation(config)?,
             detect_duplicates: config.get("enabledad")?,
             leave_down: config.get("disableContainerInterface")?,
+            reach_routed_pods: config.get("reachRoutedPods")?,
             mac: macs.iter().find(|mac| !mac.is_empty()).map(|mac| parse_mac(mac)).transpose()?,
             dns: config.get("dns")?,
             ipam: match Ipam::of(config)? {
@@ -88,6 +90,12 @@ impl Bridge {
         }
         Ok(bridge)
     }
+}
+
+/// Configs in wide use quote it, which the stock plugins before 1.7 let pass.
+fn port_isolation(config: &Config) -> Result<bool> {
+    let quoted = config.get::<String>("portIsolation").ok().and_then(|text| text.parse().ok());
+    quoted.map_or_else(|| config.get("portIsolation"), Ok)
 }
 
 fn parse_mac(text: &str) -> Result<[u8; 6]> {

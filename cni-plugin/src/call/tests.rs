@@ -60,7 +60,7 @@ fn a_bad_call_is_refused_with_its_code_and_cause() {
         ("bridge", nothing, with("VLAN", json!(5)), 2, "vlan"),
         ("bridge", nothing, with("ipam", json!({"type": "../../bin/sh"})), 7, "ipam.type"),
         ("bridge", nothing, with("runtimeConfig", json!({"mac": "02:00"})), 7, "02:00"),
-        ("portmap", nothing, with("conditionsV4", json!(["-s", "1.2.3.4"])), 2, "conditionsV4"),
+        ("portmap", nothing, with("conditionsV4", json!(["-m", "mark"])), 2, "conditionsV4"),
         ("portmap", nothing, with("prevResult", json!(null)), 7, "prevResult"),
         ("portmap", nothing, port(json!({"hostPort": 0, "containerPort": 1})), 7, "nonzero"),
         (

@@ -2,7 +2,9 @@
 
 mod address;
 mod link;
+mod neighbour;
 pub(crate) mod netfilter;
+mod nftables;
 mod route;
 
 use std::io::{Error, ErrorKind, Result};
@@ -17,7 +19,11 @@ use netlink_sys::protocols::NETLINK_ROUTE;
 
 pub(crate) use self::link::{Link, Veth};
 #[cfg(feature = "node")]
-pub(crate) use self::route::{AGENT_PROTOCOL, KernelRoute};
+pub(crate) use self::nftables::KernelRule;
+pub(crate) use self::nftables::{Family, Nftables, Table};
+#[cfg(feature = "node")]
+pub(crate) use self::route::AGENT_PROTOCOL;
+pub(crate) use self::route::KernelRoute;
 
 const CREATE: u16 = NLM_F_CREATE | NLM_F_EXCL;
 const HEADER_BYTES: usize = 16;

@@ -1,4 +1,4 @@
-//! The two things asked of netfilter directly: whether a chain exists, and to forget connections.
+//! Netfilter's messages, and forgetting tracked connections.
 
 use std::io::Result;
 use std::net::IpAddr;
@@ -10,12 +10,7 @@ use nix::errno::Errno;
 
 use super::{exchange, none_if};
 
-// From linux/netfilter/nf_tables.h and nfnetlink_conntrack.h.
-const NFT_GET_TABLE: u16 = 10 << 8 | 1;
-const NFT_GET_CHAIN: u16 = 10 << 8 | 4;
-const NFTA_TABLE: u16 = 1;
-const NFTA_CHAIN_NAME: u16 = 3;
-const NFPROTO_INET: u8 = 1;
+// From linux/netfilter/nfnetlink_conntrack.h.
 const CT_GET: u16 = 1 << 8 | 1;
 const CT_DELETE: u16 = 1 << 8 | 2;
 const CTA_TUPLE_ORIG: u16 = 1;
@@ -26,19 +21,6 @@ const CTA_IP_V6_DST: u16 = 4;
 const CTA_TUPLE_PROTO: u16 = 2;
 const CTA_PROTO_NUM: u16 = 1;
 const CTA_PROTO_DST_PORT: u16 = 3;
-
-/// Whether the inet `table` exists, and has `chain` if one is named. Far quicker than running nft.
-pub(crate) fn exists(table: &str, chain: Option<&str>) -> bool {
-    let text = |kind, name: &str| DefaultNla::new(kind, [name.as_bytes(), &[0]].concat());
-    let names: Vec<_> = [text(NFTA_TABLE, table)]
-        .into_iter()
-        .chain(chain.map(|chain| text(NFTA_CHAIN_NAME, chain)))
-        .collect();
-    let kind = if chain.is_some() { NFT_GET_CHAIN } else { NFT_GET_TABLE };
-    Socket::new(NETLINK_NETFILTER)
-        .and_then(|socket| exchange(&socket, kind, 0, &payload(NFPROTO_INET, &names)))
-        .is_ok()
-}
 
 /// Deletes the tracked connections whose protocol, original destination and port `is_stale` picks.
 pub(crate) fn forget_connections(is_stale: impl Fn(u8, IpAddr, u16) -> bool) -> Result<()> {
@@ -67,14 +49,14 @@ fn destination(tuple: &[u8]) -> Option<(u8, IpAddr, u16)> {
     Some((*attribute(&transport, CTA_PROTO_NUM)?.first()?, address, port))
 }
 
-fn attribute(attributes: &[u8], kind: u16) -> Option<Vec<u8>> {
+pub(super) fn attribute(attributes: &[u8], kind: u16) -> Option<Vec<u8>> {
     NlasIterator::new(attributes)
         .map_while(|it| it.ok())
         .find(|it| it.kind() == kind)
         .map(|it| it.value().to_vec())
 }
 
-fn payload(family: u8, attributes: &[DefaultNla]) -> Vec<u8> {
+pub(super) fn payload(family: u8, attributes: &[DefaultNla]) -> Vec<u8> {
     let mut payload = vec![0; 4 + attributes.buffer_len()];
     payload[0] = family;
     attributes.emit(&mut payload[4..]);

@@ -13,7 +13,7 @@ pub(super) const FILE: &str = "00-podpath.conflist";
 #[derive(Debug, PartialEq)]
 pub(super) struct LeaseLocation {
     network: String,
-    bridge: String,
+    pub bridge: String,
     data_dir: Option<String>,
 }
 
@@ -57,7 +57,12 @@ pub(super) fn lease_location(folder: &Path, take_over: bool) -> Result<LeaseLoca
     Ok(LeaseLocation::of(&read().with_context(|| format!("cannot read {}", path.display()))?))
 }
 
-pub(super) fn render(lease_location: &LeaseLocation, pod_ranges: &[IpNet], mtu: u32) -> String {
+pub(super) fn render(
+    lease_location: &LeaseLocation,
+    pod_ranges: &[IpNet],
+    mtu: u32,
+    has_routed_pods: bool,
+) -> String {
     let ranges: Vec<_> = pod_ranges.iter().map(|range| json!([{"subnet": range}])).collect();
     let mut plugin = json!({
         "type": super::install::PLUGIN,
@@ -68,6 +73,9 @@ pub(super) fn render(lease_location: &LeaseLocation, pod_ranges: &[IpNet], mtu: 
         "capabilities": {"portMappings": true},
         "ipam": {"type": "host-local", "ranges": ranges},
     });
+    if has_routed_pods {
+        plugin["reachRoutedPods"] = json!(true);
+    }
     if let Some(folder) = &lease_location.data_dir {
         plugin["ipam"]["dataDir"] = json!(folder);
     }
@@ -88,7 +96,7 @@ mod tests {
 
         let taken = lease_location(folder, true).unwrap();
         assert_eq!((&*taken.network, taken.data_dir.as_deref()), ("kindnet", Some("/run/cni-ipam-state")));
-        std::fs::write(folder.join(FILE), render(&taken, &[], 1500)).unwrap();
+        std::fs::write(folder.join(FILE), render(&taken, &[], 1500, false)).unwrap();
         std::fs::remove_file(other).unwrap();
         assert_eq!(lease_location(folder, false).unwrap(), taken);
     }

@@ -5,7 +5,9 @@
 mod conflist;
 mod host_root;
 mod install;
+mod kernel;
 mod plan;
+mod routes;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -20,13 +22,14 @@ use podpath_kit::watch::{Event, Watched, watch};
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::time::{Instant, sleep_until};
 
-use self::plan::{Network, Node, RouteChange};
-use crate::namespace::{forward, set_sysctl};
-use crate::netlink::{Netlink, netfilter};
-use crate::nft;
+use self::kernel::Kernel;
+use self::plan::Node;
+use self::routes::Routes;
+use crate::bridge::routed_pods;
+use crate::netlink::Netlink;
 
-/// How soon what someone else removed is put back.
-const RESYNC: Duration = Duration::from_secs(10);
+/// What someone else removed is back within 10 s.
+const RESYNC: Duration = Duration::from_secs(9);
 const RETRY: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, clap::Args)]
@@ -61,10 +64,10 @@ struct Agent<'a> {
     name: String,
     plugin: PathBuf,
     nodes: HashMap<Uid, Node>,
-    /// The rules as last applied, so that nft runs only for a change.
-    rules: String,
+    kernel: Kernel,
+    routes: Routes,
     is_installed: bool,
-    routes: Gauge,
+    routable: Gauge,
 }
 
 pub async fn run(options: &Options, client: &Client, daemon: &Daemon) -> Result<()> {
@@ -75,9 +78,10 @@ pub async fn run(options: &Options, client: &Client, daemon: &Daemon) -> Result<
         name: options.node_name.clone().map_or_else(host_name, Ok)?,
         plugin: options.plugin.clone().map_or_else(beside_us, Ok)?,
         nodes: HashMap::new(),
-        rules: String::new(),
+        kernel: Kernel::default(),
+        routes: Routes::default(),
         is_installed: false,
-        routes: daemon.metrics.register(
+        routable: daemon.metrics.register(
             "node_routes",
             "Other nodes' pod ranges that can be routed to",
             Gauge::default(),
@@ -153,25 +157,13 @@ impl Agent<'_> {
             host.addresses(None)?.into_iter().find(|found| own.addresses.contains(&found.address.addr()));
         let mtu = host.link_at(uplink.context("no interface here has this node's InternalIP")?.link)?.mtu;
 
-        self.rules =
-            host_root::within(self.options.host_root.as_deref(), || set_up_kernel(own, &all, &self.rules))?;
+        host_root::within(self.options.host_root.as_deref(), || self.kernel.keep(own, &all))?;
 
-        let wanted = plan::routes(own, &all);
-        let mut failed = 0;
-        for change in plan::route_changes(&wanted, &host.routes()?) {
-            tracing::debug!(?change, "the routes differ from the nodes' pod ranges");
-            let outcome = match change {
-                RouteChange::Add(range, via) => host.set_agent_route(range, via, false),
-                RouteChange::Repoint(range, via) => host.set_agent_route(range, via, true),
-                RouteChange::Remove(range) => host.delete_agent_route(range),
-            };
-            // One node that cannot be reached must not keep pods from starting here.
-            if let Err(error) = outcome {
-                failed += 1;
-                tracing::warn!(?change, %error, "cannot change a route");
-            }
-        }
-        self.routes.set(wanted.len() as i64 - failed);
+        let present = host.routes()?;
+        let routable = self.routes.keep(&host, &plan::routes(own, &all), &present);
+        self.routable.set(routable as i64);
+        let bridge = host.find_link(&lease_location.bridge)?.map(|bridge| bridge.index);
+        let has_routed_pods = !routed_pods(&present, &own.pod_ranges, bridge).is_empty();
 
         let folder = &self.options.cni_bin_dir;
         if !self.is_installed || !folder.join(install::PLUGIN).exists() {
@@ -180,24 +172,8 @@ impl Agent<'_> {
         }
         install::file(
             &self.options.cni_conf_dir.join(conflist::FILE),
-            conflist::render(&lease_location, &own.pod_ranges, mtu).as_bytes(),
+            conflist::render(&lease_location, &own.pod_ranges, mtu, has_routed_pods).as_bytes(),
             0o644,
         )
     }
-}
-
-/// Sets the sysctls and the masquerade rules, and returns those rules.
-fn set_up_kernel(own: &Network, all: &[&Network], last_rules: &str) -> Result<String> {
-    let mut bridges_are_filtered = true;
-    for is_v4 in own.pod_ranges.iter().map(|range| range.addr().is_ipv4()) {
-        forward(is_v4)?;
-        let key = if is_v4 { "bridge/bridge-nf-call-iptables" } else { "bridge/bridge-nf-call-ip6tables" };
-        bridges_are_filtered &= set_sysctl(key, "1").is_ok();
-    }
-    let rules = plan::rules(own, all, bridges_are_filtered);
-    if rules != last_rules || !netfilter::exists(plan::TABLE, None) {
-        tracing::debug!(bridges_are_filtered, "the masquerade rules are missing or out of date");
-        nft::apply(&rules).context("cannot set the masquerade rules")?;
-    }
-    Ok(rules)
 }

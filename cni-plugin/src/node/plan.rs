@@ -9,10 +9,10 @@ use podpath_kit::uid::Uid;
 use podpath_kit::watch::Watched;
 use serde::Deserialize;
 
-use crate::netlink::{AGENT_PROTOCOL, KernelRoute};
+use crate::netlink::{AGENT_PROTOCOL, Family, KernelRoute, Table};
 use crate::nft;
 
-pub(super) const TABLE: &str = "podpath_node";
+pub(super) const TABLE: Table = Table { family: Family::Inet, name: "podpath_node" };
 
 #[derive(Deserialize)]
 #[serde(from = "WireNode")]
@@ -90,7 +90,7 @@ pub(super) fn routes(own: &Network, all: &[&Network]) -> BTreeMap<IpNet, IpAddr>
     others.filter(|(range, _)| !own.pod_ranges.contains(range)).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum RouteChange {
     Add(IpNet, IpAddr),
     Repoint(IpNet, IpAddr),

@@ -2,92 +2,90 @@
 //!
 //! The rules are the only record: each one's comment names its network, its attachment and its target.
 
+mod conditions;
+mod label;
 mod rules;
 mod settings;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use self::rules::{Label, Rule};
+use self::conditions::Conditions;
+use self::label::{Label, Owner};
+use self::rules::Rule;
 pub(crate) use self::settings::Portmap;
 use self::settings::{Mapping, Protocol};
 use crate::namespace::{lock_own, set_sysctl};
-use crate::netlink::{Netlink, netfilter};
+use crate::netlink::{Family, Netlink, netfilter};
 use crate::protocol::{Attachment, AttachmentId, Config, Context, Error, Outcome, Result};
 use crate::{iptables, nft};
 
-const NOT_BUILT: [&str; 3] = ["conditionsV4", "conditionsV6", "externalSetMarkChain"];
-
 impl Portmap {
     pub(crate) fn read(config: &Config) -> Result<Self> {
-        config.refuse(&NOT_BUILT)?;
-        let snat = config.get::<Option<bool>>("snat")?.unwrap_or(true);
+        let mappings: Vec<Mapping> = config.get("runtimeConfig.portMappings")?;
+        if mappings.is_empty() {
+            // The other keys have no bearing, so one that is not built must not keep this pod from starting.
+            return Ok(Self::default());
+        }
         Ok(Self {
-            mappings: config.get("runtimeConfig.portMappings")?,
-            snat,
+            mappings,
+            snat: config.get::<Option<bool>>("snat")?.unwrap_or(true),
             masquerade_all: config.get("masqAll")?,
+            conditions_v4: Conditions::read(config, "conditionsV4", Family::Ip)?,
+            conditions_v6: Conditions::read(config, "conditionsV6", Family::Ip6)?,
         })
     }
 
     /// Each mapping with the pod's first address of each family that it applies to.
-    fn targets(&self, id: &AttachmentId, outcome: &Outcome) -> Vec<(&Mapping, IpNet)> {
-        let first =
-            |is_v4| outcome.addresses_of(&id.interface).find(|address| address.addr().is_ipv4() == is_v4);
-        let pairs = [true, false]
-            .into_iter()
-            .filter_map(first)
-            .flat_map(|pod| self.mappings.iter().map(move |it| (it, pod)));
-        pairs
-            .filter(|(mapping, pod)| {
-                mapping.host_ip.is_none_or(|host| host.is_ipv4() == pod.addr().is_ipv4())
-            })
-            .collect()
+    fn targets(&self, network: &str, id: &AttachmentId, outcome: &Outcome) -> Vec<(&Mapping, IpNet, Label)> {
+        let mut targets = Vec::new();
+        for is_v4 in [true, false] {
+            let first = outcome.addresses_of(&id.interface).find(|address| address.addr().is_ipv4() == is_v4);
+            let Some(pod) = first else { continue };
+            for mapping in &self.mappings {
+                if mapping.host_ip.is_none_or(|host| host.is_ipv4() == is_v4) {
+                    targets.push((mapping, pod, Label::new(network, id, mapping, pod.addr())));
+                }
+            }
+        }
+        targets
     }
 
     pub(crate) fn add(&self, config: &Config, attachment: &Attachment, outcome: &Outcome) -> Result<()> {
+        let network = &config.network;
         let id = &attachment.id;
-        let targets = self.targets(&attachment.id, outcome);
-        let mut script = if targets.is_empty() { String::new() } else { rules::table() };
-        for (mapping, pod) in &targets {
-            script +=
-                &rules::forward(self, mapping, *pod, &Label::new(&config.network, id, mapping, pod.addr()));
-        }
+        let targets = self.targets(network, id, outcome);
         // Rules that lead to this pod's address are those of an earlier holder, which never got its DEL.
-        let is_stale = |label: &Label| {
-            label.is_for(&config.network, id)
-                || label.is_in(&config.network)
-                    && outcome.addresses_of(&id.interface).any(|own| own.addr() == label.pod)
-        };
-        replace(is_stale, &script, &self.mappings)?;
-        let from_loopback = targets.iter().find(|(_, pod)| self.snat && pod.addr().is_ipv4());
-        from_loopback
-            .map_or(Ok(()), |(_, pod)| route_loopback_towards(pod.addr()))
-            .cannot("let 127.0.0.1 reach the host port")
+        let mut owners = BTreeSet::from([Owner::attachment(network, id)]);
+        owners.extend(outcome.addresses_of(&id.interface).map(|own| Owner::address(network, own.addr())));
+        replace(|| rules::of(&owners), &rules::addition(self, &targets), &self.mappings)?;
+        let from_loopback = targets.iter().find(|(_, pod, _)| self.snat && pod.addr().is_ipv4());
+        if let Some((_, pod, _)) = from_loopback {
+            route_loopback_towards(pod.addr()).cannot("let 127.0.0.1 reach the host port")?;
+        }
+        Ok(())
     }
 
     pub(crate) fn check(&self, config: &Config, attachment: &Attachment, previous: &Outcome) -> Result<()> {
-        let present = rules::list().cannot("list the host ports")?;
-        self.targets(&attachment.id, previous).into_iter().try_for_each(|(mapping, pod)| {
-            let label = Label::new(&config.network, &attachment.id, mapping, pod.addr());
-            let is_there = present.iter().any(|rule| rule.forwards() && rule.label == label);
-            if is_there {
-                Ok(())
-            } else {
-                Err(Error::failed(format!(
-                    "host port {} no longer leads to {}",
-                    mapping.host_port,
-                    pod.addr()
-                )))
+        let owner = Owner::attachment(&config.network, &attachment.id);
+        let present = rules::of(&[owner].into()).cannot("list the host ports")?;
+        for (_, _, label) in self.targets(&config.network, &attachment.id, previous) {
+            if !present.iter().any(|rule| rule.forwards() && rule.label == label) {
+                let message = format!("host port {} no longer leads to {}", label.host_port, label.pod);
+                return Err(Error::failed(message));
             }
-        })
+        }
+        Ok(())
     }
 }
 
 pub(crate) fn del(config: &Config, id: &AttachmentId) -> Result<()> {
     let mappings: Vec<Mapping> = config.get("runtimeConfig.portMappings").unwrap_or_default();
-    let removed = replace(|label| label.is_for(&config.network, id), "", &[])?;
+    let owners = attachments(config, std::slice::from_ref(id));
+    let removed = replace(|| rules::of(&owners), "", &[])?;
     if removed == 0 && !mappings.is_empty() {
         iptables::remove_stock_chain("CNI-DN-", &config.network, &id.container)
             .cannot("remove stock's host ports")?;
@@ -97,25 +95,35 @@ pub(crate) fn del(config: &Config, id: &AttachmentId) -> Result<()> {
 }
 
 pub(crate) fn forget(config: &Config, dead: &[AttachmentId]) -> Result<()> {
-    replace(|label| dead.iter().any(|id| label.is_for(&config.network, id)), "", &[]).map(drop)
+    let owners = attachments(config, dead);
+    replace(|| rules::of(&owners), "", &[]).map(drop)
 }
 
 pub(crate) fn gc(config: &Config, valid: &[AttachmentId]) -> Result<()> {
-    replace(
-        |label| label.is_in(&config.network) && !valid.iter().any(|id| label.is_for(&config.network, id)),
-        "",
-        &[],
-    )
-    .map(drop)
+    let valid = attachments(config, valid);
+    let is_stale =
+        |rule: &Rule| rule.label.is_in(&config.network) && !valid.contains(&rule.label.attachment());
+    replace(|| Ok(rules::all()?.into_iter().filter(is_stale).collect()), "", &[]).map(drop)
 }
 
-/// Removes the stale rules and runs `script`, in one transaction. Says how many rules went.
-fn replace(is_stale: impl Fn(&Label) -> bool, script: &str, added: &[Mapping]) -> Result<usize> {
+fn attachments(config: &Config, ids: &[AttachmentId]) -> BTreeSet<Owner> {
+    ids.iter().map(|id| Owner::attachment(&config.network, id)).collect()
+}
+
+/// Removes the stale rules and runs `addition`, in one transaction. Says how many rules went.
+fn replace(
+    find_stale: impl Fn() -> io::Result<Vec<Rule>>,
+    addition: &str,
+    added: &[Mapping],
+) -> Result<usize> {
     let change = || {
         let _one_at_a_time = lock_own(true)?;
-        let stale: Vec<_> = rules::list()?.into_iter().filter(|rule| is_stale(&rule.label)).collect();
-        let script: String = stale.iter().map(Rule::deletion).chain([script.to_owned()]).collect();
-        if script.is_empty() { Ok(stale) } else { nft::apply(&script).map(|()| stale) }
+        let stale = find_stale()?;
+        let script = rules::deletion(&stale)? + addition;
+        if !script.is_empty() {
+            nft::apply(&script)?;
+        }
+        Ok(stale)
     };
     let stale = change().cannot("change the host ports")?;
     let old = stale.iter().map(|rule| (rule.label.protocol, rule.label.host_port));

@@ -5,6 +5,7 @@ use std::num::NonZeroU16;
 
 use serde::Deserialize;
 
+use super::conditions::Conditions;
 use crate::protocol::blank_as_none;
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
@@ -49,8 +50,11 @@ pub(super) struct Mapping {
     pub(super) host_ip: Option<IpAddr>,
 }
 
+#[derive(Default)]
 pub(crate) struct Portmap {
     pub(super) mappings: Vec<Mapping>,
     pub(super) snat: bool,
     pub(super) masquerade_all: bool,
+    pub(super) conditions_v4: Conditions,
+    pub(super) conditions_v6: Conditions,
 }

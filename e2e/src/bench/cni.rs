@@ -3,18 +3,22 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Row, median};
 use crate::cni_lab::{LEASES, OURS, Pod, STOCK, bridge, on_bare_node};
 
 const PODS: usize = 50;
+const HOST_PORTS: u16 = 1000;
+const PORTS_OF_A_POD: u16 = 10;
 const LEASES_PRESENT: u32 = 2500;
 
 #[derive(Clone, Copy, Default)]
 struct Work {
     masquerade: bool,
     leases_present: u32,
+    /// The plugin is bridge and portmap in one, and other pods have this many host ports.
+    host_ports: Option<u16>,
     /// Each pod is deleted before the next is added, so that every call is the bridge's first or last.
     alone: bool,
 }
@@ -22,12 +26,16 @@ struct Work {
 /// The median ADD and the median DEL, in milliseconds.
 fn measure(plugins: &str, work: Work) -> Result<[f64; 2]> {
     on_bare_node(|| {
-        let config =
+        let mut config =
             bridge(json!({"ipMasq": work.masquerade, "ipam": {"ranges": [[{"subnet": "10.1.0.0/16"}]]}}));
         std::fs::create_dir_all(LEASES)?;
         for number in 0..work.leases_present {
             let address = std::net::Ipv4Addr::from_bits(0x0a01_8000 + number);
             std::fs::write(format!("{LEASES}/{address}"), format!("{number:064x}\r\neth0"))?;
+        }
+        if let Some(ports) = work.host_ports {
+            config["type"] = json!("podpath-cni");
+            add_neighbours(&config, ports)?;
         }
         let pods = (0..PODS).map(|number| Pod::new(format!("pod{number}"))).collect::<Result<Vec<_>>>()?;
         let mut times = [Vec::new(), Vec::new()];
@@ -42,6 +50,19 @@ fn measure(plugins: &str, work: Work) -> Result<[f64; 2]> {
         }
         Ok([median(&times[0]).context("no ADD")?, median(&times[1]).context("no DEL")?])
     })
+}
+
+/// Always as many pods, so that only the number of host ports differs.
+fn add_neighbours(config: &Value, host_ports: u16) -> Result<()> {
+    for first in (0..HOST_PORTS).step_by(PORTS_OF_A_POD.into()) {
+        let ports = first..host_ports.min(first + PORTS_OF_A_POD);
+        let mappings: Vec<_> =
+            ports.map(|port| json!({"hostPort": 10_000 + port, "containerPort": 80})).collect();
+        let mut config = config.clone();
+        config["runtimeConfig"] = json!({"portMappings": mappings});
+        Pod::new(format!("neighbour{first}"))?.call(OURS, "ADD", &config)?;
+    }
+    Ok(())
 }
 
 pub(super) fn run(runs: usize) -> Result<Vec<Row>> {
@@ -59,6 +80,12 @@ pub(super) fn run(runs: usize) -> Result<Vec<Row>> {
             &[Some(0.25), Some(0.6)],
         ),
         ("CNI with 2,500 leases", crowded, (OURS, plain), &[Some(2.0)]),
+        (
+            "CNI beside 1,000 host ports",
+            Work { host_ports: Some(HOST_PORTS), ..plain },
+            (OURS, Work { host_ports: Some(0), ..plain }),
+            &[Some(1.2), Some(1.2)],
+        ),
     ] {
         let pairs = (0..runs)
             .map(|_| Ok((measure(OURS, ours)?, measure(baseline.0, baseline.1)?)))

@@ -20,7 +20,7 @@ async fn until_routes_are(node: &Machine, expected: &[&str]) -> Result<()> {
 }
 
 /// Starts a pod, with a Service of its name, whose page is the address that a request came from. Returns both addresses.
-async fn echo(cluster: &Cluster, name: &str, node: &str) -> Result<[String; 2]> {
+pub(crate) async fn echo(cluster: &Cluster, name: &str, node: &str) -> Result<[String; 2]> {
     let serve = "mkdir -p /w/cgi-bin; printf '#!/bin/sh\\necho; printf $REMOTE_ADDR' >/w/cgi-bin/from; chmod +x /w/cgi-bin/from; httpd -f -p 0.0.0.0:80 -h /w";
     let container = json!({"name": "a", "image": "busybox", "command": ["sh", "-c", serve]});
     let pod = json!({"metadata": {"name": name, "labels": {"is": name}}, "spec": {"nodeName": node, "containers": [container]}});
@@ -36,15 +36,18 @@ async fn echo(cluster: &Cluster, name: &str, node: &str) -> Result<[String; 2]> 
     Ok([eventually("the pod has an address", address).await?, service])
 }
 
-async fn seen_as(cluster: &Cluster, pod: &str, target: &str) -> Result<String> {
+pub(crate) async fn seen_as(cluster: &Cluster, pod: &str, target: &str) -> Result<String> {
     let fetch = ["exec", pod, "--", "wget", "-qO-", "-T2", &format!("http://{target}/cgi-bin/from")];
     eventually(&format!("{target} answers {pod}"), async || cluster.kubectl(&fetch).await).await
 }
 
+fn nodes(count: u8) -> Spec {
+    Spec { nodes: count, ours: [Stage::Cni].into(), ..Spec::default() }
+}
+
 #[test]
-fn the_agent_makes_a_cluster_network() {
-    cluster::test(Spec { ours: [Stage::Cni].into(), ..Spec::full() }, async |cluster| {
-        let node = &cluster.nodes()[0];
+fn pods_reach_pods_and_services_as_themselves_and_the_outside_as_their_node() {
+    cluster::test(nodes(2), async |cluster| {
         let ([a, own_service], [_, near_service], [far, far_service]) = tokio::try_join!(
             echo(cluster, "a", "node1"),
             echo(cluster, "near", "node1"),
@@ -61,7 +64,15 @@ fn the_agent_makes_a_cluster_network() {
             .kubectl(&["exec", "a", "--", "timeout", "1", "nslookup", "-port=5300", "a", "172.30.0.1"])
             .await;
         assert_eq!(outside.recv_from(&mut [0; 512])?.1.ip().to_string(), "172.30.0.11");
+        Ok(())
+    });
+}
 
+#[test]
+fn a_restart_of_the_agent_drops_no_packet() {
+    cluster::test(nodes(2), async |cluster| {
+        let (_, [far, _]) = tokio::try_join!(echo(cluster, "a", "node1"), echo(cluster, "far", "node2"))?;
+        seen_as(cluster, "a", &far).await?;
         let mut ping = cluster
             .tool("kubectl")
             .args(["exec", "a", "--", "ping", "-q", "-i0.01", "-c400", &far])
@@ -73,66 +84,85 @@ fn the_agent_makes_a_cluster_network() {
         }
         let report = String::from_utf8(ping.wait_with_output().await?.stdout)?;
         assert!(restarts > 1 && report.contains("400 packets received"), "{restarts} restarts: {report}");
+        Ok(())
+    });
+}
 
-        // Where bridged traffic cannot be filtered, Services on the same node are reached through the gateway.
-        node.run(&[
+#[test]
+fn where_bridged_traffic_cannot_be_filtered_a_near_service_is_reached_through_the_gateway() {
+    cluster::test(nodes(1), async |cluster| {
+        let (_, [_, near_service]) =
+            tokio::try_join!(echo(cluster, "a", "node1"), echo(cluster, "near", "node1"))?;
+        cluster.nodes()[0].run(&[
             "sh",
             "-ec",
             "cd /proc/sys/net/bridge; echo 0 > bridge-nf-call-iptables; mount -o bind,ro . .",
         ])?;
         cluster.start_stage(Stage::Cni).await?;
         assert_eq!(seen_as(cluster, "a", &near_service).await?, "10.244.1.1");
-
-        routes_follow_nodes(cluster, node).await
+        Ok(())
     });
 }
 
-async fn routes_follow_nodes(cluster: &Cluster, node: &Machine) -> Result<()> {
-    let known = "10.244.2.0/24 via 172.30.0.12";
-    let foreign = "10.244.99.0/24 via 172.30.0.1";
-    node.run(&["sh", "-c", &format!("ip route add {foreign}")])?;
-    let at = |address| json!({"addresses": [{"type": "InternalIP", "address": address}]});
-    let third = json!({"metadata": {"name": "third"}, "spec": {"podCIDRs": ["10.244.3.0/24"]}, "status": at("172.30.0.13")});
-    cluster.create(Kind::NODE, "", &third).await?;
-    until_routes_are(node, &[known, "10.244.3.0/24 via 172.30.0.13", foreign]).await?;
-    cluster
-        .client()
-        .send(&Request::merge_patch(
-            Kind::NODE.path("", "third/status"),
-            &json!({"status": at("172.30.0.14")}),
-        ))
-        .await?;
-    until_routes_are(node, &[known, "10.244.3.0/24 via 172.30.0.14", foreign]).await?;
-    cluster.kubectl(&["delete", "node", "third"]).await?;
-    until_routes_are(node, &[known, foreign]).await
+#[test]
+fn routes_follow_nodes() {
+    cluster::test(nodes(1), async |cluster| {
+        let node = &cluster.nodes()[0];
+        let foreign = "10.244.99.0/24 via 172.30.0.1";
+        node.run(&["sh", "-c", &format!("ip route add {foreign}")])?;
+        let at = |address| json!({"addresses": [{"type": "InternalIP", "address": address}]});
+        let third = json!({"metadata": {"name": "third"}, "spec": {"podCIDRs": ["10.244.3.0/24"]}, "status": at("172.30.0.13")});
+        cluster.create(Kind::NODE, "", &third).await?;
+        until_routes_are(node, &["10.244.3.0/24 via 172.30.0.13", foreign]).await?;
+        cluster
+            .client()
+            .send(&Request::merge_patch(
+                Kind::NODE.path("", "third/status"),
+                &json!({"status": at("172.30.0.14")}),
+            ))
+            .await?;
+        until_routes_are(node, &["10.244.3.0/24 via 172.30.0.14", foreign]).await?;
+        cluster.kubectl(&["delete", "node", "third"]).await?;
+        until_routes_are(node, &[foreign]).await
+    });
 }
 
 #[test]
-fn another_network_is_taken_over_only_when_asked_and_its_pods_go_on() {
-    cluster::test(Spec { nodes: 1, ..Spec::default() }, async |cluster| {
+fn flushed_rules_come_back() {
+    cluster::test(nodes(1), async |cluster| {
         let node = &cluster.nodes()[0];
-        let [old, _] = echo(cluster, "old", "node1").await?;
-        let refusal = eventually("it says why it stands by", async || {
-            node.http_get(Stage::Cni.admin_port(), "/readyz")
-                .err()
-                .filter(|why| why.to_string().contains("--take-over"))
-                .context("not yet")
-        });
-        tokio::select! {
-            started = cluster.start_stage(Stage::Cni) => anyhow::bail!("it did not stand by: {started:?}"),
-            refusal = refusal => assert!(refusal?.to_string().contains("10-stock.conflist")),
-        }
-        assert_eq!(node.run(&["ls", "/etc/cni/net.d"])?, "10-stock.conflist\n");
-
-        cluster.start_stage_with(Stage::Cni, &["--take-over"]).await?;
-        let [new, _] = echo(cluster, "new", "node1").await?;
-        assert!(node.run(&["ls", "/var/lib/cni/networks/.podpath/podpath"])?.contains(&new));
-        assert_eq!(seen_as(cluster, "new", &old).await?, new);
-        cluster.kubectl(&["delete", "pod", "old", "--grace-period=1"]).await?;
-        eventually("stock's lease is given back", async || {
-            ensure!(!node.path(cluster::LEASES).join(&old).exists());
+        let list = ["nft", "list", "table", "inet", "podpath_node"];
+        let before = node.run(&list)?;
+        assert!(before.contains("masquerade"));
+        node.run(&["nft", "flush", "table", "inet", "podpath_node"])?;
+        eventually("the rules are back", async || {
+            ensure!(node.run(&list)? == before);
             Ok(())
         })
         .await
+    });
+}
+
+#[test]
+fn a_node_that_cannot_be_reached_is_logged_once_for_each_change() {
+    cluster::test(nodes(1), async |cluster| {
+        let node = &cluster.nodes()[0];
+        let add = async |number: u8, address: &str| {
+            let spec = json!({"podCIDRs": [format!("10.244.{number}.0/24")]});
+            let status = json!({"addresses": [{"type": "InternalIP", "address": address}]});
+            let node = json!({"metadata": {"name": format!("n{number}")}, "spec": spec, "status": status});
+            cluster.create(Kind::NODE, "", &node).await
+        };
+        for number in 100..150 {
+            add(number, &format!("192.0.2.{number}")).await?;
+        }
+        // Each of these shows that the agent has tried all the others again.
+        add(8, "172.30.0.18").await?;
+        until_routes_are(node, &["10.244.8.0/24 via 172.30.0.18"]).await?;
+        add(9, "172.30.0.19").await?;
+        until_routes_are(node, &["10.244.8.0/24 via 172.30.0.18", "10.244.9.0/24 via 172.30.0.19"]).await?;
+        cluster.stop_stage(Stage::Cni)?;
+        assert_eq!(cluster.sandbox().log("node1-podpath-node")?.matches("cannot change a route").count(), 50);
+        Ok(())
     });
 }

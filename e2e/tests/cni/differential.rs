@@ -133,10 +133,17 @@ fn play(plugins: &str, arguments: &str, config: &Value) -> Result<Vec<String>> {
 }
 
 #[test]
-fn ours_does_what_stock_does() -> Result<()> {
+fn ours_does_what_stock_does() {
     let mut differences = Vec::new();
     for (arguments, config) in cases() {
-        let pairs = play(STOCK, arguments, &config)?.into_iter().zip(play(OURS, arguments, &config)?);
+        let [stock, ours] = [STOCK, OURS].map(|plugins| play(plugins, arguments, &config));
+        let pairs = match (stock, ours) {
+            (Ok(stock), Ok(ours)) => stock.into_iter().zip(ours),
+            (stock, ours) => {
+                differences.push(format!("{config}\nstock: {:?}\nours:  {:?}", stock.err(), ours.err()));
+                continue;
+            }
+        };
         let lines = |text: &str| text.replace('\n', " | ");
         let differing = pairs.filter(|(stock, ours)| stock != ours).take(1);
         differences.extend(
@@ -145,5 +152,4 @@ fn ours_does_what_stock_does() -> Result<()> {
         );
     }
     assert!(differences.is_empty(), "{}", differences.join("\n\n"));
-    Ok(())
 }

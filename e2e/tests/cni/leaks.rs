@@ -48,7 +48,7 @@ fn a_hundred_calls_at_once_on_a_bare_node() -> Result<()> {
             (0..100).map(|number| Ok((Pod::new(format!("p{number}"))?, OURS))).collect::<Result<Vec<_>>>()?;
         let results = all_at_once(&calls, "ADD", &config)?;
         assert_eq!(results.iter().map(first_address).collect::<Result<BTreeSet<_>>>()?.len(), 100);
-        assert_eq!((leases()?.len(), leftovers()?.matches("dnat ip to").count()), (200, 100));
+        assert_eq!((leases()?.len(), leftovers()?.matches("dnat to").count()), (200, 100));
         all_at_once(&calls, "DEL", &config)?;
         assert_eq!(leftovers()?, "");
         Ok(())

@@ -1,12 +1,14 @@
 //! The CNI plugin on a real kernel, beside the stock plugins; and the node agent in a real cluster.
 
 mod agent;
+mod configs;
 mod containerd;
 mod differential;
 mod host_ports;
 mod leaks;
 mod packets;
 mod protocol;
+mod take_over;
 
 use anyhow::{Context, Result};
 use podpath_e2e::cni_lab::{LEASES, Pod, bridge, sh};
@@ -21,7 +23,7 @@ fn leases() -> Result<Vec<String>> {
 /// Every lease, veth and rule that a pod could leave behind.
 fn leftovers() -> Result<String> {
     let kernel = sh(
-        "ip -o link show type veth | grep master || true; nft list ruleset 2>&1 | grep -E '10\\.1\\.|fd01:' || true",
+        "ip -o link show type veth | grep master || true; nft list ruleset 2>&1 | grep -E '10\\.1\\.|fd01:|chain (attachment|address)_' || true",
     )?;
     Ok(leases()?.join(" ") + &kernel)
 }

@@ -67,7 +67,7 @@ fn neighbours_learn_at_once_that_an_address_has_a_new_holder() -> Result<()> {
 fn isolated_ports_reach_only_the_others() -> Result<()> {
     on_bare_node(|| {
         let pods = [Pod::new("receiver")?, Pod::new("isolated")?, Pod::new("open")?];
-        for (pod, isolated) in pods.iter().zip([true, true, false]) {
+        for (pod, isolated) in pods.iter().zip([json!(true), json!("true"), json!("false")]) {
             pod.call(OURS, "ADD", &bridge(json!({"portIsolation": isolated})))?;
         }
         let receiver = pods[0].within(|| UdpSocket::bind("0.0.0.0:9"))?;

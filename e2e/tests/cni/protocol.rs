@@ -33,7 +33,7 @@ fn cnitool_runs_a_chain_of_ours_and_stock_plugins() -> Result<()> {
         assert_eq!(sh("ip netns exec pod cat /proc/sys/net/core/somaxconn")?, "77\n");
         assert_eq!(connect(Some(&client), "192.0.2.1:8080", &pod, 80)?, "192.0.2.2");
         cnitool("check")?;
-        sh("nft flush chain inet podpath_hostports forwards")?;
+        sh("nft flush chain ip podpath_hostports forwards")?;
         assert!(cnitool("check").unwrap_err().to_string().contains("host port 8080"));
         sh("ip -n pod route delete default")?;
         assert!(cnitool("check").unwrap_err().to_string().contains("route to 0.0.0.0/0"));

@@ -1,0 +1,108 @@
+//! Reading nftables. It is far quicker than running nft.
+
+use std::fmt;
+use std::io::Result;
+
+use netlink_packet_core::{DefaultNla, NLM_F_DUMP};
+use netlink_sys::Socket;
+use netlink_sys::protocols::NETLINK_NETFILTER;
+
+use super::exchange;
+use super::netfilter::{attribute, payload};
+
+// From linux/netfilter/nf_tables.h.
+const NFT_GET_TABLE: u16 = 10 << 8 | 1;
+const NFT_GET_CHAIN: u16 = 10 << 8 | 4;
+const NFT_GET_RULE: u16 = 10 << 8 | 7;
+const NFTA_TABLE: u16 = 1;
+const NFTA_CHAIN_NAME: u16 = 3;
+const NFTA_RULE_CHAIN: u16 = 2;
+const NFTA_RULE_HANDLE: u16 = 3;
+const NFTA_RULE_USERDATA: u16 = 7;
+const USERDATA_COMMENT: u8 = 0;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Family {
+    Inet = 1,
+    Ip = 2,
+    Ip6 = 10,
+}
+
+impl Family {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Inet => "inet",
+            Self::Ip => "ip",
+            Self::Ip6 => "ip6",
+        }
+    }
+}
+
+/// Displayed as nft names it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Table<'a> {
+    pub family: Family,
+    pub name: &'a str,
+}
+
+impl fmt::Display for Table<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.family.name(), self.name)
+    }
+}
+
+#[derive(PartialEq)]
+pub(crate) struct KernelRule {
+    pub chain: String,
+    pub handle: u64,
+    pub comment: String,
+}
+
+/// On a kernel without nftables, it has no tables.
+pub(crate) struct Nftables(Option<Socket>);
+
+impl Nftables {
+    pub(crate) fn open() -> Self {
+        Self(Socket::new(NETLINK_NETFILTER).ok())
+    }
+
+    pub(crate) fn has_table(&self, table: Table) -> bool {
+        self.has(NFT_GET_TABLE, table.family, &[name(NFTA_TABLE, table.name)])
+    }
+
+    pub(crate) fn has_chain(&self, table: Table, chain: &str) -> bool {
+        self.has(NFT_GET_CHAIN, table.family, &[name(NFTA_TABLE, table.name), name(NFTA_CHAIN_NAME, chain)])
+    }
+
+    /// A table that is not there has none.
+    pub(crate) fn rules(&self, table: Table) -> Result<Vec<KernelRule>> {
+        let Some(socket) = self.0.as_ref().filter(|_| self.has_table(table)) else { return Ok(Vec::new()) };
+        let request = payload(table.family as u8, &[name(NFTA_TABLE, table.name)]);
+        let replies = exchange(socket, NFT_GET_RULE, NLM_F_DUMP, &request)?;
+        Ok(replies.iter().filter_map(|(_, reply)| read_rule(reply.get(4..)?)).collect())
+    }
+
+    fn has(&self, kind: u16, family: Family, names: &[DefaultNla]) -> bool {
+        self.0.as_ref().is_some_and(|socket| exchange(socket, kind, 0, &payload(family as u8, names)).is_ok())
+    }
+}
+
+fn name(kind: u16, name: &str) -> DefaultNla {
+    DefaultNla::new(kind, [name.as_bytes(), &[0]].concat())
+}
+
+fn read_rule(attributes: &[u8]) -> Option<KernelRule> {
+    let comment = match attribute(attributes, NFTA_RULE_USERDATA).as_deref() {
+        Some([USERDATA_COMMENT, _length, comment @ ..]) => text(comment),
+        _ => String::new(),
+    };
+    Some(KernelRule {
+        chain: text(&attribute(attributes, NFTA_RULE_CHAIN)?),
+        handle: u64::from_be_bytes(*attribute(attributes, NFTA_RULE_HANDLE)?.first_chunk()?),
+        comment,
+    })
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes.split(|byte| *byte == 0).next().unwrap_or_default()).into_owned()
+}

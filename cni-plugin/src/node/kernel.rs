@@ -1,0 +1,38 @@
+//! Keeping the node's sysctls and masquerade rules.
+
+use anyhow::{Context, Result};
+
+use super::plan::{self, Network};
+use crate::namespace::{forward, set_sysctl};
+use crate::netlink::{KernelRule, Nftables};
+use crate::nft;
+
+/// The rules as last applied, so that nft runs only for a change.
+#[derive(Default)]
+pub(super) struct Kernel {
+    script: String,
+    /// What the script left in the table.
+    rules: Vec<KernelRule>,
+}
+
+impl Kernel {
+    pub(super) fn keep(&mut self, own: &Network, all: &[&Network]) -> Result<()> {
+        let mut bridges_are_filtered = true;
+        for is_v4 in own.pod_ranges.iter().map(|range| range.addr().is_ipv4()) {
+            forward(is_v4)?;
+            let key =
+                if is_v4 { "bridge/bridge-nf-call-iptables" } else { "bridge/bridge-nf-call-ip6tables" };
+            bridges_are_filtered &= set_sysctl(key, "1").is_ok();
+        }
+        let script = plan::rules(own, all, bridges_are_filtered);
+        let read = || Nftables::open().rules(plan::TABLE).context("cannot read the masquerade rules");
+        // Empty, if they were flushed again before they were read.
+        if script != self.script || self.rules.is_empty() || read()? != self.rules {
+            tracing::debug!(bridges_are_filtered, "the masquerade rules are missing or out of date");
+            nft::apply(&script).context("cannot set the masquerade rules")?;
+            self.rules = read()?;
+            self.script = script;
+        }
+        Ok(())
+    }
+}
