@@ -14,9 +14,9 @@ use hyper::body::{Body, Frame};
 pub(crate) type Failure = Box<dyn Error + Send + Sync>;
 
 /// A byte that says "not compressed", and the message's length.
-const PREFIX: usize = 5;
+pub(crate) const PREFIX: usize = 5;
 /// kubelet's and containerd's own limit. A longer message still passes, unread.
-const MAX_READ: usize = 16 << 20;
+pub(crate) const MAX_READ: usize = 16 << 20;
 
 /// Frames that were held back, and then whatever has not been read yet.
 #[derive(Default)]
@@ -78,7 +78,7 @@ impl Payload {
     }
 }
 
-fn framed(message: &[u8]) -> Frame<Bytes> {
+pub(crate) fn framed(message: &[u8]) -> Frame<Bytes> {
     let mut data = BytesMut::with_capacity(PREFIX + message.len());
     data.put_u8(0);
     data.put_u32(message.len().try_into().unwrap_or(u32::MAX));

@@ -20,4 +20,5 @@ pub mod proxy;
 mod relay;
 mod relist;
 mod runtime;
+mod stream;
 mod upstream;

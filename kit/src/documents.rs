@@ -3,11 +3,13 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
+use serde_saphyr::DuplicateKeyPolicy;
 
 pub use crate::json::drop_nulls;
-use crate::json::text;
+use crate::json::{make_numbers_whole, text};
+use crate::yaml;
 
 /// For a file of manifests, and for a program's own settings.
 pub const MANIFESTS_MIB: u64 = 32;
@@ -66,55 +68,33 @@ pub fn manifests(path: &Path) -> Result<Vec<Value>> {
 /// The objects in a file. Empty documents are skipped, and Lists are opened.
 pub fn objects(bytes: &[u8]) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
-    for (index, document) in documents(bytes)?.into_iter().enumerate() {
+    for (index, document) in as_kubectl_reads(bytes)?.into_iter().enumerate() {
         open(document, &mut objects).with_context(|| format!("document {}", index + 1))?;
     }
     Ok(objects)
 }
 
-/// The documents that are not empty, of any shape, after [`drop_nulls`].
+/// The documents that are not empty, of any shape, after [`drop_nulls`]. A repeated YAML key is refused.
 pub fn settings(bytes: &[u8]) -> Result<Vec<Value>> {
-    let mut documents = documents(bytes)?;
+    let mut documents = documents(bytes, DuplicateKeyPolicy::Error)?;
     documents.retain(|document| !document.is_null());
     documents.iter_mut().for_each(drop_nulls);
     Ok(documents)
 }
 
-fn documents(bytes: &[u8]) -> Result<Vec<Value>> {
-    let source = decode(bytes)?;
-    let source = source.trim_start_matches('\u{feff}');
+/// Every document. Of a key that is repeated, the last value counts.
+pub(crate) fn as_kubectl_reads(bytes: &[u8]) -> Result<Vec<Value>> {
+    documents(bytes, DuplicateKeyPolicy::PassThrough)
+}
+
+fn documents(bytes: &[u8], duplicate_keys: DuplicateKeyPolicy) -> Result<Vec<Value>> {
+    // As in kubectl, a byte order mark decides, and a byte that fits no character becomes U+FFFD.
+    let (source, ..) = encoding_rs::UTF_8.decode(bytes);
     // JSON values may follow each other with no `---`, which YAML does not allow.
-    serde_json::Deserializer::from_str(source).into_iter().collect::<Result<_, _>>().or_else(|_| yaml(source))
-}
-
-/// PowerShell's `>` writes UTF-16.
-fn decode(bytes: &[u8]) -> Result<String> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&Vec::from_iter(rest.as_chunks().0.iter().copied().map(unit)))
-            .context("not valid UTF-16")
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => Ok(str::from_utf8(bytes).context("not UTF-8 text")?.to_owned()),
-    }
-}
-
-fn yaml(source: &str) -> Result<Vec<Value>> {
-    // As kubectl does, this reads 0644 as octal and `yes` as true.
-    let options = serde_saphyr::options! {
-        legacy_octal_numbers: true,
-        with_snippet: false,
-        budget: serde_saphyr::budget! {
-            max_documents: 100_000,
-            max_events: 4_000_000,
-            max_nodes: 2_000_000,
-            max_depth: 100,
-            enforce_alias_anchor_ratio: false,
-        },
-    };
-    serde_saphyr::from_multiple_with_options(source, options)
-        .map_err(|error| anyhow!("not valid YAML or JSON: {error}"))
+    let json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&source).into_iter().collect();
+    let mut documents = json.or_else(|_| yaml::documents(&source, duplicate_keys))?;
+    documents.iter_mut().for_each(make_numbers_whole);
+    Ok(documents)
 }
 
 fn open(mut document: Value, objects: &mut Vec<Value>) -> Result<()> {

@@ -29,6 +29,22 @@ pub fn drop_nulls(value: &mut Value) {
     }
 }
 
+/// kubectl sends `30.0` and `1e3` as integers.
+#[cfg(feature = "daemon")]
+pub(crate) fn make_numbers_whole(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(make_numbers_whole),
+        Value::Object(fields) => fields.values_mut().for_each(make_numbers_whole),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(float) = number.as_f64().filter(|it| it.fract() == 0.0 && it.abs() < i64::MAX as f64)
+            {
+                *value = (float as i64).into();
+            }
+        }
+        _ => {}
+    }
+}
+
 /// `base` with the fields of `more`, merged at every depth. Unlike in a merge patch, a null is kept.
 pub fn merged(mut base: Value, more: Value) -> Value {
     match more {

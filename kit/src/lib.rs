@@ -27,13 +27,15 @@ pub mod object;
 pub mod outbox;
 pub mod quantity;
 pub mod span;
-mod text;
+pub mod text;
 pub mod uid;
 
 #[cfg(feature = "daemon")]
 pub mod daemon;
 #[cfg(feature = "daemon")]
 pub mod documents;
+#[cfg(feature = "daemon")]
+mod yaml;
 
 #[cfg(feature = "cluster")]
 pub mod api;

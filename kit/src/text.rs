@@ -1,6 +1,6 @@
-//! Types that JSON holds as text.
+//! Text from outside: reading it from JSON, and printing it.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
 use serde::{Deserializer, de};
 
@@ -25,4 +25,37 @@ where
     }
 
     deserializer.deserialize_str(Visitor(parse))
+}
+
+/// `text` with `\uXXXX` in place of each character that could steer a terminal or reorder a line. Line feeds stay.
+///
+/// JSON that serde wrote means the same afterwards.
+pub fn printable(text: &str) -> String {
+    let mut printed = String::with_capacity(text.len());
+    for letter in text.chars() {
+        let reorders = matches!(letter, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if reorders || letter.is_control() && letter != '\n' {
+            _ = write!(printed, "\\u{:04x}", u32::from(letter));
+        } else {
+            printed.push(letter);
+        }
+    }
+    printed
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn nothing_steers_the_terminal_and_json_keeps_its_meaning() {
+        let name = "é\\\u{202e}\u{9b}\x7f\x1b\r\n";
+        assert_eq!(printable(name), "é\\\\u202e\\u009b\\u007f\\u001b\\u000d\n");
+        let object = json!({name: [name]});
+        let printed = printable(&format!("{object:#}"));
+        assert!(!printed.contains(['\u{202e}', '\u{9b}']));
+        assert_eq!(serde_json::from_str::<Value>(&printed).unwrap(), object);
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::TryStreamExt;
-use podpath_kit::api::{Client, Error, Limits, Request, load_kubeconfig};
+use podpath_kit::api::{Client, Error, Limits, Request, kube_client, load_kubeconfig};
 use podpath_kit::daemon::{Metrics, parse_duration};
 use podpath_kit::object::{Kind, is_name};
 use serde::Deserialize;
@@ -62,10 +62,10 @@ impl Cluster {
         let loaded = load_kubeconfig(args.kubeconfig.as_deref(), args.context.as_deref()).await;
         let mut config = loaded.context("cannot load the kubeconfig")?;
         config.auth_info.impersonate = args.user.clone().or(config.auth_info.impersonate);
-        config.default_retry = false;
         let namespace = args.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let limits = Limits { concurrency: 16, deadline: args.request_timeout };
-        let client = Client::new(config.try_into()?, limits, &Metrics::default());
+        let kube = kube_client(config, "kubectl-podpath").context("cannot use the kubeconfig")?;
+        let client = Client::new(kube, limits, &Metrics::default()).repeating_reads();
         Ok(Self { client, namespace, podpath_namespace: args.podpath_namespace.clone() })
     }
 

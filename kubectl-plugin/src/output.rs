@@ -4,6 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use podpath_kit::text::printable;
 
 use crate::page::Page;
 
@@ -24,7 +25,7 @@ pub(crate) trait Report: serde::Serialize {
 impl Format {
     pub(crate) fn print(self, report: &impl Report) -> Result<bool> {
         if self == Self::Json {
-            print(&format!("{}\n", serde_json::to_string_pretty(report)?))?;
+            print(&format!("{}\n", printable(&serde_json::to_string_pretty(report)?)))?;
         } else {
             let mut page = Page::for_stdout();
             report.write(&mut page);

@@ -18,6 +18,7 @@ use crate::call::code;
 use crate::grpc::{Failure, Payload};
 use crate::messages::ImageRequest;
 use crate::runtime::Runtime;
+use crate::stream::edit_each;
 
 /// Where messages hold image names, as paths of field numbers.
 const IMAGE: &[u32] = &[1, 1];
@@ -54,7 +55,7 @@ impl Images {
         let paths: &[_] = match method {
             "PullImage" => return self.pull(head, body, rules, runtime, pulls_from).await,
             "ImageStatus" | "RemoveImage" => &[IMAGE],
-            "ListImages" => &[FILTER_IMAGE],
+            "ListImages" | "StreamImages" => &[FILTER_IMAGE],
             "CreateContainer" => &[CONTAINER_IMAGE, MOUNTED_IMAGES],
             _ => return send(runtime, head, body).await,
         };
@@ -64,6 +65,11 @@ impl Images {
             body.replace(&edited);
         }
         let mut response = send(runtime, head, body).await?;
+        if method == "StreamImages" {
+            let rules = rules.clone();
+            response.headers_mut().remove(header::CONTENT_LENGTH);
+            return Ok(response.map(|body| edit_each(body, move |page| with_original_names(page, &rules))));
+        }
         if matches!(method, "ImageStatus" | "ListImages")
             && let Some(message) = response.body_mut().hold().await
             && let Some(edited) = with_original_names(&message, rules)

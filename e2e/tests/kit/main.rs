@@ -1,10 +1,12 @@
 //! The kit against a real apiserver, with a proxy for the faults.
 
 mod client;
+mod connections;
 mod daemon;
 mod events;
 mod lease;
 mod logs;
+mod manifests;
 mod watch;
 
 use std::time::Duration;

@@ -4,6 +4,7 @@ mod kubelet;
 mod outages;
 mod records;
 mod rewrite;
+mod streamed_images;
 mod transparency;
 
 use anyhow::{Context, Result};

@@ -3,13 +3,18 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::{Context, anyhow, ensure};
 use http::{HeaderValue, header};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::ConfigExt;
+use kube::client::middleware::AuthLayer;
+use secrecy::ExposeSecret;
 use tower::{BoxError, ServiceBuilder};
 
-use super::{Client, Limits, load_kubeconfig};
+use super::error::describe;
+use super::{Client, Limits, load_kubeconfig, proxy, tls};
 use crate::daemon::{Metrics, parse_duration};
 
 /// The flags of a daemon's client.
@@ -43,14 +48,8 @@ pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-/// kube's own stack lacks TCP_NODELAY and retries creates, so this one is put together from its parts.
+/// kube's own stack lacks TCP_NODELAY, retries creates and refuses old certificates, so this one is put together from its parts.
 pub fn kube_client(mut config: kube::Config, program: &str) -> anyhow::Result<kube::Client> {
-    if let Some(proxy) = &config.proxy_url {
-        tracing::warn!(
-            proxy = proxy.host(),
-            "proxies are not supported; connecting to the apiserver directly"
-        );
-    }
     let agent = HeaderValue::try_from(format!("{program}/{}", env!("CARGO_PKG_VERSION")))?;
     config.headers.push((header::USER_AGENT, agent));
 
@@ -62,16 +61,33 @@ pub fn kube_client(mut config: kube::Config, program: &str) -> anyhow::Result<ku
     tcp.set_keepalive(Some(Duration::from_secs(15)));
     tcp.set_keepalive_interval(Some(Duration::from_secs(5)));
     tcp.set_keepalive_retries(Some(3));
+    let credentials = auth_layer(&config)?;
+    let tls = tls::client_config(&config, credentials.is_some())?;
+    let stream = proxy::connector(&config, tcp, &tls)?;
+    let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+    if let Some(name) = config.tls_server_name.clone() {
+        let name = name.try_into().context("tls-server-name is not a host's name")?;
+        https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
+    }
     let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         // Shorter than the apiserver's 90 s, so that no write is sent on a connection that it is closing.
         .pool_idle_timeout(Duration::from_secs(60))
-        .build(config.rustls_https_connector_with_connector(tcp)?);
+        .build(https.enable_http1().wrap_connector(stream));
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
+        .option_layer(credentials)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
         .service(http);
     Ok(kube::Client::new(service, config.default_namespace))
+}
+
+fn auth_layer(config: &kube::Config) -> anyhow::Result<Option<AuthLayer>> {
+    if let Some(token) = &config.auth_info.token {
+        // kube would panic.
+        let is_one_line = HeaderValue::from_str(token.expose_secret()).is_ok();
+        ensure!(is_one_line, "the user's token has a line break or another control character");
+    }
+    config.auth_layer().map_err(|error| anyhow!(describe(&error.into())))
 }

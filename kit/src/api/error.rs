@@ -1,8 +1,10 @@
 //! How a request fails.
 
+use std::io::ErrorKind;
 use std::time::Duration;
 
 use http::StatusCode;
+use kube::client::AuthError;
 use kube::core::Status;
 use kube::runtime::watcher;
 
@@ -90,9 +92,30 @@ impl From<kube::Error> for Error {
             },
             error => anyhow::Error::new(error),
         };
-        // Only the innermost cause says what happened: "connection refused", "invalid peer certificate".
-        Self::Transport(cause.root_cause().to_string())
+        Self::Transport(describe(&cause))
     }
+}
+
+/// Only the innermost cause says what happened: "connection refused", "invalid peer certificate".
+pub(super) fn describe(error: &anyhow::Error) -> String {
+    // kube quotes what a credential plugin printed.
+    match error.chain().find_map(|cause| cause.downcast_ref()) {
+        Some(AuthError::AuthExecRun { cmd, out }) => {
+            format!("the credential plugin {cmd} ended with {}", out.status)
+        }
+        Some(AuthError::AuthExecParse(_)) => "the credential plugin printed no ExecCredential".to_owned(),
+        Some(other) => other.to_string(),
+        None => error.root_cause().to_string(),
+    }
+}
+
+/// Whether the peer hung up on a request, as against never being reached.
+pub(super) fn is_cut_off(error: &kube::Error) -> bool {
+    std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source()).any(|cause| {
+        let kind = cause.downcast_ref().map(std::io::Error::kind);
+        matches!(kind, Some(ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof))
+            || cause.downcast_ref().is_some_and(hyper::Error::is_incomplete_message)
+    })
 }
 
 impl From<watcher::Error> for Error {

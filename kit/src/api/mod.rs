@@ -6,14 +6,16 @@ mod guarded;
 mod kubeconfig;
 mod pages;
 mod refusal;
+mod proxy;
 mod request;
 pub(crate) mod term;
+mod tls;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Response, StatusCode, header};
+use http::{Method, StatusCode, header};
 use kube::client::Body;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -52,6 +54,7 @@ pub struct Client {
     limits: Limits,
     turns: Arc<Semaphore>,
     term: Option<Term>,
+    read_repeats: u8,
     requests: RequestCounts,
 }
 
@@ -65,6 +68,7 @@ impl Client {
             limits,
             turns: Arc::new(Semaphore::new(limits.concurrency.into())),
             term: None,
+            read_repeats: 0,
             requests,
         }
     }
@@ -77,6 +81,12 @@ impl Client {
     /// A client with a bound of its own, whose requests never wait behind this one's.
     pub fn with_limits(&self, limits: Limits) -> Self {
         Self { limits, turns: Arc::new(Semaphore::new(limits.concurrency.into())), ..self.clone() }
+    }
+
+    /// A client for a command, which has no loop of its own to try again in. As kubectl does, it repeats a read up to
+    /// ten times after a 5xx with `Retry-After`, or when the connection is cut.
+    pub fn repeating_reads(self) -> Self {
+        Self { read_repeats: 10, ..self }
     }
 
     /// A client that sends only while `term` lasts.
@@ -94,7 +104,7 @@ impl Client {
         Ok(serde_json::from_slice(&self.send(request).await?)?)
     }
 
-    /// Sends `request`. It is sent again only after a 429, which says that nothing was done.
+    /// Sends `request`. A write is sent again only after a 429, which says that nothing was done.
     pub async fn send(&self, request: &Request) -> Result<Bytes, Error> {
         let _turn = self.turns.acquire().await;
         let deadline = Instant::now() + self.limits.deadline;
@@ -111,32 +121,39 @@ impl Client {
         self.by(deadline, request, self.open(request, deadline)).await
     }
 
-    /// The body of a reply that tells of success. A 429 is waited out if there is time before `deadline`.
+    /// The body of a reply that tells of success. A request is repeated only if there is time before `deadline`.
     async fn open(&self, request: &Request, deadline: Instant) -> Result<Body, Error> {
+        let mut repeats_left = if request.method() == Method::GET { self.read_repeats } else { 0 };
         loop {
-            let (head, body) = self.begin(request).await?.into_parts();
-            if head.status.is_success() {
-                return Ok(body);
+            if self.term.as_ref().is_some_and(|term| !term.is_running()) {
+                return Err(Error::NotLeader);
             }
-            let body = body.collect_bytes().await?;
-            let again = Instant::now() + jitter(retry_after(&head.headers));
-            if head.status != StatusCode::TOO_MANY_REQUESTS || again >= deadline {
-                return Err(Error::from_reply(head.status, &body));
+            let (error, pause) = match self.kube.send(request.to_http()?).await {
+                Ok(reply) => {
+                    let (head, body) = reply.into_parts();
+                    self.count(request, head.status.as_str());
+                    if head.status.is_success() {
+                        return Ok(body);
+                    }
+                    let asks_for_repeat =
+                        head.status.is_server_error() && head.headers.contains_key(header::RETRY_AFTER);
+                    let is_repeated =
+                        head.status == StatusCode::TOO_MANY_REQUESTS || asks_for_repeat && repeats_left > 0;
+                    let error = Error::from_reply(head.status, &body.collect_bytes().await?);
+                    (error, is_repeated.then(|| retry_after(&head.headers)))
+                }
+                Err(error) => {
+                    self.count(request, "error");
+                    let is_repeated = repeats_left > 0 && error::is_cut_off(&error);
+                    (error.into(), is_repeated.then_some(Duration::from_secs(1)))
+                }
+            };
+            match pause.map(|pause| Instant::now() + jitter(pause)) {
+                Some(again) if again < deadline => sleep_until(again).await,
+                _ => return Err(error),
             }
-            sleep_until(again).await;
+            repeats_left = repeats_left.saturating_sub(1);
         }
-    }
-
-    async fn begin(&self, request: &Request) -> Result<Response<Body>, Error> {
-        if self.term.as_ref().is_some_and(|term| !term.is_running()) {
-            return Err(Error::NotLeader);
-        }
-        let reply = self.kube.send(request.to_http()?).await;
-        match &reply {
-            Ok(reply) => self.count(request, reply.status().as_str()),
-            Err(_) => self.count(request, "error"),
-        }
-        Ok(reply?)
     }
 
     async fn by<T>(
