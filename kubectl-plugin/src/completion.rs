@@ -8,6 +8,7 @@ use podpath_kit::object::{Kind, MetaOnly};
 
 use crate::Args;
 use crate::cluster::{Cluster, ClusterArgs};
+use crate::target::ObjectKind;
 
 /// The last line tells kubectl whether to offer file names too.
 const FILES: &str = ":0";
@@ -44,8 +45,13 @@ pub(crate) async fn answer() -> Result<bool> {
         _ if begun.starts_with('-') => {
             Ok(command.get_arguments().filter_map(|flag| Some(format!("--{}", flag.get_long()?))).collect())
         }
-        (_, "trace") if !begun.starts_with("pod/") => names(Kind::DEPLOYMENT, "deploy/").await,
-        (_, "trace") => names(Kind::POD, "pod/").await,
+        (_, "trace" | "why") if let Some((kind, _)) = begun.split_once('/') => {
+            match ObjectKind::named(kind) {
+                Ok(known) => names(known.api(), &format!("{kind}/")).await,
+                Err(error) => Err(error),
+            }
+        }
+        (_, "trace") => names(Kind::DEPLOYMENT, "deploy/").await,
         (_, "why") => names(Kind::POD, "").await,
         _ => Ok(command.get_subcommands().map(|command| command.get_name().to_owned()).collect()),
     };

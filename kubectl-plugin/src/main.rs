@@ -2,13 +2,17 @@
 
 mod cluster;
 mod completion;
+mod diagnosis;
 mod doctor;
+mod findings;
 mod fit;
+mod inquiry;
 mod objects;
 mod output;
 mod page;
 mod placement;
 mod spans;
+mod target;
 mod trace;
 mod why;
 
@@ -40,10 +44,10 @@ struct Args {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Draw the latest rollout of a Deployment, or one pod's start, as a waterfall
-    Trace(trace::Args),
-    /// List what keeps a pod off each node, and the smallest changes that would let it in
+    /// Say what is wrong with a pod, a workload, a Service, a namespace or the whole cluster
     Why(why::Args),
+    /// Draw a workload's latest rollout, or one pod's start, as a waterfall
+    Trace(trace::Args),
     /// Count how many replicas would fit, or whether a node's pods would fit elsewhere
     Fit(fit::Args),
     /// Say which stages are podpath's, whether they are healthy, and how to mend them

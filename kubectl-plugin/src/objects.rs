@@ -1,4 +1,4 @@
-//! What `trace` and `doctor` ask of k8s-openapi's objects, in which nearly every field is optional.
+//! What the commands ask of k8s-openapi's objects, in which nearly every field is optional.
 
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::{Deployment, DeploymentCondition, ReplicaSet, ReplicaSetCondition};
@@ -45,9 +45,9 @@ pub(crate) trait Object: ResourceExt {
         self.meta().deletion_timestamp.is_some()
     }
 
-    fn is_controlled_by(&self, owner: &impl Object) -> bool {
+    fn is_controlled_by(&self, owner: Uid) -> bool {
         let controller = self.owner_references().iter().find(|reference| reference.controller == Some(true));
-        controller.is_some_and(|controller| controller.uid == text(&owner.meta().uid))
+        controller.is_some_and(|controller| Uid::from(controller.uid.as_str()) == owner)
     }
 }
 
@@ -113,37 +113,12 @@ impl Workload for ReplicaSet {
     }
 }
 
-pub(crate) trait DeploymentExt {
-    fn replicas(&self) -> usize;
-    fn is_paused(&self) -> bool;
-    /// Its `matchLabels` as a selector. That is wide enough, since ownership decides in the end.
-    fn label_selector(&self) -> String;
-}
-
-impl DeploymentExt for Deployment {
-    fn replicas(&self) -> usize {
-        let replicas = self.spec.as_ref().and_then(|spec| spec.replicas);
-        replicas.and_then(|replicas| replicas.try_into().ok()).unwrap_or(0)
-    }
-
-    fn is_paused(&self) -> bool {
-        self.spec.as_ref().is_some_and(|spec| spec.paused == Some(true))
-    }
-
-    fn label_selector(&self) -> String {
-        let labels = self.spec.iter().flat_map(|spec| &spec.selector.match_labels).flatten();
-        let terms: Vec<_> = labels.map(|(key, value)| format!("{key}={value}")).collect();
-        terms.join(",")
-    }
-}
-
 pub(crate) trait PodExt {
     fn node_name(&self) -> &str;
     fn phase(&self) -> &str;
     fn init_containers(&self) -> &[Container];
     fn app_containers(&self) -> &[Container];
     fn statuses(&self) -> impl Iterator<Item = &ContainerStatus>;
-    fn has_readiness_gates(&self) -> bool;
     fn is_ready(&self) -> bool;
 
     /// Ready, or past the need to be.
@@ -189,10 +164,6 @@ impl PodExt for Pod {
             .iter()
             .flat_map(|status| [&status.init_container_statuses, &status.container_statuses]);
         lists.flatten().flatten()
-    }
-
-    fn has_readiness_gates(&self) -> bool {
-        self.spec.iter().flat_map(|spec| &spec.readiness_gates).any(|gates| !gates.is_empty())
     }
 
     fn is_ready(&self) -> bool {

@@ -21,9 +21,13 @@ fn errors_name_what_is_missing_and_exit_with_2() {
         for (words, complaint) in [
             ("why gone", "pods \"gone\" not found in the namespace \"default\""),
             ("trace -n other deploy web", "deployments.apps \"web\" not found in the namespace \"other\""),
-            ("trace svc/web", "\"svc\" is neither a pod nor a Deployment"),
+            ("trace svc/web", "a Service has no rollout to draw"),
+            ("why secret/web", "\"secret\" is not a pod, Deployment"),
+            ("why web -A", "cannot be combined with"),
+            ("why -l =(", "unable to parse requirement"),
             ("trace deploy/web --as stranger", "User \"stranger\" cannot get resource \"deployments\""),
-            ("why web --as tenant", "User \"tenant\" cannot list resource \"nodes\""),
+            ("why --as tenant", "User \"tenant\" cannot list resource \"pods\""),
+            ("why web --scheduler-config /no/such/file", "/no/such/file"),
             ("why web --context nowhere", "nowhere"),
             ("why web --kubeconfig /no/such/file", "/no/such/file"),
             ("why web -o svg", "-o svg is for trace only"),
@@ -45,6 +49,12 @@ fn errors_name_what_is_missing_and_exit_with_2() {
             );
         }
 
+        let (_, text) = run(cluster, "why web --as tenant").await?;
+        assert!(
+            text.contains("Where web fits is not known") && text.contains("cannot list resource"),
+            "{text}"
+        );
+
         let folder = cluster.file("bin");
         std::fs::create_dir(&folder)?;
         for name in ["kubectl-podpath", "kubectl_complete-podpath"] {
@@ -53,6 +63,7 @@ fn errors_name_what_is_missing_and_exit_with_2() {
         for (words, offers) in [
             ("tr", "trace\n:4\n"),
             ("why ", "web\n:4\n"),
+            ("why po/", "po/web\n:4\n"),
             ("why -n kube-system ", ":4\n"),
             ("fit --wi", "--without-node\n:4\n"),
         ] {

@@ -1,5 +1,6 @@
 //! `kubectl podpath`, run through kubectl.
 
+mod catalogue;
 mod collector;
 mod conventions;
 mod doctor;

@@ -150,7 +150,8 @@ fn with_nothing_installed_it_draws_coarser_steps_and_finds_what_is_stuck() {
         }
         for (cause, _, _, words) in &stuck {
             eventually(&format!("trace finds {cause}"), async || {
-                let found = json(cluster, &format!("trace deploy/{cause}")).await?["stuck"].take();
+                let found =
+                    json(cluster, &format!("trace deploy/{cause} --patience 5s")).await?["stuck"].take();
                 ensure!(
                     found[0]["cause"] == *cause && found[0]["message"].to_string().contains(words),
                     "{found}"

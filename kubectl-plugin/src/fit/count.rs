@@ -1,7 +1,7 @@
 //! Placing pods, one after another, in a cluster that exists only in memory.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -10,7 +10,11 @@ use rust_scheduler::core::state::{NodeId, Trial};
 use rust_scheduler::core::{Profile, State};
 use serde::Serialize;
 
-use super::workload::{MAX_PODS, Workload};
+use super::inputs::Inputs;
+use super::quota::Quotas;
+use super::room;
+use super::storage::Binder;
+use super::workload::Workload;
 use crate::placement::blockers::{self, Blocker};
 use crate::placement::{World, belongs_to_its_node, node_name};
 
@@ -23,10 +27,18 @@ pub(super) struct Obstacle {
 }
 
 impl Obstacle {
+    fn refusal(reason: String) -> Self {
+        Self { rejection: Some(reason), blockers: Vec::new() }
+    }
+
+    pub(super) fn is_known(&self) -> bool {
+        self.rejection.is_some() || !self.blockers.is_empty()
+    }
+
     fn to(pod: &Pod, profile: &Profile, state: &mut State) -> Self {
         match blockers::find(pod, profile, state) {
             Ok((blockers, _)) => Self { rejection: None, blockers },
-            Err(rejection) => Self { rejection: Some(rejection), blockers: Vec::new() },
+            Err(rejection) => Self::refusal(rejection),
         }
     }
 }
@@ -40,6 +52,8 @@ pub(super) struct Count {
     pub fit: usize,
     /// How many further replicas of this workload alone would fit, once all in the files are placed.
     pub room_for_more: usize,
+    /// The count of further replicas was ended before they ran out of room.
+    pub room_is_at_least: bool,
     /// Its pods that run now, and that the new ones stand in for.
     pub replaces: usize,
     pub nodes: BTreeMap<String, usize>,
@@ -54,6 +68,8 @@ pub(super) struct Move {
     pub to: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub obstacle: Option<Obstacle>,
+    #[serde(skip)]
+    pub model: Arc<Pod>,
 }
 
 /// Takes the nodes away, and places their pods elsewhere, the most important and the largest first.
@@ -85,17 +101,20 @@ pub(super) fn without_nodes(names: &[String], world: &mut World) -> Result<Vec<M
         let to = profile.decide(&pod, state).ok().map(|placement| node_name(state, placement.node));
         let obstacle = to.is_none().then(|| Obstacle::to(&pod, &profile, state));
         to.iter().for_each(|to| drop(state.place(Arc::new(pod.clone()), &to.as_str().into())));
-        Move { pod: name, from: from.clone(), to, obstacle }
+        Move { pod: name, from: from.clone(), to, obstacle, model: Arc::new(pod) }
     };
     Ok(homeless.into_iter().map(place).collect())
 }
 
-/// Places the workloads in their order, but DaemonSets first, since those have no choice of node.
-pub(super) fn workloads(workloads: &mut [Workload], world: &mut World) -> Result<Vec<Count>> {
+/// Places the workloads in their order, but DaemonSets first, since those have no choice of node. Where further
+/// replicas must be placed one by one, at most `most_tried` are.
+pub(super) fn workloads(inputs: &mut Inputs, most_tried: usize, world: &mut World) -> Result<Vec<Count>> {
+    let Inputs { workloads, quotas, binder } = inputs;
     workloads.sort_by_key(|workload| workload.kind != "DaemonSet");
-    let profile =
-        |workload: &Workload| workload.replica(0, &mut world.state).map(|pod| world.profile_for(&pod));
-    let profiles = workloads.iter().map(profile).collect::<Result<Vec<_>>>()?;
+    let placers: Vec<_> = workloads
+        .iter()
+        .map(|workload| Placer { workload, profile: world.profile_for(&workload.sample) })
+        .collect();
     let mut trial = world.state.trial();
     let running: Vec<_> = trial.nodes().iter().flat_map(|node| trial.host(*node).pods.clone()).collect();
     let mut counts = Vec::new();
@@ -112,68 +131,133 @@ pub(super) fn workloads(workloads: &mut [Workload], world: &mut World) -> Result
             ..Count::default()
         });
     }
-    for ((workload, profile), count) in workloads.iter().zip(&profiles).zip(&mut counts) {
-        let nodes;
-        (nodes, count.wanted, count.next) = if workload.kind == "DaemonSet" {
-            place_on_each_node(workload, profile, &mut trial)?
+    for (placer, count) in placers.iter().zip(&mut counts) {
+        let placed = if placer.workload.kind == "DaemonSet" {
+            placer.place_on_each_node(count, quotas, binder, &mut trial)?
         } else {
-            let (nodes, next) = place(workload, 0..workload.replicas, profile, &mut trial)?;
-            (nodes, workload.replicas, next)
+            placer.place_replicas(count, quotas, binder, &mut trial)?
         };
-        count.fit = nodes.len();
-        nodes.into_iter().for_each(|node| *count.nodes.entry(node_name(&trial, node)).or_default() += 1);
+        count.fit = placed.len();
+        placed.into_iter().for_each(|node| *count.nodes.entry(node_name(&trial, node)).or_default() += 1);
     }
-    for ((workload, profile), count) in workloads.iter().zip(&profiles).zip(&mut counts) {
-        if count.fit == count.wanted && workload.kind != "DaemonSet" {
-            let (more, next) =
-                place(workload, count.wanted..count.wanted + MAX_PODS, profile, &mut trial.trial())?;
-            count.room_for_more = more.len();
-            count.next = next;
+    for (placer, count) in placers.iter().zip(&mut counts) {
+        if count.fit == count.wanted && placer.workload.kind != "DaemonSet" {
+            placer.count_more(count, quotas, most_tried, &mut trial.trial())?;
         }
     }
     Ok(counts)
 }
 
-fn place(
-    workload: &Workload,
-    ordinals: std::ops::Range<usize>,
-    profile: &Profile,
-    trial: &mut Trial,
-) -> Result<(Vec<NodeId>, Obstacle)> {
-    let mut nodes = Vec::new();
-    for ordinal in ordinals {
-        let pod = workload.replica(ordinal, trial)?;
-        let Ok(placement) = profile.decide(&pod, trial) else {
-            return Ok((nodes, Obstacle::to(&pod, profile, trial)));
-        };
-        trial.reserve(pod, placement.node);
-        nodes.push(placement.node);
-    }
-    Ok((nodes, Obstacle::default()))
+struct Placer<'a> {
+    workload: &'a Workload,
+    profile: Profile,
 }
 
-/// With the number of nodes that should have a pod.
-fn place_on_each_node(
-    workload: &Workload,
-    profile: &Profile,
-    trial: &mut Trial,
-) -> Result<(Vec<NodeId>, usize, Obstacle)> {
-    let pod = workload.replica(0, trial)?;
-    let (mut blockers, feasible) = match blockers::find(&pod, profile, trial) {
-        Ok(found) => found,
-        Err(_) => return Ok((Vec::new(), trial.node_count(), Obstacle::to(&pod, profile, trial))),
-    };
-    let unwanted =
-        blockers.extract_if(.., |blocker| ["NodeAffinity", "TaintToleration"].contains(&blocker.plugin));
-    let unwanted: std::collections::BTreeSet<_> =
-        unwanted.flat_map(|blocker| blocker.nodes).map(|on| on.node).collect();
-    blockers.iter_mut().for_each(|blocker| blocker.nodes.retain(|on| !unwanted.contains(&on.node)));
-    blockers.retain(|blocker| !blocker.nodes.is_empty());
-    for (ordinal, node) in feasible.iter().enumerate() {
-        let pod = workload.replica(ordinal, trial)?;
-        trial.reserve(pod, *node);
+impl Placer<'_> {
+    /// How many of `wanted` the quotas take, and why no more. A pod takes its share even if it finds no node.
+    fn admit(&self, wanted: usize, quotas: &mut Quotas, state: &State) -> (usize, Option<Obstacle>) {
+        for ordinal in 0..wanted {
+            if let Err(refusal) =
+                quotas.admit(&self.workload.namespace, &self.workload.demand(ordinal, state))
+            {
+                return (ordinal, Some(Obstacle::refusal(refusal)));
+            }
+        }
+        (wanted, None)
     }
-    Ok((feasible, trial.node_count() - unwanted.len(), Obstacle { rejection: None, blockers }))
+
+    fn place_replicas(
+        &self,
+        count: &mut Count,
+        quotas: &mut Quotas,
+        binder: &mut Binder,
+        trial: &mut Trial,
+    ) -> Result<Vec<NodeId>> {
+        let (admitted, refusal) = self.admit(count.wanted, quotas, trial);
+        let (nodes, obstacle) = self.place(0..admitted, binder, trial)?;
+        count.next = obstacle.or(refusal).unwrap_or_default();
+        Ok(nodes)
+    }
+
+    fn place(
+        &self,
+        ordinals: std::ops::Range<usize>,
+        binder: &mut Binder,
+        trial: &mut Trial,
+    ) -> Result<(Vec<NodeId>, Option<Obstacle>)> {
+        let mut nodes = Vec::new();
+        for ordinal in ordinals {
+            let pod = self.workload.replica(ordinal, binder, trial)?;
+            let Ok(placement) = self.profile.decide(&pod, trial) else {
+                return Ok((nodes, Some(Obstacle::to(&pod, &self.profile, trial))));
+            };
+            trial.reserve(pod, placement.node);
+            nodes.push(placement.node);
+        }
+        Ok((nodes, None))
+    }
+
+    /// Sets `count.wanted` to the number of nodes that should have a pod.
+    fn place_on_each_node(
+        &self,
+        count: &mut Count,
+        quotas: &mut Quotas,
+        binder: &mut Binder,
+        trial: &mut Trial,
+    ) -> Result<Vec<NodeId>> {
+        count.wanted = trial.node_count();
+        let pod = self.workload.replica(0, binder, trial)?;
+        let (mut blockers, mut feasible) = match blockers::find(&pod, &self.profile, trial) {
+            Ok(found) => found,
+            Err(rejection) => {
+                count.next = Obstacle::refusal(rejection);
+                return Ok(Vec::new());
+            }
+        };
+        let unwanted =
+            blockers.extract_if(.., |blocker| ["NodeAffinity", "TaintToleration"].contains(&blocker.plugin));
+        let unwanted: BTreeSet<_> = unwanted.flat_map(|blocker| blocker.nodes).map(|on| on.node).collect();
+        blockers.iter_mut().for_each(|blocker| blocker.nodes.retain(|on| !unwanted.contains(&on.node)));
+        blockers.retain(|blocker| !blocker.nodes.is_empty());
+        count.wanted -= unwanted.len();
+
+        let (admitted, refusal) = self.admit(count.wanted, quotas, trial);
+        count.next = Obstacle { blockers, ..refusal.unwrap_or_default() };
+        feasible.truncate(admitted);
+        for (ordinal, node) in feasible.iter().enumerate() {
+            let pod = self.workload.replica(ordinal, binder, trial)?;
+            trial.reserve(pod, *node);
+        }
+        Ok(feasible)
+    }
+
+    fn count_more(
+        &self,
+        count: &mut Count,
+        quotas: &Quotas,
+        most_tried: usize,
+        trial: &mut Trial,
+    ) -> Result<()> {
+        let Self { workload, profile } = self;
+        let quota = quotas.room(&workload.namespace, &workload.demand(count.wanted, trial));
+        let (more, obstacle) =
+            if !workload.has_own_claims() && room::only_requests_matter(&workload.sample, profile) {
+                let more = room::fill(&workload.sample, profile, trial);
+                (more, Some(Obstacle::to(&workload.sample, profile, trial)))
+            } else {
+                let tried = quota.as_ref().map_or(most_tried, |room| room.count.min(most_tried));
+                let mut binder = Binder::default();
+                let (nodes, obstacle) = self.place(count.wanted..count.wanted + tried, &mut binder, trial)?;
+                binder.undo(trial);
+                (nodes.len(), obstacle)
+            };
+        (count.room_for_more, count.next) = match quota.filter(|room| room.count <= more) {
+            Some(room) => (room.count, Obstacle::refusal(room.refusal)),
+            None => (more, obstacle.unwrap_or_default()),
+        };
+        count.room_is_at_least = !count.next.is_known();
+        Ok(())
+    }
 }
 
 #[cfg(test)]
@@ -198,12 +282,13 @@ mod tests {
         let tainted = json!({"spec": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}});
         let running = pod("web-1a-2b", "4", "a", json!({"metadata": {"labels": {"app": "web"}}}));
         let mut world = world(&[node("a", json!({})), node("b", json!({})), node("c", tainted), running]);
-        let mut wanted = [
+        let wanted = vec![
             workload("Deployment", "web", 2, json!(1.5)),
             workload("DaemonSet", "agent", 1, json!("1")),
             workload("StatefulSet", "db", 3, json!("3100m")),
         ];
-        let counts = workloads(&mut wanted, &mut world).unwrap();
+        let counts =
+            workloads(&mut Inputs { workloads: wanted, ..Inputs::default() }, 100, &mut world).unwrap();
         let found: Vec<_> = counts
             .iter()
             .map(|it| (&*it.workload, it.wanted, it.fit, it.room_for_more, it.replaces))
@@ -213,6 +298,33 @@ mod tests {
             [("daemonset/agent", 2, 2, 0, 0), ("deployment/web", 2, 2, 2, 1), ("statefulset/db", 3, 0, 0, 0)]
         );
         assert_eq!(counts[1].next.blockers[0].reason, "needs 1.5 CPU");
+    }
+
+    #[test]
+    fn dividing_gives_the_room_that_placing_one_by_one_does() {
+        let few_pods = json!({"status": {"allocatable": {"pods": "3"}}});
+        let cordoned = json!({"spec": {"unschedulable": true}});
+        let nominated = json!({"status": {"nominatedNodeName": "a"}});
+        let cluster = [
+            node("a", json!({})),
+            node("b", few_pods),
+            node("c", cordoned),
+            pod("x", "1.3", "a", json!({})),
+            pod("y", "0.5", "", nominated),
+        ];
+        for cpu in ["0", "1m", "300m", "1", "2.2", "4", "5"] {
+            let workload = workload("Deployment", "web", 0, json!(cpu));
+            let placer = Placer { workload: &workload, profile: Profile::default() };
+            let mut world = world(&cluster);
+            let (placed, _) =
+                placer.place(0..1000, &mut Binder::default(), &mut world.state.trial()).unwrap();
+            assert!(room::only_requests_matter(&workload.sample, &placer.profile));
+            assert_eq!(
+                room::fill(&workload.sample, &placer.profile, &mut world.state.trial()),
+                placed.len(),
+                "{cpu}"
+            );
+        }
     }
 
     #[test]

@@ -51,17 +51,24 @@ impl Defaults {
                 sources
                     .filter(|source| source.is_object())
                     .for_each(|source| json_patch::merge(&mut requests, source));
-                json_patch::merge(container, &json!({"resources": {"requests": requests}}));
+                let mut limits = json!({});
+                let of_ranges = ranges.iter().flat_map(|range| [&range["max"], &range["default"]]);
+                for source in of_ranges.chain([&container["resources"]["limits"]]).filter(|it| it.is_object())
+                {
+                    json_patch::merge(&mut limits, source);
+                }
+                json_patch::merge(container, &json!({"resources": {"requests": requests, "limits": limits}}));
                 items_mut(container.get_mut("ports").filter(|_| on_host))
                     .for_each(|port| json_patch::merge(port, &json!({"hostPort": port["containerPort"]})));
             }
         }
         let global = self.all(PRIORITY_CLASS).find(|class| class["globalDefault"] == true);
         if let Some(class) = self.named(PRIORITY_CLASS, &spec["priorityClassName"])?.or(global) {
-            json_patch::merge(
-                spec,
-                &json!({"priority": class["value"], "preemptionPolicy": class["preemptionPolicy"]}),
-            );
+            let name = &class["metadata"]["name"];
+            let policy = &class["preemptionPolicy"];
+            let added =
+                json!({"priorityClassName": name, "priority": class["value"], "preemptionPolicy": policy});
+            json_patch::merge(spec, &added);
         }
         if let Some(class) = self.named(RUNTIME_CLASS, &spec["runtimeClassName"])? {
             let tolerations: Vec<_> =
@@ -80,18 +87,13 @@ impl Defaults {
         let newest = self
             .all(STORAGE_CLASS)
             .filter(is_default)
-            .max_by_key(|class| class["metadata"]["creationTimestamp"].as_str());
+            // One from the files has no time yet, and would be the newest.
+            .max_by_key(|class| {
+                class["metadata"]["creationTimestamp"].as_str().map_or((true, ""), |time| (false, time))
+            });
         if let Some(class) = newest.filter(|_| claim["spec"]["storageClassName"].is_null()) {
             json_patch::merge(claim, &json!({"spec": {"storageClassName": class["metadata"]["name"]}}));
         }
-    }
-
-    /// Whether the claim gets its volume before any pod is placed, so that where it will be is not known.
-    pub(super) fn binds_at_once(&self, claim: &Value) -> bool {
-        let class = self
-            .all(STORAGE_CLASS)
-            .find(|class| class["metadata"]["name"] == claim["spec"]["storageClassName"]);
-        class.is_some_and(|class| class["volumeBindingMode"] != "WaitForFirstConsumer")
     }
 }
 

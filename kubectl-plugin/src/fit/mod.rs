@@ -1,23 +1,31 @@
 //! `fit -f FILE` and `fit --without-node NAME`. They only read.
 
+mod budgets;
 mod count;
 mod defaults;
+mod inputs;
+mod quota;
+mod room;
+mod storage;
 mod workload;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use podpath_kit::documents;
 use serde::Serialize;
-use serde_json::Value;
 
+use self::budgets::Holdup;
 use self::count::{Count, Move, Obstacle};
-use self::defaults::Defaults;
-use self::workload::{Workload, add_claim};
+use self::inputs::Inputs;
+use self::workload::MAX_PODS;
 use crate::cluster::Cluster;
 use crate::output::Report;
 use crate::page::{self, Page, Style, some_of};
 use crate::placement::{World, WorldArgs, blockers};
+
+/// Of further replicas that must be placed one by one, unless `--all` is given.
+const MOST_TRIED: usize = 500;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -38,7 +46,10 @@ pub(crate) struct Args {
 pub(crate) struct Fit {
     without_nodes: Vec<String>,
     moves: Vec<Move>,
+    /// The disruption budgets that would hold up the drain.
+    budgets: Vec<Holdup>,
     workloads: Vec<Count>,
+    not_considered: Vec<String>,
     notes: Vec<String>,
     #[serde(skip)]
     limit: usize,
@@ -53,67 +64,53 @@ pub(crate) async fn run(args: &Args, cluster: &Cluster) -> Result<Fit> {
     }
     objects.iter_mut().for_each(documents::drop_nulls);
     let mut world = World::load(&args.world, cluster).await?;
-    let mut workloads =
-        if args.filename.is_empty() { Vec::new() } else { prepare(objects, cluster, &mut world).await? };
+    let mut inputs = Inputs::default();
+    if !args.filename.is_empty() {
+        inputs = inputs::read(objects, cluster, &mut world).await?;
+    }
     let moves = count::without_nodes(&args.without_node, &mut world)?;
-    let workloads = count::workloads(&mut workloads, &mut world)?;
+    let budgets = holdups(&moves, cluster, &mut world.notes).await;
+    let limit = args.world.limit();
+    let most_tried = if limit == usize::MAX { MAX_PODS } else { MOST_TRIED };
+    let workloads = count::workloads(&mut inputs, most_tried, &mut world)?;
     Ok(Fit {
         without_nodes: args.without_node.clone(),
+        not_considered: not_considered(&inputs, &moves),
         moves,
+        budgets,
         workloads,
         notes: world.notes,
-        limit: args.world.limit(),
+        limit,
     })
 }
 
-/// Reads the workloads, and puts the files' claims into the world.
-async fn prepare(mut objects: Vec<Value>, cluster: &Cluster, world: &mut World) -> Result<Vec<Workload>> {
-    for object in objects
-        .iter_mut()
-        .filter(|object| object["metadata"].is_object() && object["metadata"]["namespace"].is_null())
-    {
-        object["metadata"]["namespace"] = cluster.namespace.as_str().into();
+async fn holdups(moves: &[Move], cluster: &Cluster, notes: &mut Vec<String>) -> Vec<Holdup> {
+    if moves.is_empty() {
+        return Vec::new();
     }
-    let mut defaults = Defaults::default();
-    for kind in defaults::KINDS {
-        let in_files = objects.iter().filter(|object| object["kind"] == kind.name).cloned();
-        match cluster.list(kind, "", &[]).await {
-            Ok(listed) => drop(defaults.0.insert(kind.name, listed.into_iter().chain(in_files).collect())),
-            Err(error) => {
-                world.notes.push(format!("The defaults from {} are left out: {error}", kind.plural))
-            }
+    let leaving: Vec<_> = moves.iter().map(|it| it.model.clone()).collect();
+    match cluster.list(budgets::KIND, "", &[]).await {
+        Ok(all) => budgets::holdups(&all, &leaving),
+        Err(error) => {
+            notes.push(format!("Disruption budgets are left out: {error}"));
+            Vec::new()
         }
     }
-    let mut workloads = Vec::new();
-    let mut unplaced = Vec::new();
-    for mut object in objects {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let namespace = text(&object["metadata"]["namespace"]);
-        let name = text(&object["metadata"]["name"]);
-        if object["kind"] == "PersistentVolumeClaim" {
-            defaults.fill_claim(&mut object);
-            add_claim(&object, &namespace, &name, &mut world.state)?;
-        }
-        let workload = Workload::read(&object, &namespace, &defaults)
-            .with_context(|| format!("{} {name:?}", text(&object["kind"])))?;
-        if workload.is_none() && object["spec"]["template"].is_object() {
-            let version = text(&object["apiVersion"]);
-            let kind = text(&object["kind"]);
-            world.notes.push(format!(
-                "{kind} {name:?} is not counted: how {version} {kind} makes pods is not known."
-            ));
-        }
-        unplaced.extend(workload.as_ref().filter(|workload| workload.has_unplaced_volumes).map(|_| name));
-        workloads.extend(workload);
+}
+
+fn not_considered(inputs: &Inputs, moves: &[Move]) -> Vec<String> {
+    let mut left_out = vec!["preemption", "pods that are pending", "autoscalers"];
+    if !inputs.workloads.is_empty() {
+        left_out.extend(["admission webhooks and policies", "a LimitRange's bounds", "a rollout's surge"]);
     }
-    ensure!(!workloads.is_empty(), "the files hold no pod, and nothing that makes pods");
-    if !unplaced.is_empty() {
-        let names = unplaced.join(", ");
-        world.notes.push(format!(
-            "The volumes of {names} are made before a node is chosen, so where they will be is not counted."
-        ));
+    if inputs.binder.has_unplaced_volumes {
+        left_out.push("where volumes will be that are made before a node is chosen");
     }
-    Ok(workloads)
+    let samples = inputs.workloads.iter().map(|workload| &workload.sample);
+    if samples.chain(moves.iter().map(|it| &*it.model)).any(|pod| pod.spec.has_resource_claims) {
+        left_out.push("the devices of resource claims");
+    }
+    left_out.into_iter().map(String::from).collect()
 }
 
 impl Fit {
@@ -145,6 +142,12 @@ impl Fit {
                 &format!("and {} (--all lists them)", page::count(left.len() - self.limit, "more pod")),
             );
         }
+        if !self.budgets.is_empty() {
+            page.heading("Disruption budgets that would hold up the drain");
+        }
+        for holdup in &self.budgets {
+            page.say(2, Style::Yellow, &holdup.text(self.limit));
+        }
     }
 }
 
@@ -162,13 +165,17 @@ impl Report for Fit {
         if !self.without_nodes.is_empty() {
             self.write_moves(page);
         }
-        for Count { workload, wanted, fit, room_for_more, replaces, nodes, next, .. } in &self.workloads {
+        for Count { workload, wanted, fit, room_for_more, room_is_at_least, replaces, nodes, next, .. } in
+            &self.workloads
+        {
             if !page.text.is_empty() {
                 page.row(&[]);
             }
             let instead =
                 if *replaces > 0 { format!(" in place of the {replaces} running") } else { String::new() };
-            let more = if *room_for_more > 0 {
+            let more = if *room_is_at_least {
+                format!(", with room for at least {room_for_more} more")
+            } else if *room_for_more > 0 {
                 format!(", with room for {room_for_more} more")
             } else {
                 String::new()
@@ -182,11 +189,12 @@ impl Report for Fit {
                 let nodes: Vec<_> = nodes.iter().map(|(node, pods)| format!("{pods} on {node}")).collect();
                 page.say(2, Style::Plain, &some_of(&nodes, self.limit));
             }
-            if next.rejection.is_some() || !next.blockers.is_empty() {
+            if next.is_known() {
                 page.say(0, Style::Bold, "What stops the next");
                 self.write_obstacle(next, page);
             }
         }
-        page.notes(&self.notes);
+        let left_out = format!("Not considered: {}.", self.not_considered.join("; "));
+        page.notes(&[&self.notes[..], &[left_out]].concat());
     }
 }

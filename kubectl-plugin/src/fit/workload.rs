@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use podpath_kit::json::items;
+use podpath_kit::json::{items, merged};
 use podpath_kit::labels::Selector;
 use podpath_kit::uid::Uid;
 use rust_scheduler::core::State;
-use rust_scheduler::core::model::{Object, Pod};
+use rust_scheduler::core::model::Pod;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::defaults::Defaults;
+use super::quota::Demand;
+use super::storage::{Binder, has_claim};
 
 /// As many pods as Kubernetes supports in a cluster.
 pub(super) const MAX_PODS: usize = 150_000;
@@ -24,8 +26,9 @@ pub(super) struct Workload {
     pub namespace: String,
     pub name: String,
     pub replicas: usize,
-    /// Whether some claim of its own is left out, as one that will be bound to a volume that does not exist yet.
-    pub has_unplaced_volumes: bool,
+    /// A replica without its own claims.
+    pub sample: Pod,
+    demand: Demand,
     selector: Option<Selector>,
     pod: Value,
     /// Each with the prefix and suffix that make its name of the pod's.
@@ -80,13 +83,13 @@ impl Workload {
             .map(|(prefix, suffix, it)| (prefix, suffix, json!({"spec": it["spec"]})))
             .collect();
         claims.iter_mut().for_each(|(.., claim)| defaults.fill_claim(claim));
-        let has_unplaced_volumes =
-            claims.extract_if(.., |(.., claim)| defaults.binds_at_once(claim)).count() > 0;
+        let sample = Pod::deserialize(merged(pod.clone(), json!({"metadata": {"name": name}})))?;
+        let demand = Demand::of_pod(&pod["spec"])?;
         let selector = Selector::deserialize(&owner["selector"]).ok().filter(|selector| !selector.is_empty());
         let kind = kind.to_owned();
         let namespace = namespace.to_owned();
         let name = name.to_owned();
-        Ok(Some(Self { kind, namespace, name, replicas, has_unplaced_volumes, selector, pod, claims }))
+        Ok(Some(Self { kind, namespace, name, replicas, sample, demand, selector, pod, claims }))
     }
 
     /// Whether `pod` is one of this workload's as it runs now.
@@ -100,31 +103,33 @@ impl Workload {
             }
     }
 
+    pub(super) fn has_own_claims(&self) -> bool {
+        !self.claims.is_empty()
+    }
+
+    /// What a replica takes of a quota, with those of its claims that do not exist yet.
+    pub(super) fn demand(&self, ordinal: usize, state: &State) -> Demand {
+        let mut demand = self.demand.clone();
+        for (prefix, suffix, template) in &self.claims {
+            if !has_claim(&self.namespace, &format!("{prefix}{}-{ordinal}{suffix}", self.name), state) {
+                demand.add_claim(&template["spec"]);
+            }
+        }
+        demand
+    }
+
     /// Makes a replica, and puts the claims that would be made for it into `state`.
-    pub(super) fn replica(&self, ordinal: usize, state: &mut State) -> Result<Arc<Pod>> {
+    pub(super) fn replica(&self, ordinal: usize, binder: &mut Binder, state: &mut State) -> Result<Arc<Pod>> {
         let mut pod = self.pod.clone();
         let name = format!("{}-{ordinal}", self.name);
         let uid = |name: &str| Uid::from(format!("{}/{}/{name}", self.kind, self.namespace).as_str());
         json_patch::merge(&mut pod, &json!({"metadata": {"name": name, "uid": uid(&name)}}));
         for (prefix, suffix, template) in &self.claims {
             let name = format!("{prefix}{name}{suffix}");
-            add_claim(template, &self.namespace, &name, state)?;
+            binder.add_claim(template, &self.namespace, &name, state)?;
             let volume = json!({"name": name, "persistentVolumeClaim": {"claimName": name}});
             pod["spec"]["volumes"] = items(&pod["spec"]["volumes"]).chain([&volume]).cloned().collect();
         }
         Ok(Arc::new(Pod::deserialize(pod)?))
     }
-}
-
-/// Adds a claim with the spec of `template`, unless there is one of that name.
-pub(super) fn add_claim(template: &Value, namespace: &str, name: &str, state: &mut State) -> Result<()> {
-    if state.storage.claim(&namespace.into(), &name.into()).is_none() {
-        let metadata =
-            json!({"namespace": namespace, "name": name, "uid": format!("claim/{namespace}/{name}")});
-        let claim = json!({"metadata": metadata, "spec": template["spec"], "status": {"phase": "Pending"}});
-        state.apply(
-            Object::read("PersistentVolumeClaim", claim).with_context(|| format!("the claim {name}"))?,
-        );
-    }
-    Ok(())
 }

@@ -7,6 +7,7 @@ use jiff::SignedDuration;
 use super::report::{Path, Trace};
 use super::step::{Clock, Source, Step, StepKind, took};
 use super::stuck::Stuck;
+use crate::findings;
 use crate::output::Report;
 use crate::page::{Page, Style, count, fitted, plain, some_of};
 
@@ -83,7 +84,7 @@ fn rows(path: &Path) -> (Vec<Row<'_>>, Option<String>) {
 impl Trace {
     pub(super) fn headline(&self) -> String {
         let revision = self.revision.map(|revision| format!(", revision {revision}")).unwrap_or_default();
-        let time = self.pods.first().map(|path| {
+        let time = self.pods.first().filter(|_| self.is_timed).map(|path| {
             format!(" {} {}", if self.complete { "in" } else { "after" }, took(self.duration, path.source()))
         });
         format!(
@@ -159,7 +160,7 @@ impl Trace {
 }
 
 pub(super) fn stuck_title(stuck: &Stuck) -> String {
-    format!("Stuck at {}: {}", some_of(&stuck.objects, 1), stuck.cause.words())
+    format!("Stuck at {}: {}", some_of(&stuck.objects, 1), stuck.finding.summary)
 }
 
 fn waterfall(path: &Path, page: &mut Page) {
@@ -207,8 +208,10 @@ impl Report for Trace {
         for stuck in &self.stuck {
             page.row(&[]);
             page.say(0, Style::Red, &stuck_title(stuck));
-            page.say(2, Style::Plain, &stuck.message);
-            stuck.next.iter().for_each(|next| page.command(2, &format!("kubectl {next}")));
+            findings::write_body(&stuck.finding, page);
+        }
+        if let Some(waiting) = &self.waits_for {
+            page.say(0, Style::Plain, &format!("Under way: {waiting}"));
         }
         if self.pods.len() > 1 {
             page.heading(&format!("All {}", count(self.pods.len(), "pod")));

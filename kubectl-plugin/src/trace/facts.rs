@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
-use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
+use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::{Event, Pod};
 use podpath_kit::span::{Span, Step};
 use podpath_kit::uid::Uid;
 
-use crate::objects::{EventExt, Object, Workload, text};
+use crate::diagnosis::Workload;
+use crate::objects::{EventExt, Object, PodExt, Workload as _, text};
+use crate::target::ObjectKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Milestone {
@@ -22,10 +24,15 @@ pub(super) type Observations = BTreeMap<(Uid, Milestone), Timestamp>;
 
 #[derive(Default)]
 pub(super) struct Facts {
-    pub deployment: Option<Deployment>,
-    /// The Deployment's newest.
+    /// None for a pod.
+    pub workload: Option<Workload>,
+    /// A Deployment's newest.
     pub set: Option<ReplicaSet>,
+    /// Those that are drawn.
     pub pods: Vec<Pod>,
+    /// For the diagnosis: a Deployment's ReplicaSets, and the pods that are old or leaving.
+    pub sets: Vec<ReplicaSet>,
+    pub other_pods: Vec<Pod>,
     /// By the object that they are about, the latest last.
     pub events: HashMap<Uid, Vec<Event>>,
     /// By their subject's name, the earliest first.
@@ -40,13 +47,21 @@ impl Facts {
         Self { pods: vec![pod], ..Self::default() }
     }
 
-    /// Keeps the Deployment's newest ReplicaSet, and that one's live pods.
-    pub(super) fn of_rollout(deployment: Deployment, sets: Vec<ReplicaSet>, mut pods: Vec<Pod>) -> Self {
-        let own_sets = sets.into_iter().filter(|set| set.is_controlled_by(&deployment));
-        let set = own_sets.max_by_key(Workload::revision);
-        pods.retain(|pod| set.as_ref().is_some_and(|set| pod.is_controlled_by(set)) && !pod.is_terminating());
+    /// Draws the live pods of the workload's latest revision. `sets` and `pods` may hold those of others too.
+    pub(super) fn of_rollout(workload: Workload, mut sets: Vec<ReplicaSet>, mut pods: Vec<Pod>) -> Self {
+        sets.retain(|set| set.is_controlled_by(workload.metadata.uid));
+        let set = sets.iter().max_by_key(|set| set.revision()).cloned();
+        let owner = set.as_ref().map_or(workload.metadata.uid, Object::id);
         pods.sort_by(|one, other| one.name().cmp(other.name()));
-        Self { deployment: Some(deployment), set, pods, ..Self::default() }
+        let is_drawn = |pod: &Pod| pod.is_controlled_by(owner) && !pod.is_terminating();
+        let (mut pods, mut other_pods): (Vec<_>, Vec<_>) = pods.into_iter().partition(is_drawn);
+        if workload.kind == ObjectKind::Job && pods.iter().any(|pod| pod.phase() != "Failed") {
+            other_pods.extend(pods.extract_if(.., |pod| pod.phase() == "Failed"));
+        }
+        if let Some((label, latest)) = workload.latest_revision() {
+            other_pods.extend(pods.extract_if(.., |pod| pod.label(label).is_some_and(|it| it != latest)));
+        }
+        Self { workload: Some(workload), set, pods, sets, other_pods, ..Self::default() }
     }
 
     pub(super) fn add_events(&mut self, mut events: Vec<Event>) {

@@ -9,6 +9,7 @@ use super::gather::Target;
 use super::live::Live;
 use super::progress::Progress;
 use super::report::Trace;
+use crate::diagnosis::Related;
 use crate::output::Format;
 use crate::spans::SpanReader;
 
@@ -25,6 +26,8 @@ pub(super) async fn follow(target: &Target<'_>, timeout: Option<Duration>, forma
     let mut complaint = None;
     let mut next_read = began;
     let mut was_complete = false;
+    let mut related = Related::default();
+    let mut related_since = began;
     loop {
         let started = Instant::now();
         let is_late = timeout.is_some_and(|timeout| began.elapsed() >= timeout);
@@ -37,8 +40,16 @@ pub(super) async fn follow(target: &Target<'_>, timeout: Option<Duration>, forma
         }
         facts.notes.extend(complaint.clone());
 
-        let trace = target.draw(facts, &reader);
-        if is_late || (trace.complete && was_complete) {
+        if related_since.elapsed() >= QUIET_READ || is_late {
+            related = Related::default();
+            related_since = started;
+        }
+        let diagnosing = target.diagnose(&mut facts, &mut related);
+        let diagnosis = watch_during(&mut live, &mut has_changed, diagnosing).await??;
+        let has_failed = facts.workload.as_ref().is_some_and(|job| job.holding("Failed").is_some());
+
+        let trace = target.draw(facts, &reader, diagnosis);
+        if is_late || has_failed || (trace.complete && was_complete) {
             progress.erase()?;
             return Ok(trace);
         }

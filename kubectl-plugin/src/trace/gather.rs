@@ -1,23 +1,26 @@
 //! Reading a trace's facts from the cluster, once.
 
 use anyhow::Result;
-use jiff::Timestamp;
-use k8s_openapi::api::apps::v1::Deployment;
+use jiff::{SignedDuration, Timestamp};
 use podpath_kit::api::Error;
-use podpath_kit::object::Kind;
 use podpath_kit::span::Span;
 
 use super::facts::Facts;
 use super::report::Trace;
+use super::stuck;
 use crate::cluster::Cluster;
-use crate::objects::{DeploymentExt, Object, PodExt};
+use crate::diagnosis::{Diagnosis, Related, Workload};
+use crate::inquiry;
+use crate::objects::{Object, PodExt};
 use crate::spans::SpanReader;
+use crate::target::ObjectKind;
 
-/// The pod or the Deployment that is traced.
+/// The pod or the workload that is traced.
 pub(super) struct Target<'a> {
     pub cluster: &'a Cluster,
-    pub kind: Kind,
+    pub kind: ObjectKind,
     pub name: String,
+    pub patience: SignedDuration,
 }
 
 impl Target<'_> {
@@ -31,24 +34,46 @@ impl Target<'_> {
         let mut reader = SpanReader::default();
         let complaint = self.read_spans(&facts, &mut reader).await;
         facts.notes.extend(complaint);
-        Ok(self.draw(facts, &reader))
+        let diagnosis = self.diagnose(&mut facts, &mut Related::default()).await?;
+        Ok(self.draw(facts, &reader, diagnosis))
     }
 
     async fn read_objects(&self) -> Result<Facts> {
-        if self.kind == Kind::POD {
-            return Ok(Facts::of_pod(self.cluster.get(self.kind, &self.name).await?));
+        if self.kind == ObjectKind::Pod {
+            return Ok(Facts::of_pod(self.cluster.get(self.kind.api(), &self.name).await?));
         }
-        let deployment: Deployment = self.cluster.get(self.kind, &self.name).await?;
-        let selector = deployment.label_selector();
+        let workload = self.read_workload().await?;
+        let selector = workload.label_selector();
         let query = [("labelSelector", selector.as_str())];
-        let sets = self.cluster.all(&self.cluster.namespace, &query).await?;
+        let mut sets = Vec::new();
+        if self.kind == ObjectKind::Deployment {
+            sets = self.cluster.all(&self.cluster.namespace, &query).await?;
+        }
         let pods = self.cluster.all(&self.cluster.namespace, &query).await?;
-        Ok(Facts::of_rollout(deployment, sets, pods))
+        Ok(Facts::of_rollout(workload, sets, pods))
+    }
+
+    pub(super) async fn read_workload(&self) -> Result<Workload> {
+        Ok(Workload { kind: self.kind, ..self.cluster.get(self.kind.api(), &self.name).await? })
+    }
+
+    /// `related` keeps what was read for it, for the next time.
+    pub(super) async fn diagnose(&self, facts: &mut Facts, related: &mut Related) -> Result<Diagnosis> {
+        let (mut snapshot, focus) = stuck::snapshot(facts, &self.cluster.namespace, std::mem::take(related))?;
+        snapshot.patience = self.patience;
+        let diagnosis = inquiry::diagnose(self.cluster, &mut snapshot, &focus).await;
+        *related = snapshot.related;
+        facts.notes.extend(related.notes());
+        Ok(diagnosis)
     }
 
     /// A field selector. A rollout's Events are about many objects, so all are read.
     pub(super) fn event_selector(&self) -> String {
-        if self.kind == Kind::POD { format!("involvedObject.name={}", self.name) } else { String::new() }
+        if self.kind == ObjectKind::Pod {
+            format!("involvedObject.name={}", self.name)
+        } else {
+            String::new()
+        }
     }
 
     /// Returns what went wrong.
@@ -66,13 +91,13 @@ impl Target<'_> {
         span.subject.namespace == self.cluster.namespace && pairs.all(|(one, other)| one == other)
     }
 
-    pub(super) fn draw(&self, mut facts: Facts, reader: &SpanReader) -> Trace {
+    pub(super) fn draw(&self, mut facts: Facts, reader: &SpanReader, diagnosis: Diagnosis) -> Trace {
         for span in reader.spans() {
             facts.spans.entry(span.subject.name.clone()).or_default().push(span);
         }
         facts.now = Timestamp::now();
-        let object = format!("{}/{}", self.kind.name.to_lowercase(), self.name);
-        Trace::of(object, self.cluster.namespace.clone(), &facts)
+        let object = format!("{}/{}", self.kind, self.name);
+        Trace::of(object, self.cluster.namespace.clone(), &facts, diagnosis)
     }
 }
 

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
+use k8s_openapi::api::core::v1::Pod;
 
 use super::evidence::Evidence;
 use super::step::{Clock, Source, Step, StepKind};
-use crate::objects::{ContainerStatusExt, EventExt, Object, PodExt};
+use crate::objects::{Conditions, ContainerStatusExt, EventExt, Object, PodExt};
 
 const ZERO: SignedDuration = SignedDuration::ZERO;
 
@@ -107,10 +108,20 @@ fn wait_between(before: &[Step], next: Option<StepKind>, Evidence { pod, .. }: &
         (StepKind::PodMade | StepKind::Scheduled, Some(StepKind::Sandbox) | None) => StepKind::KubeletWait,
         (StepKind::PodMade | StepKind::Scheduled, _) => StepKind::KubeletWaitAndSandbox,
         (StepKind::InitContainer, _) => StepKind::ExitWait,
-        (_, Some(StepKind::Ready)) if is_probed || pod.has_readiness_gates() => StepKind::ReadinessProbe,
+        (_, Some(StepKind::Ready)) if waits_for_a_gate(pod) => StepKind::ReadinessGate,
+        (_, Some(StepKind::Ready)) if is_probed => StepKind::ReadinessProbe,
         (_, Some(StepKind::Ready)) => StepKind::StatusReport,
         _ => StepKind::BetweenSteps,
     }
+}
+
+/// Whether its readiness gates, and not its containers, were the last to pass or are all that is left.
+fn waits_for_a_gate(pod: &Pod) -> bool {
+    let Some(containers) = pod.holding("ContainersReady") else { return false };
+    let mut gates = pod.spec.iter().flat_map(|spec| &spec.readiness_gates).flatten();
+    let has_gates = gates.next().is_some();
+    let ready = pod.holding("Ready");
+    has_gates && ready.is_none_or(|ready| ready.last_transition_time > containers.last_transition_time)
 }
 
 /// What a pod that is not ready is doing now, and with which container.

@@ -5,20 +5,74 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
+use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::Resource;
 use podpath_kit::api::Error;
-use podpath_kit::object::Kind;
 use podpath_kit::watch::{Mirror, Scope, Watchable};
 
 use super::facts::{Facts, Milestone, Observations};
 use super::gather::{Target, events_note};
-use crate::objects::{DeploymentExt, Object, PodExt};
+use crate::diagnosis::Workload;
+use crate::objects::{Object, PodExt};
+use crate::target::ObjectKind;
+
+/// The one workload that is traced.
+enum Followed {
+    Deployment(Mirror<Deployment>),
+    ReplicaSet(Mirror<ReplicaSet>),
+    StatefulSet(Mirror<StatefulSet>),
+    DaemonSet(Mirror<DaemonSet>),
+    Job(Mirror<Job>),
+    /// A pod is traced.
+    Nothing,
+}
+
+impl Followed {
+    async fn start(target: &Target<'_>) -> Result<Self, Error> {
+        let client = &target.cluster.client;
+        let namespace = &target.cluster.namespace;
+        let scope = Scope::named(&target.name);
+        Ok(match target.kind {
+            ObjectKind::Deployment => Self::Deployment(Mirror::in_namespace(client, namespace, scope).await?),
+            ObjectKind::ReplicaSet => Self::ReplicaSet(Mirror::in_namespace(client, namespace, scope).await?),
+            ObjectKind::StatefulSet => {
+                Self::StatefulSet(Mirror::in_namespace(client, namespace, scope).await?)
+            }
+            ObjectKind::DaemonSet => Self::DaemonSet(Mirror::in_namespace(client, namespace, scope).await?),
+            ObjectKind::Job => Self::Job(Mirror::in_namespace(client, namespace, scope).await?),
+            ObjectKind::Pod | ObjectKind::CronJob | ObjectKind::Service => Self::Nothing,
+        })
+    }
+
+    async fn changed(&mut self) -> Result<(), Error> {
+        match self {
+            Self::Deployment(mirror) => mirror.changed().await.map(drop),
+            Self::ReplicaSet(mirror) => mirror.changed().await.map(drop),
+            Self::StatefulSet(mirror) => mirror.changed().await.map(drop),
+            Self::DaemonSet(mirror) => mirror.changed().await.map(drop),
+            Self::Job(mirror) => mirror.changed().await.map(drop),
+            Self::Nothing => pending().await,
+        }
+    }
+
+    /// None if it is gone.
+    fn workload(&self, kind: ObjectKind) -> Option<serde_json::Result<Workload>> {
+        Some(match self {
+            Self::Deployment(mirror) => Workload::of(kind, mirror.objects().first()?),
+            Self::ReplicaSet(mirror) => Workload::of(kind, mirror.objects().first()?),
+            Self::StatefulSet(mirror) => Workload::of(kind, mirror.objects().first()?),
+            Self::DaemonSet(mirror) => Workload::of(kind, mirror.objects().first()?),
+            Self::Job(mirror) => Workload::of(kind, mirror.objects().first()?),
+            Self::Nothing => return None,
+        })
+    }
+}
 
 pub(super) struct Live {
-    /// The first two are None for a pod.
-    deployment: Option<Mirror<Deployment>>,
+    workload: Followed,
+    /// A Deployment's.
     sets: Option<Mirror<ReplicaSet>>,
     pods: Mirror<Pod>,
     events: Result<Mirror<Event>, Error>,
@@ -30,12 +84,13 @@ impl Live {
         let client = &target.cluster.client;
         let namespace = &target.cluster.namespace;
         let mut pod_scope = Scope::named(&target.name);
-        let mut deployment = None;
+        if target.kind != ObjectKind::Pod {
+            let labels = Some(target.read_workload().await?.label_selector());
+            pod_scope = Scope { labels, ..Scope::default() };
+        }
+        let workload = Followed::start(target).await?;
         let mut sets = None;
-        if target.kind == Kind::DEPLOYMENT {
-            let found: Deployment = target.cluster.get(target.kind, &target.name).await?;
-            pod_scope = Scope { labels: Some(found.label_selector()), ..Scope::default() };
-            deployment = Some(Mirror::in_namespace(client, namespace, Scope::named(&target.name)).await?);
+        if target.kind == ObjectKind::Deployment {
             sets = Some(Mirror::in_namespace(client, namespace, pod_scope.clone()).await?);
         }
         let event_scope = Scope { fields: Some(target.event_selector()), ..Scope::default() };
@@ -47,7 +102,7 @@ impl Live {
         for pod in pods.objects() {
             observe(&pod, Timestamp::UNIX_EPOCH, &mut observations);
         }
-        Ok(Self { deployment, sets, pods, events, observations })
+        Ok(Self { workload, sets, pods, events, observations })
     }
 
     /// Waits for any change. It can be cancelled without losing one.
@@ -59,7 +114,7 @@ impl Live {
                     observe(&pod, Timestamp::now(), &mut self.observations);
                 }
             }
-            changed = change_of(self.deployment.as_mut()) => changed?,
+            changed = self.workload.changed() => changed?,
             changed = change_of(self.sets.as_mut()) => changed?,
             changed = change_of(self.events.as_mut().ok()) => {
                 if let Err(error) = changed {
@@ -74,16 +129,17 @@ impl Live {
         let gone = || {
             format!(
                 "{} {:?} not found in the namespace {:?}",
-                target.kind.plural, target.name, target.cluster.namespace
+                target.kind.api().plural,
+                target.name,
+                target.cluster.namespace
             )
         };
         let mut pods = copies(&self.pods);
-        let mut facts = match self.deployment.as_ref().zip(self.sets.as_ref()) {
-            Some((deployment, sets)) => {
-                let deployment = copies(deployment).pop().with_context(gone)?;
-                Facts::of_rollout(deployment, copies(sets), pods)
-            }
-            None => Facts::of_pod(pods.pop().with_context(gone)?),
+        let mut facts = if target.kind == ObjectKind::Pod {
+            Facts::of_pod(pods.pop().with_context(gone)?)
+        } else {
+            let workload = self.workload.workload(target.kind).with_context(gone)??;
+            Facts::of_rollout(workload, self.sets.as_ref().map(copies).unwrap_or_default(), pods)
         };
         match &self.events {
             Ok(events) => facts.add_events(copies(events)),

@@ -1,4 +1,4 @@
-//! `trace deploy/NAME` and `trace POD`.
+//! `trace KIND/NAME` and `trace POD`.
 
 mod draw;
 mod evidence;
@@ -17,16 +17,18 @@ mod tests;
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use podpath_kit::daemon::parse_duration;
 
 use self::gather::Target;
-use crate::cluster::{Cluster, named_object};
+use crate::cluster::Cluster;
+use crate::inquiry::PatienceArgs;
 use crate::output::{Format, Report, print};
+use crate::target::{self, ObjectKind};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// deploy/NAME, or a pod's name
+    /// A pod's name, or deploy/NAME, rs/NAME, sts/NAME, ds/NAME or job/NAME
     #[arg(value_name = "OBJECT", required = true, num_args = 1..=2)]
     object: Vec<String>,
 
@@ -37,11 +39,20 @@ pub(crate) struct Args {
     /// Stop following after this long [default: never]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, requires = "follow")]
     timeout: Option<Duration>,
+
+    #[command(flatten)]
+    patience: PatienceArgs,
 }
 
 pub(crate) async fn run(args: &Args, cluster: &Cluster, format: Format) -> Result<bool> {
-    let (kind, name) = named_object(&args.object)?;
-    let target = Target { cluster, kind, name };
+    let (kind, name) = target::parse(&args.object)?;
+    let has_a_rollout = !matches!(kind, ObjectKind::CronJob | ObjectKind::Service);
+    ensure!(
+        has_a_rollout,
+        "a {} has no rollout to draw; `kubectl podpath why {kind}/{name}` tells how it is",
+        kind.api().name
+    );
+    let target = Target { cluster, kind, name, patience: args.patience.get() };
     let trace = if args.follow {
         follow::follow(&target, args.timeout, format).await?
     } else {

@@ -9,11 +9,16 @@ use super::facts::Facts;
 use super::layout::{Layout, lay_out};
 use super::savings;
 use super::step::{Source, Step, StepKind, as_millis, took};
-use super::stuck::{self, Stuck};
-use crate::objects::{Conditions, DeploymentExt, Object, PodExt, Workload, text, time};
+use super::stuck::Stuck;
+use crate::diagnosis::{Diagnosis, Standing, Workload};
+use crate::objects::{Object, PodExt, Workload as _, text, time};
+use crate::target::ObjectKind;
 
 /// A smaller shift is no skew, only the order in which things were seen.
 const NOTABLE_SHIFT: SignedDuration = SignedDuration::from_millis(20);
+
+/// A pod that is made longer than this after the last was ready did not wait for it.
+const LONGEST_TURN: SignedDuration = SignedDuration::from_mins(2);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,7 +31,12 @@ pub(super) struct Trace {
     pub complete: bool,
     #[serde(rename = "durationMs", serialize_with = "as_millis")]
     pub duration: SignedDuration,
+    /// Whether `duration` is known. It is zero otherwise.
+    #[serde(rename = "timed")]
+    pub is_timed: bool,
     pub stuck: Vec<Stuck>,
+    /// What it waits for, if it is under way and not stuck.
+    pub waits_for: Option<String>,
     /// Over all pods.
     pub steps: Vec<Summary>,
     /// The last to be ready comes first.
@@ -86,7 +96,7 @@ pub(super) struct Summary {
 }
 
 impl Trace {
-    pub(super) fn of(object: String, namespace: String, facts: &Facts) -> Self {
+    pub(super) fn of(object: String, namespace: String, facts: &Facts, diagnosis: Diagnosis) -> Self {
         let mut notes = facts.notes.clone();
         let (pods, set_made) = rollout(facts, &mut notes);
         notes.extend(savings::notes(&pods, facts));
@@ -114,20 +124,34 @@ impl Trace {
         if steps.iter().any(|step| step.source == Source::Coarse) {
             notes.push("A time with ~ rests on fields that Kubernetes cuts to the whole second.".to_owned());
         }
-        let wanted = facts.deployment.as_ref().map_or(1, |it| it.replicas());
+        let wanted = facts.workload.as_ref().map_or(1, wanted);
         let ready = facts.pods.iter().filter(|pod| pod.has_arrived()).count();
-        let is_observed = facts.deployment.iter().all(Workload::is_observed);
+        let complete = match &facts.workload {
+            Some(job) if job.kind == ObjectKind::Job => job.has_succeeded(),
+            Some(workload) => workload.is_observed() && ready >= wanted,
+            None => ready >= wanted,
+        };
+        let under_way = diagnosis.verdicts.into_iter().find(|it| it.state == Standing::Starting && !complete);
         let start = pods.iter().map(Path::start).min();
         let end = pods.iter().map(Path::end).max();
+        let duration = start.zip(end).map_or(SignedDuration::ZERO, |(start, end)| end.duration_since(start));
+        let is_timed = is_one_rollout(facts, &pods);
+        if !is_timed {
+            notes.push(
+                "Its pods did not all start in one rollout, so no time is given for the whole.".to_owned(),
+            );
+        }
         Self {
             object,
             namespace,
             revision: facts.set.as_ref().and_then(|set| set.revision()),
             wanted,
             ready,
-            complete: is_observed && ready >= wanted,
-            duration: start.zip(end).map_or(SignedDuration::ZERO, |(start, end)| end.duration_since(start)),
-            stuck: stuck::find(facts),
+            complete,
+            duration: if is_timed { duration } else { SignedDuration::ZERO },
+            is_timed,
+            stuck: diagnosis.findings.into_iter().map(Stuck::from).collect(),
+            waits_for: under_way.map(|verdict| verdict.detail),
             steps,
             pods,
             notes,
@@ -135,10 +159,49 @@ impl Trace {
     }
 }
 
+/// Whether the time from the first pod's start to the last one's end is that of a rollout. Where no new
+/// ReplicaSet or Job marks its beginning, each pod must have followed closely on an earlier one.
+fn is_one_rollout(facts: &Facts, paths: &[Path]) -> bool {
+    let Some(workload) = &facts.workload else { return true };
+    if workload.kind == ObjectKind::Job || facts.set.as_ref().is_some_and(|set| !set.was_reused()) {
+        return true;
+    }
+    let mut spans: Vec<_> = paths.iter().map(|path| (path.start(), path.end())).collect();
+    spans.sort();
+    let Some(&(_, mut reached)) = spans.first() else { return true };
+    // A rollback that found its pods still there started none.
+    if facts.set.is_some() && Some(reached) < workload.edited() {
+        return false;
+    }
+    for (start, end) in spans {
+        if start.duration_since(reached) > LONGEST_TURN {
+            return false;
+        }
+        reached = reached.max(end);
+    }
+    true
+}
+
+/// How many pods the whole rollout has.
+fn wanted(workload: &Workload) -> usize {
+    match workload.kind {
+        ObjectKind::Job => workload.spec.completions.or(workload.spec.parallelism).unwrap_or(1),
+        _ if workload.is_updating() => {
+            workload.wanted().saturating_sub(workload.spec.strategy.rolling_update.partition)
+        }
+        _ => workload.wanted(),
+    }
+}
+
 /// The pods that the rollout itself made, and its first step. Later pods, of a scale-up or an eviction, did not wait
 /// for it, so they are left out unless they are all that is left or are not ready.
 fn rollout<'a>(facts: &'a Facts, notes: &mut Vec<String>) -> (Vec<&'a Pod>, Option<Step>) {
-    let progress = facts.deployment.as_ref().and_then(|deployment| deployment.condition("Progressing"));
+    if let Some(job) = facts.workload.as_ref().filter(|it| it.kind == ObjectKind::Job) {
+        let made = job.metadata.creation_timestamp;
+        let step = made.map(|made| Step::instant(StepKind::JobMade, "", (made, Source::Coarse)));
+        return (facts.pods.iter().collect(), step);
+    }
+    let progress = facts.workload.as_ref().and_then(|deployment| deployment.condition("Progressing"));
     let ended = progress
         .filter(|it| text(&it.reason) == "NewReplicaSetAvailable")
         .and_then(|it| time(&it.last_update_time));

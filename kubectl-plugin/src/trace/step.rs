@@ -7,6 +7,7 @@ use serde::Serialize;
 #[serde(rename_all = "kebab-case")]
 pub(super) enum StepKind {
     ReplicaSetMade,
+    JobMade,
     ControllerWait,
     PodMade,
     Admission,
@@ -27,6 +28,7 @@ pub(super) enum StepKind {
     BetweenSteps,
     BackOff,
     ReadinessProbe,
+    ReadinessGate,
     StatusReport,
     Ready,
 }
@@ -45,6 +47,7 @@ impl StepKind {
                 | BetweenSteps
                 | BackOff
                 | ReadinessProbe
+                | ReadinessGate
                 | StatusReport
         )
     }
@@ -52,7 +55,7 @@ impl StepKind {
     /// Whose clock times it.
     pub(super) fn clock(self) -> Clock {
         match self {
-            Self::ReplicaSetMade | Self::ControllerWait | Self::PodMade | Self::Admission => {
+            Self::ReplicaSetMade | Self::JobMade | Self::ControllerWait | Self::PodMade | Self::Admission => {
                 Clock::Controllers
             }
             Self::Queued | Self::Scheduled => Clock::Scheduler,
@@ -64,6 +67,7 @@ impl StepKind {
     pub(super) fn label(self, container: &str) -> String {
         let words = match self {
             Self::ReplicaSetMade => "ReplicaSet made",
+            Self::JobMade => "Job made",
             Self::ControllerWait => "controller's wait",
             Self::PodMade => "pod made",
             Self::Admission => "admission",
@@ -82,6 +86,7 @@ impl StepKind {
             Self::BetweenSteps => "kubelet between steps",
             Self::BackOff => "back-off and retries",
             Self::ReadinessProbe => "readiness probe",
+            Self::ReadinessGate => "readiness gate",
             Self::StatusReport => "kubelet reports",
             Self::Ready => "Ready",
         };

@@ -5,9 +5,11 @@ use serde_json::{Value, json};
 use super::facts::{Facts, Milestone};
 use super::report::Trace;
 use super::step::Source;
-use super::stuck::Cause;
+use super::stuck;
+use crate::diagnosis::{Cause, Diagnosis, Related, Workload};
 use crate::output::Report;
 use crate::page::Page;
+use crate::target::ObjectKind;
 
 fn at(millis: i64) -> Timestamp {
     Timestamp::from_millisecond(1_000_000_000_000 + millis).unwrap()
@@ -19,7 +21,7 @@ fn condition(name: &str, millis: i64) -> Value {
 
 fn facts(status: Value, events: Value, spans: Vec<Span>) -> Facts {
     let spec = json!({"nodeName": "node1", "initContainers": [{"name": "prepare"}], "containers": [{"name": "web"}]});
-    let pod = json!({"metadata": {"name": "web", "uid": "u", "creationTimestamp": at(0)}, "spec": spec, "status": status});
+    let pod = json!({"metadata": {"name": "web", "namespace": "shop", "uid": "u", "creationTimestamp": at(0)}, "spec": spec, "status": status});
     Facts {
         pods: vec![serde_json::from_value(pod).unwrap()],
         events: [("u".into(), serde_json::from_value(events).unwrap())].into(),
@@ -55,7 +57,10 @@ fn spanned(scheduler: i64, node: i64) -> Facts {
 }
 
 fn trace(facts: &Facts) -> Trace {
-    Trace::of("pod/web".into(), "shop".into(), facts)
+    let (mut snapshot, focus) = stuck::snapshot(facts, "shop", Related::default()).unwrap();
+    snapshot.now = facts.now;
+    snapshot.patience = SignedDuration::from_secs(30);
+    Trace::of("pod/web".into(), "shop".into(), facts, Diagnosis::of(&snapshot, &focus))
 }
 
 fn text(facts: &Facts, width: usize) -> String {
@@ -147,42 +152,69 @@ fn without_spans_events_and_status_give_coarser_steps() {
 }
 
 #[test]
-fn a_stuck_container_has_its_cause() {
-    let warning = |message| json!([{"type": "Warning", "reason": "Any", "message": message, "involvedObject": {"fieldPath": "{web}"}}]);
+fn a_stuck_container_has_a_broad_cause_and_a_root_cause() {
+    let warning = |reason, message| {
+        let about = json!({"uid": "u", "fieldPath": "{web}"});
+        json!([{"type": "Warning", "reason": reason, "message": message, "involvedObject": about}])
+    };
     let waiting = |reason| json!({"waiting": {"reason": reason, "message": "said"}});
+    let killed = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}});
     for (container, events, expected) in [
         (
             json!({"state": waiting("ImagePullBackOff")}),
-            warning("Failed to pull: gone"),
-            Some((Cause::PullFailing, "Failed to pull: gone")),
+            warning("Failed", "Failed to pull image \"\": not found"),
+            (Cause::PullFailing, Cause::ImageNotFound, "Failed to pull image \"\": not found"),
         ),
         (
             json!({"state": waiting("CreateContainerConfigError")}),
             json!([]),
-            Some((Cause::CannotStart, "said")),
+            (Cause::CannotStart, Cause::CannotStart, "said"),
         ),
         (
-            json!({"state": waiting("CrashLoopBackOff"), "restartCount": 3, "lastState": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}}),
+            json!({"state": waiting("CrashLoopBackOff"), "restartCount": 3, "lastState": killed}),
             json!([]),
-            Some((Cause::CrashLoop, "web ended with exit code 137 (OOMKilled), after 3 restarts")),
-        ),
-        (
-            json!({"state": {"running": {}}}),
-            warning("Readiness probe failed: 503"),
-            Some((Cause::ProbeFailing, "web: Readiness probe failed: 503")),
+            (
+                Cause::CrashLoop,
+                Cause::OutOfMemory,
+                "web ended with exit code 137 (OOMKilled), after 3 restarts",
+            ),
         ),
         (
             json!({"state": waiting("ContainerCreating")}),
-            warning("no such Secret"),
-            Some((Cause::CannotStart, "Any: no such Secret")),
+            warning("FailedMount", "secret \"db\" not found"),
+            (Cause::CannotStart, Cause::MissingSecret, "secret \"db\" not found"),
         ),
-        (json!({"state": waiting("ContainerCreating")}), json!([]), None),
     ] {
         let mut status = json!({"containerStatuses": [container]});
         status["containerStatuses"][0]["name"] = json!("web");
         let trace = trace(&facts(status, events, Vec::new()));
-        assert_eq!(trace.stuck.first().map(|stuck| (stuck.cause, &*stuck.message)), expected);
+        let stuck = &trace.stuck[0];
+        assert_eq!((stuck.cause, stuck.finding.cause, &*stuck.message), expected);
         assert!(trace.pods[0].steps.last().unwrap().unfinished);
+    }
+}
+
+#[test]
+fn a_readiness_gate_is_not_drawn_as_a_probe() {
+    let running = json!([{"name": "web", "ready": true, "state": {"running": {"startedAt": at(1000)}}}]);
+    let status = json!({"conditions": [condition("ContainersReady", 1000)], "containerStatuses": running});
+    let mut facts = facts(status, json!([]), Vec::new());
+    let gates = serde_json::from_value(json!([{"conditionType": "example.com/balanced"}])).unwrap();
+    facts.pods[0].spec.as_mut().unwrap().readiness_gates = gates;
+    assert_eq!(steps(&facts).pop().unwrap().0, "readiness gate");
+    assert!(text(&facts, 100).contains("The readiness gate example.com/balanced holds the pod"));
+}
+
+#[test]
+fn a_rollback_that_started_no_pod_has_no_time() {
+    for (rolled_back, is_timed) in [(0, true), (50_000, false)] {
+        let mut facts = spanned(0, 0);
+        let deployment =
+            json!({"metadata": {"managedFields": [{"time": at(rolled_back)}]}, "spec": {"replicas": 1}});
+        facts.workload = Some(Workload::of(ObjectKind::Deployment, &deployment).unwrap());
+        let set = json!({"metadata": {"annotations": {"deployment.kubernetes.io/revision-history": "1"}}});
+        facts.set = serde_json::from_value(set).unwrap();
+        assert_eq!(trace(&facts).headline().contains("ready in"), is_timed);
     }
 }
 

@@ -1,36 +1,23 @@
-//! `why POD`.
+//! Where one pod fits, what keeps it off each node, and what would let it in.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use podpath_kit::json::items;
-use podpath_kit::object::Kind;
 use rust_scheduler::core::model::Pod;
 use rust_scheduler::core::{Ranking, State};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::cluster::{Cluster, named_object};
-use crate::output::Report;
 use crate::page::{Page, Style, count, some_of};
 use crate::placement::blockers::{self, Blocker};
 use crate::placement::remedies::{self, Remedy};
-use crate::placement::{World, WorldArgs, node_name};
-
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    /// NAME or pod/NAME
-    #[arg(value_name = "POD", required = true, num_args = 1..=2)]
-    pod: Vec<String>,
-
-    #[command(flatten)]
-    world: WorldArgs,
-}
+use crate::placement::{World, node_name};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Why {
+pub(super) struct Placement {
     pod: String,
     /// Where it is placed.
-    node: Option<String>,
+    pub node: Option<String>,
     nodes: usize,
     feasible_nodes: usize,
     /// What holds it up, other than the nodes.
@@ -39,9 +26,6 @@ pub(crate) struct Why {
     remedies: Vec<Remedy>,
     /// Of the feasible nodes, the best first.
     scores: Vec<Score>,
-    notes: Vec<String>,
-    #[serde(skip)]
-    limit: usize,
 }
 
 #[derive(Serialize)]
@@ -51,27 +35,16 @@ struct Score {
     plugins: std::collections::BTreeMap<&'static str, i64>,
 }
 
-pub(crate) async fn run(args: &Args, cluster: &Cluster) -> Result<Why> {
-    let (kind, name) = named_object(&args.pod)?;
-    ensure!(
-        kind == Kind::POD,
-        "why is for a pod; `kubectl podpath trace deploy/{name}` names the ones that are stuck"
-    );
-    let manifest = cluster.get(kind, &name).await?;
-    Ok(Why { limit: args.world.limit(), ..explain(&manifest, World::load(&args.world, cluster).await?)? })
-}
-
-fn explain(manifest: &Value, mut world: World) -> Result<Why> {
+pub(super) fn explain(manifest: &Value, mut world: World) -> Result<Placement> {
     let mut pod = Pod::deserialize(manifest)?;
     let profile = world.profile_for(&pod);
     let state = &mut world.state;
     state.unplace(pod.metadata.uid);
-    let mut why = Why {
+    let mut why = Placement {
         pod: pod.reference().to_string(),
         node: pod.node_name.take().map(|node| node.to_string()),
         nodes: state.node_count(),
-        notes: world.notes,
-        ..Why::default()
+        ..Placement::default()
     };
     let feasible;
     (why.blockers, feasible) = blockers::find(&pod, &profile, state).unwrap_or_else(|rejection| {
@@ -130,14 +103,14 @@ fn scores(ranking: &Ranking, state: &State) -> Vec<Score> {
     scores
 }
 
-impl Why {
-    fn write_scores(&self, page: &mut Page) {
+impl Placement {
+    fn write_scores(&self, limit: usize, page: &mut Page) {
         page.heading("Scores, as the cluster stands now");
         let shown = self
             .scores
             .iter()
             .enumerate()
-            .filter(|(rank, score)| *rank < self.limit || Some(&score.node) == self.node.as_ref());
+            .filter(|(rank, score)| *rank < limit || Some(&score.node) == self.node.as_ref());
         for (rank, Score { node, total, plugins }) in shown {
             let style = if Some(node) == self.node.as_ref() { Style::Green } else { Style::Plain };
             let parts: Vec<_> = plugins.iter().map(|(plugin, points)| format!("{plugin} {points}")).collect();
@@ -145,14 +118,13 @@ impl Why {
             page.say(5, Style::Dim, &parts.join(", "));
         }
     }
-}
 
-impl Report for Why {
-    fn is_well(&self) -> bool {
-        self.node.is_some()
+    /// It has no node, and every node has something against it.
+    pub(super) fn fits_nowhere(&self) -> bool {
+        self.node.is_none() && self.feasible_nodes == 0 && !self.blockers.is_empty()
     }
 
-    fn write(&self, page: &mut Page) {
+    pub(super) fn write(&self, limit: usize, page: &mut Page) {
         let fits = format!("fits on {} of {}", self.feasible_nodes, count(self.nodes, "node"));
         match &self.node {
             Some(node) => page.say(0, Style::Green, &format!("{} is on {node}. It {fits}.", self.pod)),
@@ -160,11 +132,11 @@ impl Report for Why {
         }
         self.waits_for.iter().for_each(|cause| page.say(0, Style::Plain, cause));
         if self.scores.len() > 1 {
-            self.write_scores(page);
+            self.write_scores(limit, page);
         }
         if !self.blockers.is_empty() {
             page.heading("What keeps it off nodes");
-            blockers::write(&self.blockers, self.limit, page);
+            blockers::write(&self.blockers, limit, page);
         }
         if !self.remedies.is_empty() {
             page.heading("The smallest changes that make it fit; any one is enough");
@@ -173,7 +145,6 @@ impl Report for Why {
             page.say(2, Style::Plain, &format!("{number}. {} → {node}", changes.join(", and ")));
             commands.iter().for_each(|words| page.command(5, &format!("kubectl {}", words.join(" "))));
         }
-        page.notes(&self.notes);
     }
 }
 
@@ -203,8 +174,7 @@ mod tests {
             pod("y", "3", "b", json!({})),
         ];
         let mut page = Page::new(None, false);
-        Why { limit: 6, ..explain(&pod("web", "2", "", json!({})), world(&cluster)).unwrap() }
-            .write(&mut page);
+        explain(&pod("web", "2", "", json!({})), world(&cluster)).unwrap().write(6, &mut page);
         let expected = "\
 shop/web has no node. It fits on 0 of 2 nodes.
 The scheduler \"\" has said nothing of it. Is that scheduler running?
@@ -265,6 +235,6 @@ The smallest changes that make it fit; any one is enough
             [node("a", json!({})), node("b", json!({})), pod("x", "1", "b", json!({})), placed.clone()];
         let why = explain(&placed, world(&cluster)).unwrap();
         assert_eq!(why.scores.iter().map(|score| &*score.node).collect::<Vec<_>>(), ["a", "b"]);
-        assert!(why.is_well() && why.scores[0].total > why.scores[1].total && why.blockers.is_empty());
+        assert!(why.node.is_some() && why.scores[0].total > why.scores[1].total && why.blockers.is_empty());
     }
 }

@@ -1,0 +1,165 @@
+//! One root cause, with its evidence and what to do.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+
+use podpath_kit::uid::Uid;
+use serde::Serialize;
+
+use super::Cause;
+use super::words::clipped;
+use crate::target::{ObjectKind, Subject};
+
+const MAX_EVIDENCE_CHARS: usize = 1000;
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Finding {
+    pub cause: Cause,
+    /// One line, which holds for all of `objects`.
+    pub summary: String,
+    /// How many pods it holds up, counting those that cannot be made.
+    pub pods: usize,
+    /// Where it shows. The evidence and the log are the first one's.
+    pub objects: Vec<Subject>,
+    /// Those of the objects asked about that it breaks.
+    pub affects: Vec<Subject>,
+    /// The cluster's own message comes first.
+    pub evidence: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<Log>,
+    pub next: Vec<Action>,
+    /// Findings with one summary are one, unless they differ in this.
+    #[serde(skip)]
+    scope: Uid,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Log {
+    #[serde(skip)]
+    pub namespace: String,
+    pub pod: String,
+    pub container: String,
+    /// Of the run before the present one.
+    pub previous: bool,
+    /// None unless it was read.
+    pub lines: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub(crate) struct Action {
+    pub text: String,
+    /// kubectl's arguments.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
+    /// The command changes the cluster so as to end the fault. Any other only reads.
+    pub mends: bool,
+}
+
+impl Action {
+    /// The command's arguments, quoted for a shell.
+    pub(crate) fn arguments(&self) -> Option<String> {
+        let words = self.command.iter().map(String::as_str);
+        shlex::try_join(words).ok().filter(|line| !line.is_empty())
+    }
+}
+
+impl Finding {
+    pub(super) fn new(cause: Cause, object: Subject, summary: impl Into<String>) -> Self {
+        Self {
+            cause,
+            summary: clipped(&summary.into(), MAX_EVIDENCE_CHARS),
+            pods: usize::from(object.kind == ObjectKind::Pod),
+            objects: vec![object],
+            affects: Vec::new(),
+            evidence: Vec::new(),
+            log: None,
+            next: Vec::new(),
+            scope: Uid::default(),
+        }
+    }
+
+    /// Keeps it apart from the same finding under another owner.
+    pub(super) fn within(self, scope: Uid) -> Self {
+        Self { scope, ..self }
+    }
+
+    pub(super) fn evidence(mut self, line: impl AsRef<str>) -> Self {
+        self.add_evidence(line.as_ref());
+        self
+    }
+
+    pub(super) fn add_evidence(&mut self, line: &str) {
+        if !line.trim().is_empty() {
+            self.evidence.push(clipped(line.trim(), MAX_EVIDENCE_CHARS));
+        }
+    }
+
+    pub(super) fn advice(mut self, text: impl Into<String>) -> Self {
+        self.next.push(Action { text: text.into(), command: Vec::new(), mends: false });
+        self
+    }
+
+    /// Adds a command that only reads, in the object's namespace.
+    pub(super) fn inspect(mut self, text: &str, words: &[&str]) -> Self {
+        self.add_command(text, words, false);
+        self
+    }
+
+    /// Adds a command that ends the fault, in the object's namespace.
+    pub(super) fn remedy(mut self, text: &str, words: &[&str]) -> Self {
+        self.add_command(text, words, true);
+        self
+    }
+
+    /// Adds a command that only reads, of objects that have no namespace.
+    pub(super) fn inspect_cluster(mut self, text: &str, words: &[&str]) -> Self {
+        let command = words.iter().map(ToString::to_string).collect();
+        self.next.push(Action { text: text.to_owned(), command, mends: false });
+        self
+    }
+
+    pub(super) fn add_command(&mut self, text: &str, words: &[&str], mends: bool) {
+        let namespace = self.objects.first().map_or("", |object| &object.namespace);
+        let mut command: Vec<_> = words.iter().map(ToString::to_string).collect();
+        command.extend(["-n".to_owned(), namespace.to_owned()]);
+        self.next.push(Action { text: text.to_owned(), command, mends });
+    }
+
+    /// Whether it shows in the pod of this name.
+    pub(super) fn is_of_pod(&self, name: &str) -> bool {
+        self.objects.iter().any(|object| object.kind == ObjectKind::Pod && object.name == name)
+    }
+}
+
+/// Makes one finding of those with one root cause, and puts the widest first. Each comes with one object.
+pub(super) fn group(findings: Vec<Finding>) -> Vec<Finding> {
+    let mut groups: Vec<Finding> = Vec::new();
+    let mut positions = HashMap::new();
+    let mut counted = HashSet::new();
+    for finding in findings {
+        let key = (finding.cause, finding.summary.clone(), finding.scope);
+        let position = *positions.entry(key).or_insert(groups.len());
+        // A pod is reached both through its workload and through its Service.
+        let is_new = counted.insert((position, finding.objects.clone()));
+        let Some(group) = groups.get_mut(position) else {
+            groups.push(finding);
+            continue;
+        };
+        group.affects.extend(finding.affects);
+        if is_new {
+            group.pods += finding.pods;
+            group.objects.extend(finding.objects);
+            group.next.extend(finding.next.into_iter().filter(|action| action.mends));
+        }
+    }
+    for group in &mut groups {
+        group.affects.sort();
+        group.affects.dedup();
+        let mut known = HashSet::new();
+        group.next.retain(|action| known.insert(action.clone()));
+    }
+    groups.sort_by_cached_key(|group| {
+        (Reverse((group.pods, group.affects.len())), group.affects.first().cloned())
+    });
+    groups
+}

@@ -1,0 +1,312 @@
+//! The little that a diagnosis needs of objects that may be many. One type reads all six kinds of workload.
+
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::DeploymentCondition as Condition;
+use k8s_openapi::api::core::v1::{self as core, NodeCondition, ServicePort};
+use podpath_kit::labels::{Labels, Selector};
+use podpath_kit::object::{Meta, OwnerReference};
+use podpath_kit::uid::Uid;
+use serde::{Deserialize, Serialize};
+
+use crate::objects::{EventExt, text, time};
+use crate::target::{ObjectKind, Subject};
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Workload {
+    #[serde(skip)]
+    pub kind: ObjectKind,
+    pub metadata: Metadata,
+    pub spec: Spec,
+    pub status: Status,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Metadata {
+    pub name: String,
+    pub namespace: String,
+    pub uid: Uid,
+    pub generation: i64,
+    pub creation_timestamp: Option<Timestamp>,
+    pub deletion_timestamp: Option<Timestamp>,
+    pub finalizers: Vec<String>,
+    annotations: Annotations,
+    owner_references: Vec<OwnerReference>,
+    managed_fields: Vec<Write>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct Annotations {
+    #[serde(rename = "deployment.kubernetes.io/revision")]
+    revision: String,
+    #[serde(rename = "deprecated.daemonset.template.generation")]
+    template_generation: String,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct Write {
+    time: Option<Timestamp>,
+    subresource: String,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Spec {
+    pub selector: Selector,
+    pub template: Template,
+    replicas: Option<usize>,
+    pub paused: bool,
+    #[serde(alias = "updateStrategy")]
+    pub strategy: Strategy,
+    pub pod_management_policy: String,
+    pub parallelism: Option<usize>,
+    pub completions: Option<usize>,
+    pub backoff_limit: Option<i64>,
+    pub active_deadline_seconds: Option<i64>,
+    pub suspend: bool,
+    pub managed_by: Option<String>,
+    pub concurrency_policy: String,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Template {
+    pub metadata: Labelled,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Labelled {
+    pub labels: Labels,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Strategy {
+    pub r#type: String,
+    pub rolling_update: RollingUpdate,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct RollingUpdate {
+    pub partition: usize,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Status {
+    observed_generation: i64,
+    pub replicas: usize,
+    #[serde(alias = "updatedNumberScheduled")]
+    pub updated_replicas: usize,
+    desired_number_scheduled: usize,
+    pub update_revision: String,
+    pub start_time: Option<Timestamp>,
+    pub succeeded: usize,
+    pub failed: usize,
+    conditions: Vec<Condition>,
+}
+
+impl Workload {
+    pub(crate) fn read(kind: ObjectKind, json: &str) -> serde_json::Result<Self> {
+        Ok(Self { kind, ..serde_json::from_str(json)? })
+    }
+
+    /// From one of k8s-openapi's types.
+    pub(crate) fn of(kind: ObjectKind, object: &impl Serialize) -> serde_json::Result<Self> {
+        Self::read(kind, &serde_json::to_string(object)?)
+    }
+
+    pub(super) fn subject(&self) -> Subject {
+        Subject::new(self.kind, &self.metadata.namespace, &self.metadata.name)
+    }
+
+    pub(super) fn controller(&self) -> Option<Uid> {
+        self.metadata.owner_references.iter().find(|owner| owner.controller).map(|owner| owner.uid)
+    }
+
+    /// How many pods it should have now.
+    pub(crate) fn wanted(&self) -> usize {
+        match self.kind {
+            ObjectKind::DaemonSet => self.status.desired_number_scheduled,
+            ObjectKind::Job => {
+                let parallelism = self.spec.parallelism.unwrap_or(1);
+                match self.spec.completions {
+                    Some(completions) => parallelism.min(completions.saturating_sub(self.status.succeeded)),
+                    None if self.status.succeeded > 0 => 0,
+                    None => parallelism,
+                }
+            }
+            _ => self.spec.replicas.unwrap_or(0),
+        }
+    }
+
+    /// Whether its controller has seen its latest spec.
+    pub(crate) fn is_observed(&self) -> bool {
+        match self.kind {
+            ObjectKind::Job => self.status.start_time.is_some() || !self.status.conditions.is_empty(),
+            ObjectKind::CronJob => true,
+            _ => self.status.observed_generation >= self.metadata.generation,
+        }
+    }
+
+    /// Whether a StatefulSet or a DaemonSet has pods that it is yet to replace by itself.
+    pub(crate) fn is_updating(&self) -> bool {
+        let due = self.wanted().saturating_sub(self.spec.strategy.rolling_update.partition);
+        self.spec.strategy.r#type == "RollingUpdate" && self.status.updated_replicas < due
+    }
+
+    pub(super) fn revision(&self) -> Option<u64> {
+        self.metadata.annotations.revision.parse().ok()
+    }
+
+    /// The label that tells the newest pods of a StatefulSet or a DaemonSet that is replacing its pods, and its value.
+    pub(crate) fn latest_revision(&self) -> Option<(&'static str, &str)> {
+        match self.kind {
+            _ if !self.is_updating() => None,
+            ObjectKind::StatefulSet => Some(("controller-revision-hash", &self.status.update_revision)),
+            ObjectKind::DaemonSet => {
+                Some(("pod-template-generation", &self.metadata.annotations.template_generation))
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn has_succeeded(&self) -> bool {
+        self.holding("Complete").or(self.holding("SuccessCriteriaMet")).is_some()
+    }
+
+    pub(crate) fn condition(&self, name: &str) -> Option<&Condition> {
+        self.status.conditions.iter().find(|condition| condition.type_ == name)
+    }
+
+    /// The condition, if its status is `True`.
+    pub(crate) fn holding(&self, name: &str) -> Option<&Condition> {
+        self.condition(name).filter(|condition| condition.status == "True")
+    }
+
+    /// When it was last written, other than its status.
+    pub(crate) fn edited(&self) -> Option<Timestamp> {
+        let writes = self.metadata.managed_fields.iter().filter(|write| write.subresource != "status");
+        writes.filter_map(|write| write.time).chain(self.metadata.creation_timestamp).max()
+    }
+
+    /// When it was last written at all.
+    pub(super) fn written(&self) -> Option<Timestamp> {
+        self.metadata.managed_fields.iter().filter_map(|write| write.time).chain(self.edited()).max()
+    }
+
+    /// Its `matchLabels` as a selector. That is wide enough, since ownership decides in the end.
+    pub(crate) fn label_selector(&self) -> String {
+        selector_text(&self.spec.selector.match_labels)
+    }
+}
+
+/// `app=web,tier=front`.
+pub(super) fn selector_text(labels: &Labels) -> String {
+    let terms: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    terms.join(",")
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Service {
+    pub metadata: Meta,
+    pub spec: ServiceSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct ServiceSpec {
+    pub r#type: String,
+    pub selector: Labels,
+    pub ports: Vec<ServicePort>,
+}
+
+impl Service {
+    pub(super) fn subject(&self) -> Subject {
+        Subject::new(ObjectKind::Service, &self.metadata.namespace, &self.metadata.name)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct EndpointSlice {
+    pub metadata: Meta,
+    endpoints: Option<Vec<Endpoint>>,
+    ports: Option<Vec<EndpointPort>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Endpoint {
+    conditions: EndpointConditions,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct EndpointConditions {
+    ready: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct EndpointPort {
+    name: String,
+}
+
+impl EndpointSlice {
+    pub(super) fn has_ready_endpoint(&self) -> bool {
+        self.endpoints.iter().flatten().any(|endpoint| endpoint.conditions.ready != Some(false))
+    }
+
+    pub(super) fn has_port(&self, name: &str) -> bool {
+        self.ports.iter().flatten().any(|port| port.name == name)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Node {
+    pub status: NodeStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct NodeStatus {
+    pub conditions: Vec<NodeCondition>,
+}
+
+pub(crate) struct Event {
+    pub about: Uid,
+    /// Empty unless it is about one container.
+    pub container: String,
+    pub reason: String,
+    pub message: String,
+    pub is_warning: bool,
+    pub count: i32,
+    /// When it last happened.
+    pub time: Option<Timestamp>,
+}
+
+impl From<&core::Event> for Event {
+    fn from(event: &core::Event) -> Self {
+        let series = event.series.as_ref();
+        let repeated = series.and_then(|series| series.last_observed_time.as_ref());
+        let precise = repeated.or(event.event_time.as_ref()).map(|time| time.0);
+        let container = super::words::between(text(&event.involved_object.field_path), "{", "}");
+        Self {
+            about: event.subject(),
+            container: container.unwrap_or_default().to_owned(),
+            reason: event.reason().to_owned(),
+            message: event.message().to_owned(),
+            is_warning: event.is_warning(),
+            count: series.and_then(|series| series.count).or(event.count).unwrap_or(1),
+            time: precise.max(time(&event.last_timestamp)),
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! The objects that can be asked about, by kubectl's names for them.
+
+use std::fmt;
+
+use anyhow::{Context, Result};
+use podpath_kit::object::Kind;
+use serde::Serialize;
+
+use crate::cluster::{named_object, object_name};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub(crate) enum ObjectKind {
+    Deployment,
+    ReplicaSet,
+    StatefulSet,
+    DaemonSet,
+    Job,
+    CronJob,
+    #[default]
+    Pod,
+    Service,
+}
+
+impl ObjectKind {
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Deployment,
+        Self::ReplicaSet,
+        Self::StatefulSet,
+        Self::DaemonSet,
+        Self::Job,
+        Self::CronJob,
+        Self::Pod,
+        Self::Service,
+    ];
+
+    pub(crate) fn api(self) -> Kind {
+        match self {
+            Self::Deployment => Kind::DEPLOYMENT,
+            Self::ReplicaSet => Kind::REPLICA_SET,
+            Self::StatefulSet => Kind::new("apps/v1", "StatefulSet", "statefulsets"),
+            Self::DaemonSet => Kind::new("apps/v1", "DaemonSet", "daemonsets"),
+            Self::Job => Kind::new("batch/v1", "Job", "jobs"),
+            Self::CronJob => Kind::new("batch/v1", "CronJob", "cronjobs"),
+            Self::Pod => Kind::POD,
+            Self::Service => Kind::new("v1", "Service", "services"),
+        }
+    }
+
+    fn short_name(self) -> &'static str {
+        match self {
+            Self::Deployment => "deploy",
+            Self::ReplicaSet => "rs",
+            Self::StatefulSet => "sts",
+            Self::DaemonSet => "ds",
+            Self::Job => "job",
+            Self::CronJob => "cj",
+            Self::Pod => "po",
+            Self::Service => "svc",
+        }
+    }
+
+    /// Reads `sts`, `StatefulSet`, `statefulsets.apps` or `statefulsets.v1.apps`.
+    pub(crate) fn named(word: &str) -> Result<Self> {
+        let lower = word.to_lowercase();
+        let (name, group) = lower.split_once('.').unwrap_or((&lower, ""));
+        let group = group.strip_prefix("v1.").unwrap_or(group);
+        let is_meant = |kind: &Self| {
+            let api = kind.api();
+            let has_name = [kind.short_name(), api.plural, &kind.to_string()].contains(&name);
+            has_name && (group.is_empty() || group == api.group())
+        };
+        Self::ALL.into_iter().find(is_meant).with_context(|| {
+            format!("{word:?} is not a pod, Deployment, ReplicaSet, StatefulSet, DaemonSet, Job, CronJob or Service")
+        })
+    }
+}
+
+impl fmt::Display for ObjectKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.api().name.to_lowercase())
+    }
+}
+
+/// One object. It prints as `deployment/web`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub(crate) struct Subject {
+    pub kind: ObjectKind,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Subject {
+    pub(crate) fn new(kind: ObjectKind, namespace: &str, name: &str) -> Self {
+        Self { kind, namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind, self.name)
+    }
+}
+
+/// Reads `NAME`, `KIND/NAME` or `KIND NAME`. A bare name is a pod's.
+pub(crate) fn parse(words: &[String]) -> Result<(ObjectKind, String)> {
+    match words.join("/").split_once('/') {
+        Some((kind, name)) => Ok((ObjectKind::named(kind)?, object_name(name)?)),
+        None => Ok((ObjectKind::Pod, named_object(words)?.1)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_goes_by_kubectls_names() {
+        for (line, expected) in [
+            ("web-1", Some("pod/web-1")),
+            ("job", Some("pod/job")),
+            ("po web-1", Some("pod/web-1")),
+            ("Deployment.apps/a.b", Some("deployment/a.b")),
+            ("rs/a", Some("replicaset/a")),
+            ("statefulsets.v1.apps a", Some("statefulset/a")),
+            ("ds/a", Some("daemonset/a")),
+            ("jobs.batch/a", Some("job/a")),
+            ("cj/a", Some("cronjob/a")),
+            ("svc/a", Some("service/a")),
+            ("services.serving.knative.dev/a", None),
+            ("secret/a", None),
+            ("pod/../secrets", None),
+            ("sts/", None),
+        ] {
+            let words: Vec<_> = line.split(' ').map(String::from).collect();
+            let found = parse(&words).ok().map(|(kind, name)| format!("{kind}/{name}"));
+            assert_eq!(found.as_deref(), expected, "{line}");
+        }
+    }
+}
