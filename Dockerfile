@@ -1,6 +1,6 @@
 # For machines that cannot build Linux binaries themselves. With Rust on Linux, `make image` needs no base image.
 FROM rust:1.95-bookworm AS source
-ARG PROFILE=release
+ARG PROFILE=image
 WORKDIR /source
 COPY . .
 

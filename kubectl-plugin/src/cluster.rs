@@ -49,6 +49,21 @@ pub(crate) struct Cluster {
     pub client: Client,
     pub namespace: String,
     pub podpath_namespace: String,
+    /// What kubectl needs to reach this cluster, which need not be the current context's.
+    pub kubectl_flags: Vec<String>,
+}
+
+impl ClusterArgs {
+    fn kubectl_flags(&self) -> Vec<String> {
+        let mut flags = Vec::new();
+        if let Some(path) = &self.kubeconfig {
+            flags.extend(["--kubeconfig".to_owned(), path.display().to_string()]);
+        }
+        if let Some(context) = &self.context {
+            flags.extend(["--context".to_owned(), context.clone()]);
+        }
+        flags
+    }
 }
 
 #[derive(Deserialize)]
@@ -66,7 +81,12 @@ impl Cluster {
         let limits = Limits { concurrency: 16, deadline: args.request_timeout };
         let kube = kube_client(config, "kubectl-podpath").context("cannot use the kubeconfig")?;
         let client = Client::new(kube, limits, &Metrics::default()).repeating_reads();
-        Ok(Self { client, namespace, podpath_namespace: args.podpath_namespace.clone() })
+        Ok(Self {
+            client,
+            namespace,
+            podpath_namespace: args.podpath_namespace.clone(),
+            kubectl_flags: args.kubectl_flags(),
+        })
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, kind: Kind, name: &str) -> Result<T> {

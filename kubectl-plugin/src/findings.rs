@@ -24,7 +24,7 @@ pub(crate) fn write_body(finding: &Finding, page: &mut Page) {
         let actions = finding.next.iter().filter(|action| action.text == *text);
         let commands: Vec<_> = actions.filter_map(|action| action.arguments()).collect();
         for arguments in commands.iter().take(COMMANDS_SHOWN) {
-            page.command(4, &format!("kubectl {arguments}"));
+            page.kubectl(4, arguments);
         }
         if commands.len() > COMMANDS_SHOWN {
             let more = count(commands.len() - COMMANDS_SHOWN, "more command");

@@ -61,9 +61,18 @@ async fn run(Args { command, output, cluster }: Args) -> Result<bool> {
     match command {
         Command::Trace(args) => trace::run(&args, &connect().await?, output).await,
         _ if output == Format::Svg => bail!("-o svg is for trace only"),
-        Command::Why(args) => output.print(&why::run(&args, &connect().await?).await?),
-        Command::Fit(args) => output.print(&fit::run(&args, &connect().await?).await?),
-        Command::Doctor => output.print(&doctor::run(&connect().await?).await?),
+        Command::Why(args) => {
+            let cluster = connect().await?;
+            output.print(&why::run(&args, &cluster).await?, &cluster)
+        }
+        Command::Fit(args) => {
+            let cluster = connect().await?;
+            output.print(&fit::run(&args, &cluster).await?, &cluster)
+        }
+        Command::Doctor => {
+            let cluster = connect().await?;
+            output.print(&doctor::run(&cluster).await?, &cluster)
+        }
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Args::command(), "kubectl-podpath", &mut script);

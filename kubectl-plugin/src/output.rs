@@ -6,6 +6,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use podpath_kit::text::printable;
 
+use crate::cluster::Cluster;
 use crate::page::Page;
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -23,11 +24,11 @@ pub(crate) trait Report: serde::Serialize {
 }
 
 impl Format {
-    pub(crate) fn print(self, report: &impl Report) -> Result<bool> {
+    pub(crate) fn print(self, report: &impl Report, cluster: &Cluster) -> Result<bool> {
         if self == Self::Json {
             print(&format!("{}\n", printable(&serde_json::to_string_pretty(report)?)))?;
         } else {
-            let mut page = Page::for_stdout();
+            let mut page = Page::for_stdout().with_kubectl_flags(&cluster.kubectl_flags);
             report.write(&mut page);
             print(&page.text)?;
         }

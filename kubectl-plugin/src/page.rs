@@ -25,11 +25,20 @@ pub(crate) struct Page {
     pub text: String,
     width: Option<usize>,
     has_colour: bool,
+    /// What every kubectl command ends with.
+    kubectl_flags: String,
 }
 
 impl Page {
     pub(crate) fn new(width: Option<usize>, has_colour: bool) -> Self {
-        Self { text: String::new(), width: width.map(|width| width.clamp(MIN_WIDTH, 500)), has_colour }
+        let width = width.map(|width| width.clamp(MIN_WIDTH, 500));
+        Self { text: String::new(), width, has_colour, kubectl_flags: String::new() }
+    }
+
+    pub(crate) fn with_kubectl_flags(self, flags: &[String]) -> Self {
+        // Only a NUL cannot be quoted, and no argument has one.
+        let kubectl_flags = shlex::try_join(flags.iter().map(String::as_str)).unwrap_or_default();
+        Self { kubectl_flags, ..self }
     }
 
     pub(crate) fn for_stdout() -> Self {
@@ -72,6 +81,11 @@ impl Page {
     /// A command to copy, which is never wrapped.
     pub(crate) fn command(&mut self, indent: usize, text: &str) {
         self.row(&[(Style::Plain, &" ".repeat(indent)), (Style::Cyan, text)]);
+    }
+
+    /// A kubectl command for the cluster that was looked at. The arguments are quoted already.
+    pub(crate) fn kubectl(&mut self, indent: usize, arguments: &str) {
+        self.command(indent, &format!("kubectl {arguments} {}", self.kubectl_flags));
     }
 
     pub(crate) fn heading(&mut self, text: &str) {
@@ -148,6 +162,18 @@ mod tests {
         let mut page = Page::new(None, true);
         page.say(0, Style::Red, "a\x1b]0;x\x07\r\nb\u{202e}");
         assert_eq!(page.text, "\x1b[31ma\\u{1b}]0;x\\u{7}\\r b\\u{202e}\x1b[0m\n");
+    }
+
+    #[test]
+    fn a_command_is_for_the_cluster_that_was_looked_at() {
+        let flags = ["--context".to_owned(), "my cluster".to_owned()];
+        for (flags, expected) in
+            [(&flags[..], "kubectl get pods --context 'my cluster'\n"), (&[], "kubectl get pods\n")]
+        {
+            let mut page = Page::new(None, false).with_kubectl_flags(flags);
+            page.kubectl(0, "get pods");
+            assert_eq!(page.text, expected);
+        }
     }
 
     #[test]

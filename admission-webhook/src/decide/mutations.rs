@@ -79,6 +79,9 @@ fn is_routable(spec: &Value) -> bool {
     matches!(text(&spec["schedulerName"]), "" | "default-scheduler")
         && text(&spec["nodeName"]).is_empty()
         && items(&spec["resourceClaims"]).next().is_none()
+        // A gang of Kubernetes' own, by its name since 1.36 and in 1.35.
+        && spec["schedulingGroup"].is_null()
+        && spec["workloadRef"].is_null()
 }
 
 /// A limit, or an amount for the whole pod, already stands for the request, and ours might exceed it.

@@ -1,5 +1,6 @@
 //! Keeps the two webhook configurations current. They are never created here, so deleting them is final.
 
+mod aks;
 mod webhooks;
 
 use std::time::{Duration, Instant};
@@ -74,7 +75,7 @@ impl Configuration {
         let defer =
             self.agreed.as_ref().is_some_and(|(agreed, when)| *agreed == wanted && now - *when < DEFERENCE);
         let webhooks = written_by_a_replica(stored).filter(|_| defer).unwrap_or_else(|| wanted.clone());
-        let is_ours = webhooks == wanted;
+        let is_ours = digest_of(&webhooks) == digest_of(&wanted);
         let updated = with_webhooks(stored.clone(), webhooks, bundle);
         if updated != *stored {
             let write = Request::put(self.kind.path("", &self.name), &updated);
@@ -94,14 +95,17 @@ fn written_by_a_replica(stored: &Value) -> Option<Vec<Value>> {
     for config in webhooks.iter_mut().filter_map(|webhook| webhook.get_mut("clientConfig")?.as_object_mut()) {
         config.remove("caBundle");
     }
-    (stored["metadata"]["annotations"][DIGEST_ANNOTATION] == digest(json!(webhooks).to_string()))
-        .then_some(webhooks)
+    (stored["metadata"]["annotations"][DIGEST_ANNOTATION] == digest_of(&webhooks)).then_some(webhooks)
 }
 
-fn with_webhooks(mut configuration: Value, webhooks: Vec<Value>, bundle: &[Authority]) -> Value {
+fn digest_of(webhooks: &[Value]) -> String {
+    digest(json!(aks::without_additions(webhooks)).to_string())
+}
+
+fn with_webhooks(mut configuration: Value, mut webhooks: Vec<Value>, bundle: &[Authority]) -> Value {
+    configuration["metadata"]["annotations"][DIGEST_ANNOTATION] = digest_of(&webhooks).into();
+    aks::keep_additions(&mut webhooks, &configuration["webhooks"]);
     configuration["webhooks"] = webhooks.into();
-    configuration["metadata"]["annotations"][DIGEST_ANNOTATION] =
-        digest(configuration["webhooks"].to_string()).into();
     let bundle = BASE64_STANDARD.encode(bundle.iter().map(Authority::pem).collect::<String>());
     for webhook in items_mut(configuration.get_mut("webhooks")) {
         webhook["clientConfig"]["caBundle"] = bundle.as_str().into();

@@ -10,10 +10,10 @@ use k8s_openapi::api::core::v1::{Service, ServiceSpec};
 use kube::Api;
 use kube::api::{ObjectMeta, Patch, PatchParams};
 use podpath_kit::api::{Error, Limits};
+use podpath_kit::stock_probe::{LABEL as PROBE_LABEL, NAME as PROBE_NAME};
 use tokio::time::{sleep, timeout};
 
 use crate::context::Context;
-use crate::stock_check::{PROBE_LABEL, PROBE_NAME};
 
 const ASKED_LABEL: &str = "podpath.dev/asked";
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(5);

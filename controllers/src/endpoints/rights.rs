@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use podpath_kit::api::{Client, Error, Request};
+use podpath_kit::stock_probe::NAME as PROBE_NAME;
 use podpath_kit::watch::Watched;
 use tokio::time::sleep;
 
 use super::Endpoints;
 use crate::metrics::Counted;
 use crate::model::{EndpointSlice, Service};
-use crate::stock_check::PROBE_NAME;
 use crate::watches::Watches;
 
 const CHECK_AGAIN_AFTER: Duration = Duration::from_secs(15);

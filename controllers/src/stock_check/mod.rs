@@ -23,7 +23,6 @@ use tokio::time::{Instant, sleep, timeout};
 pub(crate) use self::gate::Gate;
 use self::gate::State;
 use self::probe::Probe;
-pub(crate) use self::probe::{LABEL as PROBE_LABEL, NAME as PROBE_NAME};
 use crate::model::WorkloadMeta;
 use crate::options::Controller;
 
@@ -98,7 +97,7 @@ impl<'a> StockCheck<'a> {
     }
 
     pub(crate) fn is_probe(&self, namespace: &str, name: &str) -> bool {
-        name == probe::NAME && namespace == self.namespace
+        name == podpath_kit::stock_probe::NAME && namespace == self.namespace
     }
 
     pub(crate) fn see_lease(&self, event: Event<StockLease>) {

@@ -1,22 +1,14 @@
 //! The objects that only a stock controller answers.
 
-use std::collections::BTreeMap;
-
-use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec, ReplicaSet, ReplicaSetSpec};
-use k8s_openapi::api::core::v1::{
-    Capabilities, Container, PodSpec, PodTemplateSpec, SeccompProfile, SecurityContext,
-};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use podpath_kit::api::{Client, Error, Request};
 use podpath_kit::object::Kind;
+use podpath_kit::stock_probe::{self, NAME};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::model::WorkloadMeta;
 use crate::options::Controller;
 
-pub(crate) const NAME: &str = "podpath-stock-probe";
-pub(crate) const LABEL: &str = "podpath.dev/stock-probe";
 /// The holder of stock's Lease that ignored this probe. A process cannot change its flags, so our next
 /// leader need not wait for the same silence.
 const IGNORED_BY: &str = "podpath.dev/ignored-by";
@@ -78,41 +70,8 @@ impl Probe {
 
 fn creation(controller: Controller, namespace: &str) -> Request {
     let path = controller.kind().collection(namespace);
-    let labels = Some(BTreeMap::from([(LABEL.to_owned(), controller.name().to_owned())]));
-    let labelled = ObjectMeta { labels: labels.clone(), ..ObjectMeta::default() };
-    let metadata = ObjectMeta { name: Some(NAME.to_owned()), ..labelled.clone() };
-    let selector = LabelSelector { match_labels: labels, match_expressions: None };
-    let template = PodTemplateSpec { metadata: Some(labelled), spec: Some(pod_that_never_runs()) };
-    let replicas = Some(0);
     match controller {
-        Controller::Deployment => {
-            // Stock makes no ReplicaSet for a paused Deployment, but still writes its status.
-            let spec =
-                DeploymentSpec { replicas, selector, template, paused: Some(true), ..Default::default() };
-            Request::create(path, &Deployment { metadata, spec: Some(spec), status: None })
-        }
-        Controller::ReplicaSet => {
-            let spec =
-                ReplicaSetSpec { replicas, selector, template: Some(template), min_ready_seconds: None };
-            Request::create(path, &ReplicaSet { metadata, spec: Some(spec), status: None })
-        }
+        Controller::Deployment => Request::create(path, &stock_probe::deployment()),
+        Controller::ReplicaSet => Request::create(path, &stock_probe::replica_set()),
     }
-}
-
-/// It passes `restricted`, so that admission has nothing to warn of.
-fn pod_that_never_runs() -> PodSpec {
-    let security = SecurityContext {
-        run_as_non_root: Some(true),
-        allow_privilege_escalation: Some(false),
-        capabilities: Some(Capabilities { add: None, drop: Some(vec!["ALL".to_owned()]) }),
-        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".to_owned(), localhost_profile: None }),
-        ..SecurityContext::default()
-    };
-    let container = Container {
-        name: "never-run".to_owned(),
-        image: Some("never-run".to_owned()),
-        security_context: Some(security),
-        ..Container::default()
-    };
-    PodSpec { containers: vec![container], ..PodSpec::default() }
 }

@@ -132,3 +132,45 @@ fn it_follows_reloads_and_a_webhook_that_is_down_blocks_only_what_it_must() {
         Ok(())
     });
 }
+
+#[test]
+fn it_leaves_the_selectors_of_aks_alone_and_undoes_any_other() {
+    cluster::test(Spec::default(), async |cluster| {
+        cluster.start_stage_with(Stage::Webhook, &["--sync-period=200ms"]).await?;
+        until_gauge(cluster, "podpath_admission_registered", 1.0).await?;
+        let path = VALIDATING.path("", "podpath");
+        let add = |webhooks: &mut Value, expression: Value| {
+            for webhook in webhooks.as_array_mut().unwrap() {
+                webhook["namespaceSelector"]["matchExpressions"]
+                    .as_array_mut()
+                    .unwrap()
+                    .push(expression.clone());
+            }
+        };
+        let mut on_aks = cluster.get(&path).await?["webhooks"].take();
+        add(&mut on_aks, json!({"key": "control-plane", "operator": "NotIn", "values": ["true"]}));
+        add(
+            &mut on_aks,
+            json!({"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]}),
+        );
+
+        // Once the edit beside them is undone, the webhook has seen them.
+        let mut edited = on_aks.clone();
+        edited[0]["timeoutSeconds"] = 29.into();
+        cluster.client().send(&Request::merge_patch(path.clone(), &json!({"webhooks": edited}))).await?;
+        eventually("only the edit is undone", async || {
+            ensure!(cluster.get(&path).await?["webhooks"] == on_aks);
+            Ok(())
+        })
+        .await?;
+
+        let mut turned_off = on_aks;
+        add(&mut turned_off, json!({"key": "control-plane", "operator": "In", "values": ["never"]}));
+        cluster.client().send(&Request::merge_patch(path.clone(), &json!({"webhooks": turned_off}))).await?;
+        eventually("the selector that turns it off is gone", async || {
+            ensure!(!cluster.get(&path).await?["webhooks"].to_string().contains("never"));
+            Ok(())
+        })
+        .await
+    });
+}

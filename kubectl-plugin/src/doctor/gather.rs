@@ -85,7 +85,7 @@ impl Facts {
         let (registration, webhook_call) = try_webhook(cluster).await;
         Ok(Self {
             namespace: cluster.podpath_namespace.clone(),
-            kubectl_flags: Vec::new(),
+            kubectl_flags: cluster.kubectl_flags.clone(),
             pods: known(cluster.all(&cluster.podpath_namespace, &[("labelSelector", STAGE_LABEL)]).await),
             has_cni_spans: !spans.spans().is_empty(),
             network_policies: known(network_policies(cluster).await),

@@ -21,7 +21,7 @@ const QUIET_READ: Duration = Duration::from_secs(5);
 pub(super) async fn follow(target: &Target<'_>, timeout: Option<Duration>, format: Format) -> Result<Trace> {
     let began = Instant::now();
     let mut live = Live::start(target).await?;
-    let mut progress = Progress::new(format);
+    let mut progress = Progress::new(format, &target.cluster.kubectl_flags);
     let mut reader = SpanReader::default();
     let mut complaint = None;
     let mut next_read = began;

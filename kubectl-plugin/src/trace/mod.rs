@@ -61,7 +61,7 @@ pub(crate) async fn run(args: &Args, cluster: &Cluster, format: Format) -> Resul
     if format == Format::Svg {
         print(&trace.to_svg())?;
     } else {
-        format.print(&trace)?;
+        format.print(&trace, cluster)?;
     }
     Ok(trace.is_well() && (trace.complete || !args.follow))
 }

@@ -13,14 +13,15 @@ use crate::page::{Page, plain};
 pub(super) struct Progress {
     redraws: bool,
     shown: String,
+    kubectl_flags: Vec<String>,
 }
 
 impl Progress {
-    pub(super) fn new(format: Format) -> Self {
+    pub(super) fn new(format: Format, kubectl_flags: &[String]) -> Self {
         let redraws = format == Format::Text
             && std::io::stdout().is_terminal()
             && std::env::var("TERM").is_ok_and(|term| term != "dumb");
-        Self { redraws, shown: String::new() }
+        Self { redraws, shown: String::new(), kubectl_flags: kubectl_flags.to_vec() }
     }
 
     pub(super) fn erase(&self) -> Result<()> {
@@ -44,7 +45,7 @@ impl Progress {
             self.shown = line;
             return Ok(());
         }
-        let mut page = Page::for_stdout();
+        let mut page = Page::for_stdout().with_kubectl_flags(&self.kubectl_flags);
         trace.write(&mut page);
         self.erase()?;
         // What has scrolled away, or been wrapped by the terminal, could not be erased.

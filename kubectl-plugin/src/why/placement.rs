@@ -143,7 +143,7 @@ impl Placement {
         }
         for (number, Remedy { node, changes, commands, .. }) in (1..).zip(&self.remedies) {
             page.say(2, Style::Plain, &format!("{number}. {} → {node}", changes.join(", and ")));
-            commands.iter().for_each(|words| page.command(5, &format!("kubectl {}", words.join(" "))));
+            commands.iter().for_each(|words| page.kubectl(5, &words.join(" ")));
         }
     }
 }
