@@ -27,10 +27,17 @@ fn in_the_manual(prefix: &str) -> Result<BTreeSet<String>> {
     Ok(pages()?.iter().flat_map(|(_, text)| names(text, prefix)).collect())
 }
 
+/// As GitHub makes it.
+fn anchor_of(heading: &str) -> String {
+    let mut anchor = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
+    anchor.retain(|letter| letter.is_alphanumeric() || "-_".contains(letter));
+    anchor
+}
+
 fn has_heading(page: &Path, anchor: &str) -> Result<bool> {
     let text = std::fs::read_to_string(page)?;
     let mut headings = text.lines().filter(|line| line.starts_with('#'));
-    Ok(headings.any(|line| line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-") == anchor))
+    Ok(headings.any(|line| anchor_of(line) == anchor))
 }
 
 #[test]

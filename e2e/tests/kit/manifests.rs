@@ -10,14 +10,20 @@ use serde_json::Value;
 const HEAD: &str = "apiVersion: example.com/v1\nkind: Thing\nmetadata: {name: a}\n";
 
 /// Each is tried as a value, as an item and as a key.
-const SCALARS: &str = "y Y yes Yes YES n N no NO on On off OFF true True FALSE tRuE 'yes' \"on\" \
+const SCALARS: &str = "y Y yes Yes YES n N no NO on On off OFF true True FALSE 'yes' \"on\" \
     0 -0 +1 007 0644 0o17 08 089 0x1F -0x1f 0b101 1_000 9223372036854775807 -9223372036854775808 \
-    30.0 1.5 1.10 .5 5. 1e3 1E+3 1.00068e+09 12e4 48e1207 -48e1207 1.2.3 1,5 12:30 190:20:30 100m 1Gi 50% \
+    30.0 1.5 1.10 .5 5. 1e3 1E+3 12e4 48e1207 -48e1207 1.2.3 1,5 12:30 190:20:30 100m 1Gi 50% \
     inf nan NaN Infinity e1 0x 0xg + . = 2001-12-14 2001-12-14T21:59:43Z 2001-1-2 a#b a:b <a> é \
     \"\\u00e9\\x41\\t\\e\\_\\U0001F600\" 'it''s'";
 
-/// What the YAML library has no option for. Each is a value that kubectl reads otherwise, and `docs/architecture.md` has them.
-const KNOWN_DIFFERENCES: [&str; 1] = ["zzz"];
+/// What kubectl reads otherwise, and the YAML library has no option for. `docs/architecture.md` lists them.
+const KNOWN_DIFFERENCES: [&str; 5] = [
+    "a: tRuE\n",
+    "1.00068e+09: 1\n",
+    "a: \"x\"#comment\n",
+    "a: [1]#comment\n",
+    "---\n\u{feff}apiVersion: example.com/v1\nkind: Thing\nmetadata: {name: a}\n",
+];
 
 const BODIES: &[&str] = &[
     "a: 1\na: 2\n",
@@ -55,8 +61,7 @@ const BODIES: &[&str] = &[
     "? a\n: 1\n",
     "a:\t1\nb: 2\t\nc: 3\t# d\n",
     "a: 1\n\t\nb: 2\n",
-    "a: \"x\"#comment\n",
-    "a: [1]#comment\n",
+    "a: 1.00068e+09\nb: [1.00068e+09]\n",
     "a:\n    # comment\n# comment\n  b: 1\n",
     "a   : 1\n",
     "a: x\u{a0}y\nb: \u{a0}\n",
@@ -85,7 +90,6 @@ fn whole_files() -> Vec<Vec<u8>> {
         text.replace('\n', "\r"),
         format!("---\n---\n# only a comment\n---\n{HEAD}--- # next\n{HEAD}---   \n"),
         format!("{HEAD}...\n---\n{HEAD}"),
-        format!("{HEAD}---\n\u{feff}{HEAD}"),
         format!("{HEAD}---\nnull\n---\n{HEAD}"),
         format!("{HEAD}{HEAD}"),
         HEAD.lines().map(|line| format!("   {line}\n")).collect(),
@@ -145,10 +149,15 @@ fn assert_read_alike(files: impl IntoIterator<Item = Vec<u8>>) -> Result<()> {
 fn scalars_are_read_as_kubectl_reads_them() -> Result<()> {
     let file =
         |scalar: &str| format!("{HEAD}value: {scalar}\nitem: [{scalar}]\nkey:\n  {scalar}: 1\n").into_bytes();
-    assert_read_alike(SCALARS.split(' ').map(file))?;
+    assert_read_alike(SCALARS.split(' ').map(file))
+}
+
+#[test]
+fn the_differences_that_the_manual_lists_are_still_there() -> Result<()> {
     let tools = Tools::ensure()?;
-    for scalar in KNOWN_DIFFERENCES {
-        assert!(difference(&tools, &file(scalar))?.is_some(), "{scalar} is no longer a difference");
+    for body in KNOWN_DIFFERENCES {
+        let file = format!("{HEAD}{body}");
+        assert!(difference(&tools, file.as_bytes())?.is_some(), "{body:?} is no longer a difference");
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use base64::prelude::*;
 use podpath_e2e::cluster::{self, Spec};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair,
-    PublicKeyData, SigningKey,
+    PKCS_ECDSA_P256_SHA256, PublicKeyData, SigningKey,
 };
 use serde_json::json;
 
@@ -46,7 +46,7 @@ fn the_certificates_that_kubectl_takes_connect() -> Result<()> {
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name = DistinguishedName::new();
     authority.distinguished_name.push(DnType::CommonName, AUTHORITY);
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)?;
     let folder = tempfile::tempdir()?;
     let trusted = folder.path().join("clients.crt");
     std::fs::write(&trusted, authority.pem())?;

@@ -2,6 +2,7 @@
 
 use base64::prelude::*;
 use podpath_e2e::cluster::{self, Spec};
+use podpath_e2e::proxy::Fault;
 use podpath_kit::json::merged;
 use serde_json::json;
 
@@ -55,6 +56,9 @@ fn the_spellings_that_kubectl_takes_connect() {
             {"name": "half", "context": {"user": "u"}},
             {"context": {}},
         ]);
+        // As `kubectl proxy` serves it.
+        let plain = cluster.proxy(|_| Fault::None)?;
+        let bare = json!({"server": plain.inside().to_string(), "certificate-authority-data": null});
         let by_plugin = credential(json!({"token": token}));
         let cases = [
             Case::new("saved on Windows", format!("\u{feff}{}", good.replace('\n', "\r\n"))),
@@ -69,7 +73,7 @@ fn the_spellings_that_kubectl_takes_connect() {
                 "wrapped base64",
                 admin.with_cluster(json!({"certificate-authority-data": wrapped.join("\n") + "\n"})),
             ),
-            Case::new("no scheme", admin.with_cluster(json!({"server": "127.0.0.1:6443"}))),
+            Case::new("no scheme", admin.kubeconfig(bare, json!({"token": null}))),
             Case::new("a slash", admin.with_cluster(json!({"server": format!("{LOOPBACK}/")}))),
             Case::new(
                 "a server name",

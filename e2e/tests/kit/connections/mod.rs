@@ -59,9 +59,7 @@ impl Case {
             write_private(&home.join(path), content)?;
         }
         let (path, arguments, proof) = match program {
-            Program::Kubectl => {
-                (cluster.tools().program("kubectl"), "get --raw /api/v1/nodes/absent", "(NotFound)")
-            }
+            Program::Kubectl => (cluster.tools().program("kubectl"), "get node absent", "(NotFound)"),
             Program::Plugin => (binary("kubectl-podpath")?, "why absent", "\"absent\" not found"),
             Program::Daemon => (binary("podpath-node")?, "--node-name=absent", "there is no node called"),
         };
