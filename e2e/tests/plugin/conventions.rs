@@ -24,7 +24,7 @@ fn errors_name_what_is_missing_and_exit_with_2() {
             ("trace svc/web", "a Service has no rollout to draw"),
             ("why secret/web", "\"secret\" is not a pod, Deployment"),
             ("why web -A", "cannot be combined with"),
-            ("why -l =(", "unable to parse requirement"),
+            ("why -l =(", "found '=', expected"),
             ("trace deploy/web --as stranger", "User \"stranger\" cannot get resource \"deployments\""),
             ("why --as tenant", "User \"tenant\" cannot list resource \"pods\""),
             ("why web --scheduler-config /no/such/file", "/no/such/file"),

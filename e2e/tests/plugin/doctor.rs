@@ -20,6 +20,7 @@ fn each_stopped_stage_is_found_with_its_mend() {
     cluster::test(Spec { nodes: 1, spans: true, ..Spec::full() }, async |cluster| {
         cluster.serve_spans().await?;
         cluster.kubectl_line("run first --image=nginx").await?;
+        cluster.kubectl_line("label namespaces --all podpath.dev/enforce-").await?;
         until_doctor_says(
             cluster,
             0,
