@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 pub(super) const NAMESPACES: [&str; 3] = ["red", "green", "blue"];
 pub(super) const APPS: [&str; 4] = ["web", "db", "cache", "batch"];
-pub(super) const ZONES: [&str; 3] = ["z1", "z2", "z3"];
+/// In three parts, since stock finds a regional GCE disk's region in them.
+pub(super) const ZONES: [&str; 3] = ["eu-west1-a", "eu-west1-b", "eu-west1-c"];
 const KEYS: [&str; 3] = [HOSTNAME, ZONE, "rack"];
 const IMAGES: [(&str, i64); 4] =
     [("small:1", 10), ("plain:latest", 300), ("reg:5000/big:2", 1900), ("mid@sha256:ab", 700)];

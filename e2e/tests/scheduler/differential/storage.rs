@@ -25,7 +25,7 @@ const BOUND: usize = 30;
 const FREE: usize = 60;
 
 pub(super) async fn furnish(cluster: &Cluster) -> Result<()> {
-    let zoned = json!([{"matchLabelExpressions": [{"key": ZONE, "values": ["z1", "z2"]}]}]);
+    let zoned = json!([{"matchLabelExpressions": [{"key": ZONE, "values": ZONES[..2]}]}]);
     let class = |(name, provisioner, mode, topologies)| json!({"metadata": {"name": name}, "provisioner": provisioner, "volumeBindingMode": mode, "allowedTopologies": topologies});
     let classes = [
         ("static", "kubernetes.io/no-provisioner", "WaitForFirstConsumer", Value::Null),
@@ -85,8 +85,8 @@ fn volume(random: &mut Random, index: usize) -> Value {
         _ => Value::Null,
     };
     let labels = match random.rng.u8(..if index < BOUND { 3 } else { 6 }) {
-        0 => json!({ZONE: "z1__z3"}),
-        1 => json!({OLD_ZONE: "z2"}),
+        0 => json!({ZONE: format!("{}__{}", ZONES[0], ZONES[2])}),
+        1 => json!({OLD_ZONE: ZONES[1]}),
         _ => json!({"speed": random.pick(&["fast", "slow"])}),
     };
     let spec = json!({
