@@ -19,7 +19,7 @@ const NOT_COPIED: [&str; 7] =
 const MAX_HISTORY_LENGTH: usize = 2000;
 
 fn copied(annotations: &Annotations) -> impl Iterator<Item = (&str, &str)> {
-    annotations.0.iter().map(|(key, value)| (&**key, &**value)).filter(|(key, _)| !NOT_COPIED.contains(key))
+    annotations.0.iter().filter(|(key, _)| !NOT_COPIED.contains(key))
 }
 
 pub(super) fn rollback_target(deployment: &Deployment) -> Option<i64> {

@@ -58,7 +58,11 @@ impl Pod {
         self.deleting && !self.has_ended()
     }
 
-    fn from_metadata<A: Default>(metadata: Meta<A>) -> Self {
+    fn from_metadata<A: Default>(mut metadata: Meta<A>) -> Self {
+        // Each of these pods has labels of its own. They matter only once it is released, which is a new version.
+        if metadata.controller().is_some_and(|owner| matches!(&*owner.kind, "StatefulSet" | "Job")) {
+            metadata.labels = Labels::default();
+        }
         Self {
             uid: metadata.uid,
             version: metadata.resource_version,
@@ -198,6 +202,8 @@ pub(crate) struct Node {
 
 impl Watched for Node {
     const KIND: Kind = Kind::NODE;
+    // With its images, a node is as large as several pods.
+    const PAGE_SIZE: u16 = 100;
 
     fn uid(&self) -> Uid {
         self.metadata.uid

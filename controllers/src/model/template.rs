@@ -8,6 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 use podpath_kit::labels::{Labels, Selector};
 use podpath_kit::quantity::Quantity;
 use ring::digest::{SHA256, digest};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -17,14 +18,16 @@ pub(crate) const HASH_LABEL: &str = "pod-template-hash";
 #[derive(Debug, Default, Deserialize)]
 #[serde(from = "Box<RawValue>")]
 pub(crate) struct PodTemplate {
-    text: Box<RawValue>,
+    /// Templates are most of what the controllers hold, and are seldom read.
+    compressed: Box<[u8]>,
     digest: OnceLock<Digest>,
     labels: OnceLock<Labels>,
 }
 
 impl From<Box<RawValue>> for PodTemplate {
     fn from(text: Box<RawValue>) -> Self {
-        Self { text, digest: OnceLock::new(), labels: OnceLock::new() }
+        let compressed = lz4_flex::block::compress_prepend_size(text.get().as_bytes());
+        Self { compressed: compressed.as_slice().into(), digest: OnceLock::new(), labels: OnceLock::new() }
     }
 }
 
@@ -100,7 +103,7 @@ impl PodTemplate {
     pub(crate) fn with_hash(&self, hash: Option<&str>) -> Value {
         let others = self.labels().iter().filter(|(key, _)| *key != HASH_LABEL);
         let labels: Labels = others.chain(hash.map(|hash| (HASH_LABEL, hash))).collect();
-        let mut template: serde_json::Map<_, _> = serde_json::from_str(self.text.get()).unwrap_or_default();
+        let mut template: serde_json::Map<_, _> = self.read();
         if let Value::Object(metadata) = template.entry("metadata").or_insert(json!({})) {
             metadata.insert("labels".into(), json!(labels));
         }
@@ -127,8 +130,13 @@ impl PodTemplate {
         NewPod { metadata: Box::new(metadata), spec }
     }
 
-    fn parts<'a, M: Default + Deserialize<'a>, S: Default + Deserialize<'a>>(&'a self) -> Parts<M, S> {
-        serde_json::from_str(self.text.get()).unwrap_or_default()
+    fn parts<M: Default + DeserializeOwned, S: Default + DeserializeOwned>(&self) -> Parts<M, S> {
+        self.read()
+    }
+
+    fn read<T: Default + DeserializeOwned>(&self) -> T {
+        let text = lz4_flex::block::decompress_size_prepended(&self.compressed).unwrap_or_default();
+        serde_json::from_slice(&text).unwrap_or_default()
     }
 }
 

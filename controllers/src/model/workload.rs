@@ -17,18 +17,18 @@ pub(crate) type WorkloadMeta = Meta<Annotations>;
 /// All annotations but kubectl's copy of the whole object.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "BTreeMap<String, String>")]
-pub(crate) struct Annotations(pub BTreeMap<String, String>);
+pub(crate) struct Annotations(pub Labels);
 
 impl From<BTreeMap<String, String>> for Annotations {
     fn from(mut all: BTreeMap<String, String>) -> Self {
         all.remove(LAST_APPLIED);
-        Self(all)
+        Self(all.into_iter().collect())
     }
 }
 
 impl Annotations {
     pub(crate) fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str)
+        self.0.get(key)
     }
 }
 

@@ -70,6 +70,8 @@ pub fn kube_client(mut config: kube::Config, program: &str) -> anyhow::Result<ku
         https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
     }
     let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+        // Each of some fifty connections that list at a start would keep a buffer of 400 KB.
+        .http1_max_buf_size(64 << 10)
         .pool_timer(TokioTimer::new())
         // Shorter than the apiserver's 90 s, so that no write is sent on a connection that it is closing.
         .pool_idle_timeout(Duration::from_secs(60))

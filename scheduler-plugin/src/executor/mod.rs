@@ -25,6 +25,8 @@ pub(crate) struct Executor<'a> {
     general: Lane,
     /// For pods that have nowhere to go, of which there may be thousands.
     reporter: Lane,
+    /// A PodGroup's status sums up its members', and so does not wait behind them.
+    group_reporter: Lane,
     recorder: &'a Recorder,
     /// Bindings of pods outside gangs that failed, and whose fate is being found out.
     stalled: Cell<usize>,
@@ -38,6 +40,7 @@ impl<'a> Executor<'a> {
         let reporter = binder.beside(binder.concurrency().div_ceil(8));
         Self {
             gang_binder: binder.merging(),
+            group_reporter: reporter.beside(reporter.concurrency()),
             binder,
             general,
             reporter,

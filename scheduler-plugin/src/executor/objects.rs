@@ -28,7 +28,7 @@ impl Executor<'_> {
     pub(super) async fn report_group(&self, group: &Header, status: PodGroupStatus) -> Outcome {
         let regarding = group.reference(PodGroup::KIND);
         let request = Request::merge_patch(regarding.path() + "/status", &json!({"status": status}));
-        if let Err(error) = self.reporter.send(&request).await {
+        if let Err(error) = self.group_reporter.send(&request).await {
             tracing::warn!(group = %regarding, error = error.to_string(), "cannot write a PodGroup's status");
             if error.is_ambiguous() || matches!(error.code(), Some(409 | 429)) {
                 return Outcome::GroupNotReported(group.key());

@@ -104,17 +104,20 @@ kinds! {
     } => |node| Object::Node(Box::new(node));
     Pod: "v1" "Pod" "pods" {
         const FIELD_SELECTOR: &str = "status.phase!=Succeeded,status.phase!=Failed";
-        const PAGE_SIZE: u16 = 500;
 
         fn salvage(json: &str) -> Option<Self> {
             Self::without_unreadable_fields(json)
         }
     } => Object::Pod;
     Service: "v1" "Service" "services" => Object::Service;
-    ReplicaSet: "apps/v1" "ReplicaSet" "replicasets" => |set| {
+    ReplicaSet: "apps/v1" "ReplicaSet" "replicasets" {
+        const PAGE_SIZE: u16 = 100;
+    } => |set| {
         Object::Owner(OwnerKind::ReplicaSet, Owner { metadata: set.metadata, selector: set.spec.selector })
     };
-    StatefulSet: "apps/v1" "StatefulSet" "statefulsets" => |set| {
+    StatefulSet: "apps/v1" "StatefulSet" "statefulsets" {
+        const PAGE_SIZE: u16 = 100;
+    } => |set| {
         Object::Owner(OwnerKind::StatefulSet, Owner { metadata: set.metadata, selector: set.spec.selector })
     };
     ReplicationController: "v1" "ReplicationController" "replicationcontrollers" => |controller| {

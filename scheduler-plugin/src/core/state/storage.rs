@@ -120,11 +120,6 @@ impl Storage {
         // A relist repeats what is known, and must not wipe out what has been assumed since.
         let is_known =
             |old: &Header, new: &Header| (old.uid, old.resource_version) == (new.uid, new.resource_version);
-        let under = |shelf: &Text, header: &Header| Header {
-            namespace: shelf.clone(),
-            name: header.uid.to_string().as_str().into(),
-            ..header.clone()
-        };
         match object {
             StorageObject::Claim(claim) => {
                 let header = claim.metadata.clone();
@@ -150,10 +145,15 @@ impl Storage {
             StorageObject::Node(node) => drop(self.csi_nodes.insert(&node.metadata.clone(), node)),
             StorageObject::Capacity(room) => {
                 self.supply.set_capacity(room.clone());
-                drop(self.capacities.insert(&under(&room.storage_class_name, &room.metadata), room))
+                // Those of several namespaces may have one name.
+                let name = room.metadata.uid.to_string().as_str().into();
+                let of_class =
+                    Header { namespace: room.storage_class_name.clone(), name, ..room.metadata.clone() };
+                drop(self.capacities.insert(&of_class, room))
             }
             StorageObject::Attachment(link) => {
-                drop(self.attachments.insert(&under(&link.spec.node_name, &link.metadata), link))
+                let on_node = Header { namespace: link.spec.node_name.clone(), ..link.metadata.clone() };
+                drop(self.attachments.insert(&on_node, link))
             }
         }
     }
