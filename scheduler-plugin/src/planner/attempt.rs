@@ -16,6 +16,8 @@ use crate::core::{Blockers, Diagnosis, NoPreemption, Placement, Preemption};
 const REFRESH: Duration = Duration::from_secs(300);
 /// After an attempt of more steps than this, the pod sits out its back-off even if nothing else waits.
 const COSTLY: usize = STEPS / 25;
+/// Every later pod may have to be matched against the queries that an attempt leaves, so more are not kept.
+const MOST_NEW_QUERIES: usize = 64;
 
 impl Planner {
     pub(super) fn attempt(&mut self, uid: Uid, now: Instant) {
@@ -32,11 +34,15 @@ impl Planner {
         if let Some(why) = pod.unsupported() {
             return self.refuse(&pod, why, now);
         }
+        let queries = self.state.census.query_count();
         self.state.begin_attempt(self.steps);
         if !self.attempt_gang(&pod, profile, now) {
             self.attempt_alone(pod, profile, now);
         }
         self.state.end_attempt();
+        if self.state.census.query_count() > queries + MOST_NEW_QUERIES {
+            self.state.census.drop_all_queries();
+        }
     }
 
     /// The reason is not Unschedulable, for which an autoscaler would add nodes in vain.

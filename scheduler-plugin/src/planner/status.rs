@@ -31,7 +31,9 @@ impl Planner {
             && victims.is_empty()
             && status.last.as_ref().is_some_and(reworded)
         {
-            return self.queue.wake_by(uid, quiet_until);
+            // Not within its back-off: a gang's members each have a time of their own, and each wakes them all.
+            let due = quiet_until.max(entry.backoff_ends);
+            return self.queue.wake_by(uid, due);
         }
         status.count = status.count.saturating_add(1);
         status.quiet_until = Some(now + REWORDING.delay(status.count));

@@ -390,6 +390,15 @@ impl Census {
         }
     }
 
+    pub(crate) fn query_count(&self) -> usize {
+        self.tally_by_query.len()
+    }
+
+    /// Their tallies are rebuilt on demand.
+    pub(crate) fn drop_all_queries(&mut self) {
+        self.drop_queries(|_, _| true);
+    }
+
     fn drop_queries(&mut self, is_unwanted: impl Fn(&Query, &Tally) -> bool) {
         let unwanted = self.tally_by_query.extract_if(|query, id| is_unwanted(query, &self.tallies[*id]));
         let unwanted: HashSet<_> = unwanted.map(|(_, id)| id).collect();

@@ -121,3 +121,60 @@ fn members_that_succeeded_count_towards_the_minimum_of_their_own_run() {
         assert_eq!(count(&bench.run(), "bind new"), bindings);
     }
 }
+
+#[test]
+fn a_pod_of_many_rules_leaves_nothing_for_a_later_gang_to_pay_for() {
+    let steps_of_gang = |rules: usize| {
+        let rule = |index| {
+            let unindexed =
+                json!({"matchExpressions": [{"key": format!("k{index}"), "operator": "DoesNotExist"}]});
+            json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": unindexed})
+        };
+        let required =
+            json!({"requiredDuringSchedulingIgnoredDuringExecution": Vec::from_iter((0..rules).map(rule))});
+        let heavy = pod("heavy", json!({"spec": {"affinity": {"podAntiAffinity": required}}}));
+        let mut bench = cluster(6, [heavy.into()]);
+        assert_eq!(count(&bench.run(), "bind heavy"), 1);
+        bench.delete("heavy");
+        members("g", 8, 0).into_iter().chain([group("g", 8)]).for_each(|object| bench.apply(object));
+        assert_eq!(count(&bench.run(), "Unschedulable"), 8);
+        bench.planner.state.steps_spent()
+    };
+    assert_eq!(steps_of_gang(1000), steps_of_gang(0));
+}
+
+#[test]
+fn members_whose_messages_are_due_one_by_one_do_not_each_have_the_gang_tried() {
+    const MEMBERS: usize = 50;
+    const TICK: Duration = Duration::from_millis(20);
+    let mut bench = cluster(6, []);
+    let pass = |bench: &mut Bench, ticks: usize| {
+        for _ in 0..ticks {
+            bench.now += TICK;
+            bench.run();
+        }
+    };
+    for member in members("g", MEMBERS, 0) {
+        bench.apply(member);
+        pass(&mut bench, 1);
+    }
+    pass(&mut bench, 200);
+    let tries = |bench: &Bench| bench.planner.queue.get(uid("g0")).unwrap().failures;
+    let before = tries(&bench);
+    bench.apply(group("g", MEMBERS));
+    pass(&mut bench, 1000);
+    assert!((2..=4).contains(&(tries(&bench) - before)), "{before} and then {}", tries(&bench));
+    assert!(
+        bench
+            .planner
+            .queue
+            .get(uid("g49"))
+            .unwrap()
+            .status
+            .last
+            .as_ref()
+            .unwrap()
+            .message
+            .contains("6 of 50 fit")
+    );
+}
