@@ -49,7 +49,8 @@ scheduler:
   installCRD: true
   args: []
   resources:
-    requests: {cpu: 50m, memory: 64Mi}
+    # Enough for the mixed cluster of 5,000 nodes and 50,000 pods in docs/performance.md.
+    requests: {cpu: 50m, memory: 144Mi}
   nodeSelector: {}
   tolerations: *controlPlaneToo
   affinity: *workersFirst
@@ -65,7 +66,8 @@ controllers:
   adminPort: 9471
   args: []
   resources:
-    requests: {cpu: 50m, memory: 64Mi}
+    # Enough for the same cluster as the scheduler's.
+    requests: {cpu: 50m, memory: 112Mi}
   nodeSelector:
     node-role.kubernetes.io/control-plane: ""
   tolerations:
