@@ -58,9 +58,14 @@ impl Tools {
 
     fn install(&self, sources: Vec<Source>) -> Result<()> {
         let downloader = Downloader::new();
+        let is_from_apt = matches!(sources[..], [Source::Apt]);
         let mut archive = debian::Archive::open(&downloader, sources, self.root.join("debs"))?;
         conda::install(&downloader, &self.conda())?;
         archive.unpack(pins::NODE_PACKAGES, &self.debian())?;
+        if is_from_apt {
+            // The pinned one needs libseccomp 2.6. This one comes first in a node's PATH.
+            archive.unpack(&["runc"], &self.debian())?;
+        }
         if wants_containerd_2()? {
             self.install_containerd_2(&downloader)?;
         }
