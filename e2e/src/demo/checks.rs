@@ -89,7 +89,9 @@ pub(super) async fn page_is_served_across_nodes(
     let server = pods.iter().find(|pod| pod.node != client.node).context("all pods are on one node")?;
     let url = format!("http://{}/", server.address);
     // Without a readiness probe, a pod is Ready a moment before nginx listens.
-    let fetch = async || cluster.kubectl(&["exec", &client.name, "--", "wget", "-qO-", "-T5", &url]).await;
+    // Debian 12's wget crashes on its own -T.
+    let fetch =
+        async || cluster.kubectl(&["exec", &client.name, "--", "timeout", "5", "wget", "-qO-", &url]).await;
     let page = eventually("nginx answers", fetch).await?;
     let title = page.split_once("<title>").and_then(|(_, rest)| Some(rest.split_once("</title>")?.0));
     let title = title

@@ -47,7 +47,7 @@ spec:
             - sh
             - -c
             - |
-              fetch='wget -qO- -T 20'
+              fetch='timeout 20 wget -qO-'
               if command -v curl >/dev/null; then fetch='curl -sf -m 20'; fi
               while sleep 0.5; do
                 if $fetch http://nginx | grep -q nginx; then echo served; else echo failed; fi

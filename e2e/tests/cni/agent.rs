@@ -37,7 +37,7 @@ pub(crate) async fn echo(cluster: &Cluster, name: &str, node: &str) -> Result<[S
 }
 
 pub(crate) async fn seen_as(cluster: &Cluster, pod: &str, target: &str) -> Result<String> {
-    let fetch = ["exec", pod, "--", "wget", "-qO-", "-T2", &format!("http://{target}/cgi-bin/from")];
+    let fetch = ["exec", pod, "--", "timeout", "2", "wget", "-qO-", &format!("http://{target}/cgi-bin/from")];
     eventually(&format!("{target} answers {pod}"), async || cluster.kubectl(&fetch).await).await
 }
 

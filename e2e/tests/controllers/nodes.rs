@@ -34,7 +34,7 @@ async fn each_replica_of_a_set_serves(space: &Space<'_>) -> Result<()> {
     space.create(Kind::REPLICA_SET, merged(nginx(2), json!({"spec": spec}))).await?;
     space.until("both are ready", |view| view.set("nginx")["status"]["readyReplicas"] == 2).await?;
     for pod in space.look(|view| view.pods().cloned().collect::<Vec<_>>()) {
-        let fetch = ["wget", "-qO-", "-T2", &format!("http://{}/", pod.text("/status/podIP"))];
+        let fetch = ["timeout", "2", "wget", "-qO-", &format!("http://{}/", pod.text("/status/podIP"))];
         let page = eventually("the pod answers", async || space.cluster.nodes()[0].run(&fetch)).await?;
         assert!(page.contains("Welcome to nginx!"), "{page}");
     }

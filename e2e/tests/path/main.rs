@@ -48,9 +48,10 @@ async fn site_is_served(cluster: &Cluster, scheduler: &str) -> Result<()> {
             "-c",
             "nginx",
             "--",
+            "timeout",
+            "2",
             "wget",
             "-qO-",
-            "-T2",
             &format!("http://{address}/{page}"),
         ];
         let text = eventually("the Service answers", async || cluster.kubectl(&fetch).await).await?;
