@@ -53,7 +53,8 @@ pub(crate) async fn ensure_stock_runs(release: &Release, probe_namespace: &str) 
         bail!(
             "this would leave the cluster with no Deployment controller, so nothing was changed. Take \
              -deployment-controller and -replicaset-controller out of kube-controller-manager's --controllers flag, \
-             and run the same command again. To go on without them, first run: \
+             and run the same command again. If `helm history` now ends in a failed or pending revision, first delete \
+             that revision's Secret, or Helm will leave these controllers behind. To go on without them, first run: \
              kubectl annotate --namespace {} daemonset/{DAEMON_SET} {OVERRIDE}=true",
             release.namespace
         );

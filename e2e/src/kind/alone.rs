@@ -148,6 +148,11 @@ fn no_controller(kind: &KindCluster) -> Result<()> {
     ensure!(refusal.contains("no Deployment controller") && refusal.contains("allow-removal"), "{refusal}");
     doctor_says(kind, 0, "controllers  podpath's, healthy")?;
 
+    let refused = kind.sh("helm3 status podpath | sed -n 's/^REVISION: //p'")?;
+    kind.sh(&format!(
+        "kubectl delete secret -n podpath-system -l owner=helm,name=podpath,version={refused}"
+    ))?;
+    kind.sh("helm3 status podpath | grep 'STATUS: deployed'")?;
     let command = refusal.lines().find_map(|line| line.find("kubectl annotate").map(|start| &line[start..]));
     kind.sh(command.context("the refusal names no override")?.trim_end_matches('"'))?;
     kind.sh("helm3 uninstall podpath --wait")?;
