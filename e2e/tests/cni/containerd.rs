@@ -62,7 +62,10 @@ fn a_pod_that_containerd_forgets_mid_add_gives_up_its_address_and_port_at_the_ne
             Ok(())
         })
         .await?;
-        assert_eq!(left()?, (vec!["10.1.0.2".to_owned()], true), "this containerd does send the DEL");
+        // containerd 2 sends the DEL itself.
+        let is_forgetful = node.run(&["containerd", "--version"])?.contains(" 1.");
+        let leaked = Vec::from_iter(is_forgetful.then(|| "10.1.0.2".to_owned()));
+        assert_eq!(left()?, (leaked, is_forgetful));
 
         cri.remove_pod(&cri.run_sandbox("next").await?).await?;
         assert_eq!(left()?, (vec![], false));

@@ -86,8 +86,11 @@ fn a_deadline_and_a_cancellation_reach_containerd_and_nothing_is_repeated() {
         let (_, container) = shim.run_pod("a", sleeper("a", "main")).await?;
         let forever = Proto::of(1, &container).with_each(2, &["sleep", "inf"]);
         // This client has no timer, so only containerd can end the call. Its code depends on how far the command got.
-        let late = shim.reply("ExecSync", &[("grpc-timeout", "300m")], &forever).await?;
-        assert!(late.status().1.contains("deadline exceeded"), "{late:?}");
+        match shim.reply("ExecSync", &[("grpc-timeout", "300m")], &forever).await {
+            Ok(late) => assert!(late.status().1.contains("deadline exceeded"), "{late:?}"),
+            // containerd 2 cancels the stream instead.
+            Err(reset) => assert!(format!("{reset:#}").contains("stream no longer needed"), "{reset:#}"),
+        }
         // kubelet knows a probe's time-out by this code alone.
         assert_eq!(shim.reply("ExecSync", &[], &forever.with_number(3, 3)).await?.status().0, "4");
 
