@@ -156,7 +156,9 @@ async fn foreground_deletion_takes_everything(space: &Space<'_>) -> Result<()> {
     space.complete().await?;
     space.kubectl("delete deployment web --cascade=foreground").await?;
     space.until("nothing is left", |view| view.describe().is_empty()).await?;
-    assert_eq!(space.made(), (1, 3));
+    // As in stock, one watch may show a pod going before the other shows that its set is, and the pod is replaced.
+    let (sets, pods) = space.made();
+    assert!(sets == 1 && (3..=6).contains(&pods), "{sets} sets and {pods} pods were made");
     Ok(())
 }
 
