@@ -160,3 +160,11 @@ fn terminating_pods_are_reported_only_to_an_apiserver_that_keeps_the_count() {
     set["status"]["terminatingReplicas"] = 0.into();
     assert_eq!(plan_for(&set, &pods, false).actions.len(), 1);
 }
+
+#[test]
+fn a_set_that_is_being_deleted_replaces_no_pod() {
+    let mut set = set(3);
+    set["metadata"] = json!({"deletionTimestamp": "2000-01-01T00:00:00Z"});
+    let actions = plan_for(&set, &[pod("a", "1")], false).actions;
+    assert!(!actions.iter().any(|action| matches!(action, Action::CreatePods { .. })), "{actions:?}");
+}
