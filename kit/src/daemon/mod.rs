@@ -120,15 +120,20 @@ async fn supervise(
     let daemon = Daemon::default();
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
+    // The admin port may answer on another thread before the stage has been polled, and has taken its own holds.
+    let mut starting = Some(daemon.readiness.hold("starting"));
     if let Some(address) = args.admin_address {
         admin::start(address, daemon.clone()).await?;
     }
     let mut stage = std::pin::pin!(stage(daemon.clone()));
     loop {
-        // The stage is polled before the admin task can run, so it never looks ready before it has begun.
         tokio::select! {
             biased;
             outcome = &mut stage => return outcome,
+            () = std::future::ready(()), if starting.is_some() => {
+                starting = None;
+                continue;
+            }
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
