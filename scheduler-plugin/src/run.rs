@@ -77,7 +77,11 @@ impl Scheduler {
             loop {
                 for action in planner.take_actions() {
                     // A gang's Bindings are many, and the next pod does not wait for them.
-                    let holds_up = matches!(&action, Action::Bind { pod, .. } if pod.group().is_none());
+                    let holds_up = match &action {
+                        Action::Bind { pod, .. } => pod.group().is_none(),
+                        Action::WriteClaim { holds_up, .. } => *holds_up,
+                        _ => false,
+                    };
                     let lane = if holds_up { &mut bindings } else { &mut others };
                     lane.push(executor.perform(action).boxed_local());
                 }
@@ -102,6 +106,7 @@ impl Scheduler {
                         match update {
                             Update::Applied(object) => planner.apply(object, now),
                             Update::Deleted(uid) => planner.delete(uid, now),
+                            Update::Missing(kind, is_missing) => planner.set_missing(kind, is_missing, now),
                             Update::Member(uid, member) => planner.apply_member(uid, member.as_deref(), now),
                         }
                     }

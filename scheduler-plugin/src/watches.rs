@@ -6,13 +6,15 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream, SelectAll, select_all};
 use podpath_kit::api::{Client, Request};
 use podpath_kit::daemon::Readiness;
+use podpath_kit::object::Kind;
 use podpath_kit::uid::Uid;
 use podpath_kit::watch::{Event, Watched, watch};
 
 use crate::core::model::{
-    AnyObject, Attachment, Capacity, Claim, CsiNode, DeviceClass, DisruptionBudget, Input, Member, Namespace,
-    Node, Object, Pod, PodGroup, ReplicaSet, ReplicationController, Service, StatefulSet, StorageClass,
-    Volume, WholeCsiDriver,
+    AnyMember, AnyObject, Attachment, Capacity, Claim, CsiNode, DeviceClass, DeviceTaintRule,
+    DisruptionBudget, Input, Member, Namespace, NativeGroup, Node, Object, Pod, PodGroup, ReplicaSet,
+    ReplicationController, ResourceClaim, ResourceSlice, Service, StatefulSet, StorageClass, Volume,
+    WholeCsiDriver,
 };
 
 /// How often the apiserver is asked whether it has come to serve an optional kind.
@@ -23,10 +25,12 @@ pub(crate) enum Update {
     Deleted(Uid),
     /// A pod that names a PodGroup or, with none, has ceased to.
     Member(Uid, Option<Box<Member>>),
+    /// Whether an optional kind cannot be listed, or has not been yet.
+    Missing(Kind, bool),
 }
 
 struct Batch {
-    kind: &'static str,
+    kind: Kind,
     /// Whether the kind's list is now complete, if that changed.
     listed: Option<bool>,
     updates: Vec<Update>,
@@ -36,9 +40,11 @@ type Batches = BoxStream<'static, Batch>;
 
 pub(crate) struct Watches {
     batches: SelectAll<Batches>,
-    listing: Vec<&'static str>,
+    listing: Vec<Kind>,
     /// Joins the others with the first PodGroup.
     members: Option<Batches>,
+    /// And with the first of Kubernetes' own.
+    native_members: Option<Batches>,
 }
 
 impl Watches {
@@ -60,11 +66,22 @@ impl Watches {
             of::<Capacity>,
             of::<Attachment>,
             of_optional::<PodGroup>,
+            of_optional::<NativeGroup>,
             of_optional::<DeviceClass>,
+            of_optional::<ResourceSlice>,
+            of_optional::<ResourceClaim>,
+            of_optional::<DeviceTaintRule>,
         ];
         let batches = select_all(kinds.map(|start| start(client, readiness)));
-        let listing = Object::KINDS.iter().chain(Input::OPTIONAL_KINDS).map(|kind| kind.name).collect();
-        Self { batches, listing, members: Some(members(client)) }
+        let listing = Object::KINDS
+            .iter()
+            .chain(Input::OPTIONAL_KINDS)
+            .chain([&Input::NATIVE_GROUP])
+            .copied()
+            .collect();
+        let native_members =
+            Some(members::<AnyMember>(client, |AnyMember(member)| member.is_native().then_some(member)));
+        Self { batches, listing, members: Some(members::<Member>(client, Some)), native_members }
     }
 
     /// While any kind is being listed the picture is partial, and nothing may be decided.
@@ -88,19 +105,24 @@ impl Watches {
         if let Some(members) = self.members.take_if(|_| updates.iter().any(is_group)) {
             self.batches.push(members);
         }
+        let is_native_group =
+            |update: &Update| matches!(update, Update::Applied(Input(AnyObject::NativeGroup(_))));
+        if let Some(members) = self.native_members.take_if(|_| updates.iter().any(is_native_group)) {
+            self.batches.push(members);
+        }
         updates
     }
 }
 
 /// It holds up no decision: until it is listed, a gang merely waits for members that have succeeded.
-fn members(client: &Client) -> Batches {
-    let update = |event: Event<Member>| match event {
-        Event::Applied(member) => Some(Update::Member(member.uid(), Some(Box::new(member)))),
+fn members<T: Watched>(client: &Client, read: fn(T) -> Option<Member>) -> Batches {
+    let update = move |event: Event<T>| match event {
+        Event::Applied(pod) => read(pod).map(|member| Update::Member(member.uid(), Some(Box::new(member)))),
         Event::Deleted(uid) => Some(Update::Member(uid, None)),
         Event::Listing | Event::Listed | Event::Unreadable(_) | Event::Reached(_) => None,
     };
     let translate = move |events: Vec<_>| Batch {
-        kind: Member::KIND.name,
+        kind: T::KIND,
         listed: None,
         updates: events.into_iter().filter_map(update).collect(),
     };
@@ -109,15 +131,15 @@ fn members(client: &Client) -> Batches {
 
 fn of<T: Watched + Into<Input>>(client: &Client, readiness: &Readiness) -> Batches {
     let translate = |events: Vec<Event<T>>| {
-        let mut batch = Batch { kind: T::KIND.name, listed: None, updates: Vec::with_capacity(events.len()) };
+        let mut batch = Batch { kind: T::KIND, listed: None, updates: Vec::with_capacity(events.len()) };
         for event in events {
             match event {
                 Event::Listing => batch.listed = Some(false),
                 Event::Listed => batch.listed = Some(true),
                 Event::Applied(object) => batch.updates.push(Update::Applied(object.into())),
                 Event::Deleted(uid) => batch.updates.push(Update::Deleted(uid)),
-                // A pod goes on taking the room that it was last known to. Nothing else is trusted.
-                Event::Unreadable(_) if T::KIND == Pod::KIND => {}
+                // A pod or a resource claim goes on holding what it was last known to. Nothing else is trusted.
+                Event::Unreadable(_) if [Pod::KIND, ResourceClaim::KIND].contains(&T::KIND) => {}
                 Event::Unreadable(metadata) => batch.updates.push(Update::Deleted(metadata.uid)),
                 Event::Reached(_) => {}
             }
@@ -132,12 +154,19 @@ fn of<T: Watched + Into<Input>>(client: &Client, readiness: &Readiness) -> Batch
 fn of_optional<T: Watched + Into<Input>>(client: &Client, _: &Readiness) -> Batches {
     let client = client.clone();
     let start = async move {
-        let unhindering = |batch: Batch| Batch { listed: batch.listed.filter(|listed| *listed), ..batch };
+        let unhindering = |mut batch: Batch| {
+            batch.listed.take_if(|listed| !*listed);
+            if batch.listed.is_some() {
+                batch.updates.push(Update::Missing(T::KIND, false));
+            }
+            batch
+        };
         let watching = of::<T>(&client, &Readiness::default()).map(unhindering);
         let probe = Request::get(T::KIND.collection("")).query("limit", "1");
         let Err(error) = client.send(&probe).await else { return watching.boxed() };
         tracing::info!(
             kind = T::KIND.plural,
+            version = T::KIND.api_version,
             reason = error.to_string(),
             "going on without this kind for now"
         );
@@ -147,7 +176,8 @@ fn of_optional<T: Watched + Into<Input>>(client: &Client, _: &Readiness) -> Batc
             }
             watching
         };
-        let absent = Batch { kind: T::KIND.name, listed: Some(true), updates: Vec::new() };
+        let absent =
+            Batch { kind: T::KIND, listed: Some(true), updates: vec![Update::Missing(T::KIND, true)] };
         stream::iter([absent]).chain(stream::once(later).flatten()).boxed()
     };
     stream::once(start).flatten().boxed()

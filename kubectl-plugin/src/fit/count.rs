@@ -82,6 +82,7 @@ pub(super) fn without_nodes(names: &[String], world: &mut World) -> Result<Vec<M
             .with_context(|| format!("there is no node {name:?}"))?;
         let node = host.node.metadata.uid;
         let pods = host.pods.clone();
+        pods.iter().for_each(|pod| world.state.release_devices(pod));
         pods.iter().map(|pod| pod.metadata.uid).chain([node]).for_each(|uid| drop(world.state.delete(uid)));
         homeless.extend(
             pods.into_iter()
@@ -98,7 +99,8 @@ pub(super) fn without_nodes(names: &[String], world: &mut World) -> Result<Vec<M
         let profile = world.profile_for(&pod);
         let state = &mut world.state;
         let name = pod.reference().to_string();
-        let to = profile.decide(&pod, state).ok().map(|placement| node_name(state, placement.node));
+        let node = profile.decide(&pod, state).ok().map(|placement| placement.node);
+        let to = node.filter(|node| state.assume_devices(&pod, *node)).map(|node| node_name(state, node));
         let obstacle = to.is_none().then(|| Obstacle::to(&pod, &profile, state));
         to.iter().for_each(|to| drop(state.place(Arc::new(pod.clone()), &to.as_str().into())));
         Move { pod: name, from: from.clone(), to, obstacle, model: Arc::new(pod) }
@@ -240,17 +242,19 @@ impl Placer<'_> {
     ) -> Result<()> {
         let Self { workload, profile } = self;
         let quota = quotas.room(&workload.namespace, &workload.demand(count.wanted, trial));
-        let (more, obstacle) =
-            if !workload.has_own_claims() && room::only_requests_matter(&workload.sample, profile) {
-                let more = room::fill(&workload.sample, profile, trial);
-                (more, Some(Obstacle::to(&workload.sample, profile, trial)))
-            } else {
-                let tried = quota.as_ref().map_or(most_tried, |room| room.count.min(most_tried));
-                let mut binder = Binder::default();
-                let (nodes, obstacle) = self.place(count.wanted..count.wanted + tried, &mut binder, trial)?;
-                binder.undo(trial);
-                (nodes.len(), obstacle)
-            };
+        let (more, obstacle) = if !workload.has_own_claims()
+            && !trial.needs_devices(&workload.sample)
+            && room::only_requests_matter(&workload.sample, profile)
+        {
+            let more = room::fill(&workload.sample, profile, trial);
+            (more, Some(Obstacle::to(&workload.sample, profile, trial)))
+        } else {
+            let tried = quota.as_ref().map_or(most_tried, |room| room.count.min(most_tried));
+            let mut binder = Binder::default();
+            let (nodes, obstacle) = self.place(count.wanted..count.wanted + tried, &mut binder, trial)?;
+            binder.undo(trial);
+            (nodes.len(), obstacle)
+        };
         (count.room_for_more, count.next) = match quota.filter(|room| room.count <= more) {
             Some(room) => (room.count, Obstacle::refusal(room.refusal)),
             None => (more, obstacle.unwrap_or_default()),

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::defaults::{self, Defaults};
+use super::devices;
 use super::quota::{Demand, Quotas};
 use super::storage::{self, Binder};
 use super::workload::Workload;
@@ -53,6 +54,9 @@ pub(super) async fn read(mut objects: Vec<Value>, cluster: &Cluster, world: &mut
         inputs.read_quotas(namespace, &objects, cluster, &mut world.notes).await?;
     }
     inputs.add_storage(&objects, &defaults, world)?;
+    if world.knows_devices {
+        devices::read(&objects, &mut inputs.workloads, cluster, world).await?;
+    }
     Ok(inputs)
 }
 

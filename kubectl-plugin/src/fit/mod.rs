@@ -3,6 +3,7 @@
 mod budgets;
 mod count;
 mod defaults;
+mod devices;
 mod inputs;
 mod quota;
 mod room;
@@ -75,7 +76,7 @@ pub(crate) async fn run(args: &Args, cluster: &Cluster) -> Result<Fit> {
     let workloads = count::workloads(&mut inputs, most_tried, &mut world)?;
     Ok(Fit {
         without_nodes: args.without_node.clone(),
-        not_considered: not_considered(&inputs, &moves),
+        not_considered: not_considered(&inputs, &moves, &world),
         moves,
         budgets,
         workloads,
@@ -98,7 +99,7 @@ async fn holdups(moves: &[Move], cluster: &Cluster, notes: &mut Vec<String>) -> 
     }
 }
 
-fn not_considered(inputs: &Inputs, moves: &[Move]) -> Vec<String> {
+fn not_considered(inputs: &Inputs, moves: &[Move], world: &World) -> Vec<String> {
     let mut left_out = vec!["preemption", "pods that are pending", "autoscalers"];
     if !inputs.workloads.is_empty() {
         left_out.extend(["admission webhooks and policies", "a LimitRange's bounds", "a rollout's surge"]);
@@ -108,7 +109,11 @@ fn not_considered(inputs: &Inputs, moves: &[Move]) -> Vec<String> {
     }
     let samples = inputs.workloads.iter().map(|workload| &workload.sample);
     if samples.chain(moves.iter().map(|it| &*it.model)).any(|pod| pod.spec.has_resource_claims) {
-        left_out.push("the devices of resource claims");
+        left_out.push(if world.knows_devices {
+            "quotas on devices"
+        } else {
+            "the devices of resource claims"
+        });
     }
     left_out.into_iter().map(String::from).collect()
 }

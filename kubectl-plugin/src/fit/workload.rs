@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::defaults::Defaults;
+use super::devices::{self, Templates};
 use super::quota::Demand;
 use super::storage::{Binder, has_claim};
 
@@ -28,6 +29,8 @@ pub(super) struct Workload {
     pub replicas: usize,
     /// A replica without its own claims.
     pub sample: Pod,
+    /// Those of its namespace, if it has resource claims.
+    pub templates: Templates,
     demand: Demand,
     selector: Option<Selector>,
     pod: Value,
@@ -89,7 +92,18 @@ impl Workload {
         let kind = kind.to_owned();
         let namespace = namespace.to_owned();
         let name = name.to_owned();
-        Ok(Some(Self { kind, namespace, name, replicas, sample, demand, selector, pod, claims }))
+        Ok(Some(Self {
+            kind,
+            namespace,
+            name,
+            replicas,
+            sample,
+            templates: Templates::new(),
+            demand,
+            selector,
+            pod,
+            claims,
+        }))
     }
 
     /// Whether `pod` is one of this workload's as it runs now.
@@ -130,6 +144,7 @@ impl Workload {
             let volume = json!({"name": name, "persistentVolumeClaim": {"claimName": name}});
             pod["spec"]["volumes"] = items(&pod["spec"]["volumes"]).chain([&volume]).cloned().collect();
         }
+        devices::make_claims(&mut pod, &self.templates, state)?;
         Ok(Arc::new(Pod::deserialize(pod)?))
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rust_scheduler::core::framework::{Failure, Reason};
 use rust_scheduler::core::model::{Pod, Resource, Role, Taint, Text};
 use rust_scheduler::core::state::{Host, NodeId};
-use rust_scheduler::core::{Profile, State};
+use rust_scheduler::core::{Profile, Shortfall, State};
 use serde::Serialize;
 
 use super::{amount, node_name};
@@ -15,6 +15,7 @@ use crate::page::{Page, Style, count, some_of};
 
 /// A zone may hold thousands, and each of its nodes would repeat them.
 const MAX_NAMED: usize = 20;
+pub(crate) const DEVICES: &str = "DynamicResources";
 
 /// One thing that is wrong, and the nodes that it is wrong with.
 #[derive(Debug, Serialize)]
@@ -105,9 +106,15 @@ impl Neighbours {
             ("InterPodAffinity", reason) if is_avoided_by_others(reason) => around(&self.avoiding),
             ("InterPodAffinity", _) => around(&self.avoided),
             ("PodTopologySpread", _) => around(&self.alike),
+            (DEVICES, _) => here.filter(|other| may_hold_devices(other)).collect(),
             _ => here.filter(|other| other.spec.volumes != Default::default()).collect(),
         }
     }
+}
+
+fn may_hold_devices(pod: &Pod) -> bool {
+    let is_extended = |resource| matches!(resource, Resource::Other(name) if name.contains('/'));
+    pod.spec.has_resource_claims || pod.spec.requests.actual.iter().any(|(resource, _)| is_extended(resource))
 }
 
 pub(crate) fn is_avoided_by_others(reason: &Reason) -> bool {
@@ -190,6 +197,16 @@ fn describe(
     }
 }
 
+fn short_of_devices(node: String, shortfall: &Shortfall) -> OnNode {
+    let holders = shortfall.holders.iter().map(|(namespace, name)| format!("{namespace}/{name}"));
+    OnNode {
+        node,
+        detail: shortfall.to_string(),
+        pods_in_the_way: holders.take(MAX_NAMED).collect(),
+        more_pods: shortfall.holders.len().saturating_sub(MAX_NAMED),
+    }
+}
+
 /// The blockers, the most widespread first, and the nodes that have none; or what is wrong with the pod itself.
 pub(crate) fn find(
     pod: &Pod,
@@ -202,12 +219,21 @@ pub(crate) fn find(
     let neighbours = Neighbours::of(pod, state);
     let mut groups = BTreeMap::<_, Vec<OnNode>>::new();
     let mut feasible = Vec::new();
-    for (node, mut failures) in nodes.into_iter().zip(failures) {
+    let shortfalls = state.device_shortfalls(pod, &nodes);
+    for ((node, mut failures), shortfall) in nodes.into_iter().zip(failures).zip(shortfalls) {
         if failures.is_empty() {
             feasible.push(node);
         }
         failures.dedup();
         for failure in &failures {
+            if let Some(shortfall) = shortfall.as_ref().filter(|_| failure.0 == DEVICES) {
+                let reason = format!("its {}", shortfall.request);
+                groups
+                    .entry((DEVICES, reason))
+                    .or_default()
+                    .push(short_of_devices(node_name(state, node), shortfall));
+                continue;
+            }
             let host = state.host(node);
             let pods = neighbours.in_the_way(pod, host, failure);
             let (reason, detail) = describe(pod, host, failure, pods.len());

@@ -43,6 +43,8 @@ impl WorldArgs {
 pub(crate) struct World {
     pub state: State,
     profiles: Vec<Settings>,
+    /// False if the cluster serves no devices, or the user may not list them.
+    pub knows_devices: bool,
     /// What could not be read, and so is left out.
     pub notes: Vec<String>,
 }
@@ -68,12 +70,16 @@ impl World {
             (*kind, cluster.each(*kind, "", &[("fieldSelector", unfinished)], take).await)
         };
         let mut refused = Vec::new();
+        let mut knows_devices = true;
         let kinds = Object::KINDS.iter().filter(|kind| **kind != PodGroup::KIND).chain(Input::OPTIONAL_KINDS);
         for (kind, outcome) in join_all(kinds.map(read)).await {
             match outcome {
-                // Without DeviceClasses a resource merely reads as insufficient, and few may list them.
+                // Few may list these, so only a pod that needs devices is told that they are left out.
                 Err(error)
-                    if Input::OPTIONAL_KINDS.contains(&kind) && matches!(error.code(), Some(403 | 404)) => {}
+                    if Input::OPTIONAL_KINDS.contains(&kind) && matches!(error.code(), Some(403 | 404)) =>
+                {
+                    knows_devices &= kind.name == "DeviceTaintRule";
+                }
                 Err(error) if error.code() == Some(403) && ![Kind::NODE, Kind::POD].contains(&kind) => {
                     refused.push(kind.plural)
                 }
@@ -90,13 +96,26 @@ impl World {
             let objects = count(unreadable.len(), "object");
             notes.push(format!("Left out as unreadable: {objects}. The first is a {kind}: {error}."));
         }
-        Ok(Self { state: state.into_inner(), profiles: profiles.unwrap_or_default(), notes })
+        let mut state = state.into_inner();
+        if !knows_devices {
+            state.ignore_devices();
+        }
+        Ok(Self { state, profiles: profiles.unwrap_or_default(), knows_devices, notes })
     }
 
     pub(crate) fn profile_for(&self, pod: &Pod) -> Profile {
         let named = self.profiles.iter().find(|profile| profile.name == pod.spec.scheduler_name);
-        named.or(self.profiles.first()).cloned().unwrap_or_default().into()
+        let mut settings = named.or(self.profiles.first()).cloned().unwrap_or_default();
+        if is_stocks(pod) {
+            settings.scores.retain(|(plugin, _)| *plugin != "DevicePacking");
+        }
+        settings.into()
     }
+}
+
+/// kube-scheduler neither packs devices nor preempts for them, and knows nothing of a PodGroup's label.
+pub(crate) fn is_stocks(pod: &Pod) -> bool {
+    &*pod.spec.scheduler_name == "default-scheduler"
 }
 
 pub(crate) fn node_name(state: &State, node: NodeId) -> String {

@@ -1,5 +1,6 @@
 //! `why`: what is wrong with one object, or with many.
 
+mod gang;
 mod gather;
 mod placement;
 mod report;
@@ -7,6 +8,8 @@ mod report;
 use anyhow::{Result, ensure};
 use podpath_kit::api::{Error, Request};
 use podpath_kit::object::Kind;
+use rust_scheduler::core::model::Pod;
+use serde::Deserialize;
 use serde_json::Value;
 
 use self::gather::Gathered;
@@ -15,7 +18,7 @@ pub(crate) use self::report::Why;
 use crate::cluster::Cluster;
 use crate::diagnosis::{Cause, Diagnosis};
 use crate::inquiry::{self, PatienceArgs};
-use crate::placement::{World, WorldArgs};
+use crate::placement::{World, WorldArgs, is_stocks};
 use crate::target::{self, ObjectKind};
 
 #[derive(clap::Args)]
@@ -92,8 +95,10 @@ fn pod_to_place(diagnosis: &Diagnosis) -> Option<&str> {
 
 async fn place(pod: &str, args: &Args, cluster: &Cluster, notes: &mut Vec<String>) -> Result<Placement> {
     let request = Request::get(Kind::POD.path(&cluster.namespace, pod));
-    let manifest = cluster.client.fetch(&request).await?;
+    let manifest: Value = cluster.client.fetch(&request).await?;
     let mut world = World::load(&args.world, cluster).await?;
+    let pod = Pod::deserialize(&manifest)?;
+    let members = if is_stocks(&pod) { None } else { gang::load(&pod, &mut world, cluster).await? };
     notes.append(&mut world.notes);
-    placement::explain(&manifest, world)
+    placement::explain(&manifest, members, world)
 }

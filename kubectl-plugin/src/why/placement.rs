@@ -7,10 +7,11 @@ use rust_scheduler::core::{Ranking, State};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::gang::{self, Gang, Members};
 use crate::page::{Page, Style, count, some_of};
 use crate::placement::blockers::{self, Blocker};
 use crate::placement::remedies::{self, Remedy};
-use crate::placement::{World, node_name};
+use crate::placement::{World, is_stocks, node_name};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,6 +27,8 @@ pub(super) struct Placement {
     remedies: Vec<Remedy>,
     /// Of the feasible nodes, the best first.
     scores: Vec<Score>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gang: Option<Gang>,
 }
 
 #[derive(Serialize)]
@@ -35,15 +38,17 @@ struct Score {
     plugins: std::collections::BTreeMap<&'static str, i64>,
 }
 
-pub(super) fn explain(manifest: &Value, mut world: World) -> Result<Placement> {
+pub(super) fn explain(manifest: &Value, members: Option<Members>, mut world: World) -> Result<Placement> {
     let mut pod = Pod::deserialize(manifest)?;
     let profile = world.profile_for(&pod);
     let state = &mut world.state;
+    let gang = members.and_then(|members| gang::explain(&pod, members, &profile, state));
     state.unplace(pod.metadata.uid);
     let mut why = Placement {
         pod: pod.reference().to_string(),
         node: pod.node_name.take().map(|node| node.to_string()),
         nodes: state.node_count(),
+        gang,
         ..Placement::default()
     };
     let feasible;
@@ -57,9 +62,20 @@ pub(super) fn explain(manifest: &Value, mut world: World) -> Result<Placement> {
         return Ok(why);
     }
     why.waits_for.extend(other_causes(manifest, &pod, why.feasible_nodes > 0));
+    if pod.spec.has_resource_claims && !world.knows_devices {
+        why.waits_for.push(
+            "Its resource claims are not checked here, since the cluster's devices cannot be listed.".into(),
+        );
+    }
     if let Err(diagnosis) = profile.decide(&pod, state) {
         why.remedies = remedies::find(manifest, &pod, &profile, state);
-        if let Ok(way) = profile.preempt(&pod, state, &diagnosis) {
+        let lacks_devices = why.blockers.iter().any(|blocker| blocker.plugin == blockers::DEVICES);
+        let preempts_alone =
+            !(lacks_devices && is_stocks(&pod)) && !why.gang.as_ref().is_some_and(Gang::is_held_up);
+        if preempts_alone
+            && let Ok(way) = profile.preempt(&pod, state, &diagnosis)
+            && !way.victims.is_empty()
+        {
             let victims: Vec<_> = way.victims.iter().map(|victim| victim.reference().to_string()).collect();
             let node = node_name(state, way.node);
             let victims = some_of(&victims, 5);
@@ -85,11 +101,7 @@ fn other_causes(manifest: &Value, pod: &Pod, fits: bool) -> Vec<String> {
             fits.then(|| format!("The scheduler {scheduler:?} last said: {}", condition.message))
         }
     };
-    let claims = pod
-        .spec
-        .has_resource_claims
-        .then(|| "It has resource claims, which are not checked here.".to_owned());
-    verdict.into_iter().chain(claims).collect()
+    verdict.into_iter().collect()
 }
 
 fn scores(ranking: &Ranking, state: &State) -> Vec<Score> {
@@ -119,9 +131,10 @@ impl Placement {
         }
     }
 
-    /// It has no node, and every node has something against it.
+    /// It has no node, and every node has something against it, or its gang cannot be placed.
     pub(super) fn fits_nowhere(&self) -> bool {
-        self.node.is_none() && self.feasible_nodes == 0 && !self.blockers.is_empty()
+        let has_no_node = self.feasible_nodes == 0 && !self.blockers.is_empty();
+        self.node.is_none() && (has_no_node || self.gang.as_ref().is_some_and(Gang::is_held_up))
     }
 
     pub(super) fn write(&self, limit: usize, page: &mut Page) {
@@ -131,6 +144,9 @@ impl Placement {
             None => page.say(0, Style::Red, &format!("{} has no node. It {fits}.", self.pod)),
         }
         self.waits_for.iter().for_each(|cause| page.say(0, Style::Plain, cause));
+        if let Some(gang) = &self.gang {
+            gang.write(limit, page);
+        }
         if self.scores.len() > 1 {
             self.write_scores(limit, page);
         }
@@ -156,7 +172,7 @@ mod tests {
     use crate::placement::fixtures::{node, pod, world};
 
     fn remedies(wanted: &Value, cluster: &[Value]) -> Vec<String> {
-        let why = explain(wanted, world(cluster)).unwrap();
+        let why = explain(wanted, None, world(cluster)).unwrap();
         why.remedies
             .iter()
             .map(|remedy| format!("{} → {}", remedy.changes.join(" + "), remedy.node))
@@ -174,7 +190,7 @@ mod tests {
             pod("y", "3", "b", json!({})),
         ];
         let mut page = Page::new(None, false);
-        explain(&pod("web", "2", "", json!({})), world(&cluster)).unwrap().write(6, &mut page);
+        explain(&pod("web", "2", "", json!({})), None, world(&cluster)).unwrap().write(6, &mut page);
         let expected = "\
 shop/web has no node. It fits on 0 of 2 nodes.
 The scheduler \"\" has said nothing of it. Is that scheduler running?
@@ -233,7 +249,7 @@ The smallest changes that make it fit; any one is enough
         let placed = pod("web", "3", "a", json!({}));
         let cluster =
             [node("a", json!({})), node("b", json!({})), pod("x", "1", "b", json!({})), placed.clone()];
-        let why = explain(&placed, world(&cluster)).unwrap();
+        let why = explain(&placed, None, world(&cluster)).unwrap();
         assert_eq!(why.scores.iter().map(|score| &*score.node).collect::<Vec<_>>(), ["a", "b"]);
         assert!(why.node.is_some() && why.scores[0].total > why.scores[1].total && why.blockers.is_empty());
     }

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use podpath_kit::daemon::parse_duration;
 use podpath_kit::labels::Operator;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -11,6 +12,7 @@ use serde_json::{Map, Value};
 use super::read;
 use crate::core::model::{NodeAffinity, NodeTerm, Resource, SpreadSpec};
 use crate::core::plugins::{Arguments, Strategy};
+use crate::planner::DEVICE_TIMEOUT;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -67,8 +69,16 @@ fn set(arguments: &mut Arguments, plugin: &str, args: Value) -> Result<()> {
             arguments.volume_timeout =
                 seconds.map_or(arguments.volume_timeout, |seconds| Duration::from_secs(seconds.into()));
         }
-        // Timeouts of waits that there are none of here. `kube-scheduler --write-config-to` lists the first.
-        "DynamicResources" | "Coscheduling" => drop(read::<Timeouts>(args, "args")?),
+        // Of these timeouts only one is of a wait that there is here. `kube-scheduler --write-config-to` lists some.
+        "DynamicResources" | "Coscheduling" => {
+            let timeout = read::<Timeouts>(args, "args")?.binding_timeout;
+            if !timeout.is_empty() && parse_duration(&timeout).ok() != Some(DEVICE_TIMEOUT) {
+                tracing::warn!(
+                    timeout,
+                    "bindingTimeout has no effect; a pod waits 10 minutes for its devices"
+                );
+            }
+        }
         _ => bail!("name: the plugin {plugin:?} is not supported, or takes no arguments"),
     }
     Ok(())

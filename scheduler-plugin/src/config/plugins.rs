@@ -31,15 +31,10 @@ const BUILT_IN: [(&str, &str); 3] =
 const PREEMPTION: &str = "DefaultPreemption";
 /// Gangs are always on. Files that were written for scheduler-plugins name this, and sort the queue by it.
 const GANGS: &str = "Coscheduling";
-/// Stock's own defaults may list these. Naming them changes nothing: a pod that needs one is refused, or is
-/// bound already.
-const IDLE: [&str; 5] = [
-    "DynamicResources",
-    "GangScheduling",
-    "TopologyPlacementGenerator",
-    "PodGroupPodsCount",
-    "DeferredPodScheduling",
-];
+/// Stock's own defaults may list these. Naming them changes nothing: gangs are always on, and a pod whose
+/// resize is deferred is bound already.
+const IDLE: [&str; 4] =
+    ["GangScheduling", "TopologyPlacementGenerator", "PodGroupPodsCount", "DeferredPodScheduling"];
 
 #[derive(Default, Deserialize)]
 pub(super) struct Points(BTreeMap<String, Set>);

@@ -123,6 +123,7 @@ profiles:
     let profile = &config.profiles[0];
     assert_eq!(config.rate_limit.unwrap().burst, 100_000);
     assert_eq!(profile.arguments.scored_resources, [("cpu".into(), 1)]);
-    assert_eq!(profile.scores, Settings::default().scores);
+    assert_eq!(profile.scores.len(), Settings::default().scores.len());
+    assert_eq!(profile.scores[0], ("DynamicResources", 1));
     assert!(!profile.filters.contains(&"NodeDeclaredFeatures"));
 }

@@ -3,9 +3,11 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::devices::NO_DEVICES;
 use super::diagnosis::{Blockers, Diagnosis};
 use super::framework::{Check, Failure, Reason, Verdict};
 use super::model::Pod;
+use super::plugins::{device_packing, gang_topology};
 use super::profile::Profile;
 use super::state::{NodeId, OVER_BUDGET, State};
 
@@ -87,14 +89,18 @@ impl Profile {
             checks.checks.iter().find_map(|(position, check)| Some((*position, check.named_nodes()?)));
         let candidates = named.map_or_else(|| state.nodes(), |(_, nodes)| Arc::from(nodes));
         if feasible.is_empty() {
-            feasible = checks.sample(state, &candidates, most);
+            feasible = checks.find(state, &candidates, most);
         }
         let ranking = self.rank(pod, state, feasible);
         if let Some(node) = ranking.pick() {
             return Ok(Placement { node, ranking });
         }
         if let Some((position, _)) = named {
-            diagnosis.count(Reason::NotNamed(self.filters[position].0), diagnosis.nodes - candidates.len());
+            let reason = match self.filters[position].0 {
+                gang_topology::NAME => Reason::Rule(gang_topology::OUTSIDE),
+                plugin => Reason::NotNamed(plugin),
+            };
+            diagnosis.count(reason, diagnosis.nodes - candidates.len());
             diagnosis.blockers |= Blockers::filter(position);
         }
         checks.diagnose(state, &candidates, &mut diagnosis);
@@ -120,6 +126,13 @@ impl Profile {
             let failures = nodes.iter().map(on_node).collect();
             if state.is_over_budget() { Err(OVER_BUDGET.into()) } else { Ok(failures) }
         })
+    }
+
+    /// Those of `nodes` that pass every filter.
+    pub(super) fn feasible(&self, pod: &Pod, state: &mut State, mut nodes: Vec<NodeId>) -> Vec<NodeId> {
+        let Ok(checks) = self.prepare(pod, state) else { return Vec::new() };
+        checks.retain(state, &mut nodes);
+        nodes
     }
 
     /// Scores `nodes` for the pod, without filtering them.
@@ -215,6 +228,33 @@ impl Checks<'_> {
         self.profile.prepare_beside(Some(self), self.pod, state)
     }
 
+    /// The feasible nodes to choose from. Those beside the pod's gang, or with devices that are begun, come first.
+    fn find(&self, state: &mut State, candidates: &[NodeId], most: usize) -> Vec<NodeId> {
+        if self.pod.extras().is_none() {
+            return self.sample(state, candidates, most);
+        }
+        let beside_gang = gang_topology::nodes_beside_gang(self.pod, state).unwrap_or_default();
+        let feasible = self.sample(state, &beside_gang, most);
+        if !feasible.is_empty() {
+            return feasible;
+        }
+        let packs = self.profile.scores.iter().any(|(name, ..)| *name == device_packing::NAME);
+        let begun = if packs { device_packing::begun_nodes(self.pod, state) } else { None };
+        let (mut begun, are_best) = begun.unwrap_or_default();
+        if let Some(within) =
+            state.gangs.within.as_ref().filter(|_| state.gangs.topology_of(self.pod).is_some())
+        {
+            begun.retain(|node| within.set.contains(*node));
+        }
+        let mut feasible = self.sample(state, &begun, most);
+        if feasible.is_empty() || !are_best {
+            feasible.extend(self.sample(state, candidates, most));
+            feasible.sort_unstable();
+            feasible.dedup();
+        }
+        feasible
+    }
+
     /// Feasible nodes, until there are enough. Each search takes up where the last left off.
     fn sample(&self, state: &mut State, candidates: &[NodeId], most: usize) -> Vec<NodeId> {
         let wanted = self.profile.sample_size(candidates.len()).min(most);
@@ -247,14 +287,28 @@ impl Checks<'_> {
 
     fn diagnose(&self, state: &mut State, nodes: &[NodeId], diagnosis: &mut Diagnosis) {
         let mut failures = Vec::new();
+        let mut short_of_devices = Vec::new();
         for &node in nodes {
             let Some(blocker) = self.first_failure(state, node, &mut failures) else { continue };
             diagnosis.blockers |= blocker;
             if failures.iter().all(|failure| failure.resolvable) {
                 diagnosis.resolvable.push(node);
             }
+            if self.pod.may_use_devices() && failures.iter().any(|it| it.reason == Reason::Rule(NO_DEVICES)) {
+                short_of_devices.push(node);
+            }
             failures.drain(..).for_each(|failure| diagnosis.count(failure.reason, 1));
         }
+        if !short_of_devices.is_empty() {
+            diagnosis.shortfall = self.shortfall(state, &short_of_devices);
+        }
+    }
+
+    /// Tells of the node that has the most devices for the pod.
+    fn shortfall(&self, state: &mut State, nodes: &[NodeId]) -> Option<String> {
+        let node = state.closest_node(self.pod, nodes)?;
+        let tell = |_: &Checks, state: &State| state.shortfall_message(self.pod, node);
+        tell(self, state).or_else(|| self.with_nominees(state, node, tell)?)
     }
 
     /// The first filter that `node` fails, with its nominees or without, for they may never come.
@@ -291,14 +345,17 @@ impl Checks<'_> {
         node: NodeId,
         look: impl FnOnce(&Checks, &State) -> T,
     ) -> Option<T> {
-        let waiting = |nominee: &&Arc<Pod>| state.host_of(nominee.metadata.uid).is_none();
-        let nominees: Vec<_> =
-            state.host(node).nominees_ahead_of(self.pod).filter(waiting).cloned().collect();
+        let nominees = state.waiting_nominees(self.pod, node);
         if nominees.is_empty() || state.is_over_budget() {
             return None;
         }
         let mut trial = state.trial();
-        nominees.into_iter().for_each(|nominee| trial.add(nominee, node));
+        for nominee in nominees {
+            if self.pod.may_use_devices() {
+                trial.keep_devices(&nominee, node);
+            }
+            trial.add(nominee, node);
+        }
         let checks = self.refreshed(&mut trial).ok()?;
         Some(look(&checks, &trial))
     }

@@ -4,9 +4,10 @@ use std::fmt;
 
 use foldhash::HashMap;
 
+use super::devices::{AWAITED, CANNOT, GAVE_UP};
 use super::framework::Reason;
 use super::model::Resource;
-use super::plugins::NEEDS_DEVICES;
+use super::plugins::dynamic_resources::NEEDS_DEVICES;
 use super::state::{NodeId, OVER_BUDGET};
 
 /// The filters of a profile, by position, that stood in a pod's way.
@@ -55,6 +56,8 @@ pub struct Diagnosis {
     pub blockers: Blockers,
     /// The nodes on which evicting pods might help.
     pub(super) resolvable: Vec<NodeId>,
+    /// What the node that comes closest lacks in devices.
+    pub(super) shortfall: Option<String>,
     /// Where in `reasons` each extended resource is, of which a pod may request thousands.
     pub(super) positions: HashMap<Resource, usize>,
 }
@@ -70,7 +73,15 @@ impl Diagnosis {
 
     /// Whether the scheduler is what falls short, so that more nodes would not help.
     pub(crate) fn is_our_limit(&self) -> bool {
-        self.is_over_budget() || self.reasons.iter().any(|(reason, _)| *reason == NEEDS_DEVICES.reason)
+        let is_ours = |reason: &Reason| *reason == NEEDS_DEVICES.reason || *reason == GAVE_UP.reason;
+        self.is_over_budget()
+            || self.rejection.as_ref().is_some_and(|why| why.starts_with(CANNOT))
+            || self.reasons.iter().any(|(reason, _)| is_ours(reason))
+    }
+
+    /// Whether a resource claim of the pod does not exist, as is usual just after the pod was made.
+    pub(crate) fn awaits_claim(&self) -> bool {
+        self.rejection.as_ref().is_some_and(|why| why.starts_with(AWAITED))
     }
 
     pub(super) fn count(&mut self, reason: Reason, nodes: usize) {
@@ -102,6 +113,7 @@ impl fmt::Display for Diagnosis {
             self.reasons.iter().map(|(reason, nodes)| format!("{nodes} {reason}")).collect();
         items.sort();
         items.extend(self.rejection.clone());
-        write!(f, "0/{} nodes are available: {}.", self.nodes, items.join(", "))
+        write!(f, "0/{} nodes are available: {}.", self.nodes, items.join(", "))?;
+        self.shortfall.iter().try_for_each(|shortfall| write!(f, " {shortfall}"))
     }
 }

@@ -30,6 +30,9 @@ pub(crate) fn document(kind: &str, name: &str, fields: Value) -> Value {
             | "CSINode"
             | "CSIDriver"
             | "VolumeAttachment"
+            | "DeviceClass"
+            | "ResourceSlice"
+            | "DeviceTaintRule"
     );
     let namespace = if is_namespaced { "ns" } else { "" };
     let base =

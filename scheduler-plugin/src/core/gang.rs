@@ -1,13 +1,17 @@
 //! Finding room for several pods at once.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use foldhash::HashSet;
 
 use super::decide::MIN_SAMPLE;
+use super::devices::Demand;
 use super::diagnosis::{Blockers, Diagnosis};
+use super::gang_domains::DomainSearch;
 use super::model::{Pod, Resource, Resources, Role};
-use super::preempt::{Preemption, Search};
+use super::plugins::dynamic_resources;
+use super::preempt::{Preemption, Search, most_important_first};
 use super::profile::Profile;
 use super::state::{NodeId, State};
 
@@ -29,9 +33,20 @@ pub struct GangPlacement {
     pub blockers: Blockers,
 }
 
+impl GangPlacement {
+    /// As of one preemption with every member's victims.
+    pub(super) fn harm(&self) -> Option<impl Ord + use<>> {
+        let seats = self.seats.iter().map(|(_, seat)| seat);
+        let mut victims: Vec<_> = seats.clone().flat_map(|seat| &seat.victims).cloned().collect();
+        most_important_first(&mut victims);
+        let violations = seats.map(|seat| seat.violations).sum();
+        Some(Preemption { node: self.seats.first()?.1.node, victims, violations }.harm())
+    }
+}
+
 impl Profile {
     /// Seats up to `wanted` of `members`, evicting only if `may_evict` and only when no member fits otherwise.
-    /// The state is left as it was.
+    /// Members that ask for a topology get one domain of it, or few. The state is left as it was.
     pub fn seat(
         &self,
         members: &[Arc<Pod>],
@@ -39,24 +54,54 @@ impl Profile {
         may_evict: bool,
         state: &mut State,
     ) -> GangPlacement {
-        let mut standing = members.to_vec();
+        let mut members = members.to_vec();
         // The large ones are the hardest to fit, and like pods end up side by side.
-        standing.sort_by(|a, b| size(b).cmp(&size(a)).then_with(|| a.metadata.name.cmp(&b.metadata.name)));
-        let mut seating = Seating { profile: self, wanted, found: GangPlacement::default(), lead: None };
+        members.sort_by_cached_key(|pod| (Reverse(size(pod, state)), pod.metadata.name.clone()));
         state.as_attempt(|state| {
-            seating.seat_all(standing, may_evict, state);
-            if state.is_over_budget() && seating.found.seats.len() < wanted {
-                seating.found.obstacle = Some(Box::new(Diagnosis::over_budget(state.node_count())));
+            let mut found = DomainSearch { profile: self, members: &members, wanted, may_evict }.run(state);
+            if state.is_over_budget() && found.seats.len() < wanted {
+                found.obstacle = Some(Box::new(Diagnosis::over_budget(state.node_count())));
             }
-        });
-        seating.found
+            found
+        })
+    }
+
+    /// Seats the members in their order. One that takes any device may take the only one that another can use,
+    /// so if that fails, those that were left standing get the first turn.
+    pub(super) fn seat_in_turn(
+        &self,
+        members: &[Arc<Pod>],
+        wanted: usize,
+        may_evict: bool,
+        state: &mut State,
+    ) -> GangPlacement {
+        let seat = |members: Vec<Arc<Pod>>, state: &mut State| {
+            let mut seating = Seating { profile: self, wanted, found: GangPlacement::default(), lead: None };
+            seating.seat_all(members, may_evict, state);
+            seating.found
+        };
+        let first = seat(members.to_vec(), state);
+        let lacked_devices = self.names(first.blockers).any(|name| name == dynamic_resources::NAME);
+        if first.seats.len() >= wanted || first.seats.is_empty() || !lacked_devices {
+            return first;
+        }
+        let likeness = state.likeness(&members[0]);
+        if likeness.is_some() && members.iter().all(|pod| state.likeness(pod) == likeness) {
+            return first;
+        }
+        let seated: HashSet<_> = first.seats.iter().map(|(pod, _)| pod.metadata.uid).collect();
+        let mut members = members.to_vec();
+        members.sort_by_key(|pod| seated.contains(&pod.metadata.uid));
+        let second = seat(members, state);
+        if second.seats.len() >= wanted { second } else { first }
     }
 
     /// Whether the filters among `blockers` cannot tell the two apart. The members of an Indexed Job differ in
     /// a label that no rule reads, and those of a StatefulSet in their claims too.
     fn treats_alike(&self, a: &Pod, b: &Pod, blockers: Blockers, state: &State) -> bool {
         let volumes_matter = || self.names(blockers).any(|name| name.contains("Volume"));
-        if a.spec != b.spec && (volumes_matter() || !a.spec.equals_but_for_volumes(&b.spec)) {
+        let (Some(a_spec), Some(b_spec)) = (state.likeness(a), state.likeness(b)) else { return false };
+        if a_spec != b_spec && (volumes_matter() || !a_spec.equals_but_for_volumes(&b_spec)) {
             return false;
         }
         let labels_matter =
@@ -65,9 +110,10 @@ impl Profile {
     }
 }
 
-fn size(pod: &Pod) -> (i32, i64, i64) {
+fn size(pod: &Pod, state: &State) -> (i32, usize, i64, i64) {
+    let devices = Demand::of(pod, state).ok().flatten().map_or(0, |demand| demand.size());
     let requests = &pod.spec.requests.actual;
-    (pod.spec.priority, requests.cpu, requests.memory)
+    (pod.spec.priority, devices, requests.cpu, requests.memory)
 }
 
 /// By their own rules, which are the same, and by those of placed pods.
@@ -124,6 +170,13 @@ impl Seating<'_> {
                 };
                 let Some(seat) = seat else { return true };
                 seat.victims.iter().for_each(|victim| trial.take(victim.metadata.uid));
+                // A gang that is evicted whole leaves room on nodes that the lead's search has passed over.
+                if seat.victims.iter().any(|victim| victim.group().is_some()) {
+                    self.lead = None;
+                }
+                if evicting && pod.may_use_devices() {
+                    trial.free_devices(seat.node, false);
+                }
                 trial.reserve(pod.clone(), seat.node);
                 self.found.seats.push((pod.clone(), seat));
                 false
@@ -180,7 +233,7 @@ impl Seating<'_> {
         let blockers = diagnosis.blockers;
         self.found.blockers |= blockers;
         let diagnosis = self.found.obstacle.insert(diagnosis);
-        if !(evicting && profile.settings.preempts && pod.spec.may_preempt) {
+        if !(evicting && profile.settings.preempts && state.gangs.may_preempt(pod)) {
             return None;
         }
         let alone = profile.settings.arguments.preemption.candidates_among(diagnosis.resolvable.len());

@@ -26,11 +26,14 @@
 //! ```
 
 mod decide;
+pub(crate) mod devices;
 mod diagnosis;
 #[cfg(test)]
 pub(crate) mod fixtures;
 pub mod framework;
 mod gang;
+mod gang_domains;
+mod gang_victims;
 pub mod model;
 pub mod plugins;
 mod preempt;
@@ -41,6 +44,7 @@ mod tests;
 mod volumes;
 
 pub use self::decide::{Placement, Ranking};
+pub use self::devices::Shortfall;
 pub use self::diagnosis::{Blockers, Diagnosis};
 pub use self::gang::GangPlacement;
 pub use self::preempt::{NoPreemption, Preemption};

@@ -62,7 +62,7 @@ fn start(pod: &Pod) -> Timestamp {
     pod.started.unwrap_or(Timestamp::MAX)
 }
 
-fn most_important_first(pods: &mut [Arc<Pod>]) {
+pub(super) fn most_important_first(pods: &mut [Arc<Pod>]) {
     pods.sort_by_key(|pod| (Reverse(pod.spec.priority), start(pod), pod.metadata.uid));
 }
 
@@ -93,17 +93,29 @@ impl Profile {
         if !self.settings.preempts || diagnosis.nodes == 0 {
             return Err(NoPreemption::Off);
         }
-        if !pod.spec.may_preempt {
+        if !state.gangs.may_preempt(pod) {
             return Err(NoPreemption::PolicyIsNever);
         }
         if state.nominated_host(pod.metadata.uid).is_some_and(|host| diagnosis.resolvable.contains(&host.id))
-            && state.awaits_victims(pod)
+            && (state.awaits_victims(pod) || self.awaits_devices(pod, state))
         {
             return Err(NoPreemption::VictimsAreLeaving);
         }
         let wanted = self.settings.arguments.preemption.candidates_among(diagnosis.resolvable.len());
         let mut search = Search::new(diagnosis, wanted);
         state.as_attempt(|state| search.least_harmful(self, pod, state)).map_err(NoPreemption::NoCandidate)
+    }
+
+    /// Whether `pod` will fit its nominated node once the claims of pods that have gone are cleared.
+    pub(crate) fn awaits_devices(&self, pod: &Pod, state: &mut State) -> bool {
+        let nominated = state.nominated_host(pod.metadata.uid).map(|host| host.id);
+        let Some(node) = nominated.filter(|_| pod.may_use_devices()) else { return false };
+        if state.claims_without_leavers(node, false).is_empty() {
+            return false;
+        }
+        let mut trial = state.trial();
+        trial.free_devices(node, false);
+        self.obstacle(pod, &mut trial, node).is_none()
     }
 
     /// Takes every lower pod off `node`, and puts back as many as leave room. If that fails, `failed` says why.
@@ -198,6 +210,26 @@ impl Checks<'_> {
             failed.count(NO_VICTIMS, 1);
             return None;
         }
+        most_important_first(&mut lower);
+        let mut trial = state.trial();
+        if self.pod.may_use_devices() {
+            trial.free_devices(node, false);
+        }
+        let singly = self.single_victims(&mut trial, node, lower.clone(), failed)?;
+        if trial.breaks_a_gang(&singly.victims) {
+            return self.victims_among_gangs(&mut trial, node, &lower, failed);
+        }
+        Some(singly)
+    }
+
+    /// `lower` has the most important first.
+    fn single_victims(
+        &self,
+        state: &mut State,
+        node: NodeId,
+        lower: Vec<Arc<Pod>>,
+        failed: &mut Diagnosis,
+    ) -> Option<Preemption> {
         let mut trial = state.trial();
         lower.iter().for_each(|other| trial.take(other.metadata.uid));
         if let Some((blocker, failures)) = self.obstacle(&mut trial, node) {
@@ -205,7 +237,6 @@ impl Checks<'_> {
             failures.into_iter().for_each(|failure| failed.count(failure.reason, 1));
             return None;
         }
-        most_important_first(&mut lower);
         let (protected, unprotected) = split_by_budget(&trial, lower);
         let mut preemption = Preemption { node, victims: Vec::new(), violations: 0 };
         for (others, violation) in [(protected, 1), (unprotected, 0)] {
@@ -227,7 +258,7 @@ impl Checks<'_> {
         Some(preemption)
     }
 
-    fn obstacle(&self, state: &mut State, node: NodeId) -> Option<(Blockers, Vec<Failure>)> {
+    pub(super) fn obstacle(&self, state: &mut State, node: NodeId) -> Option<(Blockers, Vec<Failure>)> {
         let mut failures = Vec::new();
         let blocker = match self.refreshed(state) {
             Ok(checks) => checks.first_failure(state, node, &mut failures)?,
@@ -246,7 +277,7 @@ impl State {
 }
 
 /// Those whose eviction, in this order, would overdraw a disruption budget, and the rest.
-fn split_by_budget(state: &State, pods: Vec<Arc<Pod>>) -> (Vec<Arc<Pod>>, Vec<Arc<Pod>>) {
+pub(super) fn split_by_budget(state: &State, pods: Vec<Arc<Pod>>) -> (Vec<Arc<Pod>>, Vec<Arc<Pod>>) {
     let mut allowed = HashMap::default();
     pods.into_iter().partition(|pod| {
         let labels = &pod.identity.labels;

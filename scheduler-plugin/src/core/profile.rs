@@ -3,6 +3,8 @@
 use super::diagnosis::Blockers;
 use super::framework::{AnyFilter, Score};
 use super::model::{Node, Pod, Text};
+use super::plugins::dynamic_resources::{self, DynamicResources};
+use super::plugins::gang_topology::{self, GangTopology};
 use super::plugins::{Arguments, PLUGINS};
 use super::state::{Change, Host, State};
 
@@ -53,7 +55,11 @@ impl From<Settings> for Profile {
         let plugin = |name: &str| PLUGINS.iter().find(|plugin| plugin.name == name);
         let filter = |&name| Some((name, plugin(name)?.filter?(&settings.arguments)));
         let score = |&(name, weight)| Some((name, weight, plugin(name)?.score?.1(&settings.arguments)));
-        let filters = settings.filters.iter().filter_map(filter).collect();
+        let mut filters: Vec<_> = settings.filters.iter().filter_map(filter).collect();
+        if !settings.filters.contains(&dynamic_resources::NAME) {
+            filters.push((dynamic_resources::NAME, Box::new(DynamicResources { is_off: true })));
+        }
+        filters.push((gang_topology::NAME, Box::new(GangTopology)));
         let scores = settings.scores.iter().filter_map(score).collect();
         Self { settings, filters, scores }
     }
@@ -69,6 +75,17 @@ impl Profile {
     /// Whether `VolumeBinding` is on.
     pub fn binds_volumes(&self) -> bool {
         self.settings.filters.contains(&"VolumeBinding")
+    }
+
+    /// Whether more devices, or a change to its claims, may let in a pod that `blockers` kept out.
+    pub(crate) fn devices_may_help(&self, pod: &Pod, blockers: Blockers) -> bool {
+        // A new class may stand in for a resource that was insufficient.
+        let is_about_devices = |name| {
+            name == dynamic_resources::NAME
+                || (name == "NodeResourcesFit" && !pod.extended_requests().is_empty())
+        };
+        pod.may_use_devices()
+            && (blockers.include(Blockers::ROOM) || self.names(blockers).any(is_about_devices))
     }
 
     /// Whether `pod`, which `blockers` kept out, is worth trying again after `change`.

@@ -7,26 +7,40 @@ use podpath_kit::api::{Error, Request};
 use podpath_kit::backoff::{Backoff, jitter};
 use podpath_kit::object::{Version, format_time};
 use podpath_kit::span::{self, Span, Step};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::binding::{Binding, Verdict};
 use super::report::{condition, patch_status};
 use super::{Executor, SCHEDULED, complain, is_gone};
-use crate::core::model::{Pod, Text};
-use crate::planner::{Outcome, Report};
+use crate::core::model::{Header, Pod, Text};
+use crate::planner::{ExtendedStatus, Outcome, Report};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(100), limit: Duration::from_secs(5) };
 
 /// Waits a little longer each time.
 #[derive(Default)]
-struct Pauses(u32);
+pub(super) struct Pauses(u32);
 
 impl Pauses {
-    async fn take(&mut self) {
+    pub(super) async fn take(&mut self) {
         self.0 = self.0.saturating_add(1);
         tokio::time::sleep(jitter(RETRY.delay(self.0))).await;
     }
+}
+
+#[derive(Deserialize)]
+struct PatchedPod {
+    metadata: Header,
+    status: PatchedStatus,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PatchedStatus {
+    extended_resource_claim_status: Option<IgnoredAny>,
 }
 
 impl Executor<'_> {
@@ -34,11 +48,8 @@ impl Executor<'_> {
         let began = Instant::now();
         let mut binding = Binding { pod, node, version, races: 0, in_doubt: false };
         if let Err(error) = self.send_binding(&mut binding).await {
-            let stalls = usize::from(pod.group().is_none());
-            self.stalled.set(self.stalled.get() + stalls);
-            self.stall.notify_one();
-            let recovered = self.recover(&mut binding, error).await;
-            self.stalled.set(self.stalled.get() - stalls);
+            let recovered =
+                self.while_stalled(pod.group().is_none(), self.recover(&mut binding, error)).await;
             if let Err(outcome) = recovered {
                 return outcome;
             }
@@ -47,6 +58,33 @@ impl Executor<'_> {
         span::emit(|| Span::since(Step::Bind, pod.reference().into(), began).with("node", node));
         self.record(pod, pod, SCHEDULED, format!("Successfully assigned {} to {node}", pod.reference()));
         Outcome::BindingEnded(pod.metadata.uid)
+    }
+
+    /// Tells the kubelet which claim serves the pod's extended resources. Hands back the version to bind.
+    pub(super) async fn name_extended_claim(
+        &self,
+        pod: &Pod,
+        version: Version,
+        status: &ExtendedStatus,
+    ) -> Result<Version, String> {
+        let patch = async |version: Option<Version>| {
+            let mut patch = json!({"metadata": {"uid": pod.metadata.uid}, "status": {"extendedResourceClaimStatus": status}});
+            if let Some(version) = version {
+                patch["metadata"]["resourceVersion"] = json!(version);
+            }
+            let request = Request::merge_patch(pod.reference().path() + "/status", &patch);
+            self.general.fetch::<PatchedPod>(&request).await
+        };
+        // If the pod has changed, the Binding for its old version finds out whether that matters.
+        let patched = match patch(Some(version)).await {
+            Err(error) if error.is_conflict() => patch(None).await.map(|it| (version, it.status)),
+            patched => patched.map(|it| (it.metadata.resource_version, it.status)),
+        };
+        match patched {
+Ok((version, PatchedStatus { extended_resource_claim_status: Some(_) })) => Ok(version),
+Ok(_) => Err("the apiserver drops status.extendedResourceClaimStatus; it needs the feature gate DRAExtendedResource".into()),
+Err(error) => Err(format!("cannot name the claim of the pod's extended resources: {error}")),
+}
     }
 
     async fn send_binding(&self, binding: &mut Binding<'_>) -> Result<(), Error> {

@@ -2,6 +2,7 @@
 
 mod bind;
 mod binding;
+mod claims;
 mod lane;
 mod objects;
 mod report;
@@ -18,7 +19,7 @@ use crate::core::model::Pod;
 use crate::planner::{Action, Outcome};
 
 pub(crate) struct Executor<'a> {
-    /// Sends bindings and nothing else, so that they wait behind no other write.
+    /// Sends bindings, and the writes to claims that they follow, so that they wait behind no other write.
     binder: Lane,
     /// For the members of gangs, whose Bindings come by the thousand.
     gang_binder: Lane,
@@ -60,14 +61,39 @@ impl<'a> Executor<'a> {
         self.stall.notified().await;
     }
 
+    /// Lets another pod be decided while `recovery` goes on, if its write was holding one up.
+    async fn while_stalled<T>(&self, holds_up: bool, recovery: impl Future<Output = T>) -> T {
+        self.stalled.update(|stalled| stalled + usize::from(holds_up));
+        self.stall.notify_one();
+        let outcome = recovery.await;
+        self.stalled.update(|stalled| stalled - usize::from(holds_up));
+        outcome
+    }
+
     pub(crate) async fn perform(&self, action: Action) -> Outcome {
         match action {
-            Action::Bind { pod, version, node } => self.bind(&pod, version, &node).await,
+            Action::Bind { pod, version, node, extended: None } => self.bind(&pod, version, &node).await,
+            Action::Bind { pod, version, node, extended: Some(status) } => {
+                match self.name_extended_claim(&pod, version, &status).await {
+                    Ok(version) => self.bind(&pod, version, &node).await,
+                    Err(error) => {
+                        Outcome::NotBound { pod: pod.metadata.uid, sent: version, error: Some(error) }
+                    }
+                }
+            }
+            Action::WriteClaim { claim, write, holds_up } => {
+                let current = self.write_claim(&claim, &write, holds_up).await.map(Box::new);
+                Outcome::ClaimWritten { sent: claim, current }
+            }
+            Action::NoteBindingConditions { pod, message } => {
+                self.record(&pod, &pod, PREPARING, message);
+                Outcome::Settled
+            }
             Action::Report { pod, version, report, victims } => {
                 self.report(&pod, version, &report, victims).await
             }
             Action::BindVolumes { pod, bindings } => self.bind_volumes(pod, bindings).await,
-            Action::ReportGroup { group, status } => self.report_group(&group, status).await,
+            Action::ReportGroup { group, status, counts } => self.report_group(&group, status, counts).await,
             Action::Denominate(pod) => self.denominate(&pod).await,
         }
     }
@@ -90,6 +116,7 @@ impl<'a> Executor<'a> {
 type Note = (Severity, &'static str, &'static str);
 
 const SCHEDULED: Note = (Severity::Normal, "Scheduled", "Binding");
+const PREPARING: Note = (Severity::Normal, "BindingConditionsPending", "Scheduling");
 const FAILED: Note = (Severity::Warning, "FailedScheduling", "Scheduling");
 const PREEMPTED: Note = (Severity::Normal, "Preempted", "Preempting");
 

@@ -4,12 +4,13 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use podpath_kit::api::Request;
 use podpath_kit::events::Event;
+use podpath_kit::json::merged;
 use podpath_kit::uid::Uid;
 use podpath_kit::watch::Watched;
 use serde_json::json;
 
 use super::{Executor, FAILED};
-use crate::core::model::{Claim, Header, PodGroup, PodGroupStatus, Volume};
+use crate::core::model::{Claim, FinalCounts, Header, PodGroup, PodGroupStatus, Volume};
 use crate::core::state::AssumedBinding;
 use crate::planner::Outcome;
 
@@ -25,9 +26,17 @@ impl Executor<'_> {
         Outcome::Settled
     }
 
-    pub(super) async fn report_group(&self, group: &Header, status: PodGroupStatus) -> Outcome {
+    pub(super) async fn report_group(
+        &self,
+        group: &Header,
+        status: PodGroupStatus,
+        counts: FinalCounts,
+    ) -> Outcome {
         let regarding = group.reference(PodGroup::KIND);
-        let request = Request::merge_patch(regarding.path() + "/status", &json!({"status": status}));
+        let request = Request::merge_patch(
+            regarding.path() + "/status",
+            &json!({"status": merged(json!(status), json!(counts))}),
+        );
         if let Err(error) = self.group_reporter.send(&request).await {
             tracing::warn!(group = %regarding, error = error.to_string(), "cannot write a PodGroup's status");
             if error.is_ambiguous() || matches!(error.code(), Some(409 | 429)) {

@@ -5,7 +5,11 @@ use std::sync::Arc;
 use podpath_kit::object::Version;
 use podpath_kit::uid::Uid;
 
-use crate::core::model::{Header, Key, Pod, PodGroupStatus, Text};
+use serde::Serialize;
+
+use crate::core::model::{
+    Allocation, Consumer, FinalCounts, Header, Key, Pod, PodGroupStatus, ResourceClaim, Text,
+};
 use crate::core::state::AssumedBinding;
 
 /// A write to a pod holds only for the version that the decision was made on.
@@ -15,6 +19,19 @@ pub(crate) enum Action {
         pod: Arc<Pod>,
         version: Version,
         node: Text,
+        /// Goes into the pod's status first.
+        extended: Option<ExtendedStatus>,
+    },
+    /// It holds only for this version of the claim.
+    WriteClaim {
+        claim: Arc<ResourceClaim>,
+        write: ClaimWrite,
+        /// It counts among the Bindings in flight, as the first step of one.
+        holds_up: bool,
+    },
+    NoteBindingConditions {
+        pod: Arc<Pod>,
+        message: String,
     },
     /// Writes the pod's status and then, if that held, evicts the victims from its nominated node.
     Report {
@@ -33,7 +50,39 @@ pub(crate) enum Action {
     ReportGroup {
         group: Header,
         status: PodGroupStatus,
+        counts: FinalCounts,
     },
+}
+
+#[derive(Debug)]
+pub(crate) enum ClaimWrite {
+    /// Makes the claim for a pod's extended resources.
+    Create {
+        owner: Arc<Pod>,
+    },
+    /// With all that it is then reserved for.
+    Reserve {
+        allocation: Option<Arc<Allocation>>,
+        consumers: Vec<Consumer>,
+    },
+    Clear,
+    Delete,
+}
+
+/// A pod's `status.extendedResourceClaimStatus`.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ExtendedStatus {
+    pub resource_claim_name: Text,
+    pub request_mappings: Vec<RequestMapping>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct RequestMapping {
+    pub container_name: Text,
+    pub resource_name: Text,
+    pub request_name: Text,
 }
 
 /// Why a pod is pending, as its status says.
@@ -90,6 +139,11 @@ pub(crate) enum Outcome {
         pod: Uid,
         bindings: Vec<AssumedBinding>,
         error: String,
+    },
+    /// The write has held, or never will. With the claim as it is since, unless the write failed.
+    ClaimWritten {
+        sent: Arc<ResourceClaim>,
+        current: Result<Box<ResourceClaim>, String>,
     },
     GroupNotReported(Key),
 }

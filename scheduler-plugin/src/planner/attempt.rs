@@ -28,6 +28,7 @@ impl Planner {
             tracing::debug_span!("attempt", pod = %pod.reference(), failures = entry.failures).entered();
         match entry.state() {
             QueueState::AwaitingVolumes { .. } => return self.check_volumes(uid, now),
+            QueueState::AwaitingDevices { .. } => return self.check_devices(uid, now),
             QueueState::Binding => return self.bind_again(uid),
             _ => {}
         }
@@ -46,7 +47,7 @@ impl Planner {
     }
 
     /// The reason is not Unschedulable, for which an autoscaler would add nodes in vain.
-    fn refuse(&mut self, pod: &Pod, why: &str, now: Instant) {
+    pub(super) fn refuse(&mut self, pod: &Pod, why: &str, now: Instant) {
         tracing::debug!(reason = why, "refused");
         let uid = pod.metadata.uid;
         self.queue.set(uid, QueueState::Unschedulable(Blockers::default()), None);
@@ -57,23 +58,31 @@ impl Planner {
     fn attempt_alone(&mut self, pod: Arc<Pod>, profile: usize, now: Instant) {
         // A nominated pod has room kept for it, so what holds for its like does not hold for it.
         let is_nominated = self.state.nominated_host(pod.metadata.uid).is_some();
-        let likeness = (pod.identity.clone(), pod.spec.clone());
-        let known = self.refusals.over_budget.get(&pod.spec).or_else(|| self.refusals.recent.get(&likeness));
+        let likeness = self.state.likeness(&pod).map(|spec| (pod.identity.clone(), spec));
+        let known = likeness.as_ref().and_then(|likeness| self.refusals.of(likeness));
         if !is_nominated && let Some(refusal) = known {
             return self.mark_unschedulable(&pod, refusal.clone(), Vec::new(), now);
         }
-        let profile = &self.profiles[profile];
-        let diagnosis = match profile.decide(&pod, &mut self.state) {
+        let diagnosis = match self.profiles[profile].decide(&pod, &mut self.state) {
             Ok(placement) => return self.assume(pod, placement, now),
             Err(diagnosis) => diagnosis,
         };
         if diagnosis.is_over_budget() {
             self.denominate_all(std::slice::from_ref(&pod), now);
             let refusal = Refusal::new(diagnosis.to_string(), diagnosis.blockers).after(&diagnosis);
-            self.refusals.over_budget.insert(pod.spec.clone(), refusal.clone());
+            if let Some((_, spec)) = likeness {
+                self.refusals.over_budget.insert(spec, refusal.clone());
+            }
             return self.mark_unschedulable(&pod, refusal, Vec::new(), now);
         }
-        match profile.preempt(&pod, &mut self.state, &diagnosis) {
+        if diagnosis.awaits_claim() && self.wait_quietly(&pod, now) {
+            return;
+        }
+        if self.take_back_claims(std::slice::from_ref(&pod)) {
+            let message = format!("{diagnosis} Its claims are giving up the devices that they have.");
+            return self.mark_unschedulable(&pod, Refusal::new(message, diagnosis.blockers), Vec::new(), now);
+        }
+        match self.profiles[profile].preempt(&pod, &mut self.state, &diagnosis) {
             Ok(preemption) => {
                 let victims = self.make_way(&pod, preemption, now);
                 let refusal = Refusal::new(diagnosis.to_string(), diagnosis.blockers);
@@ -85,7 +94,10 @@ impl Planner {
                     self.changed(change, now);
                 }
                 let refusal = without_preemption(&diagnosis, &why_not);
-                if !is_nominated {
+                if !is_nominated
+                    && !diagnosis.awaits_claim()
+                    && let Some(likeness) = likeness
+                {
                     self.refusals.recent.insert(likeness, refusal.clone());
                 }
                 self.mark_unschedulable(&pod, refusal, Vec::new(), now);
@@ -93,32 +105,37 @@ impl Planner {
         }
     }
 
-    /// Gives the pod its room and its volumes, and has it bound.
+    /// Gives the pod its room, its volumes and its devices, and has it bound.
     pub(super) fn assume(&mut self, pod: Arc<Pod>, Placement { node: id, ranking }: Placement, now: Instant) {
         let uid = pod.metadata.uid;
-        let Some(entry) = self.queue.get(uid) else { return };
+        let Some(claims) = self.state.claims_for(&pod, id) else {
+            return self.fail(uid, "running Reserve plugin \"DynamicResources\": the devices are gone", now);
+        };
+        let Some(entry) = self.queue.get_mut(uid) else { return };
         let node = self.state.host(id).node.metadata.name.clone();
         let version = entry.version;
         let profile = &self.profiles[entry.profile];
         super::span::decided(entry, id, &ranking, &self.state);
 
-        if profile.binds_volumes() && self.state.storage.claims_of(&pod).any(|claim| !claim.bound) {
-            let until = now + profile.settings.arguments.volume_timeout;
+        let awaits_volumes =
+            profile.binds_volumes() && self.state.storage.claims_of(&pod).any(|claim| !claim.bound);
+        entry.volumes_due = awaits_volumes.then(|| now + profile.settings.arguments.volume_timeout);
+        if let Some(until) = entry.volumes_due {
             let bindings = self.state.volume_bindings(&pod, id);
             for binding in &bindings {
                 self.state.storage.assume(binding, true);
             }
+            entry.assumed_volumes.clone_from(&bindings);
             self.queue.set(uid, QueueState::AwaitingVolumes { until }, Some(until));
-            if let Some(entry) = self.queue.get_mut(uid) {
-                entry.assumed_volumes.clone_from(&bindings);
-            }
             self.actions.push(Action::BindVolumes { pod: uid, bindings });
-        } else {
-            self.queue.set(uid, QueueState::Binding, None);
-            self.actions.push(Action::Bind { pod: pod.clone(), version, node: node.clone() });
+        } else if claims.is_empty() {
+            self.bind(pod.clone(), version, node.clone());
         }
         self.metrics.attempted("scheduled");
         let changes = self.state.place(pod, &node);
+        if !claims.is_empty() {
+            self.await_devices(uid, claims, now);
+        }
         self.changed(changes, now);
     }
 

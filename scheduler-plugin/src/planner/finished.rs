@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use podpath_kit::uid::Uid;
 
-use crate::core::model::{Key, Member};
+use crate::core::model::{FinalCounts, Key, Member};
 
 #[derive(Default)]
 pub(super) struct Finished {
@@ -37,12 +37,31 @@ impl Run {
 }
 
 impl Finished {
-    /// How many members have done their part of the run that is under way. What an earlier Job has left behind
-    /// under the same PodGroup does not count, or the next would be placed in part.
-    pub(super) fn succeeded(&self, gang: &Key) -> usize {
-        let Some(runs) = self.runs.get(gang) else { return 0 };
-        let is_under_way = runs.values().any(|run| run.live > 0 && run.succeeded + run.failed > 0);
-        if is_under_way { runs.values().map(|run| run.succeeded).sum() } else { 0 }
+    /// The members that have finished in the run that is under way. What an earlier Job has left behind under
+    /// the same PodGroup does not count, or the next would be placed in part.
+    pub(super) fn of_run(&self, gang: &Key) -> FinalCounts {
+        let Some(runs) = self.runs.get(gang) else { return FinalCounts::default() };
+        if !runs.values().any(|run| run.live > 0 && run.succeeded + run.failed > 0) {
+            return FinalCounts::default();
+        }
+        let failed = runs.values().filter(|run| run.live > 0).map(|run| run.failed).sum();
+        FinalCounts { failed, ..self.of_all_runs(gang) }
+    }
+
+    pub(super) fn of_all_runs(&self, gang: &Key) -> FinalCounts {
+        let runs = || self.runs.get(gang).into_iter().flat_map(HashMap::values);
+        FinalCounts {
+            succeeded: runs().map(|run| run.succeeded).sum(),
+            failed: runs().map(|run| run.failed).sum(),
+        }
+    }
+
+    pub(super) fn has_live_members(&self, gang: &Key) -> bool {
+        self.runs.get(gang).is_some_and(|runs| runs.values().any(|run| run.live > 0))
+    }
+
+    pub(super) fn has_members(&self, gang: &Key) -> bool {
+        self.runs.contains_key(gang)
     }
 
     pub(super) fn gang_of(&self, pod: Uid) -> Option<&Key> {

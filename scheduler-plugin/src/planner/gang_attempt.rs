@@ -9,8 +9,8 @@ use podpath_kit::uid::Uid;
 use super::Planner;
 use super::queue::QueueState;
 use super::refusal::Refusal;
-use crate::core::model::{Key, Member, Pod, PodGroup, Resource};
-use crate::core::{Blockers, Placement, Ranking};
+use crate::core::model::{GangRules, Key, Member, Pod, PodGroup, Resource, is_native};
+use crate::core::{Blockers, GangPlacement, Placement, Ranking};
 
 /// Members are made one after another. For this long, that some are missing is not worth a write.
 const GATHERING: Duration = Duration::from_secs(3);
@@ -48,22 +48,30 @@ impl Planner {
     pub(crate) fn apply_member(&mut self, uid: Uid, member: Option<&Member>, now: Instant) {
         let gang = member.and_then(Member::group).or_else(|| self.gangs.finished.gang_of(uid).cloned());
         let Some(gang) = gang else { return };
-        let before = self.gangs.minimum(&gang);
+        let before = self.gangs.finished.of_run(&gang);
         match member {
             Some(member) => self.gangs.finished.note(member),
             None => self.gangs.finished.forget(uid),
         }
-        if self.gangs.minimum(&gang) != before {
-            self.gangs.touch(&gang);
+        let is_ours =
+            |member: &Member| self.profiles.iter().any(|it| it.settings.name == member.spec.scheduler_name);
+        if member.is_some_and(is_ours) {
+            self.gangs.adopt(&gang);
+        }
+        self.gangs.touch(&gang);
+        let counts = self.gangs.finished.of_run(&gang);
+        if counts != before {
+            self.state.gangs.set_succeeded(&gang, counts.succeeded);
             self.wake_gang(&gang, now);
         }
     }
 
-    pub(super) fn apply_group(&mut self, group: PodGroup, now: Instant) {
+    pub(super) fn apply_group(&mut self, group: PodGroup, rules: GangRules, now: Instant) {
         let header = group.metadata.clone();
         let spec = group.spec.clone();
         let old = self.gangs.groups.insert(&header, group);
-        if old.is_none_or(|old| old.spec != spec || old.metadata.uid != header.uid) {
+        let has_new_rules = self.state.gangs.rules.insert(&header, rules.clone()) != Some(rules);
+        if has_new_rules || old.is_none_or(|old| old.spec != spec || old.metadata.uid != header.uid) {
             self.gangs.status_was_lost(&header.key());
             self.wake_gang(&header.key(), now);
         }
@@ -110,11 +118,23 @@ impl Planner {
     pub(super) fn attempt_gang(&mut self, pod: &Arc<Pod>, profile: usize, now: Instant) -> bool {
         let Some(key) = pod.group() else { return false };
         let name = key.1.clone();
-        let Some(minimum) = self.gangs.minimum(&key) else {
-            let message = format!("PodGroup \"{name}\" does not exist, or its CRD is not installed");
-            self.await_gathering(pod, message, now);
+        let Some(minimum) = self.minimum_for(pod, &key, now) else {
+            let or_else = if is_native(&name) {
+                "scheduling.k8s.io/v1beta1 cannot be listed"
+            } else {
+                "its CRD is not installed"
+            };
+            self.await_gathering(pod, format!("PodGroup \"{name}\" does not exist, or {or_else}"), now);
             return true;
         };
+        if let Some(what) = self.state.gangs.rules(&key).and_then(|rules| rules.unsupported) {
+            self.refuse(
+                pod,
+                &format!("PodGroup \"{name}\" has {what}, which rust-scheduler does not support"),
+                now,
+            );
+            return true;
+        }
         let too_few = || format!("PodGroup \"{name}\" has fewer than its minimum of {minimum} pods");
         // Each member comes here in turn, so the common case takes no look at the others.
         if self.gangs.size(&key) < minimum {
@@ -129,6 +149,14 @@ impl Planner {
             }
             return true;
         }
+        let mut awaited = gang.waiting.iter().filter_map(|member| self.state.awaited_claim(member));
+        if let Some(claim) = awaited.nth(gang.waiting.len() - gang.wanted()) {
+            let own = self.state.awaited_claim(pod);
+            let message = own.unwrap_or_else(|| "other members wait for their resource claims".into());
+            self.gangs.set_message(&gang.key, &format!("a member is {claim}"));
+            self.await_gathering(pod, format!("PodGroup \"{name}\": {message}"), now);
+            return true;
+        }
         // All are being tried, so none needs to be woken by what becomes of the others.
         for member in &gang.waiting {
             self.queue.make_ready(member.metadata.uid);
@@ -139,6 +167,21 @@ impl Planner {
             Err(refusal) => self.gang_was_refused(&gang, refusal, now),
         }
         true
+    }
+
+    /// Members that have failed count too, once it is plain that they are not being replaced. All that exist are
+    /// then placed together.
+    fn minimum_for(&self, pod: &Pod, key: &Key, now: Instant) -> Option<usize> {
+        let minimum = self.gangs.minimum(key)?;
+        let size = self.gangs.size(key);
+        let failed = self.gangs.finished.of_run(key).failed;
+        if size >= minimum || size + failed < minimum {
+            return Some(minimum);
+        }
+        let members = self.gangs.members(key).chain([pod.metadata.uid]);
+        let has_gathered =
+            members.filter_map(|uid| self.queue.get(uid)).all(|it| it.first_seen + GATHERING <= now);
+        Some(if has_gathered { size.max(1) } else { minimum })
     }
 
     fn incomplete(&self, key: Key, minimum: usize, profile: usize) -> Option<Incomplete> {
@@ -167,7 +210,12 @@ impl Planner {
         if found.seats.len() < wanted {
             message += &format!("; for the next, {obstacle}");
         }
-        if found.seats.len() < wanted && !obstacle.is_over_budget() && self.may_make_way(gang) {
+        let is_short = found.seats.len() < wanted;
+        if is_short
+            && !self.take_back_claims(&gang.waiting)
+            && !obstacle.is_over_budget()
+            && self.may_make_way(gang)
+        {
             self.denominate_all(&gang.waiting, now);
             found = self.profiles[gang.profile].seat(&gang.waiting, wanted, true, &mut self.state);
             if let Some(overrun) = found.obstacle.as_deref().filter(|it| it.is_over_budget()) {
@@ -183,7 +231,9 @@ impl Planner {
         if found.seats.len() < wanted {
             return Err(refusal);
         }
-        if found.seats.iter().all(|(_, seat)| seat.victims.is_empty()) {
+        if found.seats.iter().all(|(_, seat)| seat.victims.is_empty())
+            && (!is_short || self.fits_now(gang, &mut found))
+        {
             for (member, seat) in found.seats {
                 self.assume(member, Placement { node: seat.node, ranking: Ranking::default() }, now);
             }
@@ -196,8 +246,25 @@ impl Planner {
         Err(refusal)
     }
 
+    /// A search that may evict counts on devices that are about to be freed, so a gang that has any is seated anew.
+    fn fits_now(&mut self, gang: &Incomplete, found: &mut GangPlacement) -> bool {
+        if !gang.waiting.iter().any(|member| member.may_use_devices()) {
+            return true;
+        }
+        let now = self.profiles[gang.profile].seat(&gang.waiting, gang.wanted(), false, &mut self.state);
+        let fits = now.seats.len() >= gang.wanted();
+        if fits {
+            *found = now;
+        }
+        fits
+    }
+
     /// Whether a second search, which may evict and forgets the gang's nominations, could end otherwise.
-    fn may_make_way(&self, gang: &Incomplete) -> bool {
+    fn may_make_way(&mut self, gang: &Incomplete) -> bool {
+        let profile = &self.profiles[gang.profile];
+        if gang.waiting.iter().any(|member| profile.awaits_devices(member, &mut self.state)) {
+            return false;
+        }
         let state = &self.state;
         let has_hope = |member: &Arc<Pod>| {
             state.has_pods_below(member.spec.priority) || state.nominated_host(member.metadata.uid).is_some()
@@ -234,16 +301,22 @@ impl Planner {
 
     /// The pod is tried again with the member, or the PodGroup, that completes its gang.
     fn await_gathering(&mut self, pod: &Arc<Pod>, message: String, now: Instant) {
-        let uid = pod.metadata.uid;
         self.denominate_all(std::slice::from_ref(pod), now);
-        let Some(entry) = self.queue.get(uid) else { return };
-        let until = entry.first_seen + GATHERING;
-        if until > now {
+        if self.wait_quietly(pod, now) {
             tracing::debug!(reason = message, "waiting for its gang");
-            self.queue.set(uid, QueueState::Unschedulable(Blockers::default()), Some(until));
         } else {
             let refusal = Refusal::new(message, Blockers::default());
             self.mark_unschedulable(pod, refusal, Vec::new(), now);
         }
+    }
+
+    /// Has a pod that is new wait without a word for what is made along with it. False if it is no longer new.
+    pub(super) fn wait_quietly(&mut self, pod: &Pod, now: Instant) -> bool {
+        let uid = pod.metadata.uid;
+        let Some(until) = self.queue.get(uid).map(|entry| entry.first_seen + GATHERING) else { return false };
+        if until > now {
+            self.queue.set(uid, QueueState::Unschedulable(Blockers::default()), Some(until));
+        }
+        until > now
     }
 }

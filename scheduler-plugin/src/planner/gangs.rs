@@ -8,7 +8,7 @@ use podpath_kit::uid::Uid;
 
 use super::action::Action;
 use super::finished::Finished;
-use crate::core::model::{Key, Pod, PodGroup, PodGroupStatus};
+use crate::core::model::{FinalCounts, Key, Pod, PodGroup, PodGroupStatus, is_native};
 use crate::core::state::Table;
 
 /// The least time between two rounds of writes to PodGroups.
@@ -31,7 +31,7 @@ struct Gang {
     members: HashMap<Uid, Standing>,
     /// What it was last found to lack.
     message: Arc<str>,
-    reported: Option<PodGroupStatus>,
+    reported: Option<(PodGroupStatus, FinalCounts)>,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -64,11 +64,13 @@ impl Gangs {
         let Some(key) = self.gang_of.remove(&pod) else { return };
         if let Some(gang) = self.gangs.get_mut(&key) {
             gang.members.remove(&pod);
-            if gang.members.is_empty() {
-                self.gangs.remove(&key);
-            }
         }
         self.touch(&key);
+    }
+
+    /// Keeps the status of a gang of ours, even if all its members have finished.
+    pub(super) fn adopt(&mut self, key: &Key) {
+        self.gangs.entry(key.clone()).or_default();
     }
 
     pub(super) fn touch(&mut self, key: &Key) {
@@ -95,16 +97,30 @@ impl Gangs {
         }
         self.quiet_until = Some(now + STATUS_PERIOD);
         for key in std::mem::take(&mut self.unreported) {
-            let Some(gang) = self.gangs.get_mut(&key) else { continue };
-            let Some(group) = self.groups.get(&key.0, &key.1) else { continue };
-            let status = gang.status(remaining(group, self.finished.succeeded(&key)));
-            let shown = gang.reported.as_ref().unwrap_or(&group.status);
-            if *shown != status {
-                reports.push(Action::ReportGroup { group: group.metadata.clone(), status: status.clone() });
+            reports.extend(self.report(&key));
+            if self.size(&key) == 0 && !self.finished.has_members(&key) {
+                self.gangs.remove(&key);
             }
-            gang.reported = Some(status);
         }
         reports
+    }
+
+    fn report(&mut self, key: &Key) -> Option<Action> {
+        let gang = self.gangs.get_mut(key).filter(|_| !is_native(&key.1))?;
+        let group = self.groups.get(&key.0, &key.1)?;
+        let counts = self.finished.of_all_runs(key);
+        let status = if !gang.members.is_empty() {
+            gang.status(remaining(group, self.finished.of_run(key).succeeded))
+        } else if self.finished.has_live_members(key) {
+            // Its last members are leaving, or the news of how they ended is on its way.
+            return None;
+        } else {
+            last_status(group, counts)?
+        };
+        let shown = gang.reported.replace((status.clone(), counts));
+        let shown = shown.unwrap_or_else(|| (group.status.clone(), FinalCounts::default()));
+        let is_news = shown.0 != status || shown.1 != counts;
+        is_news.then(|| Action::ReportGroup { group: group.metadata.clone(), status, counts })
     }
 
     /// Notes what the gang lacks, which may be nothing.
@@ -125,7 +141,7 @@ impl Gangs {
 
     /// How many members must be placed together, beside those that have succeeded.
     pub(super) fn minimum(&self, key: &Key) -> Option<usize> {
-        Some(remaining(self.group(key)?, self.finished.succeeded(key)))
+        Some(remaining(self.group(key)?, self.finished.of_run(key).succeeded))
     }
 
     pub(super) fn size(&self, key: &Key) -> usize {
@@ -139,6 +155,19 @@ impl Gangs {
 
 fn remaining(group: &PodGroup, succeeded: usize) -> usize {
     group.minimum().saturating_sub(succeeded).max(1)
+}
+
+/// The status of a gang that has no member left to run. None if the one that it shows is to stay.
+fn last_status(group: &PodGroup, counts: FinalCounts) -> Option<PodGroupStatus> {
+    let is_over = ["Finished", "Failed"].contains(&group.status.phase.as_str());
+    let phase = match counts {
+        // Its pods may be cleaned up one by one, which changes nothing of how it ended.
+        _ if is_over => return None,
+        FinalCounts { succeeded: 0, failed: 0 } => return Some(Gang::default().status(group.minimum())),
+        FinalCounts { succeeded, failed } if failed == 0 || succeeded >= group.minimum() => "Finished",
+        _ => "Failed",
+    };
+    Some(PodGroupStatus { phase: phase.into(), ..PodGroupStatus::default() })
 }
 
 impl Gang {

@@ -5,6 +5,8 @@
 
 mod action;
 mod attempt;
+mod claim_writes;
+mod devices;
 mod finished;
 mod gang_attempt;
 mod gangs;
@@ -25,12 +27,13 @@ use podpath_kit::backoff::Backoff;
 use podpath_kit::object::Version;
 use podpath_kit::uid::Uid;
 
-pub(crate) use self::action::{Action, Outcome, Report};
+pub(crate) use self::action::{Action, ClaimWrite, ExtendedStatus, Outcome, Report};
+pub(crate) use self::devices::DEVICE_TIMEOUT;
 use self::gangs::Gangs;
 use self::queue::{Queue, QueueState};
 use self::refusal::Refusals;
 use crate::config::Config;
-use crate::core::model::{AnyObject, Input, Object, Pod};
+use crate::core::model::{AnyObject, GangRules, Input, Object, Pod, Text};
 use crate::core::state::{Change, STEPS};
 use crate::core::{Profile, State};
 use crate::metrics::Metrics;
@@ -86,7 +89,12 @@ impl Planner {
                     None => self.apply_other_pod(pod, now),
                 }
             }
-            AnyObject::Object(Object::PodGroup(group)) => return self.apply_group(*group, now),
+            AnyObject::Object(Object::PodGroup(group)) => {
+                let rules = GangRules::from(&*group);
+                return self.apply_group(*group, rules, now);
+            }
+            AnyObject::NativeGroup(native) => return self.apply_group(native.group, native.rules, now),
+            AnyObject::Device(object) => return self.apply_device(*object, now),
             AnyObject::Object(Object::Node(node)) => return self.apply_node(node, now),
             object => self.state.take_in(Input(object)),
         };
@@ -96,6 +104,10 @@ impl Planner {
     pub(crate) fn delete(&mut self, uid: Uid, now: Instant) {
         self.gangs.forget(uid);
         self.delete_group(uid, now);
+        if let Some(change) = self.state.devices.remove(uid) {
+            return self.devices_changed(change, now);
+        }
+        self.stop_awaiting_devices(uid, now);
         self.queue.remove(uid);
         let change = self.state.delete(uid);
         self.changed(change, now);
@@ -104,6 +116,7 @@ impl Planner {
     fn apply_other_pod(&mut self, pod: Pod, now: Instant) -> Vec<Change> {
         let uid = pod.metadata.uid;
         let mut changes = Vec::new();
+        self.stop_awaiting_devices(uid, now);
         match self.queue.remove(uid) {
             Some(entry) if pod.node_name.is_some() => self.metrics.bound_after(now - entry.first_seen),
             // It is being deleted, and so can no longer be bound.
@@ -118,6 +131,7 @@ impl Planner {
         let uid = pod.metadata.uid;
         let version = pod.metadata.resource_version;
         let Some(entry) = self.queue.get_mut(uid) else {
+            self.state.devices.note_pod(&pod);
             self.queue.add(pod.clone(), profile, now);
             return self.adopt_nomination(pod, now);
         };
@@ -132,7 +146,7 @@ impl Planner {
         }
         let renominated = !is_echo && old.nominated_node != pod.nominated_node;
         match entry.state() {
-            QueueState::Binding | QueueState::AwaitingVolumes { .. } => return,
+            state if state.has_room() => return,
             QueueState::Resting if entry.backoff_ends <= now => self.queue.set(uid, QueueState::Ready, None),
             QueueState::Unschedulable(_) if renominated || !old.is_like(&pod) => self.queue.wake(uid, now),
             _ => {}
@@ -161,6 +175,7 @@ impl Planner {
             Outcome::VolumesNotBound { pod, bindings, error } => {
                 self.volumes_not_bound(pod, &bindings, &error, now)
             }
+            Outcome::ClaimWritten { sent, current } => self.claim_written(&sent, current, now),
             Outcome::GroupNotReported(group) => self.gangs.status_was_lost(&group),
             Outcome::NotBound { pod, sent, error } => self.not_bound(pod, sent, error, now),
             Outcome::Reported { pod, version, spared } => self.reported(pod, version, &spared, now),
@@ -176,7 +191,13 @@ impl Planner {
         let Some(pod) = host.pods.iter().find(|pod| pod.metadata.uid == uid).cloned() else { return };
         tracing::warn!(pod = %pod.reference(), "the watch does not show a Binding, so it is sent again");
         let version = if pod.is_like(&entry.pod) { entry.version } else { pod.metadata.resource_version };
-        self.actions.push(Action::Bind { pod, version, node: host.node.metadata.name.clone() });
+        self.bind(pod, version, host.node.metadata.name.clone());
+    }
+
+    fn bind(&mut self, pod: Arc<Pod>, version: Version, node: Text) {
+        self.queue.set(pod.metadata.uid, QueueState::Binding, None);
+        let extended = if pod.may_use_devices() { self.extended_status(&pod) } else { None };
+        self.actions.push(Action::Bind { pod, version, node, extended });
     }
 
     fn not_bound(&mut self, uid: Uid, sent: Version, error: Option<String>, now: Instant) {
@@ -193,6 +214,7 @@ impl Planner {
 
     /// Gives back the room of a pod that is not going to be bound there.
     fn release(&mut self, uid: Uid, now: Instant) {
+        self.stop_awaiting_devices(uid, now);
         let Some(left) = self.state.unplace(uid) else { return };
         // The rest of its gang is on the way, so the room is kept from others until it is tried again.
         if let Change::PodLeft(pod, node) = &left

@@ -11,6 +11,7 @@ use podpath_kit::object::Version;
 use podpath_kit::uid::Uid;
 
 use super::action::Report;
+use super::devices::DeviceWait;
 use crate::core::Blockers;
 use crate::core::model::Pod;
 use crate::core::state::AssumedBinding;
@@ -24,12 +25,22 @@ pub(super) enum QueueState {
     Unschedulable(Blockers),
     /// Waits for its timer, or for a newer version of itself.
     Resting,
+    /// Has its room on a node, until its resource claims are written and ready or the time is up.
+    AwaitingDevices {
+        until: Instant,
+    },
     /// Has its room on a node, until its volumes are ready or the time is up.
     AwaitingVolumes {
         until: Instant,
     },
     /// Has its room on a node, and its binding is on the way. When its timer comes, that is sent again.
     Binding,
+}
+
+impl QueueState {
+    pub(super) fn has_room(self) -> bool {
+        matches!(self, Self::AwaitingDevices { .. } | Self::AwaitingVolumes { .. } | Self::Binding)
+    }
 }
 
 pub(super) struct Entry {
@@ -44,6 +55,9 @@ pub(super) struct Entry {
     pub was_costly: bool,
     /// What is taken as written while it awaits its volumes.
     pub assumed_volumes: Vec<AssumedBinding>,
+    /// Until when it may wait for its volumes, if it must.
+    pub volumes_due: Option<Instant>,
+    pub devices: DeviceWait,
     pub status: StatusWrites,
     state: QueueState,
     urgent: bool,
@@ -117,6 +131,8 @@ impl Queue {
             backoff_ends: now,
             was_costly: false,
             assumed_volumes: Vec::new(),
+            volumes_due: None,
+            devices: DeviceWait::default(),
             status,
             state,
             rank,
@@ -140,7 +156,7 @@ impl Queue {
             QueueState::BackingOff => drop(self.backing_off.remove(&entry.rank)),
             QueueState::Unschedulable(_) => drop(self.unschedulable.remove(&uid)),
             QueueState::AwaitingVolumes { .. } => drop(self.awaiting_volumes.remove(&uid)),
-            QueueState::Resting | QueueState::Binding => {}
+            QueueState::Resting | QueueState::AwaitingDevices { .. } | QueueState::Binding => {}
         }
         let pod = &entry.pod;
         entry.rank = Rank {
@@ -158,7 +174,7 @@ impl Queue {
             QueueState::Unschedulable(blockers) => {
                 drop(self.unschedulable.insert(uid, (pod.clone(), entry.profile, blockers)))
             }
-            QueueState::Resting | QueueState::Binding => {}
+            QueueState::Resting | QueueState::AwaitingDevices { .. } | QueueState::Binding => {}
         }
         if let Some(old) = std::mem::replace(&mut entry.timer, timer) {
             self.timers.remove(&(old, uid));
@@ -222,7 +238,7 @@ impl Queue {
         self.round += 1;
         while let Some(&(_, uid)) = self.timers.first().filter(|(due, _)| *due <= now) {
             let state = self.get(uid).map(Entry::state);
-            if matches!(state, Some(QueueState::AwaitingVolumes { .. } | QueueState::Binding)) {
+            if matches!(state, Some(state) if state.has_room()) {
                 return Some(uid);
             }
             self.set(uid, QueueState::Ready, None);

@@ -35,3 +35,9 @@ pub(super) struct Refusals {
     /// Since the last sweep, so that the replicas of such a pod do not each spend a whole budget.
     pub over_budget: HashMap<Shared<Spec>, Refusal>,
 }
+
+impl Refusals {
+    pub(super) fn of(&self, likeness: &(Shared<Identity>, Shared<Spec>)) -> Option<&Refusal> {
+        self.over_budget.get(&likeness.1).or_else(|| self.recent.get(likeness))
+    }
+}

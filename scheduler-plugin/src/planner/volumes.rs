@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use podpath_kit::uid::Uid;
 
+use super::Planner;
 use super::queue::QueueState;
-use super::{Action, Planner};
 use crate::core::state::{AssumedBinding, Change};
 
 impl Planner {
@@ -17,9 +17,7 @@ impl Planner {
             return;
         };
         let pod = entry.pod.clone();
-        let version = entry.version;
-        let node = host.node.metadata.name.clone();
-        let id = host.id;
+        let node = &host.node.metadata.name;
         let ready = match self.state.volumes_are_ready(&pod, &host.node) {
             _ if !host.present => Err(format!("node \"{node}\" not found")),
             Ok(false) if now >= until => Err("context deadline exceeded".to_owned()),
@@ -27,23 +25,42 @@ impl Planner {
         };
         match ready {
             Ok(false) => {}
-            Ok(true) => {
-                // The wait may have been long, and the node or the pod may have changed.
-                let was_like =
-                    host.pods.iter().any(|placed| placed.metadata.uid == uid && placed.is_like(&pod));
-                let mut trial = self.state.trial();
-                trial.take(uid);
-                let fits = was_like && self.profiles[entry.profile].obstacle(&pod, &mut trial, id).is_none();
-                drop(trial);
-                if fits {
-                    self.queue.set(uid, QueueState::Binding, None);
-                    self.actions.push(Action::Bind { pod, version, node });
-                } else {
-                    self.queue.set(uid, QueueState::Ready, None);
-                    self.release(uid, now);
-                }
-            }
+            Ok(true) => self.bind_if_it_still_fits(uid, now),
             Err(error) => self.volumes_failed(uid, &error, now),
+        }
+    }
+
+    /// Has a pod whose devices are ready wait for its volumes, or be bound.
+    pub(super) fn after_devices(&mut self, uid: Uid, needs_no_second_look: bool, now: Instant) {
+        let (Some(entry), Some(host)) = (self.queue.get(uid), self.state.host_of(uid)) else { return };
+        if let Some(until) = entry.volumes_due {
+            self.queue.set(uid, QueueState::AwaitingVolumes { until }, Some(until));
+            self.check_volumes(uid, now);
+        } else if needs_no_second_look {
+            self.bind(entry.pod.clone(), entry.version, host.node.metadata.name.clone());
+        } else {
+            self.bind_if_it_still_fits(uid, now);
+        }
+    }
+
+    /// The wait may have been long, and the node or the pod may have changed.
+    fn bind_if_it_still_fits(&mut self, uid: Uid, now: Instant) {
+        let (Some(entry), Some(host)) = (self.queue.get(uid), self.state.host_of(uid)) else { return };
+        let pod = entry.pod.clone();
+        let version = entry.version;
+        let node = host.node.metadata.name.clone();
+        let id = host.id;
+        let was_like = host.pods.iter().any(|placed| placed.metadata.uid == uid && placed.is_like(&pod));
+        let may_fit = was_like && host.present;
+        let mut trial = self.state.trial();
+        trial.take_leaving_claims(uid);
+        let fits = may_fit && self.profiles[entry.profile].obstacle(&pod, &mut trial, id).is_none();
+        drop(trial);
+        if fits && self.has_its_devices(&pod) {
+            self.bind(pod, version, node);
+        } else {
+            self.queue.set(uid, QueueState::Ready, None);
+            self.release(uid, now);
         }
     }
 
@@ -61,11 +78,8 @@ impl Planner {
         if let Some(entry) = self.queue.get_mut(uid) {
             entry.assumed_volumes.clear();
         }
-        if self
-            .queue
-            .get(uid)
-            .is_some_and(|entry| matches!(entry.state(), QueueState::AwaitingVolumes { .. }))
-        {
+        let state = self.queue.get(uid).map(|entry| entry.state());
+        if matches!(state, Some(QueueState::AwaitingVolumes { .. } | QueueState::AwaitingDevices { .. })) {
             self.volumes_failed(uid, error, now);
         }
         self.changed([Change::Storage], now);

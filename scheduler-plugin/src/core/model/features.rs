@@ -9,8 +9,9 @@ impl Features {
     pub(super) const RESTART_ALL_CONTAINERS: Self = Self(1);
     pub(super) const HOST_NETWORK_IN_USER_NAMESPACE: Self = Self(1 << 1);
     pub(super) const BIND_MOUNT_OPTIONS: Self = Self(1 << 2);
-    /// No node has this one, or the next.
-    pub(super) const SCHEDULING_GROUP: Self = Self(1 << 6);
+    /// No node has this one, or the next two.
+    pub(super) const TWO_GROUPS: Self = Self(1 << 5);
+    pub(super) const WORKLOAD_REF: Self = Self(1 << 6);
     /// A part of the pod could not be read, so there is no telling what it needs.
     pub(super) const UNKNOWN: Self = Self(1 << 7);
 
@@ -41,8 +42,15 @@ impl Features {
 
     /// Why no pod that needs these can be placed, if none can.
     pub(crate) fn refusal(self) -> Option<&'static str> {
-        if self.include(Self::SCHEDULING_GROUP) {
-            return Some("spec.schedulingGroup and spec.workloadRef are not supported by rust-scheduler");
+        if self.include(Self::TWO_GROUPS) {
+            return Some(
+                "spec.schedulingGroup and the label scheduling.x-k8s.io/pod-group each name a gang; keep one",
+            );
+        }
+        if self.include(Self::WORKLOAD_REF) {
+            return Some(
+                "spec.workloadRef, and a spec.schedulingGroup without podGroupName, are not supported by rust-scheduler",
+            );
         }
         if self.include(Self::UNKNOWN) {
             return Some("a part of the pod cannot be read by rust-scheduler, whose log names it");

@@ -3,9 +3,11 @@
 use podpath_kit::object::{Kind, Version};
 use podpath_kit::uid::Uid;
 use podpath_kit::watch::Watched;
-use serde::Deserialize;
 
-use super::{CsiDriver, Header, Object, Pod, Text, WholeCsiDriver};
+use super::{
+    CsiDriver, DeviceClass, DeviceObject, DeviceTaintRule, NativeGroup, Object, Pod, ResourceClaim,
+    ResourceSlice, WholeCsiDriver,
+};
 
 /// One API object, for [`State::take_in`](crate::core::State::take_in).
 #[derive(Debug)]
@@ -15,37 +17,40 @@ pub struct Input(pub(crate) AnyObject);
 pub(crate) enum AnyObject {
     Object(Object),
     Driver(WholeCsiDriver),
-    DeviceClass(DeviceClass),
-}
-
-/// A DeviceClass, whose devices may stand in for an extended resource.
-#[derive(Debug, Deserialize)]
-pub(crate) struct DeviceClass {
-    pub metadata: Header,
-    #[serde(default)]
-    pub spec: DeviceClassSpec,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct DeviceClassSpec {
-    pub extended_resource_name: Option<Text>,
+    Device(Box<DeviceObject>),
+    NativeGroup(Box<NativeGroup>),
 }
 
 impl Input {
     /// The kinds that a cluster may not serve.
-    pub const OPTIONAL_KINDS: &[Kind] = &[DeviceClass::KIND];
+    pub const OPTIONAL_KINDS: &[Kind] =
+        &[DeviceClass::KIND, ResourceSlice::KIND, ResourceClaim::KIND, DeviceTaintRule::KIND];
 
-    /// Reads an object whose `kind` is one of [`Object::KINDS`] or [`Input::OPTIONAL_KINDS`]. Of a pod that
-    /// cannot be read whole, enough is kept for it to take its room.
+    /// Kubernetes' own PodGroup, which [`Input::read_native_group`] reads.
+    pub const NATIVE_GROUP: Kind = NativeGroup::KIND;
+
+    /// Reads an object whose `kind` is one of [`Object::KINDS`] or [`Input::OPTIONAL_KINDS`]. Of a pod or a
+    /// resource claim that cannot be read whole, enough is kept for it to take its room.
     pub fn read(kind: &str, json: &str) -> serde_json::Result<Self> {
         match kind {
-            "CSIDriver" => serde_json::from_str::<WholeCsiDriver>(json).map(Self::from),
-            "DeviceClass" => serde_json::from_str::<DeviceClass>(json).map(Self::from),
-            "Pod" => Pod::read_or_salvage(json).map(Self::from),
+            "CSIDriver" => read::<WholeCsiDriver>(json),
+            "DeviceClass" => read::<DeviceClass>(json),
+            "ResourceSlice" => read::<ResourceSlice>(json),
+            "ResourceClaim" => read::<ResourceClaim>(json),
+            "DeviceTaintRule" => read::<DeviceTaintRule>(json),
+            "Pod" => read::<Pod>(json),
             _ => Object::read(kind, &mut serde_json::Deserializer::from_str(json)).map(Self::from),
         }
     }
+
+    /// Reads a PodGroup of `scheduling.k8s.io`.
+    pub fn read_native_group(json: &str) -> serde_json::Result<Self> {
+        read::<NativeGroup>(json)
+    }
+}
+
+fn read<T: Watched + Into<Input>>(json: &str) -> serde_json::Result<Input> {
+    serde_json::from_str(json).or_else(|error| T::salvage(json).ok_or(error)).map(T::into)
 }
 
 impl<T: Into<Object>> From<T> for Input {
@@ -60,26 +65,14 @@ impl From<WholeCsiDriver> for Input {
     }
 }
 
-impl From<DeviceClass> for Input {
-    fn from(class: DeviceClass) -> Self {
-        Self(AnyObject::DeviceClass(class))
+impl From<NativeGroup> for Input {
+    fn from(group: NativeGroup) -> Self {
+        Self(AnyObject::NativeGroup(Box::new(group)))
     }
 }
 
 impl Watched for WholeCsiDriver {
     const KIND: Kind = CsiDriver::KIND;
-
-    fn uid(&self) -> Uid {
-        self.metadata.uid
-    }
-
-    fn version(&self) -> Version {
-        self.metadata.resource_version
-    }
-}
-
-impl Watched for DeviceClass {
-    const KIND: Kind = Kind::new("resource.k8s.io/v1", "DeviceClass", "deviceclasses");
 
     fn uid(&self) -> Uid {
         self.metadata.uid

@@ -4,13 +4,16 @@
 //! [`Spec`], which compare and hash as pointers.
 
 mod csi;
+mod devices;
 mod features;
 mod input;
 mod migration;
+mod native_group;
 mod node;
 mod node_rules;
 mod object;
 mod pod;
+mod pod_extras;
 mod pod_from_wire;
 mod pod_group;
 mod pod_rules;
@@ -31,14 +34,17 @@ use serde::Deserialize;
 
 pub(crate) use self::csi::WholeCsiDriver;
 pub use self::csi::{Attachment, Capacity, CsiDriver, CsiNode};
+pub(crate) use self::devices::*;
 pub(crate) use self::features::Features;
+pub(crate) use self::input::AnyObject;
 pub use self::input::Input;
-pub(crate) use self::input::{AnyObject, DeviceClass};
+pub(crate) use self::native_group::{GangRules, NativeGroup, is_native};
 pub use self::node::{Effect, Node, Taint, Toleration};
 pub use self::node_rules::{NodeAffinity, NodeRules, NodeSelector, NodeTerm, PreferredTerm};
 pub use self::object::{Object, StorageObject};
 pub use self::pod::{HostPort, Pod, Spec};
-pub(crate) use self::pod_group::Member;
+pub(crate) use self::pod_extras::{ClaimSource, ExtendedRequest, Extras, PodClaim, TopologyRequest};
+pub(crate) use self::pod_group::{AnyMember, FinalCounts, Member};
 pub use self::pod_group::{PodGroup, PodGroupStatus};
 pub use self::pod_rules::{Identity, PodSelector, Role, Spread, SpreadSpec, Term};
 pub use self::requests::Requests;

@@ -9,8 +9,6 @@ use super::{
     Term, Text, Toleration, wire,
 };
 
-const NO_RESOURCE_CLAIMS: &str = "resource claims (dynamic resource allocation) are not supported by this scheduler; use the default scheduler";
-
 /// A Pod, pending or placed.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "wire::Pod")]
@@ -51,9 +49,6 @@ impl Pod {
 
     /// What the pod asks for that the scheduler cannot give, in words for its owner.
     pub fn unsupported(&self) -> Option<&'static str> {
-        if self.spec.has_resource_claims {
-            return Some(NO_RESOURCE_CLAIMS);
-        }
         self.spec.requests.actual.features().refusal()
     }
 

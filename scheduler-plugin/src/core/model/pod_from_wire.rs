@@ -2,9 +2,10 @@
 
 use podpath_kit::object::OwnerReference;
 
+use super::pod_group::labelled_group;
 use super::{
-    Condition, Header, HostPort, Identity, NodeRules, OwnerKind, Pod, PodSelector, PodVolumes, Requests,
-    Role, Shared, Spec, Term, Text, wire,
+    Condition, Extras, Features, Header, HostPort, Identity, NodeRules, OwnerKind, Pod, PodSelector,
+    PodVolumes, Requests, Role, Shared, Spec, Term, Text, wire,
 };
 
 impl From<wire::Pod> for Pod {
@@ -14,6 +15,7 @@ impl From<wire::Pod> for Pod {
         let identity = Shared::new(Identity { namespace: header.namespace.clone(), labels: metadata.labels });
         let terminating = metadata.deletion_timestamp.is_some();
         let by_scheduler = |target: &Condition| target.holds() && target.reason == "PreemptionByScheduler";
+        let extras = Extras::of(&spec, &status, metadata.annotations);
         let scheduled = status.condition("PodScheduled");
         Self {
             metadata: header,
@@ -27,7 +29,7 @@ impl From<wire::Pod> for Pod {
             terminating,
             preempted: terminating && status.condition("DisruptionTarget").is_some_and(by_scheduler),
             unscheduled: scheduled.filter(|condition| condition.status == "False").cloned().map(Box::new),
-            spec: Shared::new(read_spec(spec, &metadata.name, &status, &identity, owner)),
+            spec: Shared::new(read_spec(spec, &metadata.name, &status, &identity, owner, extras)),
             identity,
         }
     }
@@ -49,8 +51,14 @@ fn read_spec(
     status: &wire::PodStatus,
     identity: &Identity,
     owner: Option<(OwnerKind, Text)>,
+    extras: Extras,
 ) -> Spec {
-    let requests = Requests::of(&spec, status);
+    let mut requests = Requests::of(&spec, status);
+    let mut features = requests.actual.features();
+    features
+        .add_if(extras.group.is_some() && labelled_group(&identity.labels).is_some(), Features::TWO_GROUPS);
+    requests.actual.set_features(features);
+    requests.actual.set_extras(extras);
     let host_ports = host_ports(&spec);
     let containers = spec.init_containers.iter().chain(&spec.containers);
     let wire::Affinity { node_affinity, pod_affinity, pod_anti_affinity } = spec.affinity;

@@ -1,5 +1,6 @@
 //! The PodGroup API of scheduler-plugins, and its CustomResourceDefinition.
 
+use podpath_kit::labels::Labels;
 use podpath_kit::object::{Kind, Meta, Version};
 use podpath_kit::uid::Uid;
 use podpath_kit::watch::Watched;
@@ -8,7 +9,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Header, Pod, Resources};
+use super::native_group::native_name;
+use super::wire::SchedulingGroup;
+use super::{Header, Pod, Resources, Text};
 
 /// A pod joins the group that this label names, in its own namespace.
 const POD_GROUP_LABEL: &str = "scheduling.x-k8s.io/pod-group";
@@ -48,7 +51,7 @@ pub struct PodGroupSpec {
 #[schemars(description = "")]
 #[serde(default)]
 pub struct PodGroupStatus {
-    /// Pending, Scheduling once the minimum is bound, and Running once it runs.
+    /// Pending, Scheduling once the minimum is bound, Running once it runs, and at last Finished or Failed.
     pub phase: String,
     /// How many members are running.
     pub running: i32,
@@ -71,11 +74,26 @@ fn quantities(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "additionalProperties": {"x-kubernetes-int-or-string": true, "pattern": pattern}})
 }
 
+/// The rest of a PodGroup's status.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub(crate) struct FinalCounts {
+    pub succeeded: usize,
+    pub failed: usize,
+}
+
+pub(super) fn labelled_group(labels: &Labels) -> Option<&str> {
+    labels.get(POD_GROUP_LABEL).filter(|name| !name.is_empty())
+}
+
 impl Pod {
-    /// The PodGroup that the pod's label names.
+    /// The PodGroup that the pod's label names, or its `spec.schedulingGroup`. The name of the latter starts
+    /// with `scheduling.k8s.io/`.
     pub fn group(&self) -> Option<super::Key> {
-        let name = self.identity.labels.get(POD_GROUP_LABEL).filter(|name| !name.is_empty())?;
-        Some((self.metadata.namespace.clone(), name.into()))
+        let name = match labelled_group(&self.identity.labels) {
+            Some(name) => name.into(),
+            None => self.extras()?.group.clone()?,
+        };
+        Some((self.metadata.namespace.clone(), name))
     }
 }
 
@@ -84,7 +102,20 @@ impl Pod {
 pub(crate) struct Member {
     pub metadata: Meta,
     #[serde(default)]
+    pub spec: MemberSpec,
+    #[serde(default)]
     pub status: MemberStatus,
+}
+
+/// Any pod, since no selector finds those that have a `spec.schedulingGroup`.
+#[derive(Debug, Deserialize)]
+pub(crate) struct AnyMember(pub Member);
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct MemberSpec {
+    pub scheduler_name: Text,
+    scheduling_group: SchedulingGroup,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -94,9 +125,16 @@ pub(crate) struct MemberStatus {
 }
 
 impl Member {
+    pub(crate) fn is_native(&self) -> bool {
+        self.spec.scheduling_group.pod_group_name.is_some()
+    }
+
     pub(crate) fn group(&self) -> Option<super::Key> {
-        let name = self.metadata.labels.get(POD_GROUP_LABEL)?;
-        Some(((*self.metadata.namespace).into(), name.into()))
+        let name = match labelled_group(&self.metadata.labels) {
+            Some(name) => name.into(),
+            None => native_name(self.spec.scheduling_group.pod_group_name.as_ref()?),
+        };
+        Some(((*self.metadata.namespace).into(), name))
     }
 }
 
@@ -110,6 +148,18 @@ impl Watched for Member {
 
     fn version(&self) -> Version {
         self.metadata.resource_version
+    }
+}
+
+impl Watched for AnyMember {
+    const KIND: Kind = Kind::POD;
+
+    fn uid(&self) -> Uid {
+        self.0.uid()
+    }
+
+    fn version(&self) -> Version {
+        self.0.version()
     }
 }
 
@@ -127,6 +177,12 @@ impl PodGroup {
             schemars::transform::RecursiveTransform(|schema: &mut Schema| drop(schema.remove("default")));
         let schema =
             settings.with_transform(without_defaults).into_generator().into_root_schema_for::<Self>();
+        let mut schema = schema.to_value();
+        for name in ["succeeded", "failed"] {
+            let description = format!("How many members have {name}.");
+            schema["properties"]["status"]["properties"][name] =
+                json!({"description": description, "format": "int32", "type": "integer"});
+        }
         let column = |name, kind, path| json!({"name": name, "type": kind, "jsonPath": path});
         json!({
             "apiVersion": "apiextensions.k8s.io/v1",

@@ -8,7 +8,7 @@ use podpath_kit::object::deserialize_text;
 use podpath_kit::quantity::Quantity;
 use serde::{Deserialize, Deserializer};
 
-use super::{Features, Text};
+use super::{Extras, Features, Text};
 
 /// Amounts are capped here, at 8 PiB, so that sums and percentages of them fit in 64 bits.
 const MAX_AMOUNT: i64 = 1 << 53;
@@ -84,6 +84,8 @@ struct Rare {
     amounts: Vec<(Text, i64)>,
     /// Those that a node declares, or a pod needs.
     features: Features,
+    /// Of a pod.
+    extras: Option<Box<Extras>>,
 }
 
 /// Up to this many names are sooner compared by address than searched by their order.
@@ -124,6 +126,17 @@ impl Resources {
     pub(super) fn set_features(&mut self, features: Features) {
         if features != self.features() {
             self.rare.get_or_insert_default().features = features;
+        }
+    }
+
+    #[inline]
+    pub(crate) fn extras(&self) -> Option<&Extras> {
+        self.rare.as_ref()?.extras.as_deref()
+    }
+
+    pub(super) fn set_extras(&mut self, extras: Extras) {
+        if extras != Extras::default() {
+            self.rare.get_or_insert_default().extras = Some(Box::new(extras));
         }
     }
 

@@ -52,3 +52,9 @@ impl<'de> Deserialize<'de> for Text {
         deserialize_text(deserializer, |text| Ok::<_, Infallible>(text.into()))
     }
 }
+
+impl serde::Serialize for Text {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self)
+    }
+}

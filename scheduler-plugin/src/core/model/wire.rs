@@ -14,7 +14,7 @@ use super::{Condition, Features, NodeAffinity, Resource, SpreadSpec, Text, Toler
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Pod {
-    pub metadata: Meta,
+    pub metadata: Meta<Annotations>,
     pub spec: PodSpec,
     pub status: PodStatus,
 }
@@ -31,7 +31,7 @@ pub(super) struct PodSpec {
     pub priority: i32,
     pub preemption_policy: String,
     pub scheduling_gates: Vec<IgnoredAny>,
-    pub resource_claims: Vec<IgnoredAny>,
+    pub resource_claims: Vec<ClaimName>,
     pub tolerations: Vec<Toleration>,
     pub node_selector: Labels,
     pub affinity: Affinity,
@@ -39,9 +39,31 @@ pub(super) struct PodSpec {
     pub volumes: Vec<Source>,
     pub host_network: bool,
     pub host_users: Option<bool>,
-    pub scheduling_group: Option<IgnoredAny>,
+    pub scheduling_group: Option<SchedulingGroup>,
     /// What Kubernetes 1.35 calls the group.
     pub workload_ref: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Annotations {
+    #[serde(rename = "kueue.x-k8s.io/podset-required-topology")]
+    pub required_topology: Option<Text>,
+    #[serde(rename = "kueue.x-k8s.io/podset-preferred-topology")]
+    pub preferred_topology: Option<Text>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct SchedulingGroup {
+    pub pod_group_name: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ClaimName {
+    pub name: Text,
+    pub resource_claim_name: Option<Text>,
 }
 
 impl PodSpec {
@@ -57,8 +79,8 @@ impl PodSpec {
         }
         let has_own_users = self.host_users == Some(false);
         features.add_if(self.host_network && has_own_users, Features::HOST_NETWORK_IN_USER_NAMESPACE);
-        let has_group = self.scheduling_group.is_some() || self.workload_ref.is_some();
-        features.add_if(has_group, Features::SCHEDULING_GROUP);
+        let has_unnamed_group = self.scheduling_group.as_ref().is_some_and(|it| it.pod_group_name.is_none());
+        features.add_if(has_unnamed_group || self.workload_ref.is_some(), Features::WORKLOAD_REF);
         features
     }
 }
@@ -161,6 +183,7 @@ pub(super) struct PodStatus {
     pub start_time: Option<Timestamp>,
     pub resources: Option<Requirements>,
     pub allocated_resources: Quantities,
+    pub resource_claim_statuses: Vec<ClaimName>,
     pub node_allocatable_resource_claim_statuses: Vec<ClaimedShare>,
 }
 

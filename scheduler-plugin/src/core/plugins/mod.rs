@@ -2,8 +2,11 @@
 
 mod arguments;
 mod balanced_allocation;
+pub(super) mod device_packing;
+pub(super) mod dynamic_resources;
 #[cfg(test)]
 mod example;
+pub(super) mod gang_topology;
 mod image_locality;
 mod inter_pod_affinity;
 mod node_affinity;
@@ -22,13 +25,14 @@ mod volume_zone;
 use self::arguments::Build;
 pub use self::arguments::{Arguments, PreemptionArguments, Strategy};
 use self::balanced_allocation::BalancedAllocation;
+use self::device_packing::DevicePacking;
+use self::dynamic_resources::DynamicResources;
 use self::image_locality::ImageLocality;
 use self::inter_pod_affinity::InterPodAffinity;
 use self::node_affinity::NodeAffinity;
 use self::node_declared_features::NodeDeclaredFeatures;
 use self::node_name::NodeName;
 use self::node_ports::NodePorts;
-pub(super) use self::node_resources_fit::NEEDS_DEVICES;
 use self::node_resources_fit::NodeResourcesFit;
 use self::node_unschedulable::NodeUnschedulable;
 use self::taint_toleration::TaintToleration;
@@ -53,9 +57,11 @@ pub(super) const PLUGINS: &[Plugin] = &[
     Plugin::named("VolumeZone").filter::<VolumeZone>(),
     Plugin::named("PodTopologySpread").filter::<TopologySpread>().score::<TopologySpread>(2),
     Plugin::named("InterPodAffinity").filter::<InterPodAffinity>().score::<InterPodAffinity>(2),
+    Plugin::named(dynamic_resources::NAME).filter::<DynamicResources>().score::<DynamicResources>(2),
     Plugin::named("NodeDeclaredFeatures").filter::<NodeDeclaredFeatures>(),
     Plugin::named("NodeResourcesBalancedAllocation").score::<BalancedAllocation>(1),
     Plugin::named("ImageLocality").score::<ImageLocality>(1),
+    Plugin::named(device_packing::NAME).score::<DevicePacking>(5),
 ];
 
 type Builder<T> = fn(&Arguments) -> Box<T>;

@@ -5,11 +5,6 @@ use crate::core::framework::{Failure, Filter, MAX_SCORE, Reason, Score, Verdict}
 use crate::core::model::{Pod, Resource};
 use crate::core::state::{Change, Host, NodeId, State};
 
-/// Stock would allocate devices there, as if the pod had a resource claim.
-pub(crate) const NEEDS_DEVICES: Failure = Failure::unresolvable(
-    "node(s) can have an extended resource only from a DeviceClass, which is not supported by rust-scheduler",
-);
-
 pub(super) struct NodeResourcesFit(Arguments);
 
 impl Build for NodeResourcesFit {
@@ -37,6 +32,9 @@ impl NodeResourcesFit {
             pod.spec.may_preempt && state.has_pods_below(pod.spec.priority) && !state.awaits_victims(pod);
         self.needs(pod).all(|(resource, needed)| {
             let total = host.node.allocatable.get(&resource);
+            if total == 0 && state.devices.provide(&resource) {
+                return true;
+            }
             let of = |other: &std::sync::Arc<Pod>| i128::from(other.spec.requests.actual.get(&resource));
             let lower = host.pods.iter().filter(|other| other.spec.priority < pod.spec.priority);
             needed <= total && {
@@ -60,11 +58,8 @@ impl Need {
     fn failure(&self, host: &Host) -> Option<Failure> {
         let total = host.node.allocatable.get(&self.resource);
         let free = total.saturating_sub(host.requested.get(&self.resource));
-        if self.amount <= free {
+        if self.amount <= free || (self.has_devices && total == 0) {
             return None;
-        }
-        if self.has_devices && total == 0 {
-            return Some(NEEDS_DEVICES);
         }
         Some(Failure {
             reason: Reason::Insufficient { resource: self.resource.clone(), needed: self.amount, free },

@@ -4,6 +4,7 @@ mod arena;
 mod budget;
 mod census;
 mod devices;
+mod gangs;
 mod host;
 mod label_index;
 mod nodes;
@@ -24,7 +25,10 @@ use slab::Slab;
 use self::budget::Budget;
 pub(crate) use self::budget::{OVER_BUDGET, STEPS};
 pub use self::census::{Census, Query, TallyId};
-use self::devices::DeviceClasses;
+use self::devices::Devices;
+pub(crate) use self::devices::{ClaimRecord, DeviceChange, DevicePool, Listed, Writing};
+use self::gangs::Gangs;
+pub(crate) use self::gangs::Nodes;
 pub use self::host::{Host, NodeId, NodeSet};
 pub use self::nodes::{Image, Scope, Selection};
 pub use self::storage::{AssumedBinding, Storage};
@@ -52,7 +56,7 @@ pub enum Change {
     NamespaceLabels,
     /// The selector of a Service or of a controller changed.
     Workloads,
-    /// A claim, a volume, or anything else about storage changed.
+    /// A claim, a volume, or anything else about storage or devices changed.
     Storage,
 }
 
@@ -67,7 +71,8 @@ pub struct State {
     pub budgets: Table<DisruptionBudget>,
     /// Claims, volumes and their like.
     pub storage: Storage,
-    pub(super) devices: DeviceClasses,
+    pub(crate) devices: Devices,
+    pub(crate) gangs: Gangs,
     budget: Budget,
     hosts: Slab<Host>,
     host_ids: HashMap<Text, NodeId>,
@@ -98,7 +103,7 @@ impl State {
                 self.storage.apply(*object);
                 Some(Change::Storage)
             }
-            Object::PodGroup(_) => None,
+            Object::PodGroup(group) => self.gangs.rules.insert(&group.metadata, (&*group).into()).and(None),
             Object::Node(node) => self.set_node(*node),
             Object::Namespace(namespace) => {
                 self.census.set_namespace(namespace).then_some(Change::NamespaceLabels)
@@ -115,7 +120,11 @@ impl State {
         match input.0 {
             AnyObject::Object(object) => return self.apply(object),
             AnyObject::Driver(driver) => self.storage.set_driver(driver),
-            AnyObject::DeviceClass(class) => self.devices.set(class),
+            AnyObject::Device(object) => drop(self.devices.apply(*object)),
+            AnyObject::NativeGroup(native) => {
+                self.gangs.rules.insert(&native.group.metadata, native.rules);
+                return Vec::new();
+            }
         }
         vec![Change::Storage]
     }
@@ -124,7 +133,10 @@ impl State {
     pub fn delete(&mut self, uid: Uid) -> Option<Change> {
         self.doomed.remove(&uid);
         self.budgets.remove(uid);
-        self.devices.remove(uid);
+        self.gangs.rules.remove(uid);
+        if self.devices.remove(uid).is_some() {
+            return Some(Change::Storage);
+        }
         let nomination = self.denominate(uid);
         (self.unplace(uid).or(nomination))
             .or_else(|| self.remove_node(uid))
@@ -134,6 +146,7 @@ impl State {
     }
 
     fn set_pod(&mut self, pod: Arc<Pod>) -> Vec<Change> {
+        self.devices.note_pod(&pod);
         match (pod.node_name.clone(), pod.nominated_node.clone()) {
             (Some(node), _) => self.place(pod, &node),
             (None, Some(node)) if !pod.terminating => self.nominate(pod, &node).into_iter().collect(),
@@ -206,7 +219,7 @@ impl State {
         Some((pod, id))
     }
 
-    fn count(&mut self, pod: &Pod, id: NodeId, step: i32) {
+    fn count(&mut self, pod: &Arc<Pod>, id: NodeId, step: i32) {
         let spec = &pod.spec;
         let host = &self.hosts[id.index()];
         let resources = spec.requests.actual.other_count();
@@ -216,6 +229,7 @@ impl State {
         self.spend(32 + resources + ports + 32 * spec.terms.len() + 8 * spec.volumes.claims.len());
         self.hosts[id.index()].count(pod, step);
         self.storage.count(pod, step);
+        self.gangs.count(pod, id, step > 0);
         let steps = self.census.count(pod, id, step, present(&self.hosts));
         self.spend(steps);
         let peers = self.priorities.entry(pod.spec.priority).or_default();
@@ -246,6 +260,12 @@ impl State {
         Some(self.host(*self.nominated.get(&pod)?))
     }
 
+    /// The nominees of `node` that `pod` must leave room for, and that have no room yet.
+    pub(crate) fn waiting_nominees(&self, pod: &Pod, node: NodeId) -> Vec<Arc<Pod>> {
+        let is_waiting = |nominee: &&Arc<Pod>| self.host_of(nominee.metadata.uid).is_none();
+        self.host(node).nominees_ahead_of(pod).filter(is_waiting).cloned().collect()
+    }
+
     /// Whether room is kept for any pod.
     pub fn has_nominees(&self) -> bool {
         !self.nominated.is_empty()
@@ -274,6 +294,7 @@ impl State {
     pub fn sweep(&mut self) {
         self.selections = HashMap::default();
         self.census.sweep();
+        self.devices.sweep();
     }
 }
 

@@ -92,24 +92,17 @@ fn an_in_tree_volume_goes_by_its_drivers_zone_label_where_it_is_migrated() {
 
 #[test]
 fn what_is_not_built_is_refused_by_name() {
-    let needing = |resource: &str| json!({"containers": [{"resources": {"requests": {resource: "1"}}}]});
-    for (spec, expected) in [
-        (json!({"schedulingGroup": {"podGroupName": "g"}}), "spec.schedulingGroup"),
-        (json!({"workloadRef": {"name": "g"}}), "spec.workloadRef"),
-        (needing("example.com/gpu"), "only from a DeviceClass"),
-        (needing("deviceclass.resource.kubernetes.io/any"), "only from a DeviceClass"),
-        (needing("example.com/other"), "Insufficient example.com/other"),
+    let in_both = merged(
+        labelled(json!({"scheduling.x-k8s.io/pod-group": "g"})),
+        json!({"spec": {"schedulingGroup": {"podGroupName": "g"}}}),
+    );
+    for (fields, expected) in [
+        (json!({"spec": {"schedulingGroup": {}}}), "spec.schedulingGroup without podGroupName"),
+        (json!({"spec": {"workloadRef": {"name": "g"}}}), "spec.workloadRef"),
+        (in_both, "each name a gang"),
     ] {
-        let mut state = state([node("a", json!({}))]);
-        state.take_in(input(
-            "DeviceClass",
-            "gpus",
-            json!({"spec": {"extendedResourceName": "example.com/gpu"}}),
-        ));
-        let message = feasible(&pod("new", json!({"spec": spec})), &mut state);
+        let message = feasible(&pod("new", fields), &mut state([node("a", json!({}))]));
         assert!(message.contains(expected), "{message}");
-        state.apply(node("b", json!({"status": {"allocatable": {"example.com/gpu": "1"}}})));
-        assert_eq!(feasible(&pod("new", json!({"spec": needing("example.com/gpu")})), &mut state), "b");
     }
 }
 

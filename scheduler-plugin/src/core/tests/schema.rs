@@ -10,7 +10,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-const ROOTS: [&str; 9] = [
+const ROOTS: [&str; 14] = [
     "api::core::v1::Pod",
     "api::core::v1::Node",
     "api::core::v1::PersistentVolume",
@@ -20,6 +20,11 @@ const ROOTS: [&str; 9] = [
     "api::storage::v1::CSINode",
     "api::storage::v1::CSIStorageCapacity",
     "api::storage::v1::VolumeAttachment",
+    "api::resource::v1::DeviceClass",
+    "api::resource::v1::ResourceSlice",
+    "api::resource::v1::ResourceClaim",
+    "api::resource::v1::DeviceTaintRule",
+    "api::scheduling::v1beta1::PodGroup",
 ];
 
 fn newest_version() -> PathBuf {

@@ -6,23 +6,23 @@ use super::Bench;
 use crate::core::fixtures::*;
 use crate::core::model::{Member, Object};
 
-fn group(name: &str, minimum: usize) -> Object {
+pub(super) fn group(name: &str, minimum: usize) -> Object {
     object("PodGroup", name, json!({"spec": {"minMember": minimum}}))
 }
 
-fn member(group: &str, priority: i32) -> Value {
+pub(super) fn member(group: &str, priority: i32) -> Value {
     merged(ranked(priority, 4), labelled(json!({"scheduling.x-k8s.io/pod-group": group})))
 }
 
-fn members(group: &str, count: usize, priority: i32) -> Vec<Object> {
+pub(super) fn members(group: &str, count: usize, priority: i32) -> Vec<Object> {
     (0..count).map(|index| pod(&format!("{group}{index}"), member(group, priority)).into()).collect()
 }
 
-fn cluster(nodes: usize, objects: impl IntoIterator<Item = Object>) -> Bench {
+pub(super) fn cluster(nodes: usize, objects: impl IntoIterator<Item = Object>) -> Bench {
     Bench::with((0..nodes).map(|index| node(&format!("n{index}"), json!({}))).chain(objects))
 }
 
-fn count(log: &[String], text: &str) -> usize {
+pub(super) fn count(log: &[String], text: &str) -> usize {
     log.iter().filter(|line| line.contains(text)).count()
 }
 

@@ -1,6 +1,8 @@
 //! The planner, with the test playing the apiserver's part and the clock's.
 
+mod devices;
 mod gangs;
+mod racks;
 mod volumes;
 mod waits;
 
@@ -9,7 +11,7 @@ use std::time::{Duration, Instant};
 use podpath_kit::object::Version;
 use serde_json::{Value, json};
 
-use super::{Action, Outcome, Planner};
+use super::{Action, ClaimWrite, Outcome, Planner};
 use crate::config::Config;
 use crate::core::fixtures::*;
 use crate::core::model::{Input, Object};
@@ -19,12 +21,14 @@ use crate::metrics::Metrics;
 pub(super) struct Bench {
     pub planner: Planner,
     pub now: Instant,
+    /// Those that are on their way.
+    claim_writes: Vec<Action>,
 }
 
 impl Bench {
     pub(super) fn with(objects: impl IntoIterator<Item = Object>) -> Self {
         let planner = Planner::new(&Config::default(), Metrics::new(&Default::default()));
-        let mut bench = Self { planner, now: Instant::now() };
+        let mut bench = Self { planner, now: Instant::now(), claim_writes: Vec::new() };
         objects.into_iter().for_each(|object| bench.apply(object));
         bench
     }
@@ -51,7 +55,9 @@ impl Bench {
             let stepped = self.planner.step(self.now);
             for action in self.planner.take_actions() {
                 log.push(describe(&action));
-                if let Action::Report { pod, version, .. } = action {
+                if matches!(action, Action::WriteClaim { .. }) {
+                    self.claim_writes.push(action);
+                } else if let Action::Report { pod, version, .. } = action {
                     let outcome = Outcome::Reported {
                         pod: pod.metadata.uid,
                         version: Some(version),
@@ -90,6 +96,18 @@ fn describe(action: &Action) -> String {
         Action::ReportGroup { status, .. } => {
             format!("group {} {}", status.phase, status.message.split(';').next().unwrap())
         }
+        Action::WriteClaim { claim, write, .. } => match write {
+            ClaimWrite::Reserve { allocation, consumers } => {
+                let results = allocation.iter().flat_map(|allocation| &allocation.devices.results);
+                let devices: String = results.map(|it| format!(" {}/{}", it.pool, it.device)).collect();
+                let pods: String = consumers.iter().map(|consumer| format!(" {}", consumer.name)).collect();
+                format!("reserve {}{devices} for{pods}", claim.metadata.name)
+            }
+            ClaimWrite::Create { .. } => format!("create {}", claim.metadata.name),
+            ClaimWrite::Clear => format!("clear {}", claim.metadata.name),
+            ClaimWrite::Delete => format!("delete {}", claim.metadata.name),
+        },
+        Action::NoteBindingConditions { pod, .. } => format!("note {}", pod.metadata.name),
         Action::Denominate(pod) => format!("denominate {}", pod.metadata.name),
     }
 }
@@ -107,8 +125,8 @@ fn only_our_own_ungated_pods_are_placed_and_by_priority() {
     bench.apply(pod("gated", json!({"spec": {"schedulingGates": [{"name": "wait"}]}})));
     bench.apply(pod("low", ranked(1, 3)));
     bench.apply(pod("high", ranked(2, 3)));
-    bench.apply(pod("claiming", json!({"spec": {"resourceClaims": [{"name": "gpu"}]}})));
-    assert_eq!(bench.run(), ["bind high to a", "Unschedulable low", "SchedulerError claiming"]);
+    bench.apply(pod("grouped", json!({"spec": {"workloadRef": {"name": "g"}}})));
+    assert_eq!(bench.run(), ["bind high to a", "Unschedulable low", "SchedulerError grouped"]);
     bench.apply(pod("gated", newer(json!({}))));
     assert_eq!(bench.run(), ["bind gated to a"]);
 }

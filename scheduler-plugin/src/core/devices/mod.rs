@@ -1,0 +1,26 @@
+//! Finding devices for a pod's resource claims.
+//!
+//! A [`Demand`] is worked out once for a pod. For each node, its `survey` sorts the devices in reach into
+//! those that are free for a request and those that are not. That gives a `problem` in plain numbers, which the
+//! `solver` answers, and the `result` is what is written to the claims.
+
+mod assume;
+mod demand;
+#[cfg(test)]
+pub(crate) mod fixtures;
+mod matching;
+mod problem;
+mod result;
+mod search;
+mod selector;
+mod shortfall;
+mod solver;
+mod survey;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use self::assume::Edits;
+pub(crate) use self::demand::{AWAITED, CANNOT, Demand};
+pub(crate) use self::result::{GAVE_UP, NO_DEVICES};
+pub(crate) use self::selector::{Criteria, Expressions, Match};
+pub use self::shortfall::Shortfall;

@@ -1,0 +1,123 @@
+//! The writes to ResourceClaims. Each claim has one on its way at a time, for all the pods that wait by then.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::action::{ClaimWrite, ExtendedStatus, RequestMapping};
+use super::{Action, Planner};
+use crate::core::model::{DeviceObject, Key, Pod, ResourceClaim};
+use crate::core::state::{ClaimRecord, Writing};
+
+impl Planner {
+    /// Starts the write that the pods which wait for the claim need next, if there is one.
+    pub(super) fn write_claim(&mut self, key: &Key) {
+        let Some(record) = self.state.devices.claim(key).filter(|it| it.writing.is_none()) else { return };
+        let Some(waiter) = record.waiters.iter().find(|it| !record.seen.is_reserved_for(it.uid)) else {
+            return;
+        };
+        let Some(pod) = self.queue.get(waiter.uid).map(|entry| entry.pod.clone()) else { return };
+        if record.allocation().is_none() {
+            return;
+        }
+        let holds_up = pod.group().is_none();
+        let write = if record.seen.exists() {
+            let allocation = record.assumed.clone().filter(|_| record.seen.allocation.is_none());
+            ClaimWrite::Reserve { allocation, consumers: record.consumers().cloned().collect() }
+        } else {
+            ClaimWrite::Create { owner: pod }
+        };
+        self.start_write(record.seen.clone(), write, holds_up);
+    }
+
+    fn start_write(&mut self, claim: Arc<ResourceClaim>, write: ClaimWrite, holds_up: bool) {
+        let writing = match write {
+            ClaimWrite::Create { .. } | ClaimWrite::Reserve { .. } => Writing::Giving,
+            ClaimWrite::Clear | ClaimWrite::Delete => Writing::TakingBack,
+        };
+        self.state.devices.edit_claim(&claim.metadata.key(), |record| record.writing = Some(writing));
+        self.actions.push(Action::WriteClaim { claim, write, holds_up });
+    }
+
+    /// `current` is the claim after the write, or after another's that got in first.
+    pub(super) fn claim_written(
+        &mut self,
+        sent: &ResourceClaim,
+        current: Result<Box<ResourceClaim>, String>,
+        now: Instant,
+    ) {
+        let key = sent.metadata.key();
+        let is_same = |record: &&ClaimRecord| !sent.exists() || record.seen.metadata.uid == sent.metadata.uid;
+        let Some(record) = self.state.devices.claim(&key).filter(is_same) else { return };
+        let was_giving = record.writing == Some(Writing::Giving);
+        let unserved: Vec<_> =
+            record.waiters.iter().filter(|it| !record.seen.is_reserved_for(it.uid)).cloned().collect();
+        let mut has_more = false;
+        match current {
+            // The claim is still marked as being written, so what was assumed is kept until the reply is in.
+            Ok(claim) => has_more = self.state.devices.apply(DeviceObject::Claim(*claim)).has_more,
+            Err(error) if was_giving => {
+                let error = format!("cannot write ResourceClaim {}: {error}", key.1);
+                unserved.iter().for_each(|waiter| self.devices_failed(waiter.uid, &error, false, now));
+            }
+            Err(_) => return self.could_not_take_back(&key, now),
+        }
+        let mut change = self.state.devices.edit_claim(&key, |record| record.writing = None);
+        change.has_more |= has_more;
+        self.devices_changed(change, now);
+    }
+
+    /// Its pods ask again after a pause, and not at once.
+    fn could_not_take_back(&mut self, key: &Key, now: Instant) {
+        self.state.devices.edit_claim(key, |record| record.writing = None);
+        let pods = self.queue.unschedulable().filter(|(pod, ..)| self.is_claim_of(pod, key));
+        for uid in Vec::from_iter(pods.map(|(pod, ..)| pod.metadata.uid)) {
+            self.queue.wake_by(uid, now + self.backoff.limit);
+        }
+        self.write_claim(key);
+    }
+
+    /// Frees the devices that only `pods` have, which fit nowhere with them. True if there are any.
+    pub(super) fn take_back_claims(&mut self, pods: &[Arc<Pod>]) -> bool {
+        let is_theirs = |uid| pods.iter().any(|pod| pod.metadata.uid == uid);
+        let mut is_taking_back = false;
+        for pod in pods.iter().filter(|pod| pod.may_use_devices()) {
+            for record in Vec::from_iter(self.state.devices.claims_of(pod).cloned()) {
+                is_taking_back |= record.writing == Some(Writing::TakingBack);
+                let is_idle = record.writing.is_none() && record.waiters.is_empty();
+                if is_idle
+                    && record.consumers().all(|consumer| is_theirs(consumer.uid))
+                    && let Some(write) = way_to_take_back(&record.seen)
+                {
+                    self.start_write(record.seen, write, false);
+                    is_taking_back = true;
+                }
+            }
+        }
+        is_taking_back
+    }
+
+    /// What tells the kubelet which claim serves the pod's extended resources, if one does.
+    pub(super) fn extended_status(&self, pod: &Pod) -> Option<ExtendedStatus> {
+        let claim = &self.state.devices.extended_claim(pod)?.seen;
+        let mut request_mappings = Vec::new();
+        for request in pod.extended_requests() {
+            let request_name = request.name();
+            if claim.spec.requests.iter().any(|claimed| claimed.name == request_name) {
+                let container_name = request.container.clone();
+                let resource_name = request.resource.clone();
+                request_mappings.push(RequestMapping { container_name, resource_name, request_name });
+            }
+        }
+        Some(ExtendedStatus { resource_claim_name: claim.metadata.name.clone(), request_mappings })
+    }
+}
+
+/// An allocation that nobody has reserved and that every node reaches is in nobody's way, and is left.
+fn way_to_take_back(claim: &ResourceClaim) -> Option<ClaimWrite> {
+    if claim.is_extended {
+        return (claim.has_finalizer() || !claim.terminating).then_some(ClaimWrite::Delete);
+    }
+    let allocation = claim.allocation.as_ref()?;
+    let is_in_the_way = !claim.reserved_for.is_empty() || allocation.node_selector.is_some();
+    is_in_the_way.then_some(ClaimWrite::Clear)
+}

@@ -1,0 +1,185 @@
+//! Pods that have their room and their devices, and wait for their claims to say so.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use podpath_kit::object::Kind;
+use podpath_kit::uid::Uid;
+
+use super::queue::{Entry, QueueState};
+use super::{Action, Planner};
+use crate::core::devices::Edits;
+use crate::core::model::{DeviceObject, Key, Node, Pod, Preparation};
+use crate::core::state::{DeviceChange, Writing};
+
+/// How long a pod keeps its room while its claims are written, and their devices made ready.
+pub(crate) const DEVICE_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// What a pod waits for, beside its Binding.
+#[derive(Default)]
+pub(super) struct DeviceWait {
+    claims: Vec<Key>,
+    /// Its devices had binding conditions to wait for.
+    was_long: bool,
+}
+
+enum Progress {
+    Ready,
+    Writing,
+    Preparing(String),
+    /// A claim is no longer as it was when the pod was decided.
+    Outdated,
+    Failed(String),
+}
+
+impl Planner {
+    pub(super) fn apply_device(&mut self, object: DeviceObject, now: Instant) {
+        let change = self.state.devices.apply(object);
+        self.devices_changed(change, now);
+    }
+
+    /// Notes whether the objects of an optional kind can be listed.
+    pub(crate) fn set_missing(&mut self, kind: Kind, is_missing: bool, now: Instant) {
+        let change = self.state.devices.set_missing(kind, is_missing);
+        self.devices_changed(change, now);
+    }
+
+    pub(super) fn devices_changed(&mut self, change: DeviceChange, now: Instant) {
+        if change.has_more || change.claim.is_some() {
+            self.wake_for_devices(&change, now);
+        }
+        for waiter in &change.waiters {
+            self.check_devices(waiter.uid, now);
+        }
+        if let Some(claim) = &change.claim {
+            self.write_claim(claim);
+        }
+    }
+
+    /// Takes the pod's claims as written, and has them written.
+    pub(super) fn await_devices(&mut self, uid: Uid, edits: Edits, now: Instant) {
+        let until = now + DEVICE_TIMEOUT;
+        self.queue.set(uid, QueueState::AwaitingDevices { until }, Some(until));
+        let claims: Vec<_> = edits.iter().map(|(key, _)| key.clone()).collect();
+        for (key, record) in edits {
+            self.state.devices.replace_claim(&key, Some(record));
+        }
+        if let Some(entry) = self.queue.get_mut(uid) {
+            entry.devices = DeviceWait { claims: claims.clone(), was_long: false };
+        }
+        self.check_devices(uid, now);
+        claims.iter().for_each(|claim| self.write_claim(claim));
+    }
+
+    /// Goes on to bind the pod if its devices are ready, and gives its room back if they cannot be.
+    pub(super) fn check_devices(&mut self, uid: Uid, now: Instant) {
+        let (Some(entry), Some(host)) = (self.queue.get(uid), self.state.host_of(uid)) else { return };
+        let QueueState::AwaitingDevices { until } = entry.state() else { return };
+        let pod = entry.pod.clone();
+        let was_long = entry.devices.was_long;
+        match self.progress(entry, &host.node) {
+            Progress::Ready => {
+                let is_unchanged = host.pods.iter().any(|it| it.metadata.uid == uid && it.is_like(&pod));
+                let needs_no_second_look = is_unchanged && host.present && !was_long;
+                self.stop_awaiting_devices(uid, now);
+                self.after_devices(uid, needs_no_second_look, now);
+            }
+            Progress::Outdated => {
+                self.queue.set(uid, QueueState::Ready, None);
+                self.release(uid, now);
+            }
+            Progress::Failed(why) => self.devices_failed(uid, &why, true, now),
+            Progress::Writing if now >= until => {
+                self.devices_failed(uid, "context deadline exceeded", false, now)
+            }
+            Progress::Preparing(what) if now >= until => {
+                self.devices_failed(uid, &format!("timed out waiting for {what}"), true, now);
+            }
+            Progress::Preparing(what) if !was_long => {
+                let message = format!("waiting for {what}, to go on node {}", host.node.metadata.name);
+                self.actions.push(Action::NoteBindingConditions { pod, message });
+                if let Some(entry) = self.queue.get_mut(uid) {
+                    entry.devices.was_long = true;
+                }
+            }
+            Progress::Writing | Progress::Preparing(_) => {}
+        }
+    }
+
+    /// Whether each of the pod's claims is still reserved for it.
+    pub(super) fn has_its_devices(&self, pod: &Pod) -> bool {
+        self.state.devices.claims_of(pod).all(|record| record.seen.is_reserved_for(pod.metadata.uid))
+    }
+
+    fn progress(&self, entry: &Entry, node: &Node) -> Progress {
+        let mut progress = Progress::Ready;
+        for key in &entry.devices.claims {
+            let Some(record) = self.state.devices.claim(key) else { return Progress::Outdated };
+            if record.seen.terminating || !record.allocation().is_some_and(|it| it.reaches(node)) {
+                return Progress::Outdated;
+            }
+            let is_written = record.seen.is_reserved_for(entry.pod.metadata.uid);
+            if !is_written || record.writing == Some(Writing::TakingBack) {
+                progress = Progress::Writing;
+                continue;
+            }
+            match (record.seen.preparation(), &progress) {
+                (Preparation::Failed(why), _) => return Progress::Failed(why),
+                (Preparation::Awaited(what), Progress::Ready) => progress = Progress::Preparing(what),
+                _ => {}
+            }
+        }
+        progress
+    }
+
+    /// With `takes_back`, the devices that the pod has been given are of no use, and are freed for a new choice.
+    pub(super) fn devices_failed(&mut self, uid: Uid, error: &str, takes_back: bool, now: Instant) {
+        let Some(entry) = self.queue.get(uid) else { return };
+        if !matches!(entry.state(), QueueState::AwaitingDevices { .. }) {
+            return;
+        }
+        let pod = entry.pod.clone();
+        self.fail(uid, &format!("running PreBind plugin \"DynamicResources\": {error}"), now);
+        self.release(uid, now);
+        if takes_back {
+            self.take_back_claims(&[pod]);
+        }
+    }
+
+    /// The pod no longer waits for its claims. What was assumed for it alone, and is not being written, is free.
+    pub(super) fn stop_awaiting_devices(&mut self, uid: Uid, now: Instant) {
+        let Some(entry) = self.queue.get_mut(uid) else { return };
+        for key in std::mem::take(&mut entry.devices.claims) {
+            let change =
+                self.state.devices.edit_claim(&key, |record| record.waiters.retain(|it| it.uid != uid));
+            if change.has_more {
+                self.wake_for_devices(&change, now);
+            }
+        }
+    }
+
+    fn wake_for_devices(&mut self, change: &DeviceChange, now: Instant) {
+        self.refusals.recent.clear();
+        let mut helped = Vec::new();
+        for (pod, profile, blockers) in self.queue.unschedulable() {
+            let has_claim = change.claim.as_ref().is_some_and(|claim| self.is_claim_of(pod, claim));
+            if has_claim || (change.has_more && self.profiles[*profile].devices_may_help(pod, *blockers)) {
+                helped.push(pod.metadata.uid);
+            }
+        }
+        for uid in helped {
+            // A nominee must be back before any other pod can take what was freed for it.
+            if self.state.nominated_host(uid).is_some() {
+                self.queue.make_ready(uid);
+            }
+            self.queue.wake(uid, now);
+        }
+    }
+
+    pub(super) fn is_claim_of(&self, pod: &Arc<Pod>, (namespace, name): &Key) -> bool {
+        let mut names = pod.resource_claims().iter().filter_map(|claim| claim.claim_name());
+        // The claim of its extended resources may be gone by now, so it is told by its name.
+        let may_be_extended = || !pod.extended_requests().is_empty() && name.contains("-extended-resources-");
+        pod.metadata.namespace == *namespace && (names.any(|own| own == name) || may_be_extended())
+    }
+}
