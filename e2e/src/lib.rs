@@ -15,6 +15,7 @@ pub mod cni_lab;
 pub mod cri_lab;
 #[doc(hidden)]
 pub mod demo;
+pub mod devices;
 #[doc(hidden)]
 pub mod host;
 #[doc(hidden)]

@@ -30,6 +30,7 @@ const PARTS: &[(&str, Part)] = &[
     ("cni", |runs| Box::pin(async move { cni::run(runs) })),
     ("controllers-growth", |runs| Box::pin(controllers::growth(runs))),
     ("controllers-stock", |runs| Box::pin(controllers::beside_stock(runs))),
+    ("devices", |runs| Box::pin(scheduler::devices::run(runs))),
     ("scale", |runs| Box::pin(scale::run(runs))),
     ("scale-mixed", |runs| Box::pin(scale::mixed::run(runs))),
     ("scheduler-anti-affinity", |runs| Box::pin(scheduler::beside_stock(Shape::AntiAffinity, runs))),

@@ -9,7 +9,7 @@ use std::time::Instant;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::objects::{NAMESPACE, Pod, Workload, millicores};
+use super::objects::{Claim, NAMESPACE, Pod, Workload, millicores};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rule {
@@ -38,6 +38,7 @@ pub(super) struct Checker {
     /// Each ReplicaSet's sizes by generation, from the last that its controller is known to have seen.
     sizes: BTreeMap<String, BTreeMap<u64, usize>>,
     millicores: BTreeMap<String, u64>,
+claims: BTreeMap<String, Claim>,
     pub violations: Vec<Violation>,
     pub writes: usize,
     pub pods_made: usize,
@@ -65,7 +66,9 @@ impl Checker {
                 sizes.retain(|generation, _| *generation >= set.status.observed_generation);
             }
             ("replicasets", true, None) => drop(self.sizes.remove(&name)),
-            ("pods", true, pod) => {
+            ("resourceclaims", true, Some(claim)) => self.check_claim(name, serde_json::from_slice(claim)?),
+("resourceclaims", true, None) => drop(self.claims.remove(&name)),
+("pods", true, pod) => {
                 let after: Option<Pod> = pod.map(serde_json::from_slice).transpose()?;
                 let before = self.pods.remove(&name);
                 self.pods.extend(after.clone().map(|pod| (name, pod)));
@@ -91,7 +94,28 @@ impl Checker {
         self.millicores.get(node).is_some_and(|room| here.map(Pod::millicores).sum::<u64>() > *room)
     }
 
-    fn check_pod(&mut self, before: Option<&Pod>, after: Option<&Pod>) {
+    fn check_claim(&mut self, name: String, claim: Claim) {
+let had_none = self.claims.remove(&name).is_none_or(|before| before.devices().next().is_none());
+let has_same = |other: &&Claim| claim.devices().any(|device| other.devices().any(|theirs| theirs == device));
+if had_none && let Some(other) = self.claims.values().find(has_same) {
+self.note(Rule::Overcommitted, format!("the device of {} is given to {name} too", other.metadata.name));
+}
+self.claims.insert(name, claim);
+}
+
+/// Whether the pod has the devices of its node that it asks for.
+fn has_devices(&self, pod: &Pod) -> bool {
+let is_its = |claim: &Claim| claim.is_reserved_for(pod) && claim.devices().all(|(pool, _)| *pool == pod.spec.node_name);
+pod.spec.resource_claims.is_empty() || self.claims.values().any(is_its)
+}
+
+/// Those that serve no pod, or that nothing would free.
+fn leaked_claims(&self) -> impl Iterator<Item = &String> {
+let serves = |claim: &Claim| !claim.metadata.finalizers.is_empty() && self.pods.values().any(|pod| claim.is_reserved_for(pod));
+self.claims.iter().filter(move |(_, claim)| !serves(claim)).map(|(name, _)| name)
+}
+
+fn check_pod(&mut self, before: Option<&Pod>, after: Option<&Pod>) {
         let Some(pod) = after.or(before) else { return };
         let is_new = before.is_none();
         let is_active = after.is_some_and(Pod::is_active);
@@ -105,7 +129,7 @@ impl Checker {
         let broken = [
             (
                 Rule::Overcommitted,
-                changed(|pod| &pod.spec.node_name) && self.is_overcommitted(&pod.spec.node_name),
+                changed(|pod| &pod.spec.node_name) && (self.is_overcommitted(&pod.spec.node_name) || !self.has_devices(pod)),
             ),
             (
                 Rule::Surged,
@@ -164,12 +188,13 @@ impl Checker {
             ] == [wanted; 5]
     }
 
-    /// The Deployments that are not at rest, and the nodes that hold too much.
+    /// The Deployments that are not at rest, the nodes that hold too much, and the claims that have leaked.
     pub(super) fn unsettled(&self) -> Vec<&str> {
         let moving = self.deployments.iter().filter(|(_, it)| !self.is_at_rest(it)).map(|(name, _)| name);
         moving
             .chain(self.millicores.keys().filter(|node| self.is_overcommitted(node)))
-            .map(String::as_str)
+            .chain(self.leaked_claims())
+.map(String::as_str)
             .collect()
     }
 }

@@ -10,7 +10,7 @@ use podpath_kit::object::Kind;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::workload::PAPER;
+use super::workload::{CLAIMING, PAPER};
 use super::{Rule, Settling, Soak};
 use crate::cluster::{LEASES, leases};
 use crate::sandbox::Machine;
@@ -96,7 +96,8 @@ impl Soak<'_> {
                 let leaked: Vec<_> = nodes.flat_map(|node| self.leaked_on(node)).collect();
                 let mut checker = self.checker();
                 let mut unsettled = checker.unsettled();
-                unsettled.retain(|name| is_all || name.starts_with(PAPER));
+                // Claims wait for kube-controller-manager, whose watches back off as kubelet's do.
+unsettled.retain(|name| is_all || (name.starts_with(PAPER) && !name.contains(CLAIMING)));
                 let left =
                     [(Rule::Unsettled, unsettled.join(", ")), (Rule::AddressLeaked, leaked.join(", "))];
                 let left: Vec<_> = left.into_iter().filter(|(_, what)| !what.is_empty()).collect();

@@ -14,6 +14,7 @@ use tokio::time::sleep;
 
 use super::{NAMESPACE, Soak};
 use crate::cluster::Stage;
+use crate::devices;
 use crate::scheduling::{create_all, node};
 
 const DEPLOYMENTS: usize = 50;
@@ -22,18 +23,29 @@ const PAPER_NODES: usize = 14;
 /// Each has room for ten pods. A few places stay free, or rollouts could block each other.
 const MOST_PAPER_PODS: usize = PAPER_NODES * 10 - 3;
 pub(super) const PAPER: &str = "paper";
+/// In the names of the Deployments whose pods have a resource claim each.
+pub(super) const CLAIMING: &str = "-claiming";
+const DRIVER: &str = "gpu.example.com";
 
 fn deployment(number: usize, random: &mut fastrand::Rng) -> Value {
     let is_real = number < ON_REAL_NODES;
-    let name = format!("{}{number}", if is_real { "real" } else { PAPER });
+    let has_claims = !is_real && number % 5 == 4;
+let name = match (is_real, has_claims) {
+(true, _) => format!("real{number}"),
+(false, true) => format!("{PAPER}{CLAIMING}{number}"),
+(false, false) => format!("{PAPER}{number}"),
+};
     let probe = json!({"exec": {"command": ["true"]}, "periodSeconds": 5, "timeoutSeconds": 60, "failureThreshold": 1});
     let resources = json!({"requests": {"cpu": if is_real { "10m" } else { "100m" }}});
     let container = json!({"name": "main", "image": "nginx", "imagePullPolicy": "IfNotPresent", "resources": resources, "livenessProbe": probe});
     let selector = if is_real { json!({"kubernetes.io/os": "linux"}) } else { json!({PAPER: ""}) };
     // Routing fails open, and two schedulers may overfill a node between them. So only pods with room to spare rely on it.
     let scheduler = (!is_real).then(|| Stage::Scheduler.program());
-    let pod = json!({"containers": [container], "nodeSelector": selector, "schedulerName": scheduler, "terminationGracePeriodSeconds": 1});
-    let bounds = json!({"maxSurge": random.usize(usize::from(is_real)..=2), "maxUnavailable": random.usize(usize::from(!is_real)..=1)});
+    let mut pod = json!({"containers": [container], "nodeSelector": selector, "schedulerName": scheduler, "terminationGracePeriodSeconds": 1});
+    if has_claims {
+pod["resourceClaims"] = json!([{"name": "gpu", "resourceClaimTemplateName": "gpu"}]);
+}
+let bounds = json!({"maxSurge": random.usize(usize::from(is_real)..=2), "maxUnavailable": random.usize(usize::from(!is_real)..=1)});
     let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod});
     let spec = json!({
         "replicas": if is_real { 2 } else { 3 },
@@ -64,6 +76,12 @@ impl Soak<'_> {
         .await?;
         let labels = json!({"podpath.dev/enforce": "baseline", "podpath.dev/scheduler": "rust-scheduler"});
         self.cluster.create_namespace(NAMESPACE, labels).await?;
+// As many devices as pods, or the CPU that is free might be only where no device is.
+let slice = |number| devices::slice(DRIVER, &format!("{PAPER}{number}"), vec![json!({}); 10]);
+create_all(self.cluster, devices::SLICE, "", (0..PAPER_NODES).map(slice)).await?;
+self.cluster.create(devices::CLASS, "", &devices::class(DRIVER)).await?;
+let template = devices::template("gpu", devices::asking(DRIVER, json!({})));
+self.cluster.create(devices::TEMPLATE, NAMESPACE, &template).await?;
         create_all(
             self.cluster,
             Kind::DEPLOYMENT,

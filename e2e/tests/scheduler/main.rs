@@ -5,5 +5,6 @@ mod contention;
 mod differential;
 mod faults;
 mod pending;
+mod resource_claims;
 mod scene;
 mod volumes;

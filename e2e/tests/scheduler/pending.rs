@@ -39,18 +39,6 @@ fn conditions_and_events_read_as_stocks() {
 }
 
 #[test]
-fn a_pod_with_resource_claims_is_told_that_they_are_not_supported() {
-    cluster::test(scheduling::spec(), async |cluster| {
-        cluster.start_stage(Stage::Scheduler).await?;
-        let scene = Scene::new(cluster, "claims", 1).await?;
-        let claims = json!({"spec": {"resourceClaims": [{"name": "a", "resourceClaimName": "a"}]}});
-        scene.add("claiming", "1", claims).await?;
-        assert_eq!(scene.told("claiming", "are not supported").await?["reason"], "SchedulerError");
-        Ok(())
-    });
-}
-
-#[test]
 fn only_ours_are_bound_and_all_are_counted() {
     with_scheduler(async |cluster| {
         let scene = Scene::new(cluster, "shared", 1).await?;
@@ -131,25 +119,6 @@ fn hopeless_pods_cost_nothing() {
         let patches = cluster.metric_of(Stage::Scheduler, "podpath_apiserver_requests_total", &["PATCH"])?;
         assert!(attempts <= 1001.0 && patches <= attempts - 1000.0, "{attempts} attempts, {patches} patches");
         Ok(())
-    });
-}
-
-#[test]
-fn a_device_class_is_refused_as_resource_claims_are() {
-    let mut spec = scheduling::spec();
-    spec.apiserver_flags.push("--feature-gates=DRAExtendedResource=true".into());
-    cluster::test(spec, async |cluster| {
-        let class =
-            json!({"metadata": {"name": "gpus"}, "spec": {"extendedResourceName": "example.com/gpu"}});
-        cluster.create(Kind::new("resource.k8s.io/v1", "DeviceClass", "deviceclasses"), "", &class).await?;
-        cluster.start_stage(Stage::Scheduler).await?;
-        let scene = Scene::new(cluster, "devices", 1).await?;
-        let container =
-            json!({"name": "main", "image": "a", "resources": {"limits": {"example.com/gpu": "1"}}});
-        scene.add("gpu", "1", json!({"spec": {"containers": [container]}})).await?;
-        assert_eq!(scene.told("gpu", "only from a DeviceClass").await?["reason"], "SchedulerError");
-        scene.add_node(1, json!({"status": {"allocatable": {"example.com/gpu": "1"}}})).await?;
-        scene.bound("gpu").await.map(drop)
     });
 }
 

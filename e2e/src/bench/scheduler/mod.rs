@@ -2,6 +2,7 @@
 
 pub(super) mod contention;
 pub(super) mod core;
+pub(super) mod devices;
 pub(super) mod heavy;
 mod shape;
 

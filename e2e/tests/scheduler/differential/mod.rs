@@ -5,10 +5,13 @@
 //!
 //! `DIFFERENTIAL_PODS` and `DIFFERENTIAL_SEED` make a longer or another run.
 
+mod devices;
 mod oracle;
 mod preemption;
 mod random;
+mod random_devices;
 mod storage;
+mod validity;
 mod world;
 
 use std::collections::{BTreeMap, HashSet};

@@ -32,12 +32,16 @@ pub(super) struct Oracle<'a> {
 
 impl<'a> Oracle<'a> {
     pub(super) fn start(cluster: &'a Cluster, profile: &Value) -> Result<Self> {
+Self::start_with(cluster, profile, &[])
+}
+
+pub(super) fn start_with(cluster: &'a Cluster, profile: &Value, flags: &[&str]) -> Result<Self> {
         let offset = std::fs::metadata(cluster.sandbox().log_path(STOCK)).map_or(0, |file| file.len());
         let profile = merged(json!({"percentageOfNodesToScore": 100}), profile.clone());
         scheduling::start_stock(
             cluster,
             profile,
-            &["-v=2", "--vmodule=schedule_one=10,default_binder=3,binder=4"],
+            &[&["-v=2", "--vmodule=schedule_one=10,default_binder=3,binder=4"], flags].concat(),
         )?;
         Ok(Self { cluster, offset, attempts: Vec::new(), latest: HashMap::new(), victims: HashMap::new() })
     }

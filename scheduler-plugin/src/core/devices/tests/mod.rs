@@ -132,7 +132,7 @@ fn a_pool_that_spans_nodes_gives_each_device_once_and_only_of_its_newest_generat
     let allocation = allocate(&pod("p", using(&["p"])), &mut state).unwrap().remove(0);
     assert_eq!(
         allocation.node_selector.as_ref().unwrap().values_of("kubernetes.io/hostname").unwrap(),
-        ["b".into()]
+        [Box::<str>::from("b")]
     );
     assert!(ask("q", asking([option(1, "")]), &mut state).contains("1 matching, 0 free; held by p."));
     state.delete(uid("slice-rack"));

@@ -1,0 +1,185 @@
+//! Devices. Stock's log is replayed for the feasible nodes. Then our scheduler gets the same pods, and the
+//! allocations of both must be valid. Any of several equal devices is right, so their names are not compared.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use anyhow::{Context, Result, ensure};
+use podpath_e2e::cluster::{self, Cluster, Stage};
+use podpath_e2e::devices::{self, CLAIM, CLASS, SLICE};
+use podpath_e2e::scheduling::{self, STOCK, create_all};
+use podpath_e2e::wait::eventually;
+use podpath_kit::json::{items, text};
+use podpath_kit::object::Kind;
+use rust_scheduler::core::Profile;
+use rust_scheduler::core::model::Input;
+use serde_json::{Value, json};
+
+use super::oracle::Oracle;
+use super::random_devices::{NODES, RandomDevices};
+use super::validity::Validity;
+use super::{Coverage, rounds, world};
+use crate::scene::condition;
+
+const PODS_A_ROUND: u64 = 20;
+
+struct Round {
+    namespace: String,
+    slices: Vec<Value>,
+    claims: Vec<Value>,
+    pods: Vec<Value>,
+}
+
+#[test]
+fn devices_are_found_as_by_stock() {
+    cluster::test(devices::spec(), async |cluster| {
+        let node = |index| {
+            let rack = json!({"metadata": {"labels": {"rack": (index % 2).to_string()}}});
+            scheduling::node(&format!("node-{index}"), rack)
+        };
+        create_all(cluster, Kind::NODE, "", (0..NODES).map(node)).await?;
+        let mut coverage = Coverage::default();
+        let seeds: Vec<_> = rounds(160, PODS_A_ROUND).collect();
+        // Rounds have drivers of their own, so several share one start of each scheduler.
+        for (index, batch) in seeds.chunks(4).enumerate() {
+            let is_gated = index % 2 == 1;
+            let mut made = Vec::new();
+            for (seed, random) in batch {
+                let random = RandomDevices { rng: random.rng.clone(), driver: format!("d{seed}.example.com"), is_gated };
+                made.push(Round::make(cluster, *seed, random).await?);
+            }
+            compare(cluster, &made, is_gated, &mut coverage).await?;
+        }
+        #[rustfmt::skip]
+        return coverage.require(&[
+            "placements", "refusals", "a choice of nodes", "ExactCount", "All", "firstAvailable", "matchAttribute",
+            "adminAccess", "a pool that spans nodes", "a tolerated taint", "a share", "a partition",
+        ]);
+    });
+}
+
+async fn compare(cluster: &Cluster, rounds: &[Round], is_gated: bool, coverage: &mut Coverage) -> Result<()> {
+    for round in rounds {
+        round.submit(cluster, "stock").await?;
+    }
+    replay(cluster, is_gated, coverage).await?;
+    for round in rounds {
+        round.check(cluster, "stock", &mut Coverage::default()).await.context("of stock")?;
+        round.withdraw(cluster, "stock").await?;
+        round.submit(cluster, "ours").await?;
+    }
+    cluster.start_stage_with(Stage::Scheduler, &["--leader-elect=false"]).await?;
+    eventually("ours has tried every pod", async || {
+        let is_tried = |pod: &Value| pod["spec"]["nodeName"].is_string() || condition(pod, "PodScheduled")["reason"] == "Unschedulable";
+        let untried = cluster.list(Kind::POD, "").await?.into_iter().find(|pod| !is_tried(pod));
+        untried.map_or(Ok(()), |pod| Err(anyhow::anyhow!("{}", pod["status"])))
+    })
+    .await?;
+    cluster.sandbox().kill(Stage::Scheduler.program())?;
+    for round in rounds {
+        round.check(cluster, "ours", coverage).await.context("of ours")?;
+        round.withdraw(cluster, "ours").await?;
+    }
+    world::clear(cluster, SLICE, &[""]).await
+}
+
+async fn replay(cluster: &Cluster, is_gated: bool, coverage: &mut Coverage) -> Result<()> {
+    let (mut state, pending) = world::read(cluster).await?;
+    for kind in [CLASS, SLICE, CLAIM] {
+        for object in cluster.list(kind, "").await? {
+            state.take_in(Input::read(kind.name, &object.to_string())?);
+        }
+    }
+    let gates = if is_gated { &[devices::GATES][..] } else { &[] };
+    let mut oracle = Oracle::start_with(cluster, &json!({}), gates)?;
+    eventually("stock has tried every pod", async || {
+        oracle.read_on()?;
+        let tried: HashSet<_> = oracle.concluded().map(|attempt| &attempt.pod).collect();
+        ensure!(tried.len() == pending.len(), "it has tried {} of {}", tried.len(), pending.len());
+        let is_over = |attempt: &&super::oracle::Attempt| attempt.result.is_some();
+        ensure!(oracle.attempts.iter().filter(is_over).count() == oracle.attempts.len(), "it is binding");
+        Ok(())
+    })
+    .await?;
+    cluster.sandbox().kill(STOCK)?;
+    let key = |claim: &Value| format!("{}/{}", text(&claim["metadata"]["namespace"]), text(&claim["metadata"]["name"]));
+    let claims: HashMap<_, _> = cluster.list(CLAIM, "").await?.into_iter().map(|claim| (key(&claim), claim)).collect();
+    let nodes = state.nodes();
+    for attempt in oracle.concluded() {
+        let own: Vec<_> = [0, 1].iter().filter_map(|index| claims.get(&format!("{}-{index}", attempt.pod))).collect();
+        let failures = Profile::default().failures(&pending[&attempt.pod], &mut state, &nodes).map_err(anyhow::Error::msg)?;
+        let feasible = nodes.iter().zip(failures).filter(|(_, failures)| failures.is_empty());
+        let ours: BTreeSet<_> = feasible.map(|(node, _)| state.host(*node).node.metadata.name.to_string()).collect();
+        let chosen = attempt.result.as_ref().context("no result")?;
+        let stock: BTreeSet<_> = attempt.scores.keys().chain(chosen).cloned().collect();
+        let specs = Value::from_iter(own.iter().map(|claim| claim["spec"].clone()));
+        ensure!(ours == stock, "for {} we find {ours:?}, and stock {stock:?}: {chosen:?}\n{specs}", attempt.pod);
+        coverage.note(["refusals", "placements", "a choice of nodes"][stock.len().min(2)]);
+        for claim in own.iter().filter(|_| chosen.is_ok()) {
+            state.take_in(Input::read(CLAIM.name, &claim.to_string())?);
+        }
+    }
+    Ok(())
+}
+
+impl Round {
+    async fn make(cluster: &Cluster, seed: u64, mut random: RandomDevices) -> Result<Self> {
+        cluster.create(CLASS, "", &random.class()).await?;
+        let mut round = Self { namespace: format!("seed-{seed}"), slices: random.slices(), claims: Vec::new(), pods: Vec::new() };
+        create_all(cluster, SLICE, "", round.slices.clone()).await?;
+        for pod in (0..PODS_A_ROUND).map(|index| format!("p{index}")) {
+            let mut specs = vec![random.claim_spec()];
+            let second = random.claim_spec();
+            // In stock, admin access takes a device from the pod's later claims.
+            if random.rng.u8(..4) == 0 && !format!("{}{second}", specs[0]).contains("adminAccess") {
+                specs.push(second);
+            }
+            let mut uses = Vec::new();
+            for (index, spec) in specs.into_iter().enumerate() {
+                let name = format!("{pod}-{index}");
+                uses.push(json!({"name": name, "resourceClaimName": name}));
+                round.claims.push(devices::claim(&name, spec));
+            }
+            round.pods.push(scheduling::pod(&pod, "1m", json!({"spec": {"resourceClaims": uses}})));
+        }
+        Ok(round)
+    }
+
+    fn namespace(&self, side: &str) -> String {
+        format!("{}-{side}", self.namespace)
+    }
+
+    async fn submit(&self, cluster: &Cluster, side: &str) -> Result<()> {
+        let namespace = self.namespace(side);
+        cluster.create_namespace(&namespace, json!({"resource.kubernetes.io/admin-access": "true"})).await?;
+        create_all(cluster, CLAIM, &namespace, self.claims.clone()).await?;
+        create_all(cluster, Kind::POD, &namespace, self.pods.clone()).await
+    }
+
+    async fn check(&self, cluster: &Cluster, side: &str, coverage: &mut Coverage) -> Result<()> {
+        let namespace = self.namespace(side);
+        let nodes = cluster.list(Kind::NODE, "").await?;
+        let claims = cluster.list(CLAIM, &namespace).await?;
+        let mut validity = Validity::of(&self.slices);
+        for pod in cluster.list(Kind::POD, &namespace).await? {
+            let Some(node) = nodes.iter().find(|node| node["metadata"]["name"] == pod["spec"]["nodeName"]) else { continue };
+            for used in items(&pod["spec"]["resourceClaims"]) {
+                let claim = claims.iter().find(|claim| claim["metadata"]["name"] == used["name"]).context("no claim")?;
+                ensure!(claim["status"]["reservedFor"][0]["uid"] == pod["metadata"]["uid"], "{claim} is not reserved");
+                let about = || format!("in {namespace}: {} has {}", claim["spec"], claim["status"]);
+                validity.check(claim, node, coverage).with_context(about)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// As kube-controller-manager would, which does not run here.
+    async fn withdraw(&self, cluster: &Cluster, side: &str) -> Result<()> {
+        let namespace = self.namespace(side);
+        world::clear(cluster, Kind::POD, &[&namespace]).await?;
+        for claim in cluster.list(CLAIM, &namespace).await?.iter().filter(|it| it["status"]["allocation"].is_object()) {
+            let path = CLAIM.path(&namespace, text(&claim["metadata"]["name"])) + "/status";
+            cluster.client().send(&podpath_kit::api::Request::merge_patch(path, &json!({"status": null}))).await?;
+        }
+        Ok(())
+    }
+}
