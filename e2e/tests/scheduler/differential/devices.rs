@@ -32,7 +32,7 @@ struct Round {
 #[test]
 fn devices_are_found_as_by_stock() {
     cluster::test(devices::spec(), async |cluster| {
-        let node = |index| {
+        let node = |index: usize| {
             let rack = json!({"metadata": {"labels": {"rack": (index % 2).to_string()}}});
             scheduling::node(&format!("node-{index}"), rack)
         };

@@ -123,7 +123,7 @@ impl RandomDevices {
     pub(super) fn claim_spec(&mut self) -> Value {
         // Stock has admin access draw on counters and shares, against the API's word.
         if !self.is_gated && self.one_in(10) {
-            return devices::asking(&self.driver, merged(self.option(), json!({"adminAccess": true})));
+            return devices::asking(&self.driver.clone(), merged(self.option(), json!({"adminAccess": true})));
         }
         let mut requests = Vec::new();
         for name in &["a", "b"][..self.pick(&[1, 1, 2])] {
