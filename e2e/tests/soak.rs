@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::signal::Signal;
 use podpath_e2e::cluster::{self, Cluster, LEASES, Stage};
 use podpath_e2e::devices::{self, CLAIM};
-use podpath_kit::api::Request;
 use podpath_e2e::soak::{self, NAMESPACE, Rule, SERVED, Soak, forbidden_pod};
 use podpath_e2e::wait::eventually;
+use podpath_kit::api::Request;
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
 
@@ -101,18 +101,23 @@ async fn plant(rule: Rule, cluster: &Cluster, soak: &Soak<'_>) -> Result<()> {
 }
 
 async fn a_claim_takes_anothers_device_and_leaks(cluster: &Cluster, soak: &Soak<'_>) -> Result<()> {
-let is_found = |rule| soak.violations().iter().any(|it| it.rule == rule && it.detail.contains("planted-claim"));
-let claims = cluster.list(CLAIM, NAMESPACE).await?;
-let held = claims.iter().find(|claim| claim["status"]["allocation"].is_object()).context("no device is held")?;
-cluster.create(CLAIM, NAMESPACE, &devices::claim("planted-claim", held["spec"].clone())).await?;
-let status = json!({"status": {"allocation": held["status"]["allocation"]}});
-cluster.client().send(&Request::merge_patch(CLAIM.path(NAMESPACE, "planted-claim") + "/status", &status)).await?;
-eventually("the checker finds both", async || {
-soak.settle(Duration::ZERO).await?;
-ensure!(is_found(Rule::Overcommitted) && is_found(Rule::Unsettled));
-Ok(())
-})
-.await
+    let is_found =
+        |rule| soak.violations().iter().any(|it| it.rule == rule && it.detail.contains("planted-claim"));
+    let claims = cluster.list(CLAIM, NAMESPACE).await?;
+    let held =
+        claims.iter().find(|claim| claim["status"]["allocation"].is_object()).context("no device is held")?;
+    cluster.create(CLAIM, NAMESPACE, &devices::claim("planted-claim", held["spec"].clone())).await?;
+    let status = json!({"status": {"allocation": held["status"]["allocation"]}});
+    cluster
+        .client()
+        .send(&Request::merge_patch(CLAIM.path(NAMESPACE, "planted-claim") + "/status", &status))
+        .await?;
+    eventually("the checker finds both", async || {
+        soak.settle(Duration::ZERO).await?;
+        ensure!(is_found(Rule::Overcommitted) && is_found(Rule::Unsettled));
+        Ok(())
+    })
+    .await
 }
 
 #[test]
@@ -142,7 +147,7 @@ fn the_checker_finds_a_planted_bug_for_each_rule() {
 
         a_claim_takes_anothers_device_and_leaks(cluster, &soak).await?;
 
-let loses_requests =
+        let loses_requests =
             || soak.violations().iter().any(|violation| violation.detail.contains("requests"));
         ensure!(!loses_requests());
         soak.under_traffic(async || {

@@ -38,7 +38,7 @@ pub(super) struct Checker {
     /// Each ReplicaSet's sizes by generation, from the last that its controller is known to have seen.
     sizes: BTreeMap<String, BTreeMap<u64, usize>>,
     millicores: BTreeMap<String, u64>,
-claims: BTreeMap<String, Claim>,
+    claims: BTreeMap<String, Claim>,
     pub violations: Vec<Violation>,
     pub writes: usize,
     pub pods_made: usize,
@@ -67,8 +67,8 @@ impl Checker {
             }
             ("replicasets", true, None) => drop(self.sizes.remove(&name)),
             ("resourceclaims", true, Some(claim)) => self.check_claim(name, serde_json::from_slice(claim)?),
-("resourceclaims", true, None) => drop(self.claims.remove(&name)),
-("pods", true, pod) => {
+            ("resourceclaims", true, None) => drop(self.claims.remove(&name)),
+            ("pods", true, pod) => {
                 let after: Option<Pod> = pod.map(serde_json::from_slice).transpose()?;
                 let before = self.pods.remove(&name);
                 self.pods.extend(after.clone().map(|pod| (name, pod)));
@@ -95,27 +95,35 @@ impl Checker {
     }
 
     fn check_claim(&mut self, name: String, claim: Claim) {
-let had_none = self.claims.remove(&name).is_none_or(|before| before.devices().next().is_none());
-let has_same = |other: &&Claim| claim.devices().any(|device| other.devices().any(|theirs| theirs == device));
-if had_none && let Some(other) = self.claims.values().find(has_same) {
-self.note(Rule::Overcommitted, format!("the device of {} is given to {name} too", other.metadata.name));
-}
-self.claims.insert(name, claim);
-}
+        let had_none = self.claims.remove(&name).is_none_or(|before| before.devices().next().is_none());
+        let has_same =
+            |other: &&Claim| claim.devices().any(|device| other.devices().any(|theirs| theirs == device));
+        if had_none && let Some(other) = self.claims.values().find(has_same) {
+            self.note(
+                Rule::Overcommitted,
+                format!("the device of {} is given to {name} too", other.metadata.name),
+            );
+        }
+        self.claims.insert(name, claim);
+    }
 
-/// Whether the pod has the devices of its node that it asks for.
-fn has_devices(&self, pod: &Pod) -> bool {
-let is_its = |claim: &Claim| claim.is_reserved_for(pod) && claim.devices().all(|(pool, _)| *pool == pod.spec.node_name);
-pod.spec.resource_claims.is_empty() || self.claims.values().any(is_its)
-}
+    /// Whether the pod has the devices of its node that it asks for.
+    fn has_devices(&self, pod: &Pod) -> bool {
+        let is_its = |claim: &Claim| {
+            claim.is_reserved_for(pod) && claim.devices().all(|(pool, _)| *pool == pod.spec.node_name)
+        };
+        pod.spec.resource_claims.is_empty() || self.claims.values().any(is_its)
+    }
 
-/// Those that serve no pod, or that nothing would free.
-fn leaked_claims(&self) -> impl Iterator<Item = &String> {
-let serves = |claim: &Claim| !claim.metadata.finalizers.is_empty() && self.pods.values().any(|pod| claim.is_reserved_for(pod));
-self.claims.iter().filter(move |(_, claim)| !serves(claim)).map(|(name, _)| name)
-}
+    /// Those that serve no pod, or that nothing would free.
+    fn leaked_claims(&self) -> impl Iterator<Item = &String> {
+        let serves = |claim: &Claim| {
+            !claim.metadata.finalizers.is_empty() && self.pods.values().any(|pod| claim.is_reserved_for(pod))
+        };
+        self.claims.iter().filter(move |(_, claim)| !serves(claim)).map(|(name, _)| name)
+    }
 
-fn check_pod(&mut self, before: Option<&Pod>, after: Option<&Pod>) {
+    fn check_pod(&mut self, before: Option<&Pod>, after: Option<&Pod>) {
         let Some(pod) = after.or(before) else { return };
         let is_new = before.is_none();
         let is_active = after.is_some_and(Pod::is_active);
@@ -129,7 +137,8 @@ fn check_pod(&mut self, before: Option<&Pod>, after: Option<&Pod>) {
         let broken = [
             (
                 Rule::Overcommitted,
-                changed(|pod| &pod.spec.node_name) && (self.is_overcommitted(&pod.spec.node_name) || !self.has_devices(pod)),
+                changed(|pod| &pod.spec.node_name)
+                    && (self.is_overcommitted(&pod.spec.node_name) || !self.has_devices(pod)),
             ),
             (
                 Rule::Surged,
@@ -194,7 +203,7 @@ fn check_pod(&mut self, before: Option<&Pod>, after: Option<&Pod>) {
         moving
             .chain(self.millicores.keys().filter(|node| self.is_overcommitted(node)))
             .chain(self.leaked_claims())
-.map(String::as_str)
+            .map(String::as_str)
             .collect()
     }
 }

@@ -17,25 +17,26 @@ pub(super) struct Metadata {
     pub labels: BTreeMap<String, String>,
     pub deletion_timestamp: Option<String>,
     pub owner_references: Vec<Metadata>,
-pub finalizers: Vec<String>,
+    pub finalizers: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Claim {
-pub metadata: Metadata,
-status: Value,
+    pub metadata: Metadata,
+    status: Value,
 }
 
 impl Claim {
-/// Each by its pool and name.
-pub(super) fn devices(&self) -> impl Iterator<Item = (&Value, &Value)> {
-items(&self.status["allocation"]["devices"]["results"]).map(|result| (&result["pool"], &result["device"]))
-}
+    /// Each by its pool and name.
+    pub(super) fn devices(&self) -> impl Iterator<Item = (&Value, &Value)> {
+        items(&self.status["allocation"]["devices"]["results"])
+            .map(|result| (&result["pool"], &result["device"]))
+    }
 
-pub(super) fn is_reserved_for(&self, pod: &Pod) -> bool {
-items(&self.status["reservedFor"]).any(|consumer| consumer["uid"] == pod.metadata.uid)
-}
+    pub(super) fn is_reserved_for(&self, pod: &Pod) -> bool {
+        items(&self.status["reservedFor"]).any(|consumer| consumer["uid"] == pod.metadata.uid)
+    }
 }
 
 /// A Deployment or a ReplicaSet.
@@ -83,7 +84,7 @@ pub(super) struct Pod {
 pub(super) struct PodSpec {
     pub node_name: String,
     pub scheduler_name: String,
-pub resource_claims: Vec<Value>,
+    pub resource_claims: Vec<Value>,
     containers: Vec<Value>,
 }
 

@@ -97,7 +97,7 @@ impl Soak<'_> {
                 let mut checker = self.checker();
                 let mut unsettled = checker.unsettled();
                 // Claims wait for kube-controller-manager, whose watches back off as kubelet's do.
-unsettled.retain(|name| is_all || (name.starts_with(PAPER) && !name.contains(CLAIMING)));
+                unsettled.retain(|name| is_all || (name.starts_with(PAPER) && !name.contains(CLAIMING)));
                 let left =
                     [(Rule::Unsettled, unsettled.join(", ")), (Rule::AddressLeaked, leaked.join(", "))];
                 let left: Vec<_> = left.into_iter().filter(|(_, what)| !what.is_empty()).collect();

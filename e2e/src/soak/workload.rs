@@ -30,11 +30,11 @@ const DRIVER: &str = "gpu.example.com";
 fn deployment(number: usize, random: &mut fastrand::Rng) -> Value {
     let is_real = number < ON_REAL_NODES;
     let has_claims = !is_real && number % 5 == 4;
-let name = match (is_real, has_claims) {
-(true, _) => format!("real{number}"),
-(false, true) => format!("{PAPER}{CLAIMING}{number}"),
-(false, false) => format!("{PAPER}{number}"),
-};
+    let name = match (is_real, has_claims) {
+        (true, _) => format!("real{number}"),
+        (false, true) => format!("{PAPER}{CLAIMING}{number}"),
+        (false, false) => format!("{PAPER}{number}"),
+    };
     let probe = json!({"exec": {"command": ["true"]}, "periodSeconds": 5, "timeoutSeconds": 60, "failureThreshold": 1});
     let resources = json!({"requests": {"cpu": if is_real { "10m" } else { "100m" }}});
     let container = json!({"name": "main", "image": "nginx", "imagePullPolicy": "IfNotPresent", "resources": resources, "livenessProbe": probe});
@@ -43,9 +43,9 @@ let name = match (is_real, has_claims) {
     let scheduler = (!is_real).then(|| Stage::Scheduler.program());
     let mut pod = json!({"containers": [container], "nodeSelector": selector, "schedulerName": scheduler, "terminationGracePeriodSeconds": 1});
     if has_claims {
-pod["resourceClaims"] = json!([{"name": "gpu", "resourceClaimTemplateName": "gpu"}]);
-}
-let bounds = json!({"maxSurge": random.usize(usize::from(is_real)..=2), "maxUnavailable": random.usize(usize::from(!is_real)..=1)});
+        pod["resourceClaims"] = json!([{"name": "gpu", "resourceClaimTemplateName": "gpu"}]);
+    }
+    let bounds = json!({"maxSurge": random.usize(usize::from(is_real)..=2), "maxUnavailable": random.usize(usize::from(!is_real)..=1)});
     let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod});
     let spec = json!({
         "replicas": if is_real { 2 } else { 3 },
@@ -76,12 +76,12 @@ impl Soak<'_> {
         .await?;
         let labels = json!({"podpath.dev/enforce": "baseline", "podpath.dev/scheduler": "rust-scheduler"});
         self.cluster.create_namespace(NAMESPACE, labels).await?;
-// As many devices as pods, or the CPU that is free might be only where no device is.
-let slice = |number| devices::slice(DRIVER, &format!("{PAPER}{number}"), vec![json!({}); 10]);
-create_all(self.cluster, devices::SLICE, "", (0..PAPER_NODES).map(slice)).await?;
-self.cluster.create(devices::CLASS, "", &devices::class(DRIVER)).await?;
-let template = devices::template("gpu", devices::asking(DRIVER, json!({})));
-self.cluster.create(devices::TEMPLATE, NAMESPACE, &template).await?;
+        // As many devices as pods, or the CPU that is free might be only where no device is.
+        let slice = |number| devices::slice(DRIVER, &format!("{PAPER}{number}"), vec![json!({}); 10]);
+        create_all(self.cluster, devices::SLICE, "", (0..PAPER_NODES).map(slice)).await?;
+        self.cluster.create(devices::CLASS, "", &devices::class(DRIVER)).await?;
+        let template = devices::template("gpu", devices::asking(DRIVER, json!({})));
+        self.cluster.create(devices::TEMPLATE, NAMESPACE, &template).await?;
         create_all(
             self.cluster,
             Kind::DEPLOYMENT,

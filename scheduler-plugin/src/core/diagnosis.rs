@@ -4,7 +4,7 @@ use std::fmt;
 
 use foldhash::HashMap;
 
-use super::devices::{AWAITED, CANNOT, GAVE_UP};
+use super::devices::{AWAITED, CANNOT, GAVE_UP, OUT_OF_REACH};
 use super::framework::Reason;
 use super::model::Resource;
 use super::plugins::dynamic_resources::NEEDS_DEVICES;
@@ -77,6 +77,11 @@ impl Diagnosis {
         self.is_over_budget()
             || self.rejection.as_ref().is_some_and(|why| why.starts_with(CANNOT))
             || self.reasons.iter().any(|(reason, _)| is_ours(reason))
+    }
+
+    /// Whether the devices that a claim has already keep the pod from some node.
+    pub(crate) fn has_claim_out_of_reach(&self) -> bool {
+        self.reasons.iter().any(|(reason, _)| *reason == OUT_OF_REACH.reason)
     }
 
     /// Whether a resource claim of the pod does not exist, as is usual just after the pod was made.

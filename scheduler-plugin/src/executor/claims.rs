@@ -61,12 +61,18 @@ impl Target<'_> {
                 self.lane.fetch(&Request::post(collection, &extended_claim(self.claim, owner))).await
             }
             ClaimWrite::Reserve { allocation, consumers } => {
-                let mut status = json!({"reservedFor": consumers});
+                let set = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
+                let mut operations = vec![set("/status/reservedFor", json!(consumers))];
                 if let Some(allocation) = allocation {
                     self.add_finalizer().await?;
-                    status["allocation"] = as_json(allocation);
+                    operations.push(set("/status/allocation", as_json(allocation)));
                 }
-                self.lane.fetch(&self.patch("/status", json!({"status": status}))).await
+                operations.push(set("/metadata/resourceVersion", json!(self.version)));
+                // A merge patch would drop each null from a driver's config.
+                self.lane.fetch(&Request::json_patch(self.path() + "/status", &operations.into())).await
+            }
+            ClaimWrite::Withdraw { others } => {
+                self.lane.fetch(&self.patch("/status", json!({"status": {"reservedFor": others}}))).await
             }
             ClaimWrite::Clear => {
                 let status = json!({"allocation": null, "reservedFor": null, "devices": null});

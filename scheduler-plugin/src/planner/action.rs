@@ -65,6 +65,10 @@ pub(crate) enum ClaimWrite {
         allocation: Option<Arc<Allocation>>,
         consumers: Vec<Consumer>,
     },
+    /// Leaves it to the others that it is reserved for.
+    Withdraw {
+        others: Vec<Consumer>,
+    },
     Clear,
     Delete,
 }

@@ -78,8 +78,8 @@ impl Planner {
         if diagnosis.awaits_claim() && self.wait_quietly(&pod, now) {
             return;
         }
-        if self.take_back_claims(std::slice::from_ref(&pod)) {
-            let message = format!("{diagnosis} Its claims are giving up the devices that they have.");
+        if self.take_back_claims(std::slice::from_ref(&pod), diagnosis.has_claim_out_of_reach()) {
+            let message = format!("{diagnosis} It is giving up the devices that it has.");
             return self.mark_unschedulable(&pod, Refusal::new(message, diagnosis.blockers), Vec::new(), now);
         }
         match self.profiles[profile].preempt(&pod, &mut self.state, &diagnosis) {

@@ -3,9 +3,12 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use foldhash::HashSet;
+use podpath_kit::uid::Uid;
+
 use super::action::{ClaimWrite, ExtendedStatus, RequestMapping};
 use super::{Action, Planner};
-use crate::core::model::{DeviceObject, Key, Pod, ResourceClaim};
+use crate::core::model::{DeviceObject, Key, Pod, Preparation, ResourceClaim};
 use crate::core::state::{ClaimRecord, Writing};
 
 impl Planner {
@@ -32,7 +35,7 @@ impl Planner {
     fn start_write(&mut self, claim: Arc<ResourceClaim>, write: ClaimWrite, holds_up: bool) {
         let writing = match write {
             ClaimWrite::Create { .. } | ClaimWrite::Reserve { .. } => Writing::Giving,
-            ClaimWrite::Clear | ClaimWrite::Delete => Writing::TakingBack,
+            ClaimWrite::Withdraw { .. } | ClaimWrite::Clear | ClaimWrite::Delete => Writing::TakingBack,
         };
         self.state.devices.edit_claim(&claim.metadata.key(), |record| record.writing = Some(writing));
         self.actions.push(Action::WriteClaim { claim, write, holds_up });
@@ -57,7 +60,7 @@ impl Planner {
             Ok(claim) => has_more = self.state.devices.apply(DeviceObject::Claim(*claim)).has_more,
             Err(error) if was_giving => {
                 let error = format!("cannot write ResourceClaim {}: {error}", key.1);
-                unserved.iter().for_each(|waiter| self.devices_failed(waiter.uid, &error, false, now));
+                unserved.iter().for_each(|waiter| self.devices_failed(waiter.uid, &error, now));
             }
             Err(_) => return self.could_not_take_back(&key, now),
         }
@@ -68,26 +71,24 @@ impl Planner {
 
     /// Its pods ask again after a pause, and not at once.
     fn could_not_take_back(&mut self, key: &Key, now: Instant) {
-        self.state.devices.edit_claim(key, |record| record.writing = None);
-        let pods = self.queue.unschedulable().filter(|(pod, ..)| self.is_claim_of(pod, key));
+        let change = self.state.devices.edit_claim(key, |record| record.writing = None);
+        let pods = self.queue.unschedulable().filter(|(pod, ..)| change.is_to_claim_of(pod));
         for uid in Vec::from_iter(pods.map(|(pod, ..)| pod.metadata.uid)) {
             self.queue.wake_by(uid, now + self.backoff.limit);
         }
+        change.waiters.iter().for_each(|waiter| self.check_devices(waiter.uid, now));
         self.write_claim(key);
     }
 
-    /// Frees the devices that only `pods` have, which fit nowhere with them. True if there are any.
-    pub(super) fn take_back_claims(&mut self, pods: &[Arc<Pod>]) -> bool {
-        let is_theirs = |uid| pods.iter().any(|pod| pod.metadata.uid == uid);
+    /// Gives up the claims of `pods`, which fit nowhere with them. True if any is being given up. An allocation that
+    /// nobody has reserved is cleared only `if_unreserved`, which is when it keeps them from some node.
+    pub(super) fn take_back_claims(&mut self, pods: &[Arc<Pod>], if_unreserved: bool) -> bool {
+        let theirs: HashSet<_> = pods.iter().map(|pod| pod.metadata.uid).collect();
         let mut is_taking_back = false;
         for pod in pods.iter().filter(|pod| pod.may_use_devices()) {
             for record in Vec::from_iter(self.state.devices.claims_of(pod).cloned()) {
                 is_taking_back |= record.writing == Some(Writing::TakingBack);
-                let is_idle = record.writing.is_none() && record.waiters.is_empty();
-                if is_idle
-                    && record.consumers().all(|consumer| is_theirs(consumer.uid))
-                    && let Some(write) = way_to_take_back(&record.seen)
-                {
+                if let Some(write) = way_to_take_back(&record, &theirs, if_unreserved) {
                     self.start_write(record.seen, write, false);
                     is_taking_back = true;
                 }
@@ -112,12 +113,21 @@ impl Planner {
     }
 }
 
-/// An allocation that nobody has reserved and that every node reaches is in nobody's way, and is left.
-fn way_to_take_back(claim: &ResourceClaim) -> Option<ClaimWrite> {
+fn way_to_take_back(record: &ClaimRecord, pods: &HashSet<Uid>, if_unreserved: bool) -> Option<ClaimWrite> {
+    let claim = &record.seen;
+    if record.writing.is_some() {
+        return None;
+    }
+    let is_reserved = claim.reserved_for.iter().any(|consumer| pods.contains(&consumer.uid));
+    if record.consumers().any(|consumer| !pods.contains(&consumer.uid)) {
+        // Or pending pods that share a claim would keep one another from ever clearing it.
+        let others = claim.reserved_for.iter().filter(|consumer| !pods.contains(&consumer.uid));
+        return is_reserved.then(|| ClaimWrite::Withdraw { others: others.cloned().collect() });
+    }
     if claim.is_extended {
         return (claim.has_finalizer() || !claim.terminating).then_some(ClaimWrite::Delete);
     }
-    let allocation = claim.allocation.as_ref()?;
-    let is_in_the_way = !claim.reserved_for.is_empty() || allocation.node_selector.is_some();
-    is_in_the_way.then_some(ClaimWrite::Clear)
+    let has_failed = matches!(claim.preparation(), Preparation::Failed(_));
+    let is_in_the_way = if_unreserved && claim.allocation.as_ref()?.node_selector.is_some();
+    (is_reserved || has_failed || is_in_the_way).then_some(ClaimWrite::Clear)
 }

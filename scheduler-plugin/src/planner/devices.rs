@@ -1,6 +1,5 @@
 //! Pods that have their room and their devices, and wait for their claims to say so.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use podpath_kit::object::Kind;
@@ -88,12 +87,10 @@ impl Planner {
                 self.queue.set(uid, QueueState::Ready, None);
                 self.release(uid, now);
             }
-            Progress::Failed(why) => self.devices_failed(uid, &why, true, now),
-            Progress::Writing if now >= until => {
-                self.devices_failed(uid, "context deadline exceeded", false, now)
-            }
+            Progress::Failed(why) => self.devices_are_unusable(&pod, &why, now),
+            Progress::Writing if now >= until => self.devices_failed(uid, "context deadline exceeded", now),
             Progress::Preparing(what) if now >= until => {
-                self.devices_failed(uid, &format!("timed out waiting for {what}"), true, now);
+                self.devices_are_unusable(&pod, &format!("timed out waiting for {what}"), now);
             }
             Progress::Preparing(what) if !was_long => {
                 let message = format!("waiting for {what}, to go on node {}", host.node.metadata.name);
@@ -132,18 +129,25 @@ impl Planner {
         progress
     }
 
-    /// With `takes_back`, the devices that the pod has been given are of no use, and are freed for a new choice.
-    pub(super) fn devices_failed(&mut self, uid: Uid, error: &str, takes_back: bool, now: Instant) {
-        let Some(entry) = self.queue.get(uid) else { return };
-        if !matches!(entry.state(), QueueState::AwaitingDevices { .. }) {
-            return;
+    pub(super) fn devices_failed(&mut self, uid: Uid, error: &str, now: Instant) {
+        let state = self.queue.get(uid).map(Entry::state);
+        if matches!(state, Some(QueueState::AwaitingDevices { .. })) {
+            self.fail(uid, &format!("running PreBind plugin \"DynamicResources\": {error}"), now);
+            self.release(uid, now);
         }
-        let pod = entry.pod.clone();
-        self.fail(uid, &format!("running PreBind plugin \"DynamicResources\": {error}"), now);
-        self.release(uid, now);
-        if takes_back {
-            self.take_back_claims(&[pod]);
+    }
+
+    /// The pod's devices will not be ready. All that wait for them give them up together, for a new choice.
+    fn devices_are_unusable(&mut self, pod: &Pod, error: &str, now: Instant) {
+        let unready =
+            self.state.devices.claims_of(pod).filter(|it| it.seen.preparation() != Preparation::Done);
+        let waiters = unready.flat_map(|record| &record.waiters).filter_map(|it| self.queue.get(it.uid));
+        let pods: Vec<_> = waiters.map(|entry| entry.pod.clone()).collect();
+        for pod in &pods {
+            self.devices_failed(pod.metadata.uid, error, now);
         }
+        self.devices_failed(pod.metadata.uid, error, now);
+        self.take_back_claims(&pods, false);
     }
 
     /// The pod no longer waits for its claims. What was assumed for it alone, and is not being written, is free.
@@ -162,8 +166,9 @@ impl Planner {
         self.refusals.recent.clear();
         let mut helped = Vec::new();
         for (pod, profile, blockers) in self.queue.unschedulable() {
-            let has_claim = change.claim.as_ref().is_some_and(|claim| self.is_claim_of(pod, claim));
-            if has_claim || (change.has_more && self.profiles[*profile].devices_may_help(pod, *blockers)) {
+            if change.is_to_claim_of(pod)
+                || (change.has_more && self.profiles[*profile].devices_may_help(pod, *blockers))
+            {
                 helped.push(pod.metadata.uid);
             }
         }
@@ -174,12 +179,5 @@ impl Planner {
             }
             self.queue.wake(uid, now);
         }
-    }
-
-    pub(super) fn is_claim_of(&self, pod: &Arc<Pod>, (namespace, name): &Key) -> bool {
-        let mut names = pod.resource_claims().iter().filter_map(|claim| claim.claim_name());
-        // The claim of its extended resources may be gone by now, so it is told by its name.
-        let may_be_extended = || !pod.extended_requests().is_empty() && name.contains("-extended-resources-");
-        pod.metadata.namespace == *namespace && (names.any(|own| own == name) || may_be_extended())
     }
 }

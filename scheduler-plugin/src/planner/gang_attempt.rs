@@ -212,7 +212,7 @@ impl Planner {
         }
         let is_short = found.seats.len() < wanted;
         if is_short
-            && !self.take_back_claims(&gang.waiting)
+            && !self.take_back_claims(&gang.waiting, obstacle.has_claim_out_of_reach())
             && !obstacle.is_over_budget()
             && self.may_make_way(gang)
         {

@@ -84,8 +84,10 @@ fn claim_spec(count: usize) -> Value {
 async fn own_claims(side: Side, nodes: usize, count: usize) -> Result<(Sample, usize)> {
     let cluster = with_devices(nodes).await?;
     let names = || (0..PODS).map(|index| format!("train-{index}"));
-    create_all(&cluster, CLAIM, "default", names().map(|name| devices::claim(&name, claim_spec(count)))).await?;
-    create_all(&cluster, Kind::POD, "default", names().map(|name| pod(&name, "100m", devices::using(&name)))).await?;
+    create_all(&cluster, CLAIM, "default", names().map(|name| devices::claim(&name, claim_spec(count))))
+        .await?;
+    create_all(&cluster, Kind::POD, "default", names().map(|name| pod(&name, "100m", devices::using(&name))))
+        .await?;
     let sample = measure(&cluster, side, PODS).await?;
 
     let claims = cluster.list(CLAIM, "default").await?;

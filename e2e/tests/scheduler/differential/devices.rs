@@ -44,7 +44,11 @@ fn devices_are_found_as_by_stock() {
             let is_gated = index % 2 == 1;
             let mut made = Vec::new();
             for (seed, random) in batch {
-                let random = RandomDevices { rng: random.rng.clone(), driver: format!("d{seed}.example.com"), is_gated };
+                let random = RandomDevices {
+                    rng: random.rng.clone(),
+                    driver: format!("d{seed}.example.com"),
+                    is_gated,
+                };
                 made.push(Round::make(cluster, *seed, random).await?);
             }
             compare(cluster, &made, is_gated, &mut coverage).await?;
@@ -69,7 +73,9 @@ async fn compare(cluster: &Cluster, rounds: &[Round], is_gated: bool, coverage: 
     }
     cluster.start_stage_with(Stage::Scheduler, &["--leader-elect=false"]).await?;
     eventually("ours has tried every pod", async || {
-        let is_tried = |pod: &Value| pod["spec"]["nodeName"].is_string() || condition(pod, "PodScheduled")["reason"] == "Unschedulable";
+        let is_tried = |pod: &Value| {
+            pod["spec"]["nodeName"].is_string() || condition(pod, "PodScheduled")["reason"] == "Unschedulable"
+        };
         let untried = cluster.list(Kind::POD, "").await?.into_iter().find(|pod| !is_tried(pod));
         untried.map_or(Ok(()), |pod| Err(anyhow::anyhow!("{}", pod["status"])))
     })
@@ -101,18 +107,29 @@ async fn replay(cluster: &Cluster, is_gated: bool, coverage: &mut Coverage) -> R
     })
     .await?;
     cluster.sandbox().kill(STOCK)?;
-    let key = |claim: &Value| format!("{}/{}", text(&claim["metadata"]["namespace"]), text(&claim["metadata"]["name"]));
-    let claims: HashMap<_, _> = cluster.list(CLAIM, "").await?.into_iter().map(|claim| (key(&claim), claim)).collect();
+    let key = |claim: &Value| {
+        format!("{}/{}", text(&claim["metadata"]["namespace"]), text(&claim["metadata"]["name"]))
+    };
+    let claims: HashMap<_, _> =
+        cluster.list(CLAIM, "").await?.into_iter().map(|claim| (key(&claim), claim)).collect();
     let nodes = state.nodes();
     for attempt in oracle.concluded() {
-        let own: Vec<_> = [0, 1].iter().filter_map(|index| claims.get(&format!("{}-{index}", attempt.pod))).collect();
-        let failures = Profile::default().failures(&pending[&attempt.pod], &mut state, &nodes).map_err(anyhow::Error::msg)?;
+        let own: Vec<_> =
+            [0, 1].iter().filter_map(|index| claims.get(&format!("{}-{index}", attempt.pod))).collect();
+        let failures = Profile::default()
+            .failures(&pending[&attempt.pod], &mut state, &nodes)
+            .map_err(anyhow::Error::msg)?;
         let feasible = nodes.iter().zip(failures).filter(|(_, failures)| failures.is_empty());
-        let ours: BTreeSet<_> = feasible.map(|(node, _)| state.host(*node).node.metadata.name.to_string()).collect();
+        let ours: BTreeSet<_> =
+            feasible.map(|(node, _)| state.host(*node).node.metadata.name.to_string()).collect();
         let chosen = attempt.result.as_ref().context("no result")?;
         let stock: BTreeSet<_> = attempt.scores.keys().chain(chosen).cloned().collect();
         let specs = Value::from_iter(own.iter().map(|claim| claim["spec"].clone()));
-        ensure!(ours == stock, "for {} we find {ours:?}, and stock {stock:?}: {chosen:?}\n{specs}", attempt.pod);
+        ensure!(
+            ours == stock,
+            "for {} we find {ours:?}, and stock {stock:?}: {chosen:?}\n{specs}",
+            attempt.pod
+        );
         coverage.note(["refusals", "placements", "a choice of nodes"][stock.len().min(2)]);
         for claim in own.iter().filter(|_| chosen.is_ok()) {
             state.take_in(Input::read(CLAIM.name, &claim.to_string())?);
@@ -124,7 +141,12 @@ async fn replay(cluster: &Cluster, is_gated: bool, coverage: &mut Coverage) -> R
 impl Round {
     async fn make(cluster: &Cluster, seed: u64, mut random: RandomDevices) -> Result<Self> {
         cluster.create(CLASS, "", &random.class()).await?;
-        let mut round = Self { namespace: format!("seed-{seed}"), slices: random.slices(), claims: Vec::new(), pods: Vec::new() };
+        let mut round = Self {
+            namespace: format!("seed-{seed}"),
+            slices: random.slices(),
+            claims: Vec::new(),
+            pods: Vec::new(),
+        };
         create_all(cluster, SLICE, "", round.slices.clone()).await?;
         for pod in (0..PODS_A_ROUND).map(|index| format!("p{index}")) {
             let mut specs = vec![random.claim_spec()];
@@ -161,10 +183,19 @@ impl Round {
         let claims = cluster.list(CLAIM, &namespace).await?;
         let mut validity = Validity::of(&self.slices);
         for pod in cluster.list(Kind::POD, &namespace).await? {
-            let Some(node) = nodes.iter().find(|node| node["metadata"]["name"] == pod["spec"]["nodeName"]) else { continue };
+            let Some(node) = nodes.iter().find(|node| node["metadata"]["name"] == pod["spec"]["nodeName"])
+            else {
+                continue;
+            };
             for used in items(&pod["spec"]["resourceClaims"]) {
-                let claim = claims.iter().find(|claim| claim["metadata"]["name"] == used["name"]).context("no claim")?;
-                ensure!(claim["status"]["reservedFor"][0]["uid"] == pod["metadata"]["uid"], "{claim} is not reserved");
+                let claim = claims
+                    .iter()
+                    .find(|claim| claim["metadata"]["name"] == used["name"])
+                    .context("no claim")?;
+                ensure!(
+                    claim["status"]["reservedFor"][0]["uid"] == pod["metadata"]["uid"],
+                    "{claim} is not reserved"
+                );
                 let about = || format!("in {namespace}: {} has {}", claim["spec"], claim["status"]);
                 validity.check(claim, node, coverage).with_context(about)?;
             }
@@ -176,9 +207,14 @@ impl Round {
     async fn withdraw(&self, cluster: &Cluster, side: &str) -> Result<()> {
         let namespace = self.namespace(side);
         world::clear(cluster, Kind::POD, &[&namespace]).await?;
-        for claim in cluster.list(CLAIM, &namespace).await?.iter().filter(|it| it["status"]["allocation"].is_object()) {
+        for claim in
+            cluster.list(CLAIM, &namespace).await?.iter().filter(|it| it["status"]["allocation"].is_object())
+        {
             let path = CLAIM.path(&namespace, text(&claim["metadata"]["name"])) + "/status";
-            cluster.client().send(&podpath_kit::api::Request::merge_patch(path, &json!({"status": null}))).await?;
+            cluster
+                .client()
+                .send(&podpath_kit::api::Request::merge_patch(path, &json!({"status": null})))
+                .await?;
         }
         Ok(())
     }

@@ -32,10 +32,10 @@ pub(super) struct Oracle<'a> {
 
 impl<'a> Oracle<'a> {
     pub(super) fn start(cluster: &'a Cluster, profile: &Value) -> Result<Self> {
-Self::start_with(cluster, profile, &[])
-}
+        Self::start_with(cluster, profile, &[])
+    }
 
-pub(super) fn start_with(cluster: &'a Cluster, profile: &Value, flags: &[&str]) -> Result<Self> {
+    pub(super) fn start_with(cluster: &'a Cluster, profile: &Value, flags: &[&str]) -> Result<Self> {
         let offset = std::fs::metadata(cluster.sandbox().log_path(STOCK)).map_or(0, |file| file.len());
         let profile = merged(json!({"percentageOfNodesToScore": 100}), profile.clone());
         scheduling::start_stock(

@@ -11,14 +11,25 @@ pub(super) const NODES: usize = 6;
 pub(super) const SELECTORS: [(&str, fn(&Value) -> bool); 6] = [
     ("device.attributes['D'].model == 'big'", |it| it["attributes"]["model"]["string"] == "big"),
     ("device.attributes['D'].model != 'big'", |it| it["attributes"]["model"]["string"] != "big"),
-    ("device.capacity['D'].memory.compareTo(quantity('16Gi')) >= 0", |it| gibibytes(&it["capacity"]["memory"]["value"]) >= 16),
-    ("cel.bind(a, device.attributes['D'], has(a.numa) && a.numa < 1)", |it| it["attributes"]["numa"]["int"] == 0),
-    ("device.attributes['D'].firmware.isGreaterThan(semver('1.9.0'))", |it| it["attributes"]["firmware"]["version"] == "1.10.0"),
-    ("!('fast' in device.attributes['other.example.com'])", |it| it["attributes"]["other.example.com/fast"].is_null()),
+    ("device.capacity['D'].memory.compareTo(quantity('16Gi')) >= 0", |it| {
+        gibibytes(&it["capacity"]["memory"]["value"]) >= 16
+    }),
+    ("cel.bind(a, device.attributes['D'], has(a.numa) && a.numa < 1)", |it| {
+        it["attributes"]["numa"]["int"] == 0
+    }),
+    ("device.attributes['D'].firmware.isGreaterThan(semver('1.9.0'))", |it| {
+        it["attributes"]["firmware"]["version"] == "1.10.0"
+    }),
+    ("!('fast' in device.attributes['other.example.com'])", |it| {
+        it["attributes"]["other.example.com/fast"].is_null()
+    }),
 ];
 
 pub(super) fn gibibytes(quantity: &Value) -> u64 {
-    quantity.as_str().and_then(|text| text.strip_suffix("Gi")?.parse().ok()).unwrap_or_else(|| panic!("{quantity}"))
+    quantity
+        .as_str()
+        .and_then(|text| text.strip_suffix("Gi")?.parse().ok())
+        .unwrap_or_else(|| panic!("{quantity}"))
 }
 
 pub(super) struct RandomDevices {
@@ -56,7 +67,8 @@ impl RandomDevices {
         if self.one_in(4) {
             attributes["other.example.com/fast"] = json!({"bool": true});
         }
-        let mut device = json!({"attributes": attributes, "capacity": {"memory": {"value": self.pick(&["8Gi", "16Gi"])}}});
+        let mut device =
+            json!({"attributes": attributes, "capacity": {"memory": {"value": self.pick(&["8Gi", "16Gi"])}}});
         if self.is_gated && self.one_in(5) {
             device["taints"] = json!([{"key": "sick", "effect": self.pick(&["NoSchedule", "NoExecute"])}]);
         }
@@ -79,7 +91,8 @@ impl RandomDevices {
         let mut slice = devices::slice(&self.driver, pool, listed);
         slice["spec"]["pool"]["generation"] = json!(2);
         if has_counters {
-            slice["spec"]["sharedCounters"] = json!([{"name": "card", "counters": {"memory": {"value": "20Gi"}}}]);
+            slice["spec"]["sharedCounters"] =
+                json!([{"name": "card", "counters": {"memory": {"value": "20Gi"}}}]);
         }
         slice
     }
@@ -95,7 +108,10 @@ impl RandomDevices {
             }
         }
         let in_rack = json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": "rack", "operator": "In", "values": ["0"]}]}]});
-        slices.push(merged(self.slice("rack", 2), json!({"spec": {"nodeName": null, "nodeSelector": in_rack}})));
+        slices.push(merged(
+            self.slice("rack", 2),
+            json!({"spec": {"nodeName": null, "nodeSelector": in_rack}}),
+        ));
         slices.push(merged(self.slice("all", 1), json!({"spec": {"nodeName": null, "allNodes": true}})));
         slices
     }
@@ -109,10 +125,12 @@ impl RandomDevices {
             option["count"] = json!(self.pick(&[1, 1, 1, 2, 3]));
         }
         if is_all || self.rng.bool() {
-            option["selectors"] = selecting(&self.pick(&SELECTORS).0.replace("'D'", &format!("'{}'", self.driver)));
+            option["selectors"] =
+                selecting(&self.pick(&SELECTORS).0.replace("'D'", &format!("'{}'", self.driver)));
         }
         if self.is_gated && self.one_in(3) {
-            option["tolerations"] = json!([{"key": "sick", "operator": "Exists", "effect": self.pick(&["", "NoSchedule"])}]);
+            option["tolerations"] =
+                json!([{"key": "sick", "operator": "Exists", "effect": self.pick(&["", "NoSchedule"])}]);
         }
         if self.is_gated && !is_all && self.rng.bool() {
             option["capacity"] = json!({"requests": {"memory": self.pick(&["3Gi", "6Gi", "12Gi"])}});
@@ -123,7 +141,10 @@ impl RandomDevices {
     pub(super) fn claim_spec(&mut self) -> Value {
         // Stock has admin access draw on counters and shares, against the API's word.
         if !self.is_gated && self.one_in(10) {
-            return devices::asking(&self.driver.clone(), merged(self.option(), json!({"adminAccess": true})));
+            return devices::asking(
+                &self.driver.clone(),
+                merged(self.option(), json!({"adminAccess": true})),
+            );
         }
         let mut requests = Vec::new();
         for name in &["a", "b"][..self.pick(&[1, 1, 2])] {
@@ -137,7 +158,8 @@ impl RandomDevices {
         let mut devices = json!({"requests": requests});
         if self.one_in(3) {
             let of = if self.rng.bool() { json!(["a"]) } else { json!([]) };
-            devices["constraints"] = json!([{"requests": of, "matchAttribute": format!("{}/numa", self.driver)}]);
+            devices["constraints"] =
+                json!([{"requests": of, "matchAttribute": format!("{}/numa", self.driver)}]);
         }
         if self.one_in(3) {
             devices["config"] = json!([merged(self.config("claim"), json!({"requests": ["a"]}))]);

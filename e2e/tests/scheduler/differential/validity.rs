@@ -33,7 +33,8 @@ fn is_selected(option: &Value, (device, slice): &Listed) -> bool {
 impl<'a> Validity<'a> {
     pub(super) fn of(slices: &'a [Value]) -> Self {
         let newest = slices.iter().map(|slice| &slice["spec"]).filter(|spec| spec["pool"]["generation"] == 2);
-        let devices = newest.flat_map(|spec| items(&spec["devices"]).map(move |device| (device, spec))).collect();
+        let devices =
+            newest.flat_map(|spec| items(&spec["devices"]).map(move |device| (device, spec))).collect();
         Self { devices, held: BTreeMap::new() }
     }
 
@@ -41,7 +42,10 @@ impl<'a> Validity<'a> {
     pub(super) fn check(&mut self, claim: &'a Value, node: &Value, coverage: &mut Coverage) -> Result<()> {
         let spec = &claim["spec"]["devices"];
         let allocation = &claim["status"]["allocation"];
-        ensure!(claim["metadata"]["finalizers"][0] == "resource.kubernetes.io/delete-protection", "no finalizer");
+        ensure!(
+            claim["metadata"]["finalizers"][0] == "resource.kubernetes.io/delete-protection",
+            "no finalizer"
+        );
         let mut given = Vec::new();
         for request in items(&spec["requests"]) {
             let name = text(&request["name"]);
@@ -49,13 +53,21 @@ impl<'a> Validity<'a> {
             let results: Vec<_> = items(&allocation["devices"]["results"]).filter(is_its).collect();
             let served = &results.first().context("a request has no device")?["request"];
             let option = match text(served).split_once('/') {
-                Some((_, sub)) => items(&request["firstAvailable"]).find(|it| it["name"] == sub).context("no option")?,
+                Some((_, sub)) => {
+                    items(&request["firstAvailable"]).find(|it| it["name"] == sub).context("no option")?
+                }
                 None => &request["exactly"],
             };
-            let matching = self.devices.iter().filter(|it| reaches(it.1, node) && is_selected(option, it)).count();
+            let matching =
+                self.devices.iter().filter(|it| reaches(it.1, node) && is_selected(option, it)).count();
             let count = option["count"].as_u64().map_or(matching, |count| count as usize);
-            let distinct = BTreeSet::from_iter(results.iter().map(|it| (text(&it["pool"]), text(&it["device"]))));
-            ensure!(results.len() == count && distinct.len() == count, "{name} has {} of {count}", distinct.len());
+            let distinct =
+                BTreeSet::from_iter(results.iter().map(|it| (text(&it["pool"]), text(&it["device"]))));
+            ensure!(
+                results.len() == count && distinct.len() == count,
+                "{name} has {} of {count}",
+                distinct.len()
+            );
             for result in results {
                 ensure!(result["request"] == *served, "{name} has two options");
                 given.push((name, self.check_device(option, result, node, coverage)?));
@@ -64,41 +76,68 @@ impl<'a> Validity<'a> {
         }
         for constraint in items(&spec["constraints"]) {
             let bound = given.iter().filter(|(name, _)| constraint["requests"].is_null() || *name == "a");
-            let values = BTreeSet::from_iter(bound.map(|(_, (device, _))| device["attributes"]["numa"]["int"].as_u64()));
+            let values = BTreeSet::from_iter(
+                bound.map(|(_, (device, _))| device["attributes"]["numa"]["int"].as_u64()),
+            );
             ensure!(values.len() == 1 && !values.contains(&None), "matchAttribute is broken");
             coverage.note("matchAttribute");
         }
         let configs = |source: &str| {
-            let of_source = items(&allocation["devices"]["config"]).filter(|config| config["source"] == source);
+            let of_source =
+                items(&allocation["devices"]["config"]).filter(|config| config["source"] == source);
             Vec::from_iter(of_source.map(|config| &config["opaque"]))
         };
-        ensure!(configs("FromClaim") == Vec::from_iter(items(&spec["config"]).map(|it| &it["opaque"])), "config is lost");
-        ensure!(configs("FromClass").first().is_some_and(|it| it["parameters"]["of"] == "class"), "class config is lost");
+        ensure!(
+            configs("FromClaim") == Vec::from_iter(items(&spec["config"]).map(|it| &it["opaque"])),
+            "config is lost"
+        );
+        ensure!(
+            configs("FromClass").first().is_some_and(|it| it["parameters"]["of"] == "class"),
+            "class config is lost"
+        );
 
         let term = &allocation["nodeSelector"]["nodeSelectorTerms"][0];
         let has = |field: &str| given.iter().any(|(_, (_, slice))| !slice[field].is_null());
         if has("nodeName") {
-            ensure!(term["matchFields"][0]["values"][0] == node["metadata"]["name"], "it is not tied to its node");
+            ensure!(
+                term["matchFields"][0]["values"][0] == node["metadata"]["name"],
+                "it is not tied to its node"
+            );
         } else {
-            ensure!((term["matchExpressions"][0]["key"] == "rack") == has("nodeSelector"), "its nodes are wrong");
+            ensure!(
+                (term["matchExpressions"][0]["key"] == "rack") == has("nodeSelector"),
+                "its nodes are wrong"
+            );
             ensure!(term["matchFields"].is_null(), "it is tied to a node");
             coverage.note("a pool that spans nodes");
         }
         Ok(())
     }
 
-    fn check_device(&mut self, option: &Value, result: &'a Value, node: &Value, coverage: &mut Coverage) -> Result<Listed<'a>> {
+    fn check_device(
+        &mut self,
+        option: &Value,
+        result: &'a Value,
+        node: &Value,
+        coverage: &mut Coverage,
+    ) -> Result<Listed<'a>> {
         let key = (text(&result["pool"]), text(&result["device"]));
         let is_it = |(device, slice): &&Listed| slice["pool"]["name"] == key.0 && device["name"] == key.1;
         let listed @ (device, slice) = *self.devices.iter().find(is_it).context("no such device")?;
         ensure!(reaches(slice, node) && is_selected(option, &listed), "{key:?} does not suit");
         if let Some(taint) = device["taints"].get(0) {
             let toleration = option["tolerations"].get(0).context("a taint is not tolerated")?;
-            ensure!(toleration["effect"].is_null() || toleration["effect"] == taint["effect"], "a taint is not tolerated");
+            ensure!(
+                toleration["effect"].is_null() || toleration["effect"] == taint["effect"],
+                "a taint is not tolerated"
+            );
             ensure!(result["tolerations"] == option["tolerations"], "the tolerations are not passed on");
             coverage.note("a tolerated taint");
         }
-        ensure!((result["adminAccess"] == true) == (option["adminAccess"] == true), "admin access is not as asked");
+        ensure!(
+            (result["adminAccess"] == true) == (option["adminAccess"] == true),
+            "admin access is not as asked"
+        );
         if option["adminAccess"] == true {
             coverage.note("adminAccess");
             return Ok(listed);
@@ -111,7 +150,9 @@ impl<'a> Validity<'a> {
                 true => asked.map_or(4, |asked| asked.next_multiple_of(2)),
                 false => asked.unwrap_or(gibibytes(&memory["value"])),
             };
-            ensure!(gibibytes(&result["consumedCapacity"]["memory"]) == expected && result["shareID"].is_string());
+            ensure!(
+                gibibytes(&result["consumedCapacity"]["memory"]) == expected && result["shareID"].is_string()
+            );
             let taken = self.held.entry(key).or_default().get_or_insert(0);
             *taken += expected;
             ensure!(*taken <= gibibytes(&memory["value"]), "{key:?} is overcommitted");
@@ -120,10 +161,18 @@ impl<'a> Validity<'a> {
             ensure!(self.held.insert(key, None).is_none(), "{key:?} is given twice");
         }
         if let Some(set) = slice["sharedCounters"].get(0) {
-            let is_held = |(device, slice): &&Listed| slice["pool"]["name"] == key.0 && self.held.contains_key(&(key.0, text(&device["name"])));
-            let drawn = |(device, _): &Listed| gibibytes(&device["consumesCounters"][0]["counters"]["memory"]["value"]);
+            let is_held = |(device, slice): &&Listed| {
+                slice["pool"]["name"] == key.0 && self.held.contains_key(&(key.0, text(&device["name"])))
+            };
+            let drawn = |(device, _): &Listed| {
+                gibibytes(&device["consumesCounters"][0]["counters"]["memory"]["value"])
+            };
             let total: u64 = self.devices.iter().filter(is_held).map(drawn).sum();
-            ensure!(total <= gibibytes(&set["counters"]["memory"]["value"]), "the counters of {} are overdrawn", key.0);
+            ensure!(
+                total <= gibibytes(&set["counters"]["memory"]["value"]),
+                "the counters of {} are overdrawn",
+                key.0
+            );
             coverage.note("a partition");
         }
         Ok(listed)

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use http::{Method, StatusCode};
 use podpath_e2e::cluster::{self, Cluster, Stage};
 use podpath_e2e::devices::{self, CLAIM};
@@ -13,6 +13,7 @@ use podpath_e2e::proxy::Fault;
 use podpath_e2e::scheduling::{self, create_all};
 use podpath_e2e::wait::eventually;
 use podpath_kit::api::Request;
+use podpath_kit::json::{items, text};
 use podpath_kit::object::Kind;
 use serde_json::json;
 
@@ -26,6 +27,7 @@ fn no_device_is_given_twice_and_no_claim_leaks() {
     cluster::test(devices::spec(), async |cluster| {
         start_claim_controller(cluster)?;
         killed_after_each_write(cluster).await?;
+        without_the_rights_only_pods_with_claims_are_refused(cluster).await?;
         a_write_that_is_late_does_no_harm(cluster).await?;
         a_storm_fills_every_device_exactly(cluster).await
     });
@@ -64,13 +66,16 @@ async fn killed_after_each_write(cluster: &Cluster) -> Result<()> {
             eventually("the claims are made", async || {
                 let pods = cluster.list(Kind::POD, scene.name).await?;
                 let has_claims = |pod: &serde_json::Value| {
-                    pod["spec"]["resourceClaims"].is_null() || pod["status"]["resourceClaimStatuses"].is_array()
+                    pod["spec"]["resourceClaims"].is_null()
+                        || pod["status"]["resourceClaimStatuses"].is_array()
                 };
                 ensure!(pods.iter().all(has_claims));
                 Ok(())
             })
             .await?;
-            cluster.start_stage_with(Stage::Scheduler, &[&cluster.kubeconfig_flag(&proxy)?, NO_LEASE]).await?;
+            cluster
+                .start_stage_with(Stage::Scheduler, &[&cluster.kubeconfig_flag(&proxy)?, NO_LEASE])
+                .await?;
             eventually("both pods have had their writes", async || {
                 ensure!(seen.load(Ordering::SeqCst) >= 2);
                 Ok(())
@@ -81,7 +86,11 @@ async fn killed_after_each_write(cluster: &Cluster) -> Result<()> {
             scene.add("next", "10m", fields.clone()).await?;
             cluster.start_stage_with(Stage::Scheduler, &[NO_LEASE]).await?;
             scene.until_bound(2).await?;
-            assert_eq!(scene.given().await?, ["killed-0/gpu-0", "killed-0/gpu-1"], "after {allowed} of {writes}");
+            assert_eq!(
+                scene.given().await?,
+                ["killed-0/gpu-0", "killed-0/gpu-1"],
+                "after {allowed} of {writes}"
+            );
             cluster.sandbox().kill(Stage::Scheduler.program())?;
             for name in ["stays", "next"] {
                 scene.remove(name).await?;
@@ -126,7 +135,8 @@ async fn a_write_that_is_late_does_no_harm(cluster: &Cluster) -> Result<()> {
     // The write that hung arrives at last.
     let status = json!({"allocation": scene.claim("next").await?["status"]["allocation"]});
     let late = json!({"metadata": {"resourceVersion": version}, "status": status});
-    let reply = cluster.client().send(&Request::merge_patch(CLAIM.path(scene.name, "slow") + "/status", &late)).await;
+    let reply =
+        cluster.client().send(&Request::merge_patch(CLAIM.path(scene.name, "slow") + "/status", &late)).await;
     assert!(reply.is_err_and(|error| error.is_conflict()));
     Ok(())
 }
@@ -146,7 +156,8 @@ async fn a_storm_fills_every_device_exactly(cluster: &Cluster) -> Result<()> {
     })?;
     let flags = [&cluster.kubeconfig_flag(&proxy)?, NO_LEASE, "--kube-api-timeout=1s"];
     let scene = Scene::with_devices(cluster, "storm", 3, &alike(DEVICES / 3)).await?;
-    let pods = (0..DEVICES + 8).map(|index| scene.pod_object(&format!("p{index}"), "10m", devices::using_template("one")));
+    let pods = (0..DEVICES + 8)
+        .map(|index| scene.pod_object(&format!("p{index}"), "10m", devices::using_template("one")));
     create_all(cluster, Kind::POD, scene.name, pods).await?;
     cluster.start_stage_with(Stage::Scheduler, &flags).await?;
     eventually("every device is in use", async || {
@@ -159,17 +170,39 @@ async fn a_storm_fills_every_device_exactly(cluster: &Cluster) -> Result<()> {
     .await
 }
 
+/// With the rights that the chart gave before it knew of claims.
+async fn without_the_rights_only_pods_with_claims_are_refused(cluster: &Cluster) -> Result<()> {
+    let kind = Kind::new("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles");
+    let roles = cluster.list(kind, "").await?;
+    let role = roles.iter().find(|it| text(&it["metadata"]["name"]).contains(Stage::Scheduler.program()));
+    let role = role.context("the scheduler has no ClusterRole")?;
+    let path = kind.path("", text(&role["metadata"]["name"]));
+    let older =
+        Vec::from_iter(items(&role["rules"]).filter(|rule| rule["apiGroups"][0] != "resource.k8s.io"));
+    let scene = Scene::with_devices(cluster, "rights", 1, &alike(1)).await?;
+    scene.patch(path.clone(), json!({"rules": older})).await?;
+    scene.ask("claiming", 1, json!({})).await?;
+    scene.add("plain", "1", json!({})).await?;
+    cluster.start_stage_with(Stage::Scheduler, &[NO_LEASE]).await?;
+    let told = scene.told("claiming", "cannot list deviceclasses, resourceclaims, resourceslices").await?;
+    assert_eq!(told["reason"], "SchedulerError");
+    scene.bound("plain").await?;
+    scene.patch(path, json!({"rules": role["rules"]})).await?;
+    scene.bound("claiming").await?;
+    cluster.sandbox().kill(Stage::Scheduler.program())
+}
+
 #[test]
-fn without_the_api_only_pods_with_claims_are_refused() {
+fn a_cluster_without_the_api_works_as_before() {
     let mut spec = scheduling::spec();
-    spec.apiserver_flags.push("--runtime-config=resource.k8s.io/v1=false".into());
+    let flags =
+        ["--feature-gates=DynamicResourceAllocation=false", "--runtime-config=resource.k8s.io/v1=false"];
+    spec.apiserver_flags.extend(flags.map(String::from));
     cluster::test(spec, async |cluster| {
+        assert!(cluster.list(CLAIM, "").await.is_err());
         cluster.start_stage(Stage::Scheduler).await?;
         let scene = Scene::new(cluster, "absent", 1).await?;
-        scene.add("claiming", "1", devices::using("gpu")).await?;
         scene.add("plain", "1", json!({})).await?;
-        let told = scene.told("claiming", "cannot list deviceclasses, resourceclaims, resourceslices").await?;
-        assert_eq!(told["reason"], "SchedulerError");
         scene.bound("plain").await.map(drop)
     });
 }

@@ -28,7 +28,8 @@ pub(super) async fn a_gang_takes_its_devices_in_one_rack_or_none(cluster: &Clust
         add_node(index, rack).await?;
     }
     scheduling::create_pod_group(cluster, scene.name, "g", 3).await?;
-    let in_one_rack = json!({"metadata": {"annotations": {"kueue.x-k8s.io/podset-required-topology": "rack"}}});
+    let in_one_rack =
+        json!({"metadata": {"annotations": {"kueue.x-k8s.io/podset-required-topology": "rack"}}});
     for name in ["x", "y", "z"] {
         scene.ask(name, 2, merged(member(), in_one_rack.clone())).await?;
     }
@@ -68,7 +69,8 @@ pub(super) async fn a_gang_is_preempted_whole(cluster: &Cluster) -> Result<()> {
 pub(super) async fn a_job_runs_to_its_end(cluster: &Cluster) -> Result<()> {
     let scene = Scene::with_devices(cluster, "job", 1, &alike(3)).await?;
     scheduling::create_pod_group(cluster, scene.name, "g", 3).await?;
-    let fields = merged(merged(member(), devices::using_template("one")), json!({"spec": {"restartPolicy": "Never"}}));
+    let fields =
+        merged(merged(member(), devices::using_template("one")), json!({"spec": {"restartPolicy": "Never"}}));
     let template = scene.pod_object("", "10m", fields);
     let spec = json!({"completionMode": "Indexed", "completions": 5, "parallelism": 3, "backoffLimitPerIndex": 0, "template": template});
     let job = json!({"metadata": {"name": "train"}, "spec": spec});
@@ -78,11 +80,16 @@ pub(super) async fn a_job_runs_to_its_end(cluster: &Cluster) -> Result<()> {
             let name = text(&pod["metadata"]["name"]);
             if pod["spec"]["nodeName"].is_string() && pod["status"]["phase"] == "Pending" {
                 let phase = if name.starts_with("train-0") { "Failed" } else { "Succeeded" };
-                scene.patch(Kind::POD.path(scene.name, name) + "/status", json!({"status": {"phase": phase}})).await?;
+                scene
+                    .patch(Kind::POD.path(scene.name, name) + "/status", json!({"status": {"phase": phase}}))
+                    .await?;
             }
         }
         let status = cluster.get(&PodGroup::KIND.path(scene.name, "g")).await?["status"].take();
-        ensure!(status["phase"] == "Finished" && status["succeeded"] == 4 && status["failed"] == 1, "{status}");
+        ensure!(
+            status["phase"] == "Finished" && status["succeeded"] == 4 && status["failed"] == 1,
+            "{status}"
+        );
         Ok(())
     })
     .await?;

@@ -26,7 +26,12 @@ macro_rules! scenarios {
 
 fn start_claim_controller(cluster: &Cluster) -> Result<()> {
     let controllers = "--controllers=resourceclaim-controller,garbage-collector-controller,job-controller";
-    cluster.start_controller_manager(&[controllers, "--leader-elect=false", "--kube-api-qps=500", devices::GATES])
+    cluster.start_controller_manager(&[
+        controllers,
+        "--leader-elect=false",
+        "--kube-api-qps=500",
+        devices::GATES,
+    ])
 }
 
 /// They run side by side. `PODPATH_SCENARIO` chooses one.
@@ -58,7 +63,12 @@ fn every_scenario_holds() {
 
 impl<'a> Scene<'a> {
     /// Each node has these devices. The template `one` asks for one.
-    async fn with_devices(cluster: &'a Cluster, name: &'static str, nodes: usize, listed: &[Value]) -> Result<Self> {
+    async fn with_devices(
+        cluster: &'a Cluster,
+        name: &'static str,
+        nodes: usize,
+        listed: &[Value],
+    ) -> Result<Self> {
         let scene = Self::new(cluster, name, nodes).await?;
         cluster.create(CLASS, "", &devices::class(&scene.driver())).await?;
         cluster.create(TEMPLATE, name, &devices::template("one", scene.asking(1))).await?;
@@ -77,7 +87,9 @@ impl<'a> Scene<'a> {
     }
 
     async fn add_devices(&self, node: usize, listed: &[Value]) -> Result<Value> {
-        self.cluster.create(SLICE, "", &devices::slice(&self.driver(), &self.node(node), listed.to_vec())).await
+        self.cluster
+            .create(SLICE, "", &devices::slice(&self.driver(), &self.node(node), listed.to_vec()))
+            .await
     }
 
     /// A pod, and a claim of the same name.
@@ -93,8 +105,10 @@ impl<'a> Scene<'a> {
     /// Each device that a claim has, as `pool/device`, sorted.
     async fn given(&self) -> Result<Vec<String>> {
         let claims = self.cluster.list(CLAIM, self.name).await?;
-        let results = claims.iter().flat_map(|claim| items(&claim["status"]["allocation"]["devices"]["results"]));
-        let mut given: Vec<_> = results.map(|it| format!("{}/{}", text(&it["pool"]), text(&it["device"]))).collect();
+        let results =
+            claims.iter().flat_map(|claim| items(&claim["status"]["allocation"]["devices"]["results"]));
+        let mut given: Vec<_> =
+            results.map(|it| format!("{}/{}", text(&it["pool"]), text(&it["device"]))).collect();
         given.sort();
         Ok(given)
     }

@@ -26,7 +26,10 @@ pub(super) async fn a_pod_waits_for_binding_conditions(cluster: &Cluster) -> Res
     scene.told("p", "device gpu-0 of ResourceClaim p has the condition Broken").await?;
     eventually("the claim is allocated anew", async || {
         let status = scene.claim("p").await?["status"].take();
-        ensure!(status["devices"].is_null() && status["allocation"]["allocationTimestamp"].is_string(), "{status}");
+        ensure!(
+            status["devices"].is_null() && status["allocation"]["allocationTimestamp"].is_string(),
+            "{status}"
+        );
         Ok(())
     })
     .await?;
@@ -41,7 +44,9 @@ pub(super) async fn devices_serve_an_extended_resource(cluster: &Cluster) -> Res
     let fields = json!({"spec": {"containers": [container]}});
     scene.add("first", "1", fields.clone()).await?;
     scene.told("first", "Insufficient example.com/gpu").await?;
-    scene.patch(CLASS.path("", &scene.driver()), json!({"spec": {"extendedResourceName": "example.com/gpu"}})).await?;
+    scene
+        .patch(CLASS.path("", &scene.driver()), json!({"spec": {"extendedResourceName": "example.com/gpu"}}))
+        .await?;
     scene.bound("first").await?;
     let status = scene.pod("first").await?["status"]["extendedResourceClaimStatus"].take();
     let claim = scene.claim(text(&status["resourceClaimName"])).await?;
@@ -70,7 +75,12 @@ pub(super) async fn devices_serve_an_extended_resource(cluster: &Cluster) -> Res
     let mut spec = claim["spec"].clone();
     spec["devices"]["requests"][0]["name"] = json!("of-another-node");
     cluster.create(CLAIM, scene.name, &json!({"metadata": metadata, "spec": spec})).await?;
-    scene.patch(podpath_kit::object::Kind::POD.path(scene.name, "third"), json!({"spec": {"schedulingGates": null}})).await?;
+    scene
+        .patch(
+            podpath_kit::object::Kind::POD.path(scene.name, "third"),
+            json!({"spec": {"schedulingGates": null}}),
+        )
+        .await?;
     assert_eq!(scene.bound("third").await?, scene.node(0));
     Ok(())
 }

@@ -22,7 +22,9 @@ pub(super) async fn claims_from_a_template_are_packed_and_freed(cluster: &Cluste
     assert_eq!(BTreeSet::from_iter(scene.given().await?).len(), 8);
 
     scene.ask("large", 5, json!({})).await?;
-    let told = scene.told("large", "4 cannot allocate all claims. The request \"gpu\" of claim \"gpus\" needs 5").await?;
+    let told = scene
+        .told("large", "4 cannot allocate all claims. The request \"gpu\" of claim \"gpus\" needs 5")
+        .await?;
     ensure!(told["reason"] == "Unschedulable" && told.to_string().contains("4 matching, 4 free"), "{told}");
     for name in names.iter().map(String::as_str).chain(["large"]) {
         scene.remove(name).await?;

@@ -21,6 +21,6 @@ mod tests;
 
 pub(crate) use self::assume::Edits;
 pub(crate) use self::demand::{AWAITED, CANNOT, Demand};
-pub(crate) use self::result::{GAVE_UP, NO_DEVICES};
+pub(crate) use self::result::{GAVE_UP, NO_DEVICES, OUT_OF_REACH};
 pub(crate) use self::selector::{Criteria, Expressions, Match};
 pub use self::shortfall::Shortfall;

@@ -22,7 +22,7 @@ const STEPS_A_NODE: usize = 500_000;
 pub(crate) const NO_DEVICES: &str = "cannot allocate all claims";
 pub(crate) const GAVE_UP: Failure =
     Failure::unresolvable("node(s) had more ways to combine devices than rust-scheduler tries");
-const OUT_OF_REACH: Failure = Failure::unresolvable("resourceclaim not available on the node");
+pub(crate) const OUT_OF_REACH: Failure = Failure::unresolvable("resourceclaim not available on the node");
 
 impl Demand {
     pub(crate) fn failure(&self, node: &Node, state: &State) -> Option<Failure> {

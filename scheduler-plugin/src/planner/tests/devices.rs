@@ -33,6 +33,7 @@ impl Bench {
                     claim.allocation = allocation.or(claim.allocation);
                     claim.reserved_for = consumers;
                 }
+                ClaimWrite::Withdraw { others } => claim.reserved_for = others,
                 ClaimWrite::Clear | ClaimWrite::Delete => {
                     claim.allocation = None;
                     claim.reserved_for.clear();
@@ -133,15 +134,16 @@ fn a_new_pod_waits_for_its_claim_without_a_word_at_first() {
 fn after_a_crash_an_allocation_is_used_or_else_cleared_unless_another_has_it() {
     let cases = [
         (1, vec!["p"], vec!["bind p to a"]),
+        (5, vec![], vec!["clear p-claim", "Unschedulable p"]),
         (5, vec!["p"], vec!["clear p-claim", "Unschedulable p"]),
-        (5, vec!["p", "other"], vec!["Unschedulable p"]),
+        (5, vec!["p", "other"], vec!["withdraw from p-claim", "Unschedulable p"]),
     ];
     for (cpu, consumers, expected) in cases {
         let mut bench = with_devices(&["a"], 1);
         bench.add([node("b", json!({"status": {"allocatable": {"cpu": "8"}}})).into(), slice("b", plain(1))]);
         bench.add([held("p", "a", &[0], &consumers), pod("p", merged(using(&["p"]), cpus(cpu))).into()]);
         assert_eq!(bench.run(), expected);
-        if expected.len() == 2 {
+        if expected[0] == "clear p-claim" {
             assert_eq!(bench.land(), ["reserve p-claim b/g0 for p"]);
         }
     }
@@ -192,6 +194,15 @@ fn a_device_that_is_never_ready_is_given_up() {
     assert_eq!(bench.land(), ["note p"]);
     bench.now += Duration::from_secs(600);
     assert_eq!(bench.run(), ["SchedulerError p", "clear p-claim"]);
+}
+
+#[test]
+fn pods_that_share_a_claim_of_no_use_do_not_keep_one_another_from_clearing_it() {
+    let mut bench = with_devices(&["a"], 1);
+    bench.apply(held("shared", "gone", &[0], &["p", "q"]));
+    bench.add(["p", "q"].map(|name| pod(name, using(&["shared"])).into()));
+    let log = [bench.run(), bench.land(), bench.land(), bench.land(), bench.land()].concat();
+    assert!(log.contains(&"bind p to a".into()) && log.contains(&"bind q to a".into()), "{log:?}");
 }
 
 #[test]

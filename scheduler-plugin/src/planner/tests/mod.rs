@@ -104,6 +104,7 @@ fn describe(action: &Action) -> String {
                 format!("reserve {}{devices} for{pods}", claim.metadata.name)
             }
             ClaimWrite::Create { .. } => format!("create {}", claim.metadata.name),
+            ClaimWrite::Withdraw { .. } => format!("withdraw from {}", claim.metadata.name),
             ClaimWrite::Clear => format!("clear {}", claim.metadata.name),
             ClaimWrite::Delete => format!("delete {}", claim.metadata.name),
         },

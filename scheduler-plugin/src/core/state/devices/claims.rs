@@ -118,7 +118,8 @@ impl Devices {
             new.is_some_and(|new| new.held().any(|held| held.has_same_devices(allocation)))
         };
         let has_more = !old.held().all(is_kept);
-        DeviceChange { has_more, claim: Some(key), waiters: old.waiters }
+        let owner = new.unwrap_or(&old).seen.controller;
+        DeviceChange { has_more, owner, claim: Some(key), waiters: old.waiters }
     }
 
     /// Hands back the record as it was.

@@ -49,11 +49,20 @@ pub(crate) struct DeviceChange {
     /// A request that could not be met before may be now.
     pub has_more: bool,
     pub claim: Option<Key>,
+    /// The pod that the claim was made for.
+    pub owner: Option<Uid>,
     /// The pods that were waiting for that claim.
     pub waiters: Vec<Consumer>,
 }
 
 impl DeviceChange {
+    pub(crate) fn is_to_claim_of(&self, pod: &Pod) -> bool {
+        let Some((namespace, name)) = &self.claim else { return false };
+        let mut names = pod.resource_claims().iter().filter_map(|claim| claim.claim_name());
+        self.owner == Some(pod.metadata.uid)
+            || (pod.metadata.namespace == *namespace && names.any(|own| own == name))
+    }
+
     fn of_supply() -> Self {
         Self { has_more: true, ..Self::default() }
     }
