@@ -88,7 +88,10 @@ async fn gather(args: &Args, cluster: &Cluster) -> Result<Gathered> {
 /// The pod that was asked about, or the first of its owner's that no node can take.
 fn pod_to_place(diagnosis: &Diagnosis) -> Option<&str> {
     let asked = diagnosis.verdicts.iter().map(|verdict| &verdict.subject);
-    let unschedulable = diagnosis.findings.iter().filter(|finding| finding.cause == Cause::Unschedulable);
+    let unschedulable = diagnosis
+        .findings
+        .iter()
+        .filter(|finding| matches!(finding.cause, Cause::Unschedulable | Cause::NoDevice));
     let mut candidates = asked.chain(unschedulable.flat_map(|finding| &finding.objects));
     candidates.find(|object| object.kind == ObjectKind::Pod).map(|pod| pod.name.as_str())
 }

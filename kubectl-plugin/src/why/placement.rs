@@ -70,9 +70,8 @@ pub(super) fn explain(manifest: &Value, members: Option<Members>, mut world: Wor
     if let Err(diagnosis) = profile.decide(&pod, state) {
         why.remedies = remedies::find(manifest, &pod, &profile, state);
         let lacks_devices = why.blockers.iter().any(|blocker| blocker.plugin == blockers::DEVICES);
-        let preempts_alone =
-            !(lacks_devices && is_stocks(&pod)) && !why.gang.as_ref().is_some_and(Gang::is_held_up);
-        if preempts_alone
+        let stays_put = (lacks_devices && is_stocks(&pod)) || why.gang.as_ref().is_some_and(Gang::is_held_up);
+        if !stays_put
             && let Ok(way) = profile.preempt(&pod, state, &diagnosis)
             && !way.victims.is_empty()
         {

@@ -15,16 +15,18 @@ use super::state::{NodeId, State};
 
 const WOULD_BREAK: Reason = Reason::Rule("Preemption would leave a gang below its minimum");
 
+type Pods = Vec<Arc<Pod>>;
+
 /// Pods of one node that are spared or evicted together.
 struct Unit {
-    pods: Vec<Arc<Pod>>,
+    pods: Pods,
     /// If they go, so do all of these, wherever they are.
-    gang: Vec<Arc<Pod>>,
+    gang: Pods,
 }
 
 impl State {
     /// Those of `pods` that a PodGroup counts on, by their gang, and the rest.
-    fn by_gang(&self, pods: &[Arc<Pod>]) -> (BTreeMap<Key, Vec<Arc<Pod>>>, Vec<Arc<Pod>>) {
+    fn by_gang(&self, pods: &[Arc<Pod>]) -> (BTreeMap<Key, Pods>, Pods) {
         let mut gangs = BTreeMap::<_, Vec<_>>::new();
         let mut rest = Vec::new();
         for pod in pods {

@@ -9,7 +9,7 @@ use podpath_kit::uid::Uid;
 use super::Planner;
 use super::queue::QueueState;
 use super::refusal::Refusal;
-use crate::core::model::{GangRules, Key, Member, Pod, PodGroup, Resource, is_native};
+use crate::core::model::{Key, Pod, Resource, is_native};
 use crate::core::{Blockers, GangPlacement, Placement, Ranking};
 
 /// Members are made one after another. For this long, that some are missing is not worth a write.
@@ -44,51 +44,6 @@ impl From<Refusal> for GangRefusal {
 }
 
 impl Planner {
-    /// Notes a pod that names a PodGroup or, with none, that the pod `uid` no longer does.
-    pub(crate) fn apply_member(&mut self, uid: Uid, member: Option<&Member>, now: Instant) {
-        let gang = member.and_then(Member::group).or_else(|| self.gangs.finished.gang_of(uid).cloned());
-        let Some(gang) = gang else { return };
-        let before = self.gangs.finished.of_run(&gang);
-        match member {
-            Some(member) => self.gangs.finished.note(member),
-            None => self.gangs.finished.forget(uid),
-        }
-        let is_ours =
-            |member: &Member| self.profiles.iter().any(|it| it.settings.name == member.spec.scheduler_name);
-        if member.is_some_and(is_ours) {
-            self.gangs.adopt(&gang);
-        }
-        self.gangs.touch(&gang);
-        let counts = self.gangs.finished.of_run(&gang);
-        if counts != before {
-            self.state.gangs.set_succeeded(&gang, counts.succeeded);
-            self.wake_gang(&gang, now);
-        }
-    }
-
-    pub(super) fn apply_group(&mut self, group: PodGroup, rules: GangRules, now: Instant) {
-        let header = group.metadata.clone();
-        let spec = group.spec.clone();
-        let old = self.gangs.groups.insert(&header, group);
-        let has_new_rules = self.state.gangs.rules.insert(&header, rules.clone()) != Some(rules);
-        if has_new_rules || old.is_none_or(|old| old.spec != spec || old.metadata.uid != header.uid) {
-            self.gangs.status_was_lost(&header.key());
-            self.wake_gang(&header.key(), now);
-        }
-    }
-
-    pub(super) fn delete_group(&mut self, uid: Uid, now: Instant) {
-        if let Some(group) = self.gangs.groups.remove(uid) {
-            self.wake_gang(&group.metadata.key(), now);
-        }
-    }
-
-    fn wake_gang(&mut self, key: &Key, now: Instant) {
-        for uid in self.gangs.members(key) {
-            self.queue.wake(uid, now);
-        }
-    }
-
     /// Moves the rest of each gang that is placed in part to the head of the queue.
     pub(super) fn hurry_partial_gangs(&mut self) {
         for key in self.gangs.take_unchecked() {

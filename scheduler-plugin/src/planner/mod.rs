@@ -9,6 +9,7 @@ mod claim_writes;
 mod devices;
 mod finished;
 mod gang_attempt;
+mod gang_changes;
 mod gangs;
 mod queue;
 mod refusal;

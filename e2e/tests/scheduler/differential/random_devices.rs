@@ -7,8 +7,10 @@ use serde_json::{Value, json};
 
 pub(super) const NODES: usize = 6;
 
+type Meaning = fn(&Value) -> bool;
+
 /// Each selector with what it means of a device's JSON. `D` stands for the driver.
-pub(super) const SELECTORS: [(&str, fn(&Value) -> bool); 6] = [
+pub(super) const SELECTORS: [(&str, Meaning); 6] = [
     ("device.attributes['D'].model == 'big'", |it| it["attributes"]["model"]["string"] == "big"),
     ("device.attributes['D'].model != 'big'", |it| it["attributes"]["model"]["string"] != "big"),
     ("device.capacity['D'].memory.compareTo(quantity('16Gi')) >= 0", |it| {
@@ -116,9 +118,9 @@ impl RandomDevices {
         slices
     }
 
-    fn option(&mut self) -> Value {
+    fn option(&mut self, may_be_all: bool) -> Value {
         let mut option = json!({"deviceClassName": self.driver});
-        let is_all = self.one_in(8);
+        let is_all = may_be_all && self.one_in(5);
         if is_all {
             option["allocationMode"] = json!("All");
         } else {
@@ -141,22 +143,23 @@ impl RandomDevices {
     pub(super) fn claim_spec(&mut self) -> Value {
         // Stock has admin access draw on counters and shares, against the API's word.
         if !self.is_gated && self.one_in(10) {
-            return devices::asking(
-                &self.driver.clone(),
-                merged(self.option(), json!({"adminAccess": true})),
-            );
+            let option = merged(self.option(true), json!({"adminAccess": true}));
+            return devices::asking(&self.driver, option);
         }
+        // With `All`, stock 1.34 fails the pod on every node if one breaks a constraint, and gives an option of
+        // `firstAvailable` too few devices.
+        let is_aligned = self.one_in(3);
         let mut requests = Vec::new();
         for name in &["a", "b"][..self.pick(&[1, 1, 2])] {
             requests.push(if self.one_in(4) {
-                let options = ["x", "y"].map(|name| merged(self.option(), json!({"name": name})));
+                let options = ["x", "y"].map(|name| merged(self.option(false), json!({"name": name})));
                 json!({"name": name, "firstAvailable": options})
             } else {
-                json!({"name": name, "exactly": self.option()})
+                json!({"name": name, "exactly": self.option(!is_aligned)})
             });
         }
         let mut devices = json!({"requests": requests});
-        if self.one_in(3) {
+        if is_aligned {
             let of = if self.rng.bool() { json!(["a"]) } else { json!([]) };
             devices["constraints"] =
                 json!([{"requests": of, "matchAttribute": format!("{}/numa", self.driver)}]);

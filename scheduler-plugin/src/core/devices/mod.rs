@@ -15,6 +15,7 @@ mod search;
 mod selector;
 mod shortfall;
 mod solver;
+mod supply;
 mod survey;
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,7 @@
 //! The objects of dynamic resource allocation, in `resource.k8s.io/v1`.
 
 mod allocation;
+mod capacity;
 mod claim;
 mod class;
 mod request;
@@ -12,10 +13,11 @@ use podpath_kit::uid::Uid;
 use podpath_kit::watch::Watched;
 
 pub(crate) use self::allocation::{AllocatedConfig, AllocatedDevice, Allocation, Amount, ConfigSource};
+pub(crate) use self::capacity::DeviceCapacity;
 pub(crate) use self::claim::{Consumer, EXTENDED_ANNOTATION, FINALIZER, Preparation, ResourceClaim};
 pub(crate) use self::class::DeviceClass;
 pub(crate) use self::request::{ClaimSpec, DeviceRequest, ExactRequest, Relation};
-pub(crate) use self::slice::{Attribute, Device, DeviceCapacity, Name, Reach, ResourceSlice};
+pub(crate) use self::slice::{Attribute, Device, Name, Reach, ResourceSlice};
 pub(crate) use self::taint::{DeviceTaintRule, DeviceToleration};
 
 #[derive(Debug)]
