@@ -137,7 +137,9 @@ impl Points {
         let mut first = Vec::new();
         for entry in &set.enabled {
             let Some(&name) = known.iter().find(|known| **known == entry.name) else { continue };
-            let plugin = (name, i64::from(entry.weight.max(1)));
+            // Stock 1.34 has no score by this name, and so lists it without the weight that it has since.
+            let unset = if name == "DynamicResources" { 2 } else { 1 };
+            let plugin = (name, if entry.weight == 0 { unset } else { entry.weight.into() });
             // A plugin that is named again keeps its place in multiPoint, and elsewhere moves to the front.
             match inherited.iter().position(|(other, _)| *other == name) {
                 Some(position) if point == "multiPoint" => inherited[position] = plugin,

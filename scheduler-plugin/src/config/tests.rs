@@ -124,6 +124,6 @@ profiles:
     assert_eq!(config.rate_limit.unwrap().burst, 100_000);
     assert_eq!(profile.arguments.scored_resources, [("cpu".into(), 1)]);
     assert_eq!(profile.scores.len(), Settings::default().scores.len());
-    assert_eq!(profile.scores[0], ("DynamicResources", 1));
+    assert_eq!(profile.scores[0], ("DynamicResources", 2));
     assert!(!profile.filters.contains(&"NodeDeclaredFeatures"));
 }

@@ -48,6 +48,7 @@ fn devices_are_found_as_by_stock() {
                     rng: random.rng.clone(),
                     driver: format!("d{seed}.example.com"),
                     is_gated,
+                    has_shares: is_gated && seed % 2 == 0,
                 };
                 made.push(Round::make(cluster, *seed, random).await?);
             }
@@ -99,6 +100,7 @@ async fn replay(cluster: &Cluster, is_gated: bool, coverage: &mut Coverage) -> R
     let mut oracle = Oracle::start_with(cluster, &json!({}), gates)?;
     eventually("stock has tried every pod", async || {
         oracle.read_on()?;
+        assert!(cluster.sandbox().exit_status(STOCK)?.is_none(), "stock has died");
         let tried: HashSet<_> = oracle.concluded().map(|attempt| &attempt.pod).collect();
         ensure!(tried.len() == pending.len(), "it has tried {} of {}", tried.len(), pending.len());
         let is_over = |attempt: &&super::oracle::Attempt| attempt.result.is_some();

@@ -37,8 +37,11 @@ pub(super) fn gibibytes(quantity: &Value) -> u64 {
 pub(super) struct RandomDevices {
     pub rng: Rng,
     pub driver: String,
-    /// With taints, partitions and shares.
+    /// With taints, and with partitions or shares.
     pub is_gated: bool,
+    /// Stock 1.34 looks a shared device up by its place in the request, not in the slice, and may panic. So where
+    /// devices are shared, each slice has one and each request asks for one.
+    pub has_shares: bool,
 }
 
 impl RandomDevices {
@@ -77,7 +80,7 @@ impl RandomDevices {
         if has_counters {
             let memory = json!({"value": self.pick(&["4Gi", "8Gi", "12Gi"])});
             device["consumesCounters"] = json!([{"counterSet": "card", "counters": {"memory": memory}}]);
-        } else if self.is_gated && self.one_in(4) {
+        } else if self.has_shares && !self.one_in(4) {
             device["allowMultipleAllocations"] = json!(true);
             if self.rng.bool() {
                 let policy = json!({"default": "4Gi", "validRange": {"min": "2Gi", "step": "2Gi"}});
@@ -88,7 +91,8 @@ impl RandomDevices {
     }
 
     fn slice(&mut self, pool: &str, most: usize) -> Value {
-        let has_counters = self.is_gated && pool.starts_with("node") && self.one_in(3);
+        let most = if self.has_shares { 1 } else { most };
+        let has_counters = self.is_gated && !self.has_shares && pool.starts_with("node") && self.rng.bool();
         let listed: Vec<_> = (0..self.rng.usize(1..=most)).map(|_| self.device(has_counters)).collect();
         let mut slice = devices::slice(&self.driver, pool, listed);
         slice["spec"]["pool"]["generation"] = json!(2);
@@ -120,11 +124,11 @@ impl RandomDevices {
 
     fn option(&mut self, may_be_all: bool) -> Value {
         let mut option = json!({"deviceClassName": self.driver});
-        let is_all = may_be_all && self.one_in(5);
+        let is_all = may_be_all && !self.has_shares && self.one_in(5);
         if is_all {
             option["allocationMode"] = json!("All");
         } else {
-            option["count"] = json!(self.pick(&[1, 1, 1, 2, 3]));
+            option["count"] = json!(if self.has_shares { 1 } else { self.pick(&[1, 1, 1, 2, 3]) });
         }
         if is_all || self.rng.bool() {
             option["selectors"] =
