@@ -3,13 +3,13 @@
 //! [`decide`] gives a verdict from a request, its namespace and the rules, with no I/O. [`server`] and
 //! [`check`] are its two callers. Objects stay JSON throughout, so no field is lost.
 
-mod cel;
 #[doc(hidden)]
 pub mod certificates;
 #[doc(hidden)]
 pub mod check;
 #[doc(hidden)]
 pub mod cli;
+mod cluster;
 #[doc(hidden)]
 pub mod decide;
 mod deprecated;
@@ -26,6 +26,7 @@ pub mod registration;
 pub mod reload;
 #[doc(hidden)]
 pub mod review;
+mod schema;
 #[doc(hidden)]
 pub mod server;
 #[doc(hidden)]

@@ -74,6 +74,10 @@ impl Namespaces {
         Self { client, by_name }
     }
 
+    pub(crate) fn client(&self) -> &Client {
+        &self.client
+    }
+
     /// The apiserver calls only for namespaces that are `selected`. If our copy is not, the copy is behind,
     /// and trusting it would let the namespace's first pods through unchecked.
     pub async fn get(&self, name: &str, selected: impl Fn(&Value) -> bool) -> Result<Arc<Value>, Error> {

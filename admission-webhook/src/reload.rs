@@ -16,7 +16,10 @@ const POLL: Duration = Duration::from_millis(500);
 const STACK_BYTES: usize = 8 << 20;
 
 #[derive(Clone)]
-pub struct LivePolicies(watch::Receiver<Arc<Policies>>);
+pub struct LivePolicies {
+    receiver: watch::Receiver<Arc<Policies>>,
+    publisher: Publisher,
+}
 
 impl LivePolicies {
     /// Fails if the first set does not load, since there is none to fall back on.
@@ -31,32 +34,46 @@ impl LivePolicies {
             ),
             stale: metrics.register(
                 "admission_policies_stale",
-                "1 while the policy folder does not load",
+                "1 while the policy folder does not load, or cannot be registered",
                 Gauge::default(),
             ),
         };
         if let Some(folder) = folder {
             let files = Files::read(&folder).context("--policies")?;
             publisher.publish(files.load().context("--policies")?);
+            let publisher = publisher.clone();
             std::thread::Builder::new()
                 .name("policies".into())
                 .stack_size(STACK_BYTES)
                 .spawn(move || publisher.follow(&folder, files))?;
         }
-        Ok(Self(receiver))
+        Ok(Self { receiver, publisher })
     }
 
     pub fn current(&self) -> Arc<Policies> {
-        self.0.borrow().clone()
+        self.receiver.borrow().clone()
     }
 
     pub async fn changed(&mut self) {
-        if self.0.changed().await.is_err() {
-            std::future::pending().await
-        }
+        // The channel never closes, since this holds a sender too.
+        _ = self.receiver.changed().await;
+    }
+
+    /// Puts `last_good` back, unless a newer set has replaced `refused` meanwhile.
+    pub(crate) fn withdraw(&self, refused: &Arc<Policies>, last_good: Arc<Policies>) {
+        self.publisher.sender.send_if_modified(|current| {
+            if !Arc::ptr_eq(current, refused) {
+                return false;
+            }
+            self.publisher.bindings.set(last_good.binding_count() as i64);
+            self.publisher.stale.set(1);
+            *current = last_good;
+            true
+        });
     }
 }
 
+#[derive(Clone)]
 struct Publisher {
     sender: watch::Sender<Arc<Policies>>,
     bindings: Gauge,
@@ -68,11 +85,18 @@ impl Publisher {
         for policy in &policies.unbound {
             tracing::warn!(policy, "this policy has no binding, and so no effect");
         }
+        for (policy, resource) in &policies.left_out {
+            tracing::warn!(
+                policy,
+                resource,
+                "this policy is not applied to this resource, since that could lock the cluster"
+            );
+        }
         let bindings = policies.binding_count();
         tracing::info!(bindings, exemptions = policies.exemptions.len(), "loaded the policies");
-        self.sender.send_replace(policies.into());
         self.bindings.set(bindings as i64);
         self.stale.set(0);
+        self.sender.send_replace(policies.into());
     }
 
     /// Compares contents, which sees every kind of change: in place, by rename, or by a swapped link.

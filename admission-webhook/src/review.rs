@@ -68,7 +68,7 @@ impl Request {
 }
 
 /// What one rule has to say.
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize)]
 pub struct Finding {
     pub rule: String,
     pub message: String,

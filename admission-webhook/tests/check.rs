@@ -132,3 +132,89 @@ fn a_folder_is_reported_in_json() {
     });
     assert_eq!(report["results"][1], expected);
 }
+
+/// A policy for new objects of one resource, and its binding.
+fn policy(kind: &str, resource: &str, mut spec: Value) -> String {
+    let rule =
+        json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": [resource]});
+    spec["matchConstraints"] = json!({"resourceRules": [rule]});
+    let object = |kind: String, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": resource}, "spec": spec});
+    let binding =
+        json!({"policyName": resource, "validationActions": (kind == "Validating").then_some(["Deny"])});
+    let binding = object(format!("{kind}AdmissionPolicyBinding"), binding);
+    format!("{}\n{binding}\n", object(format!("{kind}AdmissionPolicy"), spec))
+}
+
+#[test]
+fn nothing_passes_in_silence() {
+    let validating =
+        |resource, source| policy("Validating", resource, json!({"validations": [{"expression": source}]}));
+    let applying = |resource, source| {
+        let mutation =
+            json!({"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": source}});
+        policy("Mutating", resource, json!({"mutations": [mutation]}))
+    };
+    let labelled = |level| {
+        let labels = format!("{{pod-security.kubernetes.io/enforce: {level}}}");
+        format!(
+            "{POD}  hostPID: true\n---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: default, labels: {labels}}}}}"
+        )
+    };
+    let exemption = "{apiVersion: podpath.dev/v1alpha1, kind: PodSecurityExemption, metadata: {name: a}, spec: {checks: [hostPorts], namespaces: [a]}}";
+    let lease = "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: a}}";
+    let widget = "{apiVersion: a.example/v1, kind: Widget, metadata: {name: a}, spec: {}}";
+    let schema = "{type: object, properties: {spec: {type: object, properties: {size: {type: integer}}}}}";
+    let defined = format!(
+        "{widget}\n---\n{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: w}}, \
+         spec: {{group: a.example, names: {{kind: Widget, plural: widgets}}, versions: [{{name: v1, schema: {{openAPIV3Schema: {schema}}}}}]}}}}"
+    );
+    let tokenless = format!(
+        "{POD}---\n{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: default}}, automountServiceAccountToken: false}}"
+    );
+    let has_token = validating("pods", "object.spec.volumes.all(v, v.name.startsWith('kube-api-access-'))");
+    let asks = validating("pods", "authorizer.path('/').check('get').allowed()");
+    let misspelt = applying("widgets", "Object{spec: Object.spec{sise: 1}}");
+    for (policies, input, code, text) in [
+        (String::new(), POD, 2, "error: nothing is enforced"),
+        (exemption.to_owned(), POD, 2, "error: nothing is enforced"),
+        (validating("secrets", "false"), POD, 0, "warning: nothing is enforced"),
+        (
+            validating("secrets", "false"),
+            &labelled("restricted"),
+            1,
+            "violates PodSecurity \"restricted:latest\"",
+        ),
+        (validating("secrets", "false"), &labelled("privileged"), 0, "2 allowed"),
+        (validating("leases", "false"), lease, 1, "denied by ValidatingAdmissionPolicy/leases"),
+        (has_token.clone(), POD, 0, "1 allowed"),
+        (has_token, &tokenless, 1, "no such key: volumes"),
+        (asks.clone(), POD, 0, "1 allowed, 0 denied; 1 not judged by every policy"),
+        (
+            asks + &validating("leases", "false"),
+            &format!("{POD}---\n{lease}"),
+            1,
+            "not judged by ValidatingAdmissionPolicy/pods",
+        ),
+        (
+            applying("pods", "Object{spec: Object.spec{hostName: 'a'}}"),
+            POD,
+            1,
+            ".spec.hostName: field not declared in schema",
+        ),
+        (misspelt.clone(), widget, 0, "are not checked: the schema of Widget is not known"),
+        (misspelt, &defined, 1, ".spec.sise: field not declared in schema"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("policies.yaml"), &policies).unwrap();
+        for overlay in ["base", "production"] {
+            std::fs::create_dir(folder.path().join(overlay)).unwrap();
+            std::fs::write(folder.path().join(overlay).join("kustomization.yaml"), "resources: [..]")
+                .unwrap();
+        }
+        let (found, printed) = check(&["--policies", folder.path().to_str().unwrap(), "-"], input).unwrap();
+        assert!(
+            found == Some(code) && printed.contains(text),
+            "{policies} gave {found:?}, not {text:?}: {printed}"
+        );
+    }
+}

@@ -1,6 +1,7 @@
 //! The binary operators. They go by their operands' values, whatever types the compiler saw.
 
 use crate::error::error;
+use crate::value::Opaque;
 use crate::{Error, Meter, Result, Val, cost};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -117,6 +118,7 @@ impl Operator {
 fn is_incomparable(left: &Val, right: &Val) -> bool {
     match (left, right) {
         (Val::Opaque(_), Val::Null) => false,
+        (Val::Opaque(_), Val::Opaque(other)) if matches!(**other, Opaque::Sum(_)) => true,
         (Val::Opaque(_), _) => left.type_name() != right.type_name(),
         _ => false,
     }

@@ -57,6 +57,21 @@ pub(crate) enum Node {
 }
 
 impl Node {
+    /// The apiserver evaluates these as it compiles.
+    pub(crate) fn is_constant(&self) -> bool {
+        matches!(
+            self,
+            Self::Json(_)
+                | Self::Uint(_)
+                | Self::Double(_)
+                | Self::Bytes(_)
+                | Self::Duration(_)
+                | Self::Timestamp(_)
+                | Self::Type(_)
+                | Self::Constant(_)
+        )
+    }
+
     /// Whether it starts with a name. The apiserver does not charge for that name in a branch or an index.
     pub(crate) fn is_named(&self) -> bool {
         match self {

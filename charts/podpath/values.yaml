@@ -16,6 +16,8 @@ webhook:
   policies: {}
   # A ConfigMap of your own that holds such files, instead.
   existingPolicies: ""
+  # Gives the right to create SubjectAccessReviews, which policies that use `authorizer` need.
+  authorizer: false
   # A Secret of your own with tls.crt, tls.key and ca.crt. If empty, the webhook makes its certificates.
   existingSecret: ""
   # Beside kube-system and podpath's own.

@@ -7,8 +7,8 @@ use crate::pod_security::Standard;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct CheckArgs {
-    /// The Pod Security level to enforce, such as restricted or baseline:v1.30 [default: as the Namespaces
-    /// among the files are labelled; else baseline, unless there are policies]
+    /// The Pod Security level to enforce, such as restricted or baseline:v1.30 [default: as the namespace is
+    /// labelled; else baseline, unless there are policies or a cluster]
     #[arg(long, value_name = "LEVEL")]
     pub(super) level: Option<Standard>,
 
@@ -16,9 +16,22 @@ pub struct CheckArgs {
     #[arg(long, value_name = "DIR")]
     pub(super) policies: Option<PathBuf>,
 
-    /// The namespace of objects that name none
-    #[arg(long, short, value_name = "NAME", default_value = "default")]
-    pub(super) namespace: String,
+    /// Take policies, bindings, params and namespaces from a cluster, reading only. With no FILE, judge what
+    /// is there
+    #[arg(long)]
+    pub(super) cluster: bool,
+
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, then the pod's service account]
+    #[arg(long, value_name = "FILE", requires = "cluster")]
+    pub(super) kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig context [default: the current one]
+    #[arg(long, value_name = "NAME", requires = "cluster")]
+    pub(super) context: Option<String>,
+
+    /// The namespace of objects that name none [default: default]. With no FILE, the only one that is judged
+    #[arg(long, short, value_name = "NAME")]
+    pub(super) namespace: Option<String>,
 
     /// A label that every namespace has, such as podpath.dev/fill=restricted; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label)]
@@ -37,8 +50,14 @@ pub struct CheckArgs {
     pub(super) output: Format,
 
     /// YAML or JSON: files, folders, or - for standard input
-    #[arg(value_name = "FILE", required = true)]
+    #[arg(value_name = "FILE", required_unless_present = "cluster")]
     pub(super) files: Vec<PathBuf>,
+}
+
+impl CheckArgs {
+    pub(super) fn usual_namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or("default")
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]

@@ -1,54 +1,104 @@
 //! Takes one object through admission: defaults, mutation, validation. A workload's pod follows it.
 
-use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use podpath_kit::documents::group_and_version;
 use serde_json::{Value, json};
 
+use super::cluster::Cluster;
 use super::flags::CheckArgs;
 use super::kinds::{Kinds, may_be_served};
 use super::outcome::{Mutation, Outcome};
-use super::{defaults, output};
-use crate::decide::{Case, ENFORCE_LABEL, Meter, Part};
-use crate::json::{NULL, drop_nulls, set_default, text};
-use crate::policy::Policies;
-use crate::review::{Finding, Request, Verdict};
+use super::surroundings::Surroundings;
+use super::{defaults, output, token};
+use crate::decide::{Case, ENFORCE_LABEL, Facts, Meter, Part, STOCK_ENFORCE_LABEL};
+use crate::json::{drop_nulls, set_default, text};
+use crate::pod_security::NEWEST_MINOR;
+use crate::policy::{NOT_JUDGED, Policies};
+use crate::review::{Finding, Request};
+use crate::schema::Schemas;
 use crate::workload::{check_types, containers, pod_pointer};
-use podpath_kit::documents::group_and_version;
 
 pub(super) struct Judge<'a> {
     args: &'a CheckArgs,
     policies: &'a Policies,
+    minor: u32,
     kinds: Kinds,
+    surroundings: Surroundings,
+    /// Of the CRDs among the files.
+    defined: Schemas,
+    /// The cluster's, by group and version.
+    served: HashMap<[String; 2], Schemas>,
+    /// By name, as admission sees them.
     namespaces: HashMap<String, Value>,
+    /// Whether a level or a policy has applied to any object so far.
+    pub has_enforced: bool,
+    /// Those that objects name, and the cluster lacks.
+    pub missing_namespaces: BTreeSet<String>,
 }
 
 impl<'a> Judge<'a> {
-    pub(super) fn new<'b>(
-        args: &'a CheckArgs,
-        policies: &'a Policies,
-        input: impl Iterator<Item = &'b Value> + Clone,
-    ) -> Self {
-        let namespaces =
-            input.clone().filter(|object| object["apiVersion"] == "v1" && object["kind"] == "Namespace");
-        let namespaces =
-            namespaces.map(|object| (text(&object["metadata"]["name"]).to_owned(), object.clone()));
-        Self { args, policies, kinds: Kinds::with_definitions(input), namespaces: namespaces.collect() }
+    pub(super) fn new(args: &'a CheckArgs, policies: &'a Policies, cluster: Option<&Cluster>) -> Self {
+        let mut kinds = Kinds::default();
+        cluster.iter().flat_map(|cluster| &cluster.resources).for_each(|resource| kinds.serve(resource));
+        Self {
+            args,
+            policies,
+            minor: cluster.map_or(NEWEST_MINOR, |cluster| cluster.minor),
+            kinds,
+            surroundings: Surroundings::default(),
+            defined: Schemas::default(),
+            served: HashMap::new(),
+            namespaces: HashMap::new(),
+            has_enforced: false,
+            missing_namespaces: BTreeSet::new(),
+        }
     }
 
-    pub(super) fn object(&self, file: String, mut object: Value) -> Result<Outcome> {
+    /// Takes note of what bears on other objects. All of that comes before the first is judged.
+    pub(super) fn learn(&mut self, object: &Value) -> Result<()> {
+        self.surroundings.learn(object, self.args.usual_namespace());
+        if object["kind"] == "CustomResourceDefinition" {
+            self.kinds.define(object);
+            let name = text(&object["metadata"]["name"]);
+            self.defined.define(object).with_context(|| format!("the schema of {name}"))?;
+        }
+        Ok(())
+    }
+
+    /// Reads the schemas of a group that the cluster serves, and those of pods, if a mutation could need them.
+    pub(super) fn learn_schemas(&mut self, cluster: &Cluster, group: &str, version: &str) -> Result<()> {
+        for (group, version) in [("", "v1"), (group, version)] {
+            let mut resources = cluster.resources.iter();
+            if self.policies.has_mutations()
+                && let Entry::Vacant(entry) = self.served.entry([group.to_owned(), version.to_owned()])
+                && resources.any(|resource| resource.group == group && resource.version == version)
+            {
+                // One failure is told once.
+                let schemas = entry.insert(Schemas::default());
+                *schemas = cluster.schemas(group, version)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn object(&mut self, file: String, mut object: Value) -> Result<Outcome> {
         drop_nulls(&mut object);
         let metadata = &object["metadata"];
         let kind = text(&object["kind"]).to_owned();
         let name = metadata["name"].as_str().unwrap_or(text(&metadata["generateName"])).to_owned();
         let namespace = match text(&metadata["namespace"]) {
             _ if !self.kinds.is_namespaced(&object) => "",
-            "" => &self.args.namespace,
+            "" => self.args.usual_namespace(),
             named => named,
         };
         let mut outcome = Outcome { file, kind, namespace: namespace.to_owned(), name, ..Outcome::default() };
         let pointer = pod_pointer(group_and_version(&object).0, &outcome.kind);
-        well_formed(&object, pointer).map_err(|cause| anyhow!("{}: {cause}", output::subject(&outcome)))?;
+        self.check_form(&object, pointer)
+            .map_err(|cause| anyhow!("{}: {cause}", output::subject(&outcome)))?;
+        self.enter(&outcome.namespace);
 
         let object = self.admit(object, &mut outcome);
         if let Some(template) =
@@ -63,28 +113,63 @@ impl<'a> Judge<'a> {
         Ok(outcome)
     }
 
+    /// What would otherwise pass only because there is nothing to judge.
+    fn check_form(&self, object: &Value, pointer: Option<&str>) -> Result<()> {
+        let is_served = if self.args.cluster { self.kinds.is_known(object) } else { may_be_served(object) };
+        ensure!(is_served, "{} does not serve this kind", text(&object["apiVersion"]));
+        check_types(object, pointer).map_err(|cause| anyhow!(cause))?;
+        let has_container =
+            |pointer| object.pointer(pointer).is_some_and(|pod| containers(pod).next().is_some());
+        ensure!(pointer.is_none_or(has_container), "its pod has no containers");
+        Ok(())
+    }
+
+    fn enter(&mut self, namespace: &str) {
+        if self.namespaces.contains_key(namespace) {
+            return;
+        }
+        self.namespaces.insert(namespace.to_owned(), self.surroundings.namespace(namespace, self.args));
+        if self.args.cluster && !namespace.is_empty() && !self.surroundings.has_namespace(namespace) {
+            self.missing_namespaces.insert(namespace.to_owned());
+        }
+    }
+
+    /// What the apiserver adds before admission, and again after a mutation.
+    fn complete(&self, object: &mut Value, namespace: &str) {
+        defaults::apply(object);
+        if object["apiVersion"] == "v1" && object["kind"] == "Pod" {
+            let account = text(&object["spec"]["serviceAccountName"]);
+            token::mount(object, self.surroundings.mounts_token(namespace, account));
+        }
+    }
+
+    fn schemas_of(&self, object: &Value) -> Option<&Schemas> {
+        let (group, version) = group_and_version(object);
+        if self.defined.of_kind([group, version, text(&object["kind"])]).is_some() {
+            return Some(&self.defined);
+        }
+        self.served.get(&[group.to_owned(), version.to_owned()])
+    }
+
     /// Returns the object as it would be stored.
-    fn admit(&self, mut object: Value, outcome: &mut Outcome) -> Value {
+    fn admit(&mut self, mut object: Value, outcome: &mut Outcome) -> Value {
         if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.remove("namespace");
-            metadata.extend(
-                (!outcome.namespace.is_empty()).then(|| ("namespace".to_owned(), json!(outcome.namespace))),
-            );
+            if !outcome.namespace.is_empty() {
+                metadata.insert("namespace".to_owned(), json!(outcome.namespace));
+            }
         }
-        defaults::apply(&mut object);
-        let namespace = self.namespace(&outcome.namespace);
-        let meter = Meter::default();
+        self.complete(&mut object, &outcome.namespace);
+        let schemas = self.schemas_of(&object);
+        let facts = Facts { minor: self.minor, stands_for_the_apiserver: true, schemas, ..Facts::default() };
+        let namespace = &self.namespaces[&outcome.namespace];
+        let meter = &Meter::default();
+        let policies = self.policies;
         let mut request = self.request(object, &outcome.namespace);
-        let decide = |request: &Request, decide: &dyn Fn(&Case) -> Verdict| {
-            decide(&Case {
-                request,
-                namespace: &namespace,
-                part: &Part::All,
-                policies: self.policies,
-                meter: &meter,
-            })
-        };
-        let mut mutation = decide(&request, &|case| case.mutate(&self.args.default_requests));
+
+        let case = Case { request: &request, namespace, part: &Part::All, policies, meter };
+        let mut mutation = case.mutate_with(&facts, &self.args.default_requests);
+        let is_mutated = mutation.mutated.is_some();
         if let Some(mut mutated) = mutation.mutated.take() {
             outcome.mutations.push(Mutation {
                 kind: request.kind().1.to_owned(),
@@ -92,23 +177,30 @@ impl<'a> Judge<'a> {
                 diff: self.args.diff.then(|| output::diff(&request.object, &mutated)),
             });
             if let Err(cause) = check_types(&mutated, request.pod_pointer()) {
-                outcome.denials.push(Finding::new(
-                    "MutatingAdmissionPolicy",
-                    format!("the mutated object is invalid: {cause}"),
-                ));
+                let message = format!("the mutated object is invalid: {cause}");
+                outcome.denials.push(Finding::new("MutatingAdmissionPolicy", message));
             }
-            defaults::apply(&mut mutated);
+            self.complete(&mut mutated, &outcome.namespace);
             request.object = mutated;
         }
-        let mut validation = decide(&request, &|case| case.validate());
+
+        let case = Case { request: &request, namespace, part: &Part::All, policies, meter };
+        let mut validation = case.validate_with(&facts);
         // A workload's template is judged as the pod that follows.
         validation
             .warnings
             .retain(|warning| request.is_for_pod() || !warning.rule.starts_with("PodSecurity"));
         for verdict in [mutation, validation] {
+            let (unjudged, warnings): (Vec<_>, Vec<_>) =
+                verdict.warnings.into_iter().partition(|warning| warning.message.ends_with(NOT_JUDGED));
             add_new(&mut outcome.denials, verdict.denials.into_iter().map(|(_, denial)| denial));
-            add_new(&mut outcome.warnings, verdict.warnings.into_iter());
+            add_new(&mut outcome.warnings, warnings.into_iter());
+            add_new(&mut outcome.unjudged, unjudged.into_iter());
         }
+        let has_level = |label| case.label(label).is_some_and(|level| level != "privileged");
+        let is_held_to_a_level =
+            request.is_for_pod() && [ENFORCE_LABEL, STOCK_ENFORCE_LABEL].into_iter().any(has_level);
+        self.has_enforced |= is_held_to_a_level || is_mutated || facts.matched_a_policy.get();
         request.object
     }
 
@@ -132,43 +224,10 @@ impl<'a> Judge<'a> {
         drop_nulls(&mut attributes);
         Request { object, old_object: Value::Null, attributes }
     }
-
-    fn namespace(&self, name: &str) -> Value {
-        if name.is_empty() {
-            return Value::Null;
-        }
-        let given = self.namespaces.get(name).unwrap_or(&NULL);
-        let mut labels = given["metadata"]["labels"].as_object().cloned().unwrap_or_default();
-        labels.extend(self.args.namespace_label.iter().map(|(key, value)| (key.clone(), json!(value))));
-        if let Some(standard) = self.args.level {
-            labels.insert(ENFORCE_LABEL.to_owned(), standard.level_name().into());
-            labels.insert(format!("{ENFORCE_LABEL}-version"), standard.version().into());
-        } else if self.args.policies.is_none() {
-            labels.entry(ENFORCE_LABEL).or_insert("baseline".into());
-        }
-        let metadata =
-            json!({"name": name, "labels": labels, "annotations": given["metadata"]["annotations"]});
-        let mut namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
-        drop_nulls(&mut namespace);
-        defaults::apply(&mut namespace);
-        namespace
-    }
 }
 
 /// A policy for both workloads and pods says the same of each.
 fn add_new(known: &mut Vec<Finding>, findings: impl Iterator<Item = Finding>) {
-    for finding in findings {
-        if !known.contains(&finding) {
-            known.push(finding);
-        }
-    }
-}
-
-/// What would otherwise pass only because there is nothing to judge.
-fn well_formed(object: &Value, pointer: Option<&str>) -> Result<()> {
-    ensure!(may_be_served(object), "{} does not serve this kind", text(&object["apiVersion"]));
-    check_types(object, pointer).map_err(|cause| anyhow!(cause))?;
-    let has_container = |pointer| object.pointer(pointer).is_some_and(|pod| containers(pod).next().is_some());
-    ensure!(pointer.is_none_or(has_container), "its pod has no containers");
-    Ok(())
+    let mut seen: HashSet<_> = known.iter().cloned().collect();
+    known.extend(findings.filter(|finding| seen.insert(finding.clone())));
 }

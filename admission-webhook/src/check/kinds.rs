@@ -35,18 +35,41 @@ pub(super) fn may_be_served(object: &Value) -> bool {
     others.split_whitespace().any(|known| known == kind)
 }
 
-/// What the CustomResourceDefinitions in the input say, by group and kind: the plural, and whether it is namespaced.
+/// One that a cluster serves.
+pub(super) struct Resource {
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+    pub plural: String,
+    pub is_namespaced: bool,
+    /// Whether its objects can be created, and listed later.
+    pub is_stored: bool,
+}
+
+impl Resource {
+    pub(super) fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+    }
+}
+
+/// What a cluster or a CustomResourceDefinition says, by group and kind: the plural, and whether it is namespaced.
+#[derive(Default)]
 pub(super) struct Kinds(HashMap<[String; 2], (String, bool)>);
 
 impl Kinds {
-    pub(super) fn with_definitions<'a>(input: impl Iterator<Item = &'a Value>) -> Self {
-        let specs =
-            input.filter(|object| object["kind"] == "CustomResourceDefinition").map(|object| &object["spec"]);
-        let entry = |spec: &Value| {
-            let key = [&spec["group"], &spec["names"]["kind"]].map(|part| text(part).to_owned());
-            (key, (text(&spec["names"]["plural"]).to_owned(), spec["scope"] != "Cluster"))
-        };
-        Self(specs.map(entry).collect())
+    pub(super) fn serve(&mut self, resource: &Resource) {
+        let key = [resource.group.clone(), resource.kind.clone()];
+        self.0.insert(key, (resource.plural.clone(), resource.is_namespaced));
+    }
+
+    pub(super) fn define(&mut self, definition: &Value) {
+        let spec = &definition["spec"];
+        let key = [&spec["group"], &spec["names"]["kind"]].map(|part| text(part).to_owned());
+        self.0.insert(key, (text(&spec["names"]["plural"]).to_owned(), spec["scope"] != "Cluster"));
+    }
+
+    pub(super) fn is_known(&self, object: &Value) -> bool {
+        self.defined(object).is_some()
     }
 
     fn defined(&self, object: &Value) -> Option<&(String, bool)> {

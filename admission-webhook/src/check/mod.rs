@@ -1,26 +1,34 @@
-//! `podpath-webhook check`: the webhook's verdicts on files, with no cluster.
+//! `podpath-webhook check`: the webhook's verdicts on files, or on what a cluster holds.
 
+mod cluster;
 mod defaults;
 mod flags;
 mod judge;
 mod kinds;
 mod outcome;
 mod output;
+mod policies;
 mod quantities;
+mod running;
+mod surroundings;
+mod token;
 
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use podpath_kit::documents::{self, group_and_version};
 use serde::Serialize;
+use serde_json::Value;
 
+use self::cluster::Cluster;
 pub use self::flags::CheckArgs;
 use self::flags::Format;
 use self::judge::Judge;
 use self::outcome::Outcome;
-use crate::policy::{Files, Policies};
-use podpath_kit::documents;
+use crate::cluster::version::too_new;
+use crate::pod_security::NEWEST_MINOR;
 
 #[derive(Default, Serialize)]
 struct Report {
@@ -28,6 +36,7 @@ struct Report {
     results: Vec<Outcome>,
     /// Bad input. The other files are judged all the same.
     errors: Vec<String>,
+    warnings: Vec<String>,
 }
 
 impl Report {
@@ -39,9 +48,8 @@ impl Report {
 impl CheckArgs {
     pub fn run(&self) -> ExitCode {
         let mut report = Report::default();
-        if let Some(policies) = report.keep(self.load_policies()) {
-            self.judge(&policies, &mut report);
-        }
+        let outcome = self.judge(&mut report);
+        report.keep(outcome);
         report.allowed = report.errors.is_empty() && report.results.iter().all(|result| result.allowed);
         let text = match self.output {
             Format::Text => output::text(&report.results),
@@ -49,24 +57,69 @@ impl CheckArgs {
         };
         // A reader that has left, such as `head`, changes no verdict.
         _ = std::io::stdout().write_all(text.as_bytes());
+        for warning in &report.warnings {
+            output::complain("warning", warning);
+        }
         for error in &report.errors {
             output::complain("error", error);
         }
         ExitCode::from(if report.errors.is_empty() { u8::from(!report.allowed) } else { 2 })
     }
 
-    fn load_policies(&self) -> Result<Policies> {
-        let Some(folder) = &self.policies else { return Ok(Policies::default()) };
-        let files = Files::read(folder)?;
-        ensure!(!files.0.is_empty(), "{}: there is no .yaml, .yml or .json file", folder.display());
-        let policies = files.load()?;
-        for name in &policies.unbound {
-            output::complain("warning", &format!("the policy {name:?} has no binding, and so no effect"));
+    fn judge(&self, report: &mut Report) -> Result<()> {
+        let cluster = self.cluster.then(|| Cluster::connect(self)).transpose()?;
+        let policies = policies::read(self, cluster.as_ref(), report)?;
+        let mut judge = Judge::new(self, &policies, cluster.as_ref());
+        if let Some(cluster) = &cluster {
+            learn_surroundings(cluster, &mut judge, report)?;
         }
-        Ok(policies)
+        match cluster.as_ref().filter(|_| self.files.is_empty()) {
+            Some(cluster) => {
+                running::judge(
+                    cluster,
+                    &policies,
+                    self.namespace.as_deref().unwrap_or(""),
+                    &mut judge,
+                    report,
+                );
+            }
+            None => self.judge_files(cluster.as_ref(), &mut judge, report),
+        }
+        for name in &judge.missing_namespaces {
+            report
+                .warnings
+                .push(format!("the cluster has no namespace {name:?}; it is taken to have no labels"));
+        }
+        if !judge.has_enforced && report.errors.is_empty() {
+            let message =
+                "nothing is enforced: no Pod Security level and no policy applies to any of these objects";
+            // A folder with nothing in force is a mistake, which must not pass for success.
+            let is_mistake = self.policies.is_some() && policies.binding_count() == 0 && self.level.is_none();
+            if is_mistake { &mut report.errors } else { &mut report.warnings }.push(message.to_owned());
+        }
+        Ok(())
     }
 
-    fn judge(&self, policies: &Policies, report: &mut Report) {
+    fn judge_files(&self, cluster: Option<&Cluster>, judge: &mut Judge, report: &mut Report) {
+        let objects = self.read_files(report);
+        // Most likely the command before the pipe failed, which must not pass for success.
+        if objects.is_empty() && report.errors.is_empty() {
+            report.errors.push("the input holds no object".to_owned());
+        }
+        for (file, object) in &objects {
+            report.keep(judge.learn(object).context(file.clone()));
+        }
+        for (file, object) in objects {
+            if let Some(cluster) = cluster {
+                let (group, version) = group_and_version(&object);
+                report.keep(judge.learn_schemas(cluster, group, version));
+            }
+            let outcome = report.keep(judge.object(file, object));
+            report.results.extend(outcome);
+        }
+    }
+
+    fn read_files(&self, report: &mut Report) -> Vec<(String, Value)> {
         let mut objects = Vec::new();
         for path in &self.files {
             for file in report.keep(documents::files(path)).into_iter().flatten() {
@@ -76,14 +129,22 @@ impl CheckArgs {
                 objects.extend(found.into_iter().flatten().map(|object| (name.clone(), object)));
             }
         }
-        // Most likely the command before the pipe failed, which must not pass for success.
-        if objects.is_empty() && report.errors.is_empty() {
-            report.errors.push("the input holds no object".to_owned());
-        }
-        let judge = Judge::new(self, policies, objects.iter().map(|(_, object)| object));
-        for (file, object) in objects {
-            let outcome = report.keep(judge.object(file, object));
-            report.results.extend(outcome);
-        }
+        objects
     }
+}
+
+fn learn_surroundings(cluster: &Cluster, judge: &mut Judge, report: &mut Report) -> Result<()> {
+    if cluster.minor > NEWEST_MINOR {
+        report.warnings.push(too_new(cluster.minor));
+    }
+    let mut learn_all = |kind| {
+        let resource =
+            cluster.resource("", kind).with_context(|| format!("the cluster does not serve {kind}"))?;
+        cluster.each(resource, ["", ""], |object| drop(judge.learn(&object)))
+    };
+    learn_all("Namespace")?;
+    if let Err(error) = learn_all("ServiceAccount") {
+        report.warnings.push(format!("{error:#}; every pod is taken to get its token"));
+    }
+    Ok(())
 }

@@ -14,6 +14,9 @@ pub(super) struct Outcome {
     pub denials: Vec<Finding>,
     pub warnings: Vec<Finding>,
     pub mutations: Vec<Mutation>,
+    /// The policies that could not come to a verdict here.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unjudged: Vec<Finding>,
 }
 
 #[derive(Serialize)]

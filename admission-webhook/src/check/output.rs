@@ -15,7 +15,12 @@ pub(super) fn text(results: &[Outcome]) -> String {
     let mut lines = Vec::new();
     for outcome in results {
         let subject = subject(outcome);
-        for (verb, findings) in [("denied by", &outcome.denials), ("warning from", &outcome.warnings)] {
+        let all = [
+            ("denied by", &outcome.denials),
+            ("warning from", &outcome.warnings),
+            ("not judged by", &outcome.unjudged),
+        ];
+        for (verb, findings) in all {
             lines.extend(
                 findings.iter().map(|found| format!("{subject}: {verb} {}: {}", found.rule, found.message)),
             );
@@ -28,7 +33,10 @@ pub(super) fn text(results: &[Outcome]) -> String {
     }
     let denied = results.iter().filter(|outcome| !outcome.allowed).count();
     if !results.is_empty() {
-        lines.push(format!("{} allowed, {denied} denied", results.len() - denied));
+        let unjudged = results.iter().filter(|outcome| !outcome.unjudged.is_empty()).count();
+        let doubt =
+            if unjudged > 0 { format!("; {unjudged} not judged by every policy") } else { String::new() };
+        lines.push(format!("{} allowed, {denied} denied{doubt}", results.len() - denied));
     }
     lines.iter().map(|line| printable(line) + "\n").collect()
 }

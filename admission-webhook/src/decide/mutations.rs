@@ -6,9 +6,10 @@ use std::str::FromStr;
 use podpath_kit::quantity::Quantity;
 use serde_json::Value;
 
-use super::{Case, FILL_LABEL, REQUESTS_LABEL, SCHEDULER_LABEL};
+use super::pod_security::minor_to_fill_for;
+use super::{Case, FILL_LABEL, Facts, REQUESTS_LABEL, SCHEDULER_LABEL};
 use crate::json::{items, items_mut, set_default, text};
-use crate::pod_security::{Exemptions, fill};
+use crate::pod_security::{Exemptions, fill_for};
 use crate::review::{Finding, Verdict};
 
 const OUR_SCHEDULER: &str = "rust-scheduler";
@@ -41,7 +42,13 @@ impl FromStr for DefaultRequests {
     }
 }
 
-pub(super) fn apply(case: &Case, requests: &DefaultRequests, pod: &mut Cow<Value>, verdict: &mut Verdict) {
+pub(super) fn apply(
+    case: &Case,
+    facts: &Facts,
+    requests: &DefaultRequests,
+    pod: &mut Cow<Value>,
+    verdict: &mut Verdict,
+) {
     let action = (case.request.attribute("operation"), case.request.attribute("subResource"));
     let is_new = action == ("CREATE", "");
     let gains_container = action == ("UPDATE", "ephemeralcontainers");
@@ -66,7 +73,8 @@ pub(super) fn apply(case: &Case, requests: &DefaultRequests, pod: &mut Cow<Value
     }
     if (is_new || gains_container) && opted_in(FILL_LABEL, "restricted", "not filled in") {
         let exemptions = Exemptions::of(pod, case.request.namespace(), &case.policies.exemptions);
-        for name in fill(pod.to_mut(), &case.request.old_object, &exemptions) {
+        let minor = minor_to_fill_for(case, facts);
+        for name in fill_for(minor, pod.to_mut(), &case.request.old_object, &exemptions) {
             let message = format!(
                 "set runAsNonRoot on container {name:?}: it starts only if its image has a numeric user other than 0"
             );

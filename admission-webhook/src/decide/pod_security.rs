@@ -4,27 +4,42 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::{AUDIT_LABEL, Case, ENFORCE_LABEL, FILL_LABEL, WARN_LABEL};
+use super::{AUDIT_LABEL, Case, ENFORCE_LABEL, FILL_LABEL, Facts, STOCK_ENFORCE_LABEL, WARN_LABEL};
 use crate::json::NULL;
-use crate::pod_security::{Exemptions, Standard, fill, violations};
+use crate::pod_security::{Exemptions, NEWEST_MINOR, Standard, fill_for, violations};
 use crate::review::{Finding, Reason, Request, Verdict};
 use crate::workload::containers;
 
 const RULE: &str = "PodSecurity";
+const STOCK_WARN_LABEL: &str = "pod-security.kubernetes.io/warn";
 
-pub(super) fn judge(case: &Case, verdict: &mut Verdict) {
+pub(super) fn judge(case: &Case, facts: &Facts, verdict: &mut Verdict) {
     let [enforce, warn, audit] = [ENFORCE_LABEL, WARN_LABEL, AUDIT_LABEL].map(|label| case.asks_for(label));
     let Some(pod) = subject(case.request).filter(|_| enforce || warn || audit) else { return };
     let exemptions = Exemptions::of(pod, case.request.namespace(), &case.policies.exemptions);
     let mut pod = Cow::Borrowed(pod);
     let is_pod = case.request.is_for_pod();
     if !is_pod && case.label(FILL_LABEL) == Some("restricted") {
-        fill(pod.to_mut(), &NULL, &exemptions);
+        fill_for(minor_to_fill_for(case, facts), pod.to_mut(), &NULL, &exemptions);
     }
-    let complaint = |label: &str, verb: &str| match standard(case, label)? {
-        Ok(standard) => complaint(&pod, standard, &exemptions, verb),
-        Err(cause) => Some(Finding::new(RULE, format!("the namespace's label {label} is invalid: {cause}"))),
-    };
+    let complaint_with =
+        |exemptions: &Exemptions, label: &str, verb: &str| match standard(case, facts, label)? {
+            Ok(standard) => complaint(&pod, standard, exemptions, verb),
+            Err(cause) => {
+                Some(Finding::new(RULE, format!("the namespace's label {label} is invalid: {cause}")))
+            }
+        };
+    let complaint = |label: &str, verb: &str| complaint_with(&exemptions, label, verb);
+
+    // The built-in admission comes first, and knows nothing of our exemptions.
+    if facts.stands_for_the_apiserver && is_pod {
+        let none = Exemptions::default();
+        match complaint_with(&none, STOCK_ENFORCE_LABEL, "violates") {
+            Some(denial) => verdict.denials.push((Reason::Forbidden, denial)),
+            None => verdict.warnings.extend(complaint_with(&none, STOCK_WARN_LABEL, "would violate")),
+        }
+        verdict.warnings.extend(unknown_version(case, facts, STOCK_ENFORCE_LABEL));
+    }
     let denial = if is_pod { complaint(ENFORCE_LABEL, "violates") } else { None };
     // As in stock, a level that is enforced is warned of too, unless the namespace says otherwise.
     if warn && denial.is_none() && (!is_pod || case.label(WARN_LABEL).is_some()) {
@@ -35,11 +50,35 @@ pub(super) fn judge(case: &Case, verdict: &mut Verdict) {
         verdict.audit_annotations.insert("audit-violations", found.message);
     }
     verdict.denials.extend(denial.filter(|_| enforce).map(|denial| (Reason::Forbidden, denial)));
+    for label in [ENFORCE_LABEL, WARN_LABEL, AUDIT_LABEL] {
+        if case.asks_for(label) {
+            verdict.warnings.extend(unknown_version(case, facts, label));
+        }
+    }
 }
 
-fn standard(case: &Case, label: &str) -> Option<Result<Standard, String>> {
+/// The oldest version by which a filled pod will be judged.
+pub(super) fn minor_to_fill_for(case: &Case, facts: &Facts) -> u32 {
+    let minor = |label| Some(standard(case, facts, label)?.ok()?.minor());
+    // The built-in admission has no checks newer than itself.
+    let stock = minor(STOCK_ENFORCE_LABEL).map(|pinned| pinned.min(facts.minor));
+    minor(ENFORCE_LABEL).into_iter().chain(stock).min().unwrap_or(facts.minor)
+}
+
+fn standard(case: &Case, facts: &Facts, label: &str) -> Option<Result<Standard, String>> {
     let level = case.label(label).filter(|level| *level != "privileged")?;
-    Some(Standard::parse(level, case.label(&format!("{label}-version")).unwrap_or("latest")))
+    let version = case.label(&format!("{label}-version")).unwrap_or("latest");
+    Some(Standard::parse(level, version).map(|standard| standard.in_cluster(facts.minor)))
+}
+
+fn unknown_version(case: &Case, facts: &Facts, label: &str) -> Option<Finding> {
+    let standard = standard(case, facts, label)?.ok()?;
+    if !standard.is_pinned_to_the_unknown() {
+        return None;
+    }
+    let message =
+        format!("{RULE} {} is not known here: the checks are those of v1.{NEWEST_MINOR}", standard.version());
+    Some(Finding::new(RULE, message))
 }
 
 fn complaint(pod: &Value, standard: Standard, exemptions: &Exemptions, verb: &str) -> Option<Finding> {

@@ -185,3 +185,76 @@ fn an_exemption_covers_one_check_for_those_it_names() {
         );
     }
 }
+
+/// The verdicts of `/mutate` and `/validate` on a new pod, in a cluster of this minor version.
+fn decide_in(minor: u32, spec: &Value, labels: Value) -> (Verdict, Verdict) {
+    let case = Case {
+        request: &request("CREATE", spec, &NULL),
+        namespace: &json!({"metadata": {"labels": labels}}),
+        part: &Part::All,
+        policies: &Policies::default(),
+        meter: &Meter::default(),
+    };
+    let facts = Facts { minor, ..Facts::default() };
+    (case.mutate_with(&facts, &DefaultRequests::USUAL.parse().unwrap()), case.validate_with(&facts))
+}
+
+#[test]
+fn each_version_has_its_own_checks_and_latest_is_the_clusters() {
+    let context = json!({
+        "runAsUser": 0, "procMount": "Unmasked", "allowPrivilegeEscalation": false,
+        "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
+    });
+    let root = |host_users| json!({"hostUsers": host_users, "containers": [{"securityContext": context}]});
+    let sysctl = |name| json!({"securityContext": {"sysctls": [{"name": name}]}});
+    for (cluster, level, version, spec, checks) in [
+        (34, "baseline", "latest", root(false), "procMount"),
+        (35, "baseline", "latest", root(false), ""),
+        (35, "baseline", "latest", root(true), "procMount"),
+        (37, "baseline", "v1.34", root(false), "procMount"),
+        (34, "baseline", "v1.35", root(false), ""),
+        (34, "restricted", "latest", root(false), "procMount,runAsNonRoot,runAsUser"),
+        (35, "restricted", "latest", root(false), "procMount_restricted"),
+        (35, "restricted", "latest", root(true), "procMount_restricted,runAsNonRoot,runAsUser"),
+        (36, "baseline", "latest", sysctl("net.ipv4.tcp_notsent_lowat"), "sysctls"),
+        (37, "baseline", "latest", sysctl("net.ipv4.tcp_notsent_lowat"), ""),
+        (37, "baseline", "v1.36", sysctl("net.ipv4.tcp_slow_start_after_idle"), "sysctls"),
+        (34, "baseline", "v1.37", sysctl("net.ipv4.tcp_slow_start_after_idle"), ""),
+    ] {
+        let labels = json!({ENFORCE_LABEL: level, "podpath.dev/enforce-version": version});
+        let (_, verdict) = decide_in(cluster, &spec, labels);
+        let found = verdict.denials.first().map_or("", |(_, denial)| &denial.rule["PodSecurity/".len()..]);
+        assert_eq!((found, verdict.warnings.len()), (checks, 0), "1.{cluster} {level}:{version}");
+    }
+}
+
+#[test]
+fn a_version_that_is_not_known_is_said_to_be_so() {
+    let labels = json!({ENFORCE_LABEL: "baseline", "podpath.dev/enforce-version": "v1.38"});
+    let (_, verdict) = decide_in(37, &json!({"containers": [{"name": "a"}]}), labels);
+    assert_eq!(
+        verdict.warnings[0].message,
+        "PodSecurity v1.38 is not known here: the checks are those of v1.37"
+    );
+    let (_, verdict) =
+        decide_in(38, &json!({"containers": [{"name": "a"}]}), json!({ENFORCE_LABEL: "baseline"}));
+    assert_eq!(verdict.warnings, []);
+}
+
+#[test]
+fn filling_leaves_root_to_a_user_namespace_where_every_enforced_version_does() {
+    let stock = STOCK_ENFORCE_LABEL;
+    for (cluster, mut labels, is_filled) in [
+        (35, json!({}), false),
+        (34, json!({}), true),
+        (35, json!({ENFORCE_LABEL: "restricted", "podpath.dev/enforce-version": "v1.34"}), true),
+        (34, json!({ENFORCE_LABEL: "restricted", "podpath.dev/enforce-version": "v1.35"}), false),
+        (34, json!({stock: "restricted", "pod-security.kubernetes.io/enforce-version": "v1.35"}), true),
+    ] {
+        labels[FILL_LABEL] = "restricted".into();
+        let spec = json!({"hostUsers": false, "containers": [{"name": "a"}]});
+        let pod = decide_in(cluster, &spec, labels.clone()).0.mutated.unwrap();
+        let context = &pod["spec"]["containers"][0]["securityContext"];
+        assert_eq!(context["runAsNonRoot"] == true, is_filled, "1.{cluster} {labels}");
+    }
+}

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::wording::{Offences, named, other_than, plural, quoted};
-use super::{Pod, Violation};
+use super::{Pod, Violation, is_confined};
 use crate::json::{items, text};
 
 const CAPABILITIES: [&str; 13] = [
@@ -30,7 +30,7 @@ const SE_LINUX_TYPES: [(&str, u32); 5] = [
     ("container_kvm_t", 0),
     ("container_engine_t", 31),
 ];
-const SYSCTLS: [(&str, u32); 12] = [
+const SYSCTLS: [(&str, u32); 14] = [
     ("kernel.shm_rmid_forced", 0),
     ("net.ipv4.ip_local_port_range", 0),
     ("net.ipv4.ip_local_reserved_ports", 27),
@@ -40,7 +40,9 @@ const SYSCTLS: [(&str, u32); 12] = [
     ("net.ipv4.tcp_keepalive_intvl", 29),
     ("net.ipv4.tcp_keepalive_probes", 29),
     ("net.ipv4.tcp_keepalive_time", 29),
+    ("net.ipv4.tcp_notsent_lowat", 37),
     ("net.ipv4.tcp_rmem", 32),
+    ("net.ipv4.tcp_slow_start_after_idle", 37),
     ("net.ipv4.tcp_syncookies", 0),
     ("net.ipv4.tcp_wmem", 32),
 ];
@@ -141,6 +143,10 @@ pub(super) fn privileged(pod: &Pod) -> Option<Violation> {
 }
 
 pub(super) fn proc_mount(pod: &Pod) -> Option<Violation> {
+    if is_confined(pod.spec, pod.minor) { None } else { unmasked_proc(pod) }
+}
+
+pub(super) fn unmasked_proc(pod: &Pod) -> Option<Violation> {
     let found = Offences::in_containers(pod, |container| {
         other_than(&["Default"], [&container["securityContext"]["procMount"]])
     })?;

@@ -70,7 +70,10 @@ impl<'a> Exemptions<'a> {
             let is_image = |pattern: &str| {
                 pattern.strip_suffix('*').map_or(pattern == image, |start| image.starts_with(start))
             };
-            exemption.checks.iter().any(|id| id == check) && allows(&exemption.images, is_image)
+            // The restricted check is the one that was called `procMount` at both levels until 1.35.
+            let is_check =
+                |id: &String| id == check || (id == "procMount" && check == "procMount_restricted");
+            exemption.checks.iter().any(is_check) && allows(&exemption.images, is_image)
         })
     }
 }

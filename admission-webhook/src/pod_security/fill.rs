@@ -2,13 +2,19 @@
 
 use serde_json::{Value, json};
 
-use super::Exemptions;
+use super::{Exemptions, NEWEST_MINOR, is_confined};
 use crate::json::{items, items_mut, set_default, text};
 use crate::workload::{CONTAINER_LISTS, containers};
 
 /// Changes only containers that `old_pod` lacks, since the others cannot change. Returns the names of those
 /// that will now start only if their image names a user other than root.
 pub fn fill(pod: &mut Value, old_pod: &Value, exemptions: &Exemptions) -> Vec<String> {
+    fill_for(NEWEST_MINOR, pod, old_pod, exemptions)
+}
+
+/// As [`fill`], for the standard of this minor version.
+pub(crate) fn fill_for(minor: u32, pod: &mut Value, old_pod: &Value, exemptions: &Exemptions) -> Vec<String> {
+    let may_be_root = is_confined(&pod["spec"], minor);
     let inherited = pod["spec"]["securityContext"].clone();
     let linux = pod["spec"]["os"]["name"] != "windows";
     let existing: std::collections::HashSet<_> = containers(old_pod).map(|old| text(&old["name"])).collect();
@@ -36,7 +42,7 @@ pub fn fill(pod: &mut Value, old_pod: &Value, exemptions: &Exemptions) -> Vec<St
                 json!({"type": "RuntimeDefault"}),
             );
             let user = own["runAsUser"].as_i64().or(inherited["runAsUser"].as_i64());
-            let undecided = inherited["runAsNonRoot"].is_null() && user != Some(0);
+            let undecided = !may_be_root && inherited["runAsNonRoot"].is_null() && user != Some(0);
             if set("runAsNonRoot", undecided, &["runAsNonRoot"], json!(true)) && user.is_none() {
                 relying_on_image.push(text(&container["name"]).to_owned());
             }

@@ -13,6 +13,8 @@ use serde_json::Value;
 
 pub use self::exemption::{Exemption, Exemptions};
 pub use self::fill::fill;
+pub(crate) use self::fill::fill_for;
+pub(crate) use self::standard::NEWEST_MINOR;
 pub use self::standard::{Level, Standard};
 use crate::workload::containers;
 
@@ -37,6 +39,11 @@ struct Pod<'a> {
     minor: u32,
 }
 
+/// From 1.35, root in a user namespace of the pod's own does not count as root.
+fn is_confined(spec: &Value, minor: u32) -> bool {
+    minor >= 35 && spec["hostUsers"] == false
+}
+
 struct Check {
     /// As upstream names it.
     id: &'static str,
@@ -50,7 +57,7 @@ const fn check(id: &'static str, level: Level, since: u32, run: fn(&Pod) -> Opti
 }
 
 /// In the order that they are reported in.
-static CHECKS: [Check; 18] = [
+static CHECKS: [Check; 19] = [
     check("appArmorProfile", Level::Baseline, 0, baseline::app_armor),
     check("capabilities_baseline", Level::Baseline, 0, baseline::capabilities),
     check("hostNamespaces", Level::Baseline, 0, baseline::host_namespaces),
@@ -65,6 +72,7 @@ static CHECKS: [Check; 18] = [
     check("windowsHostProcess", Level::Baseline, 0, baseline::host_process),
     check("allowPrivilegeEscalation", Level::Restricted, 8, restricted::privilege_escalation),
     check("capabilities_restricted", Level::Restricted, 22, restricted::capabilities),
+    check("procMount_restricted", Level::Restricted, 35, baseline::unmasked_proc),
     check("restrictedVolumes", Level::Restricted, 0, restricted::volume_types),
     check("runAsNonRoot", Level::Restricted, 0, restricted::run_as_non_root),
     check("runAsUser", Level::Restricted, 23, restricted::run_as_user),
@@ -72,9 +80,10 @@ static CHECKS: [Check; 18] = [
 ];
 
 /// Checks of the baseline, and the stricter ones that take their place.
-const REPLACED: [(&str, &str); 3] = [
+const REPLACED: [(&str, &str); 4] = [
     ("capabilities_baseline", "capabilities_restricted"),
     ("hostPathVolumes", "restrictedVolumes"),
+    ("procMount", "procMount_restricted"),
     ("seccompProfile_baseline", "seccompProfile_restricted"),
 ];
 

@@ -1,10 +1,10 @@
-//! The six checks that the restricted level adds.
+//! The checks that the restricted level adds.
 
 use std::collections::BTreeSet;
 
 use super::baseline::{self, PROFILE_TYPES};
 use super::wording::{Offences, containers_where, named};
-use super::{Pod, Violation};
+use super::{Pod, Violation, is_confined};
 use crate::json::{items, text};
 
 const VOLUME_TYPES: [&str; 9] = [
@@ -67,6 +67,9 @@ pub(super) fn volume_types(pod: &Pod) -> Option<Violation> {
 }
 
 pub(super) fn run_as_non_root(pod: &Pod) -> Option<Violation> {
+    if is_confined(pod.spec, pod.minor) {
+        return None;
+    }
     let refusing = Offences::in_security_contexts(pod, |context| {
         Vec::from_iter((context["runAsNonRoot"] == false).then(String::new))
     });
@@ -82,6 +85,9 @@ pub(super) fn run_as_non_root(pod: &Pod) -> Option<Violation> {
 }
 
 pub(super) fn run_as_user(pod: &Pod) -> Option<Violation> {
+    if is_confined(pod.spec, pod.minor) {
+        return None;
+    }
     let found = Offences::in_security_contexts(pod, |context| {
         Vec::from_iter((context["runAsUser"] == 0).then(String::new))
     })?;

@@ -3,6 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
+/// The last minor version of Kubernetes whose checks we know.
+pub(crate) const NEWEST_MINOR: u32 = 37;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
     Privileged,
@@ -18,6 +21,8 @@ pub struct Standard {
     pub level: Level,
     /// A minor version of Kubernetes, or none for the latest.
     pinned: Option<u32>,
+    /// The minor version that `latest` stands for.
+    latest: u32,
 }
 
 impl Standard {
@@ -26,7 +31,7 @@ impl Standard {
         let (_, level) =
             *known.ok_or_else(|| format!("the level {level:?} is not privileged, baseline or restricted"))?;
         let pinned = version.strip_prefix("v1.").and_then(|minor| minor.parse().ok());
-        let standard = Self { level, pinned };
+        let standard = Self { level, pinned, latest: NEWEST_MINOR };
         if standard.version() == version {
             Ok(standard)
         } else {
@@ -42,8 +47,17 @@ impl Standard {
         self.pinned.map_or_else(|| "latest".to_owned(), |minor| format!("v1.{minor}"))
     }
 
-    pub(super) fn minor(self) -> u32 {
-        self.pinned.unwrap_or(u32::MAX)
+    /// As a cluster of this minor version understands it.
+    pub(crate) fn in_cluster(self, minor: u32) -> Self {
+        Self { latest: minor, ..self }
+    }
+
+    pub(crate) fn is_pinned_to_the_unknown(self) -> bool {
+        self.pinned.is_some_and(|minor| minor > NEWEST_MINOR)
+    }
+
+    pub(crate) fn minor(self) -> u32 {
+        self.pinned.unwrap_or(self.latest)
     }
 }
 

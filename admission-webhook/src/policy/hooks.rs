@@ -2,18 +2,21 @@
 //!
 //! Bindings that agree in all but their resources share a webhook, and so a call.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use podpath_kit::labels::{Operator, Requirement, Selector};
 use serde_json::{Value, json};
 
 use super::Binding;
+use super::fold::covering;
 use super::matching::{MatchPolicy, Rule, UNTOUCHABLE, lists, split};
 use super::spec::Action;
 use crate::json::digest;
 
 /// These serve each resource in one version, so rules for them never ask for different conversions.
 const GROUPS_OF_ONE_VERSION: [&str; 5] = ["", "apps", "batch", "policy", "rbac.authorization.k8s.io"];
+/// With more than this many, those that differ only in their selectors and exclusions become one.
+const MAX_HOOKS: usize = 64;
 
 #[derive(Default)]
 pub struct Hook {
@@ -31,34 +34,62 @@ pub struct Hook {
     pub rules: Vec<Value>,
 }
 
-pub(super) fn assign(bindings: &mut [Binding]) -> Vec<Hook> {
-    let mut hooks: Vec<Hook> = Vec::new();
-    for binding in bindings {
-        let mut own = hook_for(binding);
-        let rules = std::mem::take(&mut own.rules);
-        if rules.is_empty() {
-            continue;
-        }
-        let position = hooks.iter().position(|hook| hook.name == own.name).unwrap_or(hooks.len());
-        if position == hooks.len() {
-            hooks.push(own);
-        }
-        let hook = &mut hooks[position];
-        for rule in rules {
-            if !hook.rules.contains(&rule) {
-                hook.rules.push(rule);
-            }
-        }
-        // A validation may run twice but must not be missed, so any change of members changes the id.
-        if !hook.is_mutating {
-            hook.id = digest([&hook.id, "/", &binding.name].concat());
-        }
-        binding.hook = Some(position);
-    }
-    hooks
+/// What one binding needs.
+struct Need<'a> {
+    binding: &'a mut Binding,
+    hook: Hook,
+    /// The same for all that one webhook could serve, were it called for more.
+    family: String,
 }
 
-fn hook_for(binding: &Binding) -> Hook {
+pub(super) fn assign(bindings: &mut [Binding]) -> Vec<Hook> {
+    let mut needs: Vec<_> = bindings.iter_mut().map(need_of).collect();
+    needs.retain(|need| !need.hook.rules.is_empty());
+    let names: HashSet<_> = needs.iter().map(|need| &need.hook.name).collect();
+    let is_crowded = names.len() > MAX_HOOKS;
+
+    let mut positions = HashMap::new();
+    let mut groups: Vec<(String, Vec<Need>)> = Vec::new();
+    for need in needs {
+        let name = if is_crowded { need.family.clone() } else { need.hook.name.clone() };
+        let position = *positions.entry(name.clone()).or_insert(groups.len());
+        if position == groups.len() {
+            groups.push((name, Vec::new()));
+        }
+        need.binding.hook = Some(position);
+        groups[position].1.push(need);
+    }
+    groups.into_iter().map(|(name, needs)| shared_hook(name, &needs)).collect()
+}
+
+/// `needs` is not empty.
+fn shared_hook(name: String, needs: &[Need]) -> Hook {
+    let first = &needs[0].hook;
+    let selector = |of: fn(&Hook) -> &Selector| {
+        let all: Vec<_> = needs.iter().map(|need| of(&need.hook)).collect();
+        if all.iter().all(|one| *one == of(first)) { of(first).clone() } else { covering(&all) }
+    };
+    let mut conditions = first.conditions.clone();
+    conditions.retain(|condition| needs.iter().all(|need| need.hook.conditions.contains(condition)));
+    let mut seen = HashSet::new();
+    let rules = needs.iter().flat_map(|need| &need.hook.rules).filter(|rule| seen.insert(*rule));
+    // A validation may run twice but must not be missed, so any change of members changes the id.
+    let mut id = name.clone();
+    for need in needs.iter().filter(|_| !first.is_mutating) {
+        id = digest([&id, "/", &need.binding.name].concat());
+    }
+    Hook {
+        name,
+        id,
+        namespace_selector: selector(|hook| &hook.namespace_selector),
+        object_selector: selector(|hook| &hook.object_selector),
+        conditions,
+        rules: rules.cloned().collect(),
+        ..*first
+    }
+}
+
+fn need_of(binding: &mut Binding) -> Need<'_> {
     let policy = &binding.policy;
     let sides = [&binding.policy.constraints, &binding.resources];
     let rules = match binding.resources.resource_rules.as_slice() {
@@ -80,11 +111,8 @@ fn hook_for(binding: &Binding) -> Hook {
             conditions.insert(side.resource_rules.iter().map(expressed).collect::<Vec<_>>().join(" || "));
         }
     }
-    let is_broad = |rule: &Rule| {
-        rule.resources.iter().any(|resource| split(resource).0 == "*")
-            && UNTOUCHABLE.iter().any(|(group, _)| lists(&rule.api_groups, group))
-    };
-    if rules.iter().any(is_broad) {
+    let is_broad = rules.iter().any(reaches_the_untouchable_by_a_wildcard);
+    if is_broad {
         let names = json!(UNTOUCHABLE.map(|(group, resource)| format!("{group}/{resource}")));
         conditions.insert(format!("!(request.resource.group + '/' + request.resource.resource in {names})"));
     }
@@ -99,7 +127,8 @@ fn hook_for(binding: &Binding) -> Hook {
     let object_selector = both(sides.map(|side| &side.object_selector));
     let flags = [policy.is_mutating, fails_closed, policy.reinvoked];
     let name = digest(json!([flags, namespace_selector, object_selector, conditions, versions]).to_string());
-    Hook {
+    let family = digest(json!([flags, is_broad, versions]).to_string());
+    let hook = Hook {
         id: name.clone(),
         name,
         is_mutating: policy.is_mutating,
@@ -109,7 +138,17 @@ fn hook_for(binding: &Binding) -> Hook {
         object_selector,
         conditions,
         rules: rules.iter().flat_map(registered).collect(),
-    }
+    };
+    Need { binding, hook, family }
+}
+
+fn reaches_the_untouchable_by_a_wildcard(rule: &Rule) -> bool {
+    UNTOUCHABLE.iter().any(|(group, resource)| {
+        rule.resources.iter().any(|listed| match split(listed).0 {
+            "*" => lists(&rule.api_groups, group),
+            named => named == *resource && lists(&rule.api_groups, "*"),
+        })
+    })
 }
 
 /// One selector, of expressions alone.
@@ -151,14 +190,19 @@ fn intersection(rule: &Rule, other: &Rule) -> Option<Rule> {
 fn registered(rule: &Rule) -> impl Iterator<Item = Value> {
     let tidy =
         |list: &[String]| if lists(list, "*") { json!(["*"]) } else { json!(BTreeSet::from_iter(list)) };
-    rule.resources.iter().map(move |resource| {
-        json!({
-            "apiGroups": tidy(&rule.api_groups),
+    rule.resources.iter().filter_map(move |resource| {
+        let mut groups = rule.api_groups.clone();
+        groups.retain(|group| !UNTOUCHABLE.contains(&(group, split(resource).0)));
+        if groups.is_empty() {
+            return None;
+        }
+        Some(json!({
+            "apiGroups": tidy(&groups),
             "apiVersions": tidy(&rule.api_versions),
             "operations": tidy(&rule.operations),
             "resources": [resource],
             "scope": rule.scope,
-        })
+        }))
     })
 }
 

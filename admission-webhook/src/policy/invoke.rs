@@ -1,29 +1,44 @@
 //! What both kinds of policy do first: match, find their params, and test their conditions.
 
+use podpath_cel::{Error, Expression, Scope};
 use serde_json::Value;
 
-use super::case::{Case, Part};
+use super::Binding;
+use super::case::{Case, Facts, Part};
+use super::environment::{self, Inputs};
 use super::matching::{Target, selects};
 use super::spec::IfNotFound;
-use super::{Binding, Policy};
-use crate::cel::{self, Expression, Inputs, Scope};
 use crate::json::{NULL, text};
+use crate::review::Finding;
+
+/// How the warning ends that a policy leaves when there is no authorizer to ask.
+pub(crate) const NOT_JUDGED: &str = "needs the authorizer, which only the webhook can ask";
+/// The apiserver's limits on what one evaluation's conditions, and its validations, may cost together.
+const CONDITIONS_BUDGET: u64 = 2_500_000;
+pub(super) const BUDGET: u64 = 10_000_000;
+pub(super) const OUT_OF_BUDGET: &str =
+    "validation failed due to running out of cost budget, no further validation rules will be run";
 
 /// The bindings that the case asks for and its request matches.
-pub(super) fn matching<'a>(case: &Case<'a>, mutating: bool) -> Vec<&'a Binding> {
+pub(super) fn matching<'a>(case: &Case<'a>, facts: &Facts, mutating: bool) -> Vec<&'a Binding> {
     let hook = match case.part {
         Part::Label(_) => return Vec::new(),
         Part::All => None,
         Part::Policies(id) => case.policies.hooks.iter().position(|hook| hook.id == *id),
     };
-    let Some(target) = Target::of(case.request, case.namespace) else { return Vec::new() };
+    let target = Target::of(case.request, case.namespace);
+    if target.is_exempt() || target.is_untouchable() && !facts.stands_for_the_apiserver {
+        return Vec::new();
+    }
     let matches = |binding: &&Binding| {
         binding.policy.is_mutating == mutating
             && (hook.is_none() || binding.hook == hook)
             && binding.policy.constraints.matches(&target, true)
             && binding.resources.matches(&target, false)
     };
-    case.policies.bindings.iter().filter(matches).collect()
+    let found: Vec<_> = case.policies.bindings.iter().filter(matches).collect();
+    facts.matched_a_policy.update(|matched| matched || !found.is_empty());
+    found
 }
 
 impl Binding {
@@ -48,44 +63,84 @@ impl Binding {
         }
         Ok(found)
     }
+
+    pub(super) fn not_judged(&self, kind: &str) -> Finding {
+        let policy = &self.policy.name;
+        Finding::new(
+            format!("{kind}/{policy}"),
+            format!("{kind} '{policy}' with binding '{}' {NOT_JUDGED}", self.name),
+        )
+    }
 }
 
-impl Policy {
-    pub(super) fn scope<'a>(&'a self, case: &Case<'a>, object: &'a Value, params: &'a Value) -> Scope<'a> {
-        let old_object = &case.request.old_object;
-        let request = &case.request.attributes;
-        Scope::new(
-            Inputs { object, old_object, request, params, namespace: case.namespace },
-            &self.variables,
-            case.meter,
+pub(super) enum Failure {
+    /// The policy's `failurePolicy` decides what follows.
+    Error(String),
+    /// The patched object cannot be read. The apiserver refuses that whatever the `failurePolicy`.
+    Undecodable(String),
+    /// The authorizer has no answer.
+    Unanswered,
+}
+
+impl Failure {
+    pub(super) fn of(expression: &Expression, cause: &Error) -> Self {
+        match cause {
+            Error::Unanswered => Self::Unanswered,
+            _ => Self::Error(format!("expression '{}' resulted in error: {cause}", expression.source)),
+        }
+    }
+}
+
+/// One evaluation of a policy: for one binding, with one param.
+pub(super) struct Invocation<'a> {
+    pub case: &'a Case<'a>,
+    pub facts: &'a Facts<'a>,
+    pub binding: &'a Binding,
+    pub params: &'a Value,
+}
+
+impl Invocation<'_> {
+    pub(super) fn inputs<'a>(&'a self, object: &'a Value, namespace: &'a Value) -> Inputs<'a> {
+        environment::inputs(
+            self.case.request,
+            [object, namespace, self.params],
+            self.binding.policy.uses_authorizer,
         )
     }
 
+    pub(super) fn scope<'a>(&'a self, inputs: &'a Inputs<'a>) -> Scope<'a> {
+        Scope::new(inputs, &self.binding.policy.variables, self.case.meter)
+            .with_authorizer(self.facts.authorizer)
+    }
+
     /// One false condition outweighs any error in the others.
-    pub(super) fn conditions_hold(
-        &self,
-        case: &Case,
-        object: &Value,
-        params: &Value,
-    ) -> Result<bool, String> {
+    pub(super) fn conditions_hold(&self, object: &Value) -> Result<bool, Failure> {
+        let conditions = &self.binding.policy.conditions;
+        if conditions.is_empty() {
+            return Ok(true);
+        }
         // Stock gives conditions no namespaceObject.
-        let mut scope = self.scope(&Case { namespace: &NULL, ..*case }, object, params);
+        let inputs = self.inputs(object, &NULL);
+        let mut scope = self.scope(&inputs);
         let mut errors = Vec::new();
-        for condition in &self.conditions {
-            match scope.evaluate(condition).and_then(|value| value.as_bool()) {
+        let mut is_unanswered = false;
+        for condition in conditions {
+            let holds = scope.evaluate(condition).and_then(|value| value.as_bool());
+            match holds.map_err(|cause| Failure::of(condition, &cause)) {
+                _ if scope.cost() > CONDITIONS_BUDGET => {
+                    return Err(Failure::Error(OUT_OF_BUDGET.to_owned()));
+                }
                 Ok(true) => {}
                 Ok(false) => return Ok(false),
-                Err(cause) => errors.push(failure(condition, &cause)),
+                Err(Failure::Unanswered) => is_unanswered = true,
+                Err(Failure::Error(cause) | Failure::Undecodable(cause)) => errors.push(cause),
             }
         }
         match errors.as_slice() {
+            _ if is_unanswered => Err(Failure::Unanswered),
             [] => Ok(true),
-            [only] => Err(only.clone()),
-            _ => Err(format!("[{}]", errors.join(", "))),
+            [only] => Err(Failure::Error(only.clone())),
+            _ => Err(Failure::Error(format!("[{}]", errors.join(", ")))),
         }
     }
-}
-
-pub(super) fn failure(expression: &Expression, cause: &cel::Error) -> String {
-    format!("expression '{}' resulted in error: {cause}", expression.source)
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::json::text;
 use crate::review::Request;
 
-/// Groups and resources that no policy sees, since a cluster that cannot write them cannot be mended.
+/// Groups and resources that no policy of the webhook sees, since a cluster that cannot write them cannot be mended.
 pub(super) const UNTOUCHABLE: [(&str, &str); 9] = [
     ("", "nodes"),
     ("authentication.k8s.io", "selfsubjectreviews"),
@@ -76,28 +76,33 @@ pub(super) struct Target<'a> {
     namespace: &'a Value,
     operation: &'a str,
     subresource: &'a str,
+    is_namespace: bool,
+    is_in_a_namespace: bool,
     /// Group, version and resource: as the object is sent to us, and as the client wrote it.
     sent: [&'a str; 3],
     written: [&'a str; 3],
 }
 
 impl<'a> Target<'a> {
-    /// None for what no policy sees.
-    pub(super) fn of(request: &'a Request, namespace: &'a Value) -> Option<Self> {
+    pub(super) fn of(request: &'a Request, namespace: &'a Value) -> Self {
         let parts = |resource: &'a Value| ["group", "version", "resource"].map(|part| text(&resource[part]));
         let sent = parts(&request.attributes["resource"]);
         let written =
             request.attributes.get("requestResource").filter(|one| one.is_object()).map_or(sent, parts);
         let operation = request.attribute("operation");
         let subresource = request.attribute("subResource");
-        (!UNTOUCHABLE.contains(&(sent[0], sent[2]))).then_some(Self {
-            request,
-            namespace,
-            operation,
-            subresource,
-            sent,
-            written,
-        })
+        let is_namespace = request.kind() == ("", "Namespace");
+        let is_in_a_namespace = !request.namespace().is_empty();
+        Self { request, namespace, operation, subresource, is_namespace, is_in_a_namespace, sent, written }
+    }
+
+    /// No policy may stand in the way of mending the policies.
+    pub(super) fn is_exempt(&self) -> bool {
+        self.sent[0] == "admissionregistration.k8s.io" && self.sent[2].contains("admissionpolic")
+    }
+
+    pub(super) fn is_untouchable(&self) -> bool {
+        UNTOUCHABLE.contains(&(self.sent[0], self.sent[2]))
     }
 }
 
@@ -110,7 +115,7 @@ impl Rule {
             && lists(&self.operations, target.operation)
             && lists(&self.api_groups, group)
             && (any_version || lists(&self.api_versions, version))
-            && (self.scope == "*" || (self.scope == "Cluster") == target.request.namespace().is_empty())
+            && (self.scope == "*" || (self.scope == "Cluster") != target.is_in_a_namespace)
             && (self.resource_names.is_empty()
                 || self.resource_names.iter().any(|name| name == target.request.attribute("name")))
     }
@@ -152,8 +157,7 @@ impl Match {
         };
         let mut objects =
             [&request.object, &request.old_object].into_iter().filter(|object| !object.is_null());
-        let namespace =
-            if request.kind() == ("", "Namespace") { objects.clone().next() } else { Some(namespace) };
+        let namespace = if target.is_namespace { objects.clone().next() } else { Some(namespace) };
         (self.resource_rules.is_empty() || any(&self.resource_rules, !of_policy))
             && !any(&self.exclude_resource_rules, true)
             && namespace
@@ -166,14 +170,31 @@ impl Match {
     /// Whatever passes here, the apiserver must take in our registration.
     pub(super) fn validate(&self) -> Result<()> {
         self.resource_rules.iter().chain(&self.exclude_resource_rules).try_for_each(Rule::validate)?;
-        for rule in &self.resource_rules {
-            for (group, resource) in UNTOUCHABLE {
-                let named = lists(&rule.api_groups, group)
-                    && rule.resources.iter().any(|listed| split(listed).0 == resource);
-                ensure!(!named, "policies cannot match {resource}, since that could lock the cluster");
-            }
-        }
         [&self.namespace_selector, &self.object_selector].into_iter().try_for_each(validate_selector)
+    }
+
+    /// The untouchable resources that the rules ask for by name.
+    pub(super) fn untouchable(&self) -> impl Iterator<Item = &'static str> {
+        let is_named = |(group, resource): &(&str, &str)| {
+            self.resource_rules.iter().any(|rule| {
+                lists(&rule.api_groups, group)
+                    && rule.resources.iter().any(|listed| split(listed).0 == *resource)
+            })
+        };
+        UNTOUCHABLE.into_iter().filter(is_named).map(|(_, resource)| resource)
+    }
+
+    /// Whether the rules may take an object of this resource as it is created.
+    pub(super) fn may_cover(&self, group: &str, version: &str, resource: &str) -> bool {
+        self.resource_rules.iter().any(|rule| {
+            lists(&rule.api_groups, group)
+                && lists(&rule.api_versions, version)
+                && lists(&rule.operations, "CREATE")
+                && rule.resources.iter().any(|listed| {
+                    let (main, sub) = split(listed);
+                    ["*", resource].contains(&main) && ["*", ""].contains(&sub)
+                })
+        })
     }
 }
 

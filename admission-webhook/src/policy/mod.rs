@@ -2,9 +2,11 @@
 
 mod apply_configuration;
 pub(crate) mod case;
+mod environment;
+mod fold;
 mod hooks;
 mod invoke;
-mod load;
+pub(crate) mod load;
 mod matching;
 mod mutate;
 mod patch;
@@ -13,18 +15,21 @@ mod spec;
 mod tests;
 mod validate;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use podpath_cel::{Expression, Variable};
 use serde_json::Value;
 
+use self::environment::{AUTHORIZER, OBJECT, OLD_OBJECT, REQUEST_RESOURCE};
 pub use self::hooks::Hook;
+pub(crate) use self::invoke::NOT_JUDGED;
 pub use self::load::Files;
 use self::matching::Match;
 pub use self::matching::selects;
 pub(crate) use self::mutate::mutate;
 use self::spec::{Action, ParamRef};
 pub(crate) use self::validate::validate;
-use crate::cel::Expression;
 use crate::pod_security::Exemption;
 use crate::review::Reason;
 
@@ -37,6 +42,8 @@ pub struct Policies {
     pub exemptions: Vec<Exemption>,
     /// The names of policies that have no binding, and so no effect.
     pub unbound: Vec<String>,
+    /// Policies, each with a resource that it names and the webhook never sees.
+    pub(crate) left_out: BTreeSet<(String, &'static str)>,
     /// For the validating ones, and the mutating.
     touch_managed_fields: [bool; 2],
 }
@@ -46,7 +53,17 @@ impl Policies {
         self.bindings.len()
     }
 
-    /// Whether the mutating policies, or the validating ones, could tell if an object's `managedFields` were left out.
+    pub(crate) fn has_mutations(&self) -> bool {
+        self.bindings.iter().any(|binding| binding.policy.is_mutating)
+    }
+
+    /// Whether any policy may judge a new object of this resource.
+    pub(crate) fn may_cover(&self, group: &str, version: &str, resource: &str) -> bool {
+        self.bindings.iter().any(|binding| binding.policy.constraints.may_cover(group, version, resource))
+    }
+
+    /// Whether the mutating policies, or the validating ones, could tell by their expressions if an object's
+    /// `managedFields` were left out.
     pub(crate) fn may_touch_managed_fields(&self, mutating: bool) -> bool {
         self.touch_managed_fields[usize::from(mutating)]
     }
@@ -61,20 +78,34 @@ struct Policy {
     /// Every object of the policy's `paramKind`, if it has one.
     params: Option<Vec<Value>>,
     conditions: Vec<Expression>,
-    variables: Vec<(String, Expression)>,
+    variables: Vec<Variable>,
     validations: Vec<Validation>,
     audit_annotations: Vec<(String, Expression)>,
     mutations: Vec<Mutation>,
+    uses_authorizer: bool,
 }
 
 impl Policy {
-    /// A patch's paths are known only once it is evaluated, so any mutation may.
-    fn may_touch_managed_fields(&self) -> bool {
-        let named = self.variables.iter().chain(&self.audit_annotations).map(|(_, expression)| expression);
+    fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        let variables = self.variables.iter().map(|variable| &variable.expression);
+        let annotations = self.audit_annotations.iter().map(|(_, expression)| expression);
         let validations =
             self.validations.iter().flat_map(|it| it.message_expression.iter().chain([&it.expression]));
-        self.is_mutating
-            || named.chain(validations).chain(&self.conditions).any(Expression::may_see_managed_fields)
+        let mutations =
+            self.mutations.iter().map(|(Mutation::JsonPatch(it) | Mutation::ApplyConfiguration(it))| it);
+        variables.chain(annotations).chain(validations).chain(mutations).chain(&self.conditions)
+    }
+
+    fn may_read(&self, inputs: [usize; 2], fields: &[&str]) -> bool {
+        self.expressions().any(|expression| inputs.iter().any(|input| expression.may_read(*input, fields)))
+    }
+
+    fn may_touch_managed_fields(&self) -> bool {
+        self.may_read([OBJECT, OLD_OBJECT], &["metadata", "managedFields"])
+    }
+
+    fn names_the_authorizer(&self) -> bool {
+        self.may_read([AUTHORIZER, REQUEST_RESOURCE], &[])
     }
 }
 

@@ -28,7 +28,7 @@ fn load(file: &str) -> anyhow::Result<Policies> {
 
 fn decide(file: &str, part: Part, (group, kind): (&str, &str), object: Value) -> (Verdict, Verdict) {
     let resource = json!({"group": group, "version": "v1", "resource": kind.to_lowercase() + "s"});
-    let request = json!({"kind": {"group": group, "kind": kind}, "resource": resource, "operation": "CREATE", "namespace": "ns", "object": object});
+    let request = json!({"kind": {"group": group, "version": "v1", "kind": kind}, "resource": resource, "operation": "CREATE", "namespace": "ns", "object": object});
     let request: Request = serde_json::from_value(request).unwrap();
     let case = Case {
         request: &request,
@@ -47,8 +47,8 @@ fn a_set_with_any_fault_is_refused_with_its_file_and_cause() {
     let good = validating(sound, deny);
     for (file, cause) in [
         (
-            validating("validations: [{expression: 'authorizer.a'}]", deny),
-            "expression `authorizer.a`: the authorizer",
+            validating("validations: [{expression: 'object.a'}]", deny),
+            "expression `object.a`: must evaluate to bool but got dyn",
         ),
         (validating("validation: []", deny), "unknown field spec.validation"),
         (validating(sound, "validationActions: [deny]"), "spec.validationActions[0]: unknown variant"),
@@ -69,7 +69,6 @@ fn a_set_with_any_fault_is_refused_with_its_file_and_cause() {
             "label's key",
         ),
         (good.replace("policyName: p", "policyName: q"), "there is no policy \"q\""),
-        (good.replace("replicasets", "nodes/status"), "cannot match nodes"),
         (good.replace("CREATE", "PATCH"), "unknown operation"),
         (good.replace("k8s.io", "k8s.org"), "not supported"),
         (format!("{good}\n---\n{good}"), "defined twice"),
@@ -104,8 +103,9 @@ fn a_binding_narrows_the_registration() {
 #[test]
 fn running_out_of_budget_denies_unless_the_policy_ignores_errors() {
     for (failure, verdict) in [("Fail", "denied"), ("Ignore", "allowed")] {
-        let policy =
-            format!("failurePolicy: {failure}, validations: [{{expression: 'lists.range(99999999) == []'}}]");
+        let policy = format!(
+            "failurePolicy: {failure}, validations: [{{expression: 'lists.range(99999999) == [0]'}}]"
+        );
         assert_eq!(
             decide(&validating(&policy, "validationActions: [Deny]"), Part::All, ("", "Pod"), json!({}))
                 .1
@@ -150,7 +150,32 @@ fn patches_keep_unknown_fields_are_empty_the_second_time_and_spare_a_deployments
 fn a_list_whose_schema_is_unknown_is_not_merged_blindly() {
     let error = apply_configuration::merge(&mut json!({}), json!({"spec": {"ports": [{"port": 1}]}}), None)
         .unwrap_err();
-    assert!(error.contains(".spec.ports") && error.contains("use JSONPatch"), "{error}");
+    assert!(error.contains(".spec.ports") && error.contains("not known"), "{error}");
+}
+
+#[test]
+fn a_patch_is_blamed_for_the_fields_that_it_misspells_and_no_others() {
+    for (path, value, denial) in [
+        ("/spec/hostname", "'a'", None),
+        ("/spec/hostName", "'a'", Some("unknown field \"spec.hostName\"")),
+        ("/spec/hostname", "1", Some("spec.hostname: expected string")),
+        ("/spec/priority", "3.0", None),
+        ("/spec/priority", "3.5", Some("spec.priority: expected integer")),
+        ("/spec/containers/-1/resources", "{'limits': {'cpu': 'a lot'}}", Some("expected a quantity")),
+    ] {
+        let patch = format!("[JSONPatch{{op: 'add', path: '{path}', value: {value}}}]");
+        let policy = format!(
+            "failurePolicy: Ignore, mutations: [{{patchType: JSONPatch, jsonPatch: {{expression: {patch:?}}}}}]"
+        );
+        let pod = json!({"spec": {"future": 1, "containers": [{"name": "a"}]}});
+        let (verdict, _) = decide(&file("Mutating", &policy, ""), Part::All, ("", "Pod"), pod);
+        match (verdict.denials.first(), denial) {
+            (Some((_, found)), Some(denial)) => assert!(found.message.contains(denial), "{found:?}"),
+            (found, denial) => {
+                assert_eq!((found, denial, verdict.label()), (None, None, "patched"), "{path}")
+            }
+        }
+    }
 }
 
 #[test]
@@ -159,10 +184,10 @@ fn managed_fields_are_read_if_any_part_of_a_policy_may_touch_them() {
     let all = "'string(size(object.metadata))'";
     for (policy, expected) in [
         (sound.to_owned(), false),
-        (format!("validations: [{{expression: {all}}}]"), true),
+        ("validations: [{expression: 'size(object.metadata) > 0'}]".to_owned(), true),
         (format!("validations: [{{expression: 'true', messageExpression: {all}}}]"), true),
         (format!("{sound}, variables: [{{name: a, expression: {all}}}]"), true),
-        (format!("{sound}, matchConditions: [{{name: a, expression: {all}}}]"), true),
+        (format!("{sound}, matchConditions: [{{name: a, expression: 'oldObject == null'}}]"), true),
         (format!("{sound}, auditAnnotations: [{{key: a, valueExpression: {all}}}]"), true),
     ] {
         let policies = load(&validating(&policy, "validationActions: [Deny]")).unwrap();
@@ -172,6 +197,8 @@ fn managed_fields_are_read_if_any_part_of_a_policy_may_touch_them() {
             "{policy}"
         );
     }
-    let policies = load(&file("Mutating", LABEL, "")).unwrap();
+    let policies =
+        load(&file("Mutating", &format!("{LABEL}, variables: [{{name: a, expression: {all}}}]"), ""))
+            .unwrap();
     assert_eq!([false, true].map(|side| policies.may_touch_managed_fields(side)), [false, true]);
 }

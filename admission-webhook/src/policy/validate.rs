@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use podpath_cel::{Error, Scope, Val};
 use serde_json::{Value, json};
 
-use super::case::Case;
-use super::invoke::{failure, matching};
+use super::case::{Case, Facts};
+use super::invoke::{BUDGET, Failure, Invocation, OUT_OF_BUDGET, matching};
 use super::spec::Action;
 use super::{Binding, Validation};
-use crate::cel::{Error, Scope, Val};
 use crate::review::{Finding, Reason, Verdict};
 
 const KIND: &str = "ValidatingAdmissionPolicy";
@@ -21,11 +21,15 @@ struct Report<'a> {
     annotations: BTreeMap<String, String>,
 }
 
-pub(crate) fn validate(case: &Case, verdict: &mut Verdict) {
+pub(crate) fn validate(case: &Case, facts: &Facts, verdict: &mut Verdict) {
     let mut report = Report { verdict, audited: Vec::new(), annotations: BTreeMap::new() };
-    for binding in matching(case, false) {
+    for binding in matching(case, facts, false) {
         match binding.params(case.request.namespace()) {
-            Ok(params) => params.into_iter().for_each(|params| evaluate(case, binding, params, &mut report)),
+            Ok(all) => {
+                for params in all {
+                    evaluate(&Invocation { case, facts, binding, params }, &mut report);
+                }
+            }
             Err(_) if binding.policy.ignores_errors => {}
             Err(cause) => report.deny(binding, Reason::Invalid, cause),
         }
@@ -38,36 +42,50 @@ pub(crate) fn validate(case: &Case, verdict: &mut Verdict) {
     }
 }
 
-fn evaluate(case: &Case, binding: &Binding, params: &Value, report: &mut Report) {
-    let policy = &binding.policy;
+fn evaluate(invocation: &Invocation, report: &mut Report) {
+    let Invocation { case, binding, .. } = invocation;
     let object = &case.request.object;
     case.meter.begin_policy();
-    match policy.conditions_hold(case, object, params) {
+    match invocation.conditions_hold(object) {
         Ok(true) => {}
-        Err(cause) if !policy.ignores_errors => return report.act(binding, 0, Reason::Invalid, &cause),
-        _ => return,
+        Ok(false) => return,
+        Err(failure) => return report.fail(binding, 0, failure),
     }
-    let mut scope = policy.scope(case, object, params);
-    for (index, validation) in policy.validations.iter().enumerate() {
+    let inputs = invocation.inputs(object, case.namespace);
+    let mut scope = invocation.scope(&inputs);
+    let mut unmet = Vec::new();
+    for (index, validation) in binding.policy.validations.iter().enumerate() {
         match scope.evaluate(&validation.expression) {
-            Ok(Val::Bool(true)) => {}
-            Ok(_) => report.act(binding, index, validation.reason, &message(validation, &mut scope)),
-            Err(_) if policy.ignores_errors => {}
-            Err(cause) => {
-                report.act(binding, index, Reason::Invalid, &failure(&validation.expression, &cause))
+            // The apiserver then forgets what it had found.
+            _ if scope.cost() > BUDGET => {
+                return report.fail(binding, 0, Failure::Error(OUT_OF_BUDGET.to_owned()));
             }
+            Ok(Val::Bool(true)) => {}
+            outcome => unmet.push((index, validation, outcome.err())),
         }
     }
+    for (index, validation, error) in unmet {
+        match error {
+            None => report.act(binding, index, validation.reason, &message(validation, &mut scope)),
+            Some(cause) => report.fail(binding, index, Failure::of(&validation.expression, &cause)),
+        }
+    }
+    annotate(binding, &mut scope, report);
+}
+
+fn annotate<'a>(binding: &'a Binding, scope: &mut Scope<'a>, report: &mut Report) {
+    let policy = &binding.policy;
     for (key, expression) in &policy.audit_annotations {
         match scope.evaluate(expression) {
             Ok(Val::Str(value)) => report.annotate(format!("{}/{key}", policy.name), value.trim()),
             Ok(Val::Null) => {}
-            _ if policy.ignores_errors => {}
-            other => report.deny(
-                binding,
-                Reason::Invalid,
-                &failure(expression, &other.err().unwrap_or(Error::NoOverload)),
-            ),
+            other => match Failure::of(expression, &other.err().unwrap_or(Error::NoOverload)) {
+                Failure::Unanswered => report.not_judged(binding),
+                _ if policy.ignores_errors => {}
+                Failure::Error(cause) | Failure::Undecodable(cause) => {
+                    report.deny(binding, Reason::Invalid, &cause)
+                }
+            },
         }
     }
 }
@@ -101,6 +119,20 @@ impl Report<'_> {
                 })),
             }
         }
+    }
+
+    fn fail(&mut self, binding: &Binding, index: usize, failure: Failure) {
+        match failure {
+            Failure::Unanswered => self.not_judged(binding),
+            _ if binding.policy.ignores_errors => {}
+            Failure::Error(cause) | Failure::Undecodable(cause) => {
+                self.act(binding, index, Reason::Invalid, &cause)
+            }
+        }
+    }
+
+    fn not_judged(&mut self, binding: &Binding) {
+        self.verdict.warnings.push(binding.not_judged(KIND));
     }
 
     fn deny(&mut self, binding: &Binding, reason: Reason, message: &str) {

@@ -10,10 +10,11 @@ use base64::prelude::*;
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
-use podpath_kit::api::{Client, Request};
+use podpath_kit::api::{self, Client, Request};
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
 
+use self::webhooks::POLICIES_SUFFIX;
 pub use self::webhooks::{Address, Plan};
 use crate::certificates::Authority;
 use crate::json::{digest, items, items_mut, text};
@@ -76,16 +77,46 @@ impl Configuration {
             self.agreed.as_ref().is_some_and(|(agreed, when)| *agreed == wanted && now - *when < DEFERENCE);
         let webhooks = written_by_a_replica(stored).filter(|_| defer).unwrap_or_else(|| wanted.clone());
         let is_ours = digest_of(&webhooks) == digest_of(&wanted);
+        self.write(client, webhooks, bundle).await?;
+        if is_ours {
+            self.agreed = Some((wanted, now));
+        }
+        Ok(())
+    }
+
+    /// Keeps the bundle and the built-in rules current, and the policies' webhooks as they are.
+    pub(crate) async fn update_all_but_policies(
+        &mut self,
+        client: &Client,
+        plan: &Plan,
+        bundle: &[Authority],
+    ) -> Result<()> {
+        let mut webhooks = self.stored.as_ref().and_then(written_by_a_replica).unwrap_or_default();
+        webhooks.retain(|webhook| text(&webhook["name"]).contains(POLICIES_SUFFIX));
+        webhooks.extend(plan.webhooks(&Policies::default(), self.kind == MUTATING));
+        self.write(client, webhooks, bundle).await
+    }
+
+    async fn write(&mut self, client: &Client, webhooks: Vec<Value>, bundle: &[Authority]) -> Result<()> {
+        let Some(stored) = &self.stored else { return Ok(()) };
         let updated = with_webhooks(stored.clone(), webhooks, bundle);
         if updated != *stored {
             let write = Request::put(self.kind.path("", &self.name), &updated);
             self.stored = Some(client.fetch(&write).await.context(self.kind.name)?);
             tracing::info!(kind = self.kind.name, name = self.name, "updated the registration");
         }
-        if is_ours {
-            self.agreed = Some((wanted, now));
-        }
         Ok(())
+    }
+}
+
+/// Whether the apiserver will never store what an update asked for.
+pub(crate) fn is_refusal(error: &anyhow::Error) -> bool {
+    let Some(error) = error.downcast_ref::<api::Error>() else { return false };
+    match error.code() {
+        Some(413 | 422) => true,
+        // etcd's limit on an object, and that of the apiserver's connection to it.
+        Some(500) => ["too large", "larger than max"].iter().any(|words| error.to_string().contains(words)),
+        _ => false,
     }
 }
 

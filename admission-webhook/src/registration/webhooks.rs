@@ -13,6 +13,8 @@ use crate::decide::{
 use crate::policy::{Hook, Policies};
 use crate::workload::WORKLOADS;
 
+pub(super) const POLICIES_SUFFIX: &str = ".policies";
+
 /// How the apiserver reaches us.
 pub enum Address {
     Service { namespace: String, name: String, port: u16 },
@@ -55,7 +57,11 @@ impl Plan {
     pub fn webhooks(&self, policies: &Policies, mutating: bool) -> Vec<Value> {
         let route = if mutating { "mutate" } else { "validate" };
         let of_policies = policies.hooks.iter().filter(|hook| hook.is_mutating == mutating).map(|hook| {
-            self.webhook(hook, &format!("{}.policies", hook.name), &format!("/{route}/policies/{}", hook.id))
+            self.webhook(
+                hook,
+                &format!("{}{POLICIES_SUFFIX}", hook.name),
+                &format!("/{route}/policies/{}", hook.id),
+            )
         });
         let built_in = built_in().into_iter().filter(|hook| hook.is_mutating == mutating);
         of_policies.chain(built_in.map(|hook| self.webhook(&hook, &hook.name, &hook.id))).collect()

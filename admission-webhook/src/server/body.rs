@@ -33,21 +33,36 @@ impl Default for Pools {
 /// A request's part of a pool, until it is dropped.
 pub(super) type Share<'a> = Option<SemaphorePermit<'a>>;
 
+/// A review's text, with room for its tree.
+pub(super) struct Text<'a> {
+    json: String,
+    _text_share: Share<'a>,
+    tree_share: Share<'a>,
+}
+
+fn not_a_review(cause: impl std::fmt::Display) -> Refusal {
+    (StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {:.200}", cause.to_string()))
+}
+
+impl Text<'_> {
+    pub(super) fn parse(&self, with_managed_fields: bool) -> Result<Request, Refusal> {
+        parse(&self.json, with_managed_fields).map_err(not_a_review)
+    }
+
+    pub(super) fn is_small(&self) -> bool {
+        self.tree_share.is_none()
+    }
+}
+
 impl Pools {
-    pub(super) async fn read(
-        &self,
-        body: Incoming,
-        with_managed_fields: bool,
-    ) -> Result<(Request, Share<'_>), Refusal> {
-        let (bytes, _share) = self.collect(body).await?;
+    pub(super) async fn read(&self, body: Incoming) -> Result<Text<'_>, Refusal> {
+        let (bytes, _text_share) = self.collect(body).await?;
         let needed = parsed_size(&bytes);
         if needed > TREE_POOL_BYTES {
             return Err((StatusCode::PAYLOAD_TOO_LARGE, "the review has too many values".to_owned()));
         }
-        let share = share(&self.trees, needed, SMALL_TREE_BYTES).await?;
-        let request = parse(&bytes, with_managed_fields)
-            .map_err(|cause| (StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {cause:.200}")))?;
-        Ok((request, share))
+        let tree_share = share(&self.trees, needed, SMALL_TREE_BYTES).await?;
+        Ok(Text { json: String::from_utf8(bytes).map_err(not_a_review)?, _text_share, tree_share })
     }
 
     async fn collect(&self, mut body: Incoming) -> Result<(Vec<u8>, Share<'_>), Refusal> {
@@ -94,6 +109,13 @@ async fn share(pool: &Semaphore, bytes: usize, free: usize) -> Result<Share<'_>,
 
 /// About how much memory `json` takes once it is parsed.
 fn parsed_size(json: &[u8]) -> usize {
+    const WEIGHTS: [(u8, usize); 4] = [(b'{', 640), (b'[', 128), (b',', 64), (b':', 64)];
+    // Counting those in strings too is many times faster, and nearly always settles that the review is small.
+    let weight = |(mark, weight)| weight * memchr::memchr_iter(mark, json).count();
+    let at_most = json.len() + WEIGHTS.into_iter().map(weight).sum::<usize>();
+    if at_most <= SMALL_TREE_BYTES {
+        return at_most;
+    }
     let mut size = json.len();
     let mut in_string = false;
     let mut bytes = json.iter();
@@ -102,20 +124,17 @@ fn parsed_size(json: &[u8]) -> usize {
             b'"' => in_string = !in_string,
             b'\\' => _ = bytes.next(),
             _ if in_string => {}
-            b'{' => size += 640,
-            b'[' => size += 128,
-            b',' | b':' => size += 64,
-            _ => {}
+            _ => size += WEIGHTS.iter().find(|(mark, _)| mark == byte).map_or(0, |(_, weight)| *weight),
         }
     }
     size
 }
 
 /// serde_json refuses more than 128 levels.
-fn parse(json: &[u8], with_managed_fields: bool) -> Result<Request, String> {
+fn parse(json: &str, with_managed_fields: bool) -> Result<Request, String> {
     let request = match (!with_managed_fields).then(|| lean::read(json)).flatten() {
         Some(request) => request,
-        None => serde_json::from_slice::<Review>(json).map_err(|error| error.to_string())?.request,
+        None => serde_json::from_str::<Review>(json).map_err(|error| error.to_string())?.request,
     };
     let namespace = request.namespace();
     let needs_object = matches!(request.attribute("operation"), "CREATE" | "UPDATE");

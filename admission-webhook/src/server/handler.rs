@@ -1,6 +1,5 @@
 //! One review, from its path and body to its reply.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use http::{Method, StatusCode};
@@ -11,49 +10,25 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use serde_json::Value;
-use tokio::sync::Semaphore;
-use tokio::time::timeout;
 use tracing::Instrument;
 
+use super::Refusal;
 use super::body::Pools;
-use super::{PATIENCE, Refusal};
-use crate::decide::{Case, DefaultRequests, ENFORCE_LABEL, LABEL_PATHS, Meter, Part, WARN_LABEL};
+use super::job::{Call, Decider};
+use crate::decide::{DefaultRequests, LABEL_PATHS, Part};
 use crate::namespaces::Namespaces;
-use crate::policy::{Policies, selects};
 use crate::reload::LivePolicies;
 use crate::review::{Request, Verdict};
 
-/// About a millisecond's work. A review that needs more starts again on a thread of its own.
-const QUICK_STEPS: usize = 50_000;
-const SLOW_REVIEWS_AT_ONCE: usize = 2;
 const ROUTES: [&str; 2] = ["validate", "mutate"];
 
 pub struct Handler {
-    namespaces: Namespaces,
     policies: LivePolicies,
-    requests: DefaultRequests,
     pools: Pools,
-    slow_turns: Arc<Semaphore>,
+    decider: Decider,
     reviews: Family<[(&'static str, &'static str); 2], Counter>,
     refusals: Family<[(&'static str, u16); 1], Counter>,
     durations: Histogram,
-}
-
-/// All that a verdict depends on.
-struct Job {
-    route: &'static str,
-    part: Part,
-    request: Request,
-    namespace: Arc<Value>,
-    policies: Arc<Policies>,
-}
-
-impl Job {
-    fn decide(&self, requests: &DefaultRequests, meter: &Meter) -> Verdict {
-        let Self { part, request, namespace, policies, .. } = self;
-        let case = Case { request, namespace, part, policies, meter };
-        if self.route == "mutate" { case.mutate(requests) } else { case.validate() }
-    }
 }
 
 impl Handler {
@@ -65,11 +40,9 @@ impl Handler {
     ) -> Self {
         let durations = Histogram::new(exponential_buckets(0.0001, 4.0, 9));
         Self {
-            namespaces,
             policies,
-            requests,
             pools: Pools::default(),
-            slow_turns: Semaphore::new(SLOW_REVIEWS_AT_ONCE).into(),
+            decider: Decider::new(namespaces, requests),
             reviews: metrics.register(
                 "admission_reviews",
                 "Reviews, by route and verdict",
@@ -104,14 +77,23 @@ impl Handler {
         let policies = self.policies.current();
         let needs_all =
             !matches!(part, Part::Label(_)) && policies.may_touch_managed_fields(route == "mutate");
-        let (request, share) = self.pools.read(request.into_body(), needs_all).await?;
-        tracing::Span::current().record("uid", request.attribute("uid"));
-        let namespace = self.namespace(request.namespace(), route, &part, &policies).await?;
-        let job = Arc::new(Job { route, part, request, namespace, policies });
-        let verdict = self.decide(&job).await?;
-        self.record(route, &job.request, &verdict, started);
-        let reply = verdict.to_review(&job.request).to_string();
-        if share.is_none() {
+        let body = self.pools.read(request.into_body()).await?;
+        let decide = async |with_managed_fields| {
+            let request = body.parse(with_managed_fields)?;
+            tracing::Span::current().record("uid", request.attribute("uid"));
+            let call = Call { route, part: part.clone(), request, policies: policies.clone() };
+            let job = self.decider.prepare(call).await?;
+            self.decider.decide(&job).await.map(|decided| (job, decided))
+        };
+        let (mut job, mut decided) = decide(needs_all).await?;
+        if decided.reached_managed_fields && !needs_all {
+            drop((job, decided));
+            (job, decided) = decide(true).await?;
+        }
+        let verdict = decided.verdict;
+        self.record(route, &job.call.request, &verdict, started);
+        let reply = verdict.to_review(&job.call.request).to_string();
+        if body.is_small() {
             // Freeing the trees can wait until the reply has been sent. A large one must go with its share.
             tokio::spawn(async move { drop((job, verdict)) });
         }
@@ -139,62 +121,6 @@ impl Handler {
             let span = || Span::since(Step::Admission, request.subject(), started);
             span::emit(|| span().with("route", route).with("verdict", verdict.label()));
         }
-    }
-
-    async fn namespace(
-        &self,
-        name: &str,
-        route: &str,
-        part: &Part,
-        policies: &Policies,
-    ) -> Result<Arc<Value>, Refusal> {
-        if name.is_empty() {
-            return Ok(Arc::default());
-        }
-        let selected = |namespace: &Value| {
-            let has = |label: &str| {
-                namespace["metadata"]["labels"][label].as_str().is_some_and(|value| value != "privileged")
-            };
-            match part {
-                Part::Label(label) => has(label) || *label == WARN_LABEL && has(ENFORCE_LABEL),
-                Part::Policies(id) => policies
-                    .hooks
-                    .iter()
-                    .all(|hook| hook.id != *id || selects(&hook.namespace_selector, namespace)),
-                Part::All => {
-                    !policies.hooks.is_empty()
-                        || LABEL_PATHS.iter().any(|(path, label)| path[1..].starts_with(route) && has(label))
-                }
-            }
-        };
-        let found = timeout(PATIENCE, self.namespaces.get(name, selected)).await;
-        let found = found
-            .map_err(|error| error.to_string())
-            .and_then(|found| found.map_err(|error| error.to_string()));
-        found.map_err(|cause| {
-            (StatusCode::SERVICE_UNAVAILABLE, format!("cannot read the namespace {name}: {cause}"))
-        })
-    }
-
-    /// Keeps a costly review from holding up the threads that serve the others.
-    async fn decide(&self, job: &Arc<Job>) -> Result<Verdict, Refusal> {
-        let quick = {
-            let meter = Meter::new(QUICK_STEPS);
-            Some(job.decide(&self.requests, &meter)).filter(|_| !meter.review_is_spent())
-        };
-        if let Some(verdict) = quick {
-            return Ok(verdict);
-        }
-        let turn = timeout(PATIENCE, self.slow_turns.clone().acquire_owned()).await;
-        let turn = turn
-            .map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, "too many costly reviews at once".to_owned()))?;
-        let job = job.clone();
-        let requests = self.requests.clone();
-        let slow = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            job.decide(&requests, &Meter::default())
-        });
-        slow.await.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
     }
 }
 

@@ -11,8 +11,8 @@ use crate::review::Request;
 const WAY: &[&[&str]] = &[&["request"], &["object", "oldObject"], &["metadata"], &["managedFields"]];
 
 /// None if the review has an unusual shape. Reading it whole then says what is wrong, if anything is.
-pub(super) fn read(json: &[u8]) -> Option<Request> {
-    let mut reader = serde_json::Deserializer::from_slice(json);
+pub(super) fn read(json: &str) -> Option<Request> {
+    let mut reader = serde_json::Deserializer::from_str(json);
     let mut review = Without(WAY).deserialize(&mut reader).ok()?;
     reader.end().ok()?;
     let Value::Object(fields) = review.get_mut("request")?.take() else { return None };
@@ -68,14 +68,14 @@ mod tests {
         let metadata = json!({"name": "a", "managedFields": [{"manager": "m"}]});
         let object = json!({"metadata": metadata, "managedFields": 1, "spec": {"metadata": metadata}});
         let review = json!({"request": {"uid": "u", "object": object, "oldObject": null}});
-        let request = read(review.to_string().as_bytes()).unwrap();
+        let request = read(&review.to_string()).unwrap();
         let expected = json!({"metadata": {"name": "a"}, "managedFields": 1, "spec": {"metadata": metadata}});
         assert_eq!(
             [request.object, request.old_object, request.attributes],
             [expected, Value::Null, json!({"uid": "u"})]
         );
         for unusual in [r#"{"request": {"object": {"metadata": 7}}}"#, r#"{"request": {}} x"#, "{}", "null"] {
-            assert!(read(unusual.as_bytes()).is_none(), "{unusual}");
+            assert!(read(unusual).is_none(), "{unusual}");
         }
     }
 }

@@ -3,6 +3,7 @@
 mod body;
 mod handler;
 mod head;
+mod job;
 mod lean;
 
 use std::convert::Infallible;

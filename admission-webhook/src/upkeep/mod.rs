@@ -15,7 +15,8 @@ pub use self::flags::UpkeepArgs;
 use crate::certificates::{Chooser, Secret, Serving, ServingCertificate};
 #[expect(deprecated)]
 pub use crate::deprecated::Upkeep;
-use crate::registration::{Configuration, Plan};
+use crate::policy::Policies;
+use crate::registration::{Configuration, Plan, is_refusal};
 use crate::reload::LivePolicies;
 
 /// A new CA is published for this many periods before it is relied on.
@@ -29,6 +30,8 @@ pub struct Reconciler {
     args: UpkeepArgs,
     client: Client,
     policies: LivePolicies,
+    /// The last set that the apiserver took.
+    last_registered: Option<Arc<Policies>>,
     secret: Option<Secret>,
     registration: Option<(Plan, [Configuration; 2])>,
     /// The last that could be read, oldest first.
@@ -77,6 +80,7 @@ impl Reconciler {
             // Reviews that wait for a namespace must not hold up a rotation.
             client: client.with_limits(Limits { concurrency: 1, ..client.limits() }),
             policies,
+            last_registered: None,
             secret,
             registration: plan.zip(args.register.as_deref().map(Configuration::both)),
             identities,
@@ -108,7 +112,8 @@ impl Reconciler {
             self.serve();
             let errors = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
             let (lost, failed): (Vec<_>, Vec<_>) = errors.partition(|error| lost_a_race(error));
-            let failed: Vec<_> = failed.iter().map(|error| format!("{error:#}")).collect();
+            let failed: Vec<_> =
+                failed.iter().map(|error| format!("{:.2000}", format!("{error:#}"))).collect();
             for error in failed.iter().filter(|error| !complaints.contains(*error)) {
                 tracing::warn!(error, "will try again");
             }
@@ -146,7 +151,11 @@ impl Reconciler {
             let bundle = self.chooser.bundle(&published, &in_use, Instant::now());
             let mut outcome = Ok(());
             for configuration in &mut *configurations {
-                outcome = outcome.and(configuration.update(client, plan, &policies, &bundle).await);
+                let mut written = configuration.update(client, plan, &policies, &bundle).await;
+                if written.as_ref().is_err_and(is_refusal) {
+                    written = configuration.update_all_but_policies(client, plan, &bundle).await.and(written);
+                }
+                outcome = outcome.and(written);
             }
             // What is stored counts, even if a write failed. One that is missing calls nobody.
             let stored: Vec<_> =
@@ -162,6 +171,14 @@ impl Reconciler {
         };
         let outcome = sync().await;
         self.registered.set(outcome.is_ok().into());
+        match (&outcome, &self.last_registered) {
+            (Ok(()), _) => self.last_registered = Some(policies),
+            (Err(error), Some(last)) if is_refusal(error) && !Arc::ptr_eq(last, &policies) => {
+                tracing::error!("cannot register the policies; the last good set stays in force");
+                self.policies.withdraw(&policies, last.clone());
+            }
+            _ => {}
+        }
         outcome
     }
 

@@ -5,6 +5,7 @@ use cel::common::ast::{CallExpr, Expr, IdedExpr, LiteralValue, operators as op};
 use serde_json::Value;
 
 use super::names::qualified_name;
+use super::paths::as_branch;
 use super::{Compiler, Typed};
 use crate::library::{Overload, overloads};
 use crate::operators::Operator;
@@ -47,7 +48,11 @@ impl<'a> Compiler<'a> {
             (op::CONDITIONAL, [test, then, otherwise]) => {
                 let parts = [self.node(test)?, self.node(then)?, self.node(otherwise)?];
                 let (_, of) = self.resolve(name, false, &parts.each_ref().map(|part| &part.of))?;
-                Ok(Typed::new(Node::Conditional(parts.map(|part| part.node).into()), of))
+                let [test, then, otherwise] = parts;
+                Ok(Typed::new(
+                    Node::Conditional(Box::new([test.node, as_branch(then.node), as_branch(otherwise.node)])),
+                    of,
+                ))
             }
             (op::INDEX | op::OPT_INDEX, [of, key]) => self.index(name, [of, key], name == op::OPT_INDEX),
             (op::OPT_SELECT, [of, field]) if let Some(field) = literal_text(field) => {
@@ -68,7 +73,7 @@ impl<'a> Compiler<'a> {
         let right = self.node(sides[1])?;
         let (found, of) = self.resolve(name, false, &[&left.of, &right.of])?;
         let is_typed = found.len() == 1;
-        if operator == Operator::In && is_typed && right.is_constant() {
+        if operator == Operator::In && is_typed && right.node.is_constant() {
             // The apiserver does not even evaluate what is looked for.
             if matches!(&right.node, Node::Json(Value::Array(items)) if items.is_empty()) {
                 return Ok(Typed::new(Node::Json(false.into()), of));
@@ -111,7 +116,8 @@ impl<'a> Compiler<'a> {
         let arguments = arguments.collect::<Result<Vec<_>>>()?;
         let types: Vec<_> = arguments.iter().map(|argument| &argument.of).collect();
         let (overloads, of) = self.resolve(name, target.is_some(), &types)?;
-        let is_foldable = CONVERSIONS.contains(&name) && arguments.iter().all(Typed::is_constant);
+        let is_foldable =
+            CONVERSIONS.contains(&name) && arguments.iter().all(|argument| argument.node.is_constant());
         let mut arguments: Vec<_> = arguments.into_iter().map(|argument| argument.node).collect();
 
         if let ("matches" | "find" | "findAll", Some(Node::Json(Value::String(source)))) =

@@ -99,7 +99,7 @@ impl<'a> Compiler<'a> {
 
     fn element(&mut self, parsed: &'a IdedExpr, optional: bool, column: &mut Column) -> Result<Element> {
         let typed = self.node(parsed)?;
-        column.has_computed |= !typed.is_constant();
+        column.has_computed |= !typed.node.is_constant();
         column.types.push(match typed.of {
             Type::Optional(inner) if optional => (*inner).clone(),
             of if optional && of != Type::Dyn => {

@@ -66,21 +66,6 @@ impl Typed {
     fn new(node: Node, of: Type) -> Self {
         Self { node, of }
     }
-
-    /// The apiserver evaluates these as it compiles.
-    fn is_constant(&self) -> bool {
-        matches!(
-            self.node,
-            Node::Json(_)
-                | Node::Uint(_)
-                | Node::Double(_)
-                | Node::Bytes(_)
-                | Node::Duration(_)
-                | Node::Timestamp(_)
-                | Node::Type(_)
-                | Node::Constant(_)
-        )
-    }
 }
 
 struct Compiler<'a> {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Compiler, Typed};
 use crate::Type;
-use crate::tree::{Element, Node, Path, Step};
+use crate::tree::{Element, Fold, Loop, Node, Path, Step};
 
 impl<'a> Compiler<'a> {
     pub(super) fn select(&mut self, operand: &'a IdedExpr, field: &str, optional: bool) -> Result<Typed> {
@@ -42,7 +42,7 @@ impl<'a> Compiler<'a> {
         let is_usable = match &key.node {
             Node::Json(json) => json.is_string() || json.is_number() || json.is_boolean(),
             Node::Uint(_) | Node::Double(_) => true,
-            _ => !key.is_constant(),
+            _ => !key.node.is_constant(),
         };
         ensure!(is_usable, "invalid qualifier type: {}", key.of);
         Ok(Typed::new(self.extend(operand.node, Step { key: key.node, optional }, first_read), of))
@@ -74,6 +74,20 @@ impl<'a> Compiler<'a> {
         }
         path.steps.push(step);
         Node::Path(path)
+    }
+}
+
+/// As a branch of `?:`, the apiserver leaves `has(a.?b.c)` an optional, which is neither true nor false.
+pub(super) fn as_branch(node: Node) -> Node {
+    match node {
+        Node::Has(path) if path.steps.iter().any(|step| step.optional) => {
+            let range = Node::Path(path);
+            Node::Loop(
+                Loop { fold: Fold::OptMap, range, pairs: false, filter: None, body: Node::Json(Value::Null) }
+                    .into(),
+            )
+        }
+        other => other,
     }
 }
 

@@ -113,6 +113,9 @@ impl<'a> Scope<'a> {
             Fold::List | Fold::OptMap | Fold::OptFlatMap => {
                 let value = self.eval(&each.body)?;
                 self.append(value, gathered)?;
+                if each.body.is_constant() {
+                    self.cost -= cost::LIST_LITERAL;
+                }
             }
         }
         Ok(None)

@@ -45,11 +45,14 @@ pub(crate) struct Overload {
     price: Price,
     /// The apiserver knows the price of one of CEL's own functions only if the types leave one overload.
     is_standard: bool,
+    /// Its types hold only at compile time.
+    takes_any_value: bool,
 }
 
 impl Overload {
     pub(crate) fn admits(&self, arguments: &[Val]) -> bool {
-        self.parameters.iter().zip(arguments).all(|(parameter, argument)| parameter.admits(argument))
+        self.takes_any_value
+            || self.parameters.iter().zip(arguments).all(|(parameter, argument)| parameter.admits(argument))
     }
 
     pub(crate) fn cost(&self, arguments: &[Val], is_only_one: bool) -> u64 {
@@ -89,6 +92,7 @@ impl Library {
             run,
             price: cost::unit,
             is_standard: false,
+            takes_any_value: false,
         };
         self.0.entry(name).or_default().push_mut(overload)
     }

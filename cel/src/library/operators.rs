@@ -49,7 +49,7 @@ fn arithmetic(library: &mut Library) {
     library.syntax(op::SUBSTRACT, &[Timestamp, Duration], Timestamp);
     library.syntax(op::SUBSTRACT, &[Timestamp, Timestamp], Duration);
     for of in [Double, Int] {
-        library.function(op::NEGATE, std::slice::from_ref(&of), of.clone(), negate).standard();
+        library.function(op::NEGATE, std::slice::from_ref(&of), of.clone(), negate).takes_any_value = true;
     }
 }
 
@@ -75,6 +75,10 @@ fn negate<'a>(arguments: &[Val<'a>], _: &Context) -> Result<Val<'a>> {
     match arguments[0] {
         Val::Double(number) => Ok(Val::Double(-number)),
         Val::Int(number) => number.checked_neg().map(Val::Int).ok_or_else(|| error("integer overflow")),
+        Val::Duration(nanos) => {
+            nanos.checked_neg().map(Val::Duration).ok_or_else(|| error("integer overflow"))
+        }
+        Val::Bool(truth) => Ok(Val::Bool(!truth)),
         _ => Err(Error::NoOverload),
     }
 }

@@ -137,7 +137,7 @@ fn scientific(number: f64) -> String {
     let sign = if exponent.starts_with('-') { "⁻" } else { "" };
     let exponent = format!("{:0>2}", exponent.trim_start_matches('-'));
     let raised: String = exponent.bytes().map(|digit| RAISED[usize::from(digit - b'0')]).collect();
-    format!("{digits}\u{202f}×\u{202f}10{sign}{raised}")
+    format!("{digits}×10{sign}{raised}")
 }
 
 fn format<'a>(arguments: &[Val<'a>], context: &Context) -> Result<Val<'a>> {

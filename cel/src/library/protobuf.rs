@@ -11,7 +11,7 @@ use crate::{Error, Result, Type, Val};
 const UNWRAP: &str = "@unwrap";
 
 pub(super) fn declare(library: &mut Library) {
-    library.function(UNWRAP, &[Dyn], Dyn, unwrap);
+    library.function(UNWRAP, &[Dyn], Dyn, unwrap).priced(|_| 0);
 }
 
 pub(crate) fn unwrapping() -> Vec<&'static Overload> {

@@ -53,7 +53,11 @@ impl Val<'_> {
 }
 
 fn of<'v>(value: &'v Val) -> Result<&'v Quantity> {
-    if let Opaque::Quantity(quantity) = value.as_opaque()? { Ok(quantity) } else { Err(Error::NoOverload) }
+    if let Opaque::Quantity(quantity) | Opaque::Sum(quantity) = value.as_opaque()? {
+        Ok(quantity)
+    } else {
+        Err(Error::NoOverload)
+    }
 }
 
 fn order(arguments: &[Val]) -> Result<Ordering> {
@@ -66,5 +70,5 @@ fn add<'a>(arguments: &[Val<'a>], subtracts: bool, context: &Context) -> Result<
         quantity => of(quantity)?.clone(),
     };
     let other = if subtracts { other.negated() } else { other };
-    Ok(Opaque::Quantity(of(&arguments[0])?.plus(&other, context.meter)?).into())
+    Ok(Opaque::Sum(of(&arguments[0])?.plus(&other, context.meter)?).into())
 }

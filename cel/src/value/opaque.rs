@@ -14,6 +14,8 @@ use crate::{Error, Result, Val};
 #[derive(Debug)]
 pub enum Opaque {
     Quantity(Quantity),
+    /// What `add` and `sub` give. To the apiserver nothing equals one, though it may equal another quantity.
+    Sum(Quantity),
     Url(Box<Url>),
     Ip(IpAddr),
     Cidr(IpNet),
@@ -26,7 +28,7 @@ pub enum Opaque {
 impl Opaque {
     pub(crate) fn type_name(&self) -> &'static str {
         match self {
-            Self::Quantity(_) => "kubernetes.Quantity",
+            Self::Quantity(_) | Self::Sum(_) => "kubernetes.Quantity",
             Self::Url(_) => "kubernetes.URL",
             Self::Ip(_) => "net.IP",
             Self::Cidr(_) => "net.CIDR",
@@ -39,7 +41,7 @@ impl Opaque {
 
     pub(super) fn equals(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Quantity(left), Self::Quantity(right)) => left.compare(right).is_eq(),
+            (Self::Quantity(left) | Self::Sum(left), Self::Quantity(right)) => left.compare(right).is_eq(),
             (Self::Url(left), Self::Url(right)) => left == right,
             (Self::Ip(left), Self::Ip(right)) => left == right,
             (Self::Cidr(left), Self::Cidr(right)) => left == right,

@@ -5,6 +5,9 @@ cluster:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [podpath]
     verbs: [get, update]
+  {{- if .Values.webhook.authorizer }}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  {{- end }}
 local:
   {{- with .Values.webhook.existingSecret }}
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote . }}], verbs: [get]}

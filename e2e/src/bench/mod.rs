@@ -46,6 +46,8 @@ const PARTS: &[(&str, Part)] = &[
     ("start-one", |runs| Box::pin(start::one_pod(runs))),
     ("start-rollout", |runs| Box::pin(start::rollout(runs))),
     ("webhook", |runs| Box::pin(webhook::run(runs))),
+    ("webhook-check", |runs| Box::pin(async move { webhook::check::run(runs) })),
+    ("webhook-stock", |runs| Box::pin(webhook::in_apiserver::run(runs))),
     ("why", |runs| Box::pin(why::run(runs))),
 ];
 

@@ -81,3 +81,8 @@ metadata: {name: nightly}
 spec:
   schedule: "0 3 * * *"
   jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: job, image: busybox}]}}}}
+---
+apiVersion: a.example/v1
+kind: Widget
+metadata: {name: box}
+spec: {tags: [a, b], parts: [{name: lid, size: 1, note: kept}, {name: base}], free: {list: [0], other: 1}}

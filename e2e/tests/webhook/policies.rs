@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use podpath_e2e::admission::{Answer, EXAMPLE_POLICIES, dry_run, typical_pod};
-use podpath_e2e::cluster::{self, Cluster, Spec, Stage};
+use podpath_e2e::cluster::{self, Cluster, Stage};
 use podpath_e2e::host;
 use podpath_e2e::wait::eventually;
 use podpath_kit::json::text;
@@ -13,7 +13,8 @@ use podpath_kit::object::collection_path;
 use serde_json::{Value, json};
 
 const OWN_POLICIES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/webhook/policies");
-const EXPRESSIONS: &str = include_str!("../../../admission-webhook/src/cel/cases.txt");
+const EXPRESSIONS: &str = include_str!("../../../cel/src/cases.txt");
+const WIDGETS: &str = include_str!("widgets.yaml");
 /// The policy that holds them all.
 const CEL: &str = "expressions";
 
@@ -82,78 +83,84 @@ async fn ask(cluster: &Cluster, object: &Value, side: &str, policy: &str) -> Res
 
 #[test]
 fn verdicts_messages_and_mutated_objects_equal_the_built_in_ones() {
-    let flags = [
-        "--feature-gates=MutatingAdmissionPolicy=true",
-        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
-    ];
-    cluster::test(
-        Spec { apiserver_flags: flags.map(String::from).into(), ..Spec::default() },
-        async |cluster| {
-            let documents = documents()?;
-            let objects = objects()?;
-            let file = cluster.file("policies.json");
-            let policies = documents.iter().filter(|document| text(&document["kind"]).ends_with("Policy"));
-            let policies: Vec<_> = policies.map(|policy| text(&policy["metadata"]["name"])).collect();
-            assert_eq!(policies.len(), 65);
-            cluster.kubectl(&["label", "namespace", "default", "environment=production"]).await?;
-            cluster.apply(&for_side(&documents, "stock")).await?;
-            std::fs::write(&file, for_side(&documents, "ours"))?;
-            cluster.start_stage_with(Stage::Webhook, &[&format!("--policies={}", file.display())]).await?;
+    cluster::test(crate::with_mutating_policies(), async |cluster| {
+        crate::schemas::assert_current(cluster).await?;
+        let documents = documents()?;
+        let objects = objects()?;
+        let file = cluster.file("policies.json");
+        let policies = documents.iter().filter(|document| text(&document["kind"]).ends_with("Policy"));
+        let policies: Vec<_> = policies.map(|policy| text(&policy["metadata"]["name"])).collect();
+        assert_eq!(policies.len(), 74);
+        cluster.apply(WIDGETS).await?;
+        cluster.kubectl_line("wait --for=condition=Established crd/widgets.a.example").await?;
+        cluster.kubectl(&["label", "namespace", "default", "environment=production"]).await?;
+        cluster.apply(&for_side(&documents, "stock")).await?;
+        std::fs::write(&file, for_side(&documents, "ours"))?;
+        cluster.start_stage_with(Stage::Webhook, &[&format!("--policies={}", file.display())]).await?;
 
-            let untouched: Vec<_> = stream::iter(&objects)
-                .then(|object| ask(cluster, object, "none", "none"))
-                .try_collect()
-                .await?;
-            assert!(untouched.iter().all(|answer| answer.denial.is_none()), "{untouched:?}");
-            // The apiserver takes up policies, their params and its schemas some time after they are written.
-            eventually("stock has the last policies", async || {
+        let untouched: Vec<_> =
+            stream::iter(&objects).then(|object| ask(cluster, object, "none", "none")).try_collect().await?;
+        assert!(untouched.iter().all(|answer| answer.denial.is_none()), "{untouched:?}");
+        // The apiserver takes up policies, their params and its schemas some time after they are written.
+        eventually("stock has the last policies", async || {
             ensure!(!ask(cluster, &objects[objects.len() - 1], "stock", CEL).await?.warnings.is_empty());
-            ensure!(ask(cluster, &objects[0], "stock", "mirror").await?.object["spec"]["containers"][0]["image"] == "mirror.example/nginx");
+            ensure!(
+                ask(cluster, &objects[0], "stock", "mirror").await?.object["spec"]["containers"][0]["image"]
+                    == "mirror.example/nginx"
+            );
             ensure!(ask(cluster, &objects[0], "stock", "failing-mutation").await?.denial.is_some());
+            let widget = objects.iter().find(|object| object["kind"] == "Widget").unwrap();
+            for side in ["stock", "ours"] {
+                let answer = ask(cluster, widget, side, "widget-parts").await?;
+                ensure!(answer.object["spec"]["tags"][2] == "c", "{side}: {answer:?}");
+            }
             Ok(())
         })
         .await?;
 
-            let mut differences = Vec::new();
-            let mut offline = Vec::new();
-            for policy in policies {
-                let both = async |object| {
-                    anyhow::Ok((
-                        ask(cluster, object, "stock", policy).await?,
-                        ask(cluster, object, "ours", policy).await?,
-                    ))
-                };
-                let answers: Vec<_> = stream::iter(&objects).map(both).buffered(4).try_collect().await?;
-                assert!(
-                    answers.iter().zip(&untouched).any(|((stock, _), plain)| stock != plain),
-                    "{policy} has no effect"
-                );
-                for (object, (stock, ours)) in objects.iter().zip(answers) {
-                    if stock != ours {
-                        differences.push(format!(
-                            "{policy} on {}:\n stock {stock:?}\n ours  {ours:?}",
-                            object["metadata"]["name"]
-                        ));
-                    }
-                    offline.push((labelled(object, "ours", policy), stock));
+        let mut differences = Vec::new();
+        let mut offline = Vec::new();
+        for policy in policies {
+            let both = async |object| {
+                anyhow::Ok((
+                    ask(cluster, object, "stock", policy).await?,
+                    ask(cluster, object, "ours", policy).await?,
+                ))
+            };
+            let answers: Vec<_> = stream::iter(&objects).map(both).buffered(4).try_collect().await?;
+            assert!(
+                answers.iter().zip(&untouched).any(|((stock, _), plain)| stock != plain),
+                "{policy} has no effect"
+            );
+            for (object, (stock, ours)) in objects.iter().zip(answers) {
+                if stock != ours {
+                    differences.push(format!(
+                        "{policy} on {}:\n stock {stock:?}\n ours  {ours:?}",
+                        object["metadata"]["name"]
+                    ));
                 }
+                offline.push((labelled(object, "ours", policy), stock));
             }
-            assert!(differences.is_empty(), "{}", differences.join("\n"));
-            check_agrees(cluster, &file, &offline)
-        },
-    );
+        }
+        assert!(differences.is_empty(), "{}", differences.join("\n"));
+        check_agrees(cluster, &file, &offline)
+    });
 }
 
 fn check_agrees(cluster: &Cluster, policies: &Path, cases: &[(Value, Answer)]) -> Result<()> {
     let input = cluster.file("objects.json");
     std::fs::write(&input, Value::from_iter(cases.iter().map(|(object, _)| object.clone())).to_string())?;
+    let definition = cluster.file("widgets.yaml");
+    std::fs::write(&definition, WIDGETS)?;
     let mut check = std::process::Command::new(host::binary("podpath-webhook")?);
-    check
-        .args(["check", "-o=json", "--namespace-label=environment=production", "--policies"])
-        .args([policies, &input]);
+    check.args(["check", "-o=json", "--namespace-label=environment=production", "--policies"]).args([
+        policies,
+        &input,
+        &definition,
+    ]);
     let report: Value = serde_json::from_slice(&check.output()?.stdout)?;
     let results = report["results"].as_array().context("no results")?;
-    assert_eq!((results.len(), &report["errors"]), (cases.len(), &json!([])));
+    assert_eq!((results.len(), &report["errors"]), (cases.len() + 1, &json!([])));
     for (result, (object, stock)) in results.iter().zip(cases) {
         let found = result["denials"][0]["message"].as_str();
         assert_eq!(found, stock.denial.as_deref(), "{}", object["metadata"]);

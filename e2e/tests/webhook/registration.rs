@@ -10,23 +10,10 @@ use podpath_kit::api::Request;
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
 
-use crate::{pod, try_create, until_pod, workload};
+use crate::{CONFIG_MAP, as_file, pod, try_create, until_pod, workload};
 
-const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap", "configmaps");
-
-/// A policy and its binding, for every operation on `resource` in any group.
 fn policy(name: &str, resource: &str, action: &str, expression: &str) -> String {
-    let rule =
-        json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": [resource]});
-    let object = |kind: &str, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
-    let spec =
-        json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]});
-    let binding = json!({"policyName": name, "validationActions": [action]});
-    format!(
-        "{}\n{}\n",
-        object("ValidatingAdmissionPolicy", spec),
-        object("ValidatingAdmissionPolicyBinding", binding)
-    )
+    as_file(&crate::policy(name, resource, action, expression))
 }
 
 /// Changes a folder as kubelet changes a mounted ConfigMap.
@@ -99,14 +86,10 @@ fn it_follows_reloads_and_a_webhook_that_is_down_blocks_only_what_it_must() {
         })
         .await?;
 
-        mount(
-            &folder,
-            "..2",
-            &policy("advice", "pods", "Warn", "authorizer.path('/').check('get').allowed()"),
-        )?;
+        mount(&folder, "..2", &policy("advice", "pods", "Warn", "object.metadata.name.startWith('a')"))?;
         until_gauge(cluster, "podpath_admission_policies_stale", 1.0).await?;
         let log = cluster.sandbox().log(Stage::Webhook.program())?;
-        assert!(log.contains("policies/policies.json") && log.contains("authorizer.path"), "{log}");
+        assert!(log.contains("policies/policies.json") && log.contains("startWith"), "{log}");
         assert_eq!(try_create(cluster, Kind::POD, "default", &plain).await?.warnings.len(), 1);
         let metrics = cluster.control().http_get(Stage::Webhook.admin_port(), "/metrics")?;
         assert_eq!(metric(&metrics, "podpath_apiserver_requests_total", &["PUT", "200"]), 1.0);
@@ -129,6 +112,57 @@ fn it_follows_reloads_and_a_webhook_that_is_down_blocks_only_what_it_must() {
         let review = Kind::new("authentication.k8s.io/v1", "TokenReview", "tokenreviews");
         cluster.create(review, "", &json!({"spec": {"token": "none"}})).await?;
         cluster.kubectl(&["auth", "can-i", "get", "pods"]).await?;
+        Ok(())
+    });
+}
+
+#[test]
+fn thousands_of_bindings_register_and_a_set_that_cannot_leaves_the_last_good_one() {
+    cluster::test(Spec::default(), async |cluster| {
+        let [mut rule, binding] = crate::policy("teams", "configmaps", "Deny", "false");
+        rule["spec"]["matchConstraints"]["resourceRules"][0]["resources"] = json!(["configmaps", "leases"]);
+        let for_team = |team: usize| {
+            let mut binding = binding.clone();
+            binding["metadata"]["name"] = format!("team-{team}").into();
+            binding["spec"]["matchResources"] =
+                json!({"namespaceSelector": {"matchLabels": {"team": team.to_string()}}});
+            binding
+        };
+        let many: Vec<_> = (0..2600).map(for_team).chain([rule]).collect();
+        // etcd stores no object as large as this one's registration.
+        let [mut huge, binding] = crate::policy("huge", "secrets", "Deny", "false");
+        let resources: Value = (0..2000).map(|number| format!("{}{number}", "r".repeat(2000))).collect();
+        huge["spec"]["matchConstraints"]["resourceRules"][0]["resources"] = resources;
+        let huge = as_file(&[huge, binding]);
+
+        cluster.create_namespace("last", json!({"team": "2599", "podpath.dev/enforce": "baseline"})).await?;
+        let folder = cluster.file("policies");
+        let flag = format!("--policies={}", folder.display());
+        let settings = json!({"metadata": {"name": "settings"}});
+        let on_host = pod(json!({"hostPID": true}));
+
+        // With no good set to go back to, Pod Security is registered alone.
+        mount(&folder, "..1", &huge)?;
+        cluster.start_stage_with(Stage::Webhook, &[&flag]).await?;
+        assert_eq!(try_create(cluster, Kind::POD, "last", &on_host).await?.code, 403);
+        until_gauge(cluster, "podpath_admission_registered", 0.0).await?;
+
+        mount(&folder, "..2", &as_file(&many))?;
+        eventually("the last binding is enforced", async || {
+            ensure!(try_create(cluster, CONFIG_MAP, "last", &settings).await?.code == 422);
+            Ok(())
+        })
+        .await?;
+        assert_eq!(try_create(cluster, CONFIG_MAP, "default", &settings).await?.code, 201);
+        assert_eq!(try_create(cluster, Kind::LEASE, "last", &settings).await?.code, 201);
+        let log = cluster.sandbox().log(Stage::Webhook.program())?;
+        assert!(log.contains("is not applied to this resource") && log.contains("leases"), "{log}");
+
+        mount(&folder, "..3", &huge)?;
+        until_gauge(cluster, "podpath_admission_policies_stale", 1.0).await?;
+        until_gauge(cluster, "podpath_admission_policy_bindings", 2600.0).await?;
+        assert_eq!(try_create(cluster, CONFIG_MAP, "last", &settings).await?.code, 422);
+        assert_eq!(try_create(cluster, Kind::POD, "last", &on_host).await?.code, 403);
         Ok(())
     });
 }

@@ -396,3 +396,196 @@ kind: MutatingAdmissionPolicyBinding
 metadata: {name: failing-mutation}
 spec:
   policyName: failing-mutation
+---
+# A field that the schema lacks.
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicy
+metadata: {name: misspelt-field}
+spec:
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+  mutations:
+    - patchType: ApplyConfiguration
+      applyConfiguration:
+        expression: |-
+          Object{spec: Object.spec{securityContext: Object.spec.securityContext{runAsNonroot: true}}}
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: misspelt-field}
+spec:
+  policyName: misspelt-field
+---
+# A type that does not spell its place.
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicy
+metadata: {name: misspelt-type}
+spec:
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+  mutations:
+    - patchType: ApplyConfiguration
+      applyConfiguration:
+        expression: |-
+          Object{spec: Object.spec{securityContext: Object.spec.securitycontext{runAsNonRoot: true}}}
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: misspelt-type}
+spec:
+  policyName: misspelt-type
+---
+# A list outside a pod, one of whose keys has a default.
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicy
+metadata: {name: service-ports}
+spec:
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [services]}
+  mutations:
+    - patchType: ApplyConfiguration
+      applyConfiguration:
+        expression: |-
+          Object{spec: Object.spec{ports: [Object.spec.ports{port: 80, name: 'web'}]}}
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: service-ports}
+spec:
+  policyName: service-ports
+---
+# An atomic list outside a pod.
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicy
+metadata: {name: ingress-rules}
+spec:
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [networking.k8s.io], apiVersions: [v1], operations: [CREATE], resources: [ingresses]}
+  mutations:
+    - patchType: ApplyConfiguration
+      applyConfiguration:
+        expression: |-
+          Object{spec: Object.spec{rules: [Object.spec.rules{host: 'a.example'}]}}
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: ingress-rules}
+spec:
+  policyName: ingress-rules
+---
+# A custom kind's map list and set.
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicy
+metadata: {name: widget-parts}
+spec:
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [a.example], apiVersions: [v1], operations: [CREATE], resources: [widgets]}
+  mutations:
+    - patchType: ApplyConfiguration
+      applyConfiguration:
+        expression: |-
+          Object{spec: Object.spec{tags: ['b', 'c'], free: Object.spec.free{list: [1]}, parts: [
+            Object.spec.parts{name: 'new', size: 1}, Object.spec.parts{name: 'lid', size: 2}
+          ]}}
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: widget-parts}
+spec:
+  policyName: widget-parts
+---
+# A field that a CRD lacks.
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicy
+metadata: {name: widget-misspelt}
+spec:
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [a.example], apiVersions: [v1], operations: [CREATE], resources: [widgets]}
+  mutations:
+    - patchType: ApplyConfiguration
+      applyConfiguration:
+        expression: |-
+          Object{spec: Object.spec{colour: 'red'}}
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: widget-misspelt}
+spec:
+  policyName: widget-misspelt
+---
+# A CRD's list is atomic unless it says otherwise.
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicy
+metadata: {name: widget-atomic}
+spec:
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [a.example], apiVersions: [v1], operations: [CREATE], resources: [widgets]}
+  mutations:
+    - patchType: ApplyConfiguration
+      applyConfiguration:
+        expression: |-
+          Object{spec: Object.spec{steps: ['a']}}
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: widget-atomic}
+spec:
+  policyName: widget-atomic
+---
+# A negative index on the way, and a double that is whole.
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicy
+metadata: {name: last-image}
+spec:
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: |-
+          [JSONPatch{op: 'replace', path: '/spec/containers/-1/image', value: 'last:1'},
+           JSONPatch{op: 'add', path: '/spec/activeDeadlineSeconds', value: 3.0}]
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: last-image}
+spec:
+  policyName: last-image
+---
+# A patch that reaches into managedFields, which are otherwise left unread.
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicy
+metadata: {name: tests-manager}
+spec:
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: |-
+          [JSONPatch{op: 'test', path: '/metadata/managedFields/0/operation', value: 'Update'},
+           JSONPatch{op: 'add', path: '/spec/hostname', value: 'managed'}]
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: tests-manager}
+spec:
+  policyName: tests-manager

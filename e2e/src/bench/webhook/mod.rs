@@ -1,5 +1,8 @@
 //! The webhook with restricted and the example policies, which all match: its own cost, and what it adds to a pod's creation.
 
+pub(super) mod check;
+pub(super) mod in_apiserver;
+
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 use std::time::Instant;
@@ -82,6 +85,17 @@ fn unnamed_pod() -> Result<Value> {
     pod["metadata"]["name"] = Value::Null;
     pod["metadata"]["generateName"] = json!("web-");
     Ok(pod)
+}
+
+/// The files of the 20 validating examples.
+fn validating_examples() -> Result<Vec<String>> {
+    let mut texts = Vec::new();
+    for file in std::fs::read_dir(EXAMPLE_POLICIES)? {
+        texts.push(std::fs::read_to_string(file?.path())?);
+    }
+    texts.retain(|text| !text.contains("MutatingAdmissionPolicy"));
+    texts.sort();
+    Ok(texts)
 }
 
 async fn start_webhook(cluster: &Cluster, mutating: bool) -> Result<()> {
