@@ -4,7 +4,7 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 E2E := $(TARGET)/debug/podpath-e2e
 CLUSTER_TESTS := $(CARGO) --config 'target."cfg(unix)".runner = ["$(E2E)", "as-root"]' test --locked --workspace --no-fail-fast
 
-.PHONY: demo test test-versions bench soak image dist kind test-kind release lint record-surface build can-run-cluster
+.PHONY: demo test test-versions bench soak fuzz image dist kind test-kind release lint record-surface build can-run-cluster
 .NOTPARALLEL:
 
 # KEEP=1 leaves the cluster up.
@@ -37,6 +37,13 @@ bench: can-run-cluster release
 soak: can-run-cluster release
 	@'$(TARGET)/release/podpath-e2e' soak $(if $(SEED),--seed=$(SEED)) $(if $(MINUTES),--minutes=$(MINUTES)) \
 		$(if $(filter 0,$(KILLS)),--no-kills)
+
+# MINUTES=m, or 10. The flags are those that cargo-fuzz passes, and need no nightly compiler.
+COVERAGE := -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)
+fuzz:
+	mkdir -p '$(TARGET)/fuzz/corpus' && split -l1 cel/src/cases.txt '$(TARGET)/fuzz/corpus/case-'
+	cd '$(TARGET)/fuzz' && RUSTFLAGS='$(COVERAGE)' $(CARGO) run --manifest-path '$(CURDIR)/cel/fuzz/Cargo.toml' --target-dir . \
+		--target $(shell rustc --print host-tuple) -- corpus -timeout=10 -max_total_time=$$(( $(or $(MINUTES),10) * 60 ))
 
 # Linked statically, so that the image needs nothing else, and the shim and the plugin run on any node.
 # The explicit target keeps that flag from build scripts and macros. PROGRAMS="..." builds only those.

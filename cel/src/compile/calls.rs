@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::names::qualified_name;
 use super::paths::as_branch;
+use super::protobuf::is_wrapper;
 use super::{Compiler, Typed};
 use crate::library::{Overload, overloads};
 use crate::operators::Operator;
@@ -71,7 +72,13 @@ impl<'a> Compiler<'a> {
     fn binary(&mut self, name: &str, mut operator: Operator, sides: [&'a IdedExpr; 2]) -> Result<Typed> {
         let left = self.node(sides[0])?;
         let right = self.node(sides[1])?;
-        let (found, of) = self.resolve(name, false, &[&left.of, &right.of])?;
+        let is_null_test = |[tested, other]: [&IdedExpr; 2]| {
+            is_wrapper(tested) && other.expr == Expr::Literal(LiteralValue::Null)
+        };
+        let may_be_null = matches!(operator, Operator::Equal | Operator::NotEqual)
+            && (is_null_test(sides) || is_null_test([sides[1], sides[0]]));
+        let (found, of) =
+            self.resolve(name, false, &[if may_be_null { &Type::Dyn } else { &left.of }, &right.of])?;
         let is_typed = found.len() == 1;
         if operator == Operator::In && is_typed && right.node.is_constant() {
             // The apiserver does not even evaluate what is looked for.

@@ -55,7 +55,7 @@ impl<'a> Compiler<'a> {
         let pairs = names.len() == 2;
         ensure!(!pairs || names[0] != names[1], "duplicate variable name: {}", names[0]);
         let range = self.node(range)?;
-        let [first, second] = self.bound_types(fold, &range.of, pairs)?;
+        let [first, second] = self.bound_types(fold, &self.inference.resolved(&range.of), pairs)?;
 
         let outer = self.locals.len();
         self.locals.extend(names.into_iter().zip([first.clone(), second]));

@@ -127,7 +127,10 @@ impl<'a> Compiler<'a> {
             Expr::Comprehension(_) | Expr::Unspecified => bail!("not an expression"),
         };
         self.depth -= 1;
-        typed.of = self.inference.resolved(&typed.of);
+        // A literal's parameters stay open, and what it is used for may still widen them.
+        if !matches!(parsed.expr, Expr::List(_) | Expr::Map(_) | Expr::Ident(_)) {
+            typed.of = self.inference.resolved(&typed.of);
+        }
         if self.formats_entered > 0 {
             self.formatted.insert(parsed.id, typed.of.clone());
         }

@@ -1,6 +1,6 @@
 //! Resolves names: of loop variables, inputs and types.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use cel::common::ast::{Expr, IdedExpr};
 
 use super::{Compiler, Typed};
@@ -14,7 +14,13 @@ const VARIABLES: &str = "variables";
 impl<'a> Compiler<'a> {
     pub(super) fn identifier(&mut self, name: &str) -> Result<Typed> {
         if let Some(position) = self.locals.iter().rposition(|(local, _)| *local == name) {
-            return Ok(Typed::new(Node::Local(position), self.locals[position].1.clone()));
+            let of = self.locals[position].1.clone();
+            // The apiserver takes a name whose value is a type for the name of a type.
+            ensure!(
+                !matches!(self.inference.resolved(&of), Type::Meta(_)),
+                "reference to undefined type: {name}"
+            );
+            return Ok(Typed::new(Node::Local(position), of));
         }
         let name = name.trim_start_matches('.');
         if let (VARIABLES, Some(variables)) = (name, self.environment.variables) {

@@ -15,7 +15,8 @@ impl<'a> Compiler<'a> {
         }
         let first_read = self.reads.len();
         let operand = self.node(operand)?;
-        let (holder, was_optional) = match &operand.of {
+        let resolved = self.inference.resolved(&operand.of);
+        let (holder, was_optional) = match &resolved {
             Type::Optional(inner) => (&**inner, true),
             plain => (plain, false),
         };

@@ -78,7 +78,6 @@ fn negate<'a>(arguments: &[Val<'a>], _: &Context) -> Result<Val<'a>> {
         Val::Duration(nanos) => {
             nanos.checked_neg().map(Val::Duration).ok_or_else(|| error("integer overflow"))
         }
-        Val::Bool(truth) => Ok(Val::Bool(!truth)),
         _ => Err(Error::NoOverload),
     }
 }

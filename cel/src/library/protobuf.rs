@@ -18,17 +18,17 @@ pub(crate) fn unwrapping() -> Vec<&'static Overload> {
     overloads(UNWRAP).iter().collect()
 }
 
-/// A message's fields, and the type of what it stands for. A wrapper may be null, which only `dyn` can say.
+/// A message's fields, and the type of what it stands for.
 pub(crate) fn message(name: &str) -> Option<(Type, Type)> {
     let list = || Type::list(Dyn);
     let map = || Type::map(String, Dyn);
     let (fields, stands_for) = match name {
-        "BoolValue" => (vec![("value", Bool)], Dyn),
-        "BytesValue" => (vec![("value", Bytes)], Dyn),
-        "StringValue" => (vec![("value", String)], Dyn),
-        "Int32Value" | "Int64Value" => (vec![("value", Int)], Dyn),
-        "UInt32Value" | "UInt64Value" => (vec![("value", Uint)], Dyn),
-        "FloatValue" | "DoubleValue" => (vec![("value", Double)], Dyn),
+        "BoolValue" => (vec![("value", Bool)], Bool),
+        "BytesValue" => (vec![("value", Bytes)], Bytes),
+        "StringValue" => (vec![("value", String)], String),
+        "Int32Value" | "Int64Value" => (vec![("value", Int)], Int),
+        "UInt32Value" | "UInt64Value" => (vec![("value", Uint)], Uint),
+        "FloatValue" | "DoubleValue" => (vec![("value", Double)], Double),
         "Duration" => (vec![("seconds", Int), ("nanos", Int)], Duration),
         "Timestamp" => (vec![("seconds", Int), ("nanos", Int)], Type::Timestamp),
         "ListValue" => (vec![("values", list())], list()),

@@ -46,6 +46,11 @@ fn part<'a>(arguments: &[Val], context: &Context, of: fn(DateTime) -> i16) -> Re
     Ok(Val::Int(of(civil(arguments, context)?.1).into()))
 }
 
+/// Go counts seconds and larger units in floating point, so a long duration may round up.
 fn whole<'a>(duration: &Val, unit: i64) -> Result<Val<'a>> {
-    if let Val::Duration(nanos) = duration { Ok(Val::Int(nanos / unit)) } else { Err(Error::NoOverload) }
+    let Val::Duration(nanos) = duration else { return Err(Error::NoOverload) };
+    if unit == MILLISECOND {
+        return Ok(Val::Int(nanos / unit));
+    }
+    Ok(Val::Int(((nanos / unit) as f64 + (nanos % unit) as f64 / unit as f64) as i64))
 }

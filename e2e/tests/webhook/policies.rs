@@ -139,7 +139,10 @@ fn verdicts_messages_and_mutated_objects_equal_the_built_in_ones() {
                         object["metadata"]["name"]
                     ));
                 }
-                offline.push((labelled(object, "ours", policy), stock));
+                // A file has no managedFields.
+                if policy != "tests-manager" {
+                    offline.push((labelled(object, "ours", policy), stock));
+                }
             }
         }
         assert!(differences.is_empty(), "{}", differences.join("\n"));
