@@ -111,8 +111,8 @@ impl Secret {
             described(CertificateParams::default(), format!("podpath-webhook CA {}", now.as_second()));
         ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
-        let key = KeyPair::generate()?;
+        let ca = CertifiedIssuer::self_signed(ca, new_key()?)?;
+        let key = new_key()?;
         let mut leaf = described(CertificateParams::new([self.host.clone()])?, "podpath-webhook".to_owned());
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let certificate = leaf.signed_by(&key, &ca)?.pem();
@@ -125,6 +125,11 @@ impl Secret {
             key: key.serialize_pem(),
         })
     }
+}
+
+/// rcgen's default, P-384, makes a handshake cost the server several times as much.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 //! An evaluation cannot wait. It notes the checks that have no answer yet, and is run again once they have.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
@@ -18,6 +18,8 @@ use podpath_kit::object::Kind;
 use ring::digest::{SHA256, digest};
 use serde::Deserialize;
 use serde_json::Value;
+
+use super::lock;
 
 const LIFETIME: Duration = Duration::from_secs(10);
 const MAX_REMEMBERED: usize = 10_000;
@@ -43,10 +45,6 @@ pub(crate) struct Checks {
 pub(crate) struct Asker<'a> {
     pub checks: &'a Checks,
     pub user: &'a Value,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl AccessReviews {

@@ -3,3 +3,9 @@
 pub(crate) mod access;
 pub(crate) mod schemas;
 pub(crate) mod version;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

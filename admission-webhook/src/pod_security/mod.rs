@@ -7,6 +7,7 @@ mod restricted;
 mod standard;
 mod wording;
 
+use std::borrow::Cow;
 use std::fmt;
 
 use serde_json::Value;
@@ -34,7 +35,7 @@ impl fmt::Display for Violation {
 struct Pod<'a> {
     annotations: &'a Value,
     spec: &'a Value,
-    containers: Vec<&'a Value>,
+    containers: &'a [&'a Value],
     /// Of the standard's version.
     minor: u32,
 }
@@ -95,24 +96,26 @@ pub fn violations(
 ) -> Vec<(&'static str, Violation)> {
     let checks =
         || CHECKS.iter().filter(|check| check.level <= standard.level && check.since <= standard.minor());
-    let checked = |id| containers(pod).filter(move |container| !exemptions.cover(id, container));
-    let count = containers(pod).count();
+    let all: Vec<_> = containers(pod).collect();
+    let is_exempt = |id| all.iter().any(|container| exemptions.cover(id, container));
     // An exemption from the stricter check is none from the one that it replaces.
     let is_replaced = |id| {
         let stricter = REPLACED.iter().find(|(replaced, _)| *replaced == id).map(|(_, stricter)| *stricter);
-        stricter.is_some_and(|stricter| {
-            checks().any(|check| check.id == stricter) && checked(stricter).count() == count
-        })
+        stricter.is_some_and(|stricter| checks().any(|check| check.id == stricter) && !is_exempt(stricter))
     };
+    let annotations = &pod["metadata"]["annotations"];
+    let spec = &pod["spec"];
     let run = |check: &'static Check| {
-        let containers: Vec<_> = checked(check.id).collect();
-        // What the pod itself sets reaches every container, so all of them must be exempt.
-        if containers.is_empty() && count > 0 {
-            return None;
+        let mut containers = Cow::Borrowed(all.as_slice());
+        if is_exempt(check.id) {
+            containers.to_mut().retain(|container| !exemptions.cover(check.id, container));
+            // What the pod itself sets reaches every container, so all of them must be exempt.
+            if containers.is_empty() {
+                return None;
+            }
         }
-        let annotations = &pod["metadata"]["annotations"];
-        let spec = &pod["spec"];
-        Some((check.id, (check.run)(&Pod { annotations, spec, containers, minor: standard.minor() })?))
+        let seen = Pod { annotations, spec, containers: &containers, minor: standard.minor() };
+        Some((check.id, (check.run)(&seen)?))
     };
     checks().filter(|check| !is_replaced(check.id)).filter_map(run).collect()
 }

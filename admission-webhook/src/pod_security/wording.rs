@@ -27,7 +27,7 @@ impl Offences {
     }
 
     fn with_containers(mut self, pod: &Pod, forbidden: impl Fn(&Value) -> Vec<String>) -> Option<Self> {
-        for container in &pod.containers {
+        for container in pod.containers {
             let values = forbidden(container);
             if !values.is_empty() {
                 self.containers.push(container["name"].as_str().unwrap_or_default().to_owned());

@@ -10,7 +10,7 @@ use super::invoke::{Failure, Invocation, matching};
 use super::{Binding, Mutation, apply_configuration, patch};
 use crate::json::{items, text};
 use crate::review::{Finding, Reason, Verdict};
-use crate::schema::{Schemas, Shape};
+use crate::schema::Schemas;
 
 const KIND: &str = "MutatingAdmissionPolicy";
 
@@ -76,9 +76,11 @@ fn apply(
     let kind = ["group", "version", "kind"].map(|part| text(&case.request.attributes["kind"][part]));
     let shape =
         facts.schemas.and_then(|schemas| schemas.of_kind(kind)).or_else(|| Schemas::built_in().of_kind(kind));
+    let mut targets = Vec::new();
     let applied = match mutation {
         Mutation::JsonPatch(_) => {
             facts.reached_managed_fields.update(|reached| reached || patch::reaches_managed_fields(&change));
+            targets = patch::targets(&change);
             patch::apply(object.to_mut(), change, case.meter)
         }
         Mutation::ApplyConfiguration(_) => {
@@ -92,16 +94,12 @@ fn apply(
         *object = before;
     }
     // The apiserver prunes a custom object instead.
-    let strict =
-        shape.filter(|_| matches!(mutation, Mutation::JsonPatch(_)) && Schemas::is_built_in_group(kind[0]));
-    match strict {
-        Some(shape) if applied == Ok(true) => check_patched(case, object, shape),
+    match shape.filter(|_| Schemas::is_built_in_group(kind[0])) {
+        Some(shape) if applied == Ok(true) => {
+            patch::check_result(&case.request.object, object, &targets, shape).map_err(Failure::Undecodable)
+        }
         _ => applied.map(drop).map_err(Failure::Error),
     }
-}
-
-fn check_patched(case: &Case, object: &Value, shape: Shape) -> Result<(), Failure> {
-    patch::check_result(&case.request.object, object, shape).map_err(Failure::Undecodable)
 }
 
 fn evaluate(invocation: &Invocation, mutation: &Mutation, object: &Value) -> Result<Value, Failure> {

@@ -1,5 +1,7 @@
 //! Applies a policy's JSON patch as the apiserver would.
 
+use std::collections::HashSet;
+
 use json_patch::{PatchErrorKind, PatchOperation};
 use podpath_cel::{Meter, Val};
 use serde_json::Value;
@@ -85,15 +87,33 @@ fn from_the_front(object: &Value, path: &str, inserts: bool) -> String {
     resolved
 }
 
+/// The parts of an object that a patch writes to. Each ends before the first list, whose items may yet move.
+pub(super) fn targets(patch: &Value) -> Vec<Vec<String>> {
+    let fields = |operation: &Value| {
+        let parts = text(&operation["path"]).split('/').skip(1);
+        let parts = parts.take_while(|part| *part != "-" && part.parse::<i64>().is_err());
+        parts.map(|part| part.replace("~1", "/").replace("~0", "~")).collect()
+    };
+    let mut targets: Vec<Vec<String>> = items(patch).map(fields).collect();
+    targets.sort();
+    targets.dedup_by(|later, earlier| later.starts_with(earlier));
+    targets
+}
+
 /// The apiserver reads a patched object of a built-in kind strictly. What `before` had already is not the patch's fault.
-pub(super) fn check_result(before: &Value, after: &Value, shape: Shape) -> Result<(), String> {
-    let mut faults = shape.faults(after);
+pub(super) fn check_result(
+    before: &Value,
+    after: &Value,
+    targets: &[Vec<String>],
+    shape: Shape,
+) -> Result<(), String> {
+    let mut faults: Vec<_> = targets.iter().flat_map(|fields| shape.faults_below(after, fields)).collect();
     if faults.is_empty() {
         return Ok(());
     }
     // An item may have moved.
     let without_indexes = |fault: &Fault| fault.path.replace(|letter: char| letter.is_ascii_digit(), "");
-    let known: std::collections::HashSet<_> = shape.faults(before).iter().map(without_indexes).collect();
+    let known: HashSet<_> = shape.faults(before).iter().map(without_indexes).collect();
     faults.retain(|fault| !known.contains(&without_indexes(fault)));
     let word = |Fault { path, problem }: &Fault| match problem {
         Problem::UnknownField => format!("unknown field {:?}", path.trim_start_matches('.')),

@@ -51,6 +51,17 @@ impl Shape<'_> {
         faults
     }
 
+    /// Of the part that `fields` lead to, if it is there.
+    pub(crate) fn faults_below(self, value: &Value, fields: &[String]) -> Vec<Fault> {
+        let Some((name, rest)) = fields.split_first() else { return self.faults(value) };
+        let Some(field) = value.get(name) else { return Vec::new() };
+        let found = match self.field(name) {
+            Some(shape) => shape.faults_below(field, rest),
+            None => vec![Fault { path: String::new(), problem: Problem::UnknownField }],
+        };
+        found.into_iter().map(|fault| Fault { path: format!(".{name}{}", fault.path), ..fault }).collect()
+    }
+
     fn mismatch(self, value: &Value) -> Option<&'static str> {
         let (fits, expected) = match self.schema.of {
             _ if value.is_null() => return None,

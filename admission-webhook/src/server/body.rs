@@ -37,7 +37,7 @@ pub(super) type Share<'a> = Option<SemaphorePermit<'a>>;
 pub(super) struct Text<'a> {
     json: String,
     _text_share: Share<'a>,
-    tree_share: Share<'a>,
+    _tree_share: Share<'a>,
 }
 
 fn not_a_review(cause: impl std::fmt::Display) -> Refusal {
@@ -48,10 +48,6 @@ impl Text<'_> {
     pub(super) fn parse(&self, with_managed_fields: bool) -> Result<Request, Refusal> {
         parse(&self.json, with_managed_fields).map_err(not_a_review)
     }
-
-    pub(super) fn is_small(&self) -> bool {
-        self.tree_share.is_none()
-    }
 }
 
 impl Pools {
@@ -61,8 +57,8 @@ impl Pools {
         if needed > TREE_POOL_BYTES {
             return Err((StatusCode::PAYLOAD_TOO_LARGE, "the review has too many values".to_owned()));
         }
-        let tree_share = share(&self.trees, needed, SMALL_TREE_BYTES).await?;
-        Ok(Text { json: String::from_utf8(bytes).map_err(not_a_review)?, _text_share, tree_share })
+        let _tree_share = share(&self.trees, needed, SMALL_TREE_BYTES).await?;
+        Ok(Text { json: String::from_utf8(bytes).map_err(not_a_review)?, _text_share, _tree_share })
     }
 
     async fn collect(&self, mut body: Incoming) -> Result<(Vec<u8>, Share<'_>), Refusal> {

@@ -90,14 +90,8 @@ impl Handler {
             drop((job, decided));
             (job, decided) = decide(true).await?;
         }
-        let verdict = decided.verdict;
-        self.record(route, &job.call.request, &verdict, started);
-        let reply = verdict.to_review(&job.call.request).to_string();
-        if body.is_small() {
-            // Freeing the trees can wait until the reply has been sent. A large one must go with its share.
-            tokio::spawn(async move { drop((job, verdict)) });
-        }
-        Ok(reply)
+        self.record(route, &job.call.request, &decided.verdict, started);
+        Ok(decided.verdict.to_review(&job.call.request).to_string())
     }
 
     /// Every review that gets a verdict ends here.

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use futures::future::try_join_all;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
+use hyper::client::conn::http1::SendRequest;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use podpath_kit::api::crypto_provider;
@@ -59,8 +60,9 @@ pub(super) async fn run(runs: usize) -> Result<Vec<Row>> {
             let usage = || Usage::of(cluster.sandbox().pid(Stage::Webhook.program())?);
             // As the apiserver sends it: with its defaults, its token volume and its managed fields.
             let pod = cluster.create(Kind::POD, NO_CALL, &typical_pod()?).await?;
+            let connections = open_connections(&cluster).await?;
             let before = usage()?;
-            let patch = load(&cluster, path, review_of(&pod, OURS).to_string().into()).await?;
+            let patch = load(connections, path, review_of(&pod, OURS).to_string().into()).await?;
             cpu.ours.push(
                 (usage()?.cpu - before.cpu).as_secs_f64() * 1e3 / (CONNECTIONS * REVIEWS_A_CONNECTION) as f64,
             );
@@ -189,8 +191,7 @@ async fn allow_everything(listener: TcpListener, tls: tokio_rustls::TlsAcceptor,
     }
 }
 
-/// Opens every connection, then keeps a request in flight on each. Returns the patch that they get, if any.
-async fn load(cluster: &Cluster, path: &str, review: Bytes) -> Result<Value> {
+async fn open_connections(cluster: &Cluster) -> Result<Vec<SendRequest<Full<Bytes>>>> {
     let authority = std::fs::read(cluster.file("pki/ca.crt"))?;
     let mut senders = Vec::new();
     for _ in 0..CONNECTIONS {
@@ -199,6 +200,11 @@ async fn load(cluster: &Cluster, path: &str, review: Bytes) -> Result<Value> {
         tokio::spawn(connection);
         senders.push(sender);
     }
+    Ok(senders)
+}
+
+/// Keeps a request in flight on each connection. Returns the patch that they get, if any.
+async fn load(mut senders: Vec<SendRequest<Full<Bytes>>>, path: &str, review: Bytes) -> Result<Value> {
     let conversations = senders.iter_mut().map(async |sender| {
         let mut patch = Value::Null;
         for _ in 0..REVIEWS_A_CONNECTION {
