@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::pod_security::minor_to_fill_for;
 use super::{Case, FILL_LABEL, Facts, REQUESTS_LABEL, SCHEDULER_LABEL};
-use crate::json::{items, items_mut, set_default, text};
+use crate::json::{items_mut, set_default, text};
 use crate::pod_security::{Exemptions, fill_for};
 use crate::review::{Finding, Verdict};
 
@@ -86,8 +86,7 @@ pub(super) fn apply(
 fn is_routable(spec: &Value) -> bool {
     matches!(text(&spec["schedulerName"]), "" | "default-scheduler")
         && text(&spec["nodeName"]).is_empty()
-        && items(&spec["resourceClaims"]).next().is_none()
-        // A gang of Kubernetes' own, by its name since 1.36 and in 1.35.
+        // A gang of Kubernetes' own, by its name since 1.36 and in 1.35. We read only 1.37's form of its group.
         && spec["schedulingGroup"].is_null()
         && spec["workloadRef"].is_null()
 }

@@ -37,7 +37,7 @@ fn routes_only_new_pods_that_the_default_scheduler_would_place() {
         (Some("rust-scheduler"), "CREATE", json!({"schedulerName": "rust-scheduler"}), "allowed"),
         (Some("rust-scheduler"), "CREATE", json!({"schedulerName": "volcano"}), "allowed"),
         (Some("rust-scheduler"), "CREATE", json!({"nodeName": "a"}), "allowed"),
-        (Some("rust-scheduler"), "CREATE", json!({"resourceClaims": [{}]}), "allowed"),
+        (Some("rust-scheduler"), "CREATE", json!({"resourceClaims": [{}]}), "patched"),
         (Some("rust-scheduler"), "CREATE", json!({"schedulingGroup": {"podGroupName": "a"}}), "allowed"),
         (Some("rust-scheduler"), "CREATE", json!({"workloadRef": {"name": "a"}}), "allowed"),
         (Some("rust-scheduler"), "UPDATE", json!({}), "allowed"),
