@@ -20,7 +20,8 @@ test: can-run-cluster build
 
 # The tests that need no node, on older control planes. Those that compare with 1.34's own behaviour are left
 # out, and that of resource claims, which an older apiserver drops. Then the demo and the tests of nodes, on containerd 2.
-NEED_1_34 := differential nodes:: volumes:: trace:: doctor:: why:: pod_security:: policies:: conditions_and_events_read_as_stocks resource_claims
+NEED_1_34 := differential nodes:: volumes:: trace:: doctor:: why:: pod_security:: policies:: cel:: check_cluster:: authorizer:: \
+	conditions_and_events_read_as_stocks resource_claims
 test-versions: can-run-cluster build
 	for version in 1.31 1.33; do \
 		export PODPATH_KUBERNETES=$$version && '$(E2E)' tools >/dev/null && \

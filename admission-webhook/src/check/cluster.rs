@@ -15,7 +15,7 @@ use super::flags::CheckArgs;
 use super::kinds::Resource;
 use crate::cluster::{schemas, version};
 use crate::json::text;
-use crate::policy::load::{Document, UPSTREAM};
+use crate::policy::document::{Document, UPSTREAM};
 use crate::schema::Schemas;
 
 const LIMITS: Limits = Limits { concurrency: 4, deadline: std::time::Duration::from_secs(60) };

@@ -7,7 +7,8 @@ use anyhow::{Result, ensure};
 use super::Report;
 use super::cluster::{Cluster, SOURCE};
 use super::flags::CheckArgs;
-use crate::policy::load::{Document, load};
+use crate::policy::document::Document;
+use crate::policy::load::load;
 use crate::policy::{Files, Policies};
 
 pub(super) fn read(args: &CheckArgs, cluster: Option<&Cluster>, report: &mut Report) -> Result<Policies> {

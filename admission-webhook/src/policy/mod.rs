@@ -2,6 +2,7 @@
 
 mod apply_configuration;
 pub(crate) mod case;
+pub(crate) mod document;
 mod environment;
 mod fold;
 mod hooks;
@@ -21,10 +22,10 @@ use std::sync::Arc;
 use podpath_cel::{Expression, Variable};
 use serde_json::Value;
 
+pub use self::document::Files;
 use self::environment::{AUTHORIZER, OBJECT, OLD_OBJECT, REQUEST_RESOURCE};
 pub use self::hooks::Hook;
 pub(crate) use self::invoke::NOT_JUDGED;
-pub use self::load::Files;
 use self::matching::Match;
 pub use self::matching::selects;
 pub(crate) use self::mutate::mutate;
