@@ -40,19 +40,21 @@ fn devices_are_found_as_by_stock() {
         let mut coverage = Coverage::default();
         let seeds: Vec<_> = rounds(160, PODS_A_ROUND).collect();
         // Rounds have drivers of their own, so several share one start of each scheduler.
-        for (index, batch) in seeds.chunks(4).enumerate() {
-            let is_gated = index % 2 == 1;
+        for (index, batch) in seeds.chunks(3).enumerate() {
+            let is_gated = index % 3 != 0;
+            let has_shares = index % 3 == 2;
             let mut made = Vec::new();
             for (seed, random) in batch {
                 let random = RandomDevices {
                     rng: random.rng.clone(),
                     driver: format!("d{seed}.example.com"),
                     is_gated,
-                    has_shares: is_gated && seed % 2 == 0,
+                    has_shares,
                 };
                 made.push(Round::make(cluster, *seed, random).await?);
             }
-            compare(cluster, &made, is_gated, &mut coverage).await?;
+            let gates = devices::GATES.replace("Capacity=true", &format!("Capacity={has_shares}"));
+            compare(cluster, &made, is_gated.then_some(gates.as_str()), &mut coverage).await?;
         }
         #[rustfmt::skip]
         return coverage.require(&[
@@ -62,11 +64,16 @@ fn devices_are_found_as_by_stock() {
     });
 }
 
-async fn compare(cluster: &Cluster, rounds: &[Round], is_gated: bool, coverage: &mut Coverage) -> Result<()> {
+async fn compare(
+    cluster: &Cluster,
+    rounds: &[Round],
+    gates: Option<&str>,
+    coverage: &mut Coverage,
+) -> Result<()> {
     for round in rounds {
         round.submit(cluster, "stock").await?;
     }
-    replay(cluster, is_gated, coverage).await?;
+    replay(cluster, gates, coverage).await?;
     for round in rounds {
         round.check(cluster, "stock", &mut Coverage::default()).await.context("of stock")?;
         round.withdraw(cluster, "stock").await?;
@@ -89,15 +96,14 @@ async fn compare(cluster: &Cluster, rounds: &[Round], is_gated: bool, coverage: 
     world::clear(cluster, SLICE, &[""]).await
 }
 
-async fn replay(cluster: &Cluster, is_gated: bool, coverage: &mut Coverage) -> Result<()> {
+async fn replay(cluster: &Cluster, gates: Option<&str>, coverage: &mut Coverage) -> Result<()> {
     let (mut state, pending) = world::read(cluster).await?;
     for kind in [CLASS, SLICE, CLAIM] {
         for object in cluster.list(kind, "").await? {
             state.take_in(Input::read(kind.name, &object.to_string())?);
         }
     }
-    let gates = if is_gated { &[devices::GATES][..] } else { &[] };
-    let mut oracle = Oracle::start_with(cluster, &json!({}), gates)?;
+    let mut oracle = Oracle::start_with(cluster, &json!({}), gates.as_slice())?;
     eventually("stock has tried every pod", async || {
         oracle.read_on()?;
         assert!(cluster.sandbox().exit_status(STOCK)?.is_none(), "stock has died");

@@ -39,8 +39,8 @@ pub(super) struct RandomDevices {
     pub driver: String,
     /// With taints, and with partitions or shares.
     pub is_gated: bool,
-    /// Stock 1.34 looks a shared device up by its place in the request, not in the slice, and may panic. So where
-    /// devices are shared, each slice has one and each request asks for one.
+    /// With consumable capacity on, stock 1.34 looks a device up by its place in the request, not in the slice, and
+    /// may panic. So it is on only here, where each slice has one device and each request asks for one.
     pub has_shares: bool,
 }
 
@@ -138,7 +138,7 @@ impl RandomDevices {
             option["tolerations"] =
                 json!([{"key": "sick", "operator": "Exists", "effect": self.pick(&["", "NoSchedule"])}]);
         }
-        if self.is_gated && !is_all && self.rng.bool() {
+        if self.has_shares && self.rng.bool() {
             option["capacity"] = json!({"requests": {"memory": self.pick(&["3Gi", "6Gi", "12Gi"])}});
         }
         option
