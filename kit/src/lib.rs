@@ -40,6 +40,8 @@ mod yaml;
 #[cfg(feature = "cluster")]
 pub mod api;
 #[cfg(feature = "cluster")]
+pub mod cidr;
+#[cfg(feature = "cluster")]
 mod deprecated;
 #[cfg(feature = "cluster")]
 pub mod events;

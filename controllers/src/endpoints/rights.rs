@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use podpath_kit::api::{Client, Error, Request};
-use podpath_kit::stock_probe::NAME as PROBE_NAME;
-use podpath_kit::watch::Watched;
+use podpath_kit::api::{Client, Error};
+use podpath_kit::watch::{self, Watched};
 use tokio::time::sleep;
 
 use super::Endpoints;
@@ -64,13 +63,5 @@ async fn missing_right(client: &Client) -> Option<Error> {
 }
 
 async fn try_to_watch(client: &Client) -> Result<(), Error> {
-    for kind in [Service::KIND, EndpointSlice::KIND] {
-        // From the apiserver's cache, and next to nothing.
-        let list = Request::get(kind.collection(""))
-            .query("fieldSelector", &format!("metadata.name={PROBE_NAME}"))
-            .query("resourceVersion", "0");
-        client.send(&list).await?;
-        client.stream(&list.query("watch", "true")).await?;
-    }
-    Ok(())
+    watch::try_to_watch(client, &[Service::KIND, EndpointSlice::KIND]).await
 }

@@ -23,7 +23,7 @@ use self::raw::RawObject;
 pub use self::source::Watchable;
 use self::source::source;
 use self::tracker::Tracker;
-use crate::api::{Client, Error};
+use crate::api::{Client, Error, Request};
 use crate::daemon::Readiness;
 use crate::object::Kind;
 
@@ -49,6 +49,19 @@ pub fn watch<T: Watched>(client: &Client, readiness: &Readiness) -> BoxStream<'s
         events
     };
     batches.map(translate).boxed()
+}
+
+/// Finds out whether [`watch`] would be refused for one of `kinds`. It would then try for ever.
+pub async fn try_to_watch(client: &Client, kinds: &[Kind]) -> Result<(), Error> {
+    for kind in kinds {
+        // From the apiserver's cache, and next to nothing.
+        let list = Request::get(kind.collection(""))
+            .query("fieldSelector", &format!("metadata.name={}", crate::stock_probe::NAME))
+            .query("resourceVersion", "0");
+        client.send(&list).await?;
+        client.stream(&list.query("watch", "true")).await?;
+    }
+    Ok(())
 }
 
 /// Not generic, so that the watcher is compiled once and not for each kind.
