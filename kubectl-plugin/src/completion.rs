@@ -52,7 +52,7 @@ pub(crate) async fn answer() -> Result<bool> {
             }
         }
         (_, "trace") => names(Kind::DEPLOYMENT, "deploy/").await,
-        (_, "why") => names(Kind::POD, "").await,
+        (_, "why" | "reach") => names(Kind::POD, "").await,
         _ => Ok(command.get_subcommands().map(|command| command.get_name().to_owned()).collect()),
     };
     let offers = offers.unwrap_or_default().into_iter().filter(|offer| offer.starts_with(&begun));

@@ -11,6 +11,7 @@ mod objects;
 mod output;
 mod page;
 mod placement;
+mod reach;
 mod spans;
 mod target;
 mod trace;
@@ -28,7 +29,7 @@ use self::output::{Format, print};
 #[derive(Parser)]
 #[command(name = "kubectl-podpath", bin_name = "kubectl podpath", version)]
 #[command(
-    after_help = "Exits with 0 if all is well, 1 if something is stuck, at fault or does not fit, and 2 on an error."
+    after_help = "Exits with 0 if all is well, 1 if something is stuck, at fault, denied or does not fit, and 2 on an error."
 )]
 struct Args {
     #[command(subcommand)]
@@ -50,6 +51,8 @@ enum Command {
     Trace(trace::Args),
     /// Count how many replicas would fit, or whether a node's pods would fit elsewhere
     Fit(fit::Args),
+    /// Say whether NetworkPolicies let a pod reach a pod, a Service or an address, and which rule decides
+    Reach(reach::Args),
     /// Say which stages are podpath's, whether they are healthy, and how to mend them
     Doctor,
     /// Print a shell's completion script for the command kubectl-podpath
@@ -68,6 +71,10 @@ async fn run(Args { command, output, cluster }: Args) -> Result<bool> {
         Command::Fit(args) => {
             let cluster = connect().await?;
             output.print(&fit::run(&args, &cluster).await?, &cluster)
+        }
+        Command::Reach(args) => {
+            let cluster = connect().await?;
+            output.print(&reach::run(&args, &cluster).await?, &cluster)
         }
         Command::Doctor => {
             let cluster = connect().await?;

@@ -5,6 +5,7 @@ mod collector;
 mod conventions;
 mod doctor;
 mod fit;
+mod reach;
 mod resource_claims;
 mod trace;
 mod why;
