@@ -116,6 +116,10 @@ cni:
   adminPort: 9473
   # Replace another network on nodes that have one.
   takeOver: false
+  # Enforce the cluster's NetworkPolicies. With false the agents remove their rules.
+  networkPolicy: true
+  # Which nodes are reached through VXLAN: auto (those behind a router), always or never.
+  overlay: auto
   binDir: /opt/cni/bin
   confDir: /etc/cni/net.d
   args: []

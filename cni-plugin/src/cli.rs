@@ -10,7 +10,7 @@ use crate::node::{self, Options};
 
 const PROGRAM: &str = "podpath-node";
 
-/// Installs the CNI plugin on this node, and keeps the routes to the other nodes' pods
+/// Installs the CNI plugin on this node, keeps the routes to the other nodes' pods, and enforces NetworkPolicy
 #[derive(Parser)]
 #[command(name = PROGRAM, version)]
 struct Args {

@@ -3,6 +3,7 @@
 //! A call is first read into checked values, with nothing touched, and then performed through blocking
 //! netlink. There is no runtime, since a process lives for one call.
 
+mod admission;
 mod bridge;
 mod call;
 #[cfg(feature = "node")]

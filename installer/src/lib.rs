@@ -6,6 +6,7 @@ mod bystanders;
 mod controllers;
 mod crd;
 mod marks;
+mod network;
 mod objects;
 mod release;
 mod remove;
@@ -61,6 +62,10 @@ enum Command {
         /// Refuse if our controllers are installed and stock's do not answer a probe in this namespace
         #[arg(long, value_name = "NAME")]
         need_stock: Option<String>,
+
+        /// Refuse if the node agents enforce NetworkPolicies
+        #[arg(long)]
+        removes_agents: bool,
     },
     /// Wait as `wait` does, and then take the shim off the nodes that should no longer have it
     Settle(settle::Args),
@@ -89,9 +94,9 @@ pub fn main() -> ExitCode {
                 tracing::info!("this Job was not started as a hook, so it does nothing");
                 Ok(())
             }
-            Command::Prepare { need_stock } => {
+            Command::Prepare { need_stock, removes_agents } => {
                 let release = args.connect(&daemon).await?;
-                unless_stopped(stop, prepare(need_stock.as_deref(), &release)).await
+                unless_stopped(stop, prepare(need_stock.as_deref(), *removes_agents, &release)).await
             }
             Command::Wait { daemon_sets } => {
                 unless_stopped(stop, wait::run(daemon_sets, &args.connect(&daemon).await?)).await
@@ -120,7 +125,10 @@ async fn unless_stopped(stop: &CancellationToken, step: impl Future<Output = Res
     stop.run_until_cancelled(step).await.context("stopped")?
 }
 
-async fn prepare(need_stock: Option<&str>, release: &Release) -> Result<()> {
+async fn prepare(need_stock: Option<&str>, removes_agents: bool, release: &Release) -> Result<()> {
+    if removes_agents {
+        network::ensure_none_enforces(release).await?;
+    }
     if let Some(namespace) = need_stock {
         controllers::ensure_stock_runs(release, namespace).await?;
     }

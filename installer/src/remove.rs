@@ -14,7 +14,7 @@ use podpath_kit::watch::until;
 use tokio::time::timeout;
 
 use crate::release::{Release, delete};
-use crate::{controllers, marks, shim};
+use crate::{controllers, marks, network, shim};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -44,6 +44,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: &Args, release: &Release) -> Result<()> {
+    network::ensure_none_enforces(release).await?;
     if let Some(namespace) = &args.need_stock {
         controllers::ensure_stock_runs(release, namespace).await?;
     }

@@ -1,6 +1,10 @@
 {{- define "podpath.cni.rights" -}}
 cluster:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  {{- if dig "networkPolicy" true .Values.cni }}
+  - {apiGroups: [""], resources: [namespaces, pods], verbs: [list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
+  {{- end }}
 {{- end }}
 
 {{- if .Values.cni.enabled }}
@@ -22,6 +26,9 @@ spec:
           command: [podpath-node]
           args:
             - --host-root=/host
+            {{- /* With --reuse-values, an earlier release's values lack these two. */}}
+            - --network-policy={{ dig "networkPolicy" true .Values.cni }}
+            - --overlay={{ dig "overlay" "auto" .Values.cni }}
             {{- if .Values.cni.takeOver }}
             - --take-over
             {{- end }}
@@ -38,8 +45,10 @@ spec:
             - {name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
             - {name: binaries, mountPath: /opt/cni/bin}
             - {name: configs, mountPath: /etc/cni/net.d}
+            - {name: socket, mountPath: /var/lib/podpath/network}
       volumes:
         - {name: host, hostPath: {path: /}}
         - {name: binaries, hostPath: {path: {{ .Values.cni.binDir }}, type: DirectoryOrCreate}}
         - {name: configs, hostPath: {path: {{ .Values.cni.confDir }}, type: DirectoryOrCreate}}
+        - {name: socket, hostPath: {path: /var/lib/podpath/network, type: DirectoryOrCreate}}
 {{- end }}

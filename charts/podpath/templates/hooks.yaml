@@ -15,6 +15,9 @@ cluster:
   - {apiGroups: [apps], resources: [deployments, replicasets], verbs: [create]}
   {{- end }}
   {{- end }}
+  {{- if .removesAgents }}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list]}
+  {{- end }}
   {{- if .unregisters }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -51,7 +54,8 @@ data:
   applied: "true"
 
 {{- $args := $values.controllers.enabled | ternary (list "prepare") (list "prepare" $needStock) }}
-{{- $rights := include "podpath.hook.rights" (dict "needsStock" (not $values.controllers.enabled) "probesElsewhere" $elsewhere) }}
+{{- if not $values.cni.enabled }}{{ $args = append $args "--removes-agents" }}{{ end }}
+{{- $rights := include "podpath.hook.rights" (dict "removesAgents" (not $values.cni.enabled) "needsStock" (not $values.controllers.enabled) "probesElsewhere" $elsewhere) }}
 {{- include "podpath.hook" (dict "root" . "name" "prepare" "events" "pre-upgrade,pre-rollback" "args" $args "rights" $rights) }}
 
 {{- /* Helm 3 counts a DaemonSet as ready with one pod missing, and no Helm waits for nodes. */}}
@@ -69,5 +73,5 @@ data:
 
 {{- $args = list "remove" $needStock "--daemon-set=podpath-cri-shim" "--marked-nodes" $onEachNode }}
 {{- if $values.webhook.enabled }}{{ $args = append $args "--webhook=podpath" }}{{ end }}
-{{- $rights = include "podpath.hook.rights" (dict "removesShim" true "needsStock" true "probesElsewhere" $elsewhere "unregisters" $values.webhook.enabled) }}
+{{- $rights = include "podpath.hook.rights" (dict "removesAgents" true "removesShim" true "needsStock" true "probesElsewhere" $elsewhere "unregisters" $values.webhook.enabled) }}
 {{- include "podpath.hook" (dict "root" . "name" "remove" "events" "pre-delete" "args" $args "rights" $rights) }}

@@ -47,7 +47,7 @@ impl Bridge {
         let mut outcome = addresses.inspect_err(|_| drop(host.delete_link(&port)))?;
         self.complete(&mut outcome);
         let links = self
-            .connect(&host, &pod, &veth, &outcome)
+            .connect_and_admit(&host, &pod, &veth, &outcome)
             .inspect_err(|_| drop(super::del(config, attachment)))?;
 
         for (link, sandbox) in [bridge].into_iter().chain(links).zip([None, None, attachment.sandbox()]) {
@@ -104,6 +104,22 @@ impl Bridge {
         if self.dns != Dns::default() {
             outcome.dns = self.dns.clone();
         }
+    }
+
+    fn connect_and_admit(
+        &self,
+        host: &Netlink,
+        pod: &Pod,
+        veth: &Veth,
+        outcome: &Outcome,
+    ) -> Result<[Link; 2]> {
+        let Some(admission) = &self.admission else { return self.connect(host, pod, veth, outcome) };
+        let owner = admission.owner(outcome.ips.iter().map(|ip| ip.address.addr()).collect());
+        // Before the pod has its addresses, or the agent might take the link for another plugin's.
+        host.set_alias(veth.name, &owner.to_string()).cannot("mark the link as the pod's")?;
+        let links = self.connect(host, pod, veth, outcome)?;
+        admission.wait(veth.name, &owner.addresses)?;
+        Ok(links)
     }
 
     /// Returns the host's and the pod's end.

@@ -1,6 +1,8 @@
 //! The bridge's keys, checked.
 
+use crate::admission::Admission;
 use crate::host_local::Request;
+use crate::netlink::parse_mac;
 use crate::protocol::{Attachment, Config, Dns, Error, Result, is_identifier, is_interface_name};
 
 const NOT_BUILT: [&str; 3] = ["vlan", "vlanTrunk", "macspoofchk"];
@@ -47,6 +49,7 @@ pub(crate) struct Bridge {
     pub(super) detect_duplicates: bool,
     pub(super) leave_down: bool,
     pub(super) reach_routed_pods: bool,
+    pub(super) admission: Option<Admission>,
     pub(super) mac: Option<[u8; 6]>,
     pub(super) dns: Dns,
     pub(super) ipam: Ipam<Request>,
@@ -74,7 +77,8 @@ impl Bridge {
             detect_duplicates: config.get("enabledad")?,
             leave_down: config.get("disableContainerInterface")?,
             reach_routed_pods: config.get("reachRoutedPods")?,
-            mac: macs.iter().find(|mac| !mac.is_empty()).map(|mac| parse_mac(mac)).transpose()?,
+            admission: Admission::read(config, attachment)?,
+            mac: macs.iter().find(|mac| !mac.is_empty()).map(|mac| mac_address(mac)).transpose()?,
             dns: config.get("dns")?,
             ipam: match Ipam::of(config)? {
                 Ipam::None => Ipam::None,
@@ -98,11 +102,6 @@ fn port_isolation(config: &Config) -> Result<bool> {
     quoted.map_or_else(|| config.get("portIsolation"), Ok)
 }
 
-fn parse_mac(text: &str) -> Result<[u8; 6]> {
-    let byte =
-        |pair: &str| u8::from_str_radix(pair, 16).ok().filter(|_| pair.len() == 2 && !pair.starts_with('+'));
-    let bytes: Option<Vec<u8>> = text.split([':', '-']).map(byte).collect();
-    bytes
-        .and_then(|bytes| bytes.try_into().ok())
-        .ok_or_else(|| Error::bad_config(format!("{text:?} is not a MAC address")))
+fn mac_address(text: &str) -> Result<[u8; 6]> {
+    parse_mac(text).ok_or_else(|| Error::bad_config(format!("{text:?} is not a MAC address")))
 }

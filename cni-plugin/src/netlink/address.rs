@@ -21,8 +21,17 @@ pub(crate) struct LinkAddress {
 impl Netlink {
     /// Those of one link, or of all.
     pub(crate) fn addresses(&self, link: Option<u32>) -> Result<Vec<LinkAddress>> {
+        self.dump_addresses(link, Vec::new())
+    }
+
+    pub(super) fn dump_addresses(
+        &self,
+        link: Option<u32>,
+        filter: Vec<Attribute>,
+    ) -> Result<Vec<LinkAddress>> {
         let mut message = AddressMessage::default();
         message.header.index = link.unwrap_or(0);
+        message.attributes = filter;
         let read = |message| {
             let Message::NewAddress(AddressMessage { header, attributes, .. }) = message else { return None };
             // On a point-to-point link the first of the two is the peer's.

@@ -22,6 +22,9 @@ pub(crate) struct Link {
     pub bridge: Option<u32>,
     /// The index of a veth's other end, in that end's namespace.
     pub peer: Option<u32>,
+    /// What this namespace calls that end's.
+    pub peer_namespace: Option<i32>,
+    pub alias: String,
     kind: Option<InfoKind>,
     flags: LinkFlags,
 }
@@ -48,7 +51,7 @@ impl Link {
         self.mac.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":")
     }
 
-    fn read(message: Message) -> Option<Self> {
+    pub(super) fn read(message: Message) -> Option<Self> {
         let Message::NewLink(message) = message else { return None };
         let mut link = Self { index: message.header.index, flags: message.header.flags, ..Self::default() };
         for attribute in message.attributes {
@@ -58,6 +61,8 @@ impl Link {
                 Attribute::Mtu(mtu) => link.mtu = mtu,
                 Attribute::Controller(bridge) => link.bridge = Some(bridge),
                 Attribute::Link(peer) => link.peer = Some(peer),
+                Attribute::LinkNetNsId(id) => link.peer_namespace = Some(id),
+                Attribute::IfAlias(alias) => link.alias = alias,
                 Attribute::LinkInfo(info) => {
                     link.kind = info
                         .into_iter()
@@ -68,6 +73,13 @@ impl Link {
         }
         Some(link)
     }
+}
+
+pub(crate) fn parse_mac(text: &str) -> Option<[u8; 6]> {
+    let byte =
+        |pair: &str| u8::from_str_radix(pair, 16).ok().filter(|_| pair.len() == 2 && !pair.starts_with('+'));
+    let bytes: Vec<u8> = text.split([':', '-']).map(byte).collect::<Option<_>>()?;
+    bytes.try_into().ok()
 }
 
 /// A veth pair: `name` on `bridge` in this namespace, and `peer` in another.
@@ -151,6 +163,10 @@ impl Netlink {
         self.change(Message::SetLink(named(name, [Attribute::Address(mac.into())])), 0)
     }
 
+    pub(crate) fn set_alias(&self, name: &str, alias: &str) -> Result<()> {
+        self.change(Message::SetLink(named(name, [Attribute::IfAlias(alias.to_owned())])), 0)
+    }
+
     pub(crate) fn set_port(&self, name: &str, hairpin: bool, isolated: bool) -> Result<()> {
         let settings = vec![InfoBridgePort::HairpinMode(hairpin), InfoBridgePort::Isolated(isolated)];
         let data = LinkInfo::PortData(InfoPortData::BridgePort(settings));
@@ -163,7 +179,7 @@ impl Netlink {
     }
 }
 
-fn named(name: &str, attributes: impl IntoIterator<Item = Attribute>) -> LinkMessage {
+pub(super) fn named(name: &str, attributes: impl IntoIterator<Item = Attribute>) -> LinkMessage {
     let mut message = LinkMessage::default();
     message.attributes.push(Attribute::IfName(name.to_owned()));
     message.attributes.extend(attributes);

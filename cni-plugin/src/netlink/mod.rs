@@ -1,11 +1,17 @@
 //! The kernel's network state, through blocking netlink.
 
 mod address;
+#[cfg(feature = "node")]
+mod elements;
 mod link;
 mod neighbour;
 pub(crate) mod netfilter;
 mod nftables;
 mod route;
+#[cfg(feature = "node")]
+mod veths;
+#[cfg(feature = "node")]
+mod vxlan;
 
 use std::io::{Error, ErrorKind, Result};
 
@@ -17,13 +23,17 @@ use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 use netlink_sys::Socket;
 use netlink_sys::protocols::NETLINK_ROUTE;
 
-pub(crate) use self::link::{Link, Veth};
+#[cfg(feature = "node")]
+pub(crate) use self::elements::{Edit, Element, ElementWriter};
+pub(crate) use self::link::{Link, Veth, parse_mac};
 #[cfg(feature = "node")]
 pub(crate) use self::nftables::KernelRule;
 pub(crate) use self::nftables::{Family, Nftables, Table};
 #[cfg(feature = "node")]
 pub(crate) use self::route::AGENT_PROTOCOL;
 pub(crate) use self::route::KernelRoute;
+#[cfg(feature = "node")]
+pub(crate) use self::vxlan::{Mac, TunnelEntry, Vxlan};
 
 const CREATE: u16 = NLM_F_CREATE | NLM_F_EXCL;
 const HEADER_BYTES: usize = 16;
@@ -58,15 +68,20 @@ impl Netlink {
     }
 }
 
-/// Sends one message, and returns the type and payload of each reply.
-fn exchange(socket: &Socket, kind: u16, flags: u16, payload: &[u8]) -> Result<Vec<(u16, Vec<u8>)>> {
-    let is_dump = flags == NLM_F_DUMP;
+fn packet(kind: u16, flags: u16, payload: &[u8]) -> Vec<u8> {
     let mut packet = [&[0; HEADER_BYTES], payload].concat();
     let length = packet.len() as u32;
     let mut header = NetlinkBuffer::new(&mut packet);
     header.set_length(length);
     header.set_message_type(kind);
-    header.set_flags(NLM_F_REQUEST | if is_dump { flags } else { flags | NLM_F_ACK });
+    header.set_flags(NLM_F_REQUEST | flags);
+    packet
+}
+
+/// Sends one message, and returns the type and payload of each reply.
+fn exchange(socket: &Socket, kind: u16, flags: u16, payload: &[u8]) -> Result<Vec<(u16, Vec<u8>)>> {
+    let is_dump = flags == NLM_F_DUMP;
+    let packet = packet(kind, if is_dump { flags } else { flags | NLM_F_ACK }, payload);
     let mut datagram = Vec::with_capacity(DATAGRAM_BYTES);
     for _ in 0..DUMP_TRIES {
         socket.send(&packet, 0)?;

@@ -25,6 +25,8 @@ const USERDATA_COMMENT: u8 = 0;
 pub(crate) enum Family {
     Inet = 1,
     Ip = 2,
+    #[cfg(feature = "node")]
+    Bridge = 7,
     Ip6 = 10,
 }
 
@@ -33,6 +35,8 @@ impl Family {
         match self {
             Self::Inet => "inet",
             Self::Ip => "ip",
+            #[cfg(feature = "node")]
+            Self::Bridge => "bridge",
             Self::Ip6 => "ip6",
         }
     }
@@ -87,7 +91,37 @@ impl Nftables {
     }
 }
 
-fn name(kind: u16, name: &str) -> DefaultNla {
+#[cfg(feature = "node")]
+impl Nftables {
+    /// The names of the table's sets and maps, but for those that are part of a rule.
+    pub(crate) fn sets(&self, table: Table) -> Result<Vec<String>> {
+        const NFT_GET_SET: u16 = 10 << 8 | 10;
+        const NFTA_SET_NAME: u16 = 2;
+        let Some(socket) = self.0.as_ref().filter(|_| self.has_table(table)) else { return Ok(Vec::new()) };
+        let request = payload(table.family as u8, &[name(NFTA_TABLE, table.name)]);
+        let replies = exchange(socket, NFT_GET_SET, NLM_F_DUMP, &request)?;
+        let names = replies.iter().filter_map(|(_, reply)| attribute(reply.get(4..)?, NFTA_SET_NAME));
+        Ok(names.map(|name| text(&name)).filter(|name| !name.starts_with("__")).collect())
+    }
+
+    /// What a named counter has counted, if it is there.
+    pub(crate) fn packets(&self, table: Table, counter: &str) -> Option<u64> {
+        const NFT_GET_OBJECT: u16 = 10 << 8 | 19;
+        const NFTA_OBJ_NAME: u16 = 2;
+        const NFTA_OBJ_TYPE: u16 = 3;
+        const NFTA_OBJ_DATA: u16 = 4;
+        const NFTA_COUNTER_PACKETS: u16 = 2;
+        const NFT_OBJECT_COUNTER: u32 = 1;
+        let kind = DefaultNla::new(NFTA_OBJ_TYPE, NFT_OBJECT_COUNTER.to_be_bytes().into());
+        let request =
+            payload(table.family as u8, &[name(NFTA_TABLE, table.name), name(NFTA_OBJ_NAME, counter), kind]);
+        let (_, reply) = exchange(self.0.as_ref()?, NFT_GET_OBJECT, 0, &request).ok()?.pop()?;
+        let packets = attribute(&attribute(reply.get(4..)?, NFTA_OBJ_DATA)?, NFTA_COUNTER_PACKETS)?;
+        Some(u64::from_be_bytes(*packets.first_chunk()?))
+    }
+}
+
+pub(super) fn name(kind: u16, name: &str) -> DefaultNla {
     DefaultNla::new(kind, [name.as_bytes(), &[0]].concat())
 }
 

@@ -8,7 +8,7 @@ use netlink_packet_core::NLM_F_DUMP;
 use netlink_packet_route::AddressFamily;
 use netlink_packet_route::route::{
     RouteAddress, RouteAttribute as Attribute, RouteHeader, RouteMessage, RouteMetric, RouteProtocol,
-    RouteType,
+    RouteType, RouteVia,
 };
 
 use super::{CREATE, Message, Netlink, family};
@@ -46,6 +46,7 @@ impl KernelRoute {
             match attribute {
                 Attribute::Destination(given) => destination = address(given)?,
                 Attribute::Gateway(given) => gateway = address(given),
+                Attribute::Via(RouteVia::Inet6(given)) => gateway = Some(given.into()),
                 Attribute::Oif(index) => link = Some(index),
                 _ => {}
             }
@@ -93,11 +94,23 @@ impl Netlink {
         self.change(Message::NewRoute(message), CREATE & !netlink_packet_core::NLM_F_EXCL)
     }
 
-    /// Adds one of the agent's routes or, with `replace`, repoints it without a gap.
+    /// Adds one of the agent's routes or, with `replace`, repoints it without a gap. A gateway behind a
+    /// `tunnel` is in no subnet of ours.
     #[cfg(feature = "node")]
-    pub(crate) fn set_agent_route(&self, destination: IpNet, gateway: IpAddr, replace: bool) -> Result<()> {
+    pub(crate) fn set_agent_route(
+        &self,
+        destination: IpNet,
+        gateway: IpAddr,
+        tunnel: Option<u32>,
+        replace: bool,
+    ) -> Result<()> {
         let flags = if replace { netlink_packet_core::NLM_F_REPLACE } else { CREATE };
-        self.change(Message::NewRoute(unicast(destination, Some(gateway), AGENT_PROTOCOL.into())), flags)
+        let mut message = unicast(destination, Some(gateway), AGENT_PROTOCOL.into());
+        if let Some(device) = tunnel {
+            message.header.flags = netlink_packet_route::route::RouteFlags::Onlink;
+            message.attributes.push(Attribute::Oif(device));
+        }
+        self.change(Message::NewRoute(message), flags)
     }
 
     #[cfg(feature = "node")]

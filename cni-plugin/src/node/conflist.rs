@@ -23,7 +23,9 @@ impl LeaseLocation {
         let text = |value: &Value| value.as_str().map(str::to_owned);
         Self {
             network: text(&config["name"]).unwrap_or_else(|| "podpath".to_owned()),
-            bridge: text(&plugin["bridge"]).unwrap_or_else(|| "cni0".to_owned()),
+            bridge: text(&plugin["bridge"])
+                .or(text(&plugin["delegate"]["bridge"]))
+                .unwrap_or_else(|| "cni0".to_owned()),
             data_dir: text(&plugin["ipam"]["dataDir"]),
         }
     }
@@ -62,6 +64,7 @@ pub(super) fn render(
     pod_ranges: &[IpNet],
     mtu: u32,
     has_routed_pods: bool,
+    policy_socket: Option<&Path>,
 ) -> String {
     let ranges: Vec<_> = pod_ranges.iter().map(|range| json!([{"subnet": range}])).collect();
     let mut plugin = json!({
@@ -75,6 +78,9 @@ pub(super) fn render(
     });
     if has_routed_pods {
         plugin["reachRoutedPods"] = json!(true);
+    }
+    if let Some(path) = policy_socket {
+        plugin["policySocket"] = json!(path.to_string_lossy());
     }
     if let Some(folder) = &lease_location.data_dir {
         plugin["ipam"]["dataDir"] = json!(folder);
@@ -96,7 +102,7 @@ mod tests {
 
         let taken = lease_location(folder, true).unwrap();
         assert_eq!((&*taken.network, taken.data_dir.as_deref()), ("kindnet", Some("/run/cni-ipam-state")));
-        std::fs::write(folder.join(FILE), render(&taken, &[], 1500, false)).unwrap();
+        std::fs::write(folder.join(FILE), render(&taken, &[], 1500, false, None)).unwrap();
         std::fs::remove_file(other).unwrap();
         assert_eq!(lease_location(folder, false).unwrap(), taken);
     }

@@ -1,8 +1,13 @@
 //! Keeping the node's sysctls and masquerade rules.
 
-use anyhow::{Context, Result};
+use std::collections::BTreeMap;
 
-use super::plan::{self, Network};
+use anyhow::{Context, Result};
+use ipnet::IpNet;
+
+use super::paths::Path;
+use super::plan::Network;
+use super::rules;
 use crate::namespace::{forward, set_sysctl};
 use crate::netlink::{KernelRule, Nftables};
 use crate::nft;
@@ -16,7 +21,13 @@ pub(super) struct Kernel {
 }
 
 impl Kernel {
-    pub(super) fn keep(&mut self, own: &Network, all: &[&Network]) -> Result<()> {
+    /// Says whether traffic across the bridge passes the IP hooks.
+    pub(super) fn keep(
+        &mut self,
+        own: &Network,
+        all: &[&Network],
+        paths: &BTreeMap<IpNet, Path>,
+    ) -> Result<bool> {
         let mut bridges_are_filtered = true;
         for is_v4 in own.pod_ranges.iter().map(|range| range.addr().is_ipv4()) {
             forward(is_v4)?;
@@ -24,8 +35,8 @@ impl Kernel {
                 if is_v4 { "bridge/bridge-nf-call-iptables" } else { "bridge/bridge-nf-call-ip6tables" };
             bridges_are_filtered &= set_sysctl(key, "1").is_ok();
         }
-        let script = plan::rules(own, all, bridges_are_filtered);
-        let read = || Nftables::open().rules(plan::TABLE).context("cannot read the masquerade rules");
+        let script = rules::script(own, all, paths, bridges_are_filtered);
+        let read = || Nftables::open().rules(rules::TABLE).context("cannot read the masquerade rules");
         // Empty, if they were flushed again before they were read.
         if script != self.script || self.rules.is_empty() || read()? != self.rules {
             tracing::debug!(bridges_are_filtered, "the masquerade rules are missing or out of date");
@@ -33,6 +44,6 @@ impl Kernel {
             self.rules = read()?;
             self.script = script;
         }
-        Ok(())
+        Ok(bridges_are_filtered)
     }
 }

@@ -3,13 +3,20 @@
 //! It leaves everything in place when it stops, and changes only what differs when it starts.
 
 mod conflist;
+mod flannel;
 mod host_root;
 mod install;
 mod kernel;
+mod paths;
 mod plan;
+mod policy;
 mod routes;
+mod rules;
+mod trouble;
+mod tunnel;
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -20,11 +27,15 @@ use podpath_kit::daemon::Daemon;
 use podpath_kit::uid::Uid;
 use podpath_kit::watch::{Event, Watched, watch};
 use prometheus_client::metrics::gauge::Gauge;
+use tokio::sync::watch::{Receiver, Sender, channel};
 use tokio::time::{Instant, sleep_until};
 
 use self::kernel::Kernel;
+use self::paths::Overlay;
 use self::plan::Node;
+use self::policy::Site;
 use self::routes::Routes;
+use self::trouble::Trouble;
 use crate::bridge::routed_pods;
 use crate::netlink::Netlink;
 
@@ -57,25 +68,45 @@ pub struct Options {
     /// Become the node's network even though another's config is there
     #[arg(long)]
     take_over: bool,
+
+    /// Which nodes' pods are reached through VXLAN
+    #[arg(long, value_name = "WHEN", value_enum, default_value = "auto")]
+    overlay: Overlay,
+
+    /// Enforce NetworkPolicies. With false, the rules of an earlier run are removed
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
+    #[arg(default_missing_value = "true", num_args = 0..=1, require_equals = true)]
+    network_policy: bool,
+
+    /// Where the plugin asks for a new pod's policies. It must be the same path on the node, and outlast a reboot
+    #[arg(long, value_name = "FILE", default_value = "/var/lib/podpath/network/policy.sock")]
+    policy_socket: PathBuf,
 }
 
 struct Agent<'a> {
     options: &'a Options,
-    name: String,
+    name: &'a str,
     plugin: PathBuf,
     nodes: HashMap<Uid, Node>,
     kernel: Kernel,
     routes: Routes,
     is_installed: bool,
     routable: Gauge,
+    site: Sender<Site>,
+    is_guarded: Receiver<bool>,
 }
 
 pub async fn run(options: &Options, client: &Client, daemon: &Daemon) -> Result<()> {
     let host_name = || anyhow::Ok(nix::unistd::gethostname()?.to_string_lossy().to_lowercase());
     let beside_us = || anyhow::Ok(std::env::current_exe()?.with_file_name("podpath-cni"));
-    let mut agent = Agent {
+    let name = options.node_name.clone().map_or_else(host_name, Ok)?;
+    let (site, site_receiver) = channel(Site::default());
+    let (guarded_sender, is_guarded) = channel(false);
+    let agent = Agent {
         options,
-        name: options.node_name.clone().map_or_else(host_name, Ok)?,
+        name: &name,
+        site,
+        is_guarded,
         plugin: options.plugin.clone().map_or_else(beside_us, Ok)?,
         nodes: HashMap::new(),
         kernel: Kernel::default(),
@@ -87,41 +118,51 @@ pub async fn run(options: &Options, client: &Client, daemon: &Daemon) -> Result<
             Gauge::default(),
         ),
     };
-    let mut batches = watch::<Node>(client, &daemon.readiness);
-    let mut is_listed = false;
-    let mut due = Instant::now();
-    let mut trouble = None;
-    loop {
-        tokio::select! {
-            Some(batch) = batches.next() => {
-                let mut has_changed = false;
-                for event in batch {
-                    match event {
-                        Event::Listing => is_listed = false,
-                        Event::Listed => is_listed = true,
-                        _ => {}
-                    }
-                    has_changed |= agent.take_in(event);
-                }
-                if !(has_changed && is_listed) {
-                    continue;
-                }
-            }
-            () = sleep_until(due), if is_listed => {}
-        }
-        let span = tracing::debug_span!("reconcile", node = agent.name);
-        let reason = span.in_scope(|| agent.reconcile()).err().map(|error| format!("{error:#}"));
-        due = Instant::now() + if reason.is_some() { RETRY } else { RESYNC };
-        if reason.as_ref() != trouble.as_ref().map(|(reason, _)| reason) {
-            if let Some(reason) = &reason {
-                tracing::warn!(reason, "the pod network is not ready");
-            }
-            trouble = reason.map(|reason| (reason.clone(), daemon.readiness.hold(reason)));
-        }
+    let settings = policy::Settings {
+        is_enabled: options.network_policy,
+        node: &name,
+        socket: options.policy_socket.clone(),
+        host_root: options.host_root.as_deref(),
+    };
+    tokio::select! {
+        never = agent.keep_network(client, daemon) => match never {},
+        never = policy::run(settings, client, daemon, site_receiver, guarded_sender) => match never {},
     }
 }
 
 impl Agent<'_> {
+    async fn keep_network(mut self, client: &Client, daemon: &Daemon) -> Infallible {
+        let mut batches = watch::<Node>(client, &daemon.readiness);
+        let mut is_listed = false;
+        let mut due = Instant::now();
+        let mut trouble = Trouble::new(&daemon.readiness, "the pod network is not ready");
+        let mut unguarded = Some(daemon.readiness.hold("networkpolicies are not looked at yet"));
+        loop {
+            tokio::select! {
+                Some(batch) = batches.next() => {
+                    let mut has_changed = false;
+                    for event in batch {
+                        match event {
+                            Event::Listing => is_listed = false,
+                            Event::Listed => is_listed = true,
+                            _ => {}
+                        }
+                        has_changed |= self.take_in(event);
+                    }
+                    if !(has_changed && is_listed) {
+                        continue;
+                    }
+                }
+                Ok(()) = self.is_guarded.changed(), if is_listed && unguarded.is_some() => {}
+                () = sleep_until(due), if is_listed => {}
+            }
+            let span = tracing::debug_span!("reconcile", node = self.name);
+            let is_well = trouble.report(span.in_scope(|| self.reconcile()));
+            due = Instant::now() + if is_well { RESYNC } else { RETRY };
+            unguarded.take_if(|_| *self.is_guarded.borrow());
+        }
+    }
+
     /// Whether the event bears on the network. Most are heartbeats.
     fn take_in(&mut self, event: Event<Node>) -> bool {
         match event {
@@ -140,7 +181,8 @@ impl Agent<'_> {
         }
     }
 
-    /// The config goes last, since it tells the runtime that pods can start.
+    /// The config goes last, since it tells the runtime that pods can start. It waits until it is known whether
+    /// they must wait for their policies.
     fn reconcile(&mut self) -> Result<()> {
         let all: Vec<_> = self.nodes.values().map(|node| &node.network).collect();
         let own = *all
@@ -155,24 +197,35 @@ impl Agent<'_> {
         let host = Netlink::open()?;
         let uplink =
             host.addresses(None)?.into_iter().find(|found| own.addresses.contains(&found.address.addr()));
-        let mtu = host.link_at(uplink.context("no interface here has this node's InternalIP")?.link)?.mtu;
+        let uplink_mtu =
+            host.link_at(uplink.context("no interface here has this node's InternalIP")?.link)?.mtu;
 
-        host_root::within(self.options.host_root.as_deref(), || self.kernel.keep(own, &all))?;
+        let paths = paths::paths(own, &all, self.options.overlay, &host.routes()?);
+        let bridges_are_filtered =
+            host_root::within(self.options.host_root.as_deref(), || self.kernel.keep(own, &all, &paths))?;
+        self.site.send_replace(Site { pod_ranges: own.pod_ranges.clone(), bridges_are_filtered });
 
+        let mtu = self.routes.keep_tunnel(&host, own, uplink_mtu, &paths);
         let present = host.routes()?;
-        let routable = self.routes.keep(&host, &plan::routes(own, &all), &present);
+        let routable = self.routes.keep(&host, &paths, &present)?;
         self.routable.set(routable as i64);
         let bridge = host.find_link(&lease_location.bridge)?.map(|bridge| bridge.index);
         let has_routed_pods = !routed_pods(&present, &own.pod_ranges, bridge).is_empty();
 
+        if !*self.is_guarded.borrow() {
+            return Ok(());
+        }
         let folder = &self.options.cni_bin_dir;
         if !self.is_installed || !folder.join(install::PLUGIN).exists() {
             install::plugin(&self.plugin, folder)?;
             self.is_installed = true;
         }
+        let policy_socket =
+            Some(self.options.policy_socket.as_path()).filter(|_| self.options.network_policy);
         install::file(
             &self.options.cni_conf_dir.join(conflist::FILE),
-            conflist::render(&lease_location, &own.pod_ranges, mtu, has_routed_pods).as_bytes(),
+            conflist::render(&lease_location, &own.pod_ranges, mtu, has_routed_pods, policy_socket)
+                .as_bytes(),
             0o644,
         )
     }

@@ -19,6 +19,7 @@ pub(crate) enum Code {
     Undecodable = 6,
     BadConfig = 7,
     OwnNamespace = 8,
+    TryAgainLater = 11,
     NotAvailable = 50,
     /// What the stock plugins give for nearly every failure of their own.
     Failed = 999,

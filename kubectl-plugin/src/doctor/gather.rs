@@ -15,6 +15,7 @@ use podpath_kit::stock_probe;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::policies::{Complaint, complaints};
 use super::webhook_call::{Call, Registration, try_webhook};
 use crate::cluster::Cluster;
 use crate::objects::{Conditions, Object, PodExt, Workload};
@@ -58,6 +59,7 @@ pub(super) struct Facts {
     pub kubelets: Known<Vec<Kubelet>>,
     pub has_cni_spans: bool,
     pub network_policies: Known<Vec<String>>,
+    pub policy_complaints: Known<Vec<Complaint>>,
     pub controllers: Known<Leader>,
     pub controller_manager: Known<Leader>,
     /// Whether kube-controller-manager runs as pods that can be read, and none runs both of stock's controllers.
@@ -83,12 +85,20 @@ impl Facts {
         let kubelets = join_all(asked.iter().map(|node| kubelet(cluster, node))).await;
         let kubelets = nodes.as_ref().map_err(String::clone).and(known(kubelets.into_iter().collect()));
         let (registration, webhook_call) = try_webhook(cluster).await;
+        let pods: Known<Vec<Pod>> =
+            known(cluster.all(&cluster.podpath_namespace, &[("labelSelector", STAGE_LABEL)]).await);
+        let network_policies = known(network_policies(cluster).await);
+        let policy_complaints = match (&pods, &network_policies) {
+            (Ok(pods), Ok(policies)) if !policies.is_empty() => known(complaints(cluster, pods).await),
+            _ => Ok(Vec::new()),
+        };
         Ok(Self {
             namespace: cluster.podpath_namespace.clone(),
             kubectl_flags: cluster.kubectl_flags.clone(),
-            pods: known(cluster.all(&cluster.podpath_namespace, &[("labelSelector", STAGE_LABEL)]).await),
+            pods,
             has_cni_spans: !spans.spans().is_empty(),
-            network_policies: known(network_policies(cluster).await),
+            network_policies,
+            policy_complaints,
             controllers: known(leader(cluster, "podpath-controllers").await),
             controller_manager: known(leader(cluster, "kube-controller-manager").await),
             are_stock_flags_off: are_stock_flags_off(cluster).await.unwrap_or(false),

@@ -5,6 +5,7 @@ mod gather;
 mod health;
 mod nodes;
 mod pods;
+mod policies;
 #[cfg(test)]
 mod tests;
 mod webhook_call;

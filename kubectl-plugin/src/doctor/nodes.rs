@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::Node;
 use super::gather::{Facts, STAGE_LABEL};
 use super::health::{Owner, StageHealth};
 use super::pods::begin;
+use super::policies;
 use crate::objects::{Conditions, Object, PodExt, text};
 use crate::page::{count, some_of};
 
@@ -95,12 +96,7 @@ pub(super) fn cni(facts: &Facts) -> StageHealth {
         );
     }
     if health.is_ours() {
-        let policies = health.check("whether there are NetworkPolicies", &facts.network_policies);
-        if let Some(policies) = policies.filter(|policies| !policies.is_empty()) {
-            let fault =
-                format!("podpath's network does not enforce the NetworkPolicy {}.", some_of(policies, 3));
-            health.fault(fault, "Use a network that does.", Vec::new());
-        }
+        policies::check(&mut health, facts);
     }
     let unplugged = ailing(facts, &["NetworkPluginNotReady"]);
     if !unplugged.is_empty() {

@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 
 use super::Checkup;
 use super::gather::{Facts, Kubelet, Leader, Probe, runs};
+use super::policies::Complaint;
 use super::webhook_call::{Call, Registration};
 use crate::output::Report;
 
@@ -39,6 +40,7 @@ fn well() -> Facts {
         kubelets: Ok(["a", "b"].map(|node| Kubelet { node: node.to_owned(), is_on_shim: true }).into()),
         has_cni_spans: true,
         network_policies: Ok(Vec::new()),
+        policy_complaints: Ok(Vec::new()),
         controllers: live(),
         controller_manager: live(),
         are_stock_flags_off: true,
@@ -59,6 +61,14 @@ fn remove_pods(facts: &mut Facts, prefix: &str) {
 fn crowd(facts: &mut Facts) {
     remove_pods(facts, "scheduler-on-b");
     facts.pods.as_mut().unwrap().push(pod("scheduler", "a"));
+}
+
+fn enforce(facts: &mut Facts) {
+    facts.network_policies = Ok(vec!["a/deny".to_owned()]);
+    for pod in facts.pods.as_mut().unwrap() {
+        let container = json!([{"name": "agent", "args": ["--network-policy=true"]}]);
+        pod.spec.as_mut().unwrap().containers = serde_json::from_value(container).unwrap();
+    }
 }
 
 fn forbidden<T>() -> Result<T, String> {
@@ -131,6 +141,17 @@ fn each_finding_is_named_and_only_a_fault_fails() {
         (|it| it.kubelets = forbidden(), "shim", UNCHECKED, "each kubelet uses: forbidden"),
         (|it| remove_pods(it, "cni"), "cni", AT_FAULT, "left 00-podpath.conflist on a"),
         (|it| it.network_policies = Ok(vec!["a/deny".to_owned()]), "cni", AT_FAULT, "NetworkPolicy a/deny"),
+        (enforce, "cni", "podpath's, healthy", ""),
+        (
+            |it| {
+                enforce(it);
+                it.policy_complaints =
+                    Ok(vec![Complaint { node: "b".to_owned(), reason: "no module".to_owned() }]);
+            },
+            "cni",
+            AT_FAULT,
+            "not enforced in full on b: no module.",
+        ),
     ];
     for (change, stage, state, words) in cases {
         let mut facts = well();

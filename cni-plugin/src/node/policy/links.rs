@@ -1,0 +1,53 @@
+//! Which pod each of the node's links belongs to.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::Result;
+use std::net::IpAddr;
+
+use super::index::Index;
+use super::objects::Pod;
+use crate::admission::Owner;
+use crate::netlink::{Link, Netlink};
+
+/// Tells the index of the links. Those that another plugin made, or an earlier release, are first marked as ours are.
+pub(super) fn read_into(index: &mut Index, host: &Netlink) -> Result<()> {
+    let mut owners = BTreeMap::new();
+    let mut unmarked = Vec::new();
+    for link in host.veths()? {
+        if let Some(owner) = Owner::from_alias(&link.alias) {
+            owners.insert(link.name, owner);
+        } else if link.alias.is_empty() {
+            unmarked.push(link);
+        }
+    }
+    index.set_links(owners.clone());
+    let unlinked: HashMap<_, _> = index.unlinked().collect();
+    if unlinked.is_empty() {
+        return Ok(());
+    }
+    for link in unmarked {
+        // It may be going, or lead to a namespace that we have no right to.
+        match adopt(host, &link, &unlinked) {
+            Ok(owner) => owners.extend(owner.map(|owner| (link.name, owner))),
+            Err(error) => tracing::debug!(link = link.name, %error, "cannot tell whose a link is"),
+        }
+    }
+    index.set_links(owners);
+    Ok(())
+}
+
+fn adopt(host: &Netlink, link: &Link, unlinked: &HashMap<IpAddr, &Pod>) -> Result<Option<Owner>> {
+    let addresses = host.peer_addresses(link)?;
+    let Some(pod) = addresses.iter().find_map(|address| unlinked.get(address)) else { return Ok(None) };
+    // An ADD marks its link before it gives the addresses, so by now this shows if one is under way.
+    if !host.link(&link.name)?.alias.is_empty() {
+        return Ok(None);
+    }
+    let owner = Owner {
+        namespace: pod.identity.namespace.to_string(),
+        pod: pod.mirror_of.unwrap_or(pod.uid),
+        addresses: pod.addresses.to_vec(),
+    };
+    host.set_alias(&link.name, &owner.to_string())?;
+    Ok(Some(owner))
+}

@@ -1,0 +1,108 @@
+//! Whether our network enforces the cluster's NetworkPolicies. An agent's admin port is on its node's loopback, so
+//! its log tells why it does not.
+
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::Pod;
+use podpath_kit::api::{Error, Request};
+use podpath_kit::object::Kind;
+
+use super::gather::{Facts, STAGE_LABEL};
+use super::health::StageHealth;
+use crate::cluster::Cluster;
+use crate::objects::{Object, PodExt};
+use crate::page::{count, some_of};
+
+const LOGS_READ: usize = 50;
+const NOT_ENFORCED: &str = "NetworkPolicy is not enforced";
+const FOR_LACK_OF_A_RIGHT: &str = "for lack of a right";
+const ENFORCED: &str = "NetworkPolicy is enforced";
+
+/// An agent's own word that it does not enforce.
+pub(super) struct Complaint {
+    pub node: String,
+    pub reason: String,
+}
+
+/// Of the agents that are not ready, and of a few others.
+pub(super) async fn complaints(cluster: &Cluster, pods: &[Pod]) -> Result<Vec<Complaint>, Error> {
+    let mut agents: Vec<_> = pods.iter().filter(|pod| pod.label(STAGE_LABEL) == Some("cni")).collect();
+    agents.retain(|pod| pod.phase() == "Running");
+    agents.sort_by_key(|pod| pod.is_ready());
+    let read = async |agent: &Pod| {
+        let path = Kind::POD.path(&cluster.podpath_namespace, agent.name()) + "/log";
+        let log = cluster.client.send(&Request::get(path).accept("*/*").query("tailLines", "1000")).await?;
+        let reason = complaint(&String::from_utf8_lossy(&log), agent.is_ready());
+        Ok::<_, Error>(reason.map(|reason| Complaint { node: agent.node_name().to_owned(), reason }))
+    };
+    Ok(try_join_all(agents.into_iter().take(LOGS_READ).map(read)).await?.into_iter().flatten().collect())
+}
+
+/// Any fault but a missing right keeps the agent from being ready, so in a ready one's log it is past.
+fn complaint(log: &str, is_ready: bool) -> Option<String> {
+    let line = log.lines().rfind(|line| line.contains(NOT_ENFORCED) || line.contains(ENFORCED))?;
+    if !line.contains(NOT_ENFORCED) || (is_ready && !line.contains(FOR_LACK_OF_A_RIGHT)) {
+        return None;
+    }
+    let as_json = serde_json::from_str::<serde_json::Value>(line).unwrap_or_default();
+    let as_text = line.split_once("reason=").map_or(line, |(_, reason)| reason.trim_matches('"'));
+    Some(as_json["reason"].as_str().unwrap_or(as_text).replace("\\\"", "\""))
+}
+
+/// The chart always gives the flag, so an agent without it is of a release that has no enforcement.
+fn is_told_to_enforce(agent: &Pod) -> bool {
+    let mut arguments = agent.app_containers().iter().flat_map(|container| container.args.iter().flatten());
+    arguments.any(|argument| argument == "--network-policy=true")
+}
+
+pub(super) fn check(health: &mut StageHealth, facts: &Facts) {
+    let policies = health.check("whether there are NetworkPolicies", &facts.network_policies);
+    let Some(policies) = policies.filter(|policies| !policies.is_empty()) else { return };
+    let agents = facts.pods_of("cni");
+    if agents.is_empty() {
+        health.unchecked.push("whether NetworkPolicies are enforced: no agent runs as a pod".to_owned());
+        return;
+    }
+    let off: Vec<_> =
+        agents.iter().filter(|agent| !is_told_to_enforce(agent)).map(|agent| agent.node_name()).collect();
+    if !off.is_empty() {
+        let fault =
+            format!("On {}, nothing enforces the NetworkPolicy {}.", some_of(&off, 3), some_of(policies, 3));
+        health.fault(fault, "Upgrade with cni.networkPolicy=true.", Vec::new());
+    }
+    let Some(complaints) = health.check("whether its agents enforce NetworkPolicy", &facts.policy_complaints)
+    else {
+        return;
+    };
+    if let Some(first) = complaints.first() {
+        let nodes: Vec<_> = complaints.iter().map(|complaint| &complaint.node).collect();
+        let fault =
+            format!("NetworkPolicy is not enforced in full on {}: {}.", some_of(&nodes, 3), first.reason);
+        health.fault(fault, "Read the agent's log.", vec![facts.logs("cni")]);
+    }
+    if agents.len() > LOGS_READ {
+        health
+            .notes
+            .push(format!("The logs of {} were not read.", count(agents.len() - LOGS_READ, "more agent")));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::complaint;
+
+    #[test]
+    fn the_last_word_on_enforcement_counts() {
+        let fault =
+            r#"2026-01-01T00:00:00Z  WARN NetworkPolicy is not enforced in full reason="load \"x\" now""#;
+        let right =
+            r#"{"message":"NetworkPolicy is not enforced, for lack of a right","reason":"forbidden"}"#;
+        for (log, is_ready, expected) in [
+            (format!("{fault}\nINFO installed"), false, Some("load \"x\" now")),
+            (fault.to_owned(), true, None),
+            (format!("{fault}\n{right}"), true, Some("forbidden")),
+            (format!("{right}\nWARN NetworkPolicy is enforced from now on"), true, None),
+        ] {
+            assert_eq!(complaint(&log, is_ready).as_deref(), expected, "{log}");
+        }
+    }
+}
