@@ -21,6 +21,8 @@ pub mod host;
 #[doc(hidden)]
 pub mod kind;
 #[doc(hidden)]
+pub mod network_lab;
+#[doc(hidden)]
 pub mod proxy;
 #[doc(hidden)]
 pub mod registry;

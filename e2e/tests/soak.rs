@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::signal::Signal;
 use podpath_e2e::cluster::{self, Cluster, LEASES, Stage};
 use podpath_e2e::devices::{self, CLAIM};
-use podpath_e2e::soak::{self, NAMESPACE, Rule, SERVED, Soak, forbidden_pod};
+use podpath_e2e::soak::{self, GUARDED, NAMESPACE, Rule, SERVED, Soak, forbidden_pod};
 use podpath_e2e::wait::eventually;
 use podpath_kit::api::Request;
 use podpath_kit::object::Kind;
@@ -146,6 +146,15 @@ fn the_checker_finds_a_planted_bug_for_each_rule() {
         }
 
         a_claim_takes_anothers_device_and_leaks(cluster, &soak).await?;
+
+        let has_leaked =
+            || soak.violations().iter().any(|violation| violation.detail.contains("reached the vault"));
+        ensure!(!has_leaked());
+        cluster.kubectl(&["-n", GUARDED, "delete", "networkpolicy", GUARDED]).await?;
+        eventually("the checker finds a forbidden packet", async || {
+            has_leaked().then_some(()).context("it does not")
+        })
+        .await?;
 
         let loses_requests =
             || soak.violations().iter().any(|violation| violation.detail.contains("requests"));

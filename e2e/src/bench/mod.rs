@@ -2,6 +2,7 @@
 
 mod cni;
 mod controllers;
+mod policy;
 mod report;
 mod scale;
 mod scheduler;
@@ -31,6 +32,7 @@ const PARTS: &[(&str, Part)] = &[
     ("controllers-growth", |runs| Box::pin(controllers::growth(runs))),
     ("controllers-stock", |runs| Box::pin(controllers::beside_stock(runs))),
     ("devices", |runs| Box::pin(scheduler::devices::run(runs))),
+    ("policy", |runs| Box::pin(policy::run(runs))),
     ("scale", |runs| Box::pin(scale::run(runs))),
     ("scale-mixed", |runs| Box::pin(scale::mixed::run(runs))),
     ("scheduler-anti-affinity", |runs| Box::pin(scheduler::beside_stock(Shape::AntiAffinity, runs))),

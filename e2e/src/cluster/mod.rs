@@ -75,6 +75,28 @@ impl Cluster {
 
     /// Starts a cluster, and tells `report` of each part as it comes up.
     pub async fn start_reporting(spec: Spec, report: impl Fn(&str)) -> Result<Self> {
+        let cluster = Self::prepare(spec).await?;
+        match cluster.boot(report).await {
+            Ok(()) => Ok(cluster),
+            Err(error) => Err(cluster.explain(error)),
+        }
+    }
+
+    /// etcd, the apiserver, and machines on which nothing runs.
+    pub(crate) async fn start_with_bare_nodes(nodes: u8) -> Result<Self> {
+        let cluster = Self::prepare(Spec { nodes, ..Spec::default() }).await?;
+        cluster.connect_machines()?;
+        cluster.start_api().await.map_err(|error| cluster.explain(error))?;
+        Ok(cluster)
+    }
+
+    async fn start_api(&self) -> Result<()> {
+        self.start_etcd()?;
+        self.start_apiserver().await?;
+        self.prepare_api().await
+    }
+
+    async fn prepare(spec: Spec) -> Result<Self> {
         let tools = Tools::ensure()?;
         let sandbox = Sandbox::create(spec.name.as_deref(), spec.nodes)?;
         let credentials = Credentials::create(sandbox.layout())?;
@@ -82,12 +104,7 @@ impl Cluster {
             kube_client(load_kubeconfig(Some(&credentials.admin_kubeconfig()), None).await?, "podpath-e2e")?;
         let client =
             Client::new(kube.clone(), Limits { concurrency: 32, deadline: PATIENCE }, &Metrics::default());
-        let cluster =
-            Self { spec, tools, credentials, kube, client, chart_objects: OnceLock::new(), sandbox };
-        match cluster.boot(report).await {
-            Ok(()) => Ok(cluster),
-            Err(error) => Err(cluster.explain(error)),
-        }
+        Ok(Self { spec, tools, credentials, kube, client, chart_objects: OnceLock::new(), sandbox })
     }
 
     async fn boot(&self, report: impl Fn(&str)) -> Result<()> {
@@ -96,9 +113,7 @@ impl Cluster {
         if self.spec.runtimes_only {
             return self.start_runtimes().await;
         }
-        self.start_etcd()?;
-        self.start_apiserver().await?;
-        self.prepare_api().await?;
+        self.start_api().await?;
         report("etcd and kube-apiserver are ready");
         if !self.nodes().is_empty() {
             let controllers =

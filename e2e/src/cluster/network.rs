@@ -30,6 +30,21 @@ impl Cluster {
         })
     }
 
+    /// Runs `ip -batch`, and has the control plane forward packets.
+    pub(crate) fn configure_control_network(&self, script: &str) -> Result<()> {
+        // Only the host knows the nodes' pids, so this joins no more than the control plane's network.
+        let [loader, arguments @ ..] = self.tools.debian_program("usr/bin/ip");
+        let script_file = self.file("links");
+        std::fs::write(&script_file, script)?;
+        self.control().in_network(|| {
+            stdout_of(
+                "ip -batch",
+                Command::new(loader).args(arguments).arg("-batch").arg(script_file).output()?,
+            )?;
+            Ok(std::fs::write("/proc/sys/net/ipv4/ip_forward", "1")?)
+        })
+    }
+
     pub(super) fn connect_machines(&self) -> Result<()> {
         // A bridge without an address of its own changes it as ports come, which stalls the first nodes.
         let mut script = format!(
@@ -43,17 +58,7 @@ impl Cluster {
                  route add {pod_range} via {address}\n"
             );
         }
-        // Only the host knows the nodes' pids, so this joins no more than the control plane's network.
-        let [loader, arguments @ ..] = self.tools.debian_program("usr/bin/ip");
-        let script_file = self.file("links");
-        std::fs::write(&script_file, script)?;
-        self.control().in_network(|| {
-            stdout_of(
-                "ip -batch",
-                Command::new(loader).args(arguments).arg("-batch").arg(script_file).output()?,
-            )?;
-            Ok(std::fs::write("/proc/sys/net/ipv4/ip_forward", "1")?)
-        })?;
+        self.configure_control_network(&script)?;
         for Node { machine, address, .. } in self.addressed_nodes() {
             let script = format!(
                 "link set lo up\n\

@@ -13,12 +13,14 @@ use super::{
 pub(super) const CHECKS: &[Check] = &[
     ("one install takes a cold cluster to Ready, one node at a time", install),
     ("nginx answers by its Service name from another node", serves),
+    ("a NetworkPolicy is enforced, and stays for all that follows", guards),
     ("the reader role shows the spans of all five stages, and no more", traces),
     ("make kind can be repeated, and then changes nothing", repeats),
     ("an upgrade under churn fails no request and restarts no workload", upgrades),
     ("the cluster comes back when every node restarts at once", reboots),
     ("a drain leaves the replicas apart", drains),
     ("an upgrade skips a node that is down, and names it", skips_a_node),
+    ("uninstalling is refused while policies are enforced", ends_enforcement),
     ("uninstalling is refused while stock's controllers are off", refuses_to_uninstall),
     ("uninstalling restarts no workload, and leaves the network and the CRD", uninstalls),
 ];
@@ -45,6 +47,47 @@ fn serves(kind: &KindCluster) -> Result<()> {
     denies_a_privileged_pod(kind)?;
     ensure!(schedulers_of_nginx(kind)? == "rust-scheduler");
     kind.until(HEALTHY).map(drop)
+}
+
+const GUARD: &str = "---
+{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: guard, namespace: shop},
+ spec: {podSelector: {matchLabels: {app: nginx}}, ingress: [{from: [{podSelector: {matchLabels: {app: client}}}]}]}}";
+
+/// Waits until nginx answers another node, or no longer does.
+fn until_nodes_reach_nginx(kind: &KindCluster, do_they: bool) -> Result<()> {
+    let address = kind.sh("kubectl get service -n shop nginx -o jsonpath={.spec.clusterIP}")?;
+    let node = &kind.nodes()?[0];
+    crate::wait::eventually_blocking("the policy decides", || {
+        ensure!(kind.on(node, &format!("curl -sf -m 1 http://{address}")).is_ok() == do_they);
+        Ok(())
+    })?;
+    is_served(kind)
+}
+
+fn guards(kind: &KindCluster) -> Result<()> {
+    until_nodes_reach_nginx(kind, true)?;
+    kind.feed("kubectl apply -f -", GUARD)?;
+    until_nodes_reach_nginx(kind, false)?;
+    kind.sh("kubectl podpath reach -n shop ds/client svc/nginx")?;
+    kind.until(HEALTHY).map(drop)
+}
+
+fn ends_enforcement(kind: &KindCluster) -> Result<()> {
+    until_nodes_reach_nginx(kind, false)?;
+    let node = &kind.nodes()?[1];
+    kind.on(node, "ip link add kube-ipvs0 type bridge")?;
+    doctor_says(kind, 1, &format!("not enforced in full on {node}: kube-proxy is in IPVS mode"))?;
+    kind.on(node, "ip link delete kube-ipvs0")?;
+
+    let refusal = kind.refusal("helm uninstall podpath")?;
+    let start = refusal.find("kubectl get --namespace").context(refusal.clone())?;
+    let (way_out, _) = refusal[start..].split_once(" -f -").context(refusal.clone())?;
+    kind.sh(&format!(
+        "{way_out} -f -; kubectl rollout status -n podpath-system daemonset/podpath-node --timeout 2m"
+    ))?;
+    until_nodes_reach_nginx(kind, true)?;
+    doctor_says(kind, 1, "nothing enforces the NetworkPolicy shop/guard")?;
+    kind.sh("kubectl delete networkpolicy -n shop guard").map(drop)
 }
 
 fn traces(kind: &KindCluster) -> Result<()> {

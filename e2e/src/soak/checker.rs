@@ -43,6 +43,10 @@ pub(super) struct Checker {
     pub writes: usize,
     pub pods_made: usize,
     pub requests: usize,
+    /// Sent against a policy.
+    pub packets_forbidden: usize,
+    /// Received in keeping with it.
+    pub packets_allowed: usize,
 }
 
 impl Checker {

@@ -2,6 +2,7 @@
 
 mod checker;
 mod faults;
+mod guarded;
 mod history;
 mod inject;
 mod objects;
@@ -22,6 +23,7 @@ use tokio::time::sleep;
 use self::checker::Checker;
 pub use self::checker::{Rule, Violation};
 use self::faults::{Fault, LED, Weather, replica_label};
+pub use self::guarded::GUARDED;
 pub use self::objects::NAMESPACE;
 pub use self::traffic::SERVED;
 pub use self::workload::forbidden_pod;
@@ -71,6 +73,8 @@ pub struct Report {
     writes: usize,
     pods_made: usize,
     requests: usize,
+    packets_forbidden: usize,
+    packets_allowed: usize,
     settling: Settling,
     pub violations: Vec<Violation>,
     /// What writes in flight at a leader's death broke. Settling shows that it was mended.
@@ -99,6 +103,7 @@ impl<'a> Soak<'a> {
             [0, 1].into_iter().try_for_each(|replica| soak.start_replica(stage, replica))?;
         }
         let random = soak.random.fork();
+        soak.deploy_guarded().await?;
         soak.deploy_served().await?;
         soak.deploy(random).await?;
         soak.settle(PATIENCE).await?;
@@ -160,6 +165,8 @@ impl<'a> Soak<'a> {
             writes: checker.writes,
             pods_made: checker.pods_made,
             requests: checker.requests,
+            packets_forbidden: checker.packets_forbidden,
+            packets_allowed: checker.packets_allowed,
             ..report
         })
     }
@@ -202,6 +209,11 @@ impl fmt::Display for Report {
             f,
             "{} writes checked, {} pods made, {} requests sent to a Service",
             self.writes, self.pods_made, self.requests
+        )?;
+        writeln!(
+            f,
+            "{} forbidden packets sent, {} allowed ones received",
+            self.packets_forbidden, self.packets_allowed
         )?;
         let Settling { on_paper, kubelets_heard, all } = self.settling;
         writeln!(

@@ -153,6 +153,7 @@ fn a_node_that_cannot_be_reached_is_logged_once_for_each_change() {
             let node = json!({"metadata": {"name": format!("n{number}")}, "spec": spec, "status": status});
             cluster.create(Kind::NODE, "", &node).await
         };
+        cluster.start_stage_with(Stage::Cni, &["--overlay=never"]).await?;
         for number in 100..150 {
             add(number, &format!("192.0.2.{number}")).await?;
         }

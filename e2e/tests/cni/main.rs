@@ -6,7 +6,9 @@ mod containerd;
 mod differential;
 mod host_ports;
 mod leaks;
+mod overlay;
 mod packets;
+mod policy;
 mod protocol;
 mod take_over;
 
