@@ -127,7 +127,7 @@ impl Invocation<'_> {
         for condition in conditions {
             let holds = scope.evaluate(condition).and_then(|value| value.as_bool());
             match holds.map_err(|cause| Failure::of(condition, &cause)) {
-                _ if scope.cost() > CONDITIONS_BUDGET => {
+                _ if scope.total_cost() > CONDITIONS_BUDGET => {
                     return Err(Failure::Error(OUT_OF_BUDGET.to_owned()));
                 }
                 Ok(true) => {}

@@ -57,7 +57,7 @@ fn evaluate(invocation: &Invocation, report: &mut Report) {
     for (index, validation) in binding.policy.validations.iter().enumerate() {
         match scope.evaluate(&validation.expression) {
             // The apiserver then forgets what it had found.
-            _ if scope.cost() > BUDGET => {
+            _ if scope.total_cost() > BUDGET => {
                 return report.fail(binding, 0, Failure::Error(OUT_OF_BUDGET.to_owned()));
             }
             Ok(Val::Bool(true)) => {}

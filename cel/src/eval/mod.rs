@@ -55,7 +55,7 @@ impl<'a> Scope<'a> {
     }
 
     /// What the apiserver would have charged for all that was evaluated here.
-    pub fn cost(&self) -> u64 {
+    pub fn total_cost(&self) -> u64 {
         self.total_cost
     }
 

@@ -7,7 +7,7 @@ use super::{A, Context, Library, Run};
 use crate::Type::{Bool, Bytes, Double, Duration, Dyn, Int, String, Timestamp, Uint};
 use crate::error::error;
 use crate::operators::Operator;
-use crate::value::{Key, List};
+use crate::value::List;
 use crate::{Error, Meter, Result, Type, Val, cost};
 
 const ORDERED: [Type; 8] = [Int, Uint, Double, Bool, Duration, Timestamp, String, Bytes];
@@ -172,14 +172,15 @@ fn flatten<'a>(arguments: &[Val<'a>], context: &Context) -> Result<Val<'a>> {
 fn distinct<'a>(arguments: &[Val<'a>], context: &Context) -> Result<Val<'a>> {
     let mut kept: Vec<Val> = Vec::new();
     let mut texts = BTreeSet::new();
-    for item in elements(arguments, context)? {
-        let is_new = match &item {
-            Val::Str(_) => texts.insert(Key::new(item.clone())?),
-            _ => List::position(kept.iter().cloned(), &item, context.meter)?.is_none(),
+    let items: Vec<Val> = elements(arguments, context)?.collect();
+    for item in &items {
+        let is_new = match item {
+            Val::Str(text) => texts.insert(&**text),
+            _ => List::position(kept.iter().cloned(), item, context.meter)?.is_none(),
         };
         if is_new {
             context.meter.charge_values(2)?;
-            kept.push(item);
+            kept.push(item.clone());
         }
     }
     Ok(Val::list(kept))

@@ -1,5 +1,8 @@
 //! The CNI plugin on a real kernel, beside the stock plugins; and the node agent in a real cluster.
 
+// clippy.toml allows it in `#[test]` functions only, not in their helpers.
+#![allow(clippy::unwrap_used)]
+
 mod agent;
 mod configs;
 mod containerd;

@@ -1,5 +1,8 @@
 //! `kubectl podpath`, run through kubectl.
 
+// clippy.toml allows it in `#[test]` functions only, not in their helpers.
+#![allow(clippy::unwrap_used)]
+
 mod catalogue;
 mod collector;
 mod conventions;

@@ -1,5 +1,8 @@
 //! The webhook, called by a real apiserver.
 
+// clippy.toml allows it in `#[test]` functions only, not in their helpers.
+#![allow(clippy::unwrap_used)]
+
 mod authorizer;
 mod bad_requests;
 mod built_in;

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use podpath_e2e::cluster::{self, Cluster, Stage};
 use podpath_e2e::devices::{self, CLAIM, CLASS, SLICE};
 use podpath_e2e::scheduling::{self, STOCK, create_all};
@@ -49,6 +49,7 @@ fn devices_are_found_as_by_stock() {
                     rng: random.rng.clone(),
                     driver: format!("d{seed}.example.com"),
                     is_gated,
+                    has_partitions: is_gated && !has_shares && seed % 2 == 0,
                     has_shares,
                 };
                 made.push(Round::make(cluster, *seed, random).await?);
@@ -133,11 +134,13 @@ async fn replay(cluster: &Cluster, gates: Option<&str>, coverage: &mut Coverage)
         let chosen = attempt.result.as_ref().context("no result")?;
         let stock: BTreeSet<_> = attempt.scores.keys().chain(chosen).cloned().collect();
         let specs = Value::from_iter(own.iter().map(|claim| claim["spec"].clone()));
-        ensure!(
-            ours == stock,
-            "for {} we find {ours:?}, and stock {stock:?}: {chosen:?}\n{specs}",
-            attempt.pod
-        );
+        if let Some(node) = ours.symmetric_difference(&stock).next() {
+            let mut slices = cluster.list(SLICE, "").await?;
+            let driver = |slice: &Value| specs.to_string().contains(text(&slice["spec"]["driver"]));
+            slices.retain(|slice| slice["spec"]["nodeName"] == **node && driver(slice));
+            let slices = Value::from_iter(slices.iter().map(|slice| slice["spec"].clone()));
+            bail!("for {} we find {ours:?}, and stock {stock:?}: {chosen:?}\n{specs}\n{slices}", attempt.pod);
+        }
         coverage.note(["refusals", "placements", "a choice of nodes"][stock.len().min(2)]);
         for claim in own.iter().filter(|_| chosen.is_ok()) {
             state.take_in(Input::read(CLAIM.name, &claim.to_string())?);
@@ -189,7 +192,7 @@ impl Round {
         let namespace = self.namespace(side);
         let nodes = cluster.list(Kind::NODE, "").await?;
         let claims = cluster.list(CLAIM, &namespace).await?;
-        let mut validity = Validity::of(&self.slices);
+        let mut validity = Validity::of(&self.slices, side == "stock");
         for pod in cluster.list(Kind::POD, &namespace).await? {
             let Some(node) = nodes.iter().find(|node| node["metadata"]["name"] == pod["spec"]["nodeName"])
             else {

@@ -37,8 +37,11 @@ pub(super) fn gibibytes(quantity: &Value) -> u64 {
 pub(super) struct RandomDevices {
     pub rng: Rng,
     pub driver: String,
-    /// With taints, and with partitions or shares.
+    /// With taints or partitions.
     pub is_gated: bool,
+    /// Stock 1.34 keeps a device's counters drawn when a taint or a constraint then refuses it, and so misses fits.
+    /// So partitions come with neither.
+    pub has_partitions: bool,
     /// With consumable capacity on, stock 1.34 looks a device up by its place in the request, not in the slice, and
     /// may panic. So it is on only here, where each slice has one device and each request asks for one.
     pub has_shares: bool,
@@ -74,7 +77,7 @@ impl RandomDevices {
         }
         let mut device =
             json!({"attributes": attributes, "capacity": {"memory": {"value": self.pick(&["8Gi", "16Gi"])}}});
-        if self.is_gated && self.one_in(5) {
+        if self.is_gated && !self.has_partitions && self.one_in(5) {
             device["taints"] = json!([{"key": "sick", "effect": self.pick(&["NoSchedule", "NoExecute"])}]);
         }
         if has_counters {
@@ -92,7 +95,7 @@ impl RandomDevices {
 
     fn slice(&mut self, pool: &str, most: usize) -> Value {
         let most = if self.has_shares { 1 } else { most };
-        let has_counters = self.is_gated && !self.has_shares && pool.starts_with("node") && self.rng.bool();
+        let has_counters = self.has_partitions && pool.starts_with("node") && self.rng.bool();
         let listed: Vec<_> = (0..self.rng.usize(1..=most)).map(|_| self.device(has_counters)).collect();
         let mut slice = devices::slice(&self.driver, pool, listed);
         slice["spec"]["pool"]["generation"] = json!(2);
@@ -152,7 +155,7 @@ impl RandomDevices {
         }
         // With `All`, stock 1.34 fails the pod on every node if one breaks a constraint, and gives an option of
         // `firstAvailable` too few devices.
-        let is_aligned = self.one_in(3);
+        let is_aligned = !self.has_partitions && self.one_in(3);
         let mut requests = Vec::new();
         for name in &["a", "b"][..self.pick(&[1, 1, 2])] {
             requests.push(if self.one_in(4) {

@@ -14,6 +14,7 @@ type Listed<'a> = (&'a Value, &'a Value);
 
 pub(super) struct Validity<'a> {
     devices: Vec<Listed<'a>>,
+    is_stocks: bool,
     /// By pool and device: the GiB that shares take, or none if a claim has it whole.
     held: BTreeMap<(&'a str, &'a str), Option<u64>>,
 }
@@ -31,11 +32,11 @@ fn is_selected(option: &Value, (device, slice): &Listed) -> bool {
 }
 
 impl<'a> Validity<'a> {
-    pub(super) fn of(slices: &'a [Value]) -> Self {
+    pub(super) fn of(slices: &'a [Value], is_stocks: bool) -> Self {
         let newest = slices.iter().map(|slice| &slice["spec"]).filter(|spec| spec["pool"]["generation"] == 2);
         let devices =
             newest.flat_map(|spec| items(&spec["devices"]).map(move |device| (device, spec))).collect();
-        Self { devices, held: BTreeMap::new() }
+        Self { devices, is_stocks, held: BTreeMap::new() }
     }
 
     /// For the claim of a pod that is bound to `node`.
@@ -131,7 +132,12 @@ impl<'a> Validity<'a> {
                 toleration["effect"].is_null() || toleration["effect"] == taint["effect"],
                 "a taint is not tolerated"
             );
-            ensure!(result["tolerations"] == option["tolerations"], "the tolerations are not passed on");
+            // Stock 1.34 leaves them out, and the pod is then evicted for a taint that it tolerates.
+            let is_excused = self.is_stocks && result["tolerations"].is_null();
+            ensure!(
+                is_excused || result["tolerations"] == option["tolerations"],
+                "the tolerations are not passed on"
+            );
             coverage.note("a tolerated taint");
         }
         ensure!(

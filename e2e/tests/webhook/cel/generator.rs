@@ -10,7 +10,7 @@ pub(crate) struct Generator {
 }
 
 /// The first hole of `way` with what is around it. A `<` that starts none is text.
-fn hole<'a>(way: &'a str, is_name: impl Fn(&str) -> bool) -> Option<[&'a str; 3]> {
+fn hole(way: &str, is_name: impl Fn(&str) -> bool) -> Option<[&str; 3]> {
     way.match_indices('<').find_map(|(start, _)| {
         let (inside, after) = way[start + 1..].split_once('>')?;
         is_name(inside.split(' ').next()?).then_some([&way[..start], inside, after])

@@ -77,7 +77,7 @@ impl Ours {
             Ok(text) => Outcome::Gave(text.as_str().unwrap().to_owned()),
             Err(cause) => Outcome::Failed(cause.to_string()),
         };
-        (outcome, alone.cost())
+        (outcome, alone.total_cost())
     }
 }
 

@@ -131,7 +131,7 @@ fn select(
     }
     *cost = match is_selected {
         Err(podpath_cel::Error::OverBudget) => METER_STEPS,
-        _ => usize::try_from(scope.cost()).unwrap_or(usize::MAX).saturating_mul(4),
+        _ => usize::try_from(scope.total_cost()).unwrap_or(usize::MAX).saturating_mul(4),
     };
     is_selected
 }
