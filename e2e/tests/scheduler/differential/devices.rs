@@ -1,14 +1,15 @@
 //! Devices. Stock's log is replayed for the feasible nodes. Then our scheduler gets the same pods, and the
 //! allocations of both must be valid. Any of several equal devices is right, so their names are not compared.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, Result, bail, ensure};
 use podpath_e2e::cluster::{self, Cluster, Stage};
 use podpath_e2e::devices::{self, CLAIM, CLASS, SLICE};
 use podpath_e2e::scheduling::{self, STOCK, create_all};
 use podpath_e2e::wait::eventually;
-use podpath_kit::json::{items, text};
+use podpath_kit::api::Request;
+use podpath_kit::json::{items, merged, text};
 use podpath_kit::object::Kind;
 use rust_scheduler::core::Profile;
 use rust_scheduler::core::model::Input;
@@ -105,16 +106,9 @@ async fn replay(cluster: &Cluster, gates: Option<&str>, coverage: &mut Coverage)
         }
     }
     let mut oracle = Oracle::start_with(cluster, &json!({}), gates.as_slice())?;
-    eventually("stock has tried every pod", async || {
-        oracle.read_on()?;
-        assert!(cluster.sandbox().exit_status(STOCK)?.is_none(), "stock has died");
-        let tried: HashSet<_> = oracle.concluded().map(|attempt| &attempt.pod).collect();
-        ensure!(tried.len() == pending.len(), "it has tried {} of {}", tried.len(), pending.len());
-        let is_over = |attempt: &&super::oracle::Attempt| attempt.result.is_some();
-        ensure!(oracle.attempts.iter().filter(is_over).count() == oracle.attempts.len(), "it is binding");
-        Ok(())
-    })
-    .await?;
+    for pod in cluster.list(Kind::POD, "").await? {
+        give_to_stock(cluster, &pod, &mut oracle).await?;
+    }
     cluster.sandbox().kill(STOCK)?;
     let key = |claim: &Value| {
         format!("{}/{}", text(&claim["metadata"]["namespace"]), text(&claim["metadata"]["name"]))
@@ -145,6 +139,27 @@ async fn replay(cluster: &Cluster, gates: Option<&str>, coverage: &mut Coverage)
         for claim in own.iter().filter(|_| chosen.is_ok()) {
             state.take_in(Input::read(CLAIM.name, &claim.to_string())?);
         }
+    }
+    Ok(())
+}
+
+/// One at a time: stock 1.34 may give a device twice if it decides while an earlier claim is being written.
+async fn give_to_stock(cluster: &Cluster, pod: &Value, oracle: &mut Oracle<'_>) -> Result<()> {
+    let namespace = text(&pod["metadata"]["namespace"]);
+    let name = text(&pod["metadata"]["name"]);
+    let path = Kind::POD.path(namespace, name);
+    let client = cluster.client();
+    client.send(&Request::merge_patch(path.clone(), &json!({"spec": {"schedulingGates": null}}))).await?;
+    let is_placed = eventually("stock is done with the pod", async || {
+        oracle.read_on()?;
+        assert!(cluster.sandbox().exit_status(STOCK)?.is_none(), "stock has died");
+        let attempt = oracle.concluded().find(|attempt| attempt.pod == format!("{namespace}/{name}"));
+        let is_placed = attempt.context("it has not tried it")?.result.as_ref().is_some_and(Result::is_ok);
+        ensure!(!is_placed || cluster.get(&path).await?["spec"]["nodeName"].is_string(), "it is binding");
+        Ok(is_placed)
+    });
+    if !is_placed.await? {
+        client.send(&Request::new(http::Method::DELETE, path, "")).await?;
     }
     Ok(())
 }
@@ -185,7 +200,10 @@ impl Round {
         let namespace = self.namespace(side);
         cluster.create_namespace(&namespace, json!({"resource.kubernetes.io/admin-access": "true"})).await?;
         create_all(cluster, CLAIM, &namespace, self.claims.clone()).await?;
-        create_all(cluster, Kind::POD, &namespace, self.pods.clone()).await
+        let gates = if side == "stock" { json!([{"name": "example.com/turn"}]) } else { json!([]) };
+        let pods =
+            self.pods.iter().map(|pod| merged(pod.clone(), json!({"spec": {"schedulingGates": gates}})));
+        create_all(cluster, Kind::POD, &namespace, pods).await
     }
 
     async fn check(&self, cluster: &Cluster, side: &str, coverage: &mut Coverage) -> Result<()> {
@@ -222,10 +240,7 @@ impl Round {
             cluster.list(CLAIM, &namespace).await?.iter().filter(|it| it["status"]["allocation"].is_object())
         {
             let path = CLAIM.path(&namespace, text(&claim["metadata"]["name"])) + "/status";
-            cluster
-                .client()
-                .send(&podpath_kit::api::Request::merge_patch(path, &json!({"status": null})))
-                .await?;
+            cluster.client().send(&Request::merge_patch(path, &json!({"status": null}))).await?;
         }
         Ok(())
     }
