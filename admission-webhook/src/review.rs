@@ -39,7 +39,8 @@ impl Request {
 
     /// With its group.
     pub fn kind(&self) -> (&str, &str) {
-        (text(&self.attributes["kind"]["group"]), text(&self.attributes["kind"]["kind"]))
+        let kind = &self.attributes["kind"];
+        (text(&kind["group"]), text(&kind["kind"]))
     }
 
     pub fn is_for_pod(&self) -> bool {

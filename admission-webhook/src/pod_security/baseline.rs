@@ -115,11 +115,11 @@ pub(super) fn host_ports(pod: &Pod) -> Option<Violation> {
 }
 
 pub(super) fn probe_hosts(pod: &Pod) -> Option<Violation> {
-    const HANDLERS: [&str; 5] =
-        ["/livenessProbe", "/readinessProbe", "/startupProbe", "/lifecycle/postStart", "/lifecycle/preStop"];
     const REASON: &str = "probe or lifecycle host";
     let mut found = Offences::in_containers(pod, |container| {
-        let handlers = HANDLERS.iter().filter_map(|path| container.pointer(path));
+        let probes = ["livenessProbe", "readinessProbe", "startupProbe"].map(|probe| &container[probe]);
+        let lifecycle = &container["lifecycle"];
+        let handlers = probes.into_iter().chain([&lifecycle["postStart"], &lifecycle["preStop"]]);
         other_than(
             &[""],
             handlers.flat_map(|handler| [&handler["httpGet"]["host"], &handler["tcpSocket"]["host"]]),

@@ -101,7 +101,10 @@ pub(super) fn seccomp(pod: &Pod) -> Option<Violation> {
         return None;
     }
     baseline::seccomp(pod).or_else(|| {
-        let who = containers_where(pod, unset).filter(|_| unset(&pod.spec["securityContext"]))?;
+        if !unset(&pod.spec["securityContext"]) {
+            return None;
+        }
+        let who = containers_where(pod, unset)?;
         let detail = format!(
             "pod or {who} must set securityContext.seccompProfile.type to \"RuntimeDefault\" or \"Localhost\""
         );

@@ -23,8 +23,9 @@ struct Report<'a> {
 
 pub(crate) fn validate(case: &Case, facts: &Facts, verdict: &mut Verdict) {
     let mut report = Report { verdict, audited: Vec::new(), annotations: BTreeMap::new() };
+    let namespace = case.request.namespace();
     for binding in matching(case, facts, false) {
-        match binding.params(case.request.namespace()) {
+        match binding.params(namespace) {
             Ok(all) => {
                 for params in all {
                     evaluate(&Invocation { case, facts, binding, params }, &mut report);

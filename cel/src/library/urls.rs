@@ -31,8 +31,9 @@ pub(super) fn declare(library: &mut Library) {
 fn url<'a>(arguments: &[Val<'a>], context: &Context) -> Result<Val<'a>> {
     let text = arguments[0].as_str()?;
     context.meter.charge(2 * text.len())?;
-    // Only the first is strict, and only the second knows fragments.
-    let url = Url::of_request(text).and_then(|_| Url::parse(text));
+    // Only the first is strict, and only the second knows fragments and hosts without a scheme.
+    let needs_second = text.contains('#') || text.starts_with("//");
+    let url = Url::of_request(text).and_then(|url| if needs_second { Url::parse(text) } else { Ok(url) });
     let url =
         url.map_err(|cause| error(format!("URL parse error during conversion from string: {cause}")))?;
     Ok(Opaque::Url(url.into()).into())
