@@ -124,7 +124,7 @@ cni:
   confDir: /etc/cni/net.d
   args: []
   resources:
-    requests: {cpu: 10m, memory: 16Mi}
+    requests: {cpu: 10m, memory: 32Mi}
   nodeSelector: {}
   tolerations:
     - {operator: Exists}

@@ -3,13 +3,13 @@
 
 use std::io::{Error, ErrorKind, Result};
 
-use netlink_packet_core::{DefaultNla, NLM_F_CREATE};
+use netlink_packet_core::{DefaultNla, Emitable, NLA_F_NESTED, NLM_F_CREATE};
 use netlink_sys::Socket;
 use netlink_sys::protocols::NETLINK_NETFILTER;
 use nix::libc::MSG_DONTWAIT;
 use nix::sys::socket::{setsockopt, sockopt};
 
-use super::netfilter::{nested, payload};
+use super::netfilter::payload;
 use super::nftables::name;
 use super::{DATAGRAM_BYTES, HEADER_BYTES, Table, packet};
 
@@ -96,6 +96,12 @@ impl ElementWriter {
             }
         }
     }
+}
+
+fn nested(kind: u16, attributes: &[DefaultNla]) -> DefaultNla {
+    let mut value = vec![0; attributes.buffer_len()];
+    attributes.emit(&mut value);
+    DefaultNla::new(kind | NLA_F_NESTED, value)
 }
 
 fn messages(table: Table, edit: &Edit) -> Vec<u8> {

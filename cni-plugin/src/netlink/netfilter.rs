@@ -8,7 +8,7 @@ use netlink_sys::Socket;
 use netlink_sys::protocols::NETLINK_NETFILTER;
 use nix::errno::Errno;
 
-use super::{Family, exchange, none_if};
+use super::{exchange, none_if};
 
 // From linux/netfilter/nfnetlink_conntrack.h.
 const CT_GET: u16 = 1 << 8 | 1;
@@ -16,10 +16,6 @@ const CT_DELETE: u16 = 1 << 8 | 2;
 const CTA_TUPLE_ORIG: u16 = 1;
 const CTA_TUPLE_REPLY: u16 = 2;
 const CTA_ZONE: u16 = 18;
-const CTA_FILTER: u16 = 25;
-const CTA_FILTER_ORIG_FLAGS: u16 = 1;
-const CTA_FILTER_REPLY_FLAGS: u16 = 2;
-const BY_SOURCE: u32 = 1;
 const CTA_TUPLE_IP: u16 = 1;
 const CTA_IP_V4_SRC: u16 = 1;
 const CTA_IP_V4_DST: u16 = 2;
@@ -31,7 +27,7 @@ const CTA_PROTO_DST_PORT: u16 = 3;
 
 /// Deletes the tracked connections whose protocol, original destination and port `is_stale` picks.
 pub(crate) fn forget_connections(is_stale: impl Fn(u8, IpAddr, u16) -> bool) -> Result<()> {
-    forget(&payload(0, &[]), |entry| {
+    forget(|entry| {
         let destination = attribute(entry, CTA_TUPLE_ORIG).and_then(|tuple| destination(&tuple));
         destination.is_some_and(|(protocol, address, port)| is_stale(protocol, address, port))
     })
@@ -39,34 +35,19 @@ pub(crate) fn forget_connections(is_stale: impl Fn(u8, IpAddr, u16) -> bool) -> 
 
 /// Deletes the tracked connections that one of `addresses` began or answers.
 pub(crate) fn forget_connections_of(addresses: &[IpAddr]) -> Result<()> {
-    let is_theirs = |entry: &[u8]| {
+    forget(|entry| {
         let source = |direction| address(&attribute(entry, direction)?, CTA_IP_V4_SRC, CTA_IP_V6_SRC);
         [CTA_TUPLE_ORIG, CTA_TUPLE_REPLY]
             .into_iter()
             .filter_map(source)
             .any(|source| addresses.contains(&source))
-    };
-    for address in addresses {
-        let IpAddr::V4(address) = address else {
-            // Kernels have compared IPv6 addresses the wrong way round in filters.
-            forget(&payload(Family::Ip6 as u8, &[]), is_theirs)?;
-            continue;
-        };
-        for (direction, flags) in
-            [(CTA_TUPLE_ORIG, CTA_FILTER_ORIG_FLAGS), (CTA_TUPLE_REPLY, CTA_FILTER_REPLY_FLAGS)]
-        {
-            let source = nested(CTA_TUPLE_IP, &[DefaultNla::new(CTA_IP_V4_SRC, address.octets().into())]);
-            let filter = nested(CTA_FILTER, &[DefaultNla::new(flags, BY_SOURCE.to_ne_bytes().into())]);
-            forget(&payload(Family::Ip as u8, &[nested(direction, &[source]), filter]), is_theirs)?;
-        }
-    }
-    Ok(())
+    })
 }
 
-/// A kernel before 5.8 ignores a filter in the `request`, so `is_stale` decides.
-fn forget(request: &[u8], is_stale: impl Fn(&[u8]) -> bool) -> Result<()> {
+/// The kernel could filter, but takes one address and direction at a time, and walks its whole table for each.
+fn forget(is_stale: impl Fn(&[u8]) -> bool) -> Result<()> {
     let socket = Socket::new(NETLINK_NETFILTER)?;
-    for (_, entry) in exchange(&socket, CT_GET, NLM_F_DUMP, request)? {
+    for (_, entry) in exchange(&socket, CT_GET, NLM_F_DUMP, &payload(0, &[]))? {
         let Some(([family, ..], attributes)) = entry.split_first_chunk::<4>() else { continue };
         let Some(tuple) = attribute(attributes, CTA_TUPLE_ORIG) else { continue };
         if is_stale(attributes) {
@@ -92,12 +73,6 @@ fn address(tuple: &[u8], v4: u16, v6: u16) -> Option<IpAddr> {
         Some(bytes) => Some(IpAddr::from(*bytes.first_chunk::<4>()?)),
         None => Some(IpAddr::from(*attribute(&addresses, v6)?.first_chunk::<16>()?)),
     }
-}
-
-pub(super) fn nested(kind: u16, attributes: &[DefaultNla]) -> DefaultNla {
-    let mut value = vec![0; attributes.buffer_len()];
-    attributes.emit(&mut value);
-    DefaultNla::new(kind | NLA_F_NESTED, value)
 }
 
 pub(super) fn attribute(attributes: &[u8], kind: u16) -> Option<Vec<u8>> {

@@ -3,7 +3,7 @@
 //! Egress and ingress have a hook each, so that accepting in one does not skip the other:
 //!
 //! ```text
-//! hook ── the pod's address ──▶ isolated_… ──▶ policy_… ── a peer matches ──▶ ports_… ── accept
+//! hook ── the pod's address ──▶ isolated_… ──▶ policy_… ── a port matches ──▶ peers_… ── accept
 //!                                   └── none of its policies accepted: drop
 //! ```
 
@@ -148,19 +148,22 @@ impl Compiler<'_> {
     }
 
     fn rule(&mut self, rule: &Rule, namespace: &str) -> Vec<String> {
-        let mut on_ports: Vec<_> = rule.ports.iter().flat_map(|port| self.port(port)).collect();
-        if rule.ports.is_empty() {
-            on_ports.push("accept".to_owned());
-        }
+        let ports: Vec<_> = rule.ports.iter().flat_map(|port| self.port(port)).collect();
+        let mut on_peers: Vec<_> =
+            self.peers(&rule.peers, namespace).iter().map(|peer| format!("{peer} accept")).collect();
         if rule.peers.is_empty() {
-            return on_ports;
+            on_peers.push("accept".to_owned());
         }
-        let then = match on_ports.len() {
+        if rule.ports.is_empty() {
+            return on_peers;
+        }
+        // Ports come first, since comparing one costs less than a lookup.
+        let then = match on_peers.len() {
             0 => return Vec::new(),
-            1 => on_ports.remove(0),
-            _ => format!("jump {}", self.layout.add_chain("ports", on_ports)),
+            _ if rule.peers.is_empty() => "accept".to_owned(),
+            _ => format!("jump {}", self.layout.add_chain("peers", on_peers)),
         };
-        self.peers(&rule.peers, namespace).iter().map(|peer| format!("{peer} {then}")).collect()
+        ports.iter().map(|port| format!("{port} {then}")).collect()
     }
 
     /// A match for each set of peers. A peer of a kind that we do not know has none, as the API asks.
@@ -203,16 +206,16 @@ impl Compiler<'_> {
             Protocol::Unknown => return Vec::new(),
         };
         match &port.port {
-            None => vec![format!("meta l4proto {protocol} accept")],
+            None => vec![format!("meta l4proto {protocol}")],
             Some(NumberOrName::Number(first)) => match port.end_port.filter(|last| last > first) {
-                Some(last) => vec![format!("{protocol} dport {first}-{last} accept")],
-                None => vec![format!("{protocol} dport {first} accept")],
+                Some(last) => vec![format!("{protocol} dport {first}-{last}")],
+                None => vec![format!("{protocol} dport {first}")],
             },
             Some(NumberOrName::Name(name)) => {
                 let members = Members::Port { name: name.clone(), protocol: port.protocol };
                 let rule = |family: &IpFamily| {
                     let set = self.layout.add_group(*family, &members);
-                    format!("{} daddr . {protocol} dport @{set} accept", family.header())
+                    format!("{} daddr . {protocol} dport @{set}", family.header())
                 };
                 self.families.iter().map(rule).collect()
             }

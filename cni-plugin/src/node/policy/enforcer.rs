@@ -49,8 +49,10 @@ impl Enforcer {
     }
 
     pub(super) fn hear(&mut self, request: Request) {
+        let read =
+            Netlink::open().and_then(|host| links::read_one_into(&mut self.index, &host, &request.link));
+        self.must_read_links |= read.is_err();
         self.waiting.push(request);
-        self.must_read_links = true;
     }
 
     /// Has the next pass look at all that others may have changed.

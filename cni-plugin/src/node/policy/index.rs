@@ -26,10 +26,18 @@ pub(super) struct Change {
     pub after: Option<Holder>,
 }
 
+/// The node's end of a pod's veth.
+#[derive(Clone, PartialEq)]
+pub(super) struct PodLink {
+    pub index: u32,
+    pub is_bridged: bool,
+    pub owner: Owner,
+}
+
 /// An address of a pod on this node.
 pub(super) struct Local<'a> {
     pub address: IpAddr,
-    pub link: Option<&'a str>,
+    pub link: Option<&'a PodLink>,
     pub namespace: &'a str,
     /// None if the apiserver has no such pod, as after a deletion by force.
     pub labels: Option<&'a Labels>,
@@ -49,7 +57,7 @@ pub(super) struct Index {
     namespaces: HashMap<Box<str>, (Uid, Arc<Labels>)>,
     claims: HashMap<IpAddr, Vec<Claim>>,
     /// By the link's name.
-    links: BTreeMap<String, Owner>,
+    links: BTreeMap<String, PodLink>,
     link_of: HashMap<IpAddr, String>,
     /// As of the last [`Index::take_changes`].
     holders: HashMap<IpAddr, Holder>,
@@ -125,7 +133,7 @@ impl Index {
         self.stale.extend(&pod.addresses);
         if pod.node == self.node {
             self.pods_here.insert(pod.uid);
-            self.touch_links();
+            self.touch_for(&pod);
         }
         self.pods.insert(pod.uid, pod);
     }
@@ -141,21 +149,39 @@ impl Index {
         }
         self.stale.extend(&pod.addresses);
         if self.pods_here.remove(&uid) {
-            self.touch_links();
+            self.touch_for(&pod);
         }
     }
 
-    pub(super) fn set_links(&mut self, links: BTreeMap<String, Owner>) {
+    pub(super) fn set_links(&mut self, links: BTreeMap<String, PodLink>) {
         if links == self.links {
             return;
         }
         self.touch_links();
         self.link_of.clear();
-        for (link, owner) in &links {
-            self.link_of.extend(owner.addresses.iter().map(|address| (*address, link.clone())));
+        for (name, link) in &links {
+            self.link_of.extend(link.owner.addresses.iter().map(|address| (*address, name.clone())));
         }
         self.links = links;
         self.touch_links();
+    }
+
+    /// In place of any that had one of its addresses, and has gone unnoticed.
+    pub(super) fn add_link(&mut self, name: String, link: PodLink) {
+        let mut links = self.links.clone();
+        links.retain(|_, other| {
+            !other.owner.addresses.iter().any(|address| link.owner.addresses.contains(address))
+        });
+        links.insert(name, link);
+        self.set_links(links);
+    }
+
+    /// A new pod has neither a link nor an address, and changes no rule yet.
+    fn touch_for(&mut self, pod: &Pod) {
+        let is_its = |link: &PodLink| link.owner.pod == pod.uid || Some(link.owner.pod) == pod.mirror_of;
+        if !pod.addresses.is_empty() || self.links.values().any(is_its) {
+            self.touch_links();
+        }
     }
 
     fn touch_links(&mut self) {
@@ -177,7 +203,7 @@ impl Index {
     /// A status can be out of date, so of several pods the one that came by the address last has it.
     fn pod_at(&self, address: IpAddr) -> Option<&Pod> {
         if let Some(link) = self.link_of.get(&address) {
-            return self.pod_of(self.links.get(link)?);
+            return self.pod_of(&self.links.get(link)?.owner);
         }
         let claims = self.claims.get(&address)?.iter();
         let claimants = claims.filter_map(|claim| Some((self.pods.get(&claim.pod)?, claim.since)));
@@ -218,14 +244,14 @@ impl Index {
     }
 
     pub(super) fn knows_pod_on(&self, link: &str) -> bool {
-        let pod = self.links.get(link).and_then(|owner| self.pod_of(owner));
+        let pod = self.links.get(link).and_then(|link| self.pod_of(&link.owner));
         pod.and_then(|pod| self.holder(pod)).is_some()
     }
 
     pub(super) fn locals(&self) -> Vec<Local<'_>> {
         let mut locals = Vec::new();
-        for (address, link) in &self.link_of {
-            let Some(owner) = self.links.get(link) else { continue };
+        for (address, name) in &self.link_of {
+            let Some(link @ PodLink { owner, .. }) = self.links.get(name) else { continue };
             let labels = self.pod_of(owner).map(|pod| &pod.identity.labels);
             locals.push(Local { address: *address, link: Some(link), namespace: &owner.namespace, labels });
         }

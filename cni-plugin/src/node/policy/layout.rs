@@ -40,12 +40,6 @@ pub(super) fn address_key(address: IpAddr) -> Vec<u8> {
     }
 }
 
-pub(super) fn link_key(name: &str) -> Vec<u8> {
-    let mut key = Vec::from(name);
-    key.resize(nix::libc::IFNAMSIZ, 0);
-    key
-}
-
 /// A set or verdict map about this node's own pods.
 pub(super) struct LocalSet {
     pub key_type: String,

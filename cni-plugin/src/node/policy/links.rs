@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::Result;
 use std::net::IpAddr;
 
-use super::index::Index;
+use super::index::{Index, PodLink};
 use super::objects::Pod;
 use crate::admission::Owner;
 use crate::netlink::{Link, Netlink};
@@ -15,7 +15,7 @@ pub(super) fn read_into(index: &mut Index, host: &Netlink) -> Result<()> {
     let mut unmarked = Vec::new();
     for link in host.veths()? {
         if let Some(owner) = Owner::from_alias(&link.alias) {
-            owners.insert(link.name, owner);
+            owners.insert(link.name.clone(), owned(&link, owner));
         } else if link.alias.is_empty() {
             unmarked.push(link);
         }
@@ -28,12 +28,26 @@ pub(super) fn read_into(index: &mut Index, host: &Netlink) -> Result<()> {
     for link in unmarked {
         // It may be going, or lead to a namespace that we have no right to.
         match adopt(host, &link, &unlinked) {
-            Ok(owner) => owners.extend(owner.map(|owner| (link.name, owner))),
+            Ok(owner) => owners.extend(owner.map(|owner| (link.name.clone(), owned(&link, owner)))),
             Err(error) => tracing::debug!(link = link.name, %error, "cannot tell whose a link is"),
         }
     }
     index.set_links(owners);
     Ok(())
+}
+
+/// Tells the index of the link that an ADD has just made.
+pub(super) fn read_one_into(index: &mut Index, host: &Netlink, name: &str) -> Result<()> {
+    if let Some(link) = host.find_link(name)?
+        && let Some(owner) = Owner::from_alias(&link.alias)
+    {
+        index.add_link(link.name.clone(), owned(&link, owner));
+    }
+    Ok(())
+}
+
+fn owned(link: &Link, owner: Owner) -> PodLink {
+    PodLink { index: link.index, is_bridged: link.bridge.is_some(), owner }
 }
 
 fn adopt(host: &Netlink, link: &Link, unlinked: &HashMap<IpAddr, &Pod>) -> Result<Option<Owner>> {

@@ -5,7 +5,7 @@ use podpath_kit::watch::Event;
 use serde_json::{Value, json};
 
 use super::compile::{Setting, compile};
-use super::index::Index;
+use super::index::{Index, PodLink};
 use super::layout::{IpFamily, Layout};
 use super::objects::Policy;
 use crate::admission::Owner;
@@ -34,7 +34,7 @@ fn apply(index: &mut Index, pod: Value) {
 
 fn link(index: &mut Index, namespace: &str, pod: Uid) {
     let owner = Owner { namespace: namespace.to_owned(), pod, addresses: vec![[10, 0, 0, 1].into()] };
-    index.set_links([("veth1".to_owned(), owner)].into());
+    index.add_link("veth1".to_owned(), PodLink { index: 1, is_bridged: true, owner });
 }
 
 fn holders(index: &mut Index) -> Vec<String> {

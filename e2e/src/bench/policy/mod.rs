@@ -20,10 +20,10 @@ use crate::wait::{PATIENCE, eventually};
 const NAMESPACES: usize = 100;
 const APPS: usize = 9;
 const PODS_HERE: usize = 100;
-const CHANGES: usize = 30;
+const CHANGES: usize = 60;
 const ADDS: usize = 18;
 /// Traffic is measured this many times in each run, since other work on the machine moves it.
-const BURSTS: usize = 5;
+const BURSTS: usize = 7;
 const AGENT: &str = "node1-podpath-node";
 
 fn namespace(number: usize) -> String {
@@ -222,12 +222,12 @@ pub(super) async fn run(runs: usize) -> Result<Vec<Row>> {
     for _ in 0..runs {
         for (are_present, samples) in [(false, &mut without), (true, &mut with)] {
             scene.set_policies(are_present).await?;
-            let mut sample =
-                Sample { add: [scene.add(false).await?, scene.add(true).await?], ..Sample::default() };
+            let mut sample = Sample::default();
             if are_present {
                 sample.remote_change = scene.relabel(&scene.remote).await?;
                 [sample.local_change, _] = scene.relabel(&scene.here[0]).await?;
             }
+            sample.add = [scene.add(false).await?, scene.add(true).await?];
             sample.traffic = traffic(&scene.here[0], &scene.here[1])?;
             sample.peak_mib = Usage::of(scene.lab.cluster.sandbox().pid(AGENT)?)?.peak_resident_mib;
             samples.push(sample);

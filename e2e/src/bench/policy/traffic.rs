@@ -9,8 +9,8 @@ use anyhow::{Result, anyhow};
 use crate::network_lab::Party;
 
 const CHUNK_BYTES: usize = 128 << 10;
-const GIB: usize = 4;
-const CONNECTIONS: u32 = 20_000;
+const GIB: usize = 1;
+const CONNECTIONS: u32 = 5_000;
 pub(super) const PORT: u16 = 8080;
 
 fn listen(server: &Party) -> Result<(TcpListener, SocketAddr)> {

@@ -133,7 +133,7 @@ fn a_pod_waits_for_an_agent_that_is_down_and_unused_rules_go() {
             lab.unwire(server)?;
             lab.patch(&format!("{}/status", server.path), json!({"status": {"phase": "Succeeded"}})).await?;
         }
-        eventually("only the hooks and the guard of sources are left", async || {
+        eventually("only the hooks are left", async || {
             let table = lab.sh(1, "nft list table inet podpath_policy")?;
             ensure!(!["policy_", "isolated_", "pods_"].iter().any(|name| table.contains(name)), "{table}");
             Ok(())
