@@ -14,8 +14,7 @@ use std::time::{Duration, Instant};
 use podpath_kit::object::is_name;
 use podpath_kit::uid::Uid;
 
-use crate::netlink::netfilter::forget_connections_of;
-use crate::protocol::{Attachment, Code, Config, Context, Error, Result};
+use crate::protocol::{Attachment, Code, Config, Error, Result};
 
 pub(crate) const ADMITTED: &str = "admitted";
 const FORMAT: &str = "podpath/1";
@@ -73,16 +72,12 @@ impl Admission {
     }
 
     /// Returns at once if the cluster has no policy.
-    pub(crate) fn wait(&self, link: &str, addresses: &[IpAddr]) -> Result<()> {
+    pub(crate) fn wait(&self, link: &str) -> Result<()> {
         let began = Instant::now();
         let reason = loop {
             match ask(&self.socket, link, PATIENCE.saturating_sub(began.elapsed()).max(BETWEEN_TRIES)) {
                 Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
-                // Replies are not judged, so the last holder's connections would be a way in and out.
-                Ok(answer) if answer == ADMITTED => {
-                    return forget_connections_of(addresses)
-                        .cannot("clear the addresses' tracked connections");
-                }
+                Ok(answer) if answer == ADMITTED => return Ok(()),
                 Ok(refusal) => break refusal,
                 Err(_) if began.elapsed() < PATIENCE => std::thread::sleep(BETWEEN_TRIES),
                 Err(error) => {

@@ -137,6 +137,11 @@ fn add(plugin: Plugin, config: &Config, attachment: Attachment) -> Result<Work> 
             let undo = |_: &Error| _ = bridge.as_ref().map(|_| bridge::del(config, attachment));
             portmap.add(config, attachment, &outcome).inspect_err(undo)?;
         }
+        // Last, since whoever looks at nftables just after the agent has changed it is made to wait.
+        if let Some(bridge) = &bridge {
+            let undo = |_: &Error| _ = detach(plugin, config, attachment);
+            bridge.await_admission(config, attachment).inspect_err(undo)?;
+        }
         Ok(outcome)
     };
     Ok(Box::new(move |config| {
@@ -174,13 +179,17 @@ fn del(plugin: Plugin, attachment: Attachment) -> Work {
         if plugin.has_bridge() {
             clear_up_after_the_dead(plugin, config);
         }
-        let ports = if plugin.has_portmap() { crate::portmap::del(config, &attachment.id) } else { Ok(()) };
-        ports.and(match plugin {
-            Plugin::Podpath | Plugin::Bridge => bridge::del(config, &attachment),
-            Plugin::HostLocal => Leases::of(config)?.release(&attachment.id),
-            Plugin::Loopback => loopback::del(&attachment),
-            Plugin::Portmap | Plugin::Noop => Ok(()),
-        })
+        detach(plugin, config, &attachment)
+    })
+}
+
+fn detach(plugin: Plugin, config: &Config, attachment: &Attachment) -> Result<()> {
+    let ports = if plugin.has_portmap() { crate::portmap::del(config, &attachment.id) } else { Ok(()) };
+    ports.and(match plugin {
+        Plugin::Podpath | Plugin::Bridge => bridge::del(config, attachment),
+        Plugin::HostLocal => Leases::of(config)?.release(&attachment.id),
+        Plugin::Loopback => loopback::del(attachment),
+        Plugin::Portmap | Plugin::Noop => Ok(()),
     })
 }
 

@@ -47,7 +47,7 @@ impl Bridge {
         let mut outcome = addresses.inspect_err(|_| drop(host.delete_link(&port)))?;
         self.complete(&mut outcome);
         let links = self
-            .connect_and_admit(&host, &pod, &veth, &outcome)
+            .connect(&host, &pod, &veth, &outcome)
             .inspect_err(|_| drop(super::del(config, attachment)))?;
 
         for (link, sandbox) in [bridge].into_iter().chain(links).zip([None, None, attachment.sandbox()]) {
@@ -106,24 +106,20 @@ impl Bridge {
         }
     }
 
-    fn connect_and_admit(
-        &self,
-        host: &Netlink,
-        pod: &Pod,
-        veth: &Veth,
-        outcome: &Outcome,
-    ) -> Result<[Link; 2]> {
-        let Some(admission) = &self.admission else { return self.connect(host, pod, veth, outcome) };
-        let owner = admission.owner(outcome.ips.iter().map(|ip| ip.address.addr()).collect());
-        // Before the pod has its addresses, or the agent might take the link for another plugin's.
-        host.set_alias(veth.name, &owner.to_string()).cannot("mark the link as the pod's")?;
-        let links = self.connect(host, pod, veth, outcome)?;
-        admission.wait(veth.name, &owner.addresses)?;
-        Ok(links)
+    /// Returns once the pod's NetworkPolicies are in force, where an agent enforces any.
+    pub(crate) fn await_admission(&self, config: &Config, attachment: &Attachment) -> Result<()> {
+        self.admission
+            .as_ref()
+            .map_or(Ok(()), |admission| admission.wait(&port_name(&config.network, &attachment.id)))
     }
 
     /// Returns the host's and the pod's end.
     fn connect(&self, host: &Netlink, pod: &Pod, veth: &Veth, outcome: &Outcome) -> Result<[Link; 2]> {
+        if let Some(admission) = &self.admission {
+            let owner = admission.owner(outcome.ips.iter().map(|ip| ip.address.addr()).collect());
+            // Before the pod has its addresses, or the agent might take the link for another plugin's.
+            host.set_alias(veth.name, &owner.to_string()).cannot("mark the link as the pod's")?;
+        }
         let _ = set_sysctl(&format!("ipv6/conf/{}/accept_ra", veth.name), "0");
         if self.hairpin || self.isolated {
             host.set_port(veth.name, self.hairpin, self.isolated).cannot("set the bridge port's mode")?;

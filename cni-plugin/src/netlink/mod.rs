@@ -80,6 +80,17 @@ fn packet(kind: u16, flags: u16, payload: &[u8]) -> Vec<u8> {
 
 /// Sends one message, and returns the type and payload of each reply.
 fn exchange(socket: &Socket, kind: u16, flags: u16, payload: &[u8]) -> Result<Vec<(u16, Vec<u8>)>> {
+    exchange_keeping(socket, kind, flags, payload, &|_| true)
+}
+
+/// As [`exchange`], for a dump that is too large to hold.
+fn exchange_keeping(
+    socket: &Socket,
+    kind: u16,
+    flags: u16,
+    payload: &[u8],
+    is_wanted: &dyn Fn(&[u8]) -> bool,
+) -> Result<Vec<(u16, Vec<u8>)>> {
     let is_dump = flags == NLM_F_DUMP;
     let packet = packet(kind, if is_dump { flags } else { flags | NLM_F_ACK }, payload);
     let mut datagram = Vec::with_capacity(DATAGRAM_BYTES);
@@ -98,7 +109,7 @@ fn exchange(socket: &Socket, kind: u16, flags: u16, payload: &[u8]) -> Result<Ve
                 has_ended = matches!(reply.message_type(), NLMSG_ERROR | NLMSG_DONE);
                 match reply.payload().first_chunk().map(|code| i32::from_ne_bytes(*code)) {
                     Some(code @ ..0) if has_ended => return Err(Error::from_raw_os_error(-code)),
-                    _ if has_ended => {}
+                    _ if has_ended || !is_wanted(reply.payload()) => {}
                     _ => replies.push((reply.message_type(), reply.payload().to_vec())),
                 }
                 rest = rest.get((reply.length() as usize).next_multiple_of(4)..).unwrap_or_default();

@@ -8,18 +8,15 @@ use netlink_sys::Socket;
 use netlink_sys::protocols::NETLINK_NETFILTER;
 use nix::errno::Errno;
 
-use super::{exchange, none_if};
+use super::{exchange, exchange_keeping, none_if};
 
 // From linux/netfilter/nfnetlink_conntrack.h.
 const CT_GET: u16 = 1 << 8 | 1;
 const CT_DELETE: u16 = 1 << 8 | 2;
 const CTA_TUPLE_ORIG: u16 = 1;
-const CTA_TUPLE_REPLY: u16 = 2;
 const CTA_ZONE: u16 = 18;
 const CTA_TUPLE_IP: u16 = 1;
-const CTA_IP_V4_SRC: u16 = 1;
 const CTA_IP_V4_DST: u16 = 2;
-const CTA_IP_V6_SRC: u16 = 3;
 const CTA_IP_V6_DST: u16 = 4;
 const CTA_TUPLE_PROTO: u16 = 2;
 const CTA_PROTO_NUM: u16 = 1;
@@ -27,35 +24,47 @@ const CTA_PROTO_DST_PORT: u16 = 3;
 
 /// Deletes the tracked connections whose protocol, original destination and port `is_stale` picks.
 pub(crate) fn forget_connections(is_stale: impl Fn(u8, IpAddr, u16) -> bool) -> Result<()> {
-    forget(|entry| {
+    forget(&Socket::new(NETLINK_NETFILTER)?, |entry| {
         let destination = attribute(entry, CTA_TUPLE_ORIG).and_then(|tuple| destination(&tuple));
         destination.is_some_and(|(protocol, address, port)| is_stale(protocol, address, port))
     })
 }
 
-/// Deletes the tracked connections that one of `addresses` began or answers.
-pub(crate) fn forget_connections_of(addresses: &[IpAddr]) -> Result<()> {
-    forget(|entry| {
-        let source = |direction| address(&attribute(entry, direction)?, CTA_IP_V4_SRC, CTA_IP_V6_SRC);
-        [CTA_TUPLE_ORIG, CTA_TUPLE_REPLY]
-            .into_iter()
-            .filter_map(source)
-            .any(|source| addresses.contains(&source))
-    })
+/// It keeps its socket, since closing one just after a change of nftables waits for the kernel to finish that.
+#[cfg(feature = "node")]
+#[derive(Default)]
+pub(crate) struct Conntrack(Option<Socket>);
+
+#[cfg(feature = "node")]
+impl Conntrack {
+    /// Deletes the tracked connections that one of `addresses` began or answers.
+    pub(crate) fn forget(&mut self, addresses: &[IpAddr]) -> Result<()> {
+        const CTA_TUPLE_REPLY: u16 = 2;
+        const CTA_IP_V4_SRC: u16 = 1;
+        const CTA_IP_V6_SRC: u16 = 3;
+        let socket = self.0.take().map_or_else(|| Socket::new(NETLINK_NETFILTER), Ok)?;
+        forget(&socket, |entry| {
+            let source = |direction| address(&attribute(entry, direction)?, CTA_IP_V4_SRC, CTA_IP_V6_SRC);
+            [CTA_TUPLE_ORIG, CTA_TUPLE_REPLY]
+                .into_iter()
+                .filter_map(source)
+                .any(|source| addresses.contains(&source))
+        })?;
+        self.0 = Some(socket);
+        Ok(())
+    }
 }
 
 /// The kernel could filter, but takes one address and direction at a time, and walks its whole table for each.
-fn forget(is_stale: impl Fn(&[u8]) -> bool) -> Result<()> {
-    let socket = Socket::new(NETLINK_NETFILTER)?;
-    for (_, entry) in exchange(&socket, CT_GET, NLM_F_DUMP, &payload(0, &[]))? {
+fn forget(socket: &Socket, is_stale: impl Fn(&[u8]) -> bool) -> Result<()> {
+    let is_wanted = |entry: &[u8]| entry.get(4..).is_some_and(&is_stale);
+    for (_, entry) in exchange_keeping(socket, CT_GET, NLM_F_DUMP, &payload(0, &[]), &is_wanted)? {
         let Some(([family, ..], attributes)) = entry.split_first_chunk::<4>() else { continue };
         let Some(tuple) = attribute(attributes, CTA_TUPLE_ORIG) else { continue };
-        if is_stale(attributes) {
-            let zone = attribute(attributes, CTA_ZONE).map(|zone| DefaultNla::new(CTA_ZONE, zone));
-            let key: Vec<_> =
-                [DefaultNla::new(CTA_TUPLE_ORIG | NLA_F_NESTED, tuple)].into_iter().chain(zone).collect();
-            none_if(Errno::ENOENT, exchange(&socket, CT_DELETE, 0, &payload(*family, &key)))?;
-        }
+        let zone = attribute(attributes, CTA_ZONE).map(|zone| DefaultNla::new(CTA_ZONE, zone));
+        let key: Vec<_> =
+            [DefaultNla::new(CTA_TUPLE_ORIG | NLA_F_NESTED, tuple)].into_iter().chain(zone).collect();
+        none_if(Errno::ENOENT, exchange(socket, CT_DELETE, 0, &payload(*family, &key)))?;
     }
     Ok(())
 }

@@ -14,6 +14,7 @@ use super::table::{BRIDGE, INET, KernelTable};
 use super::{Site, links};
 use crate::admission::ADMITTED;
 use crate::netlink::Netlink;
+use crate::netlink::netfilter::Conntrack;
 
 /// The plugin waits longer, so that it hears why.
 const REFUSE_AFTER: Duration = Duration::from_secs(15);
@@ -27,6 +28,7 @@ pub(super) struct Enforcer {
     setting: Option<Setting>,
     inet_layout: Arc<Layout>,
     bridge_layout: Arc<Layout>,
+    conntrack: Conntrack,
     inet: KernelTable,
     bridge: KernelTable,
     /// Why the bridge's table cannot be written. It is tried again at the next resync.
@@ -42,6 +44,7 @@ impl Enforcer {
             setting: None,
             inet_layout: Arc::default(),
             bridge_layout: Arc::default(),
+            conntrack: Conntrack::default(),
             inet: KernelTable::new(INET),
             bridge: KernelTable::new(BRIDGE),
             bridge_failure: None,
@@ -114,19 +117,20 @@ impl Enforcer {
 
     /// `obstacle` is why no pod can be admitted now.
     pub(super) fn answer(&mut self, obstacle: Option<&str>) {
-        self.waiting.retain(|request| {
-            if obstacle.is_none() && self.index.knows_pod_on(&request.link) {
-                request.answer(ADMITTED);
-                return false;
-            }
-            if request.since.elapsed() < REFUSE_AFTER {
-                return true;
-            }
-            request.answer(
-                obstacle
-                    .unwrap_or("the apiserver has no such pod, or its labels have not reached podpath-node"),
-            );
-            false
-        });
+        let can_start = |request: &mut Request| obstacle.is_none() && self.index.knows_pod_on(&request.link);
+        let admitted: Vec<_> = self.waiting.extract_if(.., can_start).collect();
+        if !admitted.is_empty() {
+            // Replies are not judged, so an earlier holder's connections would be a way in and out.
+            let addresses = admitted.iter().flat_map(|request| self.index.addresses_on(&request.link));
+            let answer = match self.conntrack.forget(&Vec::from_iter(addresses.copied())) {
+                Ok(()) => ADMITTED.to_owned(),
+                Err(error) => format!("cannot clear the addresses' tracked connections: {error}"),
+            };
+            admitted.iter().for_each(|request| request.answer(&answer));
+        }
+        let unknown = "the apiserver has no such pod, or its labels have not reached podpath-node";
+        for request in self.waiting.extract_if(.., |request| request.since.elapsed() >= REFUSE_AFTER) {
+            request.answer(obstacle.unwrap_or(unknown));
+        }
     }
 }

@@ -248,6 +248,10 @@ impl Index {
         pod.and_then(|pod| self.holder(pod)).is_some()
     }
 
+    pub(super) fn addresses_on(&self, link: &str) -> &[IpAddr] {
+        self.links.get(link).map_or(&[], |link| &link.owner.addresses)
+    }
+
     pub(super) fn locals(&self) -> Vec<Local<'_>> {
         let mut locals = Vec::new();
         for (address, name) in &self.link_of {
