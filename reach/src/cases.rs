@@ -66,6 +66,10 @@ impl World {
     }
 
     fn allows(&self, probe: &Value, services: &Value) -> bool {
+        // That never leaves the pod, and is no connection for policies to judge.
+        if probe["from"] == probe["to"] {
+            return true;
+        }
         let mut to = probe["to"].as_str().unwrap();
         let mut port = &probe["port"];
         if let Some(service) =
