@@ -39,7 +39,7 @@ impl Context {
             recorder: recorder.clone(),
             metrics: metrics.clone(),
             options: options.clone(),
-            snapshot: watch::Sender::new(Snapshot::new(options.clone())),
+            snapshot: watch::Sender::new(Snapshot::new(options.clone(), metrics.progress.clone())),
             turns: Semaphore::new(SYNCS_AT_ONCE),
             writing: Gauge::default(),
             holds: Holds::new(recorder, &metrics.rollouts_held),

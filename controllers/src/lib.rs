@@ -10,7 +10,7 @@
 //! `stock_check` suspects that kube-controller-manager does the same work, and no pod that gets traffic is
 //! deleted until its Service's `endpoints` will follow.
 //!
-//! `pull_ahead` is a controller apart, which shares none of this.
+//! `pull_ahead` is a controller apart, which shares none of this. `shadow` has the snapshot and the plans, and performs none.
 
 mod action;
 #[doc(hidden)]
@@ -25,11 +25,13 @@ mod metrics;
 mod model;
 mod options;
 mod ownership;
+mod progress;
 mod pull_ahead;
 mod queue;
 mod reconcile;
 mod replica_set;
 mod run;
+mod shadow;
 mod snapshot;
 mod stock_check;
 mod watches;

@@ -5,6 +5,8 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 
+use crate::progress::ProgressMetrics;
+
 type Labelled<const N: usize, M> = Family<[(&'static str, &'static str); N], M>;
 
 #[derive(Clone)]
@@ -15,11 +17,13 @@ pub(crate) struct Metrics {
     pub awaiting_watch: Gauge,
     pub rollouts_held: Gauge,
     pub watches_endpoints: Gauge,
+    pub progress: ProgressMetrics,
 }
 
 impl Metrics {
     pub(crate) fn new(registry: &daemon::Metrics) -> Self {
         Self {
+            progress: ProgressMetrics::new(registry),
             state: registry.register(
                 "controllers_state",
                 "1 for the state that each controller is in: active, or why it stands by",

@@ -17,6 +17,7 @@ use crate::index::{Change, Index};
 use crate::model::{Deployment, NameHash, Node, Object, Pod, ReplicaSet, WorkloadMeta};
 use crate::options::Options;
 use crate::ownership::check_for_orphans;
+use crate::progress::{Progress, ProgressMetrics};
 use crate::{deployment, replica_set};
 
 /// An owner that a change concerns.
@@ -45,11 +46,13 @@ pub(crate) struct Snapshot {
     node_names: HashMap<Uid, NameHash>,
     nodes_are_listed: bool,
     pub(crate) endpoints: Endpoints,
+    progress: Progress,
 }
 
 impl Snapshot {
-    pub(crate) fn new(options: Options) -> Self {
+    pub(crate) fn new(options: Options, metrics: ProgressMetrics) -> Self {
         Self {
+            progress: Progress(metrics),
             endpoints: Endpoints::new(options.needs_endpoints()),
             options,
             deployments: Index::default(),
@@ -98,6 +101,7 @@ impl Snapshot {
     pub(crate) fn apply_deployment(&mut self, event: Event<Deployment>, wakes: &mut Vec<Wake>) {
         let Some(Change { uid, before }) = self.deployments.apply(event) else { return };
         wakes.push(Wake::Changed(uid));
+        self.progress.deployment_changed(before.as_deref(), self.deployments.get(uid));
         if let (Some(deleted), None) = (before, self.deployments.get(uid)) {
             self.sets.note_controller_gone(uid, deleted.namespace());
         }
@@ -129,6 +133,9 @@ impl Snapshot {
     pub(crate) fn apply_pod(&mut self, mut event: Event<Pod>, wakes: &mut Vec<Wake>) {
         if let Event::Applied(pod) = &mut event {
             self.share_with_sibling(pod);
+            if let Some(before) = self.pods.get(pod.uid) {
+                self.progress.pod_changed(before, pod);
+            }
         }
         let Some(Change { uid, mut before }) = self.pods.apply(event) else { return };
         let after = self.pods.get(uid);
@@ -215,6 +222,19 @@ impl Snapshot {
             Some(deployment) => Some(&deployment.metadata),
             None => Some(&self.sets.get(uid)?.metadata),
         }
+    }
+
+    pub(crate) fn deployment(&self, uid: Uid) -> Option<&Deployment> {
+        self.deployments.get(uid)
+    }
+
+    pub(crate) fn replica_set(&self, uid: Uid) -> Option<&ReplicaSet> {
+        self.sets.get(uid)
+    }
+
+    pub(crate) fn has_ended_pods(&self, deployment: &Deployment) -> bool {
+        let mut sets = self.sets.controlled_by(deployment.metadata.uid, deployment.namespace());
+        sets.any(|set| self.pods_of(set).iter().any(|pod| pod.has_ended()))
     }
 
     pub(crate) fn plan_deployment(&self, uid: Uid, taken_name: Option<&str>, now: Timestamp) -> Option<Plan> {

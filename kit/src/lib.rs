@@ -35,6 +35,10 @@ pub mod daemon;
 #[cfg(feature = "daemon")]
 pub mod documents;
 #[cfg(feature = "daemon")]
+pub mod pod_start;
+#[cfg(feature = "daemon")]
+pub mod shadow;
+#[cfg(feature = "daemon")]
 mod yaml;
 
 #[cfg(feature = "cluster")]

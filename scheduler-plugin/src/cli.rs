@@ -10,11 +10,12 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 use podpath_kit::api::ClientArgs;
 use podpath_kit::daemon::{self, DaemonArgs};
 use podpath_kit::lease::{LeaseArgs, lead};
+use podpath_kit::shadow::ShadowArgs;
 use podpath_kit::span::SpanArgs;
 
 use crate::config::Config;
 use crate::core::model::PodGroup;
-use crate::{NAME, Scheduler};
+use crate::{NAME, Scheduler, shadow};
 
 /// Schedules the pods whose schedulerName is rust-scheduler
 #[derive(Parser)]
@@ -40,6 +41,8 @@ struct Args {
     daemon: DaemonArgs,
     #[command(flatten)]
     spans: SpanArgs,
+    #[command(flatten)]
+    shadow: ShadowArgs,
 }
 
 impl Args {
@@ -48,7 +51,7 @@ impl Args {
         let Some(path) = &self.config else { return Ok(Config::default()) };
         let read = || {
             let config = Config::load(path)?;
-            if !self.replace_default_scheduler {
+            if !self.replace_default_scheduler && !self.shadow.shadow {
                 config.check_leaves_stock_alone()?;
             }
             anyhow::Ok(config)
@@ -85,6 +88,11 @@ pub fn main() -> ExitCode {
         let config = args.configure(&given)?;
         args.spans.start(&daemon.metrics)?;
         let client = args.client.connect(NAME, &daemon.metrics).await?;
+        if args.shadow.shadow {
+            let comparing = shadow::run(config, args.shadow.shadow_patience, &client, &daemon);
+            daemon.shutdown.run_until_cancelled(comparing).await;
+            return Ok(());
+        }
         let scheduler = Scheduler::new(config.clone(), &daemon);
         let work = async |client| match scheduler.run(&client).await {};
         lead(&args.lease, config.lease_name(), &client, &daemon, work).await

@@ -14,6 +14,7 @@ mod executor;
 mod metrics;
 mod planner;
 mod run;
+mod shadow;
 mod watches;
 
 #[doc(hidden)]

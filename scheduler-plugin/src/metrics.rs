@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use podpath_kit::daemon;
+use podpath_kit::pod_start::StepTime;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -16,11 +17,14 @@ pub(crate) struct Metrics {
     pending: Family<Label, Gauge>,
     victims: Counter,
     latency: Histogram,
+    scheduling: StepTime,
 }
 
 impl Metrics {
     pub(crate) fn new(registry: &daemon::Metrics) -> Self {
+        let [scheduling] = StepTime::register(registry, ["scheduling"]);
         Self {
+            scheduling,
             attempts: registry.register(
                 "scheduler_attempts",
                 "Tries at placing a pod, by result",
@@ -53,6 +57,7 @@ impl Metrics {
     }
 
     pub(crate) fn bound_after(&self, wait: Duration) {
+        self.scheduling.observe(wait);
         self.latency.observe(wait.as_secs_f64());
     }
 

@@ -20,7 +20,27 @@ use crate::watches::{Update, Watches};
 
 /// The longest that deciding goes on before watches and replies are heard again.
 const SLICE: Duration = Duration::from_millis(2);
-const SWEEP_PERIOD: Duration = Duration::from_secs(300);
+pub(crate) const SWEEP_PERIOD: Duration = Duration::from_secs(300);
+
+/// Decisions have a thread of their own, so that the Lease and the admin port never wait behind one. It ends when this
+/// is dropped.
+pub(crate) async fn on_own_thread(decide: impl AsyncFnOnce() -> Infallible + Send + 'static) -> Infallible {
+    let (_running, stopped) = oneshot::channel::<Infallible>();
+    let runtime = Handle::current();
+    let deciding = tokio::task::spawn_blocking(move || {
+        runtime.block_on(async {
+            tokio::select! {
+                biased;
+                _ = stopped => {}
+                never = decide() => match never {},
+            }
+        })
+    });
+    match deciding.await {
+        Err(error) => std::panic::resume_unwind(error.into_panic()),
+        Ok(()) => std::future::pending().await,
+    }
+}
 
 /// What lasts from one term of leadership to the next.
 #[derive(Clone)]
@@ -42,22 +62,10 @@ impl Scheduler {
     pub async fn run(&self, client: &Client) -> Infallible {
         // The watches hold readiness back from here on, before the admin port can be asked.
         let watches = Watches::start(client, &self.readiness);
-        let (_running, stopped) = oneshot::channel::<Infallible>();
         let scheduler = self.clone();
         let own_client = client.clone();
-        let runtime = Handle::current();
-        // Decisions have a thread of their own, so that the Lease and the admin port never wait behind one.
-        let deciding = tokio::task::spawn_blocking(move || {
-            runtime.block_on(async {
-                tokio::select! {
-                    biased;
-                    _ = stopped => {}
-                    never = scheduler.schedule(&own_client, watches) => match never {},
-                }
-            })
-        });
         tokio::select! {
-            Err(error) = deciding => std::panic::resume_unwind(error.into_panic()),
+            never = on_own_thread(async move || scheduler.schedule(&own_client, watches).await) => never,
             never = self.recorder.write(client) => never,
         }
     }

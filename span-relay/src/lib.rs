@@ -3,6 +3,7 @@
 
 #![doc(hidden)]
 
+mod steps;
 mod tail;
 
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use clap::Parser;
 use podpath_kit::daemon::{self, DaemonArgs};
 use podpath_kit::span::{self, Span, SpanArgs};
 
+use self::steps::Steps;
 use self::tail::Tails;
 
 const POLL: Duration = Duration::from_millis(200);
@@ -34,10 +36,15 @@ pub fn main() -> ExitCode {
     let args = Args::parse();
     daemon::run(&args.daemon, async |daemon| {
         SpanArgs { spans: true }.start(&daemon.metrics)?;
+        let steps = Steps::new(&daemon.metrics, jiff::Timestamp::now());
         let mut tails = Tails::default();
         loop {
-            let pass_on =
-                |line: &[u8]| Span::from_line(line).into_iter().for_each(|span| span::emit(|| span));
+            let pass_on = |line: &[u8]| {
+                if let Some(span) = Span::from_line(line) {
+                    steps.count(&span);
+                    span::emit(|| span);
+                }
+            };
             tails
                 .read(&args.directory, pass_on)
                 .with_context(|| format!("--directory {}", args.directory.display()))?;

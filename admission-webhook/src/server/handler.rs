@@ -5,6 +5,7 @@ use std::time::Instant;
 use http::{Method, StatusCode};
 use hyper::body::Incoming;
 use podpath_kit::daemon::Metrics;
+use podpath_kit::pod_start::StepTime;
 use podpath_kit::span::{self, Span, Step};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -29,6 +30,7 @@ pub struct Handler {
     reviews: Family<[(&'static str, &'static str); 2], Counter>,
     refusals: Family<[(&'static str, u16); 1], Counter>,
     durations: Histogram,
+    admission: StepTime,
 }
 
 impl Handler {
@@ -39,7 +41,9 @@ impl Handler {
         metrics: &Metrics,
     ) -> Self {
         let durations = Histogram::new(exponential_buckets(0.0001, 4.0, 9));
+        let [admission] = StepTime::register(metrics, ["admission"]);
         Self {
+            admission,
             policies,
             pools: Pools::default(),
             decider: Decider::new(namespaces, requests),
@@ -112,6 +116,7 @@ impl Handler {
             "reviewed"
         );
         if request.makes_a_pod() {
+            self.admission.observe(started.elapsed());
             let span = || Span::since(Step::Admission, request.subject(), started);
             span::emit(|| span().with("route", route).with("verdict", verdict.label()));
         }

@@ -11,7 +11,7 @@ use crate::action::{Action, Plan};
 use crate::model::{Deployment, DeploymentStatus, Object, Pod, ReplicaSet};
 
 pub(super) const REVISION: &str = "deployment.kubernetes.io/revision";
-pub(super) const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
+pub(crate) const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
 pub(super) const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
 
 /// What a plan knows beside the Deployment itself.

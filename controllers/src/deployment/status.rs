@@ -26,6 +26,10 @@ pub(super) fn is_complete(deployment: &Deployment, status: &DeploymentStatus) ->
         && status.observed_generation >= deployment.metadata.generation
 }
 
+pub(crate) fn is_stuck(deployment: &Deployment) -> bool {
+    deployment.status.conditions.get(PROGRESSING).is_some_and(|condition| condition.reason == TIMED_OUT)
+}
+
 fn has_progressed(before: &DeploymentStatus, after: &DeploymentStatus) -> bool {
     after.updated_replicas > before.updated_replicas
         || after.replicas - after.updated_replicas < before.replicas - before.updated_replicas

@@ -27,6 +27,8 @@ pub(crate) struct Pod {
     pub phase: Phase,
     pub ready: bool,
     pub ready_since: Option<i64>,
+    /// It was seen pending, and has not been ready since.
+    pub is_starting: bool,
     pub deletion_cost: i32,
     /// The most restarts of any container, and of any sidecar.
     pub restarts: (i32, i32),
@@ -140,6 +142,7 @@ impl From<WirePod> for Pod {
             node: spec.node_name,
             phase: status.phase,
             ready: ready.is_some(),
+            is_starting: status.phase == Phase::Pending && ready.is_none(),
             ready_since: ready_since.map(Timestamp::as_second),
             deletion_cost: deletion_cost.unwrap_or(0),
             restarts: (

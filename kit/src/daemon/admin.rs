@@ -10,6 +10,8 @@ use http::{HeaderValue, Response, StatusCode, header};
 use http_body_util::Full;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::net::TcpListener;
 
 use super::{Daemon, next_connection};
@@ -20,11 +22,21 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 pub(super) async fn start(address: SocketAddr, daemon: Daemon) -> anyhow::Result<()> {
     let listener = TcpListener::bind(address).await.with_context(|| format!("--admin-address {address}"))?;
     tracing::info!(address = %listener.local_addr()?, "serving /healthz, /readyz and /metrics");
+    let build = Family::<[(&str, &str); 1], Gauge>::default();
+    build.get_or_create(&[("version", env!("CARGO_PKG_VERSION"))]).set(1);
+    daemon.metrics.register("build_info", "1, with the program's version", build);
+    let ready = daemon.metrics.register(
+        "ready",
+        "1 while nothing keeps the process from being ready",
+        Gauge::<i64>::default(),
+    );
     tokio::spawn(async move {
         loop {
             let (stream, _) = next_connection(|| listener.accept()).await;
             let daemon = daemon.clone();
+            let ready = ready.clone();
             let service = service_fn(move |request| {
+                ready.set(daemon.readiness.reasons().is_empty().into());
                 std::future::ready(Ok::<_, Infallible>(respond(&daemon, request.uri().path())))
             });
             tokio::spawn(

@@ -16,6 +16,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::policies::{Complaint, complaints};
+use super::shadows::{Tally, tallies};
 use super::webhook_call::{Call, Registration, try_webhook};
 use crate::cluster::Cluster;
 use crate::objects::{Conditions, Object, PodExt, Workload};
@@ -69,6 +70,7 @@ pub(super) struct Facts {
     pub pull_ahead: Known<Leader>,
     pub scheduler: Known<Leader>,
     pub untouched_pods: Known<Vec<String>>,
+    pub shadows: Vec<(&'static str, Known<Tally>)>,
     pub registration: Known<Registration>,
     pub webhook_call: Known<Call>,
 }
@@ -93,6 +95,7 @@ impl Facts {
             _ => Ok(Vec::new()),
         };
         Ok(Self {
+            shadows: tallies(cluster, pods.as_deref().unwrap_or_default()).await,
             namespace: cluster.podpath_namespace.clone(),
             kubectl_flags: cluster.kubectl_flags.clone(),
             pods,

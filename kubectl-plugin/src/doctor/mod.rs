@@ -6,6 +6,7 @@ mod health;
 mod nodes;
 mod pods;
 mod policies;
+mod shadows;
 #[cfg(test)]
 mod tests;
 mod webhook_call;
@@ -38,6 +39,7 @@ impl Checkup {
             nodes::cni(facts),
         ];
         stages.extend(control_plane::pull_ahead(facts));
+        stages.extend(shadows::check(facts));
         Self { stages }
     }
 }

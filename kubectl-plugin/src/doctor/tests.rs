@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use super::Checkup;
 use super::gather::{Facts, Kubelet, Leader, Probe, runs};
 use super::policies::Complaint;
+use super::shadows::Tally;
 use super::webhook_call::{Call, Registration};
 use crate::output::Report;
 
@@ -49,6 +50,7 @@ fn well() -> Facts {
         pull_ahead: Ok(Leader::Absent),
         scheduler: live(),
         untouched_pods: Ok(Vec::new()),
+        shadows: Vec::new(),
         registration: Ok(Registration::Whole),
         webhook_call: Ok(Call::Answered),
     }
@@ -181,5 +183,18 @@ fn the_controllers_flag_is_read_as_stock_reads_it() {
         (&["job"], false),
     ] {
         assert_eq!(runs(chosen, "deployment"), expected, "{chosen:?}");
+    }
+}
+
+#[test]
+fn it_is_safe_to_switch_after_enough_comparisons_and_no_difference() {
+    for (same, different, words) in [(99, 0, "Too few to tell"), (100, 0, "it is safe"), (900, 1, "not safe")]
+    {
+        let mut facts = well();
+        facts.pods.as_mut().unwrap().push(pod("shadow-scheduler", "a"));
+        facts.shadows.push(("shadow-scheduler", Ok(Tally { same, different, races: 500, deliberate: 0 })));
+        let checkup = Checkup::of(&facts);
+        assert_eq!(checkup.is_well(), different == 0);
+        assert!(json!(checkup.stages[5]).to_string().contains(words), "{words}");
     }
 }

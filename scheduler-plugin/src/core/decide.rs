@@ -135,6 +135,17 @@ impl Profile {
         nodes
     }
 
+    /// 1 if no feasible node scores higher than `node`. None if it is not feasible.
+    pub(crate) fn rank_of(&self, pod: &Pod, state: &mut State, node: NodeId) -> Option<usize> {
+        state.as_attempt(|state| {
+            let all = state.nodes().to_vec();
+            let feasible = self.feasible(pod, state, all);
+            let Ranking { nodes, totals, .. } = self.rank(pod, state, feasible);
+            let own = totals[nodes.iter().position(|other| *other == node)?];
+            Some(1 + totals.iter().filter(|total| **total > own).count())
+        })
+    }
+
     /// Scores `nodes` for the pod, without filtering them.
     pub fn rank(&self, pod: &Pod, state: &mut State, nodes: Vec<NodeId>) -> Ranking {
         let mut scores = Vec::new();

@@ -115,6 +115,21 @@ impl Profile {
                 .any(|position| self.filters[position].1.is_helped_elsewhere(pod, before, host))
     }
 
+    /// Whether `change`, or its undoing, could turn the verdict of the filter called `name`.
+    pub(crate) fn bears_on(&self, name: &str, pod: &Pod, change: &Change, state: &State) -> bool {
+        let undone = match change {
+            Change::PodArrived(other) => {
+                Change::PodLeft(other.clone(), other.node_name.clone().unwrap_or_default())
+            }
+            Change::PodLeft(other, _) => Change::PodArrived(other.clone()),
+            other => other.clone(),
+        };
+        let mut named = self.filters.iter().filter(|(other, _)| *other == name);
+        named.any(|(_, filter)| {
+            filter.is_helped_by(pod, change, state) || filter.is_helped_by(pod, &undone, state)
+        })
+    }
+
     /// The names of the filters among `blockers`.
     pub(super) fn names(&self, blockers: Blockers) -> impl Iterator<Item = &'static str> {
         blockers.filters().map(|position| self.filters[position].0)

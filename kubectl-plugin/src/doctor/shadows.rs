@@ -1,0 +1,103 @@
+//! What the shadows have found, and whether it is safe to switch.
+
+use k8s_openapi::api::core::v1::Pod;
+use podpath_kit::api::{Error, Request};
+use podpath_kit::object::Kind;
+use podpath_kit::shadow::Outcome;
+
+use super::gather::{Facts, Known, STAGE_LABEL, known};
+use super::health::StageHealth;
+use super::pods::begin;
+use crate::cluster::Cluster;
+use crate::objects::Object;
+
+const STAGES: [&str; 2] = ["shadow-scheduler", "shadow-controllers"];
+const ADMIN_PORT: u16 = 8080;
+/// With fewer, that none differs says little.
+const ENOUGH: u64 = 100;
+
+/// Since the shadow last started.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Tally {
+    pub same: u64,
+    pub races: u64,
+    pub deliberate: u64,
+    pub different: u64,
+}
+
+impl Tally {
+    fn of(metrics: &str) -> Self {
+        let count = |outcome: Outcome| {
+            let name = format!("podpath_shadow_comparisons_total{{result=\"{}\"}} ", outcome.label());
+            metrics.lines().find_map(|line| line.strip_prefix(&name)?.parse().ok()).unwrap_or(0)
+        };
+        Self {
+            same: count(Outcome::Same),
+            races: count(Outcome::Race),
+            deliberate: count(Outcome::Deliberate),
+            different: count(Outcome::Different),
+        }
+    }
+}
+
+pub(super) async fn tallies(cluster: &Cluster, pods: &[Pod]) -> Vec<(&'static str, Known<Tally>)> {
+    let mut tallies = Vec::new();
+    for stage in STAGES {
+        if let Some(pod) = pods.iter().find(|pod| pod.label(STAGE_LABEL) == Some(stage)) {
+            tallies.push((stage, known(tally(cluster, pod).await)));
+        }
+    }
+    tallies
+}
+
+async fn tally(cluster: &Cluster, pod: &Pod) -> Result<Tally, Error> {
+    let path =
+        Kind::POD.path(&cluster.podpath_namespace, &format!("{}:{ADMIN_PORT}/proxy/metrics", pod.name()));
+    Ok(Tally::of(&String::from_utf8_lossy(&cluster.client.send(&Request::get(path).accept("*/*")).await?)))
+}
+
+pub(super) fn check(facts: &Facts) -> impl Iterator<Item = StageHealth> {
+    facts.shadows.iter().map(|(stage, tally)| {
+        let mut health = begin(stage, facts, Ok(None));
+        let Some(Tally { same, races, deliberate, different }) = health.check("what it has found", tally) else {
+            return health;
+        };
+        let compared = same + deliberate + different;
+        health.detail = format!("{compared} compared, {different} differ; {deliberate} on purpose, and {races} could not be judged");
+        if *different > 0 {
+            let fault = "It is not safe to switch: stock has acted otherwise than we would.";
+            health.fault(fault, "Read both sides' reasons in its log.", vec![facts.logs(stage)]);
+        } else if compared < ENOUGH {
+            health.notes.push(format!("Too few to tell. Leave it running until it has compared {ENOUGH}."));
+        } else {
+            health.notes.push("By what it has seen since it started, it is safe to switch.".to_owned());
+        }
+        health
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use podpath_kit::daemon::Metrics;
+    use podpath_kit::shadow::{Comparison, Comparisons};
+
+    use super::*;
+
+    #[test]
+    fn a_shadows_own_metrics_are_read() {
+        let metrics = Metrics::default();
+        let comparisons = Comparisons::new(&metrics);
+        for outcome in [Outcome::Same, Outcome::Same, Outcome::Different] {
+            comparisons.record(Comparison {
+                outcome,
+                object: String::new(),
+                stock: String::new(),
+                ours: String::new(),
+            });
+        }
+        assert_eq!(
+            Tally::of(&metrics.encode().unwrap()),
+            Tally { same: 2, different: 1, ..Tally::default() }
+        );
+    }
+}
