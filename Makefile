@@ -34,10 +34,10 @@ test-versions: can-run-cluster build
 bench: can-run-cluster release
 	@'$(TARGET)/release/podpath-e2e' bench $(NAME) $(if $(RUNS),--runs=$(RUNS))
 
-# SEED=n and MINUTES=m choose the run. KILLS=0 leaves our processes alive.
+# SEED=n and MINUTES=m choose the run. KILLS=0 leaves our processes alive. SHADOWS=1 runs stock's stages, and the shadows.
 soak: can-run-cluster release
 	@'$(TARGET)/release/podpath-e2e' soak $(if $(SEED),--seed=$(SEED)) $(if $(MINUTES),--minutes=$(MINUTES)) \
-		$(if $(filter 0,$(KILLS)),--no-kills)
+		$(if $(filter 0,$(KILLS)),--no-kills) $(if $(filter 1,$(SHADOWS)),--shadows)
 
 # MINUTES=m, or 10. The flags are those that cargo-fuzz passes, and need no nightly compiler.
 COVERAGE := -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)

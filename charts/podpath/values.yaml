@@ -9,6 +9,18 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# Installs only the scheduler and the controllers, as shadows: they read, compare themselves with stock, and write
+# nothing. They take scheduler.config, and those stages' resources.
+shadow:
+  enabled: false
+  args: []
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  priorityClassName: ""
+
 webhook:
   enabled: true
   replicas: 2
@@ -110,7 +122,7 @@ shim:
   podAnnotations: {}
   priorityClassName: ""
 
-# All nodes must share one layer 2 network, and have nft.
+# Nodes need nft, and for NetworkPolicy the kernel module br_netfilter.
 cni:
   enabled: false
   adminPort: 9473
@@ -154,6 +166,16 @@ flowSchema:
 
 # Needs the Prometheus operator. It also opens the admin ports of the host-network stages on each node's addresses.
 podMonitor:
+  enabled: false
+  labels: {}
+# The alerts of docs/monitoring.md. They need podMonitor.
+prometheusRule:
+  enabled: false
+  labels: {}
+  # How long a condition must hold before its alert fires.
+  for: 5m
+# A ConfigMap with the Grafana dashboard. Without labels of your own it has grafana_dashboard: "1", for Grafana's sidecar.
+dashboard:
   enabled: false
   labels: {}
 

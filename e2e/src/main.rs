@@ -48,6 +48,9 @@ enum Command {
         /// Kill none of our processes, to see whether their memory grows
         #[arg(long)]
         no_kills: bool,
+        /// Run the workload on the stock stages instead, with no fault, and the shadows beside them
+        #[arg(long)]
+        shadows: bool,
     },
     /// Test the image and the chart on kind, with the node image in KIND_IMAGE
     TestKind {
@@ -125,7 +128,10 @@ fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Demo { keep } => until_interrupted(demo::run(keep))?,
         Command::Bench { name, runs } => until_interrupted(bench::run(&name, runs.into()))?,
-        Command::Soak { seed, minutes, no_kills } => {
+        Command::Soak { seed, minutes, shadows: true, .. } => {
+            until_interrupted(soak::run_shadows(seed, Duration::from_mins(minutes.into())))?
+        }
+        Command::Soak { seed, minutes, no_kills, .. } => {
             until_interrupted(soak::run(seed, Duration::from_mins(minutes.into()), !no_kills))?
         }
         // Ctrl-C then ends only the command that runs, and the failure of that deletes the cluster.

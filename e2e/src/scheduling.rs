@@ -62,12 +62,18 @@ pub async fn create_all(
 /// Starts kube-scheduler under our scheduler's name, with no Lease and no rate limit to speak of, and with
 /// the fields of `profile`.
 pub fn start_stock(cluster: &Cluster, profile: Value, flags: &[&str]) -> Result<()> {
+    start_stock_with(cluster, &[profile], flags)
+}
+
+pub(crate) fn start_stock_with(cluster: &Cluster, profiles: &[Value], flags: &[&str]) -> Result<()> {
+    let named =
+        |profile: &Value| merged(json!({"schedulerName": Stage::Scheduler.program()}), profile.clone());
     let config = json!({
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
         "clientConnection": {"kubeconfig": cluster.kubeconfig_for("system:kube-scheduler")?, "qps": 5000, "burst": 5000},
         "leaderElection": {"leaderElect": false},
-        "profiles": [merged(json!({"schedulerName": Stage::Scheduler.program()}), profile)],
+        "profiles": Vec::from_iter(profiles.iter().map(named)),
     });
     let path = cluster.file("kube-scheduler.json");
     write_private(&path, config.to_string())?;

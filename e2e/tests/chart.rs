@@ -9,6 +9,7 @@ use rust_scheduler::core::model::PodGroup;
 use serde_json::{Value, json};
 
 const ALL: &str = "--values=values-kind.yaml";
+const SHADOWS: &str = "--set=shadow.enabled=true";
 
 fn objects(helm: &str, flags: &[&str]) -> Result<Vec<Value>> {
     documents::objects(template(&Tools::ensure()?, helm, flags)?.as_bytes())
@@ -42,6 +43,7 @@ fn a_wrong_value_is_named() {
         ("webhook.enabeld=true", "enabeld"),
         ("scheduler.replicas=0", "replicas"),
         ("shim.config.audit.path=relative", "path"),
+        ("shadow.enabled=true,cni.enabled=true", "cni.enabled must be false"),
         ("cni.binDir=/a}b", "binDir"),
         ("webhook.existingPolicies=a,webhook.policies.b\\.yaml=c", "not both"),
     ] {
@@ -70,6 +72,20 @@ fn nothing_is_a_deployment_and_only_node_stages_have_more_than_nobody() -> Resul
         }
     }
     assert_eq!(raised, [["podpath-node", "agent"], ["podpath-cri-shim", "install"]]);
+    Ok(())
+}
+
+#[test]
+fn the_shadows_come_alone_and_may_only_read() -> Result<()> {
+    let objects = objects("helm", &[SHADOWS])?;
+    let mut kinds: Vec<_> = objects.iter().filter_map(|object| object["kind"].as_str()).collect();
+    kinds.sort();
+    assert_eq!(
+        kinds,
+        ["ClusterRole", "ClusterRoleBinding", "ConfigMap", "ServiceAccount", "StatefulSet", "StatefulSet"]
+    );
+    let mut rules = objects.iter().filter_map(|object| object["rules"].as_array()).flatten();
+    assert!(rules.all(|rule| rule["verbs"] == json!(["list", "watch"])));
     Ok(())
 }
 
@@ -121,7 +137,13 @@ fn the_apiserver_takes_every_object_whatever_the_values() {
             "--set-json=env=[{\"name\":\"A\",\"value\":\"b: c\"}],scheduler.args=[\"--a=\\\"b\\\"\"],scheduler.replicas=1",
             "--set-json=volumes=[{\"name\":\"ca\",\"emptyDir\":{}}],volumeMounts=[{\"name\":\"ca\",\"mountPath\":\"/ca\"}]",
         ];
-        for flags in [&[][..], &[ALL], &[ALL, "--set=spans.enabled=false"], &unusual] {
+        for flags in [
+            &[][..],
+            &[ALL],
+            &[SHADOWS, "--set=dashboard.enabled=true"],
+            &[ALL, "--set=spans.enabled=false"],
+            &unusual,
+        ] {
             let file = cluster.file("chart.yaml");
             std::fs::write(&file, template(cluster.tools(), "helm", flags)?)?;
             let file = file.display().to_string();

@@ -68,6 +68,7 @@ fn every_flag_is_in_the_manual() -> Result<()> {
         "kubectl-podpath trace",
         "kubectl-podpath why",
         "kubectl-podpath fit",
+        "kubectl-podpath reach",
     ];
     for command in Stage::ALL.map(Stage::program).into_iter().chain(subcommands) {
         let (program, subcommand) = command.split_once(' ').map_or((command, None), |(a, b)| (a, Some(b)));

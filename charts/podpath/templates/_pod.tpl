@@ -13,6 +13,11 @@ namespace: {{ $root.Release.Namespace | quote }}
 labels: {{- include "podpath.labels" $root | nindent 2 }}
 {{- end }}
 
+{{/* Empty unless the release is the two shadows alone. `--reuse-values` may bring no such key. */}}
+{{- define "podpath.isShadow" -}}
+{{ if dig "shadow" "enabled" false .Values.AsMap }}true{{ end }}
+{{- end }}
+
 {{- define "podpath.leaseNamespace" -}}
 {{ .Values.leaseNamespace | default .Release.Namespace }}
 {{- end }}

@@ -3,7 +3,7 @@
 {{- range $key, $account := dict "controllers" "podpath-controllers" "pullAhead" "podpath-pull-ahead" "scheduler" "rust-scheduler" }}
 {{- if dig $key "enabled" false $.Values.AsMap }}{{ $accounts = append $accounts $account }}{{ end }}
 {{- end }}
-{{- if and $accounts (dig "flowSchema" "enabled" true .Values.AsMap) }}
+{{- if and $accounts (not (include "podpath.isShadow" .)) (dig "flowSchema" "enabled" true .Values.AsMap) }}
 # Without this, a Lease's renewals wait in the same queue of the apiserver as its holder's other writes.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema

@@ -36,6 +36,9 @@ local:
   {{- end }}
 {{- end }}
 
+{{- /* Shadows leave nothing to undo. But an upgrade to them takes the stages away, which needs its hooks. */}}
+{{- $isShadow := include "podpath.isShadow" . }}
+{{- if or (not $isShadow) .Release.IsUpgrade }}
 {{- $values := .Values }}
 {{- $needStock := print "--need-stock=" (include "podpath.leaseNamespace" .) }}
 {{- $elsewhere := ne (include "podpath.leaseNamespace" .) .Release.Namespace }}
@@ -71,7 +74,10 @@ data:
 {{- $rights = include "podpath.hook.rights" (dict "removesShim" true) }}
 {{- include "podpath.hook" (dict "root" . "name" "ready" "events" $events "args" $args "rights" $rights) }}
 
+{{- if not $isShadow }}
 {{- $args = list "remove" $needStock "--daemon-set=podpath-cri-shim" "--marked-nodes" $onEachNode }}
 {{- if $values.webhook.enabled }}{{ $args = append $args "--webhook=podpath" }}{{ end }}
 {{- $rights = include "podpath.hook.rights" (dict "removesAgents" true "removesShim" true "needsStock" true "probesElsewhere" $elsewhere "unregisters" $values.webhook.enabled) }}
 {{- include "podpath.hook" (dict "root" . "name" "remove" "events" "pre-delete" "args" $args "rights" $rights) }}
+{{- end }}
+{{- end }}

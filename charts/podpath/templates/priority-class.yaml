@@ -1,3 +1,4 @@
+{{- if not (include "podpath.isShadow" .) }}
 # Some managed clusters keep the system classes to kube-system. Installing podpath must evict nothing.
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
@@ -7,3 +8,4 @@ metadata:
 value: 1000000000
 preemptionPolicy: Never
 description: podpath's webhook, scheduler and span relay
+{{- end }}

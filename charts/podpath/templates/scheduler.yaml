@@ -30,7 +30,7 @@ local:
     verbs: [get, patch]
 {{- end }}
 
-{{- if .Values.scheduler.enabled }}
+{{- if and .Values.scheduler.enabled (not (include "podpath.isShadow" .)) }}
 {{- $scheduler := .Values.scheduler }}
 {{- $header := dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration" }}
 {{- $config := merge (deepCopy $scheduler.config) $header | toYaml }}

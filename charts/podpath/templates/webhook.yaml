@@ -16,7 +16,7 @@ local:
   {{- end }}
 {{- end }}
 
-{{- if .Values.webhook.enabled }}
+{{- if and .Values.webhook.enabled (not (include "podpath.isShadow" .)) }}
 {{- $webhook := .Values.webhook }}
 {{- if and $webhook.policies $webhook.existingPolicies }}
 {{- fail "give webhook.policies or webhook.existingPolicies, not both" }}

@@ -55,7 +55,7 @@ impl Credentials {
         let public = format!("-----BEGIN PUBLIC KEY-----\n{public}\n-----END PUBLIC KEY-----\n");
         write_private(&credentials.pki("service-account.pub"), public)?;
 
-        let ours = Stage::ALL.map(Stage::program).into_iter().chain([PULL_AHEAD]);
+        let ours = Stage::ALL.map(Stage::program).into_iter().chain([PULL_AHEAD, super::shadows::ACCOUNT]);
         let components = [CONTROLLER_MANAGER, SCHEDULER, PROXY].into_iter().chain(ours.clone());
         let users = components.map(|user| (user.to_owned(), "components"));
         let users = users.chain(layout.nodes.iter().map(|node| (kubelet_user(&node.name), "system:nodes")));

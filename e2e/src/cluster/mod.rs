@@ -6,6 +6,7 @@ mod control_plane;
 mod credentials;
 mod network;
 mod node;
+mod shadows;
 mod spans;
 mod stages;
 
@@ -22,6 +23,7 @@ pub use self::control_plane::{ONLY_STOCK_CONTROLLERS, WITHOUT_STOCK_CONTROLLERS}
 use self::credentials::Credentials;
 pub use self::network::APISERVER_PORT;
 pub use self::node::{BRIDGE, LEASES, leases};
+pub use self::shadows::Shadow;
 pub use self::stages::{CNI_BINARIES, CONTAINERD_SOCKET, PULL_AHEAD, SHIM_SOCKET, Stage};
 use crate::host::{self, shell_word};
 use crate::sandbox::{Machine, Sandbox};

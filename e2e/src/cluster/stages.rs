@@ -40,7 +40,7 @@ impl Stage {
         }
     }
 
-    /// Where the stage's daemon serves its admin routes, on its machine's loopback.
+    /// Where the stage's daemon serves its admin routes, on each of its machine's addresses.
     pub fn admin_port(self) -> u16 {
         9100 + self as u16
     }
@@ -57,7 +57,8 @@ impl Cluster {
         let program = stage.program();
         let port = stage.admin_port();
         let binary = host::binary(program)?;
-        let admin = format!("--admin-address=127.0.0.1:{port}");
+        // A Prometheus on the control plane can reach the nodes' ports too.
+        let admin = format!("--admin-address=0.0.0.0:{port}");
         let machines = match stage {
             Stage::Cni => {
                 const KUBECONFIG: &str = "/etc/kubernetes/podpath-node.kubeconfig";

@@ -10,6 +10,7 @@ use super::{
 pub(super) const CHECKS: &[Check] = &[
     ("a stock cluster comes up", stock_cluster),
     ("the defaults install under the restricted standard", defaults),
+    ("the shadows alone, and doctor sums up", shadows),
     ("the webhook alone", webhook),
     ("the scheduler alone", scheduler),
     ("pulling ahead alone", pull_ahead),
@@ -73,6 +74,13 @@ fn defaults(kind: &KindCluster) -> Result<()> {
     denies_a_privileged_pod(kind)?;
     deploy(kind, true)?;
     ensure!(schedulers_of_nginx(kind)? == "rust-scheduler");
+    kind.sh("helm3 uninstall podpath --wait").map(drop)
+}
+
+fn shadows(kind: &KindCluster) -> Result<()> {
+    helm(kind, "--wait --set shadow.enabled=true")?;
+    kind.sh("kubectl run seen --image=nginx; kubectl wait pod/seen --for=condition=PodScheduled; kubectl delete pod seen --wait=false")?;
+    kind.until("kubectl podpath doctor | grep \"shadow-scheduler podpath's, healthy: [1-9][0-9]* compared, 0 differ\"")?;
     kind.sh("helm3 uninstall podpath --wait").map(drop)
 }
 

@@ -8,6 +8,7 @@ mod inject;
 mod objects;
 mod outage;
 mod settle;
+mod shadows;
 mod traffic;
 mod workload;
 
@@ -25,6 +26,7 @@ pub use self::checker::{Rule, Violation};
 use self::faults::{Fault, LED, Weather, replica_label};
 pub use self::guarded::GUARDED;
 pub use self::objects::NAMESPACE;
+pub use self::shadows::{run_shadows, stock_spec};
 pub use self::traffic::SERVED;
 pub use self::workload::forbidden_pod;
 use crate::bench::Usage;
@@ -84,8 +86,8 @@ pub struct Report {
 }
 
 impl<'a> Soak<'a> {
-    /// Returns once the workload runs and is at rest. The cluster must be of [`spec`].
-    pub async fn start(cluster: &'a Cluster, seed: u64) -> Result<Self> {
+    /// Starts the checker.
+    fn follow(cluster: &'a Cluster, seed: u64) -> Result<Self> {
         let checker = Arc::<Mutex<Checker>>::default();
         let mut random = fastrand::Rng::with_seed(seed);
         let fed = checker.clone();
@@ -95,7 +97,12 @@ impl<'a> Soak<'a> {
         };
         let follower = std::thread::spawn(move || history::follow(&control, see));
         let weather = Weather::start(cluster, random.fork())?;
-        let mut soak = Self { cluster, checker, follower, faults: Fault::all(), weather, random };
+        Ok(Self { cluster, checker, follower, faults: Fault::all(), weather, random })
+    }
+
+    /// Returns once the workload runs and is at rest. The cluster must be of [`spec`].
+    pub async fn start(cluster: &'a Cluster, seed: u64) -> Result<Self> {
+        let mut soak = Self::follow(cluster, seed)?;
         // It would exit if a restart of the apiserver outlasted its Lease.
         cluster.start_stock_scheduler(&["--leader-elect=false"])?;
         for stage in LED {

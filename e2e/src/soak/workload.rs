@@ -92,11 +92,15 @@ impl Soak<'_> {
     }
 
     /// Rolls, rolls over and scales, and asks for a pod that must be refused. A request that fails is simply lost.
-    pub(super) async fn stir(&self, mut random: fastrand::Rng) -> Infallible {
+    pub(super) async fn stir(&self, random: fastrand::Rng) -> Infallible {
+        self.roll_and_scale(random, true).await
+    }
+
+    pub(super) async fn roll_and_scale(&self, mut random: fastrand::Rng, has_webhook: bool) -> Infallible {
         loop {
             let request = self.next_change(&mut random);
             let forbidden = Request::post(Kind::POD.collection(NAMESPACE), &forbidden_pod());
-            for request in request.iter().chain(random.bool().then_some(&forbidden)) {
+            for request in request.iter().chain((random.bool() && has_webhook).then_some(&forbidden)) {
                 let _ = self.cluster.client().send(request).await;
             }
             sleep(Duration::from_millis(400)).await;

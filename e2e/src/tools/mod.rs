@@ -66,6 +66,11 @@ impl Tools {
             // The pinned one needs libseccomp 2.6. This one comes first in a node's PATH.
             archive.unpack(&["runc"], &self.debian())?;
         }
+        // Without the libraries of its web pages. Older releases have promtool in the same package.
+        archive.unpack_one("prometheus", &self.debian())?;
+        if !self.debian().join("usr/bin/promtool").exists() {
+            archive.unpack_one("promtool", &self.debian())?;
+        }
         if wants_containerd_2()? {
             self.install_containerd_2(&downloader)?;
         }

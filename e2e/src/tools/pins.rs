@@ -62,7 +62,7 @@ pub(super) const HELM_3: (&str, &str) = (
 /// upstream version, and checked against the release's index.
 pub(super) const DEBIAN_RELEASE: &str = "trixie";
 pub(super) const DEBIAN_VERSIONS: &[(&str, &str)] =
-    &[("containerd", "1.7.24"), ("etcd-server", "3.5.16"), ("nginx", "1.26.3")];
+    &[("containerd", "1.7.24"), ("etcd-server", "3.5.16"), ("nginx", "1.26.3"), ("prometheus", "2.53.3")];
 
 /// Where `PODPATH_CONTAINERD=2` takes it from. This release is still being made, so any 2.x will do.
 pub(super) const CONTAINERD_2_RELEASE: &str = "forky";
