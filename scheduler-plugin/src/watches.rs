@@ -41,6 +41,7 @@ type Batches = BoxStream<'static, Batch>;
 pub(crate) struct Watches {
     batches: SelectAll<Batches>,
     listing: Vec<Kind>,
+    has_ended_a_list: bool,
     /// Joins the others with the first PodGroup.
     members: Option<Batches>,
     /// And with the first of Kubernetes' own.
@@ -81,7 +82,8 @@ impl Watches {
             .collect();
         let native_members =
             Some(members::<AnyMember>(client, |AnyMember(member)| member.is_native().then_some(member)));
-        Self { batches, listing, members: Some(members::<Member>(client, Some)), native_members }
+        let members = Some(members::<Member>(client, Some));
+        Self { batches, listing, has_ended_a_list: false, members, native_members }
     }
 
     /// While any kind is being listed the picture is partial, and nothing may be decided.
@@ -89,10 +91,16 @@ impl Watches {
         self.listing.is_empty()
     }
 
+    /// Whether the last updates were the end of a list, or all of a short one.
+    pub(crate) fn has_ended_a_list(&self) -> bool {
+        self.has_ended_a_list
+    }
+
     pub(crate) async fn next(&mut self) -> Vec<Update> {
         let Some(Batch { kind, listed, updates }) = self.batches.next().await else {
             return std::future::pending().await;
         };
+        self.has_ended_a_list = listed == Some(true);
         if let Some(listed) = listed {
             self.listing.retain(|other| *other != kind);
             if !listed {

@@ -40,8 +40,7 @@ pub(crate) async fn run(config: Config, patience: Duration, client: &Client, dae
             tokio::select! {
                 updates = watches.next() => {
                     let now = Instant::now();
-                    // The batch that ends a list is part of it.
-                    if !watches.are_listed() {
+                    if !watches.are_listed() || watches.has_ended_a_list() {
                         judge.listed_since = None;
                     }
                     for update in updates {
