@@ -114,8 +114,11 @@ impl Gangs {
         } else if self.finished.has_live_members(key) {
             // Its last members are leaving, or the news of how they ended is on its way.
             return None;
+        } else if has_ended(group) && !gang.has_more_finished(counts) {
+            // Its pods may be cleaned up one by one, which changes nothing of how it ended.
+            return None;
         } else {
-            last_status(group, counts)?
+            last_status(group, counts)
         };
         let shown = gang.reported.replace((status.clone(), counts));
         let shown = shown.unwrap_or_else(|| (group.status.clone(), FinalCounts::default()));
@@ -157,20 +160,27 @@ fn remaining(group: &PodGroup, succeeded: usize) -> usize {
     group.minimum().saturating_sub(succeeded).max(1)
 }
 
-/// The status of a gang that has no member left to run. None if the one that it shows is to stay.
-fn last_status(group: &PodGroup, counts: FinalCounts) -> Option<PodGroupStatus> {
-    let is_over = ["Finished", "Failed"].contains(&group.status.phase.as_str());
+fn has_ended(group: &PodGroup) -> bool {
+    ["Finished", "Failed"].contains(&group.status.phase.as_str())
+}
+
+/// The status of a gang that has no member left to run.
+fn last_status(group: &PodGroup, counts: FinalCounts) -> PodGroupStatus {
     let phase = match counts {
-        // Its pods may be cleaned up one by one, which changes nothing of how it ended.
-        _ if is_over => return None,
-        FinalCounts { succeeded: 0, failed: 0 } => return Some(Gang::default().status(group.minimum())),
+        FinalCounts { succeeded: 0, failed: 0 } => return Gang::default().status(group.minimum()),
         FinalCounts { succeeded, failed } if failed == 0 || succeeded >= group.minimum() => "Finished",
         _ => "Failed",
     };
-    Some(PodGroupStatus { phase: phase.into(), ..PodGroupStatus::default() })
+    PodGroupStatus { phase: phase.into(), ..PodGroupStatus::default() }
 }
 
 impl Gang {
+    /// Than it last reported. Between two waves of a Job's pods a gang only seems to have ended.
+    fn has_more_finished(&self, counts: FinalCounts) -> bool {
+        let Some((_, before)) = &self.reported else { return false };
+        counts.succeeded > before.succeeded || counts.failed > before.failed
+    }
+
     fn count_at_least(&self, least: Standing) -> usize {
         self.members.values().filter(|standing| **standing >= least).count()
     }

@@ -186,6 +186,20 @@ fn a_groups_status_is_kept_to_its_end() {
     }
 }
 
+#[test]
+fn a_jobs_last_pods_count_even_if_they_come_and_go_between_two_reports() {
+    let mut bench = cluster(2, [group("g", 2)]);
+    bench.set_phase("g0", member("g", 0), "Failed");
+    bench.set_phase("g1", member("g", 0), "Succeeded");
+    assert_eq!(bench.run(), ["group Failed "]);
+    let ended = json!({"spec": {"minMember": 2}, "status": {"phase": "Failed"}});
+    bench.apply(object("PodGroup", "g", ended));
+    bench.set_phase("g2", member("g", 0), "Succeeded");
+    assert_eq!(bench.run_after(1), ["group Finished "]);
+    bench.planner.apply_member(uid("g1"), None, bench.now);
+    assert_eq!(count(&bench.run_after(1), "group"), 0, "a clean-up changes nothing");
+}
+
 fn native_group(spec: Value) -> Input {
     let spec = merged(json!({"schedulingPolicy": {"gang": {"minCount": 3}}}), spec);
     Input::read_native_group(&document("PodGroup", "g", json!({"spec": spec})).to_string()).unwrap()
