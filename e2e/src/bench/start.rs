@@ -17,6 +17,7 @@ use crate::wait::{PATIENCE, eventually};
 
 const SINGLE_PODS: usize = 30;
 const BURST: usize = 50;
+const RESIDENT: &str = "resident";
 const WITHOUT: &str = "without";
 
 pub(super) async fn rollout(runs: usize) -> Result<Vec<Row>> {
@@ -63,6 +64,7 @@ pub(super) async fn one_pod(runs: usize) -> Result<Vec<Row>> {
     ];
     for _ in 0..runs {
         let cluster = node_with_image().await?;
+        add_resident(&cluster).await?;
         for is_on in [false, true] {
             set_prompt_relist(&cluster, is_on).await?;
             let mut times = Vec::new();
@@ -100,6 +102,14 @@ async fn node_with_image() -> Result<Cluster> {
     Ok(cluster)
 }
 
+/// A namespace's first pod on a node has kubelet list its `kube-root-ca.crt`. Now and then that outruns the
+/// apiserver's node authorizer, and kubelet backs off for a second or so before it calls the runtime at all.
+async fn add_resident(cluster: &Cluster) -> Result<()> {
+    let pod = json!({"metadata": {"name": RESIDENT}, "spec": pod_spec()});
+    cluster.create(Kind::POD, "default", &pod).await?;
+    cluster.kubectl_line(&format!("wait pod/{RESIDENT} --for=condition=Ready --timeout=60s")).await.map(drop)
+}
+
 async fn set_prompt_relist(cluster: &Cluster, is_on: bool) -> Result<()> {
     write_private(&cluster.nodes()[0].path(SHIM_CONFIG), format!("start: {{promptRelist: {is_on}}}"))?;
     cluster.start_stage_with(Stage::Shim, &["--config", SHIM_CONFIG]).await?;
@@ -114,7 +124,9 @@ fn pod_spec() -> Value {
 
 /// The seconds until so many new pods are all Ready. They are gone again when this returns.
 async fn time_pods(cluster: &Cluster, count: usize) -> Result<f64> {
-    let mut pods = Mirror::<Pod>::in_namespace(cluster.client(), "default", Scope::default()).await?;
+    let timed = format!("metadata.name!={RESIDENT}");
+    let scope = Scope { fields: Some(timed.clone()), ..Scope::default() };
+    let mut pods = Mirror::<Pod>::in_namespace(cluster.client(), "default", scope).await?;
     let pod = json!({"metadata": {"generateName": "timed-"}, "spec": pod_spec()});
     let began = Instant::now();
     try_join_all((0..count).map(|_| cluster.create(Kind::POD, "default", &pod))).await?;
@@ -122,9 +134,10 @@ async fn time_pods(cluster: &Cluster, count: usize) -> Result<f64> {
         tokio::time::timeout(PATIENCE, pods.changed()).await??;
     }
     let time = began.elapsed().as_secs_f64();
-    cluster.kubectl_line("delete pods --all --wait=false").await?;
+    cluster.kubectl_line(&format!("delete pods --field-selector={timed} --wait=false")).await?;
     eventually("the pods are gone", async || {
-        ensure!(cluster.list(Kind::POD, "default").await?.is_empty());
+        let left = cluster.list(Kind::POD, "default").await?;
+        ensure!(left.iter().all(|pod| pod["metadata"]["name"] == RESIDENT));
         Ok(())
     })
     .await?;
