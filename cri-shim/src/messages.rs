@@ -115,6 +115,13 @@ impl ContainerStatus {
             ["io.kubernetes.pod.namespace", "io.kubernetes.pod.name", "io.kubernetes.pod.uid"];
         Subject::new(label(namespace), label(name), label(uid))
     }
+
+    /// When it started and ended, if it has done both.
+    pub(crate) fn run(&self) -> Option<(i64, i64)> {
+        // containerd notes the start once the process runs, and a brief one may have ended by then.
+        let end = self.finished_at.max(self.started_at);
+        (self.started_at > 0 && self.finished_at > 0).then_some((self.started_at, end))
+    }
 }
 
 #[derive(Clone, Message)]
@@ -150,4 +157,24 @@ pub(crate) struct VersionResponse {
     pub runtime_name: String,
     #[prost(string, tag = "3")]
     pub runtime_version: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_container_has_a_run_once_it_has_started_and_ended() {
+        let cases = [
+            ("created", 0, 0, None),
+            ("running", 5, 0, None),
+            ("could not start", 0, 7, None),
+            ("ended", 5, 7, Some((5, 7))),
+            ("ended before its start was noted", 5, 4, Some((5, 5))),
+        ];
+        for (name, started_at, finished_at, run) in cases {
+            let status = ContainerStatus { started_at, finished_at, ..ContainerStatus::default() };
+            assert_eq!(status.run(), run, "{name}");
+        }
+    }
 }

@@ -165,20 +165,13 @@ impl Observation {
     }
 
     fn tell_of_exit(&self, status: ContainerStatus) {
-        if status.started_at <= 0 || status.finished_at < status.started_at {
-            return;
-        }
+        let Some((start, end)) = status.run() else { return };
         let owner = Owner { pod: status.pod(), container: status.metadata.name };
         let time = |nanos: i64| Timestamp::from_nanosecond(nanos.into()).unwrap_or_default();
         if self.observer.directory.mark_ended(&status.id, &owner) {
             let cause = (status.exit_code != 0)
                 .then(|| format!("exit code {} ({})", status.exit_code, status.reason));
-            let span = Span::between(
-                Step::ContainerRun,
-                owner.pod,
-                time(status.started_at),
-                time(status.finished_at),
-            );
+            let span = Span::between(Step::ContainerRun, owner.pod, time(start), time(end));
             let span = span.with("container", owner.container).failed(cause);
             self.observer.output.span(self.config.spans.directory.clone(), span);
         }
