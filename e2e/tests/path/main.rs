@@ -14,7 +14,11 @@ const DEPLOYMENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/path/deploy
 async fn opt_in(cluster: &Cluster) -> Result<()> {
     let labels = ["podpath.dev/scheduler=rust-scheduler", "podpath.dev/enforce=baseline"];
     cluster.kubectl(&[&["label", "namespace", "default"], &labels[..]].concat()).await?;
-    eventually("the namespace has opted in", async || {
+    until_pods_are_routed(cluster).await
+}
+
+async fn until_pods_are_routed(cluster: &Cluster) -> Result<()> {
+    eventually("a new pod would go to our scheduler", async || {
         let scheduler = cluster.kubectl(&[
             "run",
             "a",

@@ -9,7 +9,7 @@ use podpath_e2e::wait::eventually;
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
 
-use crate::{opt_in, rollout_status};
+use crate::{opt_in, rollout_status, until_pods_are_routed};
 
 #[test]
 fn the_path_stalls_at_each_stopped_stage() {
@@ -25,7 +25,11 @@ fn the_path_stalls_at_each_stopped_stage() {
 
         wait_for_event(cluster, "FailedCreate", "failed calling webhook \"enforce.podpath.dev\"").await?;
         assert_eq!(cluster.list(Kind::POD, "default").await?, [] as [Value; 0]);
+        // Routing fails open, so a create that is under way as the webhook returns would be admitted unrouted.
+        cluster.stop_stage(Stage::Controllers)?;
         cluster.start_stage(Stage::Webhook).await?;
+        until_pods_are_routed(cluster).await?;
+        cluster.start_stage(Stage::Controllers).await?;
 
         stalls_without_scheduler(cluster).await?;
         // Only now, since a node without a runtime soon stops taking pods.
