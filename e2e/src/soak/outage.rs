@@ -1,20 +1,27 @@
 //! Taking kube-controller-manager away in the middle of a rollout that has traffic.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use nix::sys::signal::Signal;
 use podpath_kit::api::Request;
 use podpath_kit::json::{items, text};
 use podpath_kit::object::Kind;
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use super::faults::{Outage, admin_port};
-use super::traffic::SERVED;
+use super::traffic::{MIN_READY_SECONDS, SERVED};
 use super::{MANAGER_FLAGS, Soak};
 use crate::cluster::{Stage, metric};
 use crate::wait::eventually;
 
 const MANAGER: &str = "kube-controller-manager";
 const SLICE: Kind = Kind::new("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
+/// Longer than any wait here, and below the progress deadline, as the apiserver demands.
+const UNTIL_TOLD_SECONDS: u32 = 500;
+/// No controller, stock's included, can tell of a manager that ends in the instant of a write.
+const CLEAR_OF_ITS_LAST_WRITE: Duration = Duration::from_secs(1);
 
 impl Soak<'_> {
     /// It goes before the rollout begins, or when the new pod is listed but not yet available. It is back once the
@@ -27,23 +34,29 @@ impl Soak<'_> {
             ensure!(!self.cluster.list(Kind::POD, SERVED).await?.iter().any(is_old), "it is still there");
             Ok(())
         };
+        let annotations = json!({"replaces": old_pods.first().map(|pod| text(&pod["metadata"]["uid"]))});
+        let template = json!({"metadata": {"annotations": annotations}});
         if goes_first {
             self.take_manager_away(outage)?;
-        }
-        let annotations = json!({"replaces": old_pods.first().map(|pod| text(&pod["metadata"]["uid"]))});
-        let patch = json!({"spec": {"template": {"metadata": {"annotations": annotations}}}});
-        self.cluster
-            .client()
-            .send(&Request::merge_patch(Kind::DEPLOYMENT.path(SERVED, SERVED), &patch))
-            .await?;
-        if !goes_first {
+            self.patch_served(json!({"template": template})).await?;
+        } else {
+            // After an outage of the apiserver, the manager may list the new pod a minute late.
+            self.patch_served(json!({"template": template, "minReadySeconds": UNTIL_TOLD_SECONDS})).await?;
             self.until_two_pods_are_listed().await?;
             self.take_manager_away(outage)?;
+            sleep(CLEAR_OF_ITS_LAST_WRITE).await;
+            self.patch_served(json!({"minReadySeconds": MIN_READY_SECONDS})).await?;
         }
         let is_decided = async || if self.holds_a_rollout() { Ok(()) } else { old_pod_is_gone().await };
         eventually("the rollout is held", is_decided).await?;
         self.bring_manager_back(outage).await?;
         eventually("the old pod is gone", old_pod_is_gone).await
+    }
+
+    async fn patch_served(&self, spec: Value) -> Result<()> {
+        let patch = Request::merge_patch(Kind::DEPLOYMENT.path(SERVED, SERVED), &json!({"spec": spec}));
+        self.cluster.client().send(&patch).await?;
+        Ok(())
     }
 
     async fn until_two_pods_are_listed(&self) -> Result<()> {

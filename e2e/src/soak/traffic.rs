@@ -18,6 +18,7 @@ use crate::wait::eventually;
 /// The namespace, and its one Deployment.
 pub const SERVED: &str = "served";
 const SERVICE: Kind = Kind::new("v1", "Service", "services");
+pub(super) const MIN_READY_SECONDS: u32 = 3;
 const BETWEEN_REQUESTS: Duration = Duration::from_millis(20);
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -32,7 +33,7 @@ fn deployment() -> Value {
     });
     let pod = json!({"containers": [container], "nodeSelector": {"kubernetes.io/os": "linux"}});
     let spec = json!({
-        "minReadySeconds": 3,
+        "minReadySeconds": MIN_READY_SECONDS,
         "selector": {"matchLabels": {"app": SERVED}},
         "strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
         "template": {"metadata": {"labels": {"app": SERVED}}, "spec": pod},
