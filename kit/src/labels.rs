@@ -5,6 +5,9 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+/// The only label of a pod that pulls images ahead, so that no Service selects it. It holds the workload's UID.
+pub const PULL_AHEAD_FOR: &str = "podpath.dev/pull-ahead-for";
+
 /// A set of labels, sorted by key.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Labels {

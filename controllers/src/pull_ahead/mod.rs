@@ -24,6 +24,7 @@ use kube::runtime::{Controller, watcher};
 use kube::{Api, ResourceExt};
 use podpath_kit::api::{Client, Error};
 use podpath_kit::daemon::{Daemon, Readiness};
+use podpath_kit::labels::PULL_AHEAD_FOR;
 use prometheus_client::metrics::family::Family;
 
 use self::reconcile::{Context, Outcomes, RETRY, error_policy, reconcile};
@@ -89,7 +90,7 @@ impl PullAhead {
 }
 
 fn pullers() -> watcher::Config {
-    watcher::Config::default().labels(puller::OWNER_LABEL)
+    watcher::Config::default().labels(PULL_AHEAD_FOR)
 }
 
 /// `kubectl delete --cascade=orphan` leaves pullers that no workload answers for.

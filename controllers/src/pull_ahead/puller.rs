@@ -9,10 +9,9 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use kube::ResourceExt;
+use podpath_kit::labels::PULL_AHEAD_FOR;
 use serde_json::json;
 
-/// A puller's only label, so that no Service selects it. It holds the workload's UID.
-pub(super) const OWNER_LABEL: &str = "podpath.dev/pull-ahead-for";
 const ROUND_ANNOTATION: &str = "podpath.dev/pull-ahead-round";
 const NODE_ANNOTATION: &str = "podpath.dev/pull-ahead-node";
 /// The runtime mounts /proc over whatever the image has there, so no image can supply this.
@@ -108,7 +107,7 @@ impl Template {
             [(ROUND_ANNOTATION, self.digest.as_str()), (NODE_ANNOTATION, node)].into_iter().chain(HINTS);
         let metadata = ObjectMeta {
             name: Some(name_for(owner, "pull", &format!("{} {node}", self.digest))),
-            labels: Some([(OWNER_LABEL.to_owned(), owner.uid.clone())].into()),
+            labels: Some([(PULL_AHEAD_FOR.to_owned(), owner.uid.clone())].into()),
             annotations: Some(notes.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()),
             // Not as its controller, which would have the workload's own controller claim or release it.
             owner_references: Some(vec![owner.clone()]),

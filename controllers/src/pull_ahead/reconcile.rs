@@ -12,13 +12,14 @@ use kube::runtime::controller::Action;
 use kube::runtime::reflector::Store;
 use kube::{Api, ResourceExt};
 use podpath_kit::api::{Client, Error, Request};
+use podpath_kit::labels::PULL_AHEAD_FOR;
 use podpath_kit::object::{Kind, Reference};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 
 use super::guard::Rules;
 use super::nodes::Occupied;
-use super::puller::{self, OWNER_LABEL, Outcome, Template};
+use super::puller::{self, Outcome, Template};
 use super::round::Round;
 use super::warning::{FAILED, SKIPPED, warn};
 use super::workload::Workload;
@@ -120,7 +121,7 @@ impl<W: Workload> Context<W> {
 
     /// From the apiserver and not a cache, so that one which was just made is counted.
     async fn pullers_of(&self, workload: &W) -> Result<Vec<Pod>, Error> {
-        let label = format!("{OWNER_LABEL}={}", workload.uid().unwrap_or_default());
+        let label = format!("{PULL_AHEAD_FOR}={}", workload.uid().unwrap_or_default());
         Ok(self.beside(workload).list(&ListParams::default().labels(&label)).await?.items)
     }
 

@@ -1,6 +1,7 @@
 //! Why a Service has no endpoints.
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use podpath_kit::stock_probe;
 
 use super::member::Member;
 use super::model::{Service, selector_text};
@@ -10,6 +11,9 @@ use crate::page::count;
 
 /// A Service that is empty on purpose is a fault only if it `is_named`.
 pub(super) fn health(service: &Service, is_named: bool, snapshot: &Snapshot) -> Health {
+    if &*service.metadata.name == stock_probe::NAME {
+        return Health::Healthy("it is a probe of podpath's controllers, and selects nothing".to_owned());
+    }
     if service.spec.r#type == "ExternalName" {
         return Health::Healthy("it is only a name in DNS".to_owned());
     }

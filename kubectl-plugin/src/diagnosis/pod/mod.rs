@@ -9,6 +9,7 @@ mod start;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Container, ContainerStatus, Pod};
+use podpath_kit::labels::PULL_AHEAD_FOR;
 
 pub(super) use self::ending::{ended, remove_finalizer};
 use super::member::{Member, Phase};
@@ -18,6 +19,9 @@ use crate::objects::{Conditions, ContainerStatusExt, Object, PodExt, text, time}
 use crate::page::count;
 
 pub(super) fn health(member: &Member, snapshot: &Snapshot) -> Health {
+    if member.metadata.labels.get(PULL_AHEAD_FOR).is_some() {
+        return Health::Healthy("it only has its node pull images, and is not meant to start".to_owned());
+    }
     match &member.whole {
         None if member.phase == Phase::Succeeded => Health::Healthy("completed".to_owned()),
         None => Health::Healthy("ready".to_owned()),

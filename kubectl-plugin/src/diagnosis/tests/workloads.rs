@@ -107,6 +107,21 @@ fn services() {
 }
 
 #[test]
+fn what_podpath_leaves_idle_on_purpose_is_no_fault() {
+    let probe = |kind| workload(kind, "podpath-stock-probe", 0, json!({"metadata": {"generation": 2}}));
+    let service = object("Service", "podpath-stock-probe", json!({"spec": {"selector": {"a": "b"}}}));
+    let labels = json!({"podpath.dev/pull-ahead-for": "web"});
+    let puller =
+        merged(crashing("p"), json!({"metadata": {"labels": labels}, "status": {"phase": "Failed"}}));
+    check([
+        ("the Deployment's probe", vec![probe("Deployment")], "healthy", "a probe"),
+        ("the ReplicaSet's", vec![probe("ReplicaSet")], "healthy", "a probe"),
+        ("the EndpointSlices'", vec![service], "healthy", "a probe"),
+        ("a pod that has pulled ahead", vec![puller], "healthy", "pull images"),
+    ]);
+}
+
+#[test]
 fn forty_pods_that_lack_one_secret_are_one_finding_and_come_first() {
     let mut objects =
         vec![owned_by("a", crashing("a-1")), owned_by("a", crashing("a-2")), owned_by("b", crashing("b-1"))];

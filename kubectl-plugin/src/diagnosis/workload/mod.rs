@@ -6,6 +6,8 @@ mod refusal;
 mod stateful_set;
 mod survey;
 
+use podpath_kit::stock_probe;
+
 use self::survey::Survey;
 use super::words::roughly;
 use super::{Cause, Finding, Health, Snapshot, Workload, pod};
@@ -15,6 +17,9 @@ use crate::target::ObjectKind;
 pub(super) fn health(workload: &Workload, snapshot: &Snapshot) -> Health {
     if workload.metadata.deletion_timestamp.is_some() {
         return terminating(workload, snapshot);
+    }
+    if workload.metadata.name == stock_probe::NAME {
+        return Health::Healthy("it is a probe, which podpath's controllers leave unanswered".to_owned());
     }
     match workload.kind {
         ObjectKind::Deployment => deployment::health(workload, snapshot),
