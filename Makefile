@@ -4,7 +4,7 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 E2E := $(TARGET)/debug/podpath-e2e
 CLUSTER_TESTS := $(CARGO) --config 'target."cfg(unix)".runner = ["$(E2E)", "as-root"]' test --locked --workspace --no-fail-fast
 
-.PHONY: demo test test-versions bench soak fuzz image dist kind test-kind release lint record-surface build can-run-cluster
+.PHONY: demo test test-versions bench soak fuzz image dist kind test-kind test-upgrade released release lint record-surface build can-run-cluster
 .NOTPARALLEL:
 
 # KEEP=1 leaves the cluster up.
@@ -71,6 +71,15 @@ kind:
 # Takes KIND_IMAGE and DOCKER_HOST from the environment. PART=whole, alone or ways runs a third of it.
 test-kind: build
 	@'$(E2E)' test-kind $(PART)
+
+# From the first release to this checkout and back, on kind.
+test-upgrade: build released
+	@RELEASED='$(TARGET)/released' '$(E2E)' test-kind upgrade
+
+# That release's source, and its image's files. Its speed is not tested, so it is not optimised.
+released:
+	mkdir -p '$(TARGET)/released' && git archive 40d564c | tar -x -C '$(TARGET)/released'
+	cd '$(TARGET)/released' && env -u CARGO_TARGET_DIR CARGO_PROFILE_RELEASE_OPT_LEVEL=0 scripts/image-root root
 
 lint: build
 	$(CARGO) fmt --all --check

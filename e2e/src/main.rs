@@ -54,7 +54,7 @@ enum Command {
     },
     /// Test the image and the chart on kind, with the node image in KIND_IMAGE
     TestKind {
-        /// Run only this part: whole or alone
+        /// Run only this part: whole, alone or ways; or upgrade, which `make test-upgrade` prepares
         part: Option<String>,
     },
     /// Start a cluster and leave it up

@@ -2,6 +2,7 @@
 
 mod alone;
 mod cluster;
+mod upgrade;
 mod ways;
 mod whole;
 
@@ -15,12 +16,20 @@ use crate::wait::eventually_blocking;
 type Check = (&'static str, fn(&KindCluster) -> Result<()>);
 
 /// Each runs in order on a cluster of its own.
-const PARTS: [(&str, &[Check]); 3] =
-    [("whole", whole::CHECKS), ("alone", alone::CHECKS), ("ways", ways::CHECKS)];
+const PARTS: [(&str, &[Check]); 4] =
+    [("whole", whole::CHECKS), ("alone", alone::CHECKS), ("ways", ways::CHECKS), (UPGRADE, upgrade::CHECKS)];
+/// It needs a build of the first release, so it runs only when it is named.
+const UPGRADE: &str = "upgrade";
+
+const HEALTHY: &str = "test $(kubectl podpath doctor | grep -c \"podpath's, healthy\") = 5 || { kubectl podpath doctor; false; }";
+
+const GUARD: &str = "---
+{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: guard, namespace: shop},
+ spec: {podSelector: {matchLabels: {app: nginx}}, ingress: [{from: [{podSelector: {matchLabels: {app: client}}}]}]}}";
 
 pub fn run(only: Option<&str>) -> Result<()> {
     let mut passed = 0;
-    for (_, checks) in PARTS.iter().filter(|(name, _)| only.is_none_or(|only| only == *name)) {
+    for (_, checks) in PARTS.iter().filter(|(name, _)| only.map_or(*name != UPGRADE, |only| only == *name)) {
         let kind = KindCluster::new()?;
         for (name, check) in *checks {
             let start = Instant::now();
@@ -29,7 +38,7 @@ pub fn run(only: Option<&str>) -> Result<()> {
             passed += 1;
         }
     }
-    ensure!(passed > 0, "the parts are whole, alone and ways");
+    ensure!(passed > 0, "the parts are whole, alone, ways and upgrade");
     println!("{passed} passed, 0 failed");
     Ok(())
 }
@@ -49,6 +58,23 @@ fn deploy(kind: &KindCluster, is_routed: bool) -> Result<()> {
 fn is_served(kind: &KindCluster) -> Result<()> {
     kind.until("kubectl wait -n shop deployment/nginx --for=jsonpath={.status.readyReplicas}=3 --timeout=0")?;
     kind.until("kubectl logs -n shop daemonset/client --since=2s | tail -1 | grep served").map(drop)
+}
+
+/// Waits until nginx answers another node, or no longer does.
+fn until_nodes_reach_nginx(kind: &KindCluster, do_they: bool) -> Result<()> {
+    let address = kind.sh("kubectl get service -n shop nginx -o jsonpath={.spec.clusterIP}")?;
+    let node = &kind.nodes()?[0];
+    eventually_blocking("the policy decides", || {
+        ensure!(kind.on(node, &format!("curl -sf -m 1 http://{address}")).is_ok() == do_they);
+        Ok(())
+    })?;
+    is_served(kind)
+}
+
+/// How many requests the client has sent, and how many of them failed.
+fn requests(kind: &KindCluster) -> Result<[usize; 2]> {
+    let log = kind.sh("kubectl logs -n shop daemonset/client")?;
+    Ok([log.lines().count(), log.matches("failed").count()])
 }
 
 /// The containers of the workload and of the cluster itself, which nothing that we do may restart.

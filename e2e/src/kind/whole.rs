@@ -6,8 +6,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
 use super::{
-    Check, KindCluster, denies_a_privileged_pod, deploy, doctor_says, is_served, schedulers_of_nginx,
-    without_restarts,
+    Check, GUARD, HEALTHY, KindCluster, denies_a_privileged_pod, deploy, doctor_says, is_served, requests,
+    schedulers_of_nginx, until_nodes_reach_nginx, without_restarts,
 };
 
 pub(super) const CHECKS: &[Check] = &[
@@ -24,8 +24,6 @@ pub(super) const CHECKS: &[Check] = &[
     ("uninstalling is refused while stock's controllers are off", refuses_to_uninstall),
     ("uninstalling restarts no workload, and leaves the network and the CRD", uninstalls),
 ];
-
-const HEALTHY: &str = "test $(kubectl podpath doctor | grep -c \"podpath's, healthy\") = 5 || { kubectl podpath doctor; false; }";
 
 fn install(kind: &KindCluster) -> Result<()> {
     kind.sh("\"$CHECKOUT/scripts/kind\"")?;
@@ -46,22 +44,8 @@ fn serves(kind: &KindCluster) -> Result<()> {
     deploy(kind, true)?;
     denies_a_privileged_pod(kind)?;
     ensure!(schedulers_of_nginx(kind)? == "rust-scheduler");
+    kind.until("kubectl podpath why -n podpath-system")?;
     kind.until(HEALTHY).map(drop)
-}
-
-const GUARD: &str = "---
-{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: guard, namespace: shop},
- spec: {podSelector: {matchLabels: {app: nginx}}, ingress: [{from: [{podSelector: {matchLabels: {app: client}}}]}]}}";
-
-/// Waits until nginx answers another node, or no longer does.
-fn until_nodes_reach_nginx(kind: &KindCluster, do_they: bool) -> Result<()> {
-    let address = kind.sh("kubectl get service -n shop nginx -o jsonpath={.spec.clusterIP}")?;
-    let node = &kind.nodes()?[0];
-    crate::wait::eventually_blocking("the policy decides", || {
-        ensure!(kind.on(node, &format!("curl -sf -m 1 http://{address}")).is_ok() == do_they);
-        Ok(())
-    })?;
-    is_served(kind)
 }
 
 fn guards(kind: &KindCluster) -> Result<()> {
@@ -145,11 +129,7 @@ fn upgrades(kind: &KindCluster) -> Result<()> {
              kubectl label namespace churn podpath.dev/enforce=baseline podpath.dev/scheduler=rust-scheduler
              kubectl create deployment churn -n churn --image=nginx --replicas=2
              kubectl rollout status -n churn deployment/churn --timeout=2m")?;
-    let requests = || {
-        kind.sh("kubectl logs -n shop daemonset/client")
-            .map(|log| [log.lines().count(), log.matches("failed").count()])
-    };
-    let [asked, failed] = requests()?;
+    let [asked, failed] = requests(kind)?;
     let is_over = AtomicBool::new(false);
     without_restarts(kind, || {
         std::thread::scope(|scope| {
@@ -160,12 +140,12 @@ fn upgrades(kind: &KindCluster) -> Result<()> {
             let rounds = churning.join().map_err(|_| anyhow!("the churn panicked"))??;
             println!(
                 "          {rounds} rollouts and {} requests to nginx meanwhile",
-                requests()?[0] - asked
+                requests(kind)?[0] - asked
             );
             upgraded.map(drop)
         })
     })?;
-    ensure!(requests()?[1] == failed, "requests to nginx failed");
+    ensure!(requests(kind)?[1] == failed, "requests to nginx failed");
     // kubelet says FailedMount when its own first read of a ConfigMap is slow.
     let warnings = kind.list("events -n churn --field-selector type=Warning,reason!=FailedMount")?;
     ensure!(
