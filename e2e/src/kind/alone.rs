@@ -80,7 +80,7 @@ fn defaults(kind: &KindCluster) -> Result<()> {
 fn shadows(kind: &KindCluster) -> Result<()> {
     helm(kind, "--wait --set shadow.enabled=true")?;
     kind.sh("kubectl run seen --image=nginx; kubectl wait pod/seen --for=condition=PodScheduled; kubectl delete pod seen --wait=false")?;
-    kind.until("kubectl podpath doctor | grep \"shadow-scheduler podpath's, healthy: [1-9][0-9]* compared, 0 differ\"")?;
+    kind.until("kubectl podpath doctor | grep \"shadow-scheduler *podpath's, healthy: [1-9][0-9]* compared, 0 differ\"")?;
     kind.sh("helm3 uninstall podpath --wait").map(drop)
 }
 

@@ -78,9 +78,13 @@ impl StageHealth {
         }
     }
 
-    pub(super) fn write(&self, page: &mut Page) {
+    pub(super) fn write(&self, page: &mut Page, name_width: usize) {
         let (style, state) = self.state();
-        page.say(0, style, format!("{:<12} {state}: {}", self.stage, self.detail).trim_end_matches(": "));
+        page.say(
+            0,
+            style,
+            format!("{:<name_width$} {state}: {}", self.stage, self.detail).trim_end_matches(": "),
+        );
         for Fault { fault, mend, commands } in &self.faults {
             page.say(4, Style::Plain, fault);
             page.say(4, Style::Cyan, &format!("Mend: {mend}"));

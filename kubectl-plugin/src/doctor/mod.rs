@@ -50,8 +50,9 @@ impl Report for Checkup {
     }
 
     fn write(&self, page: &mut Page) {
+        let width = self.stages.iter().map(|stage| stage.stage.len()).max().unwrap_or_default() + 1;
         for stage in &self.stages {
-            stage.write(page);
+            stage.write(page, width);
         }
     }
 }
