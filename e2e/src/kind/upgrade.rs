@@ -51,7 +51,14 @@ impl Door {
         });
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": self.name}, "spec": spec});
         kind.feed("kubectl create -n ports -f -", &pod.to_string())?;
-        kind.until(&self.knock(kind)?).map(drop)
+        kind.until(&self.knock(kind)?)?;
+        ensure!(self.has_rules(kind)?, "no rule names the port {}", self.port);
+        Ok(())
+    }
+
+    fn has_rules(&self, kind: &KindCluster) -> Result<bool> {
+        let rules = kind.on(&kind.nodes()?[self.node], "nft list ruleset")?;
+        Ok(rules.contains(&format!("dport {}", self.port)))
     }
 
     /// A command that asks the port from another node.
@@ -66,8 +73,7 @@ impl Door {
 
     fn close(&self, kind: &KindCluster) -> Result<()> {
         end_pods(kind, &format!("-n ports --field-selector metadata.name={}", self.name))?;
-        let rules = kind.on(&kind.nodes()?[self.node], "nft list ruleset")?;
-        ensure!(!rules.contains(&format!("dport {}", self.port)), "its rules are left:\n{rules}");
+        ensure!(!self.has_rules(kind)?, "the rules for the port {} are left", self.port);
         Ok(())
     }
 }
