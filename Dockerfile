@@ -9,7 +9,7 @@ FROM source AS build
 ARG TARGETARCH
 RUN --mount=type=cache,id=podpath-registry,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,id=podpath-target-$TARGETARCH,target=/source/target,sharing=locked \
-    scripts/image-root /image
+    deploy/scripts/image-root /image
 
 FROM source AS build-plugin
 ARG TARGETARCH

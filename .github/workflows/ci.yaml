@@ -6,7 +6,7 @@ on:
 permissions:
   contents: read
 env:
-  # Without it, the local cluster takes some of its tools from the runner's own apt sources; see docs/local-cluster.md.
+  # Without it, the local cluster takes some of its tools from the runner's own apt sources; see docs/contributing/local-cluster.md.
   PODPATH_DEBIAN_MIRROR: ${{ vars.PODPATH_DEBIAN_MIRROR }}
 jobs:
   check:

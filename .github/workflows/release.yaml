@@ -27,7 +27,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: scripts/dist-plugin dist
+      - run: deploy/scripts/dist-plugin dist
       - uses: actions/upload-artifact@v4
         with:
           name: plugin-${{ matrix.runner }}
@@ -74,7 +74,7 @@ jobs:
         run: |
           image=$IMAGE_REPOSITORY:${GITHUB_REF_NAME#v}
           docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
-      - run: RELEASE_URL=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME scripts/dist dist
+      - run: RELEASE_URL=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME deploy/scripts/dist dist
       - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/*
         env:
           GH_TOKEN: ${{ github.token }}

@@ -7,17 +7,20 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::Parser;
-use podpath_kit::api::ClientArgs;
-use podpath_kit::daemon::{self, Daemon, DaemonArgs, parse_duration};
-use podpath_kit::span::SpanArgs;
+use podpath_admission::server::serve;
+use podpath_admission::{ServingArgs, reconciler};
+use podpath_client::api::ClientArgs;
+use podpath_daemon::{Daemon, DaemonArgs};
+use podpath_objects::duration::parse_duration;
+use podpath_span_export::SpanArgs;
 use tokio::net::TcpListener;
 
 use crate::check::CheckArgs;
 use crate::decide::DefaultRequests;
 use crate::namespaces::Namespaces;
+use crate::registration::PolicyWebhooks;
 use crate::reload::LivePolicies;
-use crate::server::{Handler, serve};
-use crate::upkeep::{Reconciler, UpkeepArgs};
+use crate::server::Handler;
 
 const PROGRAM: &str = "podpath-webhook";
 /// Each thread has a heap of its own, so a large node must not give one for each core.
@@ -53,7 +56,7 @@ struct Args {
     leader_elect: Option<bool>,
 
     #[command(flatten)]
-    upkeep: UpkeepArgs,
+    serving: ServingArgs,
     #[command(flatten)]
     client: ClientArgs,
     #[command(flatten)]
@@ -64,7 +67,7 @@ struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Judge manifests with no cluster. Exits 0 if all are allowed, 1 if one is denied, 2 for bad input
+    /// Judge manifests, or what a cluster holds. Exits 0 if all are allowed, 1 if one is denied, 2 for bad input
     Check(CheckArgs),
 }
 
@@ -76,7 +79,7 @@ pub fn main() -> ExitCode {
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     runtime.worker_threads(cores.min(MAX_THREADS)).thread_stack_size(STACK_BYTES);
-    daemon::run_on(runtime, &args.daemon, async |daemon| run(&args, &daemon).await)
+    podpath_daemon::run_on(runtime, &args.daemon, async |daemon| run(&args, &daemon).await)
 }
 
 async fn run(args: &Args, daemon: &Daemon) -> anyhow::Result<()> {
@@ -84,7 +87,8 @@ async fn run(args: &Args, daemon: &Daemon) -> anyhow::Result<()> {
     args.spans.start(&daemon.metrics)?;
     let policies = LivePolicies::start(args.policies.clone(), &daemon.metrics)?;
     let client = args.client.connect(PROGRAM, &daemon.metrics).await?;
-    let tls = Reconciler::start(&args.upkeep, &client, policies.clone(), daemon)?;
+    let webhooks = PolicyWebhooks::new(&args.serving, policies.clone());
+    let tls = reconciler::start(&args.serving, webhooks, &client, daemon)?;
     let namespaces = Namespaces::watch(client, &daemon.readiness);
     let handler = Handler::new(namespaces, policies, args.default_requests.clone(), &daemon.metrics);
     let listener =

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use futures::StreamExt;
-use podpath_kit::api::{Client, Error, Request};
-use podpath_kit::daemon::Readiness;
-use podpath_kit::object::{Kind, Meta, Version};
-use podpath_kit::uid::Uid;
-use podpath_kit::watch::{Event, Watched, watch};
+use podpath_client::api::{Client, Error, Request};
+use podpath_client::watch::{Event, watch};
+use podpath_daemon::Readiness;
+use podpath_objects::object::{Kind, Meta, Version};
+use podpath_objects::uid::Uid;
+use podpath_objects::watched::Watched;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -47,13 +48,13 @@ impl Watched for Namespace {
 
 type ByName = HashMap<Box<str>, (Uid, Arc<Value>)>;
 
-pub struct Namespaces {
+pub(crate) struct Namespaces {
     client: Client,
     by_name: Arc<RwLock<ByName>>,
 }
 
 impl Namespaces {
-    pub fn watch(client: Client, readiness: &Readiness) -> Self {
+    pub(crate) fn watch(client: Client, readiness: &Readiness) -> Self {
         let by_name = Arc::<RwLock<ByName>>::default();
         let mut batches = watch::<Namespace>(&client, readiness);
         let index = by_name.clone();
@@ -80,7 +81,11 @@ impl Namespaces {
 
     /// The apiserver calls only for namespaces that are `selected`. If our copy is not, the copy is behind,
     /// and trusting it would let the namespace's first pods through unchecked.
-    pub async fn get(&self, name: &str, selected: impl Fn(&Value) -> bool) -> Result<Arc<Value>, Error> {
+    pub(crate) async fn get(
+        &self,
+        name: &str,
+        selected: impl Fn(&Value) -> bool,
+    ) -> Result<Arc<Value>, Error> {
         let known = self
             .by_name
             .read()

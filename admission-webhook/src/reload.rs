@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use podpath_kit::daemon::Metrics;
+use podpath_daemon::Metrics;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::watch;
 
@@ -16,14 +16,14 @@ const POLL: Duration = Duration::from_millis(500);
 const STACK_BYTES: usize = 8 << 20;
 
 #[derive(Clone)]
-pub struct LivePolicies {
+pub(crate) struct LivePolicies {
     receiver: watch::Receiver<Arc<Policies>>,
     publisher: Publisher,
 }
 
 impl LivePolicies {
     /// Fails if the first set does not load, since there is none to fall back on.
-    pub fn start(folder: Option<PathBuf>, metrics: &Metrics) -> Result<Self> {
+    pub(crate) fn start(folder: Option<PathBuf>, metrics: &Metrics) -> Result<Self> {
         let (sender, receiver) = watch::channel(Arc::default());
         let publisher = Publisher {
             sender,
@@ -50,11 +50,11 @@ impl LivePolicies {
         Ok(Self { receiver, publisher })
     }
 
-    pub fn current(&self) -> Arc<Policies> {
+    pub(crate) fn current(&self) -> Arc<Policies> {
         self.receiver.borrow().clone()
     }
 
-    pub async fn changed(&mut self) {
+    pub(crate) async fn changed(&mut self) {
         // The channel never closes, since this holds a sender too.
         _ = self.receiver.changed().await;
     }

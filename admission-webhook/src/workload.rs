@@ -1,35 +1,10 @@
-//! Where pods, and the templates of pods, are in objects.
+//! What the webhook must know of a workload, beyond where its pod is.
 
 use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 
 use crate::json::{items, text};
-
-pub(crate) const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
-
-/// The group, kind and resource of each workload, and a pointer to its pod template.
-pub(crate) const WORKLOADS: [(&str, &str, &str, &str); 8] = [
-    ("", "PodTemplate", "podtemplates", "/template"),
-    ("", "ReplicationController", "replicationcontrollers", "/spec/template"),
-    ("apps", "DaemonSet", "daemonsets", "/spec/template"),
-    ("apps", "Deployment", "deployments", "/spec/template"),
-    ("apps", "ReplicaSet", "replicasets", "/spec/template"),
-    ("apps", "StatefulSet", "statefulsets", "/spec/template"),
-    ("batch", "CronJob", "cronjobs", "/spec/jobTemplate/spec/template"),
-    ("batch", "Job", "jobs", "/spec/template"),
-];
-
-/// A pointer to the pod template in objects of this kind; the empty one for a pod.
-pub(crate) fn pod_pointer(group: &str, kind: &str) -> Option<&'static str> {
-    let workload = WORKLOADS.iter().find(|known| (known.0, known.1) == (group, kind));
-    workload.map(|known| known.3).or(((group, kind) == ("", "Pod")).then_some(""))
-}
-
-/// Init, ordinary and ephemeral containers, in that order.
-pub(crate) fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
-    CONTAINER_LISTS.into_iter().flat_map(|list| items(&pod["spec"][list]))
-}
 
 pub(crate) fn belongs_to_a_deployment(object: &Value) -> bool {
     items(&object["metadata"]["ownerReferences"]).any(|owner| {

@@ -1,4 +1,4 @@
-# All five stages, for the cluster that kind/cluster.yaml describes.
+# All five stages, for the cluster that deploy/kind-cluster.yaml describes.
 controllers: {enabled: true}
 cni: {enabled: true}
 shim:

@@ -1,5 +1,5 @@
-# These defaults are safe on any cluster: the scheduler takes only pods that name it, and the webhook sees only
-# namespaces that opt in. values-kind.yaml turns on all five stages.
+# With these defaults the scheduler takes only pods that name it, and the webhook sees only namespaces that
+# opt in. values-kind.yaml turns on all five stages.
 
 image:
   # A release's packaged chart names its image. From a checkout, build one with `make image`, and push it.
@@ -63,7 +63,7 @@ scheduler:
   installCRD: true
   args: []
   resources:
-    # Enough for the mixed cluster of 5,000 nodes and 50,000 pods in docs/performance.md.
+    # Enough for the mixed cluster of 5,000 nodes and 50,000 pods in docs/contributing/benchmarks.md.
     requests: {cpu: 50m, memory: 144Mi}
   nodeSelector: {}
   tolerations: *controlPlaneToo

@@ -1,28 +1,22 @@
-//! A CNI plugin that stands in for bridge, host-local, portmap and loopback, and its node agent.
+//! A CNI plugin that stands in for bridge, host-local, portmap and loopback. The node agent, in `agent/`, shares its
+//! netlink client and its half of the policy gate.
 //!
 //! A call is first read into checked values, with nothing touched, and then performed through blocking
 //! netlink. There is no runtime, since a process lives for one call.
 
-mod admission;
-mod bridge;
+pub mod bridge;
 mod call;
-#[cfg(feature = "node")]
-#[doc(hidden)]
-pub mod cli;
 mod delegate;
 mod host_local;
 mod iptables;
 mod loopback;
-mod namespace;
-mod netlink;
-mod nft;
-#[cfg(feature = "node")]
-#[doc(hidden)]
-pub mod node;
+pub mod namespace;
+pub mod netlink;
+pub mod nft;
+pub mod policy_gate;
 mod portmap;
 mod program;
-mod protocol;
+pub mod protocol;
 mod span;
 
-#[doc(hidden)]
 pub use self::call::Call;

@@ -15,7 +15,7 @@ use crate::protocol::{Code, Context, Error, Result};
 const OWN: &str = "/proc/thread-self/ns/net";
 
 /// A pod's namespace, with a socket in it.
-pub(crate) struct Pod {
+pub struct Pod {
     pub file: File,
     pub netlink: Netlink,
 }
@@ -53,7 +53,7 @@ fn within<T>(namespace: &File, work: impl FnOnce() -> io::Result<T>) -> io::Resu
 }
 
 /// The number of the namespace at `path`, if there is one.
-pub(crate) fn identity(path: &Path) -> Option<u64> {
+pub fn identity(path: &Path) -> Option<u64> {
     statfs(path).ok().filter(|found| found.filesystem_type() == NSFS_MAGIC)?;
     Some(path.metadata().ok()?.ino())
 }
@@ -67,7 +67,7 @@ pub(crate) fn lock_own(exclusive: bool) -> io::Result<File> {
 }
 
 /// Sets `key`, a path under `/proc/sys/net`, unless it has that value. Some writes walk every link.
-pub(crate) fn set_sysctl(key: &str, value: &str) -> io::Result<()> {
+pub fn set_sysctl(key: &str, value: &str) -> io::Result<()> {
     let path = Path::new("/proc/sys/net").join(key);
     let set = || {
         if std::fs::read_to_string(&path)?.trim_end() == value {
@@ -79,6 +79,6 @@ pub(crate) fn set_sysctl(key: &str, value: &str) -> io::Result<()> {
     set().map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
 }
 
-pub(crate) fn forward(is_v4: bool) -> io::Result<()> {
+pub fn forward(is_v4: bool) -> io::Result<()> {
     set_sysctl(if is_v4 { "ipv4/ip_forward" } else { "ipv6/conf/all/forwarding" }, "1")
 }

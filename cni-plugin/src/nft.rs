@@ -7,21 +7,21 @@ use crate::netlink::Table;
 use crate::program::run_tool;
 
 /// Applies `script` as one transaction.
-pub(crate) fn apply(script: &str) -> Result<()> {
+pub fn apply(script: &str) -> Result<()> {
     run_tool("nft", &["-f", "-"], script).map(drop)
 }
 
 /// The word by which nft knows the address's family.
-pub(crate) fn family(address: IpAddr) -> &'static str {
+pub fn family(address: IpAddr) -> &'static str {
     if address.is_ipv4() { "ip" } else { "ip6" }
 }
 
-pub(crate) fn multicast(address: IpAddr) -> &'static str {
+pub fn multicast(address: IpAddr) -> &'static str {
     if address.is_ipv4() { "224.0.0.0/4" } else { "ff00::/8" }
 }
 
 /// Makes the chain if need be, and leaves it with just these rules.
-pub(crate) fn chain(table: Table, name: &str, hook: &str, rules: &[String]) -> String {
+pub fn chain(table: Table, name: &str, hook: &str, rules: &[String]) -> String {
     let mut script = format!(
         "add table {table}\nadd chain {table} {name} {{ type {hook}; }}\nflush chain {table} {name}\n"
     );
@@ -29,4 +29,4 @@ pub(crate) fn chain(table: Table, name: &str, hook: &str, rules: &[String]) -> S
     script
 }
 
-pub(crate) const SOURCE_NAT: &str = "nat hook postrouting priority 100";
+pub const SOURCE_NAT: &str = "nat hook postrouting priority 100";

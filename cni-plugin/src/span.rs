@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use podpath_kit::span::{DIRECTORY, Span, Step, Subject};
+use podpath_objects::span::{DIRECTORY, Span, Step, Subject};
 
 use crate::protocol::{Attachment, Outcome, Result};
 

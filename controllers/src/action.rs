@@ -3,8 +3,8 @@
 use std::fmt;
 
 use jiff::Timestamp;
-use podpath_kit::events::Severity;
-use podpath_kit::object::Reference;
+use podpath_client::events::Severity;
+use podpath_objects::object::Reference;
 use serde_json::Value;
 
 use crate::endpoints::Hold;

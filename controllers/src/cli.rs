@@ -3,15 +3,17 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use podpath_kit::api::ClientArgs;
-use podpath_kit::daemon::{self, DaemonArgs};
-use podpath_kit::lease::{LeaseArgs, lead};
-use podpath_kit::shadow::ShadowArgs;
-use podpath_kit::span::SpanArgs;
+use podpath_client::api::ClientArgs;
+use podpath_client::lease::{LeaseArgs, lead};
+use podpath_daemon::DaemonArgs;
+use podpath_daemon::shadow::ShadowArgs;
+use podpath_objects::names::{CONTROLLERS as PROGRAM, PULL_AHEAD_LEASE};
+use podpath_pull_ahead::PullAhead;
+use podpath_span_export::SpanArgs;
 
-use crate::{Controllers, Options, PullAhead, shadow};
-
-const PROGRAM: &str = "podpath-controllers";
+use crate::options::{Choice, Options};
+use crate::run::Controllers;
+use crate::shadow;
 
 /// Deployment and ReplicaSet controllers, and one that pulls images ahead of a rollout
 #[derive(Parser)]
@@ -33,9 +35,14 @@ struct Args {
 
 pub fn main() -> ExitCode {
     let args = Args::parse();
-    daemon::run(&args.daemon, async |daemon| {
+    podpath_daemon::run(&args.daemon, async |daemon| {
         args.spans.start(&daemon.metrics)?;
-        let pull_ahead = PullAhead::if_chosen(&args.options, &daemon)?;
+        let pulls_ahead = args.options.controllers.contains(&Choice::PullAhead);
+        anyhow::ensure!(
+            !pulls_ahead || args.options.chosen().next().is_none(),
+            "pull-ahead has a Lease and rights of its own: run --controllers=pull-ahead in a second process"
+        );
+        let pull_ahead = pulls_ahead.then(|| PullAhead::new(&args.options.pull_ahead, &daemon));
         let client = args.client.connect(PROGRAM, &daemon.metrics).await?;
         if args.shadow.shadow {
             anyhow::ensure!(
@@ -48,7 +55,7 @@ pub fn main() -> ExitCode {
         }
         if let Some(controller) = pull_ahead {
             let work = async |client| controller.run(&client).await;
-            return lead(&args.lease, PullAhead::LEASE, &client, &daemon, work).await;
+            return lead(&args.lease, PULL_AHEAD_LEASE, &client, &daemon, work).await;
         }
         let controllers =
             Controllers::new(args.options, &args.lease.leader_elect_resource_namespace, &daemon);

@@ -1,7 +1,7 @@
 //! What the watches and the reconciles of one term share.
 
-use podpath_kit::api::Client;
-use podpath_kit::events::Recorder;
+use podpath_client::api::Client;
+use podpath_client::events::Recorder;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::{Notify, Semaphore, watch};
 

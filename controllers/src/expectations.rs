@@ -1,7 +1,7 @@
 //! What the watches must show before an owner is planned again.
 
-use podpath_kit::object::{Kind, Version};
-use podpath_kit::uid::Uid;
+use podpath_objects::object::{Kind, Version};
+use podpath_objects::uid::Uid;
 
 #[derive(Debug, Default)]
 pub(crate) struct Expectations {
@@ -20,19 +20,23 @@ pub(crate) struct Expected {
 
 impl Expectations {
     pub(crate) fn wrote(&mut self, kind: Kind, version: Version) {
-        let expected = self.of(kind);
+        let Some(expected) = self.of(kind) else { return };
         expected.version = expected.version.max(Some(version));
     }
 
     pub(crate) fn deleted(&mut self, kind: Kind, uid: Uid) {
-        self.of(kind).deleted.push(uid);
+        if let Some(expected) = self.of(kind) {
+            expected.deleted.push(uid);
+        }
     }
 
-    fn of(&mut self, kind: Kind) -> &mut Expected {
+    fn of(&mut self, kind: Kind) -> Option<&mut Expected> {
         match kind {
-            Kind::DEPLOYMENT => &mut self.deployments,
-            Kind::REPLICA_SET => &mut self.sets,
-            _ => &mut self.pods,
+            Kind::DEPLOYMENT => Some(&mut self.deployments),
+            Kind::REPLICA_SET => Some(&mut self.sets),
+            Kind::POD => Some(&mut self.pods),
+            // No watch of ours would show a write to another kind, so nothing can wait for it.
+            _ => None,
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use podpath_kit::labels::Selector;
-use podpath_kit::object::Version;
-use podpath_kit::uid::Uid;
-use podpath_kit::watch::Event;
+use podpath_client::watch::Event;
+use podpath_objects::labels::Selector;
+use podpath_objects::object::Version;
+use podpath_objects::uid::Uid;
 
 use crate::expectations::Expected;
 use crate::model::{NameHash, Object};

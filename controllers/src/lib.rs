@@ -10,11 +10,10 @@
 //! `stock_check` suspects that kube-controller-manager does the same work, and no pod that gets traffic is
 //! deleted until its Service's `endpoints` will follow.
 //!
-//! `pull_ahead` is a controller apart, which shares none of this. `shadow` has the snapshot and the plans, and performs none.
+//! `shadow` has the snapshot and the plans, and performs none.
 
 mod action;
-#[doc(hidden)]
-pub mod cli;
+mod cli;
 mod context;
 mod deployment;
 mod endpoints;
@@ -26,7 +25,6 @@ mod model;
 mod options;
 mod ownership;
 mod progress;
-mod pull_ahead;
 mod queue;
 mod reconcile;
 mod replica_set;
@@ -36,9 +34,4 @@ mod snapshot;
 mod stock_check;
 mod watches;
 
-#[doc(hidden)]
-pub use self::options::Options;
-#[doc(hidden)]
-pub use self::pull_ahead::PullAhead;
-#[doc(hidden)]
-pub use self::run::Controllers;
+pub use self::cli::main;

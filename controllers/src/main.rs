@@ -1,5 +1,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    podpath_controllers::cli::main()
+    podpath_controllers::main()
 }

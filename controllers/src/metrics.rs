@@ -1,6 +1,5 @@
 //! What the controllers add to `/metrics`.
 
-use podpath_kit::daemon;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -21,7 +20,7 @@ pub(crate) struct Metrics {
 }
 
 impl Metrics {
-    pub(crate) fn new(registry: &daemon::Metrics) -> Self {
+    pub(crate) fn new(registry: &podpath_daemon::Metrics) -> Self {
         Self {
             progress: ProgressMetrics::new(registry),
             state: registry.register(

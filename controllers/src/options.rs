@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use clap::ArgAction::Set;
-use podpath_kit::daemon::parse_duration;
-use podpath_kit::object::Kind;
+use podpath_objects::duration::parse_duration;
+use podpath_objects::object::Kind;
 
 #[derive(Clone, Debug, clap::Args)]
-pub struct Options {
+pub(crate) struct Options {
     /// The controllers to run. pull-ahead needs a process of its own
     #[arg(long, value_delimiter = ',', default_value = "deployment,replicaset")]
     pub(crate) controllers: Vec<Choice>,
@@ -32,13 +32,8 @@ pub struct Options {
     #[arg(long, value_name = "BOOL", default_value_t = true, action = Set)]
     pub(crate) wait_for_endpoints: bool,
 
-    /// On how many nodes at once one workload's images are pulled ahead
-    #[arg(long, value_name = "COUNT", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
-    pub(crate) pull_ahead_nodes: u16,
-
-    /// The PriorityClass of the pods that pull ahead [default: the cluster's]
-    #[arg(long, value_name = "NAME")]
-    pub(crate) pull_ahead_priority_class: Option<String>,
+    #[command(flatten)]
+    pub(crate) pull_ahead: podpath_pull_ahead::Options,
 }
 
 impl Options {

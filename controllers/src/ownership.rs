@@ -1,8 +1,8 @@
 //! Which objects an owner adopts and releases.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use podpath_kit::labels::Selector;
-use podpath_kit::object::Reference;
+use podpath_objects::labels::Selector;
+use podpath_objects::object::Reference;
 
 use crate::action::{Action, Plan};
 use crate::model::Object;

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use podpath_kit::daemon;
-use podpath_kit::pod_start::StepTime;
+use podpath_daemon::pod_start::StepTime;
 use prometheus_client::metrics::gauge::Gauge;
 
 use crate::deployment::is_stuck;
@@ -16,7 +15,7 @@ pub(crate) struct ProgressMetrics {
 }
 
 impl ProgressMetrics {
-    pub(crate) fn new(registry: &daemon::Metrics) -> Self {
+    pub(crate) fn new(registry: &podpath_daemon::Metrics) -> Self {
         let help = "Deployments that are past their progress deadline";
         let [ready] = StepTime::register(registry, ["creation_to_ready"]);
         Self { stuck: registry.register("controllers_rollouts_stuck", help, Gauge::default()), ready }

@@ -12,13 +12,13 @@ use kube::core::NamespaceResourceScope;
 use kube::runtime::reflector::store::Writer;
 use kube::runtime::reflector::{Lookup, ObjectRef, Store};
 use kube::runtime::watcher;
-use podpath_kit::backoff::Backoff;
-use podpath_kit::object::{Kind, Reference};
-use podpath_kit::uid::Uid;
+use podpath_objects::backoff::Backoff;
+use podpath_objects::object::{Kind, Reference};
+use podpath_objects::uid::Uid;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
-use crate::executor::Memory;
+use crate::executor::LastSync;
 use crate::metrics::Counted;
 use crate::options::Controller;
 
@@ -66,7 +66,7 @@ struct Entry {
     /// Set from its waking until it is planned. Until then a further change needs no further reconcile.
     woken: Option<Counted>,
     failures: u32,
-    memory: Memory,
+    last_sync: LastSync,
 }
 
 pub(crate) struct Queue {
@@ -117,7 +117,7 @@ impl Queue {
         };
         let stub = Owner { metadata, controller: self.controller, uid: owner.uid };
         let key = stub.to_object_ref(owner.kind);
-        entries.insert(owner.uid, Entry { key, woken: None, failures: 0, memory: Memory::default() });
+        entries.insert(owner.uid, Entry { key, woken: None, failures: 0, last_sync: LastSync::default() });
         lock(&self.writer).apply_watcher_event(&watcher::Event::Apply(stub));
     }
 
@@ -150,15 +150,15 @@ impl Queue {
     }
 
     /// Notes that the owner is being planned, and hands back what its last sync had to tell.
-    pub(crate) fn begin(&self, owner: Uid) -> Option<Memory> {
+    pub(crate) fn begin(&self, owner: Uid) -> Option<LastSync> {
         self.update(owner, |entry| {
             entry.woken = None;
-            entry.memory.clone()
+            entry.last_sync.clone()
         })
     }
 
-    pub(crate) fn remember(&self, owner: Uid, memory: Memory) {
-        self.update(owner, |entry| entry.memory = memory);
+    pub(crate) fn remember(&self, owner: Uid, last_sync: LastSync) {
+        self.update(owner, |entry| entry.last_sync = last_sync);
     }
 
     pub(crate) fn succeeded(&self, owner: Uid) {

@@ -8,15 +8,15 @@ use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::runtime::controller::{self, Config, applier};
-use podpath_kit::object::{Reference, Version};
-use podpath_kit::uid::Uid;
+use podpath_objects::object::{Reference, Version};
+use podpath_objects::uid::Uid;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use crate::action::{Action, Plan};
 use crate::context::Context;
-use crate::executor::{Executor, Failure, Memory, Outcome};
+use crate::executor::{Executor, Failure, LastSync, Outcome};
 use crate::expectations::Expectations;
 use crate::metrics::Counted;
 use crate::options::Controller;
@@ -35,7 +35,7 @@ struct Planned {
     plan: Plan,
     owner: Reference,
     version: Version,
-    memory: Memory,
+    last_sync: LastSync,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -90,9 +90,9 @@ async fn reconcile(owner: Arc<Owner>, context: Arc<Context>) -> Result<controlle
     let creates_pods = planned.plan.actions.iter().any(|action| matches!(action, Action::CreatePods { .. }));
 
     // Boxed, so that the many reconciles which have nothing to do stay small.
-    let Outcome { expectations, memory, result } =
+    let Outcome { expectations, last_sync, result } =
         Box::pin(perform(planned, owner.controller, &context)).await;
-    queue.remember(owner.uid, memory);
+    queue.remember(owner.uid, last_sync);
     drop(turn);
     await_watches(&expectations, &context).await;
 
@@ -116,7 +116,7 @@ fn error_policy(owner: Arc<Owner>, error: &SyncFailed, context: Arc<Context>) ->
 async fn plan_when_listed(owner: &Owner, context: &Context) -> Option<Planned> {
     let mut snapshots = context.snapshot.subscribe();
     let snapshot = snapshots.wait_for(Snapshot::is_complete).await.ok()?;
-    let mut memory = context.queue(owner.controller).begin(owner.uid)?;
+    let mut last_sync = context.queue(owner.controller).begin(owner.uid)?;
     if !context.gate(owner.controller).is_open() {
         tracing::debug!("standing by");
         context.holds.release(owner.uid);
@@ -124,14 +124,14 @@ async fn plan_when_listed(owner: &Owner, context: &Context) -> Option<Planned> {
     }
     let metadata = snapshot.owner(owner.uid)?;
     let reference = metadata.reference(owner.controller.kind());
-    memory.unsettled_pods.retain(|name| !snapshot.shows_pod(&reference, name));
+    last_sync.unsettled_pods.retain(|name| !snapshot.shows_pod(&reference, name));
     let plan = match owner.controller {
         Controller::Deployment => {
-            snapshot.plan_deployment(owner.uid, memory.taken_set_name.as_deref(), Timestamp::now())
+            snapshot.plan_deployment(owner.uid, last_sync.taken_set_name.as_deref(), Timestamp::now())
         }
         Controller::ReplicaSet => plan_replica_set(owner.uid, &snapshot, context),
     };
-    Some(Planned { plan: plan?, owner: reference, version: metadata.resource_version, memory })
+    Some(Planned { plan: plan?, owner: reference, version: metadata.resource_version, last_sync })
 }
 
 /// Notes a hold while the snapshot cannot change, so that no EndpointSlice arrives unheard in between.
@@ -160,7 +160,7 @@ async fn perform(planned: Planned, controller: Controller, context: &Context) ->
         owner: planned.owner.clone(),
         seen: planned.version,
         is_crowded,
-        progress: planned.memory.into(),
+        progress: planned.last_sync.into(),
     };
     let outcome = executor.perform(planned.plan).await;
     let label = match &outcome.result {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use podpath_kit::api::Client;
-use podpath_kit::daemon::{Daemon, Readiness};
-use podpath_kit::events::Recorder;
+use podpath_client::api::Client;
+use podpath_client::events::Recorder;
+use podpath_daemon::{Daemon, Readiness};
 
 use crate::context::Context;
 use crate::metrics::Metrics;
@@ -17,7 +17,7 @@ use crate::watches::Watches;
 use crate::{endpoints, reconcile};
 
 /// What lasts from one term to the next.
-pub struct Controllers {
+pub(crate) struct Controllers {
     options: Options,
     /// Where the probes live.
     namespace: String,
@@ -27,7 +27,7 @@ pub struct Controllers {
 }
 
 impl Controllers {
-    pub fn new(options: Options, namespace: &str, daemon: &Daemon) -> Self {
+    pub(crate) fn new(options: Options, namespace: &str, daemon: &Daemon) -> Self {
         Self {
             options,
             namespace: namespace.to_owned(),
@@ -38,7 +38,7 @@ impl Controllers {
     }
 
     /// Runs for one term of leadership, from a fresh list.
-    pub async fn run(&self, client: &Client) -> Infallible {
+    pub(crate) async fn run(&self, client: &Client) -> Infallible {
         let options = &self.options;
         let context = Arc::new(Context::new(client, &self.recorder, &self.metrics, options));
         let stock_check =

@@ -5,12 +5,14 @@ use std::pin::pin;
 use std::time::Instant;
 
 use futures::StreamExt;
-use podpath_kit::daemon::Readiness;
-use podpath_kit::uid::Uid;
-use podpath_kit::watch::{Event, Watched, watch};
+use podpath_client::watch::{Event, watch};
+use podpath_daemon::Readiness;
+use podpath_objects::uid::Uid;
+use podpath_objects::watched::Watched;
 
 use crate::context::Context;
 use crate::endpoints::Endpoints;
+use crate::index::Index;
 use crate::model::{Deployment, Node, Object, Pod, ReplicaSet};
 use crate::options::Controller;
 use crate::snapshot::{Snapshot, Wake};
@@ -30,7 +32,7 @@ impl Watches<'_> {
             self.track_owner(Controller::Deployment, &event);
             snapshot.apply_deployment(event, wakes);
         };
-        self.follow(apply).await;
+        self.follow(|snapshot| &snapshot.deployments, apply).await;
     }
 
     pub(crate) async fn replica_sets(&self) {
@@ -40,11 +42,11 @@ impl Watches<'_> {
             self.track_owner(Controller::ReplicaSet, &event);
             snapshot.apply_set(event, wakes);
         };
-        self.follow(apply).await;
+        self.follow(|snapshot| &snapshot.sets, apply).await;
     }
 
     pub(crate) async fn pods(&self) {
-        self.follow::<Pod>(Snapshot::apply_pod).await;
+        self.follow::<Pod>(|snapshot| &snapshot.pods, Snapshot::apply_pod).await;
     }
 
     pub(crate) async fn nodes(&self) {
@@ -80,9 +82,13 @@ impl Watches<'_> {
     }
 
     /// For a kind that we write, and whose watch is started anew if it does not show a write.
-    async fn follow<T: Watched>(&self, apply: impl Fn(&mut Snapshot, Event<T>, &mut Vec<Wake>)) {
+    async fn follow<T: Object>(
+        &self,
+        index: fn(&Snapshot) -> &Index<T>,
+        apply: impl Fn(&mut Snapshot, Event<T>, &mut Vec<Wake>),
+    ) {
         loop {
-            let mut unseen = self.context.snapshot.borrow().uids(T::KIND);
+            let mut unseen = index(&self.context.snapshot.borrow()).uids();
             let batches = watch::<T>(&self.context.client, self.readiness);
             let mut batches = pin!(batches.take_until(self.context.relist.notified()));
             while let Some(mut batch) = batches.next().await {

@@ -5,17 +5,13 @@
 
 mod batched;
 mod call;
-#[doc(hidden)]
 pub mod config;
 mod grpc;
 mod images;
-#[doc(hidden)]
 pub mod install;
-#[doc(hidden)]
 pub mod listener;
 mod messages;
 mod observe;
-#[doc(hidden)]
 pub mod proxy;
 mod relay;
 mod relist;

@@ -7,7 +7,7 @@ use podpath_cri_shim::config::Live;
 use podpath_cri_shim::install::{self, InstallArgs, NodeArgs, RUNTIME_SOCKET, socket_path};
 use podpath_cri_shim::listener;
 use podpath_cri_shim::proxy::{self, Socket};
-use podpath_kit::daemon::{self, DaemonArgs};
+use podpath_daemon::DaemonArgs;
 
 /// A CRI proxy between kubelet and containerd
 #[derive(Parser)]
@@ -53,7 +53,7 @@ fn main() -> ExitCode {
 }
 
 fn serve(args: &Args) -> ExitCode {
-    daemon::run_with_lossy_log(&args.daemon, async |daemon| {
+    podpath_daemon::run_with_lossy_log(&args.daemon, async |daemon| {
         let activated = listener::activated()?;
         let config = args.config.clone().map(|path| Live::follow(path, &daemon.metrics)).transpose()?;
         let handed_over = activated

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use podpath_kit::span::Subject;
+use podpath_objects::span::Subject;
 use prost::Message;
 
 /// Any message whose first field is an ID or a reference.
@@ -14,7 +14,7 @@ pub(crate) struct Id {
 }
 
 #[derive(Clone, Message)]
-pub struct SandboxMetadata {
+pub(crate) struct SandboxMetadata {
     #[prost(string, tag = "1")]
     pub name: String,
     #[prost(string, tag = "2")]

@@ -9,7 +9,7 @@ use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioExecutor;
 use hyper_util::server::graceful::GracefulShutdown;
-use podpath_kit::daemon::{Daemon, next_connection};
+use podpath_daemon::{Daemon, next_connection};
 use tokio::net::UnixListener;
 use tokio::task::JoinSet;
 

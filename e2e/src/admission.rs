@@ -3,11 +3,11 @@
 use std::net::{Ipv4Addr, TcpStream};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use http::header;
 use kube::client::Body;
-use podpath_kit::api::crypto_provider;
-use podpath_kit::object::Kind;
+use podpath_client::api::crypto_provider;
+use podpath_objects::object::Kind;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
@@ -21,7 +21,7 @@ pub const VALIDATING: Kind =
     Kind::new(API, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
 pub const MUTATING: Kind = Kind::new(API, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
 
-pub type TlsStream = tokio_rustls::client::TlsStream<tokio::net::TcpStream>;
+pub(crate) type TlsStream = tokio_rustls::client::TlsStream<tokio::net::TcpStream>;
 
 /// Two containers, with probes, variables and volumes. It meets restricted and every example policy.
 pub fn typical_pod() -> Result<Value> {
@@ -92,4 +92,31 @@ pub async fn dry_run(cluster: &Cluster, method: http::Method, path: &str, object
         denial,
         warnings,
     })
+}
+
+impl Cluster {
+    /// Waits until the apiserver calls both of the webhook's routes.
+    pub async fn until_webhook_is_called(&self) -> Result<()> {
+        const NAMESPACE: &str = "podpath-webhook-probe";
+        let labels = json!({"podpath.dev/enforce": "baseline", "podpath.dev/scheduler": "rust-scheduler"});
+        self.create_namespace(NAMESPACE, labels).await?;
+        // A pod that the example policies allow.
+        let try_pod = async |host_network: bool| {
+            let mut pod = typical_pod()?;
+            pod["spec"]["hostNetwork"] = host_network.into();
+            dry_run(self, http::Method::POST, &Kind::POD.collection(NAMESPACE), &pod).await
+        };
+        self.until("the apiserver calls the webhook", async || {
+            let plain = try_pod(false).await?;
+            let on_host = try_pod(true).await?;
+            ensure!(
+                plain.object["spec"]["schedulerName"] == "rust-scheduler",
+                "a pod was not routed: {:?}",
+                plain.denial
+            );
+            ensure!(on_host.code == 403, "a pod was not denied");
+            Ok(())
+        })
+        .await
+    }
 }

@@ -7,10 +7,11 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, anyhow};
 use nix::sched::{CloneFlags, setns};
-use podpath_kit::json::merged;
+use podpath_objects::json::merged;
 use serde_json::{Value, json};
 
-use crate::sandbox::{BINARIES_MOUNT, Sandbox, stdout_of};
+use crate::host::stdout_of;
+use crate::sandbox::{BINARIES_MOUNT, Sandbox};
 
 /// The folders of our plugin, under each of its names, and of the stock ones.
 pub const OURS: &str = "/opt/ours";

@@ -1,16 +1,16 @@
 //! Devices for tests and benchmarks. They need no driver: a ResourceSlice is a plain object.
 
-use podpath_kit::json::merged;
-use podpath_kit::object::Kind;
+use podpath_objects::json::merged;
+use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 
 use crate::cluster::Spec;
 use crate::scheduling;
 
-pub const CLASS: Kind = Kind::new("resource.k8s.io/v1", "DeviceClass", "deviceclasses");
-pub const SLICE: Kind = Kind::new("resource.k8s.io/v1", "ResourceSlice", "resourceslices");
-pub const CLAIM: Kind = Kind::new("resource.k8s.io/v1", "ResourceClaim", "resourceclaims");
-pub const TEMPLATE: Kind = Kind::new("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates");
+pub const CLASS: Kind = Kind::DEVICE_CLASS;
+pub const SLICE: Kind = Kind::RESOURCE_SLICE;
+pub const CLAIM: Kind = Kind::RESOURCE_CLAIM;
+pub const TEMPLATE: Kind = Kind::RESOURCE_CLAIM_TEMPLATE;
 
 /// Turns on in Kubernetes 1.34 what is on by default from 1.36.
 pub const GATES: &str = "--feature-gates=DRADeviceTaints=true,DRAPartitionableDevices=true,\

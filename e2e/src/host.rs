@@ -5,22 +5,22 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 
 use anyhow::{Context, Result, ensure};
 
 const CACHE_VARIABLE: &str = "PODPATH_CACHE_DIR";
 const STATE_VARIABLE: &str = "PODPATH_STATE_DIR";
-pub const USE_KIND: &str =
-    "Use a kind cluster (https://kind.sigs.k8s.io) instead; see docs/local-cluster.md.";
+pub(crate) const USE_KIND: &str =
+    "Use a kind cluster (https://kind.sigs.k8s.io) instead; see docs/contributing/local-cluster.md.";
 
 /// Where the tools are kept.
-pub fn cache_dir() -> Result<PathBuf> {
+pub(crate) fn cache_dir() -> Result<PathBuf> {
     folder(CACHE_VARIABLE, "XDG_CACHE_HOME", ".cache")
 }
 
 /// Where running clusters keep their files.
-pub fn state_dir() -> Result<PathBuf> {
+pub(crate) fn state_dir() -> Result<PathBuf> {
     folder(STATE_VARIABLE, "XDG_STATE_HOME", ".local/state")
 }
 
@@ -34,7 +34,7 @@ fn folder(own: &str, xdg: &str, under_home: &str) -> Result<PathBuf> {
 }
 
 /// The folder that holds the workspace's binaries, this one among them.
-pub fn binaries_dir() -> Result<PathBuf> {
+pub(crate) fn binaries_dir() -> Result<PathBuf> {
     let program = std::env::current_exe()?;
     // Test binaries lie one level further down.
     let folder = program.ancestors().skip(1).take(2).find(|folder| folder.join("podpath-e2e").exists());
@@ -81,7 +81,7 @@ pub fn exec_as_root(command: &[OsString]) -> Result<std::convert::Infallible> {
 }
 
 /// Gives `path` to the user who ran sudo, if one did.
-pub fn hand_to_caller(path: &Path) -> Result<()> {
+pub(crate) fn hand_to_caller(path: &Path) -> Result<()> {
     let id = |name| std::env::var(name).ok()?.parse().ok();
     Ok(std::os::unix::fs::chown(path, id("SUDO_UID"), id("SUDO_GID"))?)
 }
@@ -107,12 +107,19 @@ pub fn lock(folder: &Path) -> Result<File> {
 }
 
 /// `text` as one word of a POSIX shell.
-pub fn shell_word(text: impl AsRef<Path>) -> String {
+pub(crate) fn shell_word(text: impl AsRef<Path>) -> String {
     let text = text.as_ref().to_string_lossy();
     if text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
         return text.into_owned();
     }
     format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// What a command printed, or an error with its complaint.
+pub fn stdout_of(command: &str, output: Output) -> Result<String> {
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "`{command}` failed ({}): {}", output.status, complaint.trim());
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 #[cfg(test)]

@@ -12,8 +12,8 @@ use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use kube::client::Body;
-use podpath_kit::api::{Client, Limits, kube_client};
-use podpath_kit::daemon::Metrics;
+use podpath_client::api::{Client, Limits, kube_client};
+use podpath_daemon::Metrics;
 use tokio::task::JoinSet;
 
 use crate::sandbox::Machine;

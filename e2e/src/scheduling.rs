@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
-use podpath_kit::api::Request;
-pub use podpath_kit::json::merged;
-use podpath_kit::object::Kind;
-use podpath_kit::watch::Watched;
-use rust_scheduler::core::model::PodGroup;
+use podpath_client::api::Request;
+pub use podpath_objects::json::merged;
+use podpath_objects::object::Kind;
+use podpath_objects::watched::Watched;
+use podpath_scheduler_core::model::PodGroup;
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, Spec, Stage};
@@ -17,7 +17,7 @@ pub const STOCK: &str = "kube-scheduler";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const POD_GROUP_LABEL: &str = "scheduling.x-k8s.io/pod-group";
-pub const PRIORITY_CLASS: Kind = Kind::new("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses");
+pub const PRIORITY_CLASS: Kind = Kind::PRIORITY_CLASS;
 
 /// With no controller manager, nothing would take the not-ready taint off a node, or a finalizer off a claim.
 pub fn spec() -> Spec {

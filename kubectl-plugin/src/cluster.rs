@@ -4,15 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use futures::TryStreamExt;
-use podpath_kit::api::{Client, Error, Limits, Request, kube_client, load_kubeconfig};
-use podpath_kit::daemon::{Metrics, parse_duration};
-use podpath_kit::object::{Kind, is_name};
-use serde::Deserialize;
+use podpath_client::api::{Client, Limits, Request, kube_client, load_kubeconfig};
+use podpath_daemon::Metrics;
+use podpath_objects::duration::parse_duration;
+use podpath_objects::object::{Kind, is_name};
 use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
 
-const PAGE_SIZE: &str = "5000";
 /// Where the chart's instructions put podpath.
 const USUAL_NAMESPACE: &str = "podpath-system";
 
@@ -66,12 +63,6 @@ impl ClusterArgs {
     }
 }
 
-#[derive(Deserialize)]
-struct ListPage<'a> {
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
 impl Cluster {
     pub(crate) async fn connect(args: &ClusterArgs) -> Result<Self> {
         let loaded = load_kubeconfig(args.kubeconfig.as_deref(), args.context.as_deref()).await;
@@ -95,85 +86,10 @@ impl Cluster {
             outcome => Ok(outcome?),
         }
     }
-
-    /// Hands each object of `kind` in `namespace`, or in all if that is empty, to `take`.
-    pub(crate) async fn each(
-        &self,
-        kind: Kind,
-        namespace: &str,
-        query: &[(&str, &str)],
-        mut take: impl FnMut(&RawValue) -> serde_json::Result<()>,
-    ) -> Result<(), Error> {
-        let request = Request::get(kind.collection(namespace)).query("limit", PAGE_SIZE);
-        let request = query.iter().fold(request, |request, (key, value)| request.query(key, value));
-        let mut pages = self.client.pages(request, String::new());
-        while let Some(body) = pages.try_next().await? {
-            let page: ListPage = serde_json::from_slice(&body)?;
-            page.items.into_iter().flatten().try_for_each(&mut take)?;
-        }
-        Ok(())
-    }
-
-    pub(crate) async fn list<T: DeserializeOwned>(
-        &self,
-        kind: Kind,
-        namespace: &str,
-        query: &[(&str, &str)],
-    ) -> Result<Vec<T>, Error> {
-        let mut objects = Vec::new();
-        self.each(kind, namespace, query, |object| {
-            objects.push(serde_json::from_str(object.get())?);
-            Ok(())
-        })
-        .await?;
-        Ok(objects)
-    }
-
-    /// As [`Cluster::list`], for one of k8s-openapi's types.
-    pub(crate) async fn all<K>(&self, namespace: &str, query: &[(&str, &str)]) -> Result<Vec<K>, Error>
-    where
-        K: k8s_openapi::Resource + DeserializeOwned,
-    {
-        self.list(Kind::of::<K>(), namespace, query).await
-    }
 }
 
 /// Names go into request paths.
 pub(crate) fn object_name(text: &str) -> Result<String> {
     ensure!(is_name(text), "{text:?} is not an object's name");
     Ok(text.to_owned())
-}
-
-/// Reads `NAME`, `KIND/NAME` or `KIND NAME`. A bare name is a pod's.
-pub(crate) fn named_object(words: &[String]) -> Result<(Kind, String)> {
-    let joined = words.join("/");
-    let (kind, name) = joined.split_once('/').unwrap_or(("pod", &joined));
-    let kind = match kind.to_lowercase().trim_end_matches(".apps") {
-        "po" | "pod" | "pods" => Kind::POD,
-        "deploy" | "deployment" | "deployments" => Kind::DEPLOYMENT,
-        _ => bail!("{kind:?} is neither a pod nor a Deployment"),
-    };
-    Ok((kind, object_name(name)?))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn objects_are_named_as_kubectl_names_them() {
-        for (line, expected) in [
-            ("web-1", Some((Kind::POD, "web-1"))),
-            ("po web-1", Some((Kind::POD, "web-1"))),
-            ("deploy/web", Some((Kind::DEPLOYMENT, "web"))),
-            ("Deployment.apps/a.b", Some((Kind::DEPLOYMENT, "a.b"))),
-            ("svc/web", None),
-            ("pod/../secrets", None),
-            ("pod/a?watch=1", None),
-            ("pod/", None),
-        ] {
-            let found = named_object(&line.split(' ').map(String::from).collect::<Vec<_>>()).ok();
-            assert_eq!(found, expected.map(|(kind, name)| (kind, name.to_owned())), "{line}");
-        }
-    }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches};
-use podpath_kit::object::{Kind, MetaOnly};
+use podpath_objects::object::{Kind, MetaOnly};
 
 use crate::Args;
 use crate::cluster::{Cluster, ClusterArgs};
@@ -30,7 +30,7 @@ pub(crate) async fn answer() -> Result<bool> {
         let cluster = ClusterArgs::from_arg_matches(&root.clone().try_get_matches_from(&words)?)?;
         let cluster = Cluster::connect(&cluster).await?;
         let namespace = if [Kind::NODE, Kind::NAMESPACE].contains(&kind) { "" } else { &cluster.namespace };
-        let objects = cluster.list::<MetaOnly>(kind, namespace, &[]).await?;
+        let objects = cluster.client.list::<MetaOnly>(kind, namespace, &[]).await?;
         anyhow::Ok(
             objects.iter().map(|object| format!("{prefix}{}", object.metadata.name)).collect::<Vec<_>>(),
         )

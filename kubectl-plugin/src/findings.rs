@@ -1,7 +1,9 @@
 //! A finding's evidence, log and next steps as text, for `why` and `trace`.
 
+use podpath_objects::text::count;
+
 use crate::diagnosis::{Finding, Log};
-use crate::page::{Page, Style, count};
+use crate::page::{Page, Style};
 
 /// A finding of forty pods may have a command for each.
 const COMMANDS_SHOWN: usize = 3;

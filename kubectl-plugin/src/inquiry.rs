@@ -5,16 +5,16 @@ use std::time::Duration;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
-use podpath_kit::api::{Client, Error, Limits, Request};
-use podpath_kit::daemon::parse_duration;
-use podpath_kit::object::Kind;
+use podpath_client::api::{Client, Error, Limits, Request};
+use podpath_objects::duration::parse_duration;
+use podpath_objects::object::Kind;
+use podpath_objects::text::one_line;
 use serde::de::DeserializeOwned;
 
 use crate::cluster::Cluster;
 use crate::diagnosis::{
     Answer, Diagnosis, Event, Events, Focus, Log, Question, Related, Snapshot, Table, clipped,
 };
-use crate::page::plain;
 
 const READS_AT_ONCE: usize = 16;
 /// The widest findings get theirs.
@@ -62,8 +62,8 @@ async fn answer_questions(cluster: &Cluster, related: &mut Related) -> bool {
         fill(&mut related.events, async |it| read_events(cluster, it).await),
         fill(&mut related.nodes, async |it| get(cluster, request(it)).await),
         fill(&mut related.claims, async |it| get(cluster, request(it)).await),
-        fill(&mut related.classes, async |it| cluster.list(it.kind, "", &[]).await),
-        fill(&mut related.volumes, async |it| cluster.list(it.kind, "", &[]).await),
+        fill(&mut related.classes, async |it| cluster.client.list(it.kind, "", &[]).await),
+        fill(&mut related.volumes, async |it| cluster.client.list(it.kind, "", &[]).await),
         fill(&mut related.present, async |it| get(cluster, request(it).metadata_only()).await),
     );
     let outcomes: Vec<_> = [events, nodes, claims, classes, volumes, present].into_iter().flatten().collect();
@@ -118,7 +118,7 @@ async fn read_events(cluster: &Cluster, question: &Question) -> Result<Events, E
         }
         Ok(())
     };
-    cluster.each(question.kind, &question.namespace, &[], take).await?;
+    cluster.client.each(question.kind, &question.namespace, &[], take).await?;
     Ok(events.into_iter().collect())
 }
 
@@ -141,7 +141,7 @@ fn last_lines(log: &[u8]) -> Vec<String> {
     let text = String::from_utf8_lossy(log);
     let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
     let last = &lines[lines.len().saturating_sub(LOG_LINES)..];
-    last.iter().map(|line| plain(&clipped(line, LOG_LINE_CHARS))).collect()
+    last.iter().map(|line| one_line(&clipped(line, LOG_LINE_CHARS))).collect()
 }
 
 #[cfg(test)]
@@ -154,6 +154,6 @@ mod tests {
         let lines = last_lines(&[log.as_bytes(), b"\xff"].concat());
         assert_eq!(lines.len(), LOG_LINES);
         assert_eq!(lines[3].chars().count(), LOG_LINE_CHARS + 1);
-        assert_eq!(lines[4..], ["\\u{1b}[2Jgone\\u{202e}", "\u{fffd}"]);
+        assert_eq!(lines[4..], ["\\u001b[2Jgone\\u202e", "\u{fffd}"]);
     }
 }

@@ -6,6 +6,9 @@ mod diagnosis;
 mod doctor;
 mod findings;
 mod fit;
+#[cfg(test)]
+#[path = "../../scheduler-plugin/what-if/src/fixtures.rs"]
+mod fixtures;
 mod inquiry;
 mod objects;
 mod output;
@@ -21,6 +24,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::{CommandFactory, Parser, Subcommand};
+use podpath_objects::text::one_line;
 
 use self::cluster::{Cluster, ClusterArgs};
 use self::output::{Format, print};
@@ -98,10 +102,7 @@ fn main() -> ExitCode {
     match outcome {
         Ok(is_well) => ExitCode::from(u8::from(!is_well)),
         Err(error) => {
-            eprintln!(
-                "error: {}",
-                format!("{error:#}").lines().map(page::plain).collect::<Vec<_>>().join("\n")
-            );
+            eprintln!("error: {}", format!("{error:#}").lines().map(one_line).collect::<Vec<_>>().join("\n"));
             ExitCode::from(2)
         }
     }

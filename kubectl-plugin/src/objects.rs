@@ -8,7 +8,8 @@ use k8s_openapi::api::core::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
-use podpath_kit::uid::Uid;
+use podpath_objects::uid::Uid;
+use podpath_rules::containers::is_sidecar;
 
 /// An optional field's text, or nothing.
 pub(crate) fn text(field: &Option<String>) -> &str {
@@ -137,7 +138,7 @@ pub(crate) trait PodExt {
 
     /// Whether the container must end before the next begins.
     fn waits_for_end_of(&self, name: &str) -> bool {
-        self.init_containers().iter().any(|init| init.name == name && text(&init.restart_policy) != "Always")
+        self.init_containers().iter().any(|init| init.name == name && !is_sidecar(text(&init.restart_policy)))
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use podpath_kit::text::printable;
+use podpath_objects::text::printable;
 
 use crate::cluster::Cluster;
 use crate::page::Page;

@@ -1,7 +1,8 @@
-//! Text for a terminal or a pipe. What the cluster says passes through [`plain`], so it stays text.
+//! Text for a terminal or a pipe. What the cluster says passes through [`one_line`], so it stays text.
 
 use std::io::IsTerminal;
 
+use podpath_objects::text::one_line;
 use textwrap::core::display_width;
 
 /// The width of tables and bars in a pipe, where lines are not wrapped.
@@ -57,7 +58,7 @@ impl Page {
     pub(crate) fn row(&mut self, pieces: &[(Style, &str)]) {
         let last = pieces.iter().rposition(|(_, text)| !text.trim().is_empty());
         for (index, (style, text)) in pieces.iter().enumerate().take(last.map_or(0, |last| last + 1)) {
-            let text = plain(if Some(index) == last { text.trim_end() } else { text });
+            let text = one_line(if Some(index) == last { text.trim_end() } else { text });
             self.text += &match style {
                 _ if !self.has_colour || *style == Style::Plain => text,
                 style => format!("\x1b[{}m{text}\x1b[0m", *style as u8),
@@ -69,7 +70,7 @@ impl Page {
     /// A sentence, wrapped in a terminal.
     pub(crate) fn say(&mut self, indent: usize, style: Style, text: &str) {
         let margin = " ".repeat(indent);
-        let text = plain(text);
+        let text = one_line(text);
         let hanging = format!("{margin}  ");
         let options = textwrap::Options::new(self.width.unwrap_or(usize::MAX))
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
@@ -121,17 +122,6 @@ impl Page {
     }
 }
 
-/// `text` with line breaks as spaces, and whatever else could steer a terminal spelt out.
-pub(crate) fn plain(text: &str) -> String {
-    let spell = |c: char| match c {
-        '\n' | '\t' => " ".to_owned(),
-        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => c.escape_unicode().to_string(),
-        c if c.is_control() => c.escape_debug().to_string(),
-        c => c.to_string(),
-    };
-    text.chars().map(spell).collect()
-}
-
 /// `text`, padded or cut to `width`.
 pub(crate) fn fitted(text: &str, width: usize) -> String {
     if text.chars().count() <= width {
@@ -141,18 +131,6 @@ pub(crate) fn fitted(text: &str, width: usize) -> String {
     }
 }
 
-/// `1 node`, `2 nodes`.
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// The first `limit` of `items`, and how many more there are.
-pub(crate) fn some_of(items: &[impl AsRef<str>], limit: usize) -> String {
-    let shown: Vec<_> = items.iter().take(limit).map(AsRef::as_ref).collect();
-    let more = items.len() - shown.len();
-    if more == 0 { shown.join(", ") } else { format!("{} and {more} more", shown.join(", ")) }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -160,8 +138,8 @@ mod tests {
     #[test]
     fn the_clusters_words_cannot_steer_the_terminal() {
         let mut page = Page::new(None, true);
-        page.say(0, Style::Red, "a\x1b]0;x\x07\r\nb\u{202e}");
-        assert_eq!(page.text, "\x1b[31ma\\u{1b}]0;x\\u{7}\\r b\\u{202e}\x1b[0m\n");
+        page.say(0, Style::Red, "a\x1b]0;x\x07\r\nb\u{202e}\u{200f}");
+        assert_eq!(page.text, "\x1b[31ma\\u001b]0;x\\u0007\\u000d b\\u202e\\u200f\x1b[0m\n");
     }
 
     #[test]

@@ -6,16 +6,15 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Pod;
-use podpath_kit::api::{Error, Request};
-use podpath_kit::object::Kind;
-use podpath_kit::span::Span;
-use podpath_kit::uid::Uid;
+use podpath_client::api::{Error, Request};
+use podpath_objects::names::SPANS_LABEL;
+use podpath_objects::object::Kind;
+use podpath_objects::span::Span;
+use podpath_objects::uid::Uid;
 
 use crate::cluster::Cluster;
 use crate::objects::{Object, PodExt};
 
-/// On a pod whose log holds spans. With the value `node`, only those of its own node's pods.
-const LABEL: &str = "podpath.dev/spans";
 /// Covers our clock's difference from the apiserver's, and then the time that a read takes.
 const FIRST_MARGIN: Duration = Duration::from_secs(300);
 const MARGIN: Duration = Duration::from_secs(5);
@@ -37,7 +36,7 @@ impl SpanReader {
         is_wanted: impl Fn(&Span) -> bool,
     ) -> Option<String> {
         let home = &cluster.podpath_namespace;
-        let mut sources = match cluster.all::<Pod>(home, &[("labelSelector", LABEL)]).await {
+        let mut sources = match cluster.client.all::<Pod>(home, &[("labelSelector", SPANS_LABEL)]).await {
             Ok(sources) if sources.is_empty() => {
                 return Some(format!(
                     "No pod in the namespace {home} serves spans; see --podpath-namespace."
@@ -46,7 +45,7 @@ impl SpanReader {
             Ok(sources) => sources,
             Err(error) => return Some(format!("Cannot read spans: {error}")),
         };
-        sources.retain(|pod| pod.label(LABEL) != Some("node") || nodes.contains(pod.node_name()));
+        sources.retain(|pod| pod.label(SPANS_LABEL) != Some("node") || nodes.contains(pod.node_name()));
         sources.retain(|pod| pod.phase() != "Pending");
         let began = Instant::now();
         let reads = sources.iter().map(|pod| self.new_lines(cluster, pod, age, &is_wanted));

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use anyhow::{Context, Result};
-use podpath_kit::object::Kind;
+use podpath_objects::object::Kind;
 use serde::Serialize;
 
-use crate::cluster::{named_object, object_name};
+use crate::cluster::object_name;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub(crate) enum ObjectKind {
@@ -37,12 +37,12 @@ impl ObjectKind {
         match self {
             Self::Deployment => Kind::DEPLOYMENT,
             Self::ReplicaSet => Kind::REPLICA_SET,
-            Self::StatefulSet => Kind::new("apps/v1", "StatefulSet", "statefulsets"),
-            Self::DaemonSet => Kind::new("apps/v1", "DaemonSet", "daemonsets"),
-            Self::Job => Kind::new("batch/v1", "Job", "jobs"),
-            Self::CronJob => Kind::new("batch/v1", "CronJob", "cronjobs"),
+            Self::StatefulSet => Kind::STATEFUL_SET,
+            Self::DaemonSet => Kind::DAEMON_SET,
+            Self::Job => Kind::JOB,
+            Self::CronJob => Kind::CRON_JOB,
             Self::Pod => Kind::POD,
-            Self::Service => Kind::new("v1", "Service", "services"),
+            Self::Service => Kind::SERVICE,
         }
     }
 
@@ -103,9 +103,10 @@ impl fmt::Display for Subject {
 
 /// Reads `NAME`, `KIND/NAME` or `KIND NAME`. A bare name is a pod's.
 pub(crate) fn parse(words: &[String]) -> Result<(ObjectKind, String)> {
-    match words.join("/").split_once('/') {
+    let joined = words.join("/");
+    match joined.split_once('/') {
         Some((kind, name)) => Ok((ObjectKind::named(kind)?, object_name(name)?)),
-        None => Ok((ObjectKind::Pod, named_object(words)?.1)),
+        None => Ok((ObjectKind::Pod, object_name(&joined)?)),
     }
 }
 
@@ -129,6 +130,9 @@ mod tests {
             ("services.serving.knative.dev/a", None),
             ("secret/a", None),
             ("pod/../secrets", None),
+            ("pod/a?watch=1", None),
+            ("deploy/web", Some("deployment/web")),
+            ("pod/", None),
             ("sts/", None),
         ] {
             let words: Vec<_> = line.split(' ').map(String::from).collect();

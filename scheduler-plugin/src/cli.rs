@@ -7,19 +7,21 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
-use podpath_kit::api::ClientArgs;
-use podpath_kit::daemon::{self, DaemonArgs};
-use podpath_kit::lease::{LeaseArgs, lead};
-use podpath_kit::shadow::ShadowArgs;
-use podpath_kit::span::SpanArgs;
+use podpath_client::api::ClientArgs;
+use podpath_client::lease::{LeaseArgs, lead};
+use podpath_daemon::DaemonArgs;
+use podpath_daemon::shadow::ShadowArgs;
+use podpath_objects::names::SCHEDULER;
+use podpath_scheduler_core::config::Config;
+use podpath_scheduler_core::model::PodGroup;
+use podpath_span_export::SpanArgs;
 
-use crate::config::Config;
-use crate::core::model::PodGroup;
-use crate::{NAME, Scheduler, shadow};
+use crate::run::Scheduler;
+use crate::shadow;
 
 /// Schedules the pods whose schedulerName is rust-scheduler
 #[derive(Parser)]
-#[command(name = NAME, version)]
+#[command(name = SCHEDULER, version)]
 struct Args {
     /// A KubeSchedulerConfiguration (v1). Flags that are given win over it
     #[arg(long, value_name = "FILE")]
@@ -84,10 +86,10 @@ pub fn main() -> ExitCode {
         return writeln!(std::io::stdout(), "{:#}", PodGroup::definition())
             .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    daemon::run(&args.daemon.clone(), async |daemon| {
+    podpath_daemon::run(&args.daemon.clone(), async |daemon| {
         let config = args.configure(&given)?;
         args.spans.start(&daemon.metrics)?;
-        let client = args.client.connect(NAME, &daemon.metrics).await?;
+        let client = args.client.connect(SCHEDULER, &daemon.metrics).await?;
         if args.shadow.shadow {
             let comparing = shadow::run(config, args.shadow.shadow_patience, &client, &daemon);
             daemon.shutdown.run_until_cancelled(comparing).await;

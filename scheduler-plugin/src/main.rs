@@ -1,5 +1,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    rust_scheduler::cli::main()
+    rust_scheduler::main()
 }

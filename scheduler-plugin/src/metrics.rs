@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use podpath_kit::daemon;
-use podpath_kit::pod_start::StepTime;
+use podpath_daemon::pod_start::StepTime;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -21,7 +20,7 @@ pub(crate) struct Metrics {
 }
 
 impl Metrics {
-    pub(crate) fn new(registry: &daemon::Metrics) -> Self {
+    pub(crate) fn new(registry: &podpath_daemon::Metrics) -> Self {
         let [scheduling] = StepTime::register(registry, ["scheduling"]);
         Self {
             scheduling,

@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use podpath_kit::api::Client;
-use podpath_kit::daemon::{Daemon, Readiness};
-use podpath_kit::events::Recorder;
+use podpath_client::api::Client;
+use podpath_client::events::Recorder;
+use podpath_daemon::{Daemon, Readiness};
+use podpath_scheduler_core::config::Config;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::{MissedTickBehavior, interval, sleep_until};
 
-use crate::config::Config;
 use crate::executor::Executor;
 use crate::metrics::Metrics;
 use crate::planner::{Action, Planner};
@@ -44,7 +44,7 @@ pub(crate) async fn on_own_thread(decide: impl AsyncFnOnce() -> Infallible + Sen
 
 /// What lasts from one term of leadership to the next.
 #[derive(Clone)]
-pub struct Scheduler {
+pub(crate) struct Scheduler {
     config: Config,
     recorder: Recorder,
     metrics: Metrics,
@@ -52,14 +52,14 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(config: Config, daemon: &Daemon) -> Self {
+    pub(crate) fn new(config: Config, daemon: &Daemon) -> Self {
         let recorder = Recorder::new(&daemon.metrics);
         let metrics = Metrics::new(&daemon.metrics);
         Self { config, recorder, metrics, readiness: daemon.readiness.clone() }
     }
 
     /// Schedules for as long as it is polled, starting from nothing but the apiserver.
-    pub async fn run(&self, client: &Client) -> Infallible {
+    pub(crate) async fn run(&self, client: &Client) -> Infallible {
         // The watches hold readiness back from here on, before the admin port can be asked.
         let watches = Watches::start(client, &self.readiness);
         let scheduler = self.clone();

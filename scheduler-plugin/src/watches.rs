@@ -4,24 +4,23 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream, SelectAll, select_all};
-use podpath_kit::api::{Client, Request};
-use podpath_kit::daemon::Readiness;
-use podpath_kit::object::Kind;
-use podpath_kit::uid::Uid;
-use podpath_kit::watch::{Event, Watched, watch};
-
-use crate::core::model::{
-    AnyMember, AnyObject, Attachment, Capacity, Claim, CsiNode, DeviceClass, DeviceTaintRule,
-    DisruptionBudget, Input, Member, Namespace, NativeGroup, Node, Object, Pod, PodGroup, ReplicaSet,
+use podpath_client::api::{Client, Request};
+use podpath_client::watch::{Event, watch};
+use podpath_daemon::Readiness;
+use podpath_objects::object::Kind;
+use podpath_objects::uid::Uid;
+use podpath_objects::watched::Watched;
+use podpath_scheduler_core::model::{
+    AnyMember, Attachment, Capacity, Claim, CsiDriver, CsiNode, DeviceClass, DeviceTaintRule,
+    DisruptionBudget, Member, Namespace, NativeGroup, Node, Object, Pod, PodGroup, ReplicaSet,
     ReplicationController, ResourceClaim, ResourceSlice, Service, StatefulSet, StorageClass, Volume,
-    WholeCsiDriver,
 };
 
 /// How often the apiserver is asked whether it has come to serve an optional kind.
 const PROBE_PERIOD: Duration = Duration::from_secs(5);
 
 pub(crate) enum Update {
-    Applied(Input),
+    Applied(Object),
     Deleted(Uid),
     /// A pod that names a PodGroup or, with none, has ceased to.
     Member(Uid, Option<Box<Member>>),
@@ -62,7 +61,7 @@ impl Watches {
             of::<Claim>,
             of::<Volume>,
             of::<StorageClass>,
-            of::<WholeCsiDriver>,
+            of::<CsiDriver>,
             of::<CsiNode>,
             of::<Capacity>,
             of::<Attachment>,
@@ -74,12 +73,7 @@ impl Watches {
             of_optional::<DeviceTaintRule>,
         ];
         let batches = select_all(kinds.map(|start| start(client, readiness)));
-        let listing = Object::KINDS
-            .iter()
-            .chain(Input::OPTIONAL_KINDS)
-            .chain([&Input::NATIVE_GROUP])
-            .copied()
-            .collect();
+        let listing = Object::kinds().collect();
         let native_members =
             Some(members::<AnyMember>(client, |AnyMember(member)| member.is_native().then_some(member)));
         let members = Some(members::<Member>(client, Some));
@@ -107,14 +101,11 @@ impl Watches {
                 self.listing.push(kind);
             }
         }
-        let is_group = |update: &Update| {
-            matches!(update, Update::Applied(Input(AnyObject::Object(Object::PodGroup(_)))))
-        };
+        let is_group = |update: &Update| matches!(update, Update::Applied(Object::PodGroup(_)));
         if let Some(members) = self.members.take_if(|_| updates.iter().any(is_group)) {
             self.batches.push(members);
         }
-        let is_native_group =
-            |update: &Update| matches!(update, Update::Applied(Input(AnyObject::NativeGroup(_))));
+        let is_native_group = |update: &Update| matches!(update, Update::Applied(Object::NativeGroup(_)));
         if let Some(members) = self.native_members.take_if(|_| updates.iter().any(is_native_group)) {
             self.batches.push(members);
         }
@@ -137,7 +128,7 @@ fn members<T: Watched>(client: &Client, read: fn(T) -> Option<Member>) -> Batche
     watch(client, &Readiness::default()).map(translate).boxed()
 }
 
-fn of<T: Watched + Into<Input>>(client: &Client, readiness: &Readiness) -> Batches {
+fn of<T: Watched + Into<Object>>(client: &Client, readiness: &Readiness) -> Batches {
     let translate = |events: Vec<Event<T>>| {
         let mut batch = Batch { kind: T::KIND, listed: None, updates: Vec::with_capacity(events.len()) };
         for event in events {
@@ -159,7 +150,7 @@ fn of<T: Watched + Into<Input>>(client: &Client, readiness: &Readiness) -> Batch
 
 /// For a kind that the cluster may not serve, or we may not read. It is watched from when it can be. Only if
 /// that is at once does its first list hold up decisions, and its CRD may go again without harm.
-fn of_optional<T: Watched + Into<Input>>(client: &Client, _: &Readiness) -> Batches {
+fn of_optional<T: Watched + Into<Object>>(client: &Client, _: &Readiness) -> Batches {
     let client = client.clone();
     let start = async move {
         let unhindering = |mut batch: Batch| {

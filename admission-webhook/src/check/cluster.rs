@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
-use podpath_kit::api::{self, Client, Limits, Request, kube_client, load_kubeconfig};
-use podpath_kit::daemon::Metrics;
-use podpath_kit::object::{collection_path, is_name};
+use podpath_client::api;
+use podpath_client::api::{Client, Limits, Request, kube_client, load_kubeconfig};
+use podpath_daemon::Metrics;
+use podpath_objects::object::{collection_path, is_name};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::runtime::Runtime;

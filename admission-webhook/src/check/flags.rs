@@ -6,7 +6,7 @@ use crate::decide::DefaultRequests;
 use crate::pod_security::Standard;
 
 #[derive(Clone, Debug, clap::Args)]
-pub struct CheckArgs {
+pub(crate) struct CheckArgs {
     /// The Pod Security level to enforce, such as restricted or baseline:v1.30 [default: as the namespace is
     /// labelled; else baseline, unless there are policies or a cluster]
     #[arg(long, value_name = "LEVEL")]

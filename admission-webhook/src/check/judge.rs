@@ -4,7 +4,11 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use podpath_kit::documents::group_and_version;
+use podpath_admission::review::Request;
+use podpath_objects::json::group_and_version;
+use podpath_objects::names::ENFORCE_LABEL;
+use podpath_rules::defaults;
+use podpath_rules::workload::{containers, pod_from_template, pod_pointer};
 use serde_json::{Value, json};
 
 use super::cluster::Cluster;
@@ -12,14 +16,14 @@ use super::flags::CheckArgs;
 use super::kinds::{Kinds, may_be_served};
 use super::outcome::{Mutation, Outcome};
 use super::surroundings::Surroundings;
-use super::{defaults, output, token};
-use crate::decide::{Case, ENFORCE_LABEL, Facts, Meter, Part, STOCK_ENFORCE_LABEL};
+use super::{output, token};
+use crate::decide::{Case, Meter, STOCK_ENFORCE_LABEL};
 use crate::json::{drop_nulls, set_default, text};
 use crate::pod_security::NEWEST_MINOR;
-use crate::policy::{NOT_JUDGED, Policies};
-use crate::review::{Finding, Request};
+use crate::policy::Policies;
 use crate::schema::Schemas;
-use crate::workload::{check_types, containers, pod_pointer};
+use crate::verdict::Finding;
+use crate::workload::check_types;
 
 pub(super) struct Judge<'a> {
     args: &'a CheckArgs,
@@ -95,16 +99,13 @@ impl<'a> Judge<'a> {
             named => named,
         };
         let mut outcome = Outcome { file, kind, namespace: namespace.to_owned(), name, ..Outcome::default() };
-        let pointer = pod_pointer(group_and_version(&object).0, &outcome.kind);
+        let pointer = pod_pointer((group_and_version(&object).0, &outcome.kind));
         self.check_form(&object, pointer)
             .map_err(|cause| anyhow!("{}: {cause}", output::subject(&outcome)))?;
         self.enter(&outcome.namespace);
 
         let object = self.admit(object, &mut outcome);
-        if let Some(template) =
-            pointer.filter(|pointer| !pointer.is_empty()).and_then(|pointer| object.pointer(pointer))
-        {
-            let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": template["metadata"], "spec": template["spec"]});
+        if let Some(mut pod) = pod_from_template(&object) {
             set_default(&mut pod, &["metadata", "generateName"], format!("{}-", outcome.name));
             set_default(&mut pod, &["metadata", "name"], format!("{}-xxxxx", outcome.name));
             self.admit(pod, &mut outcome);
@@ -161,14 +162,18 @@ impl<'a> Judge<'a> {
         }
         self.complete(&mut object, &outcome.namespace);
         let schemas = self.schemas_of(&object);
-        let facts = Facts { minor: self.minor, stands_for_the_apiserver: true, schemas, ..Facts::default() };
         let namespace = &self.namespaces[&outcome.namespace];
         let meter = &Meter::default();
         let policies = self.policies;
         let mut request = self.request(object, &outcome.namespace);
 
-        let case = Case { request: &request, namespace, part: &Part::All, policies, meter };
-        let mut mutation = case.mutate_with(&facts, &self.args.default_requests);
+        let case = Case {
+            minor: self.minor,
+            stands_for_the_apiserver: true,
+            schemas,
+            ..Case::new(&request, namespace, policies, meter)
+        };
+        let mut mutation = case.mutate(&self.args.default_requests);
         let is_mutated = mutation.mutated.is_some();
         if let Some(mut mutated) = mutation.mutated.take() {
             outcome.mutations.push(Mutation {
@@ -176,7 +181,7 @@ impl<'a> Judge<'a> {
                 patch: json_patch::diff(&request.object, &mutated),
                 diff: self.args.diff.then(|| output::diff(&request.object, &mutated)),
             });
-            if let Err(cause) = check_types(&mutated, request.pod_pointer()) {
+            if let Err(cause) = check_types(&mutated, pod_pointer(request.kind())) {
                 let message = format!("the mutated object is invalid: {cause}");
                 outcome.denials.push(Finding::new("MutatingAdmissionPolicy", message));
             }
@@ -184,23 +189,23 @@ impl<'a> Judge<'a> {
             request.object = mutated;
         }
 
-        let case = Case { request: &request, namespace, part: &Part::All, policies, meter };
-        let mut validation = case.validate_with(&facts);
-        // A workload's template is judged as the pod that follows.
-        validation
-            .warnings
-            .retain(|warning| request.is_for_pod() || !warning.rule.starts_with("PodSecurity"));
+        let case = Case {
+            minor: self.minor,
+            stands_for_the_apiserver: true,
+            schemas,
+            ..Case::new(&request, namespace, policies, meter)
+        };
+        let validation = case.validate();
+        let matched_a_policy = mutation.matched_a_policy || validation.matched_a_policy;
         for verdict in [mutation, validation] {
-            let (unjudged, warnings): (Vec<_>, Vec<_>) =
-                verdict.warnings.into_iter().partition(|warning| warning.message.ends_with(NOT_JUDGED));
             add_new(&mut outcome.denials, verdict.denials.into_iter().map(|(_, denial)| denial));
-            add_new(&mut outcome.warnings, warnings.into_iter());
-            add_new(&mut outcome.unjudged, unjudged.into_iter());
+            add_new(&mut outcome.warnings, verdict.warnings.into_iter());
+            add_new(&mut outcome.unjudged, verdict.unjudged.into_iter());
         }
         let has_level = |label| case.label(label).is_some_and(|level| level != "privileged");
         let is_held_to_a_level =
             request.is_for_pod() && [ENFORCE_LABEL, STOCK_ENFORCE_LABEL].into_iter().any(has_level);
-        self.has_enforced |= is_held_to_a_level || is_mutated || facts.matched_a_policy.get();
+        self.has_enforced |= is_held_to_a_level || is_mutated || matched_a_policy;
         request.object
     }
 

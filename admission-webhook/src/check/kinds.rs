@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
+use podpath_objects::json::group_and_version;
+use podpath_rules::workload::pod_pointer;
 use serde_json::Value;
 
 use crate::json::text;
-use crate::workload::pod_pointer;
-use podpath_kit::documents::group_and_version;
 
 /// Beside those whose names start with `Cluster`.
 const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningRequest CustomResourceDefinition DeviceClass
@@ -25,7 +25,7 @@ pub(super) fn may_be_served(object: &Value) -> bool {
     let kind = text(&object["kind"]);
     let others = match group {
         _ if group.contains('.') => return true,
-        _ if pod_pointer(group, kind).is_some() => return version == "v1",
+        _ if pod_pointer((group, kind)).is_some() => return version == "v1",
         "" => CORE,
         "apps" => "ControllerRevision",
         "autoscaling" => "HorizontalPodAutoscaler",

@@ -1,14 +1,12 @@
 //! `podpath-webhook check`: the webhook's verdicts on files, or on what a cluster holds.
 
 mod cluster;
-mod defaults;
 mod flags;
 mod judge;
 mod kinds;
 mod outcome;
 mod output;
 mod policies;
-mod quantities;
 mod running;
 mod surroundings;
 mod token;
@@ -18,12 +16,13 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use podpath_kit::documents::{self, group_and_version};
+use podpath_objects::json::group_and_version;
+use podpath_objects::text::printable;
 use serde::Serialize;
 use serde_json::Value;
 
 use self::cluster::Cluster;
-pub use self::flags::CheckArgs;
+pub(crate) use self::flags::CheckArgs;
 use self::flags::Format;
 use self::judge::Judge;
 use self::outcome::Outcome;
@@ -46,14 +45,14 @@ impl Report {
 }
 
 impl CheckArgs {
-    pub fn run(&self) -> ExitCode {
+    pub(crate) fn run(&self) -> ExitCode {
         let mut report = Report::default();
         let outcome = self.judge(&mut report);
         report.keep(outcome);
         report.allowed = report.errors.is_empty() && report.results.iter().all(|result| result.allowed);
         let text = match self.output {
             Format::Text => output::text(&report.results),
-            Format::Json => format!("{:#}\n", serde_json::json!(report)),
+            Format::Json => printable(&format!("{:#}\n", serde_json::json!(report))),
         };
         // A reader that has left, such as `head`, changes no verdict.
         _ = std::io::stdout().write_all(text.as_bytes());
@@ -122,10 +121,10 @@ impl CheckArgs {
     fn read_files(&self, report: &mut Report) -> Vec<(String, Value)> {
         let mut objects = Vec::new();
         for path in &self.files {
-            for file in report.keep(documents::files(path)).into_iter().flatten() {
+            for file in report.keep(podpath_manifests::files(path)).into_iter().flatten() {
                 let name =
                     if file == Path::new("-") { "<stdin>".to_owned() } else { file.display().to_string() };
-                let found = report.keep(documents::manifests(&file).context(name.clone()));
+                let found = report.keep(podpath_manifests::objects_in(&file).context(name.clone()));
                 objects.extend(found.into_iter().flatten().map(|object| (name.clone(), object)));
             }
         }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::review::Finding;
+use crate::verdict::Finding;
 
 #[derive(Default, Serialize)]
 pub(super) struct Outcome {

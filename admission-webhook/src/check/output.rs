@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use podpath_objects::text::one_line;
 use serde_json::Value;
 
 use super::outcome::Outcome;
@@ -38,11 +39,11 @@ pub(super) fn text(results: &[Outcome]) -> String {
             if unjudged > 0 { format!("; {unjudged} not judged by every policy") } else { String::new() };
         lines.push(format!("{} allowed, {denied} denied{doubt}", results.len() - denied));
     }
-    lines.iter().map(|line| printable(line) + "\n").collect()
+    lines.iter().map(|line| one_line(line) + "\n").collect()
 }
 
 pub(super) fn complain(severity: &str, message: &str) {
-    _ = writeln!(std::io::stderr(), "{severity}: {}", printable(message));
+    _ = writeln!(std::io::stderr(), "{severity}: {}", one_line(message));
 }
 
 /// A unified diff of the two objects as YAML.
@@ -50,15 +51,4 @@ pub(super) fn diff(before: &Value, after: &Value) -> String {
     let [before, after] = [before, after]
         .map(|object| serde_saphyr::to_string(object).unwrap_or_else(|_| format!("{object:#}\n")));
     similar::TextDiff::from_lines(&before, &after).unified_diff().header("before", "after").to_string()
-}
-
-/// Text from a file must not move the cursor, or forge a line of ours.
-fn printable(text: &str) -> String {
-    text.chars()
-        .map(
-            |letter| {
-                if letter.is_control() { letter.escape_default().to_string() } else { letter.to_string() }
-            },
-        )
-        .collect()
 }

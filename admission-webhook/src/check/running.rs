@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use podpath_rules::workload::{WORKLOADS, pod_pointer};
 use serde_json::Value;
 
 use super::Report;
@@ -10,7 +11,6 @@ use super::judge::Judge;
 use super::kinds::Resource;
 use crate::json::{items, text};
 use crate::policy::Policies;
-use crate::workload::{WORKLOADS, pod_pointer};
 
 /// What the apiserver adds only after admission.
 const ASSIGNED: [&str; 3] = ["managedFields", "resourceVersion", "selfLink"];
@@ -25,7 +25,7 @@ pub(super) fn judge(
     let mut seen = HashSet::new();
     for resource in &cluster.resources {
         let Resource { group, version, kind, plural, .. } = resource;
-        let is_judged = pod_pointer(group, kind).is_some() || policies.may_cover(group, version, plural);
+        let is_judged = pod_pointer((group, kind)).is_some() || policies.may_cover(group, version, plural);
         let is_in_scope = resource.is_namespaced || namespace.is_empty();
         if !(is_judged && is_in_scope && resource.is_stored && seen.insert((group, plural))) {
             continue;

@@ -2,11 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
+use podpath_objects::names::ENFORCE_LABEL;
+use podpath_rules::defaults;
 use serde_json::{Value, json};
 
-use super::defaults;
 use super::flags::CheckArgs;
-use crate::decide::{ENFORCE_LABEL, STOCK_ENFORCE_LABEL};
+use crate::decide::STOCK_ENFORCE_LABEL;
 use crate::json::{drop_nulls, text};
 
 #[derive(Default)]

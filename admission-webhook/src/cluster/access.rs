@@ -13,8 +13,8 @@ use k8s_openapi::api::authorization::v1::{
     SubjectAccessReview, SubjectAccessReviewSpec,
 };
 use podpath_cel::{AccessCheck, Authorizer, Decision};
-use podpath_kit::api::{Client, Request};
-use podpath_kit::object::Kind;
+use podpath_client::api::{Client, Request};
+use podpath_objects::object::Kind;
 use ring::digest::{SHA256, digest};
 use serde::Deserialize;
 use serde_json::Value;
@@ -68,7 +68,7 @@ impl AccessReviews {
         let key = key(&spec);
         let asked = Instant::now();
         let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
-        let request = Request::create(Kind::of::<SubjectAccessReview>().collection(""), &review);
+        let request = Request::create(Kind::SUBJECT_ACCESS_REVIEW.collection(""), &review);
         let status = match self.client.fetch::<SubjectAccessReview>(&request).await {
             Ok(review) => review.status.unwrap_or_default(),
             Err(error) if error.is_forbidden() => {

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use podpath_kit::api::{Client, Error, Request};
-use podpath_kit::object::is_name;
+use podpath_client::api::{Client, Error, Request};
+use podpath_objects::object::is_name;
 
 use super::lock;
 use crate::schema::Schemas;

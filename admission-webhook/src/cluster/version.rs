@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use podpath_kit::api::{Client, Request};
+use podpath_client::api::{Client, Request};
 use serde::Deserialize;
 use tokio::sync::watch;
 

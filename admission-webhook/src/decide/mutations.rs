@@ -3,23 +3,22 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use podpath_kit::quantity::Quantity;
+use podpath_objects::names::{FILL_LABEL, REQUESTS_LABEL, SCHEDULER, SCHEDULER_LABEL};
+use podpath_objects::quantity::Quantity;
 use serde_json::Value;
 
+use super::Case;
 use super::pod_security::minor_to_fill_for;
-use super::{Case, FILL_LABEL, Facts, REQUESTS_LABEL, SCHEDULER_LABEL};
 use crate::json::{items_mut, set_default, text};
-use crate::pod_security::{Exemptions, fill_for};
-use crate::review::{Finding, Verdict};
-
-const OUR_SCHEDULER: &str = "rust-scheduler";
+use crate::pod_security::{Exemptions, fill};
+use crate::verdict::{Finding, Verdict};
 
 /// Resources and their amounts, as in `cpu=100m,memory=128Mi`.
 #[derive(Clone, Debug)]
-pub struct DefaultRequests(Vec<(String, String)>);
+pub(crate) struct DefaultRequests(Vec<(String, String)>);
 
 impl DefaultRequests {
-    pub const USUAL: &str = "cpu=100m,memory=128Mi";
+    pub(crate) const USUAL: &str = "cpu=100m,memory=128Mi";
 }
 
 impl FromStr for DefaultRequests {
@@ -42,13 +41,7 @@ impl FromStr for DefaultRequests {
     }
 }
 
-pub(super) fn apply(
-    case: &Case,
-    facts: &Facts,
-    requests: &DefaultRequests,
-    pod: &mut Cow<Value>,
-    verdict: &mut Verdict,
-) {
+pub(super) fn apply(case: &Case, requests: &DefaultRequests, pod: &mut Cow<Value>, verdict: &mut Verdict) {
     let action = (case.request.attribute("operation"), case.request.attribute("subResource"));
     let is_new = action == ("CREATE", "");
     let gains_container = action == ("UPDATE", "ephemeralcontainers");
@@ -65,16 +58,16 @@ pub(super) fn apply(
             }
             value => value == Some(wanted),
         };
-    if is_new && is_routable(&pod["spec"]) && opted_in(SCHEDULER_LABEL, OUR_SCHEDULER, "not routed") {
-        pod.to_mut()["spec"]["schedulerName"] = OUR_SCHEDULER.into();
+    if is_new && is_routable(&pod["spec"]) && opted_in(SCHEDULER_LABEL, SCHEDULER, "not routed") {
+        pod.to_mut()["spec"]["schedulerName"] = SCHEDULER.into();
     }
     if is_new && opted_in(REQUESTS_LABEL, "true", "requests not filled in") {
         fill_requests(&mut pod.to_mut()["spec"], requests);
     }
     if (is_new || gains_container) && opted_in(FILL_LABEL, "restricted", "not filled in") {
         let exemptions = Exemptions::of(pod, case.request.namespace(), &case.policies.exemptions);
-        let minor = minor_to_fill_for(case, facts);
-        for name in fill_for(minor, pod.to_mut(), &case.request.old_object, &exemptions) {
+        let minor = minor_to_fill_for(case);
+        for name in fill(minor, pod.to_mut(), &case.request.old_object, &exemptions) {
             let message = format!(
                 "set runAsNonRoot on container {name:?}: it starts only if its image has a numeric user other than 0"
             );

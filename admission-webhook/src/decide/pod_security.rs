@@ -2,43 +2,46 @@
 
 use std::borrow::Cow;
 
+use podpath_admission::review::{Reason, Request};
+use podpath_objects::names::{AUDIT_LABEL, ENFORCE_LABEL, FILL_LABEL, WARN_LABEL};
+use podpath_rules::workload::{containers, pod_pointer};
 use serde_json::Value;
 
-use super::{AUDIT_LABEL, Case, ENFORCE_LABEL, FILL_LABEL, Facts, STOCK_ENFORCE_LABEL, WARN_LABEL};
+use super::{Case, STOCK_ENFORCE_LABEL};
 use crate::json::NULL;
-use crate::pod_security::{Exemptions, NEWEST_MINOR, Standard, fill_for, violations};
-use crate::review::{Finding, Reason, Request, Verdict};
-use crate::workload::containers;
+use crate::pod_security::{Exemptions, NEWEST_MINOR, Standard, fill, violations};
+use crate::verdict::{Finding, Verdict};
 
 const RULE: &str = "PodSecurity";
 const STOCK_WARN_LABEL: &str = "pod-security.kubernetes.io/warn";
 
-pub(super) fn judge(case: &Case, facts: &Facts, verdict: &mut Verdict) {
+pub(super) fn judge(case: &Case, verdict: &mut Verdict) {
     let [enforce, warn, audit] = [ENFORCE_LABEL, WARN_LABEL, AUDIT_LABEL].map(|label| case.asks_for(label));
     let Some(pod) = subject(case.request).filter(|_| enforce || warn || audit) else { return };
+    // `check` judges a workload's template as the pod that follows it.
+    if case.stands_for_the_apiserver && !case.request.is_for_pod() {
+        return;
+    }
     let exemptions = Exemptions::of(pod, case.request.namespace(), &case.policies.exemptions);
     let mut pod = Cow::Borrowed(pod);
     let is_pod = case.request.is_for_pod();
     if !is_pod && case.label(FILL_LABEL) == Some("restricted") {
-        fill_for(minor_to_fill_for(case, facts), pod.to_mut(), &NULL, &exemptions);
+        fill(minor_to_fill_for(case), pod.to_mut(), &NULL, &exemptions);
     }
-    let complaint_with =
-        |exemptions: &Exemptions, label: &str, verb: &str| match standard(case, facts, label)? {
-            Ok(standard) => complaint(&pod, standard, exemptions, verb),
-            Err(cause) => {
-                Some(Finding::new(RULE, format!("the namespace's label {label} is invalid: {cause}")))
-            }
-        };
+    let complaint_with = |exemptions: &Exemptions, label: &str, verb: &str| match standard(case, label)? {
+        Ok(standard) => complaint(&pod, standard, exemptions, verb),
+        Err(cause) => Some(Finding::new(RULE, format!("the namespace's label {label} is invalid: {cause}"))),
+    };
     let complaint = |label: &str, verb: &str| complaint_with(&exemptions, label, verb);
 
     // The built-in admission comes first, and knows nothing of our exemptions.
-    if facts.stands_for_the_apiserver && is_pod {
+    if case.stands_for_the_apiserver && is_pod {
         let none = Exemptions::default();
         match complaint_with(&none, STOCK_ENFORCE_LABEL, "violates") {
             Some(denial) => verdict.denials.push((Reason::Forbidden, denial)),
             None => verdict.warnings.extend(complaint_with(&none, STOCK_WARN_LABEL, "would violate")),
         }
-        verdict.warnings.extend(unknown_version(case, facts, STOCK_ENFORCE_LABEL));
+        verdict.warnings.extend(unknown_version(case, STOCK_ENFORCE_LABEL));
     }
     let denial = if is_pod { complaint(ENFORCE_LABEL, "violates") } else { None };
     // As in stock, a level that is enforced is warned of too, unless the namespace says otherwise.
@@ -52,27 +55,27 @@ pub(super) fn judge(case: &Case, facts: &Facts, verdict: &mut Verdict) {
     verdict.denials.extend(denial.filter(|_| enforce).map(|denial| (Reason::Forbidden, denial)));
     for label in [ENFORCE_LABEL, WARN_LABEL, AUDIT_LABEL] {
         if case.asks_for(label) {
-            verdict.warnings.extend(unknown_version(case, facts, label));
+            verdict.warnings.extend(unknown_version(case, label));
         }
     }
 }
 
 /// The oldest version by which a filled pod will be judged.
-pub(super) fn minor_to_fill_for(case: &Case, facts: &Facts) -> u32 {
-    let minor = |label| Some(standard(case, facts, label)?.ok()?.minor());
+pub(super) fn minor_to_fill_for(case: &Case) -> u32 {
+    let minor = |label| Some(standard(case, label)?.ok()?.minor());
     // The built-in admission has no checks newer than itself.
-    let stock = minor(STOCK_ENFORCE_LABEL).map(|pinned| pinned.min(facts.minor));
-    minor(ENFORCE_LABEL).into_iter().chain(stock).min().unwrap_or(facts.minor)
+    let stock = minor(STOCK_ENFORCE_LABEL).map(|pinned| pinned.min(case.minor));
+    minor(ENFORCE_LABEL).into_iter().chain(stock).min().unwrap_or(case.minor)
 }
 
-fn standard(case: &Case, facts: &Facts, label: &str) -> Option<Result<Standard, String>> {
+fn standard(case: &Case, label: &str) -> Option<Result<Standard, String>> {
     let level = case.label(label).filter(|level| *level != "privileged")?;
     let version = case.label(&format!("{label}-version")).unwrap_or("latest");
-    Some(Standard::parse(level, version).map(|standard| standard.in_cluster(facts.minor)))
+    Some(Standard::parse(level, version).map(|standard| standard.in_cluster(case.minor)))
 }
 
-fn unknown_version(case: &Case, facts: &Facts, label: &str) -> Option<Finding> {
-    let standard = standard(case, facts, label)?.ok()?;
+fn unknown_version(case: &Case, label: &str) -> Option<Finding> {
+    let standard = standard(case, label)?.ok()?;
     if !standard.is_pinned_to_the_unknown() {
         return None;
     }
@@ -104,5 +107,5 @@ fn subject(request: &Request) -> Option<&Value> {
         (operation, "") => matches!(operation, "CREATE" | "UPDATE"),
         _ => false,
     };
-    request.object.pointer(request.pod_pointer()?).filter(|_| judged)
+    request.object.pointer(pod_pointer(request.kind())?).filter(|_| judged)
 }

@@ -1,11 +1,10 @@
-use serde_json::json;
+use podpath_admission::review::Request;
+use podpath_objects::names::{ENFORCE_LABEL, FILL_LABEL, REQUESTS_LABEL, SCHEDULER_LABEL};
+use serde_json::{Value, json};
 
 use super::*;
 use crate::json::NULL;
-use crate::policy::Files;
-use crate::policy::Policies;
-use crate::review::Request;
-use serde_json::Value;
+use crate::policy::{Files, Policies};
 
 fn request(operation: &str, spec: &Value, old_spec: &Value) -> Request {
     let old = (!old_spec.is_null()).then(|| json!({"spec": old_spec}));
@@ -16,7 +15,8 @@ fn request(operation: &str, spec: &Value, old_spec: &Value) -> Request {
 /// The verdicts of `/mutate` and `/validate`.
 fn decide(request: &Request, labels: Value, policies: &Policies) -> (Verdict, Verdict) {
     let namespace = json!({"metadata": {"labels": labels}});
-    let case = Case { request, namespace: &namespace, part: &Part::All, policies, meter: &Meter::default() };
+    let meter = Meter::default();
+    let case = Case::new(request, &namespace, policies, &meter);
     (case.mutate(&DefaultRequests::USUAL.parse().unwrap()), case.validate())
 }
 
@@ -188,15 +188,12 @@ fn an_exemption_covers_one_check_for_those_it_names() {
 
 /// The verdicts of `/mutate` and `/validate` on a new pod, in a cluster of this minor version.
 fn decide_in(minor: u32, spec: &Value, labels: Value) -> (Verdict, Verdict) {
-    let case = Case {
-        request: &request("CREATE", spec, &NULL),
-        namespace: &json!({"metadata": {"labels": labels}}),
-        part: &Part::All,
-        policies: &Policies::default(),
-        meter: &Meter::default(),
-    };
-    let facts = Facts { minor, ..Facts::default() };
-    (case.mutate_with(&facts, &DefaultRequests::USUAL.parse().unwrap()), case.validate_with(&facts))
+    let request = request("CREATE", spec, &NULL);
+    let namespace = json!({"metadata": {"labels": labels}});
+    let policies = Policies::default();
+    let meter = Meter::default();
+    let case = Case { minor, ..Case::new(&request, &namespace, &policies, &meter) };
+    (case.mutate(&DefaultRequests::USUAL.parse().unwrap()), case.validate())
 }
 
 #[test]

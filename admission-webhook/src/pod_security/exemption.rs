@@ -10,7 +10,7 @@ use crate::json::text;
 /// The `spec` of a `PodSecurityExemption`. Each list that is given must match.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Exemption {
+pub(crate) struct Exemption {
     checks: Vec<String>,
     /// As written in the pod; a `*` at the end stands for anything.
     images: Option<Vec<String>>,
@@ -20,7 +20,7 @@ pub struct Exemption {
 }
 
 impl Exemption {
-    pub fn validate(&self) -> Result<()> {
+    pub(crate) fn validate(&self) -> Result<()> {
         let known: Vec<_> = CHECKS.iter().map(|check| check.id).collect();
         ensure!(!self.checks.is_empty(), "spec.checks is empty");
         for check in &self.checks {
@@ -49,10 +49,10 @@ fn allows(list: &Option<Vec<String>>, matches: impl Fn(&str) -> bool) -> bool {
 
 /// Those exemptions whose namespace and service account are one pod's.
 #[derive(Default)]
-pub struct Exemptions<'a>(Vec<&'a Exemption>);
+pub(crate) struct Exemptions<'a>(Vec<&'a Exemption>);
 
 impl<'a> Exemptions<'a> {
-    pub fn of(pod: &Value, namespace: &str, all: &'a [Exemption]) -> Self {
+    pub(crate) fn of(pod: &Value, namespace: &str, all: &'a [Exemption]) -> Self {
         let named = ["serviceAccountName", "serviceAccount"].map(|field| text(&pod["spec"][field]));
         let account = named.into_iter().find(|name| !name.is_empty()).unwrap_or("default");
         let applies = |exemption: &&Exemption| {

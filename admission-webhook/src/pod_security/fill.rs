@@ -1,19 +1,14 @@
 //! Fills in the fields that the restricted level needs and a pod leaves unset.
 
+use podpath_rules::workload::{CONTAINER_LISTS, containers};
 use serde_json::{Value, json};
 
-use super::{Exemptions, NEWEST_MINOR, is_confined};
+use super::{Exemptions, is_confined};
 use crate::json::{items, items_mut, set_default, text};
-use crate::workload::{CONTAINER_LISTS, containers};
 
-/// Changes only containers that `old_pod` lacks, since the others cannot change. Returns the names of those
-/// that will now start only if their image names a user other than root.
-pub fn fill(pod: &mut Value, old_pod: &Value, exemptions: &Exemptions) -> Vec<String> {
-    fill_for(NEWEST_MINOR, pod, old_pod, exemptions)
-}
-
-/// As [`fill`], for the standard of this minor version.
-pub(crate) fn fill_for(minor: u32, pod: &mut Value, old_pod: &Value, exemptions: &Exemptions) -> Vec<String> {
+/// Fills for the standard of this minor version. Changes only containers that `old_pod` lacks, since the others cannot
+/// change. Returns the names of those that will now start only if their image names a user other than root.
+pub(crate) fn fill(minor: u32, pod: &mut Value, old_pod: &Value, exemptions: &Exemptions) -> Vec<String> {
     let may_be_root = is_confined(&pod["spec"], minor);
     let inherited = pod["spec"]["securityContext"].clone();
     let linux = pod["spec"]["os"]["name"] != "windows";

@@ -10,17 +10,15 @@ mod wording;
 use std::borrow::Cow;
 use std::fmt;
 
+use podpath_rules::workload::containers;
 use serde_json::Value;
 
-pub use self::exemption::{Exemption, Exemptions};
-pub use self::fill::fill;
-pub(crate) use self::fill::fill_for;
-pub(crate) use self::standard::NEWEST_MINOR;
-pub use self::standard::{Level, Standard};
-use crate::workload::containers;
+pub(crate) use self::exemption::{Exemption, Exemptions};
+pub(crate) use self::fill::fill;
+pub(crate) use self::standard::{Level, NEWEST_MINOR, Standard};
 
 #[derive(Debug, PartialEq)]
-pub struct Violation {
+pub(crate) struct Violation {
     pub reason: &'static str,
     pub detail: String,
 }
@@ -89,7 +87,7 @@ const REPLACED: [(&str, &str); 4] = [
 ];
 
 /// What keeps a pod, or a pod template, from `standard`; each with the name of its check.
-pub fn violations(
+pub(crate) fn violations(
     pod: &Value,
     standard: Standard,
     exemptions: &Exemptions,

@@ -7,7 +7,7 @@ use std::str::FromStr;
 pub(crate) const NEWEST_MINOR: u32 = 37;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Level {
+pub(crate) enum Level {
     Privileged,
     Baseline,
     Restricted,
@@ -17,7 +17,7 @@ const LEVELS: [(&str, Level); 3] =
     [("privileged", Level::Privileged), ("baseline", Level::Baseline), ("restricted", Level::Restricted)];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Standard {
+pub(crate) struct Standard {
     pub level: Level,
     /// A minor version of Kubernetes, or none for the latest.
     pinned: Option<u32>,
@@ -26,7 +26,7 @@ pub struct Standard {
 }
 
 impl Standard {
-    pub fn parse(level: &str, version: &str) -> Result<Self, String> {
+    pub(crate) fn parse(level: &str, version: &str) -> Result<Self, String> {
         let known = LEVELS.iter().find(|(name, _)| *name == level);
         let (_, level) =
             *known.ok_or_else(|| format!("the level {level:?} is not privileged, baseline or restricted"))?;
@@ -39,11 +39,11 @@ impl Standard {
         }
     }
 
-    pub fn level_name(self) -> &'static str {
+    pub(crate) fn level_name(self) -> &'static str {
         LEVELS[self.level as usize].0
     }
 
-    pub fn version(self) -> String {
+    pub(crate) fn version(self) -> String {
         self.pinned.map_or_else(|| "latest".to_owned(), |minor| format!("v1.{minor}"))
     }
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use podpath_kit::documents::{self, group_and_version};
+use podpath_objects::json::group_and_version;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -15,7 +15,7 @@ pub(crate) const UPSTREAM: &str = "admissionregistration.k8s.io";
 
 /// The names and contents of a folder's files, at one moment.
 #[derive(Debug, Default, PartialEq)]
-pub struct Files(pub Vec<(String, Vec<u8>)>);
+pub(crate) struct Files(pub Vec<(String, Vec<u8>)>);
 
 /// One object, and where it is from.
 pub(crate) struct Document {
@@ -72,16 +72,18 @@ impl Document {
 }
 
 impl Files {
-    pub fn read(path: &Path) -> Result<Self> {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
         // kubelet swaps this link to change a mounted ConfigMap. Following it once gives one whole version.
         let root = path.join("..data").canonicalize().unwrap_or_else(|_| path.to_owned());
         let read = |file: std::path::PathBuf| {
             let inside = file.strip_prefix(&root).ok().filter(|inside| !inside.as_os_str().is_empty());
             let name =
                 inside.map_or_else(|| path.to_owned(), |inside| path.join(inside)).display().to_string();
-            documents::read(&file, documents::MANIFESTS_MIB).context(name.clone()).map(|bytes| (name, bytes))
+            podpath_manifests::read(&file, podpath_manifests::MANIFESTS_MIB)
+                .context(name.clone())
+                .map(|bytes| (name, bytes))
         };
-        documents::files(&root)?.into_iter().map(read).collect::<Result<_>>().map(Self)
+        podpath_manifests::files(&root)?.into_iter().map(read).collect::<Result<_>>().map(Self)
     }
 
     pub(crate) fn documents(&self) -> Result<Vec<Document>> {
@@ -92,7 +94,7 @@ impl Files {
             if Path::new(file).file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization")) {
                 continue;
             }
-            for object in documents::objects(bytes).context(file.clone())? {
+            for object in podpath_manifests::objects(bytes).context(file.clone())? {
                 let document = Document::new(file, object);
                 let is_new = document.name().is_empty() || seen.insert(document.identity());
                 ensure!(is_new, "{} is defined twice", document.place());

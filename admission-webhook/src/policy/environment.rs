@@ -1,11 +1,11 @@
 //! What a policy's expressions may name and must give, as the apiserver declares it.
 
 use anyhow::{Context, Result, ensure};
+use podpath_admission::review::Request;
 use podpath_cel::{AccessCheck, Environment, Expression, Input, Type, Val, Variable};
 use serde_json::Value;
 
 use crate::json::text;
-use crate::review::Request;
 
 pub(super) const OBJECT: usize = 0;
 pub(super) const OLD_OBJECT: usize = 1;

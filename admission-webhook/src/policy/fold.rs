@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use podpath_kit::labels::{Operator, Requirement, Selector};
+use podpath_objects::labels::{Operator, Requirement, Selector};
 
 /// A selector that takes whatever any of `selectors` takes, and as little more as one selector can.
 pub(super) fn covering(selectors: &[&Selector]) -> Selector {

@@ -4,14 +4,14 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use podpath_kit::labels::{Operator, Requirement, Selector};
+use podpath_objects::digest::short_digest;
+use podpath_objects::labels::{Operator, Requirement, Selector};
 use serde_json::{Value, json};
 
 use super::Binding;
 use super::fold::covering;
 use super::matching::{MatchPolicy, Rule, UNTOUCHABLE, lists, split};
 use super::spec::Action;
-use crate::json::digest;
 
 /// These serve each resource in one version, so rules for them never ask for different conversions.
 const GROUPS_OF_ONE_VERSION: [&str; 5] = ["", "apps", "batch", "policy", "rbac.authorization.k8s.io"];
@@ -19,7 +19,7 @@ const GROUPS_OF_ONE_VERSION: [&str; 5] = ["", "apps", "batch", "policy", "rbac.a
 const MAX_HOOKS: usize = 64;
 
 #[derive(Default)]
-pub struct Hook {
+pub(crate) struct Hook {
     /// Stays the same while policies come and go.
     pub name: String,
     /// The end of its path. A replica that does not know it has other policies, and evaluates them all.
@@ -76,7 +76,7 @@ fn shared_hook(name: String, needs: &[Need]) -> Hook {
     // A validation may run twice but must not be missed, so any change of members changes the id.
     let mut id = name.clone();
     for need in needs.iter().filter(|_| !first.is_mutating) {
-        id = digest([&id, "/", &need.binding.name].concat());
+        id = short_digest([&id, "/", &need.binding.name].concat());
     }
     Hook {
         name,
@@ -126,8 +126,9 @@ fn need_of(binding: &mut Binding) -> Need<'_> {
     let namespace_selector = both(sides.map(|side| &side.namespace_selector));
     let object_selector = both(sides.map(|side| &side.object_selector));
     let flags = [policy.is_mutating, fails_closed, policy.reinvoked];
-    let name = digest(json!([flags, namespace_selector, object_selector, conditions, versions]).to_string());
-    let family = digest(json!([flags, is_broad, versions]).to_string());
+    let name =
+        short_digest(json!([flags, namespace_selector, object_selector, conditions, versions]).to_string());
+    let family = short_digest(json!([flags, is_broad, versions]).to_string());
     let hook = Hook {
         id: name.clone(),
         name,

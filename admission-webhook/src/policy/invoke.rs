@@ -4,15 +4,13 @@ use podpath_cel::{Error, Expression, Scope};
 use serde_json::Value;
 
 use super::Binding;
-use super::case::{Case, Facts, Part};
+use super::case::{Case, Part};
 use super::environment::{self, Inputs};
 use super::matching::{Target, selects};
 use super::spec::IfNotFound;
 use crate::json::{NULL, text};
-use crate::review::Finding;
+use crate::verdict::Finding;
 
-/// How the warning ends that a policy leaves when there is no authorizer to ask.
-pub(crate) const NOT_JUDGED: &str = "needs the authorizer, which only the webhook can ask";
 /// The apiserver's limits on what one evaluation's conditions, and its validations, may cost together.
 const CONDITIONS_BUDGET: u64 = 2_500_000;
 pub(super) const BUDGET: u64 = 10_000_000;
@@ -20,14 +18,14 @@ pub(super) const OUT_OF_BUDGET: &str =
     "validation failed due to running out of cost budget, no further validation rules will be run";
 
 /// The bindings that the case asks for and its request matches.
-pub(super) fn matching<'a>(case: &Case<'a>, facts: &Facts, mutating: bool) -> Vec<&'a Binding> {
+pub(super) fn matching<'a>(case: &Case<'a>, mutating: bool) -> Vec<&'a Binding> {
     let hook = match case.part {
         Part::Label(_) => return Vec::new(),
         Part::All => None,
         Part::Policies(id) => case.policies.hooks.iter().position(|hook| hook.id == *id),
     };
     let target = Target::of(case.request, case.namespace);
-    if target.is_exempt() || target.is_untouchable() && !facts.stands_for_the_apiserver {
+    if target.is_exempt() || target.is_untouchable() && !case.stands_for_the_apiserver {
         return Vec::new();
     }
     let matches = |binding: &&Binding| {
@@ -36,9 +34,7 @@ pub(super) fn matching<'a>(case: &Case<'a>, facts: &Facts, mutating: bool) -> Ve
             && binding.policy.constraints.matches(&target, true)
             && binding.resources.matches(&target, false)
     };
-    let found: Vec<_> = case.policies.bindings.iter().filter(matches).collect();
-    facts.matched_a_policy.update(|matched| matched || !found.is_empty());
-    found
+    case.policies.bindings.iter().filter(matches).collect()
 }
 
 impl Binding {
@@ -68,7 +64,10 @@ impl Binding {
         let policy = &self.policy.name;
         Finding::new(
             format!("{kind}/{policy}"),
-            format!("{kind} '{policy}' with binding '{}' {NOT_JUDGED}", self.name),
+            format!(
+                "{kind} '{policy}' with binding '{}' needs the authorizer, which only the webhook can ask",
+                self.name
+            ),
         )
     }
 }
@@ -94,7 +93,6 @@ impl Failure {
 /// One evaluation of a policy: for one binding, with one param.
 pub(super) struct Invocation<'a> {
     pub case: &'a Case<'a>,
-    pub facts: &'a Facts<'a>,
     pub binding: &'a Binding,
     pub params: &'a Value,
 }
@@ -110,7 +108,7 @@ impl Invocation<'_> {
 
     pub(super) fn scope<'a>(&'a self, inputs: &'a Inputs<'a>) -> Scope<'a> {
         Scope::new(inputs, &self.binding.policy.variables, self.case.meter)
-            .with_authorizer(self.facts.authorizer)
+            .with_authorizer(self.case.authorizer)
     }
 
     /// One false condition outweighs any error in the others.

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use podpath_objects::json::group_and_version;
+use podpath_objects::names::GROUP;
 
 use super::document::{Document, Files, UPSTREAM};
 use super::environment::{Compiler, Role};
@@ -12,12 +14,9 @@ use super::spec::{Action, BindingSpec, FailurePolicy, MutationSpec, PolicySpec, 
 use super::{Binding, Mutation, Policies, Policy, Validation, hooks};
 use crate::json::text;
 use crate::pod_security::Exemption;
-use podpath_kit::documents::group_and_version;
-
-const OURS: &str = "podpath.dev";
 
 impl Files {
-    pub fn load(&self) -> Result<Policies> {
+    pub(crate) fn load(&self) -> Result<Policies> {
         load(&self.documents()?)
     }
 }
@@ -47,14 +46,14 @@ pub(crate) fn load(documents: &[Document]) -> Result<Policies> {
                 ) => {
                     bindings.push((document, is_mutating));
                 }
-                (OURS, "v1alpha1", "PodSecurityExemption") => {
+                (GROUP, "v1alpha1", "PodSecurityExemption") => {
                     let exemption: Exemption = document.spec()?;
                     exemption.validate()?;
                     loaded.exemptions.push(exemption);
                 }
                 // A misspelt policy must not pass for a param.
                 _ => ensure!(
-                    ![UPSTREAM, OURS].contains(&group)
+                    ![UPSTREAM, GROUP].contains(&group)
                         && !kind.contains("AdmissionPolicy")
                         && kind != "PodSecurityExemption",
                     "this kind is not supported in {}",

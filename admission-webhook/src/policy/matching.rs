@@ -1,12 +1,12 @@
 //! Which requests a policy or a binding is for.
 
 use anyhow::{Result, ensure};
-use podpath_kit::labels::{Operator, Selector};
+use podpath_admission::review::Request;
+use podpath_objects::labels::{Operator, Selector};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::json::text;
-use crate::review::Request;
 
 /// Groups and resources that no policy of the webhook sees, since a cluster that cannot write them cannot be mended.
 pub(super) const UNTOUCHABLE: [(&str, &str); 9] = [
@@ -64,7 +64,7 @@ pub(super) fn split(resource: &str) -> (&str, &str) {
     resource.split_once('/').unwrap_or((resource, ""))
 }
 
-pub fn selects(selector: &Selector, object: &Value) -> bool {
+pub(crate) fn selects(selector: &Selector, object: &Value) -> bool {
     let label = |key: &str| object["metadata"]["labels"][key].as_str();
     selector.match_labels.iter().all(|(key, value)| label(key) == Some(value))
         && selector.match_expressions.iter().all(|requirement| requirement.accepts(label(&requirement.key)))

@@ -19,24 +19,23 @@ mod validate;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use podpath_admission::review::Reason;
 use podpath_cel::{Expression, Variable};
 use serde_json::Value;
 
-pub use self::document::Files;
+pub(crate) use self::document::Files;
 use self::environment::{AUTHORIZER, OBJECT, OLD_OBJECT, REQUEST_RESOURCE};
-pub use self::hooks::Hook;
-pub(crate) use self::invoke::NOT_JUDGED;
+pub(crate) use self::hooks::Hook;
 use self::matching::Match;
-pub use self::matching::selects;
+pub(crate) use self::matching::selects;
 pub(crate) use self::mutate::mutate;
 use self::spec::{Action, ParamRef};
 pub(crate) use self::validate::validate;
 use crate::pod_security::Exemption;
-use crate::review::Reason;
 
 /// Everything that `--policies` holds.
 #[derive(Default)]
-pub struct Policies {
+pub(crate) struct Policies {
     /// In the order of their policies' names, then of their own.
     bindings: Vec<Binding>,
     pub hooks: Vec<Hook>,
@@ -50,7 +49,7 @@ pub struct Policies {
 }
 
 impl Policies {
-    pub fn binding_count(&self) -> usize {
+    pub(crate) fn binding_count(&self) -> usize {
         self.bindings.len()
     }
 

@@ -2,27 +2,29 @@
 
 use std::borrow::Cow;
 
+use podpath_admission::review::Reason;
 use podpath_cel::Val;
 use serde_json::Value;
 
-use super::case::{Case, Facts};
+use super::case::Case;
 use super::invoke::{Failure, Invocation, matching};
 use super::{Binding, Mutation, apply_configuration, patch};
 use crate::json::{items, text};
-use crate::review::{Finding, Reason, Verdict};
 use crate::schema::Schemas;
+use crate::verdict::{Finding, Verdict};
 
 const KIND: &str = "MutatingAdmissionPolicy";
 
-pub(crate) fn mutate(case: &Case, facts: &Facts, object: &mut Cow<Value>, verdict: &mut Verdict) {
+pub(crate) fn mutate(case: &Case, object: &mut Cow<Value>, verdict: &mut Verdict) {
     let mut again = Vec::new();
-    for binding in matching(case, facts, true) {
+    for binding in matching(case, true) {
+        verdict.matched_a_policy = true;
         let params = binding.params(case.request.namespace()).unwrap_or_else(|cause| {
             fail(binding, Failure::Error(cause.to_owned()), verdict);
             Vec::new()
         });
         for params in params {
-            let invocation = Invocation { case, facts, binding, params };
+            let invocation = Invocation { case, binding, params };
             if invoke(&invocation, object, verdict) && binding.policy.reinvoked {
                 again.push(invocation);
             }
@@ -65,7 +67,7 @@ fn apply(
     object: &mut Cow<Value>,
     verdict: &mut Verdict,
 ) -> Result<(), Failure> {
-    let Invocation { case, facts, binding, .. } = invocation;
+    let Invocation { case, binding, .. } = invocation;
     let change = evaluate(invocation, mutation, object)?;
     if change.as_array().is_some_and(Vec::is_empty) {
         return Ok(());
@@ -75,11 +77,11 @@ fn apply(
     let before = may_stop.then(|| object.clone());
     let kind = ["group", "version", "kind"].map(|part| text(&case.request.attributes["kind"][part]));
     let shape =
-        facts.schemas.and_then(|schemas| schemas.of_kind(kind)).or_else(|| Schemas::built_in().of_kind(kind));
+        case.schemas.and_then(|schemas| schemas.of_kind(kind)).or_else(|| Schemas::built_in().of_kind(kind));
     let mut targets = Vec::new();
     let applied = match mutation {
         Mutation::JsonPatch(_) => {
-            facts.reached_managed_fields.update(|reached| reached || patch::reaches_managed_fields(&change));
+            verdict.reached_managed_fields |= patch::reaches_managed_fields(&change);
             targets = patch::targets(&change);
             patch::apply(object.to_mut(), change, case.meter)
         }
@@ -158,7 +160,7 @@ fn fail(binding: &Binding, failure: Failure, verdict: &mut Verdict) {
     let policy = &binding.policy.name;
     let name = &binding.name;
     let cause = match failure {
-        Failure::Unanswered => return verdict.warnings.push(binding.not_judged(KIND)),
+        Failure::Unanswered => return verdict.unjudged.push(binding.not_judged(KIND)),
         Failure::Error(_) if binding.policy.ignores_errors => return,
         Failure::Error(cause) | Failure::Undecodable(cause) => cause,
     };

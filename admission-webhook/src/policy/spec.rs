@@ -1,11 +1,11 @@
 //! Policies and bindings as they are written: `admissionregistration.k8s.io`.
 
-use podpath_kit::labels::Selector;
+use podpath_admission::review::Reason;
+use podpath_objects::labels::Selector;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::matching::Match;
-use crate::review::Reason;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,8 +1,9 @@
+use podpath_admission::review::Request;
 use serde_json::json;
 
 use super::*;
 use crate::decide::{Case, DefaultRequests, Meter, Part};
-use crate::review::{Request, Verdict};
+use crate::verdict::Verdict;
 
 const RULE: &str =
     "{apiGroups: ['', apps], apiVersions: [v1], operations: [CREATE], resources: [pods, replicasets]}";
@@ -30,13 +31,10 @@ fn decide(file: &str, part: Part, (group, kind): (&str, &str), object: Value) ->
     let resource = json!({"group": group, "version": "v1", "resource": kind.to_lowercase() + "s"});
     let request = json!({"kind": {"group": group, "version": "v1", "kind": kind}, "resource": resource, "operation": "CREATE", "namespace": "ns", "object": object});
     let request: Request = serde_json::from_value(request).unwrap();
-    let case = Case {
-        request: &request,
-        namespace: &json!({}),
-        part: &part,
-        policies: &load(file).unwrap(),
-        meter: &Meter::default(),
-    };
+    let namespace = json!({});
+    let policies = load(file).unwrap();
+    let meter = Meter::default();
+    let case = Case { part: &part, ..Case::new(&request, &namespace, &policies, &meter) };
     (case.mutate(&DefaultRequests::USUAL.parse().unwrap()), case.validate())
 }
 

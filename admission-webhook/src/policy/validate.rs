@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use podpath_admission::review::Reason;
 use podpath_cel::{Error, Scope, Val};
 use serde_json::{Value, json};
 
-use super::case::{Case, Facts};
+use super::case::Case;
 use super::invoke::{BUDGET, Failure, Invocation, OUT_OF_BUDGET, matching};
 use super::spec::Action;
 use super::{Binding, Validation};
-use crate::review::{Finding, Reason, Verdict};
+use crate::verdict::{Finding, Verdict};
 
 const KIND: &str = "ValidatingAdmissionPolicy";
 const MAX_MESSAGE_BYTES: usize = 5 << 10;
@@ -21,14 +22,15 @@ struct Report<'a> {
     annotations: BTreeMap<String, String>,
 }
 
-pub(crate) fn validate(case: &Case, facts: &Facts, verdict: &mut Verdict) {
+pub(crate) fn validate(case: &Case, verdict: &mut Verdict) {
     let mut report = Report { verdict, audited: Vec::new(), annotations: BTreeMap::new() };
     let namespace = case.request.namespace();
-    for binding in matching(case, facts, false) {
+    for binding in matching(case, false) {
+        report.verdict.matched_a_policy = true;
         match binding.params(namespace) {
             Ok(all) => {
                 for params in all {
-                    evaluate(&Invocation { case, facts, binding, params }, &mut report);
+                    evaluate(&Invocation { case, binding, params }, &mut report);
                 }
             }
             Err(_) if binding.policy.ignores_errors => {}
@@ -133,7 +135,7 @@ impl Report<'_> {
     }
 
     fn not_judged(&mut self, binding: &Binding) {
-        self.verdict.warnings.push(binding.not_judged(KIND));
+        self.verdict.unjudged.push(binding.not_judged(KIND));
     }
 
     fn deny(&mut self, binding: &Binding, reason: Reason, message: &str) {

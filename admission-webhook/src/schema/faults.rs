@@ -1,6 +1,6 @@
 //! Where a value departs from its schema.
 
-use podpath_kit::quantity::Quantity;
+use podpath_objects::quantity::Quantity;
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -4,26 +4,26 @@ use std::time::Instant;
 
 use http::{Method, StatusCode};
 use hyper::body::Incoming;
-use podpath_kit::daemon::Metrics;
-use podpath_kit::pod_start::StepTime;
-use podpath_kit::span::{self, Span, Step};
+use podpath_admission::review::Request;
+use podpath_admission::server::{self, Pools, Refusal};
+use podpath_daemon::Metrics;
+use podpath_daemon::pod_start::StepTime;
+use podpath_objects::span::{Span, Step};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use serde_json::Value;
 use tracing::Instrument;
 
-use super::Refusal;
-use super::body::Pools;
 use super::job::{Call, Decider};
 use crate::decide::{DefaultRequests, LABEL_PATHS, Part};
 use crate::namespaces::Namespaces;
 use crate::reload::LivePolicies;
-use crate::review::{Request, Verdict};
+use crate::verdict::Verdict;
 
 const ROUTES: [&str; 2] = ["validate", "mutate"];
 
-pub struct Handler {
+pub(crate) struct Handler {
     policies: LivePolicies,
     pools: Pools,
     decider: Decider,
@@ -33,8 +33,17 @@ pub struct Handler {
     admission: StepTime,
 }
 
+impl server::Handler for Handler {
+    async fn respond(&self, request: http::Request<Incoming>) -> Result<String, Refusal> {
+        let span = tracing::debug_span!("review", path = request.uri().path(), uid = tracing::field::Empty);
+        self.review(request).instrument(span).await.inspect_err(|(status, _)| {
+            self.refusals.get_or_create(&[("code", status.as_u16())]).inc();
+        })
+    }
+}
+
 impl Handler {
-    pub fn new(
+    pub(crate) fn new(
         namespaces: Namespaces,
         policies: LivePolicies,
         requests: DefaultRequests,
@@ -65,13 +74,6 @@ impl Handler {
         }
     }
 
-    pub(super) async fn respond(&self, request: http::Request<Incoming>) -> Result<String, Refusal> {
-        let span = tracing::debug_span!("review", path = request.uri().path(), uid = tracing::field::Empty);
-        self.review(request).instrument(span).await.inspect_err(|(status, _)| {
-            self.refusals.get_or_create(&[("code", status.as_u16())]).inc();
-        })
-    }
-
     async fn review(&self, request: http::Request<Incoming>) -> Result<String, Refusal> {
         let started = Instant::now();
         let (route, part) =
@@ -87,15 +89,15 @@ impl Handler {
             tracing::Span::current().record("uid", request.attribute("uid"));
             let call = Call { route, part: part.clone(), request, policies: policies.clone() };
             let job = self.decider.prepare(call).await?;
-            self.decider.decide(&job).await.map(|decided| (job, decided))
+            self.decider.decide(&job).await.map(|verdict| (job, verdict))
         };
-        let (mut job, mut decided) = decide(needs_all).await?;
-        if decided.reached_managed_fields && !needs_all {
-            drop((job, decided));
-            (job, decided) = decide(true).await?;
+        let (mut job, mut verdict) = decide(needs_all).await?;
+        if verdict.reached_managed_fields && !needs_all {
+            drop((job, verdict));
+            (job, verdict) = decide(true).await?;
         }
-        self.record(route, &job.call.request, &decided.verdict, started);
-        Ok(decided.verdict.to_review(&job.call.request).to_string())
+        self.record(route, &job.call.request, &verdict, started);
+        Ok(verdict.to_response(&job.call.request).to_review(&job.call.request).to_string())
     }
 
     /// Every review that gets a verdict ends here.
@@ -118,7 +120,7 @@ impl Handler {
         if request.makes_a_pod() {
             self.admission.observe(started.elapsed());
             let span = || Span::since(Step::Admission, request.subject(), started);
-            span::emit(|| span().with("route", route).with("verdict", verdict.label()));
+            podpath_span_export::emit(|| span().with("route", route).with("verdict", verdict.label()));
         }
     }
 }

@@ -3,20 +3,22 @@
 use std::sync::Arc;
 
 use http::StatusCode;
+use podpath_admission::review::Request;
+use podpath_admission::server::{PATIENCE, Refusal};
+use podpath_objects::names::{ENFORCE_LABEL, WARN_LABEL};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{PATIENCE, Refusal};
 use crate::cluster::access::{AccessReviews, Asker, Checks};
 use crate::cluster::schemas::SchemaCache;
 use crate::cluster::version::Minor;
-use crate::decide::{Case, DefaultRequests, ENFORCE_LABEL, Facts, LABEL_PATHS, Meter, Part, WARN_LABEL};
+use crate::decide::{Case, DefaultRequests, LABEL_PATHS, Meter, Part};
 use crate::json::text;
 use crate::namespaces::Namespaces;
 use crate::policy::{Policies, selects};
-use crate::review::{Request, Verdict};
 use crate::schema::Schemas;
+use crate::verdict::Verdict;
 
 /// About a millisecond's work. A review that needs more starts again on a thread of its own.
 const QUICK_STEPS: usize = 200_000;
@@ -39,30 +41,22 @@ pub(super) struct Job {
     checks: Checks,
 }
 
-pub(super) struct Decided {
-    pub verdict: Verdict,
-    /// If so, the verdict holds only if the object was read with them.
-    pub reached_managed_fields: bool,
-}
-
 impl Job {
     fn asker(&self) -> Asker<'_> {
         Asker { checks: &self.checks, user: &self.call.request.attributes["userInfo"] }
     }
 
-    fn decide(&self, requests: &DefaultRequests, meter: &Meter) -> Decided {
+    fn decide(&self, requests: &DefaultRequests, meter: &Meter) -> Verdict {
         let Call { route, part, request, policies } = &self.call;
-        let case = Case { request, namespace: &self.namespace, part, policies, meter };
         let asker = self.asker();
-        let facts = Facts {
+        let case = Case {
+            part,
             minor: self.minor,
             schemas: self.schemas.as_deref(),
             authorizer: Some(&asker),
-            ..Facts::default()
+            ..Case::new(request, &self.namespace, policies, meter)
         };
-        let verdict =
-            if *route == "mutate" { case.mutate_with(&facts, requests) } else { case.validate_with(&facts) };
-        Decided { verdict, reached_managed_fields: facts.reached_managed_fields.get() }
+        if *route == "mutate" { case.mutate(requests) } else { case.validate() }
     }
 }
 
@@ -137,13 +131,13 @@ impl Decider {
         self.schemas.get(text(&resource["group"]), text(&resource["version"]), kind).await
     }
 
-    pub(super) async fn decide(&self, job: &Arc<Job>) -> Result<Decided, Refusal> {
+    pub(super) async fn decide(&self, job: &Arc<Job>) -> Result<Verdict, Refusal> {
         let deadline = Instant::now() + PATIENCE;
         loop {
-            let decided = self.decide_once(job).await?;
+            let verdict = self.decide_once(job).await?;
             let asker = job.asker();
             if !asker.has_open_checks() {
-                return Ok(decided);
+                return Ok(verdict);
             }
             let answered = timeout_at(deadline, asker.answer_open_checks()).await;
             answered
@@ -152,12 +146,12 @@ impl Decider {
     }
 
     /// Keeps a costly review from holding up the threads that serve the others.
-    async fn decide_once(&self, job: &Arc<Job>) -> Result<Decided, Refusal> {
+    async fn decide_once(&self, job: &Arc<Job>) -> Result<Verdict, Refusal> {
         {
             let meter = Meter::new(QUICK_STEPS);
-            let decided = job.decide(&self.requests, &meter);
+            let verdict = job.decide(&self.requests, &meter);
             if !meter.review_is_spent() {
-                return Ok(decided);
+                return Ok(verdict);
             }
         }
         let turn = timeout(PATIENCE, self.slow_turns.clone().acquire_owned()).await;

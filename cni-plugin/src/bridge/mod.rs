@@ -9,9 +9,8 @@ mod masquerade;
 mod routed_pods;
 mod settings;
 
-#[cfg(feature = "node")]
-pub(crate) use self::routed_pods::routed_pods;
-pub(crate) use self::settings::Bridge;
+pub use self::routed_pods::routed_pods;
+pub use self::settings::Bridge;
 use self::settings::{Ipam, bridge_name};
 use crate::host_local::Leases;
 use crate::namespace::Pod;
@@ -81,7 +80,7 @@ pub(crate) fn gc(config: &Config, valid: &[AttachmentId]) -> Result<()> {
 }
 
 /// A full pool is no failure here: containerd would call the whole node NotReady for it.
-pub(crate) fn status(config: &Config) -> Result<()> {
+pub fn status(config: &Config) -> Result<()> {
     if config.get("ipMasq")? && program::find_tool("nft").is_none() {
         return Err(Error::new(Code::NotAvailable, "ipMasq needs nft, which is not installed"));
     }

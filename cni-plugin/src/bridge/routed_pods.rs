@@ -12,7 +12,7 @@ use crate::namespace::set_sysctl;
 use crate::netlink::{KernelRoute, Netlink};
 
 /// The addresses in `subnets` that have a route of their own over another link than `bridge`.
-pub(crate) fn routed_pods(routes: &[KernelRoute], subnets: &[IpNet], bridge: Option<u32>) -> Vec<IpAddr> {
+pub fn routed_pods(routes: &[KernelRoute], subnets: &[IpNet], bridge: Option<u32>) -> Vec<IpAddr> {
     let leads_to_one = |route: &&KernelRoute| {
         let to = route.destination;
         let is_direct = route.is_in_main_table && route.gateway.is_none() && route.link != bridge;

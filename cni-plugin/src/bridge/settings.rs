@@ -1,8 +1,8 @@
 //! The bridge's keys, checked.
 
-use crate::admission::Admission;
 use crate::host_local::Request;
 use crate::netlink::parse_mac;
+use crate::policy_gate::Admission;
 use crate::protocol::{Attachment, Config, Dns, Error, Result, is_identifier, is_interface_name};
 
 const NOT_BUILT: [&str; 3] = ["vlan", "vlanTrunk", "macspoofchk"];
@@ -36,7 +36,7 @@ pub(super) fn bridge_name(config: &Config) -> Result<String> {
     }
 }
 
-pub(crate) struct Bridge {
+pub struct Bridge {
     pub(super) name: String,
     pub(super) mtu: Option<u32>,
     pub(super) is_gateway: bool,

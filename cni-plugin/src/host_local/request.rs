@@ -4,6 +4,8 @@ use std::io;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+use podpath_objects::text::decode;
+
 use super::Leases;
 use super::ranges::{RangeSet, RangeSettings};
 use super::records::SandboxRef;
@@ -62,7 +64,7 @@ impl Request {
         if !self.resolv_conf.as_os_str().is_empty() {
             let text = std::fs::read(&self.resolv_conf)
                 .cannot(format_args!("read {}", self.resolv_conf.display()))?;
-            outcome.dns = parse_resolv_conf(&String::from_utf8_lossy(&text));
+            outcome.dns = parse_resolv_conf(&text);
         }
         let action = format!("use {}", self.leases.folder.display());
         let store = Store::lock(&self.leases).cannot(&action)?;
@@ -122,9 +124,9 @@ impl Request {
     }
 }
 
-fn parse_resolv_conf(text: &str) -> Dns {
+fn parse_resolv_conf(file: impl AsRef<[u8]>) -> Dns {
     let mut dns = Dns::default();
-    for line in text.trim_start_matches('\u{feff}').lines() {
+    for line in decode(file.as_ref()).lines() {
         let mut words =
             line.split_whitespace().take_while(|word| !word.starts_with(['#', ';'])).map(str::to_owned);
         match words.next().as_deref() {

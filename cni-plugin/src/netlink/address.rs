@@ -11,7 +11,7 @@ use nix::errno::Errno;
 
 use super::{CREATE, Message, Netlink, family, none_if};
 
-pub(crate) struct LinkAddress {
+pub struct LinkAddress {
     pub link: u32,
     pub address: IpNet,
     /// Duplicate address detection has not cleared it.
@@ -20,7 +20,7 @@ pub(crate) struct LinkAddress {
 
 impl Netlink {
     /// Those of one link, or of all.
-    pub(crate) fn addresses(&self, link: Option<u32>) -> Result<Vec<LinkAddress>> {
+    pub fn addresses(&self, link: Option<u32>) -> Result<Vec<LinkAddress>> {
         self.dump_addresses(link, Vec::new())
     }
 
@@ -51,7 +51,7 @@ impl Netlink {
         Ok(all.filter(|found| link.is_none_or(|link| link == found.link)).collect())
     }
 
-    pub(crate) fn add_address(&self, link: u32, address: IpNet, detect_duplicates: bool) -> Result<()> {
+    pub fn add_address(&self, link: u32, address: IpNet, detect_duplicates: bool) -> Result<()> {
         let mut message = describe(link, address);
         match address {
             IpNet::V4(address) if address.prefix_len() < 31 => {

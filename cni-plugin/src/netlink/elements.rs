@@ -35,7 +35,7 @@ const NFT_JUMP: i32 = -3;
 const ELEMENTS_IN_A_MESSAGE: usize = 500;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Element {
+pub struct Element {
     /// Each part of a concatenation is padded to four bytes.
     pub key: Vec<u8>,
     /// In a verdict map, the chain to jump to.
@@ -56,7 +56,7 @@ impl Element {
 
 /// What is done to one set, in this order.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Edit<'a> {
+pub struct Edit<'a> {
     pub set: &'a str,
     pub empties: bool,
     pub removed: Vec<Element>,
@@ -65,11 +65,11 @@ pub(crate) struct Edit<'a> {
 
 /// It keeps its socket, since closing one waits for the kernel to free what was removed.
 #[derive(Default)]
-pub(crate) struct ElementWriter(Option<Socket>);
+pub struct ElementWriter(Option<Socket>);
 
 impl ElementWriter {
     /// Packets see all of the edits or none.
-    pub(crate) fn commit(&mut self, table: Table, edits: &[Edit]) -> Result<()> {
+    pub fn commit(&mut self, table: Table, edits: &[Edit]) -> Result<()> {
         let messages: Vec<u8> = edits.iter().flat_map(|edit| messages(table, edit)).collect();
         if messages.is_empty() {
             return Ok(());

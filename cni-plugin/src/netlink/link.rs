@@ -14,7 +14,7 @@ use nix::errno::Errno;
 use super::{CREATE, Message, Netlink, none_if};
 
 #[derive(Default)]
-pub(crate) struct Link {
+pub struct Link {
     pub index: u32,
     pub name: String,
     pub mac: Vec<u8>,
@@ -38,7 +38,7 @@ impl Link {
         self.kind == Some(InfoKind::Veth)
     }
 
-    pub(crate) fn is_up(&self) -> bool {
+    pub fn is_up(&self) -> bool {
         self.flags.contains(LinkFlags::Up)
     }
 
@@ -75,7 +75,7 @@ impl Link {
     }
 }
 
-pub(crate) fn parse_mac(text: &str) -> Option<[u8; 6]> {
+pub fn parse_mac(text: &str) -> Option<[u8; 6]> {
     let byte =
         |pair: &str| u8::from_str_radix(pair, 16).ok().filter(|_| pair.len() == 2 && !pair.starts_with('+'));
     let bytes: Vec<u8> = text.split([':', '-']).map(byte).collect::<Option<_>>()?;
@@ -93,15 +93,15 @@ pub(crate) struct Veth<'a> {
 }
 
 impl Netlink {
-    pub(crate) fn find_link(&self, name: &str) -> Result<Option<Link>> {
+    pub fn find_link(&self, name: &str) -> Result<Option<Link>> {
         self.get_link(named(name, []))
     }
 
-    pub(crate) fn link(&self, name: &str) -> Result<Link> {
+    pub fn link(&self, name: &str) -> Result<Link> {
         self.find_link(name)?.ok_or_else(|| Errno::ENODEV.into())
     }
 
-    pub(crate) fn link_at(&self, index: u32) -> Result<Link> {
+    pub fn link_at(&self, index: u32) -> Result<Link> {
         let mut message = LinkMessage::default();
         message.header.index = index;
         self.get_link(message)?.ok_or_else(|| Error::from(Errno::ENODEV))
@@ -151,7 +151,7 @@ impl Netlink {
         self.change(Message::NewLink(flagged(outside, LinkFlags::Up, true)), CREATE)
     }
 
-    pub(crate) fn set_up(&self, name: &str, up: bool) -> Result<()> {
+    pub fn set_up(&self, name: &str, up: bool) -> Result<()> {
         self.change(Message::SetLink(flagged(named(name, []), LinkFlags::Up, up)), 0)
     }
 
@@ -159,11 +159,11 @@ impl Netlink {
         self.change(Message::SetLink(flagged(named(name, []), LinkFlags::Promisc, true)), 0)
     }
 
-    pub(crate) fn set_mac(&self, name: &str, mac: &[u8]) -> Result<()> {
+    pub fn set_mac(&self, name: &str, mac: &[u8]) -> Result<()> {
         self.change(Message::SetLink(named(name, [Attribute::Address(mac.into())])), 0)
     }
 
-    pub(crate) fn set_alias(&self, name: &str, alias: &str) -> Result<()> {
+    pub fn set_alias(&self, name: &str, alias: &str) -> Result<()> {
         self.change(Message::SetLink(named(name, [Attribute::IfAlias(alias.to_owned())])), 0)
     }
 
@@ -174,7 +174,7 @@ impl Netlink {
     }
 
     /// False if it was gone already.
-    pub(crate) fn delete_link(&self, name: &str) -> Result<bool> {
+    pub fn delete_link(&self, name: &str) -> Result<bool> {
         Ok(none_if(Errno::ENODEV, self.change(Message::DelLink(named(name, [])), 0))?.is_some())
     }
 }

@@ -1,16 +1,13 @@
 //! The kernel's network state, through blocking netlink.
 
 mod address;
-#[cfg(feature = "node")]
 mod elements;
 mod link;
 mod neighbour;
-pub(crate) mod netfilter;
+pub mod netfilter;
 mod nftables;
 mod route;
-#[cfg(feature = "node")]
 mod veths;
-#[cfg(feature = "node")]
 mod vxlan;
 
 use std::io::{Error, ErrorKind, Result};
@@ -23,17 +20,12 @@ use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 use netlink_sys::Socket;
 use netlink_sys::protocols::NETLINK_ROUTE;
 
-#[cfg(feature = "node")]
-pub(crate) use self::elements::{Edit, Element, ElementWriter};
-pub(crate) use self::link::{Link, Veth, parse_mac};
-#[cfg(feature = "node")]
-pub(crate) use self::nftables::KernelRule;
-pub(crate) use self::nftables::{Family, Nftables, Table};
-#[cfg(feature = "node")]
-pub(crate) use self::route::AGENT_PROTOCOL;
-pub(crate) use self::route::KernelRoute;
-#[cfg(feature = "node")]
-pub(crate) use self::vxlan::{Mac, TunnelEntry, Vxlan};
+pub use self::elements::{Edit, Element, ElementWriter};
+pub(crate) use self::link::Veth;
+pub use self::link::{Link, parse_mac};
+pub use self::nftables::{Family, KernelRule, Nftables, Table};
+pub use self::route::{AGENT_PROTOCOL, KernelRoute};
+pub use self::vxlan::{Mac, TunnelEntry, Vxlan};
 
 const CREATE: u16 = NLM_F_CREATE | NLM_F_EXCL;
 const HEADER_BYTES: usize = 16;
@@ -42,10 +34,10 @@ const DATAGRAM_BYTES: usize = 32 << 10;
 const DUMP_TRIES: usize = 1000;
 
 /// Links, addresses and routes of the namespace that it was opened in.
-pub(crate) struct Netlink(Socket);
+pub struct Netlink(Socket);
 
 impl Netlink {
-    pub(crate) fn open() -> Result<Self> {
+    pub fn open() -> Result<Self> {
         let socket = Socket::new(NETLINK_ROUTE)?;
         // Has the kernel filter dumps. An old one refuses, so callers filter as well.
         let _ = socket.set_netlink_get_strict_chk(true);
@@ -123,7 +115,7 @@ fn exchange_keeping(
 }
 
 /// Another call, earlier or at the same moment, may have made the same thing.
-pub(crate) fn unless_present(created: Result<()>) -> Result<()> {
+pub fn unless_present(created: Result<()>) -> Result<()> {
     created.or_else(|error| if error.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })
 }
 

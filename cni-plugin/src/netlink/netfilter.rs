@@ -31,14 +31,12 @@ pub(crate) fn forget_connections(is_stale: impl Fn(u8, IpAddr, u16) -> bool) -> 
 }
 
 /// It keeps its socket, since closing one just after a change of nftables waits for the kernel to finish that.
-#[cfg(feature = "node")]
 #[derive(Default)]
-pub(crate) struct Conntrack(Option<Socket>);
+pub struct Conntrack(Option<Socket>);
 
-#[cfg(feature = "node")]
 impl Conntrack {
     /// Deletes the tracked connections that one of `addresses` began or answers.
-    pub(crate) fn forget(&mut self, addresses: &[IpAddr]) -> Result<()> {
+    pub fn forget(&mut self, addresses: &[IpAddr]) -> Result<()> {
         const CTA_TUPLE_REPLY: u16 = 2;
         const CTA_IP_V4_SRC: u16 = 1;
         const CTA_IP_V6_SRC: u16 = 3;

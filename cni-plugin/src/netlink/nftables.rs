@@ -22,10 +22,9 @@ const NFTA_RULE_USERDATA: u16 = 7;
 const USERDATA_COMMENT: u8 = 0;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Family {
+pub enum Family {
     Inet = 1,
     Ip = 2,
-    #[cfg(feature = "node")]
     Bridge = 7,
     Ip6 = 10,
 }
@@ -35,7 +34,6 @@ impl Family {
         match self {
             Self::Inet => "inet",
             Self::Ip => "ip",
-            #[cfg(feature = "node")]
             Self::Bridge => "bridge",
             Self::Ip6 => "ip6",
         }
@@ -44,7 +42,7 @@ impl Family {
 
 /// Displayed as nft names it.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Table<'a> {
+pub struct Table<'a> {
     pub family: Family,
     pub name: &'a str,
 }
@@ -56,21 +54,21 @@ impl fmt::Display for Table<'_> {
 }
 
 #[derive(PartialEq)]
-pub(crate) struct KernelRule {
+pub struct KernelRule {
     pub chain: String,
     pub handle: u64,
     pub comment: String,
 }
 
 /// On a kernel without nftables, it has no tables.
-pub(crate) struct Nftables(Option<Socket>);
+pub struct Nftables(Option<Socket>);
 
 impl Nftables {
-    pub(crate) fn open() -> Self {
+    pub fn open() -> Self {
         Self(Socket::new(NETLINK_NETFILTER).ok())
     }
 
-    pub(crate) fn has_table(&self, table: Table) -> bool {
+    pub fn has_table(&self, table: Table) -> bool {
         self.has(NFT_GET_TABLE, table.family, &[name(NFTA_TABLE, table.name)])
     }
 
@@ -79,7 +77,7 @@ impl Nftables {
     }
 
     /// A table that is not there has none.
-    pub(crate) fn rules(&self, table: Table) -> Result<Vec<KernelRule>> {
+    pub fn rules(&self, table: Table) -> Result<Vec<KernelRule>> {
         let Some(socket) = self.0.as_ref().filter(|_| self.has_table(table)) else { return Ok(Vec::new()) };
         let request = payload(table.family as u8, &[name(NFTA_TABLE, table.name)]);
         let replies = exchange(socket, NFT_GET_RULE, NLM_F_DUMP, &request)?;
@@ -91,10 +89,9 @@ impl Nftables {
     }
 }
 
-#[cfg(feature = "node")]
 impl Nftables {
     /// The names of the table's sets and maps, but for those that are part of a rule.
-    pub(crate) fn sets(&self, table: Table) -> Result<Vec<String>> {
+    pub fn sets(&self, table: Table) -> Result<Vec<String>> {
         const NFT_GET_SET: u16 = 10 << 8 | 10;
         const NFTA_SET_NAME: u16 = 2;
         let Some(socket) = self.0.as_ref().filter(|_| self.has_table(table)) else { return Ok(Vec::new()) };
@@ -105,7 +102,7 @@ impl Nftables {
     }
 
     /// What a named counter has counted, if it is there.
-    pub(crate) fn packets(&self, table: Table, counter: &str) -> Option<u64> {
+    pub fn packets(&self, table: Table, counter: &str) -> Option<u64> {
         const NFT_GET_OBJECT: u16 = 10 << 8 | 19;
         const NFTA_OBJ_NAME: u16 = 2;
         const NFTA_OBJ_TYPE: u16 = 3;

@@ -15,11 +15,10 @@ use super::{CREATE, Message, Netlink, family};
 use crate::protocol::Route;
 
 /// Marks the node agent's routes, so that it removes no others. No routing daemon is known to use it.
-#[cfg(feature = "node")]
-pub(crate) const AGENT_PROTOCOL: u8 = 112;
+pub const AGENT_PROTOCOL: u8 = 112;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct KernelRoute {
+pub struct KernelRoute {
     pub destination: IpNet,
     pub gateway: Option<IpAddr>,
     pub link: Option<u32>,
@@ -58,7 +57,7 @@ impl KernelRoute {
 }
 
 impl Netlink {
-    pub(crate) fn routes(&self) -> Result<Vec<KernelRoute>> {
+    pub fn routes(&self) -> Result<Vec<KernelRoute>> {
         Ok(self
             .request(Message::GetRoute(RouteMessage::default()), NLM_F_DUMP)?
             .into_iter()
@@ -96,8 +95,7 @@ impl Netlink {
 
     /// Adds one of the agent's routes or, with `replace`, repoints it without a gap. A gateway behind a
     /// `tunnel` is in no subnet of ours.
-    #[cfg(feature = "node")]
-    pub(crate) fn set_agent_route(
+    pub fn set_agent_route(
         &self,
         destination: IpNet,
         gateway: IpAddr,
@@ -113,8 +111,7 @@ impl Netlink {
         self.change(Message::NewRoute(message), flags)
     }
 
-    #[cfg(feature = "node")]
-    pub(crate) fn delete_agent_route(&self, destination: IpNet) -> Result<()> {
+    pub fn delete_agent_route(&self, destination: IpNet) -> Result<()> {
         self.change(Message::DelRoute(unicast(destination, None, AGENT_PROTOCOL.into())), 0)
     }
 }

@@ -13,7 +13,7 @@ use super::{Link, Message, Netlink};
 const IFA_TARGET_NETNSID: u16 = 10;
 
 impl Netlink {
-    pub(crate) fn veths(&self) -> Result<Vec<Link>> {
+    pub fn veths(&self) -> Result<Vec<Link>> {
         let mut message = LinkMessage::default();
         message.attributes.push(LinkAttribute::LinkInfo(vec![LinkInfo::Kind(InfoKind::Veth)]));
         message.attributes.push(LinkAttribute::ExtMask(vec![LinkExtentMask::SkipStats]));
@@ -22,7 +22,7 @@ impl Netlink {
     }
 
     /// The kernel tells them without our entering the other namespace, which would take `SYS_ADMIN`.
-    pub(crate) fn peer_addresses(&self, veth: &Link) -> Result<Vec<IpAddr>> {
+    pub fn peer_addresses(&self, veth: &Link) -> Result<Vec<IpAddr>> {
         let Some((peer, namespace)) = veth.peer.zip(veth.peer_namespace) else { return Ok(Vec::new()) };
         let target = DefaultNla::new(IFA_TARGET_NETNSID, namespace.to_ne_bytes().into());
         let found = self.dump_addresses(Some(peer), vec![AddressAttribute::Other(target)])?;

@@ -14,9 +14,9 @@ use netlink_packet_route::neighbour::{
 use super::link::named;
 use super::{CREATE, Message, Netlink, family};
 
-pub(crate) type Mac = [u8; 6];
+pub type Mac = [u8; 6];
 
-pub(crate) struct Vxlan<'a> {
+pub struct Vxlan<'a> {
     pub name: &'a str,
     pub id: u32,
     pub port: u16,
@@ -25,7 +25,7 @@ pub(crate) struct Vxlan<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum TunnelEntry {
+pub enum TunnelEntry {
     /// This next hop has this MAC.
     Neighbour(IpAddr, Mac),
     /// Frames for this MAC go to this node.
@@ -81,7 +81,7 @@ fn ip_address(address: NeighbourAddress) -> Option<IpAddr> {
 
 impl Netlink {
     /// The MAC is given at once, or udev would choose another.
-    pub(crate) fn add_vxlan(&self, vxlan: &Vxlan) -> Result<()> {
+    pub fn add_vxlan(&self, vxlan: &Vxlan) -> Result<()> {
         let local = match vxlan.local {
             IpAddr::V4(address) => InfoVxlan::Local(address),
             IpAddr::V6(address) => InfoVxlan::Local6(address),
@@ -93,11 +93,11 @@ impl Netlink {
         self.change(Message::NewLink(named(vxlan.name, attributes)), CREATE)
     }
 
-    pub(crate) fn set_mtu(&self, name: &str, mtu: u32) -> Result<()> {
+    pub fn set_mtu(&self, name: &str, mtu: u32) -> Result<()> {
         self.change(Message::SetLink(named(name, [LinkAttribute::Mtu(mtu)])), 0)
     }
 
-    pub(crate) fn tunnel_entries(&self, device: u32) -> Result<HashSet<TunnelEntry>> {
+    pub fn tunnel_entries(&self, device: u32) -> Result<HashSet<TunnelEntry>> {
         let mut neighbours = NeighbourMessage::default();
         neighbours.attributes.push(NeighbourAttribute::IfIndex(device));
         let mut forwarding = NeighbourMessage::default();
@@ -108,11 +108,11 @@ impl Netlink {
         Ok(replies.into_iter().filter_map(|reply| TunnelEntry::read(reply, device)).collect())
     }
 
-    pub(crate) fn add_tunnel_entry(&self, device: u32, entry: TunnelEntry) -> Result<()> {
+    pub fn add_tunnel_entry(&self, device: u32, entry: TunnelEntry) -> Result<()> {
         self.change(Message::NewNeighbour(entry.message(device)), NLM_F_CREATE | NLM_F_REPLACE)
     }
 
-    pub(crate) fn delete_tunnel_entry(&self, device: u32, entry: TunnelEntry) -> Result<()> {
+    pub fn delete_tunnel_entry(&self, device: u32, entry: TunnelEntry) -> Result<()> {
         self.change(Message::DelNeighbour(entry.message(device)), 0)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use podpath_objects::text::decode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -18,7 +19,7 @@ pub(crate) fn versions(input: impl Read) -> Value {
 }
 
 #[derive(Debug)]
-pub(crate) struct Config {
+pub struct Config {
     pub version: Version,
     pub network: String,
     /// As it came, for other plugins and for `prevResult`.
@@ -38,7 +39,7 @@ impl Config {
         {
             return Err(early(Code::BadConfig, "the config is larger than 16 MiB".into()));
         }
-        let original: Value = serde_json::from_slice(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text))
+        let original: Value = serde_json::from_str(&decode(&text))
             .map_err(|error| early(Code::Undecodable, format!("the config is not JSON: {error}")))?;
         let folded = fold(&original);
         let asked =

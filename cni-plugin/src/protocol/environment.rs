@@ -48,7 +48,7 @@ impl AttachmentId {
 }
 
 /// The first `digits` of the SHA-512 of `text`.
-pub(crate) fn hex_digest(text: &str, digits: usize) -> String {
+pub fn hex_digest(text: &str, digits: usize) -> String {
     let mut hex = String::new();
     Sha512::digest(text).iter().take(digits.div_ceil(2)).for_each(|byte| _ = write!(hex, "{byte:02x}"));
     hex.truncate(digits);

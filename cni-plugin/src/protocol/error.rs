@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Version;
 
-pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Code {
@@ -26,7 +26,7 @@ pub(crate) enum Code {
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) struct Error {
+pub struct Error {
     pub code: u64,
     pub message: String,
 }
@@ -49,7 +49,7 @@ impl Error {
     }
 }
 
-pub(crate) trait Context<T> {
+pub trait Context<T> {
     /// Completes "cannot ...".
     fn cannot(self, action: impl Display) -> Result<T>;
 }

@@ -9,9 +9,9 @@ mod version;
 
 pub(crate) use self::blank::blank_as_none;
 pub(crate) use self::config::{Config, versions};
-pub(crate) use self::environment::{
-    Attachment, AttachmentId, Command, hex_digest, is_identifier, is_interface_name,
-};
-pub(crate) use self::error::{Code, Context, Error, Result};
+pub use self::environment::hex_digest;
+pub(crate) use self::environment::{Attachment, AttachmentId, Command, is_identifier, is_interface_name};
+pub(crate) use self::error::{Code, Error};
+pub use self::error::{Context, Result};
 pub(crate) use self::outcome::{Address, Dns, Interface, Outcome, Route};
-pub(crate) use self::version::Version;
+pub use self::version::Version;

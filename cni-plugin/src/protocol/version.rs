@@ -3,7 +3,7 @@
 pub(super) const VERSIONS: [&str; 7] = ["0.1.0", "0.2.0", "0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"];
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub(crate) struct Version(pub(super) &'static str);
+pub struct Version(pub(super) &'static str);
 
 impl Version {
     pub(crate) const WITH_INTERFACES: Self = Self("0.3.0");

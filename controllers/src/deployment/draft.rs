@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use podpath_kit::events::Severity;
+use podpath_client::events::Severity;
 use serde_json::json;
 
 use super::new_set::find_new;

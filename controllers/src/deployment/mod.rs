@@ -9,12 +9,11 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use podpath_kit::events::Severity;
+use podpath_client::events::Severity;
 
-pub(crate) use self::draft::DESIRED_REPLICAS;
-pub(crate) use self::draft::DeploymentInputs;
 use self::draft::Draft;
-pub(crate) use self::new_set::{STANDS_FOR, edited_by_admission, stands_for};
+pub(crate) use self::draft::{DESIRED_REPLICAS, DeploymentInputs};
+pub(crate) use self::new_set::{edited_by_admission, stands_for};
 pub(crate) use self::status::is_stuck;
 use crate::action::{Action, Plan};
 use crate::model::{Deployment, Object};

@@ -1,15 +1,13 @@
 //! Which ReplicaSet has the Deployment's template.
 
-use podpath_kit::events::Severity;
-use podpath_kit::uid::Uid;
+use podpath_client::events::Severity;
+use podpath_objects::names::STANDS_FOR_ANNOTATION;
+use podpath_objects::uid::Uid;
 
 use crate::action::Action;
 use crate::model::{Deployment, Digest, ReplicaSet};
 
-/// On a set whose template admission has edited: the template that it was made from.
-pub(crate) const STANDS_FOR: &str = "podpath.dev/stands-for-template";
-
-/// The value of [`STANDS_FOR`]. It names the set, since `kubectl rollout undo` copies annotations about.
+/// The value of [`STANDS_FOR_ANNOTATION`]. It names the set, since `kubectl rollout undo` copies annotations about.
 pub(crate) fn stands_for(set: Uid, template: Digest) -> String {
     format!("{set}/{template}")
 }
@@ -29,7 +27,8 @@ pub(super) fn find_new(deployment: &Deployment, sets: &[&ReplicaSet]) -> Option<
         let (name, _) = name_and_hash(deployment);
         sets.iter().position(|ReplicaSet { metadata, .. }| {
             let was_born_edited = *metadata.name == name && metadata.generation == 1;
-            was_born_edited || metadata.annotations.get(STANDS_FOR) == Some(&stands_for(metadata.uid, digest))
+            was_born_edited
+                || metadata.annotations.get(STANDS_FOR_ANNOTATION) == Some(&stands_for(metadata.uid, digest))
         })
     })
 }

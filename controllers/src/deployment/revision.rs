@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use podpath_kit::events::Severity;
+use podpath_client::events::Severity;
+use podpath_objects::names::STANDS_FOR_ANNOTATION;
 use serde_json::{Value, json};
 
 use super::draft::{DESIRED_REPLICAS, Draft, MAX_REPLICAS, REVISION, Set, scaling_report};
-use super::new_set::{STANDS_FOR, edited_by_admission, name_and_hash, stands_for};
+use super::new_set::{edited_by_admission, name_and_hash, stands_for};
 use super::status::progressing;
 use crate::action::Action;
 use crate::model::{Annotations, ConditionStatus, Deployment, HASH_LABEL, LAST_APPLIED, Object};
@@ -15,7 +16,7 @@ use crate::ownership::controlled_by;
 const HISTORY: &str = "deployment.kubernetes.io/revision-history";
 const ROLLBACK_TO: &str = "deprecated.deployment.rollback.to";
 const NOT_COPIED: [&str; 7] =
-    [REVISION, HISTORY, DESIRED_REPLICAS, MAX_REPLICAS, ROLLBACK_TO, LAST_APPLIED, STANDS_FOR];
+    [REVISION, HISTORY, DESIRED_REPLICAS, MAX_REPLICAS, ROLLBACK_TO, LAST_APPLIED, STANDS_FOR_ANNOTATION];
 const MAX_HISTORY_LENGTH: usize = 2000;
 
 fn copied(annotations: &Annotations) -> impl Iterator<Item = (&str, &str)> {
@@ -60,8 +61,8 @@ impl Draft<'_> {
             set.annotate(REVISION, next);
         }
         if stored.spec.template.digest() != spec.template.digest() {
-            set.annotate(STANDS_FOR, stands_for(stored.metadata.uid, spec.template.digest()));
-            if set.annotations.contains_key(STANDS_FOR) {
+            set.annotate(STANDS_FOR_ANNOTATION, stands_for(stored.metadata.uid, spec.template.digest()));
+            if set.annotations.contains_key(STANDS_FOR_ANNOTATION) {
                 self.plan.actions.push(edited_by_admission(&stored.metadata.name));
             }
         }

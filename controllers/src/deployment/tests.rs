@@ -1,11 +1,9 @@
-use podpath_kit::uid::Uid;
+use jiff::Timestamp;
+use podpath_objects::uid::Uid;
 use serde_json::{Value, json};
 
-use jiff::Timestamp;
-
 use super::*;
-use crate::model::ReplicaSet;
-use crate::model::read;
+use crate::model::{ReplicaSet, read};
 
 const NOW: &str = "2030-01-01T01:00:00Z";
 

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use podpath_kit::events::{Event, Recorder, Severity};
-use podpath_kit::object::{Kind, Reference};
-use podpath_kit::uid::Uid;
+use podpath_client::events::{Event, Recorder, Severity};
+use podpath_objects::object::{Kind, Reference};
+use podpath_objects::uid::Uid;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::Notify;
 

@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::core::v1::{Service, ServiceSpec};
 use kube::Api;
 use kube::api::{ObjectMeta, Patch, PatchParams};
-use podpath_kit::api::{Error, Limits};
-use podpath_kit::stock_probe::{LABEL as PROBE_LABEL, NAME as PROBE_NAME};
+use podpath_client::api::{Error, Limits};
+use podpath_client::stock_probe::NAME as PROBE_NAME;
+use podpath_objects::names::{ASKED_LABEL, STOCK_PROBE_LABEL as PROBE_LABEL};
 use tokio::time::{sleep, timeout};
 
 use crate::context::Context;
 
-const ASKED_LABEL: &str = "podpath.dev/asked";
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(500);
 /// After so many errors of the apiserver's own in a row, it is taken for a refusal, as by a dead webhook.

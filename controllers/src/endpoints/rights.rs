@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use podpath_kit::api::{Client, Error};
-use podpath_kit::watch::{self, Watched};
+use podpath_client::api::{Client, Error};
+use podpath_client::watch;
+use podpath_objects::watched::Watched;
 use tokio::time::sleep;
 
 use super::Endpoints;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 
-use podpath_kit::uid::Uid;
+use podpath_objects::uid::Uid;
 
 use super::view::{Endpoints, Slice};
 use crate::model::Pod;

@@ -1,9 +1,9 @@
 use std::time::{Duration, Instant};
 
-use podpath_kit::daemon::Metrics;
-use podpath_kit::events::Recorder;
-use podpath_kit::uid::Uid;
-use podpath_kit::watch::Event;
+use podpath_client::events::Recorder;
+use podpath_client::watch::Event;
+use podpath_daemon::Metrics;
+use podpath_objects::uid::Uid;
 use prometheus_client::metrics::gauge::Gauge;
 use serde_json::{Value, json};
 

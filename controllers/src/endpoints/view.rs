@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
-use podpath_kit::labels::Labels;
-use podpath_kit::uid::Uid;
-use podpath_kit::watch::{Event, Watched};
+use podpath_client::watch::Event;
+use podpath_objects::labels::Labels;
+use podpath_objects::uid::Uid;
+use podpath_objects::watched::Watched;
 
 use crate::model::{EndpointSlice, NameHash, Service};
 

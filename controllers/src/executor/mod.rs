@@ -7,10 +7,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use futures::{StreamExt, stream};
-use podpath_kit::api::{Client, Error, Request};
-use podpath_kit::events::{Event, Recorder, Severity};
-use podpath_kit::object::{Kind, Meta, MetaOnly, Reference, Version};
-use podpath_kit::span::{self, Span, Step, Subject};
+use podpath_client::api::{Client, Error, Request};
+use podpath_client::events::{Event, Recorder, Severity};
+use podpath_objects::object::{Kind, Meta, MetaOnly, Reference, Version};
+use podpath_objects::span::{Span, Step, Subject};
 use serde_json::{Value, json};
 
 use crate::action::{Action, Plan};
@@ -24,7 +24,7 @@ const REQUESTS_AT_ONCE: usize = 16;
 
 /// What one sync must tell the next. Nothing in it is needed after a restart, which lists afresh.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Memory {
+pub(crate) struct LastSync {
     /// Pods that may have been made, or may yet be. Their names are used first, so none is made twice.
     pub unsettled_pods: Vec<String>,
     pub taken_set_name: Option<String>,
@@ -58,7 +58,7 @@ impl From<Error> for Failure {
 
 pub(crate) struct Outcome {
     pub expectations: Expectations,
-    pub memory: Memory,
+    pub last_sync: LastSync,
     pub result: Result<(), Failure>,
 }
 
@@ -77,13 +77,13 @@ pub(crate) struct Executor<'a> {
 
 /// What a sync's requests, which run side by side, have come to.
 pub(crate) struct Progress {
-    memory: Mutex<Memory>,
+    last_sync: Mutex<LastSync>,
     expectations: Mutex<Expectations>,
 }
 
-impl From<Memory> for Progress {
-    fn from(memory: Memory) -> Self {
-        Self { memory: Mutex::new(memory), expectations: Mutex::default() }
+impl From<LastSync> for Progress {
+    fn from(last_sync: LastSync) -> Self {
+        Self { last_sync: Mutex::new(last_sync), expectations: Mutex::default() }
     }
 }
 
@@ -108,12 +108,12 @@ impl Executor<'_> {
             break;
         }
         let expectations = std::mem::take(&mut *self.expectations());
-        let memory = std::mem::take(&mut *self.memory());
-        Outcome { expectations, memory, result }
+        let last_sync = std::mem::take(&mut *self.last_sync());
+        Outcome { expectations, last_sync, result }
     }
 
-    fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.progress.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    fn last_sync(&self) -> MutexGuard<'_, LastSync> {
+        self.progress.last_sync.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn expectations(&self) -> MutexGuard<'_, Expectations> {
@@ -210,9 +210,9 @@ impl Executor<'_> {
         let result = self.write(kind, request).await;
         let span = |subject| Span::since(step, subject, began).with("owner", self.owner.uid);
         match &result {
-            Ok(made) => span::emit(|| span(made.reference(kind).into())),
+            Ok(made) => podpath_span_export::emit(|| span(made.reference(kind).into())),
             // An admission error may quote the object, and is in the owner's status already.
-            Err(Failure::Request(error)) => span::emit(|| {
+            Err(Failure::Request(error)) => podpath_span_export::emit(|| {
                 let cause = error
                     .status()
                     .map_or_else(|| error.to_string(), |status| format!("{} {}", status.code, status.reason));

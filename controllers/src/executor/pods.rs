@@ -1,8 +1,8 @@
 //! Making and deleting a ReplicaSet's pods.
 
-use podpath_kit::api::Request;
-use podpath_kit::events::{COMBINED_PREFIX, Severity};
-use podpath_kit::object::{Kind, Reference};
+use podpath_client::api::Request;
+use podpath_client::events::{COMBINED_PREFIX, Severity};
+use podpath_objects::object::{Kind, Reference};
 
 use super::{Executor, Failure, at_once};
 use crate::model::NewPod;
@@ -22,7 +22,7 @@ impl Executor<'_> {
     }
 
     async fn create_pod(&self, pod: &NewPod) -> Done {
-        let unsettled = self.memory().unsettled_pods.pop();
+        let unsettled = self.last_sync().unsettled_pods.pop();
         let was_unsettled = unsettled.is_some();
         let namespace = &self.owner.namespace;
         let name = unsettled.unwrap_or_else(|| pod.new_name());
@@ -41,7 +41,7 @@ impl Executor<'_> {
         if let Err(failure) = &result
             && (was_unsettled || matches!(failure, Failure::Request(error) if error.is_ambiguous()))
         {
-            self.memory().unsettled_pods.push(name.clone());
+            self.last_sync().unsettled_pods.push(name.clone());
         }
         result.map(|is_ours| is_ours.then_some(name))
     }

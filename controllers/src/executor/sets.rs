@@ -1,27 +1,30 @@
 //! Making and changing a Deployment's ReplicaSets.
 
-use podpath_kit::api::{Error, Request};
-use podpath_kit::events::Severity;
-use podpath_kit::object::{Kind, Reference};
+use podpath_client::api::{Error, Request};
+use podpath_client::events::Severity;
+use podpath_objects::names::STANDS_FOR_ANNOTATION;
+use podpath_objects::object::{Kind, Reference};
 use serde_json::{Value, json};
 
 use super::{Executor, Failure};
-use crate::deployment::{STANDS_FOR, edited_by_admission, stands_for};
+use crate::deployment::{edited_by_admission, stands_for};
 use crate::model::{Digest, ReplicaSet};
-
-const KIND: Kind = Kind::REPLICA_SET;
 
 impl Executor<'_> {
     pub(super) async fn create_set(&self, set: &Value) -> Result<(), Failure> {
         let namespace = &self.owner.namespace;
         let name = set["metadata"]["name"].as_str().unwrap_or_default();
-        let path = KIND.path(namespace, name);
-        match self.create(KIND, name, Request::post(KIND.collection(namespace), set)).await {
+        let path = Kind::REPLICA_SET.path(namespace, name);
+        match self
+            .create(Kind::REPLICA_SET, name, Request::post(Kind::REPLICA_SET.collection(namespace), set))
+            .await
+        {
             Err(Failure::Request(error)) if error.is_name_taken() => {
                 // Once the watch shows that set, a plan can tell whether it is ours or a collision.
-                let existing = self.write(KIND, Request::get(path)).await.map_err(|_| Failure::Stale)?;
+                let existing =
+                    self.write(Kind::REPLICA_SET, Request::get(path)).await.map_err(|_| Failure::Stale)?;
                 if existing.controller().is_none_or(|owner| owner.uid != self.owner.uid) {
-                    self.memory().taken_set_name = Some(name.to_owned());
+                    self.last_sync().taken_set_name = Some(name.to_owned());
                 }
                 Err(Failure::Stale)
             }
@@ -45,10 +48,10 @@ impl Executor<'_> {
             other => other?,
         };
         let edited: ReplicaSet = serde_json::from_slice(reply.as_ref()).map_err(Error::from)?;
-        self.expectations().wrote(KIND, edited.metadata.resource_version);
+        self.expectations().wrote(Kind::REPLICA_SET, edited.metadata.resource_version);
         if let Some(template) = keeps.filter(|template| *template != edited.spec.template.digest()) {
-            let mark = json!({"metadata": {"uid": set.uid, "annotations": {STANDS_FOR: stands_for(set.uid, template)}}});
-            self.write(KIND, Request::merge_patch(set.path(), &mark)).await?;
+            let mark = json!({"metadata": {"uid": set.uid, "annotations": {STANDS_FOR_ANNOTATION: stands_for(set.uid, template)}}});
+            self.write(Kind::REPLICA_SET, Request::merge_patch(set.path(), &mark)).await?;
             self.report(edited_by_admission(&set.name));
         }
         Ok(())
@@ -57,7 +60,7 @@ impl Executor<'_> {
     /// If the write may have landed, the next plan must not go by the sizes from before it.
     async fn catch_up_if_ambiguous(&self, path: String, error: Error) -> Failure {
         if error.is_ambiguous() {
-            _ = self.write(KIND, Request::get(path)).await;
+            _ = self.write(Kind::REPLICA_SET, Request::get(path)).await;
         }
         Failure::Request(error)
     }

@@ -1,6 +1,6 @@
 //! The conditions in a status, other writers' among them.
 
-use podpath_kit::condition::Condition;
+use podpath_objects::condition::Condition;
 use serde::{Deserialize, Serialize};
 
 pub(crate) const REPLICA_FAILURE: &str = "ReplicaFailure";

@@ -7,11 +7,11 @@ mod service;
 mod template;
 mod workload;
 
-pub(crate) use podpath_kit::condition::{Condition, ConditionStatus};
-use podpath_kit::labels::Labels;
-use podpath_kit::object::{Meta, Reference};
-use podpath_kit::uid::Uid;
-use podpath_kit::watch::Watched;
+pub(crate) use podpath_objects::condition::{Condition, ConditionStatus};
+use podpath_objects::labels::Labels;
+use podpath_objects::object::{Meta, Reference};
+use podpath_objects::uid::Uid;
+use podpath_objects::watched::Watched;
 
 pub(crate) use self::conditions::{Conditions, REPLICA_FAILURE};
 pub(crate) use self::name_hash::NameHash;

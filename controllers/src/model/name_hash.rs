@@ -1,6 +1,6 @@
 //! A name in 16 bytes.
 
-use podpath_kit::uid::Uid;
+use podpath_objects::uid::Uid;
 use serde::Deserialize;
 
 /// Stands for a node's or a namespace's name where it is only compared, and many copies are kept.

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use podpath_kit::labels::Labels;
-use podpath_kit::object::{Kind, Meta, Reference, Version};
-use podpath_kit::uid::Uid;
-use podpath_kit::watch::Watched;
+use podpath_objects::labels::Labels;
+use podpath_objects::object::{Kind, Meta, Reference, Version};
+use podpath_objects::uid::Uid;
+use podpath_objects::watched::Watched;
+use podpath_rules::containers::is_sidecar;
 use serde::Deserialize;
 
 use super::{NameHash, Object};
@@ -135,7 +136,7 @@ impl From<WirePod> for Pod {
         let ready_since = ready_since.map(|time| time.parse().unwrap_or(Timestamp::MAX));
         let deletion_cost = metadata.annotations.deletion_cost.as_ref().and_then(|it| it.parse().ok());
         let is_sidecar = |name: &str| {
-            spec.init_containers.iter().any(|it| it.name == name && it.restart_policy == "Always")
+            spec.init_containers.iter().any(|it| it.name == name && is_sidecar(&it.restart_policy))
         };
         let sidecars = status.init_container_statuses.iter().filter(|it| is_sidecar(&it.name));
         Self {

@@ -1,9 +1,9 @@
 //! Services and their EndpointSlices, cut down to which pods get traffic.
 
-use podpath_kit::labels::Labels;
-use podpath_kit::object::{Kind, Meta, Version};
-use podpath_kit::uid::Uid;
-use podpath_kit::watch::Watched;
+use podpath_objects::labels::Labels;
+use podpath_objects::object::{Kind, Meta, Version};
+use podpath_objects::uid::Uid;
+use podpath_objects::watched::Watched;
 use serde::Deserialize;
 
 const SERVICE_NAME: &str = "kubernetes.io/service-name";
@@ -71,7 +71,7 @@ impl EndpointSlice {
 }
 
 impl Watched for Service {
-    const KIND: Kind = Kind::of::<k8s_openapi::api::core::v1::Service>();
+    const KIND: Kind = Kind::SERVICE;
 
     fn uid(&self) -> Uid {
         self.metadata.uid
@@ -83,7 +83,7 @@ impl Watched for Service {
 }
 
 impl Watched for EndpointSlice {
-    const KIND: Kind = Kind::of::<k8s_openapi::api::discovery::v1::EndpointSlice>();
+    const KIND: Kind = Kind::ENDPOINT_SLICE;
 
     fn uid(&self) -> Uid {
         self.metadata.uid

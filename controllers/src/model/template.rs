@@ -5,8 +5,9 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
-use podpath_kit::labels::{Labels, Selector};
-use podpath_kit::quantity::Quantity;
+use podpath_objects::labels::{Labels, Selector};
+use podpath_objects::names::GENERATED_NAME_ALPHABET;
+use podpath_objects::quantity::Quantity;
 use ring::digest::{SHA256, digest};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -174,7 +175,7 @@ pub(crate) struct NewPod {
 impl NewPod {
     /// A name such as the apiserver would generate.
     pub(crate) fn new_name(&self) -> String {
-        const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+        const ALPHABET: &[u8] = GENERATED_NAME_ALPHABET.as_bytes();
         let prefix = self.metadata.generate_name.as_deref().unwrap_or_default();
         let suffix = (0..5).map(|_| char::from(ALPHABET[fastrand::usize(..ALPHABET.len())]));
         prefix.chars().take(58).chain(suffix).collect()

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use podpath_kit::labels::{Labels, Selector};
-use podpath_kit::object::{Kind, Meta, Reference, Version};
-use podpath_kit::uid::Uid;
-use podpath_kit::watch::Watched;
+use podpath_objects::labels::{Labels, Selector};
+use podpath_objects::object::{Kind, Meta, Reference, Version};
+use podpath_objects::uid::Uid;
+use podpath_objects::watched::Watched;
 use serde::{Deserialize, Serialize};
 
 use super::{Conditions, Object, PodTemplate};

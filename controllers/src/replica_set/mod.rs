@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use podpath_kit::backoff::Backoff;
-use podpath_kit::labels::Labels;
+use podpath_objects::backoff::Backoff;
+use podpath_objects::labels::Labels;
 use serde_json::{Value, json};
 
 use crate::action::{Action, Plan};

@@ -1,4 +1,4 @@
-use podpath_kit::uid::Uid;
+use podpath_objects::uid::Uid;
 
 use super::*;
 use crate::model::read;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use podpath_kit::labels::Labels;
+use podpath_objects::labels::Labels;
 
 use super::ReplicaSetInputs;
 use crate::model::{NameHash, Pod, ReplicaSet, SpreadConstraint};

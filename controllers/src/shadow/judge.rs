@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use podpath_kit::shadow::{Comparison, Outcome};
-use podpath_kit::uid::Uid;
-use podpath_kit::watch::Event;
+use podpath_client::watch::Event;
+use podpath_daemon::shadow::{Comparison, Outcome};
+use podpath_objects::uid::Uid;
 use serde_json::json;
 use tokio::time::Instant;
 

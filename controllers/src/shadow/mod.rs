@@ -7,13 +7,12 @@ mod tests;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use futures::StreamExt;
-use futures::stream;
+use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use podpath_kit::api::Client;
-use podpath_kit::daemon::Daemon;
-use podpath_kit::shadow::Comparisons;
-use podpath_kit::watch::watch;
+use podpath_client::api::Client;
+use podpath_client::watch::watch;
+use podpath_daemon::Daemon;
+use podpath_daemon::shadow::Comparisons;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use self::judge::Judge;

@@ -2,10 +2,11 @@ use std::time::Duration;
 
 use clap::{Args, Command, FromArgMatches};
 use jiff::Timestamp;
-use podpath_kit::daemon::Metrics;
-use podpath_kit::object::Version;
-use podpath_kit::shadow::Outcome::{self, Deliberate, Different, Race, Same};
-use podpath_kit::watch::Event;
+use podpath_client::watch::Event;
+use podpath_daemon::Metrics;
+use podpath_daemon::shadow::Outcome;
+use podpath_daemon::shadow::Outcome::{Deliberate, Different, Race, Same};
+use podpath_objects::object::Version;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 

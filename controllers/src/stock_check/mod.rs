@@ -11,11 +11,13 @@ use std::convert::Infallible;
 use std::future::pending;
 use std::time::Duration;
 
-use podpath_kit::api::{Client, Error, Limits};
-use podpath_kit::events::{self, Recorder, Severity};
-use podpath_kit::object::{Kind, Meta, Version};
-use podpath_kit::uid::Uid;
-use podpath_kit::watch::{Event, Watched};
+use podpath_client::api::{Client, Error, Limits};
+use podpath_client::events;
+use podpath_client::events::{Recorder, Severity};
+use podpath_client::watch::Event;
+use podpath_objects::object::{Kind, Meta, Version};
+use podpath_objects::uid::Uid;
+use podpath_objects::watched::Watched;
 use serde::Deserialize;
 use tokio::sync::watch::Sender;
 use tokio::time::{Instant, sleep, timeout};
@@ -97,7 +99,7 @@ impl<'a> StockCheck<'a> {
     }
 
     pub(crate) fn is_probe(&self, namespace: &str, name: &str) -> bool {
-        name == podpath_kit::stock_probe::NAME && namespace == self.namespace
+        name == podpath_client::stock_probe::NAME && namespace == self.namespace
     }
 
     pub(crate) fn see_lease(&self, event: Event<StockLease>) {

@@ -1,17 +1,15 @@
 //! The objects that only a stock controller answers.
 
-use podpath_kit::api::{Client, Error, Request};
-use podpath_kit::object::Kind;
-use podpath_kit::stock_probe::{self, NAME};
+use podpath_client::api::{Client, Error, Request};
+use podpath_client::stock_probe;
+use podpath_client::stock_probe::NAME;
+use podpath_objects::names::IGNORED_BY_ANNOTATION;
+use podpath_objects::object::Kind;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::model::WorkloadMeta;
 use crate::options::Controller;
-
-/// The holder of stock's Lease that ignored this probe. A process cannot change its flags, so our next
-/// leader need not wait for the same silence.
-const IGNORED_BY: &str = "podpath.dev/ignored-by";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -47,7 +45,7 @@ impl Probe {
     }
 
     pub(super) fn was_ignored_by(&self, holder: &str) -> bool {
-        self.metadata.annotations.get(IGNORED_BY) == Some(holder)
+        self.metadata.annotations.get(IGNORED_BY_ANNOTATION) == Some(holder)
     }
 
     /// Fails if the probe has changed, so an answer that the watch has yet to show is not missed.
@@ -61,8 +59,7 @@ impl Probe {
     }
 
     async fn patch(&self, client: &Client, kind: Kind, holder: Value, spec: Value) -> Result<Self, Error> {
-        let metadata =
-            json!({"resourceVersion": self.metadata.resource_version, "annotations": {IGNORED_BY: holder}});
+        let metadata = json!({"resourceVersion": self.metadata.resource_version, "annotations": {IGNORED_BY_ANNOTATION: holder}});
         let patch = json!({"metadata": metadata, "spec": spec});
         client.fetch(&Request::merge_patch(self.metadata.reference(kind).path(), &patch)).await
     }

@@ -5,8 +5,7 @@ mod reload;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use podpath_kit::documents;
-use podpath_kit::quantity::Quantity;
+use podpath_objects::quantity::Quantity;
 use serde::Deserialize;
 
 pub use self::reload::Live;
@@ -16,7 +15,7 @@ const MIN_AUDIT_SIZE: i64 = 64 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Config {
+pub(crate) struct Config {
     pub(crate) spans: Spans,
     pub(crate) audit: Audit,
     pub(crate) images: Images,
@@ -32,7 +31,7 @@ pub(crate) struct Spans {
 
 impl Default for Spans {
     fn default() -> Self {
-        Self { enabled: true, directory: podpath_kit::span::DIRECTORY.into() }
+        Self { enabled: true, directory: podpath_objects::span::DIRECTORY.into() }
     }
 }
 
@@ -66,8 +65,8 @@ pub(crate) struct Start {
 
 impl Config {
     /// From YAML or JSON.
-    pub fn parse(content: &[u8]) -> Result<Self> {
-        let mut documents = documents::settings(content)?;
+    pub(crate) fn parse(content: &[u8]) -> Result<Self> {
+        let mut documents = podpath_manifests::settings(content)?;
         let config: Self = match &mut documents[..] {
             [] => Self::default(),
             [document] => serde_path_to_error::deserialize(document.take())?,
@@ -92,8 +91,8 @@ impl Config {
 }
 
 /// The file's content, unparsed.
-pub fn read(path: &Path) -> Result<Vec<u8>> {
-    documents::read(path, documents::SETTINGS_MIB)
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
+    podpath_manifests::read(path, podpath_manifests::SETTINGS_MIB)
 }
 
 #[cfg(test)]

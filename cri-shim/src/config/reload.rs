@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use podpath_kit::daemon::Metrics;
+use podpath_daemon::Metrics;
 use prometheus_client::metrics::gauge::Gauge;
 
 use super::{Config, read};
@@ -17,7 +17,7 @@ const POLL: Duration = Duration::from_millis(500);
 pub struct Live(Arc<RwLock<Arc<Config>>>);
 
 impl Live {
-    pub fn get(&self) -> Arc<Config> {
+    pub(crate) fn get(&self) -> Arc<Config> {
         self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
@@ -76,7 +76,7 @@ impl Follower {
         let loaded = content.and_then(|content| {
             self.live.set(Config::parse(content)?);
             tracing::info!(path = ?self.path, "loaded the config");
-            if let Err(error) = podpath_kit::file::replace(&last_good(&self.path), content, 0o600) {
+            if let Err(error) = podpath_objects::file::replace(&last_good(&self.path), content, 0o600) {
                 tracing::warn!(%error, "cannot keep a copy of the config, so a bad one would stop the next start");
             }
             Ok(())

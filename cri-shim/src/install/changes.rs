@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use podpath_kit::file::replace;
+use podpath_objects::file::replace;
 
 struct Change {
     path: PathBuf,

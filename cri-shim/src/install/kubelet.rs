@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use podpath_kit::documents;
 use serde_json::Value;
 
 use super::systemd::{property, systemctl};
@@ -53,7 +52,8 @@ impl Running {
         let command =
             std::fs::read_to_string(format!("/proc/{pid}/cmdline")).context("kubelet is not running")?;
         let words: Vec<_> = command.split('\0').collect();
-        let read = |path| anyhow::Ok(documents::settings(&std::fs::read(path)?)?.pop().unwrap_or_default());
+        let read =
+            |path| anyhow::Ok(podpath_manifests::settings(&std::fs::read(path)?)?.pop().unwrap_or_default());
         let config =
             flag(&words, "--config").map(|path| read(path).with_context(|| format!("cannot read {path}")));
         Self::described(pid, &words, &config.transpose()?.unwrap_or_default())

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::sched::{CloneFlags, setns};
-use podpath_kit::daemon::parse_duration;
+use podpath_objects::duration::parse_duration;
 
 use self::changes::{Changes, delete, text_or_empty};
 use self::systemd::{BINARY, CONFIG, SERVICE_UNIT, SOCKET, SOCKET_UNIT, systemctl, unit_path};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use podpath_kit::span::Subject;
+use podpath_objects::span::Subject;
 
 use crate::runtime::Runtime;
 

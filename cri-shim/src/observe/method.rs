@@ -1,6 +1,6 @@
 //! What each CRI method does, as far as spans and the audit log care.
 
-use podpath_kit::span::Step;
+use podpath_objects::span::Step;
 
 use super::directory::IdKind;
 

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use http::HeaderMap;
 use jiff::Timestamp;
-use podpath_kit::daemon::Metrics;
-use podpath_kit::span::{Span, Step, Subject};
+use podpath_daemon::Metrics;
+use podpath_objects::span::{Span, Step, Subject};
 use prost::Message;
 
 use self::directory::{Directory, IdKind, Owner};

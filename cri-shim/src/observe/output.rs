@@ -4,9 +4,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use podpath_kit::daemon::Metrics;
-use podpath_kit::outbox::Outbox;
-use podpath_kit::span::{Span, Subject};
+use podpath_daemon::Metrics;
+use podpath_objects::outbox::Outbox;
+use podpath_objects::span::{Span, Subject};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use serde::Serialize;
@@ -87,7 +87,9 @@ impl Output {
     pub(super) fn audit(&self, path: PathBuf, limit: u64, line: &AuditLine) {
         let line = [serde_json::to_vec(line).unwrap_or_default(), b"\n".into()].concat();
         self.audit.post(Box::new(move || {
-            within(path.parent().unwrap_or(&path), || podpath_kit::file::append(&path, &line, limit, 0o600))
+            within(path.parent().unwrap_or(&path), || {
+                podpath_objects::file::append(&path, &line, limit, 0o600)
+            })
         }));
     }
 

@@ -16,7 +16,7 @@ mod starts;
 use std::sync::Arc;
 use std::time::Duration;
 
-use podpath_kit::daemon::Metrics;
+use podpath_daemon::Metrics;
 use prometheus_client::metrics::histogram::{Histogram, linear_buckets};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};

@@ -5,11 +5,12 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
-use podpath_kit::api::Request;
-use podpath_kit::daemon::Readiness;
-use podpath_kit::object::{Kind, Meta, Version};
-use podpath_kit::uid::Uid;
-use podpath_kit::watch::{Event, Watched, watch};
+use podpath_client::api::Request;
+use podpath_client::watch::{Event, watch};
+use podpath_daemon::Readiness;
+use podpath_objects::object::{Kind, Meta, Version};
+use podpath_objects::uid::Uid;
+use podpath_objects::watched::Watched;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -17,7 +17,7 @@ use anyhow::{Result, ensure};
 use futures::future::LocalBoxFuture;
 
 use self::report::manual;
-pub use self::report::{Row, median};
+pub(crate) use self::report::{Row, median};
 use self::scheduler::Shape;
 use self::side::{NO_LEASE, Side};
 pub use self::usage::Usage;
@@ -45,6 +45,7 @@ const PARTS: &[(&str, Part)] = &[
     ("scheduler-spread", |runs| Box::pin(scheduler::beside_stock(Shape::Spread, runs))),
     ("shim", |runs| Box::pin(shim::run(runs))),
     ("start-burst", |runs| Box::pin(start::burst(runs))),
+    ("start-first", |runs| Box::pin(start::first_pod(runs))),
     ("start-one", |runs| Box::pin(start::one_pod(runs))),
     ("start-rollout", |runs| Box::pin(start::rollout(runs))),
     ("webhook", |runs| Box::pin(webhook::run(runs))),
@@ -64,7 +65,7 @@ pub async fn run(prefix: &str, runs: usize) -> Result<()> {
         eprintln!("Measuring {name}");
         let measured = part(runs).await?;
         if runs >= manual::LEAST_RUNS {
-            manual::update(&checkout().join("docs"), name, &measured)?;
+            manual::update(&checkout().join("docs/contributing"), name, &measured)?;
         }
         rows.extend(measured);
     }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Pod;
-use podpath_kit::object::Kind;
-use podpath_kit::watch::{Mirror, Scope};
+use podpath_client::watch::{Mirror, Scope};
+use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 
 use super::{Row, median};
@@ -57,14 +57,23 @@ async fn time_rollout(pulls_ahead: bool) -> Result<f64> {
 }
 
 pub(super) async fn one_pod(runs: usize) -> Result<Vec<Row>> {
-    let work = "Prompt relist: one pod, from create to Ready";
+    single_pods("Prompt relist: one pod, from create to Ready", true, runs).await
+}
+
+pub(super) async fn first_pod(runs: usize) -> Result<Vec<Row>> {
+    single_pods("Prompt relist: a namespace's first pod on the node", false, runs).await
+}
+
+async fn single_pods(work: &str, has_resident: bool, runs: usize) -> Result<Vec<Row>> {
     let mut rows = [
         Row::new(work, "median of 30, s", Some(0.75)).against(WITHOUT),
         Row::new(work, "slowest of 30, s", Some(1.0)).against(WITHOUT),
     ];
     for _ in 0..runs {
         let cluster = node_with_image().await?;
-        add_resident(&cluster).await?;
+        if has_resident {
+            add_resident(&cluster).await?;
+        }
         for is_on in [false, true] {
             set_prompt_relist(&cluster, is_on).await?;
             let mut times = Vec::new();

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use podpath_kit::api::Request;
-use podpath_kit::json::items;
-use podpath_kit::object::Kind;
+use podpath_client::api::Request;
+use podpath_objects::json::items;
+use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 use tokio::process::Command;
 

@@ -3,17 +3,16 @@
 use std::process::Stdio;
 
 use anyhow::{Context, Result};
-use podpath_kit::api::{Client, Request};
-use podpath_kit::object::Kind;
+use podpath_client::api::{Client, Request};
+use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use super::credentials::kubeconfig;
 use super::{Cluster, Stage};
-use crate::host::write_private;
+use crate::host::{stdout_of, write_private};
 use crate::proxy::{Fault, Proxy};
-use crate::sandbox::stdout_of;
 
 impl Cluster {
     pub fn client(&self) -> &Client {
@@ -45,7 +44,7 @@ impl Cluster {
     }
 
     pub(super) async fn add_service_account(&self, namespace: &str) -> Result<()> {
-        let kind = Kind::new("v1", "ServiceAccount", "serviceaccounts");
+        let kind = Kind::SERVICE_ACCOUNT;
         self.create_unless_present(kind, namespace, json!({"name": "default"})).await
     }
 

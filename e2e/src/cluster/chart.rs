@@ -4,14 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
-use podpath_kit::api::Request;
-use podpath_kit::documents;
-use podpath_kit::json::text;
-use podpath_kit::object::collection_path;
+use podpath_client::api::Request;
+use podpath_objects::json::text;
+use podpath_objects::object::collection_path;
 use serde_json::Value;
 
 use super::Cluster;
-use crate::sandbox::stdout_of;
+use crate::host::stdout_of;
 use crate::tools::Tools;
 
 pub const NAMESPACE: &str = "podpath-system";
@@ -39,7 +38,7 @@ impl Cluster {
             "--set=leaseNamespace=kube-system,pullAhead.enabled=true",
             "--no-hooks",
         ];
-        let objects = documents::objects(template(&self.tools, "helm", &flags)?.as_bytes())?;
+        let objects = podpath_manifests::objects(template(&self.tools, "helm", &flags)?.as_bytes())?;
         Ok(self.chart_objects.get_or_init(|| objects))
     }
 

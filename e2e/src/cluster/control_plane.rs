@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use podpath_kit::api::Request;
+use podpath_client::api::Request;
 
 use super::network::{CONTROL_ADDRESS, POD_RANGE, SERVICE_RANGE};
 use super::{Cluster, chart, credentials};
 use crate::host::write_private;
 
-pub const WITHOUT_STOCK_CONTROLLERS: &str = "--controllers=*,-deployment-controller,-replicaset-controller";
+pub(crate) const WITHOUT_STOCK_CONTROLLERS: &str =
+    "--controllers=*,-deployment-controller,-replicaset-controller";
 /// Stock's Deployment and ReplicaSet controllers alone, without their rate limit.
 pub const ONLY_STOCK_CONTROLLERS: [&str; 3] = [
     "--controllers=deployment-controller,replicaset-controller",

@@ -10,11 +10,10 @@ use ring::rand::{SystemRandom, generate};
 use serde_json::{Value, json};
 
 use super::chart::NAMESPACE;
-use super::network::APISERVER_PORT;
 use super::network::{CONTROL_ADDRESS, KUBERNETES_SERVICE};
-use super::stages::{PULL_AHEAD, Stage};
+use super::stage::{PULL_AHEAD, Stage};
 use crate::host::{hand_to_caller, write_private};
-use crate::sandbox::state::Layout;
+use crate::sandbox::state::{APISERVER_PORT, Layout};
 
 pub(super) const ADMIN: &str = "admin";
 pub(super) const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";

@@ -8,6 +8,7 @@ mod network;
 mod node;
 mod shadows;
 mod spans;
+mod stage;
 mod stages;
 
 use std::collections::BTreeSet;
@@ -15,16 +16,17 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use anyhow::{Result, bail};
-use podpath_kit::api::{Client, Limits, kube_client, load_kubeconfig};
-use podpath_kit::daemon::Metrics;
+use podpath_client::api::{Client, Limits, kube_client, load_kubeconfig};
+use podpath_daemon::Metrics;
 
 pub use self::access::metric;
-pub use self::control_plane::{ONLY_STOCK_CONTROLLERS, WITHOUT_STOCK_CONTROLLERS};
+pub use self::control_plane::ONLY_STOCK_CONTROLLERS;
+pub(crate) use self::control_plane::WITHOUT_STOCK_CONTROLLERS;
 use self::credentials::Credentials;
-pub use self::network::APISERVER_PORT;
-pub use self::node::{BRIDGE, LEASES, leases};
+pub(crate) use self::node::BRIDGE;
+pub use self::node::{LEASES, leases};
 pub use self::shadows::Shadow;
-pub use self::stages::{CNI_BINARIES, CONTAINERD_SOCKET, PULL_AHEAD, SHIM_SOCKET, Stage};
+pub use self::stage::{CNI_BINARIES, CONTAINERD_SOCKET, PULL_AHEAD, SHIM_SOCKET, Stage};
 use crate::host::{self, shell_word};
 use crate::sandbox::{Machine, Sandbox};
 use crate::tools::Tools;
@@ -140,7 +142,7 @@ impl Cluster {
     }
 
     /// As [`eventually`], but gives up at once if a daemon has died.
-    async fn until(&self, what: &str, mut attempt: impl AsyncFnMut() -> Result<()>) -> Result<()> {
+    pub(crate) async fn until(&self, what: &str, mut attempt: impl AsyncFnMut() -> Result<()>) -> Result<()> {
         let died = eventually(what, async || match attempt().await {
             Ok(()) => Ok(None),
             Err(error) => {
@@ -153,7 +155,7 @@ impl Cluster {
     }
 
     /// Saves the logs, and adds their place to `error`.
-    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+    pub(crate) fn explain(&self, error: anyhow::Error) -> anyhow::Error {
         match self.sandbox.save_logs() {
             Ok(logs) => anyhow::anyhow!("{error:#}\nThe cluster's logs are in {}", logs.display()),
             Err(_) => error,

@@ -6,9 +6,9 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::Cluster;
-use crate::sandbox::{Machine, stdout_of};
+use crate::host::stdout_of;
+use crate::sandbox::Machine;
 
-pub const APISERVER_PORT: u16 = 6443;
 pub(super) const CONTROL_ADDRESS: &str = "172.30.0.1";
 pub(super) const POD_RANGE: &str = "10.244.0.0/16";
 pub(super) const SERVICE_RANGE: &str = "10.96.0.0/16";

@@ -3,18 +3,18 @@
 use std::os::unix::fs::symlink;
 
 use anyhow::{Result, ensure};
-use podpath_kit::json::items;
-use podpath_kit::object::Kind;
+use podpath_objects::json::items;
+use podpath_objects::object::Kind;
 use serde_json::json;
 
 use super::network::{CONTROL_ADDRESS, Node, POD_RANGE};
-use super::stages::{CNI_BINARIES, CONTAINERD_SOCKET, SHIM_SOCKET, Stage};
+use super::stage::{CNI_BINARIES, CONTAINERD_SOCKET, SHIM_SOCKET, Stage};
 use super::{Cluster, credentials};
 use crate::host::{self, write_private};
 use crate::sandbox::{Machine, TOOLS_MOUNT};
 
 /// The bridge that each node's pods hang on.
-pub const BRIDGE: &str = "cni0";
+pub(crate) const BRIDGE: &str = "cni0";
 /// The folder on each node with a file for every pod address in use.
 pub const LEASES: &str = "/var/lib/cni/networks/podpath";
 const REGISTRY_PORT: u16 = 5000;

@@ -1,8 +1,7 @@
 //! The scheduler and the controllers as shadows, with the rights that the chart gives them.
 
 use anyhow::Result;
-use podpath_kit::documents;
-use podpath_kit::json::text;
+use podpath_objects::json::text;
 
 use super::control_plane::path_flag;
 use super::{Cluster, Stage, chart, metric};
@@ -43,7 +42,7 @@ impl Cluster {
     /// Starts both, and waits until they are ready.
     pub async fn start_shadows(&self, extra: &[&str]) -> Result<()> {
         let rendered = chart::template(&self.tools, "helm", &["--set=shadow.enabled=true"])?;
-        for object in documents::objects(rendered.as_bytes())? {
+        for object in podpath_manifests::objects(rendered.as_bytes())? {
             if text(&object["kind"]).contains("Role") {
                 self.apply(&object.to_string()).await?;
             }

@@ -5,7 +5,7 @@
 use std::fs::File;
 
 use anyhow::{Context, Result};
-use podpath_kit::span::DIRECTORY;
+use podpath_objects::span::DIRECTORY;
 use tokio::process::Command;
 
 use super::Cluster;

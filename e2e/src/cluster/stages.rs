@@ -1,50 +1,14 @@
 //! Starting and stopping our five stages.
 
 use anyhow::{Result, ensure};
-use podpath_kit::object::Kind;
-use serde_json::json;
 
 use super::Cluster;
 use super::control_plane::path_flag;
-use crate::admission::dry_run;
+use super::stage::{CNI_BINARIES, CONTAINERD_SOCKET, PULL_AHEAD, SHIM_SOCKET, Stage};
 use crate::host;
 
-pub const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
-pub const SHIM_SOCKET: &str = "/run/podpath/cri.sock";
-pub const CNI_BINARIES: &str = "/opt/cni/bin";
-/// The controller's service account, and its daemon on the control plane.
-pub const PULL_AHEAD: &str = "podpath-pull-ahead";
 const WEBHOOK_FLAGS: [&str; 3] =
     ["--register=podpath", "--url=https://127.0.0.1:8443", "--namespace=podpath-system"];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
-pub enum Stage {
-    Webhook,
-    Controllers,
-    Scheduler,
-    Shim,
-    Cni,
-}
-
-impl Stage {
-    pub const ALL: [Self; 5] = [Self::Webhook, Self::Controllers, Self::Scheduler, Self::Shim, Self::Cni];
-
-    /// The stage's daemon. Its service account, and its daemon on the control plane, have the same name.
-    pub fn program(self) -> &'static str {
-        match self {
-            Self::Webhook => "podpath-webhook",
-            Self::Controllers => "podpath-controllers",
-            Self::Scheduler => "rust-scheduler",
-            Self::Shim => "podpath-cri-shim",
-            Self::Cni => "podpath-node",
-        }
-    }
-
-    /// Where the stage's daemon serves its admin routes, on each of its machine's addresses.
-    pub fn admin_port(self) -> u16 {
-        9100 + self as u16
-    }
-}
 
 impl Cluster {
     /// Starts the stage, in place of a running one, and waits until it is ready.
@@ -158,30 +122,5 @@ impl Cluster {
             std::fs::remove_file(node.path(CNI_BINARIES).join("podpath-cni"))?;
         }
         Ok(())
-    }
-
-    /// Waits until the apiserver calls both of the webhook's routes.
-    pub async fn until_webhook_is_called(&self) -> Result<()> {
-        const NAMESPACE: &str = "podpath-webhook-probe";
-        let labels = json!({"podpath.dev/enforce": "baseline", "podpath.dev/scheduler": "rust-scheduler"});
-        self.create_namespace(NAMESPACE, labels).await?;
-        // A pod that the example policies allow.
-        let try_pod = async |host_network: bool| {
-            let mut pod = crate::admission::typical_pod()?;
-            pod["spec"]["hostNetwork"] = host_network.into();
-            dry_run(self, http::Method::POST, &Kind::POD.collection(NAMESPACE), &pod).await
-        };
-        self.until("the apiserver calls the webhook", async || {
-            let plain = try_pod(false).await?;
-            let on_host = try_pod(true).await?;
-            ensure!(
-                plain.object["spec"]["schedulerName"] == "rust-scheduler",
-                "a pod was not routed: {:?}",
-                plain.denial
-            );
-            ensure!(on_host.code == 403, "a pod was not denied");
-            Ok(())
-        })
-        .await
     }
 }

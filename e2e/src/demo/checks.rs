@@ -1,7 +1,7 @@
 //! What must hold for the demo to pass, beyond the pods being Ready.
 
 use anyhow::{Context, Result, bail, ensure};
-use podpath_kit::object::Kind;
+use podpath_objects::object::Kind;
 
 use super::Narrator;
 use crate::cluster::{BRIDGE, Cluster, Stage, leases, metric};

@@ -44,8 +44,10 @@ pub(super) fn stock_cluster(kind: &KindCluster) -> Result<()> {
         "kind create cluster --name $KIND_NAME --config - --image ${KIND_IMAGE:-kindest/node:v1.34.0}",
         config,
     )?;
-    kind.sh("\"$CHECKOUT/scripts/image\" >image; kind load docker-image --name $KIND_NAME $(cat image)
-             helm3 package \"$CHECKOUT/charts/podpath\"; kubectl create namespace podpath-system")?;
+    kind.sh(
+        "\"$CHECKOUT/deploy/scripts/image\" >image; kind load docker-image --name $KIND_NAME $(cat image)
+             helm3 package \"$CHECKOUT/charts/podpath\"; kubectl create namespace podpath-system",
+    )?;
     // What kind's own network does, from the stock plugins that every node image has.
     let nodes = kind.list("nodes")?;
     let text = |node: &serde_json::Value, pointer| {

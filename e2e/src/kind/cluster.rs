@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::cluster::chart::{NAMESPACE, checkout};
 use crate::host;
-use crate::sandbox::stdout_of;
+use crate::host::stdout_of;
 use crate::tools::Tools;
 use crate::wait::eventually_blocking;
 

@@ -169,7 +169,8 @@ fn install(kind: &KindCluster) -> Result<()> {
 }
 
 fn upgrade(kind: &KindCluster) -> Result<()> {
-    let image = kind.sh(r#""$CHECKOUT/scripts/image-root" root; "$CHECKOUT/scripts/image" $PWD/root"#)?;
+    let image =
+        kind.sh(r#""$CHECKOUT/deploy/scripts/image-root" root; "$CHECKOUT/deploy/scripts/image" $PWD/root"#)?;
     kind.sh(&format!("kind load docker-image --name $KIND_NAME {image}"))?;
     let tag = image.trim_start_matches("podpath:");
     let helm = format!(

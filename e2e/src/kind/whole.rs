@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use podpath_objects::json::text;
 use serde_json::Value;
 
 use super::{
@@ -26,9 +27,9 @@ pub(super) const CHECKS: &[Check] = &[
 ];
 
 fn install(kind: &KindCluster) -> Result<()> {
-    kind.sh("\"$CHECKOUT/scripts/kind\"")?;
+    kind.sh("\"$CHECKOUT/deploy/scripts/kind\"")?;
     kind.sh("kubectl wait nodes --all --for=condition=Ready --timeout=0; PATH=$BIN:$PATH kubectl podpath --version")?;
-    let size = kind.sh("docker image inspect --format '{{.Size}}' $(\"$CHECKOUT/scripts/image\")")?;
+    let size = kind.sh("docker image inspect --format '{{.Size}}' $(\"$CHECKOUT/deploy/scripts/image\")")?;
     println!("          the image has {:.1} MB", size.parse::<f64>()? / 1e6);
     ensure!(kind.kubelets_on_shim()? == 3);
     // The nodes share a kernel, and so this clock.
@@ -101,7 +102,7 @@ fn repeats(kind: &KindCluster) -> Result<()> {
     let pods =
         "kubectl get pods -n podpath-system -l podpath.dev/stage -o jsonpath='{.items[*].metadata.uid}'";
     let before = kind.sh(pods)?;
-    kind.sh("\"$CHECKOUT/scripts/kind\"")?;
+    kind.sh("\"$CHECKOUT/deploy/scripts/kind\"")?;
     ensure!(kind.sh(pods)? == before, "pods were replaced");
     Ok(())
 }
@@ -121,8 +122,8 @@ fn churn(kind: &KindCluster, is_over: &AtomicBool) -> Result<usize> {
 fn upgrades(kind: &KindCluster) -> Result<()> {
     // A byte after its end makes each program another file, which must reach the hosts.
     let image = kind.sh(
-        "\"$CHECKOUT/scripts/image-root\" root; for program in root/usr/local/bin/podpath-{image,cri-shim,cni}; do echo >>$program; done
-                         \"$CHECKOUT/scripts/image\" $PWD/root",
+        "\"$CHECKOUT/deploy/scripts/image-root\" root; for program in root/usr/local/bin/podpath-{image,cri-shim,cni}; do echo >>$program; done
+                         \"$CHECKOUT/deploy/scripts/image\" $PWD/root",
     )?;
     kind.sh(&format!("kind load docker-image --name $KIND_NAME {image}"))?;
     kind.sh("kubectl create namespace churn
@@ -146,8 +147,9 @@ fn upgrades(kind: &KindCluster) -> Result<()> {
         })
     })?;
     ensure!(requests(kind)?[1] == failed, "requests to nginx failed");
-    // kubelet says FailedMount when its own first read of a ConfigMap is slow.
-    let warnings = kind.list("events -n churn --field-selector type=Warning,reason!=FailedMount")?;
+    let mut warnings = kind.list("events -n churn --field-selector type=Warning")?;
+    // kubelet warns when its own first read of a ConfigMap is slow.
+    warnings.retain(|event| !text(&event["message"]).contains("failed to sync configmap cache"));
     ensure!(
         warnings.is_empty(),
         "{:#}",

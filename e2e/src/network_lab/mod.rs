@@ -14,18 +14,18 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use podpath_kit::api::Request;
-use podpath_kit::json::{items, merged, text};
-use podpath_kit::object::Kind;
+use podpath_client::api::Request;
+use podpath_objects::json::{items, merged, text};
+use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 
-pub use self::party::{Party, Role};
-pub use self::probe::{PORTS, PROTOCOLS, Probe, surprises};
+pub use self::party::{PORTS, Party, Role};
+pub use self::probe::{PROTOCOLS, Probe, surprises};
 use crate::cluster::{CNI_BINARIES, Cluster, Stage};
 use crate::cni_lab::{self, STOCK};
 use crate::sandbox::Machine;
 
-pub const POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
+pub const POLICY: Kind = Kind::NETWORK_POLICY;
 pub const CONFLIST: &str = "/etc/cni/net.d/00-podpath.conflist";
 /// The number of the node behind the router.
 pub const FAR: usize = 3;

@@ -9,8 +9,6 @@ use anyhow::{Result, anyhow};
 use nix::sched::{CloneFlags, setns};
 use socket2::{Domain, Protocol, Socket, Type};
 
-use super::PORTS;
-
 #[derive(Clone, Debug, PartialEq)]
 pub enum Role {
     Pod { namespace: String, name: String },
@@ -111,3 +109,5 @@ impl fmt::Display for Party {
         }
     }
 }
+
+pub const PORTS: [u16; 3] = [80, 81, 82];

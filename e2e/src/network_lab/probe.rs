@@ -15,7 +15,6 @@ use socket2::{Protocol, Socket, Type};
 
 use super::party::{Party, socket};
 
-pub const PORTS: [u16; 3] = [80, 81, 82];
 pub const PROTOCOLS: [&str; 3] = ["TCP", "UDP", "SCTP"];
 /// Keeps a test under the usual limit on open files.
 const AT_ONCE: usize = 128;

@@ -17,8 +17,8 @@ use super::cgroups::Plan;
 use super::init::{Config, READY};
 use super::machine::on_own_thread;
 use super::state::{self, Layout};
-use crate::cluster::APISERVER_PORT;
 use crate::host;
+use crate::sandbox::state::APISERVER_PORT;
 use crate::tools::Tools;
 
 /// The line on standard input after which the sandbox outlives its owner.

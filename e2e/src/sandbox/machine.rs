@@ -6,7 +6,7 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Output, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{BINARIES_MOUNT, TOOLS_MOUNT, cgroups};
 use crate::host;
+use crate::host::stdout_of;
 
 /// The control plane or a node.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -51,7 +52,7 @@ impl Machine {
         self.run_with_input(words, "")
     }
 
-    pub fn run_with_input(&self, words: &[impl AsRef<OsStr>], input: &str) -> Result<String> {
+    pub(crate) fn run_with_input(&self, words: &[impl AsRef<OsStr>], input: &str) -> Result<String> {
         let mut command = self.command(words)?;
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = self.spawn(command)?;
@@ -115,13 +116,6 @@ pub fn enter(machine: &str, words: &[OsString]) -> Result<std::convert::Infallib
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     Err(Command::new(program).args(arguments).exec())
         .with_context(|| format!("cannot run {}", program.display()))
-}
-
-/// What a command printed, or an error with its complaint.
-pub fn stdout_of(command: &str, output: Output) -> Result<String> {
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "`{command}` failed ({}): {}", output.status, complaint.trim());
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 /// Namespaces belong to threads, so work that changes them gets a thread that ends with it.

@@ -24,8 +24,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-pub use self::machine::{Machine, enter, stdout_of};
-pub use self::rootfs::{BINARIES_MOUNT, TOOLS_MOUNT};
+pub use self::machine::{Machine, enter};
+pub use self::rootfs::BINARIES_MOUNT;
+pub(crate) use self::rootfs::TOOLS_MOUNT;
 use self::state::Layout;
 use crate::host;
 use crate::wait::eventually_blocking;
@@ -69,7 +70,7 @@ impl Sandbox {
     }
 
     /// As [`Sandbox::start`], with standard output in `output` instead of the log.
-    pub fn start_printing_to(
+    pub(crate) fn start_printing_to(
         &self,
         output: Option<File>,
         machine: &Machine,
@@ -118,7 +119,7 @@ impl Sandbox {
     }
 
     /// A daemon that has exited by itself, if there is one.
-    pub fn first_exited(&self) -> Option<(String, ExitStatus)> {
+    pub(crate) fn first_exited(&self) -> Option<(String, ExitStatus)> {
         self.daemons().iter_mut().find_map(|(label, daemon)| Some((label.clone(), daemon.try_wait().ok()??)))
     }
 
@@ -132,7 +133,7 @@ impl Sandbox {
     }
 
     /// Copies the logs to a folder that outlives the cluster, in place of the last such copy.
-    pub fn save_logs(&self) -> Result<PathBuf> {
+    pub(crate) fn save_logs(&self) -> Result<PathBuf> {
         let saved = host::state_dir()?.join("last-failure");
         if saved.exists() {
             std::fs::remove_dir_all(&saved)?;

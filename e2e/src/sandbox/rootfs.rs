@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 
 /// Where a node finds Kubernetes, runc and the stock CNI plugins.
-pub const TOOLS_MOUNT: &str = "/opt/tools";
+pub(crate) const TOOLS_MOUNT: &str = "/opt/tools";
 /// Where a node finds the workspace's binaries.
 pub const BINARIES_MOUNT: &str = "/opt/podpath";
 

@@ -124,3 +124,5 @@ pub fn stop(name: &str) -> Result<bool> {
     let _all = host::lock(&clusters_dir()?)?;
     sweep().map(|()| was_running)
 }
+
+pub const APISERVER_PORT: u16 = 6443;

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::sched::{CloneFlags, setns};
-use podpath_kit::json::text;
-use podpath_kit::object::Kind;
+use podpath_objects::json::text;
+use podpath_objects::object::Kind;
 use serde_json::json;
 
 use super::checker::Checker;

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::*;
-use podpath_kit::json::items;
+use podpath_objects::json::items;
 use serde_json::{Value, json};
 
 use crate::sandbox::Machine;

@@ -22,7 +22,8 @@ use anyhow::{Result, ensure};
 use tokio::time::sleep;
 
 use self::checker::Checker;
-pub use self::checker::{Rule, Violation};
+pub use self::checker::Rule;
+pub(crate) use self::checker::Violation;
 use self::faults::{Fault, LED, Weather, replica_label};
 pub use self::guarded::GUARDED;
 pub use self::objects::NAMESPACE;
@@ -127,7 +128,7 @@ impl<'a> Soak<'a> {
     }
 
     /// Leaves our processes alive, so that their memory at the end shows what the whole run has added.
-    pub fn without_kills(mut self) -> Self {
+    pub(crate) fn without_kills(mut self) -> Self {
         self.faults.retain(|fault| !matches!(fault, Fault::Kill(_)));
         self
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use podpath_kit::json::items;
+use podpath_objects::json::items;
 use serde::Deserialize;
 use serde_json::Value;
 

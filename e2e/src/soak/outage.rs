@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use nix::sys::signal::Signal;
-use podpath_kit::api::Request;
-use podpath_kit::json::{items, text};
-use podpath_kit::object::Kind;
+use podpath_client::api::Request;
+use podpath_objects::json::{items, text};
+use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -17,7 +17,6 @@ use crate::cluster::{Stage, metric};
 use crate::wait::eventually;
 
 const MANAGER: &str = "kube-controller-manager";
-const SLICE: Kind = Kind::new("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
 /// Longer than any wait here, and below the progress deadline, as the apiserver demands.
 const UNTIL_TOLD_SECONDS: u32 = 500;
 /// No controller, stock's included, can tell of a manager that ends in the instant of a write.
@@ -61,7 +60,7 @@ impl Soak<'_> {
 
     async fn until_two_pods_are_listed(&self) -> Result<()> {
         eventually("the new pod is listed", async || {
-            let slices = self.cluster.list(SLICE, SERVED).await?;
+            let slices = self.cluster.list(Kind::ENDPOINT_SLICE, SERVED).await?;
             let has_two = |slice: &Value| {
                 items(&slice["endpoints"]).filter(|it| it["conditions"]["serving"] == true).count() == 2
             };

@@ -5,8 +5,8 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use podpath_kit::json::text;
-use podpath_kit::object::Kind;
+use podpath_objects::json::text;
+use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 

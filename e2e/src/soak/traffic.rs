@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use podpath_kit::json::text;
-use podpath_kit::object::Kind;
+use podpath_objects::json::text;
+use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 
 use super::{Rule, Soak};
@@ -17,7 +17,6 @@ use crate::wait::eventually;
 
 /// The namespace, and its one Deployment.
 pub const SERVED: &str = "served";
-const SERVICE: Kind = Kind::new("v1", "Service", "services");
 pub(super) const MIN_READY_SECONDS: u32 = 3;
 const BETWEEN_REQUESTS: Duration = Duration::from_millis(20);
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -75,7 +74,7 @@ impl Soak<'_> {
         self.cluster.kubectl(&["-n", SERVED, "delete", "services", "--all"]).await?;
         let spec = json!({"selector": {"app": SERVED}, "ports": [{"port": 80}]});
         let service = json!({"metadata": {"generateName": "served-"}, "spec": spec});
-        let service = self.cluster.create(SERVICE, SERVED, &service).await?;
+        let service = self.cluster.create(Kind::SERVICE, SERVED, &service).await?;
         let address = SocketAddr::new(text(&service["spec"]["clusterIP"]).parse()?, 80);
         let answers = async || node.in_network(|| ask(address, Duration::from_millis(500)));
         eventually("the Service answers", answers).await?;

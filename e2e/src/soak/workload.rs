@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::future::join_all;
 use http::Method;
-use podpath_kit::api::Request;
-use podpath_kit::object::Kind;
+use podpath_client::api::Request;
+use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 

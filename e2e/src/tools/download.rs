@@ -14,7 +14,7 @@ pub(super) struct Downloader(ureq::Agent);
 impl Downloader {
     pub(super) fn new() -> Self {
         // Fails only if a provider is installed already, which serves as well.
-        let _ = podpath_kit::api::crypto_provider().install_default();
+        let _ = podpath_client::api::crypto_provider().install_default();
         let config = ureq::Agent::config_builder()
             .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
             .timeout_connect(Some(Duration::from_secs(20)))

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::debian::Archive;
 use super::download::sha256;
 
-pub const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
+pub(crate) const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
 
 const NGINX_CONFIG: &str = "\
 pid /run/nginx.pid;
@@ -23,12 +23,12 @@ http {
 }
 ";
 
-pub fn blob_path(store: &Path, hex_digest: &str) -> PathBuf {
+pub(crate) fn blob_path(store: &Path, hex_digest: &str) -> PathBuf {
     store.join("blobs").join(hex_digest)
 }
 
 /// The file that holds the hexadecimal digest of a tag's manifest.
-pub fn tag_path(store: &Path, repository: &str, tag: &str) -> PathBuf {
+pub(crate) fn tag_path(store: &Path, repository: &str, tag: &str) -> PathBuf {
     store.join("tags").join(repository).join(tag)
 }
 

@@ -16,7 +16,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 
 use self::download::{Downloader, sha256};
-pub use self::images::{MANIFEST_TYPE, blob_path, tag_path};
+pub(crate) use self::images::{MANIFEST_TYPE, blob_path, tag_path};
 use self::source::Source;
 use crate::host;
 
@@ -121,7 +121,7 @@ impl Tools {
     }
 
     /// Debian's files; a node's `/usr` is the one in here.
-    pub fn debian(&self) -> PathBuf {
+    pub(crate) fn debian(&self) -> PathBuf {
         self.root.join("debian")
     }
 

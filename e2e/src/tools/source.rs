@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use liblzma::read::XzDecoder;
 
 use super::download::Downloader;
-use crate::sandbox::stdout_of;
+use crate::host::stdout_of;
 
 const MIRROR_VARIABLE: &str = "PODPATH_DEBIAN_MIRROR";
 const SOURCE_VARIABLE: &str = "PODPATH_PACKAGES";

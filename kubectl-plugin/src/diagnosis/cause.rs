@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[cfg_attr(test, derive(serde::Deserialize))]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Cause {
     // Before there is a pod.
@@ -86,5 +87,22 @@ impl Cause {
                 | Self::KilledByProbe
                 | Self::ProbeFailing
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_cause_in_the_manual_exists() {
+        let manual = include_str!("../../../docs/kubectl-plugin.md");
+        let (_, table) = manual.split_once("| `cause` in JSON |").unwrap();
+        let (table, _) = table.split_once("\n\n").unwrap();
+        let names: Vec<_> = table.split('`').skip(1).step_by(2).collect();
+        assert!(names.contains(&"unknown"), "{names:?}");
+        for name in names {
+            assert!(serde_json::from_value::<Cause>(name.into()).is_ok(), "{name}");
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use podpath_kit::uid::Uid;
+use podpath_objects::uid::Uid;
 use serde::Serialize;
 
 use super::Cause;

@@ -6,9 +6,9 @@
 
 mod cause;
 mod finding;
-mod member;
 mod model;
 mod pod;
+mod pod_state;
 mod related;
 mod service;
 mod snapshot;

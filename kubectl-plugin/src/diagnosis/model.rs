@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::DeploymentCondition as Condition;
 use k8s_openapi::api::core::v1::{self as core, NodeCondition, ServicePort};
-use podpath_kit::labels::{Labels, Selector};
-use podpath_kit::object::{Meta, OwnerReference};
-use podpath_kit::uid::Uid;
+use podpath_objects::labels::{Labels, Selector};
+use podpath_objects::object::{Meta, OwnerReference};
+use podpath_objects::uid::Uid;
 use serde::{Deserialize, Serialize};
 
 use crate::objects::{EventExt, text, time};

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::storage::v1::StorageClass;
-use podpath_kit::object::{Kind, MetaOnly, is_name};
-use podpath_kit::uid::Uid;
+use podpath_objects::object::{Kind, MetaOnly, is_name};
+use podpath_objects::uid::Uid;
 
 use super::model::{Event, Node};
 
@@ -126,15 +126,15 @@ impl Related {
     }
 
     pub(super) fn claim(&self, namespace: &str, name: &str) -> Answer<&PersistentVolumeClaim> {
-        self.claims.get(Kind::of::<PersistentVolumeClaim>(), namespace, name)
+        self.claims.get(Kind::PERSISTENT_VOLUME_CLAIM, namespace, name)
     }
 
     pub(super) fn classes(&self) -> Option<&Vec<StorageClass>> {
-        self.classes.ask(Kind::of::<StorageClass>(), "", "").found()
+        self.classes.ask(Kind::STORAGE_CLASS, "", "").found()
     }
 
     pub(super) fn volumes(&self) -> Option<&Vec<PersistentVolume>> {
-        self.volumes.ask(Kind::of::<PersistentVolume>(), "", "").found()
+        self.volumes.ask(Kind::PERSISTENT_VOLUME, "", "").found()
     }
 
     pub(super) fn metadata(&self, kind: Kind, namespace: &str, name: &str) -> Answer<&MetaOnly> {

@@ -1,13 +1,13 @@
 //! Why a Service has no endpoints.
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use podpath_kit::stock_probe;
+use podpath_client::stock_probe;
+use podpath_objects::text::count;
 
-use super::member::Member;
 use super::model::{Service, selector_text};
+use super::pod_state::PodState;
 use super::{Cause, Finding, Focus, Health, Snapshot, pod, workload};
 use crate::objects::text;
-use crate::page::count;
 
 /// A Service that is empty on purpose is a fault only if it `is_named`.
 pub(super) fn health(service: &Service, is_named: bool, snapshot: &Snapshot) -> Health {
@@ -79,7 +79,7 @@ fn wrong_port(service: &Service, snapshot: &Snapshot) -> Option<Finding> {
 }
 
 /// Some of its pods are ready, and no slice says so.
-fn unlisted(service: &Service, selected: &[&Member], snapshot: &Snapshot) -> Health {
+fn unlisted(service: &Service, selected: &[&PodState], snapshot: &Snapshot) -> Health {
     let ready = selected.iter().filter(|pod| pod.is_ready).count();
     if !snapshot.knows_endpoints {
         return Health::Healthy(format!("it selects {}", count(ready, "ready pod")));
@@ -126,9 +126,9 @@ fn without_pods(service: &Service, is_named: bool, snapshot: &Snapshot) -> Healt
 }
 
 /// The pod whose labels are most like the selector, if any is much like it.
-fn nearest<'a>(service: &Service, snapshot: &'a Snapshot) -> Option<&'a Member> {
+fn nearest<'a>(service: &Service, snapshot: &'a Snapshot) -> Option<&'a PodState> {
     let selector = &service.spec.selector;
-    let likeness = |pod: &Member| {
+    let likeness = |pod: &PodState| {
         let of_label =
             |(key, value)| Some(strsim::normalized_damerau_levenshtein(pod.metadata.labels.get(key)?, value));
         selector.iter().filter_map(of_label).sum::<f64>() / selector.iter().count() as f64

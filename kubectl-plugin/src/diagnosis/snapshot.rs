@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
-use podpath_kit::uid::Uid;
+use podpath_objects::uid::Uid;
 
-use super::member::Member;
 use super::model::{EndpointSlice, Service, Workload};
+use super::pod_state::PodState;
 use super::related::Related;
 use crate::target::ObjectKind;
 
@@ -40,7 +40,7 @@ pub(crate) struct Snapshot {
     /// Whether EndpointSlices could be listed.
     pub knows_endpoints: bool,
     workloads: Vec<Workload>,
-    pods: Vec<Member>,
+    pods: Vec<PodState>,
     services: Vec<Service>,
     /// By their Service's namespace and name.
     slices: HashMap<(Box<str>, Box<str>), Vec<EndpointSlice>>,
@@ -56,7 +56,7 @@ impl Snapshot {
     /// Takes in an object as the apiserver wrote it, and returns its UID.
     pub(crate) fn add(&mut self, kind: ObjectKind, json: &str) -> serde_json::Result<Uid> {
         match kind {
-            ObjectKind::Pod => Ok(self.add_pod(Member::read(json)?)),
+            ObjectKind::Pod => Ok(self.add_pod(PodState::read(json)?)),
             ObjectKind::Service => {
                 let service: Service = serde_json::from_str(json)?;
                 let uid = service.metadata.uid;
@@ -77,7 +77,7 @@ impl Snapshot {
         uid
     }
 
-    fn add_pod(&mut self, pod: Member) -> Uid {
+    fn add_pod(&mut self, pod: PodState) -> Uid {
         let uid = pod.metadata.uid;
         if let Some(owner) = pod.metadata.controller() {
             self.pods_by_owner.entry(owner.uid).or_default().push(self.pods.len());
@@ -113,7 +113,7 @@ impl Snapshot {
         self.workloads.iter().filter(|it| self.gets_a_verdict(it.metadata.uid, it.controller(), focus))
     }
 
-    pub(super) fn pods_in(&self, focus: &Focus) -> impl Iterator<Item = &Member> {
+    pub(super) fn pods_in(&self, focus: &Focus) -> impl Iterator<Item = &PodState> {
         self.pods.iter().filter(|pod| {
             let owner = pod.metadata.controller().map(|owner| owner.uid);
             self.gets_a_verdict(pod.metadata.uid, owner, focus)
@@ -135,12 +135,12 @@ impl Snapshot {
         positions.map(|position| &self.workloads[*position]).collect()
     }
 
-    pub(super) fn pods_of(&self, owner: &Workload) -> Vec<&Member> {
+    pub(super) fn pods_of(&self, owner: &Workload) -> Vec<&PodState> {
         let positions = self.pods_by_owner.get(&owner.metadata.uid).into_iter().flatten();
         positions.map(|position| &self.pods[*position]).collect()
     }
 
-    pub(super) fn pods_within(&self, namespace: &str) -> impl Iterator<Item = &Member> + Clone {
+    pub(super) fn pods_within(&self, namespace: &str) -> impl Iterator<Item = &PodState> + Clone {
         self.pods_by_namespace.get(namespace).into_iter().flatten().map(|position| &self.pods[*position])
     }
 

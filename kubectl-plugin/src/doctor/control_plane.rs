@@ -1,10 +1,10 @@
 //! The checks of the stages that work through the apiserver alone.
 
-use super::gather::{Facts, Leader};
+use podpath_objects::text::some_of;
+
+use super::facts::{Call, Facts, Leader, Registration};
 use super::health::StageHealth;
 use super::pods::{begin, check_spread, led};
-use super::webhook_call::{Call, Registration};
-use crate::page::some_of;
 
 const TURN_STOCK_ON: &str = "Run podpath's controllers, or turn stock's back on: take -deployment-controller and \
                              -replicaset-controller out of kube-controller-manager's --controllers flag.";

@@ -1,4 +1,4 @@
-//! What `doctor` looks at. Whatever the caller may not read is an error in its place, and stops nothing else.
+//! Asks the cluster for the facts.
 
 use std::time::Duration;
 
@@ -8,77 +8,28 @@ use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
-use podpath_kit::api::{Error, Request};
-use podpath_kit::object::Kind;
-use podpath_kit::span::Step;
-use podpath_kit::stock_probe;
+use podpath_client::api::{Error, Request};
+use podpath_objects::names::{CONTROLLERS, PULL_AHEAD_LEASE, STAGE_LABEL};
+use podpath_objects::object::Kind;
+use podpath_objects::span::Step;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::policies::{Complaint, complaints};
-use super::shadows::{Tally, tallies};
-use super::webhook_call::{Call, Registration, try_webhook};
+use super::facts::{Facts, Known, Kubelet, Leader, Probe, known};
+use super::policies::complaints;
+use super::shadows::tallies;
+use super::webhook_call::try_webhook;
 use crate::cluster::Cluster;
 use crate::objects::{Conditions, Object, PodExt, Workload};
 use crate::spans::SpanReader;
 
-pub(super) const STAGE_LABEL: &str = "podpath.dev/stage";
 /// kubelet is asked for its configuration on at most this many nodes.
 const NODES_ASKED: usize = 50;
-
-pub(super) type Known<T> = Result<T, String>;
-
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Leader {
-    /// There is no Lease, so the stage has never run here, or runs without election.
-    Absent,
-    Live(String),
-    /// Released, or no longer renewed.
-    Gone,
-}
-
-pub(super) struct Kubelet {
-    pub node: String,
-    pub is_on_shim: bool,
-}
-
-/// What our controllers put out for stock's to answer.
-pub(super) struct Probe {
-    /// As kube-controller-manager's flag calls it.
-    pub controller: &'static str,
-    pub is_answered: bool,
-}
-
-pub(super) struct Facts {
-    pub namespace: String,
-    /// Those that take kubectl to this cluster.
-    pub kubectl_flags: Vec<String>,
-    /// The chart's.
-    pub pods: Known<Vec<Pod>>,
-    pub nodes: Known<Vec<Node>>,
-    /// Of the nodes that were asked.
-    pub kubelets: Known<Vec<Kubelet>>,
-    pub has_cni_spans: bool,
-    pub network_policies: Known<Vec<String>>,
-    pub policy_complaints: Known<Vec<Complaint>>,
-    pub controllers: Known<Leader>,
-    pub controller_manager: Known<Leader>,
-    /// Whether kube-controller-manager runs as pods that can be read, and none runs both of stock's controllers.
-    pub are_stock_flags_off: bool,
-    pub probes: Known<Vec<Probe>>,
-    pub unobserved_deployments: Known<Vec<String>>,
-    pub pull_ahead: Known<Leader>,
-    pub scheduler: Known<Leader>,
-    pub untouched_pods: Known<Vec<String>>,
-    pub shadows: Vec<(&'static str, Known<Tally>)>,
-    pub registration: Known<Registration>,
-    pub webhook_call: Known<Call>,
-}
 
 impl Facts {
     pub(super) async fn gather(cluster: &Cluster) -> Result<Self, Error> {
         cluster.client.send(&Request::get("/version".into())).await?;
-        let nodes: Known<Vec<Node>> = known(cluster.all("", &[]).await);
+        let nodes: Known<Vec<Node>> = known(cluster.client.all("", &[]).await);
         let ready_nodes = nodes.iter().flatten().filter(|node| node.holding("Ready").is_some());
         let asked = ready_nodes.map(Object::name).take(NODES_ASKED).collect();
 
@@ -88,7 +39,7 @@ impl Facts {
         let kubelets = nodes.as_ref().map_err(String::clone).and(known(kubelets.into_iter().collect()));
         let (registration, webhook_call) = try_webhook(cluster).await;
         let pods: Known<Vec<Pod>> =
-            known(cluster.all(&cluster.podpath_namespace, &[("labelSelector", STAGE_LABEL)]).await);
+            known(cluster.client.all(&cluster.podpath_namespace, &[("labelSelector", STAGE_LABEL)]).await);
         let network_policies = known(network_policies(cluster).await);
         let policy_complaints = match (&pods, &network_policies) {
             (Ok(pods), Ok(policies)) if !policies.is_empty() => known(complaints(cluster, pods).await),
@@ -102,13 +53,13 @@ impl Facts {
             has_cni_spans: !spans.spans().is_empty(),
             network_policies,
             policy_complaints,
-            controllers: known(leader(cluster, "podpath-controllers").await),
+            controllers: known(leader(cluster, CONTROLLERS).await),
             controller_manager: known(leader(cluster, "kube-controller-manager").await),
             are_stock_flags_off: are_stock_flags_off(cluster).await.unwrap_or(false),
             probes: known(probes(cluster).await),
             unobserved_deployments: known(unobserved_deployments(cluster).await),
-            pull_ahead: known(leader(cluster, "podpath-pull-ahead").await),
-            scheduler: known(leader(cluster, rust_scheduler::NAME).await),
+            pull_ahead: known(leader(cluster, PULL_AHEAD_LEASE).await),
+            scheduler: known(leader(cluster, podpath_objects::names::SCHEDULER).await),
             untouched_pods: known(untouched_pods(cluster).await),
             registration,
             webhook_call,
@@ -116,10 +67,6 @@ impl Facts {
             nodes,
         })
     }
-}
-
-pub(super) fn known<T>(outcome: Result<T, Error>) -> Known<T> {
-    outcome.map_err(|error| error.to_string())
 }
 
 async fn kubelet(cluster: &Cluster, node: &str) -> Result<Kubelet, Error> {
@@ -142,22 +89,24 @@ async fn kubelet(cluster: &Cluster, node: &str) -> Result<Kubelet, Error> {
 }
 
 async fn network_policies(cluster: &Cluster) -> Result<Vec<String>, Error> {
-    let policies: Vec<NetworkPolicy> = cluster.all("", &[]).await?;
+    let policies: Vec<NetworkPolicy> = cluster.client.all("", &[]).await?;
     Ok(policies.iter().map(Object::full_name).collect())
 }
 
 async fn unobserved_deployments(cluster: &Cluster) -> Result<Vec<String>, Error> {
     let is_settled = |created| Timestamp::now().duration_since(created).as_secs() > 5;
-    let mut deployments: Vec<Deployment> = cluster.all("", &[]).await?;
+    let mut deployments: Vec<Deployment> = cluster.client.all("", &[]).await?;
     deployments.retain(|it| {
-        !it.is_observed() && it.label(stock_probe::LABEL).is_none() && it.created().is_some_and(is_settled)
+        !it.is_observed()
+            && it.label(podpath_objects::names::STOCK_PROBE_LABEL).is_none()
+            && it.created().is_some_and(is_settled)
     });
     Ok(deployments.iter().map(Object::full_name).collect())
 }
 
 async fn untouched_pods(cluster: &Cluster) -> Result<Vec<String>, Error> {
     let waiting = [("fieldSelector", "spec.nodeName=,spec.schedulerName=rust-scheduler")];
-    let mut pods: Vec<Pod> = cluster.all("", &waiting).await?;
+    let mut pods: Vec<Pod> = cluster.client.all("", &waiting).await?;
     pods.retain(|pod| pod.condition("PodScheduled").is_none());
     Ok(pods.iter().map(Object::full_name).collect())
 }
@@ -181,7 +130,8 @@ async fn leader(cluster: &Cluster, name: &str) -> Result<Leader, Error> {
 
 /// Of those with this name in any namespace.
 async fn newest_lease(cluster: &Cluster, name: &str) -> Result<Option<LeaseSpec>, Error> {
-    let leases: Vec<Lease> = cluster.all("", &[("fieldSelector", &format!("metadata.name={name}"))]).await?;
+    let leases: Vec<Lease> =
+        cluster.client.all("", &[("fieldSelector", &format!("metadata.name={name}"))]).await?;
     let specs = leases.into_iter().map(|lease| lease.spec.unwrap_or_default());
     Ok(specs.max_by_key(|spec| spec.renew_time.clone()))
 }
@@ -197,14 +147,15 @@ async fn probe<K>(cluster: &Cluster, controller: &'static str) -> Result<Option<
 where
     K: Workload + k8s_openapi::Resource + DeserializeOwned,
 {
-    let probes: Vec<K> = cluster.all("", &[("labelSelector", stock_probe::LABEL)]).await?;
+    let probes: Vec<K> =
+        cluster.client.all("", &[("labelSelector", podpath_objects::names::STOCK_PROBE_LABEL)]).await?;
     let newest = probes.iter().max_by_key(|probe| probe.created());
     Ok(newest.map(|probe| Probe { controller, is_answered: probe.is_observed() }))
 }
 
 async fn are_stock_flags_off(cluster: &Cluster) -> Result<bool, Error> {
     let selector = [("labelSelector", "component=kube-controller-manager")];
-    let managers: Vec<Pod> = cluster.all("kube-system", &selector).await?;
+    let managers: Vec<Pod> = cluster.client.all("kube-system", &selector).await?;
     let is_off = |pod: &Pod| {
         let words = pod.app_containers().iter().flat_map(|it| it.command.iter().chain(&it.args)).flatten();
         let chosen =

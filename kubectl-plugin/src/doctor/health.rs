@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::gather::Known;
+use super::facts::Known;
 use crate::page::{Page, Style};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

@@ -1,6 +1,7 @@
 //! `doctor`: which stages are ours, whether they are well, and the mend for each fault.
 
 mod control_plane;
+mod facts;
 mod gather;
 mod health;
 mod nodes;
@@ -14,7 +15,7 @@ mod webhook_call;
 use anyhow::Result;
 use serde::Serialize;
 
-use self::gather::Facts;
+use self::facts::Facts;
 use self::health::StageHealth;
 use crate::cluster::Cluster;
 use crate::output::Report;

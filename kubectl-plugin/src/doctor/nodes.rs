@@ -3,17 +3,14 @@
 use std::collections::HashSet;
 
 use k8s_openapi::api::core::v1::Node;
+use podpath_objects::names::{CNI_LABEL, SHIM_LABEL, STAGE_LABEL};
+use podpath_objects::text::{count, some_of};
 
-use super::gather::{Facts, STAGE_LABEL};
+use super::facts::Facts;
 use super::health::{Owner, StageHealth};
 use super::pods::begin;
 use super::policies;
 use crate::objects::{Conditions, Object, PodExt, text};
-use crate::page::{count, some_of};
-
-/// The chart's hooks put these on the nodes that they have installed a stage on.
-const HAS_SHIM: &str = "podpath.dev/shim";
-const HAS_CNI: &str = "podpath.dev/cni";
 
 pub(super) fn shim(facts: &Facts) -> StageHealth {
     let asked = facts.kubelets.as_deref().unwrap_or_default();
@@ -22,7 +19,7 @@ pub(super) fn shim(facts: &Facts) -> StageHealth {
     let evidence = facts.kubelets.as_ref().map_err(String::clone).map(|_| (on_shim > 0).then_some(detail));
     let mut health = begin("shim", facts, evidence);
 
-    let left = left_behind(facts, "shim", HAS_SHIM);
+    let left = left_behind(facts, "shim", SHIM_LABEL);
     if !left.is_empty() {
         health.owner = Owner::Podpath;
         health.fault(
@@ -85,7 +82,7 @@ pub(super) fn cni(facts: &Facts) -> StageHealth {
     let mut health = begin("cni", facts, evidence);
     health.check("its nodes", &facts.nodes);
 
-    let left = left_behind(facts, "cni", HAS_CNI);
+    let left = left_behind(facts, "cni", CNI_LABEL);
     if !left.is_empty() {
         health.owner = Owner::Podpath;
         health.fault(

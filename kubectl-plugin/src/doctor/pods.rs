@@ -1,13 +1,13 @@
 //! What every stage is checked for: its pods in the chart, and its Lease.
 
-use std::collections::BTreeMap;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use podpath_objects::names::STAGE_LABEL;
+use podpath_objects::text::{count, some_of};
+use podpath_rules::node::takes;
 
-use k8s_openapi::api::core::v1::{Node, Pod, Taint, Toleration};
-
-use super::gather::{Facts, Known, Leader, STAGE_LABEL};
+use super::facts::{Facts, Known, Leader};
 use super::health::{Owner, StageHealth};
-use crate::objects::{Conditions, Object, PodExt, text};
-use crate::page::{count, some_of};
+use crate::objects::{Conditions, Object, PodExt};
 
 /// `evidence` says how the stage shows itself to be ours, if it does. Having pods is enough too.
 pub(super) fn begin(stage: &'static str, facts: &Facts, evidence: Known<Option<String>>) -> StageHealth {
@@ -73,21 +73,7 @@ pub(super) fn check_spread(health: &mut StageHealth, facts: &Facts) {
 }
 
 fn would_take(node: &Node, pod: &Pod) -> bool {
-    let Some(spec) = &pod.spec else { return false };
-    let no_selector = BTreeMap::new();
-    let selector = spec.node_selector.as_ref().unwrap_or(&no_selector);
-    let is_selected = selector.iter().all(|(key, value)| node.label(key) == Some(value));
-    let is_tolerated = |taint: &Taint| spec.tolerations.iter().flatten().any(|it| tolerates(it, taint));
-    let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
-    let is_open = taints.all(|taint| taint.effect == "PreferNoSchedule" || is_tolerated(taint));
-    node.holding("Ready").is_some() && is_selected && is_open
-}
-
-fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
-    let has_effect = ["", &taint.effect].contains(&text(&toleration.effect));
-    let has_key = ["", &taint.key].contains(&text(&toleration.key));
-    let has_value = text(&toleration.operator) == "Exists" || text(&toleration.value) == text(&taint.value);
-    has_effect && has_key && has_value
+    node.holding("Ready").is_some() && pod.spec.as_ref().is_some_and(|spec| takes(node, spec))
 }
 
 impl Facts {

@@ -3,25 +3,17 @@
 
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Pod;
-use podpath_kit::api::{Error, Request};
-use podpath_kit::object::Kind;
+use podpath_client::api::{Error, Request};
+use podpath_objects::names::{STAGE_LABEL, enforcement};
+use podpath_objects::object::Kind;
+use podpath_objects::text::{count, some_of};
 
-use super::gather::{Facts, STAGE_LABEL};
+use super::facts::{Complaint, Facts};
 use super::health::StageHealth;
 use crate::cluster::Cluster;
 use crate::objects::{Object, PodExt};
-use crate::page::{count, some_of};
 
 const LOGS_READ: usize = 50;
-const NOT_ENFORCED: &str = "NetworkPolicy is not enforced";
-const FOR_LACK_OF_A_RIGHT: &str = "for lack of a right";
-const ENFORCED: &str = "NetworkPolicy is enforced";
-
-/// An agent's own word that it does not enforce.
-pub(super) struct Complaint {
-    pub node: String,
-    pub reason: String,
-}
 
 /// Of the agents that are not ready, and of a few others.
 pub(super) async fn complaints(cluster: &Cluster, pods: &[Pod]) -> Result<Vec<Complaint>, Error> {
@@ -39,13 +31,15 @@ pub(super) async fn complaints(cluster: &Cluster, pods: &[Pod]) -> Result<Vec<Co
 
 /// Any fault but a missing right keeps the agent from being ready, so in a ready one's log it is past.
 fn complaint(log: &str, is_ready: bool) -> Option<String> {
-    let line = log.lines().rfind(|line| line.contains(NOT_ENFORCED) || line.contains(ENFORCED))?;
-    if !line.contains(NOT_ENFORCED) || (is_ready && !line.contains(FOR_LACK_OF_A_RIGHT)) {
-        return None;
-    }
-    let as_json = serde_json::from_str::<serde_json::Value>(line).unwrap_or_default();
-    let as_text = line.split_once("reason=").map_or(line, |(_, reason)| reason.trim_matches('"'));
-    Some(as_json["reason"].as_str().unwrap_or(as_text).replace("\\\"", "\""))
+    let (state, line) = log.lines().rev().find_map(|line| Some((field(line, "enforcement")?, line)))?;
+    let stands = state == enforcement::FORBIDDEN || (state == enforcement::AT_FAULT && !is_ready);
+    stands.then(|| field(line, "reason").unwrap_or_default())
+}
+
+/// A field of a line in either of the log's formats, both of which quote a text as JSON does.
+fn field(line: &str, name: &str) -> Option<String> {
+    let (_, value) = line.split_once(&format!(" {name}=")).or(line.split_once(&format!("\"{name}\":")))?;
+    serde_json::Deserializer::from_str(value).into_iter().next()?.ok()
 }
 
 /// The chart always gives the flag, so an agent without it is of a release that has no enforcement.
@@ -92,15 +86,17 @@ mod tests {
 
     #[test]
     fn the_last_word_on_enforcement_counts() {
-        let fault =
-            r#"2026-01-01T00:00:00Z  WARN NetworkPolicy is not enforced in full reason="load \"x\" now""#;
-        let right =
-            r#"{"message":"NetworkPolicy is not enforced, for lack of a right","reason":"forbidden"}"#;
+        let fault = r#"2026-01-01T00:00:00Z  WARN NetworkPolicy is not enforced in full enforcement="at-fault" reason="load \"x\" now""#;
+        let right = r#"{"message":"NetworkPolicy is not enforced, for lack of a right","enforcement":"forbidden","reason":"forbidden"}"#;
         for (log, is_ready, expected) in [
             (format!("{fault}\nINFO installed"), false, Some("load \"x\" now")),
             (fault.to_owned(), true, None),
             (format!("{fault}\n{right}"), true, Some("forbidden")),
-            (format!("{right}\nWARN NetworkPolicy is enforced from now on"), true, None),
+            (
+                format!("{right}\nWARN NetworkPolicy is enforced from now on enforcement=\"whole\""),
+                true,
+                None,
+            ),
         ] {
             assert_eq!(complaint(&log, is_ready).as_deref(), expected, "{log}");
         }

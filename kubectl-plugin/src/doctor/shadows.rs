@@ -1,11 +1,12 @@
 //! What the shadows have found, and whether it is safe to switch.
 
 use k8s_openapi::api::core::v1::Pod;
-use podpath_kit::api::{Error, Request};
-use podpath_kit::object::Kind;
-use podpath_kit::shadow::Outcome;
+use podpath_client::api::{Error, Request};
+use podpath_daemon::shadow::Outcome;
+use podpath_objects::names::STAGE_LABEL;
+use podpath_objects::object::Kind;
 
-use super::gather::{Facts, Known, STAGE_LABEL, known};
+use super::facts::{Facts, Known, Tally, known};
 use super::health::StageHealth;
 use super::pods::begin;
 use crate::cluster::Cluster;
@@ -15,15 +16,6 @@ const STAGES: [&str; 2] = ["shadow-scheduler", "shadow-controllers"];
 const ADMIN_PORT: u16 = 8080;
 /// With fewer, that none differs says little.
 const ENOUGH: u64 = 100;
-
-/// Since the shadow last started.
-#[derive(Debug, Default, PartialEq)]
-pub(super) struct Tally {
-    pub same: u64,
-    pub races: u64,
-    pub deliberate: u64,
-    pub different: u64,
-}
 
 impl Tally {
     fn of(metrics: &str) -> Self {
@@ -78,8 +70,8 @@ pub(super) fn check(facts: &Facts) -> impl Iterator<Item = StageHealth> {
 
 #[cfg(test)]
 mod tests {
-    use podpath_kit::daemon::Metrics;
-    use podpath_kit::shadow::{Comparison, Comparisons};
+    use podpath_daemon::Metrics;
+    use podpath_daemon::shadow::{Comparison, Comparisons};
 
     use super::*;
 

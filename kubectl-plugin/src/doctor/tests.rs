@@ -2,10 +2,8 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use serde_json::{Value, json};
 
 use super::Checkup;
-use super::gather::{Facts, Kubelet, Leader, Probe, runs};
-use super::policies::Complaint;
-use super::shadows::Tally;
-use super::webhook_call::{Call, Registration};
+use super::facts::{Call, Complaint, Facts, Kubelet, Leader, Probe, Registration, Tally};
+use super::gather::runs;
 use crate::output::Report;
 
 fn pod(stage: &str, node: &str) -> Pod {

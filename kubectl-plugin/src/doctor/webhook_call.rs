@@ -7,10 +7,10 @@ use k8s_openapi::api::core::v1::{Container, Namespace, Pod, PodSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::ResourceExt;
 use kube::core::{Selector, SelectorExt};
-use podpath_kit::api::{Error, Request};
-use podpath_kit::object::Kind;
+use podpath_client::api::{Error, Request};
+use podpath_objects::object::Kind;
 
-use super::gather::{Known, known};
+use super::facts::{Call, Known, Registration, known};
 use crate::cluster::Cluster;
 use crate::objects::Object;
 
@@ -18,21 +18,6 @@ const OURS: &str = ".podpath.dev";
 /// The one that fails closed, so that a pod which gets in proves an answer.
 const ENFORCE: &str = "enforce.podpath.dev";
 const NAMESPACES_TRIED: usize = 5;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Registration {
-    Absent,
-    /// In only one of the two configurations.
-    Half,
-    Whole,
-}
-
-#[derive(Debug, PartialEq)]
-pub(super) enum Call {
-    Answered,
-    /// With what the apiserver said.
-    Failed(String),
-}
 
 pub(super) async fn try_webhook(cluster: &Cluster) -> (Known<Registration>, Known<Call>) {
     match known(registration(cluster).await) {
@@ -43,8 +28,8 @@ pub(super) async fn try_webhook(cluster: &Cluster) -> (Known<Registration>, Know
 }
 
 async fn registration(cluster: &Cluster) -> Result<(Registration, Option<ValidatingWebhook>), Error> {
-    let mutating: Vec<MutatingWebhookConfiguration> = cluster.all("", &[]).await?;
-    let validating: Vec<ValidatingWebhookConfiguration> = cluster.all("", &[]).await?;
+    let mutating: Vec<MutatingWebhookConfiguration> = cluster.client.all("", &[]).await?;
+    let validating: Vec<ValidatingWebhookConfiguration> = cluster.client.all("", &[]).await?;
     let mutates = mutating.iter().flat_map(|it| &it.webhooks).flatten().any(|it| it.name.ends_with(OURS));
     let enforce = validating.into_iter().flat_map(|it| it.webhooks).flatten().find(|it| it.name == ENFORCE);
     let registration = match (mutates, enforce.is_some()) {
@@ -59,7 +44,7 @@ async fn registration(cluster: &Cluster) -> Result<(Registration, Option<Validat
 async fn call(cluster: &Cluster, enforce: ValidatingWebhook) -> Known<Call> {
     let selector = Selector::try_from(enforce.namespace_selector.unwrap_or_default());
     let selector = selector.map_err(|error| error.to_string())?;
-    let mut namespaces: Vec<Namespace> = known(cluster.all("", &[]).await)?;
+    let mut namespaces: Vec<Namespace> = known(cluster.client.all("", &[]).await)?;
     namespaces.retain(|namespace| selector.matches(namespace.labels()));
     let mut obstacle = "no namespace has opted in with the label podpath.dev/enforce".to_owned();
     for namespace in namespaces.iter().take(NAMESPACES_TRIED) {

@@ -7,11 +7,10 @@ use k8s_openapi::api::networking::v1::{NetworkPolicy, NetworkPolicyPeer, Network
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::Selector;
-use podpath_kit::json::text;
-use podpath_kit::{cidr, documents};
+use podpath_objects::json::text;
+use podpath_objects::text::count;
+use podpath_rules::cidr;
 use serde_json::Value;
-
-use crate::page::count;
 
 pub(super) fn read(
     paths: &[PathBuf],
@@ -21,8 +20,8 @@ pub(super) fn read(
     let mut policies = Vec::new();
     let mut others = 0;
     for path in paths {
-        for file in documents::files(path)? {
-            for object in documents::manifests(&file).with_context(|| file.display().to_string())? {
+        for file in podpath_manifests::files(path)? {
+            for object in podpath_manifests::objects_in(&file).with_context(|| file.display().to_string())? {
                 if object["kind"] != "NetworkPolicy" {
                     others += 1;
                     continue;
@@ -44,7 +43,7 @@ pub(super) fn read(
 }
 
 fn policy(mut object: Value, namespace: &str) -> Result<NetworkPolicy> {
-    documents::drop_nulls(&mut object);
+    podpath_objects::json::drop_nulls(&mut object);
     // Older clusters exported one.
     object.as_object_mut().map(|fields| fields.remove("status"));
     let mut unknown = None;

@@ -51,7 +51,7 @@ pub(crate) async fn run(args: &Args, cluster: &Cluster) -> Result<Reach> {
     let mut policies: Vec<NetworkPolicy> = Vec::new();
     for name in parties.filter_map(Party::namespace).collect::<BTreeSet<_>>() {
         namespaces.insert(name.to_owned(), parties::namespace_labels(name, cluster).await?);
-        policies.extend(cluster.all(name, &[]).await?);
+        policies.extend(cluster.client.all(name, &[]).await?);
     }
     for policy in tried {
         policies.retain(|other| other.full_name() != policy.full_name());

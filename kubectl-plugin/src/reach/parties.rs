@@ -8,8 +8,8 @@ use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
 use kube::core::Selector;
-use podpath_kit::api::Request;
-use podpath_kit::object::Kind;
+use podpath_client::api::Request;
+use podpath_objects::object::Kind;
 use podpath_reach::{End, Host};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -113,7 +113,7 @@ pub(super) async fn named(kind: ObjectKind, namespace: &str, name: &str, cluster
     }
     let workload: Workload = get(kind.api(), namespace, name, cluster).await?;
     let selector = Selector::try_from(workload.spec.selector)?.to_string();
-    let mut pods: Vec<Pod> = cluster.all(namespace, &[("labelSelector", &selector)]).await?;
+    let mut pods: Vec<Pod> = cluster.client.all(namespace, &[("labelSelector", &selector)]).await?;
     pods.sort_by_key(|pod| pod.is_terminating());
     let party = pods.into_iter().find_map(|pod| Party::of_pod(pod).ok());
     party.with_context(|| format!("{kind}/{name} has no pod with an address"))
@@ -131,7 +131,7 @@ pub(super) async fn at(
     let selector = if may_be_second { "" } else { &by_address };
     let mut holders = Vec::new();
     let query = [("fieldSelector", selector)];
-    let listed = cluster.each(Kind::POD, "", &query, |text| {
+    let listed = cluster.client.each(Kind::POD, "", &query, |text| {
         let party = Party::of_pod(serde_json::from_str(text.get())?).ok();
         holders.extend(party.filter(|party| party.node.is_none() && party.addresses.contains(&address)));
         Ok(())
@@ -145,7 +145,7 @@ pub(super) async fn at(
     if let Some(holder) = holders.pop() {
         return Ok(Party { addresses: vec![address], ..holder });
     }
-    let nodes: Vec<Node> = match cluster.all("", &[]).await {
+    let nodes: Vec<Node> = match cluster.client.all("", &[]).await {
         Err(error) if error.is_forbidden() => {
             notes.push(format!("{address} is taken to be no node's: {error}"));
             Vec::new()

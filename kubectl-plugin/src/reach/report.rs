@@ -3,11 +3,12 @@
 use std::net::{IpAddr, SocketAddr};
 
 use k8s_openapi::api::networking::v1::NetworkPolicy;
+use podpath_objects::text::{count, some_of};
 use podpath_reach::Decision;
 use serde::Serialize;
 
 use crate::output::Report;
-use crate::page::{Page, Style, count, some_of};
+use crate::page::{Page, Style};
 
 #[derive(Default, Serialize)]
 pub(crate) struct Reach {

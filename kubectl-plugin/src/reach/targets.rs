@@ -103,7 +103,7 @@ fn ports(to: &Destination, pod: Option<&Pod>) -> Result<Vec<(String, u16)>> {
 }
 
 async fn service_at(address: IpAddr, cluster: &Cluster, notes: &mut Vec<String>) -> Result<Option<Service>> {
-    let services: Vec<Service> = match cluster.all("", &[]).await {
+    let services: Vec<Service> = match cluster.client.all("", &[]).await {
         Err(error) if error.is_forbidden() => {
             notes.push(format!("{address} is taken to be no Service's: {error}"));
             Vec::new()
@@ -134,8 +134,8 @@ async fn behind(
     let ports = to.choose(&ports, |port| (&port.name, port.port, protocol(&port.protocol)));
     ensure!(!ports.is_empty(), "service/{name} has no such port");
     let selector = format!("kubernetes.io/service-name={name}");
-    let slices: Vec<EndpointSlice> = cluster.all(namespace, &[("labelSelector", &selector)]).await?;
-    let pods: Vec<Pod> = cluster.all(namespace, &[]).await?;
+    let slices: Vec<EndpointSlice> = cluster.client.all(namespace, &[("labelSelector", &selector)]).await?;
+    let pods: Vec<Pod> = cluster.client.all(namespace, &[]).await?;
     let mut targets = Vec::new();
     for slice in &slices {
         let endpoints = slice

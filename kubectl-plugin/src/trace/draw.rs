@@ -3,13 +3,14 @@
 use std::fmt::Write;
 
 use jiff::SignedDuration;
+use podpath_objects::text::{count, one_line, some_of};
 
 use super::report::{Path, Trace};
 use super::step::{Clock, Source, Step, StepKind, took};
 use super::stuck::Stuck;
 use crate::findings;
 use crate::output::Report;
-use crate::page::{Page, Style, count, fitted, plain, some_of};
+use crate::page::{Page, Style, fitted};
 
 /// The columns AT and TOOK, with their margins.
 const TIMES_WIDTH: usize = 23;
@@ -64,7 +65,7 @@ fn rows(path: &Path) -> (Vec<Row<'_>>, Option<String>) {
         let text = if *source == Source::Coarse { format!("~{at:.1}") } else { format!("{at:.3}") };
         Row {
             step,
-            label: plain(&format!("{indent}{label}")),
+            label: one_line(&format!("{indent}{label}")),
             at: text,
             bar: (at / total, (at + duration.as_secs_f64()) / total),
         }
@@ -113,7 +114,7 @@ impl Trace {
         let mut body = String::new();
         let mut y = 6;
         let text = |x: f64, y: i32, style: &str, text: &str| {
-            let text = plain(text)
+            let text = one_line(text)
                 .replace('&', "&amp;")
                 .replace('<', "&lt;")
                 .replace('>', "&gt;")
@@ -180,7 +181,7 @@ fn waterfall(path: &Path, page: &mut Page) {
             _ => if row.step.kind.is_wait() { "░" } else { "█" }.repeat(length),
         };
         let bar = format!("  {:<cells$}", " ".repeat(first) + &mark);
-        let remark = plain(row.remark());
+        let remark = one_line(row.remark());
         let style = if row.step.error.is_some() { Style::Red } else { Style::Dim };
         let is_beside = remark.chars().count() + cells + 2 <= room;
         let weight = if Some(row.step) == path.slowest() { Style::Bold } else { Style::Plain };
@@ -219,7 +220,7 @@ impl Report for Trace {
             let steps = self.steps.iter().filter(|step| step.worst.is_positive());
             let rows = steps.map(|it| {
                 vec![
-                    plain(&it.label),
+                    one_line(&it.label),
                     took(it.median, it.source),
                     took(it.worst, it.source),
                     it.pods.to_string(),

@@ -3,7 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::Pod;
-use podpath_kit::span::{self, Span};
+use podpath_objects::span;
+use podpath_objects::span::Span;
 
 use super::facts::{Facts, Milestone};
 use super::step::{Source, Step, StepKind};

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::{Event, Pod};
-use podpath_kit::span::{Span, Step};
-use podpath_kit::uid::Uid;
+use podpath_objects::span::{Span, Step};
+use podpath_objects::uid::Uid;
 
 use crate::diagnosis::Workload;
 use crate::objects::{EventExt, Object, PodExt, Workload as _, text};

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
-use podpath_kit::api::Error;
-use podpath_kit::span::Span;
+use podpath_client::api::Error;
+use podpath_objects::span::Span;
 
 use super::facts::Facts;
 use super::report::Trace;
@@ -27,7 +27,7 @@ impl Target<'_> {
     pub(super) async fn trace(&self) -> Result<Trace> {
         let mut facts = self.read_objects().await?;
         let selector = self.event_selector();
-        match self.cluster.all(&self.cluster.namespace, &[("fieldSelector", &selector)]).await {
+        match self.cluster.client.all(&self.cluster.namespace, &[("fieldSelector", &selector)]).await {
             Ok(events) => facts.add_events(events),
             Err(error) => facts.notes.push(events_note(&error)),
         }
@@ -47,9 +47,9 @@ impl Target<'_> {
         let query = [("labelSelector", selector.as_str())];
         let mut sets = Vec::new();
         if self.kind == ObjectKind::Deployment {
-            sets = self.cluster.all(&self.cluster.namespace, &query).await?;
+            sets = self.cluster.client.all(&self.cluster.namespace, &query).await?;
         }
-        let pods = self.cluster.all(&self.cluster.namespace, &query).await?;
+        let pods = self.cluster.client.all(&self.cluster.namespace, &query).await?;
         Ok(Facts::of_rollout(workload, sets, pods))
     }
 

@@ -9,8 +9,8 @@ use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet}
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::Resource;
-use podpath_kit::api::Error;
-use podpath_kit::watch::{Mirror, Scope, Watchable};
+use podpath_client::api::Error;
+use podpath_client::watch::{Mirror, Scope, Watchable};
 
 use super::facts::{Facts, Milestone, Observations};
 use super::gather::{Target, events_note};

@@ -18,7 +18,7 @@ mod tests;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use podpath_kit::daemon::parse_duration;
+use podpath_objects::duration::parse_duration;
 
 use self::gather::Target;
 use crate::cluster::Cluster;

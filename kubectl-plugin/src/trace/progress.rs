@@ -3,11 +3,12 @@
 use std::io::IsTerminal;
 
 use anyhow::Result;
+use podpath_objects::text::one_line;
 
 use super::draw;
 use super::report::Trace;
 use crate::output::{Format, Report, print};
-use crate::page::{Page, plain};
+use crate::page::Page;
 
 /// Redraws in a terminal. Elsewhere it tells of each change on standard error, and leaves the output to the result.
 pub(super) struct Progress {
@@ -32,7 +33,7 @@ impl Progress {
     pub(super) fn show(&mut self, trace: &Trace) -> Result<()> {
         if !self.redraws {
             let stuck = trace.stuck.iter().map(|stuck| format!("; {}", draw::stuck_title(stuck)));
-            let line = plain(&format!(
+            let line = one_line(&format!(
                 "{}: {} of {} ready{}",
                 trace.object,
                 trace.ready,

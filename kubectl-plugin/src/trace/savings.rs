@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::{Event, Pod};
-use podpath_kit::span::Step;
+use podpath_objects::names::PULL_AHEAD_CONTAINER_PREFIX;
+use podpath_objects::span::Step;
+use podpath_objects::text::count;
 
 use super::evidence::pull_told_in;
 use super::facts::Facts;
 use super::step::{Source, took};
 use crate::objects::{EventExt, Object, PodExt, text};
-use crate::page::count;
 
 /// kubelet's pause between two relists.
 const RELIST_PERIOD: SignedDuration = SignedDuration::from_secs(1);
@@ -42,7 +43,8 @@ fn sum(times: &[SignedDuration]) -> SignedDuration {
 }
 
 fn is_about_a_puller(event: &Event) -> bool {
-    text(&event.involved_object.field_path).starts_with("spec.containers{pull-ahead-")
+    text(&event.involved_object.field_path)
+        .starts_with(&format!("spec.containers{{{PULL_AHEAD_CONTAINER_PREFIX}"))
 }
 
 /// What a puller's pulls took on the pod's node, less what the pod's own still did.

@@ -1,5 +1,6 @@
 use jiff::{SignedDuration, Timestamp};
-use podpath_kit::span::{self, Span, Subject};
+use podpath_objects::span;
+use podpath_objects::span::{Span, Subject};
 use serde_json::{Value, json};
 
 use super::facts::{Facts, Milestone};
@@ -222,7 +223,7 @@ fn a_rollback_that_started_no_pod_has_no_time() {
 fn text_from_the_cluster_stays_text_in_an_svg() {
     let mut facts = spanned(0, 0);
     facts.spans.get_mut("web").unwrap()[4].error = Some("</text><script>&\u{1}".into());
-    assert!(trace(&facts).to_svg().contains(">&lt;/text&gt;&lt;script&gt;&amp;\\u{1}</text>"));
+    assert!(trace(&facts).to_svg().contains(">&lt;/text&gt;&lt;script&gt;&amp;\\u0001</text>"));
 }
 
 #[test]

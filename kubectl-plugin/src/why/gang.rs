@@ -4,17 +4,18 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use podpath_kit::object::Kind;
-use podpath_kit::watch::Watched;
-use rust_scheduler::core::model::{Input, Pod, PodGroup};
-use rust_scheduler::core::{Profile, State};
+use podpath_objects::object::Kind;
+use podpath_objects::text::{count, some_of};
+use podpath_objects::watched::Watched;
+use podpath_scheduler_core::model::{self, NativeGroup, Object, Pod};
+use podpath_scheduler_core::{Eviction, Profile, State};
+use podpath_what_if::{ClusterCopy, node_name};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::cluster::Cluster;
-use crate::page::{Page, Style, count, some_of};
-use crate::placement::{World, node_name};
+use crate::page::{Page, Style};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,27 +50,24 @@ pub(super) struct Members {
     succeeded: usize,
 }
 
-/// Puts the PodGroups into `world`, since they also decide whom a pod may preempt, and reads the members of the
+/// Puts the PodGroups into `copy`, since they also decide whom a pod may preempt, and reads the members of the
 /// gang of `pod`. None if it has none, or the PodGroups may not be listed.
-pub(super) async fn load(pod: &Pod, world: &mut World, cluster: &Cluster) -> Result<Option<Members>> {
+pub(super) async fn load(pod: &Pod, copy: &mut ClusterCopy, cluster: &Cluster) -> Result<Option<Members>> {
     let gang = pod.group();
-    for kind in [PodGroup::KIND, Input::NATIVE_GROUP] {
-        let is_native = kind == Input::NATIVE_GROUP;
-        let mut take = |object: &RawValue| {
-            let json = object.get();
-            let input = if is_native { Input::read_native_group(json) } else { Input::read(kind.name, json) };
-            input.map(|input| drop(world.state.take_in(input)))
-        };
-        let mut outcome = cluster.each(kind, "", &[], &mut take).await;
+    for kind in Object::GANG_KINDS {
+        let is_native = kind == NativeGroup::KIND;
+        let mut take =
+            |object: &RawValue| Object::read(kind, object.get()).map(|group| drop(copy.state.apply(group)));
+        let mut outcome = cluster.client.each(kind, "", &[], &mut take).await;
         if gang.is_some() && outcome.as_ref().is_err_and(|error| error.is_forbidden()) {
-            outcome = cluster.each(kind, &pod.metadata.namespace, &[], &mut take).await;
+            outcome = cluster.client.each(kind, &pod.metadata.namespace, &[], &mut take).await;
         }
-        let is_its_kind = gang.as_ref().is_some_and(|(_, name)| name.contains('/') == is_native);
+        let is_its_kind = gang.as_ref().is_some_and(|(_, name)| model::is_native(name) == is_native);
         if let Err(error) = outcome
             && is_its_kind
             && !error.is_not_found()
         {
-            world.notes.push(format!("Its gang is left out: {error}"));
+            copy.notes.push(format!("Its gang is left out: {error}"));
             return Ok(None);
         }
     }
@@ -77,7 +75,7 @@ pub(super) async fn load(pod: &Pod, world: &mut World, cluster: &Cluster) -> Res
         return Ok(None);
     }
     let pods: Vec<Value> =
-        cluster.list(Kind::POD, &pod.metadata.namespace, &[]).await.context("cannot list pods")?;
+        cluster.client.list(Kind::POD, &pod.metadata.namespace, &[]).await.context("cannot list pods")?;
     Ok(Some(Members::among(&pods, pod)))
 }
 
@@ -127,18 +125,19 @@ pub(super) fn explain(pod: &Pod, members: Members, profile: &Profile, state: &mu
         gang.obstacle =
             Some(format!("It waits for {} to be made.", count(wanted - waiting.len(), "more pod")));
     } else if wanted > 0 {
-        let found = profile.seat(&waiting, wanted, false, state);
-        gang.fit = found.seats.len();
-        nodes.extend(found.seats.iter().map(|(_, seat)| seat.node));
+        let found = profile.place_gang(&waiting, wanted, Eviction::Never, state);
+        gang.fit = found.placements.len();
+        nodes.extend(found.placements.iter().map(|(_, placement)| placement.node));
         if gang.fit < wanted {
             let next = found.obstacle.unwrap_or_default();
             gang.obstacle =
                 Some(format!("Only {} of the {wanted} that it lacks fit. For the next, {next}", gang.fit));
-            let evicting = profile.seat(&waiting, wanted, true, state);
-            for (_, seat) in evicting.seats.iter().filter(|_| evicting.seats.len() >= wanted) {
-                let node = node_name(state, seat.node);
-                gang.victims
-                    .extend(seat.victims.iter().map(|victim| format!("{} for {node}", victim.reference())));
+            let evicting = profile.place_gang(&waiting, wanted, Eviction::IfNeeded, state);
+            for (_, placement) in evicting.placements.iter().filter(|_| evicting.placements.len() >= wanted) {
+                let node = node_name(state, placement.node);
+                gang.victims.extend(
+                    placement.victims.iter().map(|victim| format!("{} for {node}", victim.reference())),
+                );
             }
         }
     }

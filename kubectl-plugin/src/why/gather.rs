@@ -6,17 +6,16 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
 use futures::future::{join, join_all};
-use podpath_kit::api::{Error, Request};
-use podpath_kit::object::{Kind, MetaOnly};
+use podpath_client::api::{Error, Request};
+use podpath_objects::object::{Kind, MetaOnly};
+use podpath_objects::text::count;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::cluster::Cluster;
 use crate::diagnosis::{Focus, Snapshot, Workload};
-use crate::page::count;
 use crate::target::ObjectKind;
 
-const ENDPOINT_SLICE: Kind = Kind::new("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
 /// Nine lists are read side by side, each with some pages in flight, so this decides the memory that is needed.
 const PAGE_SIZE: &str = "1000";
 
@@ -147,7 +146,7 @@ impl<'a> Reader<'a> {
             }
         }
         match endpoints {
-            Err(error) if error.is_forbidden() => refused.push(ENDPOINT_SLICE.plural),
+            Err(error) if error.is_forbidden() => refused.push(Kind::ENDPOINT_SLICE.plural),
             outcome => outcome.context("cannot list endpointslices")?,
         }
         // Without what it owns, a workload would seem to lack its pods.
@@ -173,7 +172,7 @@ impl<'a> Reader<'a> {
     async fn read_endpoints(&self) -> Result<(), Error> {
         let take =
             |json: &str| serde_json::from_str(json).map(|slice| self.snapshot.borrow_mut().add_slice(slice));
-        self.each(ENDPOINT_SLICE, "", take).await?;
+        self.each(Kind::ENDPOINT_SLICE, "", take).await?;
         self.snapshot.borrow_mut().knows_endpoints = true;
         Ok(())
     }

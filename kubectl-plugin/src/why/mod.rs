@@ -6,9 +6,10 @@ mod placement;
 mod report;
 
 use anyhow::{Result, ensure};
-use podpath_kit::api::{Error, Request};
-use podpath_kit::object::Kind;
-use rust_scheduler::core::model::Pod;
+use podpath_client::api::{Error, Request};
+use podpath_objects::object::Kind;
+use podpath_scheduler_core::model::Pod;
+use podpath_what_if::is_stocks;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -18,7 +19,7 @@ pub(crate) use self::report::Why;
 use crate::cluster::Cluster;
 use crate::diagnosis::{Cause, Diagnosis};
 use crate::inquiry::{self, PatienceArgs};
-use crate::placement::{World, WorldArgs, is_stocks};
+use crate::placement::PlacementArgs;
 use crate::target::{self, ObjectKind};
 
 #[derive(clap::Args)]
@@ -39,7 +40,7 @@ pub(crate) struct Args {
     patience: PatienceArgs,
 
     #[command(flatten)]
-    world: WorldArgs,
+    placement: PlacementArgs,
 }
 
 pub(crate) async fn run(args: &Args, cluster: &Cluster) -> Result<Why> {
@@ -63,7 +64,7 @@ pub(crate) async fn run(args: &Args, cluster: &Cluster) -> Result<Why> {
     }
     let Diagnosis { findings, verdicts } = diagnosis;
     let namespace = (!args.all_namespaces).then(|| cluster.namespace.clone());
-    Ok(Why { placement, findings, objects: verdicts, notes, named, namespace, limit: args.world.limit() })
+    Ok(Why { placement, findings, objects: verdicts, notes, named, namespace, limit: args.placement.limit() })
 }
 
 async fn gather(args: &Args, cluster: &Cluster) -> Result<Gathered> {
@@ -99,9 +100,9 @@ fn pod_to_place(diagnosis: &Diagnosis) -> Option<&str> {
 async fn place(pod: &str, args: &Args, cluster: &Cluster, notes: &mut Vec<String>) -> Result<Placement> {
     let request = Request::get(Kind::POD.path(&cluster.namespace, pod));
     let manifest: Value = cluster.client.fetch(&request).await?;
-    let mut world = World::load(&args.world, cluster).await?;
+    let mut copy = args.placement.copy(cluster).await?;
     let pod = Pod::deserialize(&manifest)?;
-    let members = if is_stocks(&pod) { None } else { gang::load(&pod, &mut world, cluster).await? };
-    notes.append(&mut world.notes);
-    placement::explain(&manifest, members, world)
+    let members = if is_stocks(&pod) { None } else { gang::load(&pod, &mut copy, cluster).await? };
+    notes.append(&mut copy.notes);
+    placement::explain(&manifest, members, copy)
 }

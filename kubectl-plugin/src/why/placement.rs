@@ -1,17 +1,19 @@
 //! Where one pod fits, what keeps it off each node, and what would let it in.
 
 use anyhow::Result;
-use podpath_kit::json::items;
-use rust_scheduler::core::model::Pod;
-use rust_scheduler::core::{Ranking, State};
+use podpath_objects::json::items;
+use podpath_objects::text::{count, some_of};
+use podpath_scheduler_core::model::Pod;
+use podpath_scheduler_core::{Ranking, State};
+use podpath_what_if::blockers::{self, Blocker};
+use podpath_what_if::remedies::{self, Remedy};
+use podpath_what_if::{ClusterCopy, is_stocks, node_name};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::gang::{self, Gang, Members};
-use crate::page::{Page, Style, count, some_of};
-use crate::placement::blockers::{self, Blocker};
-use crate::placement::remedies::{self, Remedy};
-use crate::placement::{World, is_stocks, node_name};
+use crate::page::{Page, Style};
+use crate::placement::write_blockers;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,10 +40,14 @@ struct Score {
     plugins: std::collections::BTreeMap<&'static str, i64>,
 }
 
-pub(super) fn explain(manifest: &Value, members: Option<Members>, mut world: World) -> Result<Placement> {
+pub(super) fn explain(
+    manifest: &Value,
+    members: Option<Members>,
+    mut copy: ClusterCopy,
+) -> Result<Placement> {
     let mut pod = Pod::deserialize(manifest)?;
-    let profile = world.profile_for(&pod);
-    let state = &mut world.state;
+    let profile = copy.profiles.of(&pod);
+    let state = &mut copy.state;
     let gang = members.and_then(|members| gang::explain(&pod, members, &profile, state));
     state.unplace(pod.metadata.uid);
     let mut why = Placement {
@@ -62,7 +68,7 @@ pub(super) fn explain(manifest: &Value, members: Option<Members>, mut world: Wor
         return Ok(why);
     }
     why.waits_for.extend(other_causes(manifest, &pod, why.feasible_nodes > 0));
-    if pod.spec.has_resource_claims && !world.knows_devices {
+    if pod.spec.has_resource_claims && !copy.knows_devices {
         why.waits_for.push(
             "Its resource claims are not checked here, since the cluster's devices cannot be listed.".into(),
         );
@@ -151,7 +157,7 @@ impl Placement {
         }
         if !self.blockers.is_empty() {
             page.heading("What keeps it off nodes");
-            blockers::write(&self.blockers, limit, page);
+            write_blockers(&self.blockers, limit, page);
         }
         if !self.remedies.is_empty() {
             page.heading("The smallest changes that make it fit; any one is enough");
@@ -168,10 +174,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::placement::fixtures::{node, pod, world};
+    use crate::fixtures::{copy_of, node, pod};
 
     fn remedies(wanted: &Value, cluster: &[Value]) -> Vec<String> {
-        let why = explain(wanted, None, world(cluster)).unwrap();
+        let why = explain(wanted, None, copy_of(cluster)).unwrap();
         why.remedies
             .iter()
             .map(|remedy| format!("{} → {}", remedy.changes.join(" + "), remedy.node))
@@ -189,7 +195,7 @@ mod tests {
             pod("y", "3", "b", json!({})),
         ];
         let mut page = Page::new(None, false);
-        explain(&pod("web", "2", "", json!({})), None, world(&cluster)).unwrap().write(6, &mut page);
+        explain(&pod("web", "2", "", json!({})), None, copy_of(&cluster)).unwrap().write(6, &mut page);
         let expected = "\
 shop/web has no node. It fits on 0 of 2 nodes.
 The scheduler \"\" has said nothing of it. Is that scheduler running?
@@ -248,7 +254,7 @@ The smallest changes that make it fit; any one is enough
         let placed = pod("web", "3", "a", json!({}));
         let cluster =
             [node("a", json!({})), node("b", json!({})), pod("x", "1", "b", json!({})), placed.clone()];
-        let why = explain(&placed, None, world(&cluster)).unwrap();
+        let why = explain(&placed, None, copy_of(&cluster)).unwrap();
         assert_eq!(why.scores.iter().map(|score| &*score.node).collect::<Vec<_>>(), ["a", "b"]);
         assert!(why.node.is_some() && why.scores[0].total > why.scores[1].total && why.blockers.is_empty());
     }

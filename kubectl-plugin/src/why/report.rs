@@ -1,12 +1,13 @@
 //! What `why` prints.
 
+use podpath_objects::text::{count, some_of};
 use serde::Serialize;
 
 use super::placement::Placement;
 use crate::diagnosis::{Cause, Finding, Standing, Verdict};
 use crate::findings;
 use crate::output::Report;
-use crate::page::{Page, Style, count, some_of};
+use crate::page::{Page, Style};
 use crate::target::{ObjectKind, Subject};
 
 /// Of many findings, the narrower ones get a line each.

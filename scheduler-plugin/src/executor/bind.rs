@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use podpath_kit::api::{Error, Request};
-use podpath_kit::backoff::{Backoff, jitter};
-use podpath_kit::object::{Version, format_time};
-use podpath_kit::span::{self, Span, Step};
+use podpath_client::api::{Error, Request};
+use podpath_objects::backoff::{Backoff, jitter};
+use podpath_objects::object::{Version, format_time};
+use podpath_objects::span::{Span, Step};
+use podpath_scheduler_core::model::{Header, Pod, Text};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -15,7 +16,6 @@ use serde_json::value::RawValue;
 use super::binding::{Binding, Verdict};
 use super::report::{condition, patch_status};
 use super::{Executor, SCHEDULED, complain, is_gone};
-use crate::core::model::{Header, Pod, Text};
 use crate::planner::{ExtendedStatus, Outcome, Report};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(100), limit: Duration::from_secs(5) };
@@ -55,7 +55,9 @@ impl Executor<'_> {
             }
         }
         tracing::debug!(pod = %pod.reference(), %node, "bound");
-        span::emit(|| Span::since(Step::Bind, pod.reference().into(), began).with("node", node));
+        podpath_span_export::emit(|| {
+            Span::since(Step::Bind, pod.reference().into(), began).with("node", node)
+        });
         self.record(pod, pod, SCHEDULED, format!("Successfully assigned {} to {node}", pod.reference()));
         Outcome::BindingEnded(pod.metadata.uid)
     }
@@ -68,7 +70,8 @@ impl Executor<'_> {
         status: &ExtendedStatus,
     ) -> Result<Version, String> {
         let patch = async |version: Option<Version>| {
-            let mut patch = json!({"metadata": {"uid": pod.metadata.uid}, "status": {"extendedResourceClaimStatus": status}});
+            let status = json!({"extendedResourceClaimStatus": status});
+            let mut patch = json!({"metadata": {"uid": pod.metadata.uid}, "status": status});
             if let Some(version) = version {
                 patch["metadata"]["resourceVersion"] = json!(version);
             }
@@ -81,10 +84,12 @@ impl Executor<'_> {
             patched => patched.map(|it| (it.metadata.resource_version, it.status)),
         };
         match patched {
-Ok((version, PatchedStatus { extended_resource_claim_status: Some(_) })) => Ok(version),
-Ok(_) => Err("the apiserver drops status.extendedResourceClaimStatus; it needs the feature gate DRAExtendedResource".into()),
-Err(error) => Err(format!("cannot name the claim of the pod's extended resources: {error}")),
-}
+            Ok((version, PatchedStatus { extended_resource_claim_status: Some(_) })) => Ok(version),
+            Ok(_) => Err("the apiserver drops status.extendedResourceClaimStatus; \
+                          it needs the feature gate DRAExtendedResource"
+                .into()),
+            Err(error) => Err(format!("cannot name the claim of the pod's extended resources: {error}")),
+        }
     }
 
     async fn send_binding(&self, binding: &mut Binding<'_>) -> Result<(), Error> {

@@ -6,10 +6,9 @@
 
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use podpath_kit::api::Request;
-use podpath_kit::object::Version;
-
-use crate::core::model::{Pod, Text};
+use podpath_client::api::Request;
+use podpath_objects::object::Version;
+use podpath_scheduler_core::model::{Pod, Text};
 
 /// A pod that changes this often under its Binding, in ways that do not matter, is bound whatever its
 /// version. Such a Binding cannot be made harmless, so once in doubt it is repeated until it holds.
@@ -99,7 +98,7 @@ mod tests {
 
     use super::Verdict::{Bound, Failed, Fence, Moot, Outdated, Repeat, Resend};
     use super::*;
-    use crate::core::fixtures::pod;
+    use crate::fixtures::pod;
 
     const SENT: Version = Version(5);
     const LATER: Version = Version(6);

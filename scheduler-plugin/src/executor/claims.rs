@@ -5,19 +5,17 @@
 
 use http::Method;
 use jiff::Timestamp;
-use podpath_kit::api::{Error, Request};
-use podpath_kit::object::{MetaOnly, Version, format_time};
-use podpath_kit::watch::Watched;
+use podpath_client::api::{Error, Request};
+use podpath_objects::names::FENCE_ANNOTATION;
+use podpath_objects::object::{MetaOnly, Version, format_time};
+use podpath_objects::watched::Watched;
+use podpath_scheduler_core::model::{Allocation, EXTENDED_ANNOTATION, FINALIZER, Pod, ResourceClaim};
 use serde_json::{Value, json};
 
 use super::bind::Pauses;
 use super::lane::Lane;
 use super::{Executor, is_gone};
-use crate::core::model::{Allocation, EXTENDED_ANNOTATION, FINALIZER, Pod, ResourceClaim};
 use crate::planner::ClaimWrite;
-
-/// Is set to make a write harmless that may still be on its way.
-const FENCE_ANNOTATION: &str = "podpath.dev/fenced-version";
 
 /// A claim, and the version that the next request is for.
 struct Target<'a> {

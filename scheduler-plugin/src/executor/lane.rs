@@ -1,18 +1,12 @@
 //! A bound on requests in flight, under a rate limit that all lanes share.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
-use podpath_kit::api::{Client, Error, Limits, Request};
+use podpath_client::api::{Client, Error, Limits, Request};
+use podpath_scheduler_core::config::RateLimit;
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct RateLimit {
-    pub interval: Duration,
-    pub burst: u32,
-}
 
 pub(super) struct Lane {
     client: Client,

@@ -9,13 +9,13 @@ mod report;
 
 use std::cell::Cell;
 
-use podpath_kit::api::{Client, Error};
-use podpath_kit::events::{Event, Recorder, Severity};
+use podpath_client::api::{Client, Error};
+use podpath_client::events::{Event, Recorder, Severity};
+use podpath_scheduler_core::config::RateLimit;
+use podpath_scheduler_core::model::Pod;
 use tokio::sync::Notify;
 
 use self::lane::Lane;
-pub use self::lane::RateLimit;
-use crate::core::model::Pod;
 use crate::planner::{Action, Outcome};
 
 pub(crate) struct Executor<'a> {
@@ -93,7 +93,7 @@ impl<'a> Executor<'a> {
                 self.report(&pod, version, &report, victims).await
             }
             Action::BindVolumes { pod, bindings } => self.bind_volumes(pod, bindings).await,
-            Action::ReportGroup { group, status, counts } => self.report_group(&group, status, counts).await,
+            Action::ReportGroup { group, status } => self.report_group(&group, status).await,
             Action::Denominate(pod) => self.denominate(&pod).await,
         }
     }

@@ -2,16 +2,15 @@
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use podpath_kit::api::Request;
-use podpath_kit::events::Event;
-use podpath_kit::json::merged;
-use podpath_kit::uid::Uid;
-use podpath_kit::watch::Watched;
+use podpath_client::api::Request;
+use podpath_client::events::{Event, object_reference};
+use podpath_objects::uid::Uid;
+use podpath_objects::watched::Watched;
+use podpath_scheduler_core::model::{Claim, Header, PodGroup, PodGroupStatus, Volume};
+use podpath_scheduler_core::state::AssumedBinding;
 use serde_json::json;
 
 use super::{Executor, FAILED};
-use crate::core::model::{Claim, FinalCounts, Header, PodGroup, PodGroupStatus, Volume};
-use crate::core::state::AssumedBinding;
 use crate::planner::Outcome;
 
 impl Executor<'_> {
@@ -26,17 +25,9 @@ impl Executor<'_> {
         Outcome::Settled
     }
 
-    pub(super) async fn report_group(
-        &self,
-        group: &Header,
-        status: PodGroupStatus,
-        counts: FinalCounts,
-    ) -> Outcome {
+    pub(super) async fn report_group(&self, group: &Header, status: PodGroupStatus) -> Outcome {
         let regarding = group.reference(PodGroup::KIND);
-        let request = Request::merge_patch(
-            regarding.path() + "/status",
-            &json!({"status": merged(json!(status), json!(counts))}),
-        );
+        let request = Request::merge_patch(regarding.path() + "/status", &json!({"status": status}));
         if let Err(error) = self.group_reporter.send(&request).await {
             tracing::warn!(group = %regarding, error = error.to_string(), "cannot write a PodGroup's status");
             if error.is_ambiguous() || matches!(error.code(), Some(409 | 429)) {
@@ -50,7 +41,7 @@ impl Executor<'_> {
                 severity,
                 reason,
                 message: status.message,
-                source: crate::NAME.into(),
+                source: podpath_objects::names::SCHEDULER.into(),
                 action: Some(action),
             });
         }
@@ -64,7 +55,7 @@ fn request(binding: &AssumedBinding) -> Request {
         AssumedBinding::Bind { volume, claim } => {
             let claim = ObjectReference {
                 resource_version: Some(claim.resource_version.to_string()),
-                ..(&claim.reference(Claim::KIND)).into()
+                ..object_reference(&claim.reference(Claim::KIND))
             };
             let metadata = annotated(volume, "pv.kubernetes.io/bound-by-controller", "yes");
             let patch = json!({"metadata": metadata, "spec": {"claimRef": claim}});

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use jiff::Timestamp;
-use podpath_kit::api::{Error, Request};
-use podpath_kit::object::{MetaOnly, Version, format_time};
+use podpath_client::api::{Error, Request};
+use podpath_objects::object::{MetaOnly, Version, format_time};
+use podpath_scheduler_core::model::Pod;
 use serde_json::{Value, json};
 
 use super::lane::Lane;
 use super::{Executor, FAILED, PREEMPTED, complain, is_gone};
-use crate::core::model::Pod;
 use crate::planner::{Outcome, Report};
 
 impl Executor<'_> {

@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use podpath_kit::object::Version;
-use podpath_kit::uid::Uid;
-
-use serde::Serialize;
-
-use crate::core::model::{
-    Allocation, Consumer, FinalCounts, Header, Key, Pod, PodGroupStatus, ResourceClaim, Text,
+use podpath_objects::object::Version;
+use podpath_objects::uid::Uid;
+use podpath_scheduler_core::model::{
+    Allocation, Consumer, Header, Key, Pod, PodGroupStatus, ResourceClaim, Text,
 };
-use crate::core::state::AssumedBinding;
+use podpath_scheduler_core::state::AssumedBinding;
+use serde::Serialize;
 
 /// A write to a pod holds only for the version that the decision was made on.
 #[derive(Debug)]
@@ -50,7 +48,6 @@ pub(crate) enum Action {
     ReportGroup {
         group: Header,
         status: PodGroupStatus,
-        counts: FinalCounts,
     },
 }
 

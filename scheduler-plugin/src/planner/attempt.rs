@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use podpath_kit::uid::Uid;
+use podpath_objects::uid::Uid;
+use podpath_scheduler_core::model::Pod;
+use podpath_scheduler_core::state::STEPS;
+use podpath_scheduler_core::{Blockers, Diagnosis, NoPreemption, Placement, Preemption};
 
-use super::queue::QueueState;
+use super::queue::{QueueState, VolumeWait};
 use super::refusal::Refusal;
 use super::{Action, Planner, Report, WATCH_PATIENCE};
-use crate::core::model::Pod;
-use crate::core::state::STEPS;
-use crate::core::{Blockers, Diagnosis, NoPreemption, Placement, Preemption};
 
 /// An unschedulable pod is looked at again after this long, only so that its message does not go stale.
 const REFRESH: Duration = Duration::from_secs(300);
@@ -32,8 +32,8 @@ impl Planner {
             QueueState::Binding => return self.bind_again(uid),
             _ => {}
         }
-        if let Some(why) = pod.unsupported() {
-            return self.refuse(&pod, why, now);
+        if let Some(unsupported) = pod.spec.unsupported {
+            return self.refuse(&pod, unsupported.message(), now);
         }
         let queries = self.state.census.query_count();
         self.state.begin_attempt(self.steps);
@@ -58,8 +58,9 @@ impl Planner {
     fn attempt_alone(&mut self, pod: Arc<Pod>, profile: usize, now: Instant) {
         // A nominated pod has room kept for it, so what holds for its like does not hold for it.
         let is_nominated = self.state.nominated_host(pod.metadata.uid).is_some();
-        let likeness = self.state.likeness(&pod).map(|spec| (pod.identity.clone(), spec));
-        let known = likeness.as_ref().and_then(|likeness| self.refusals.of(likeness));
+        let equivalence_class = self.state.equivalence_class(&pod).map(|spec| (pod.identity.clone(), spec));
+        let known =
+            equivalence_class.as_ref().and_then(|equivalence_class| self.refusals.of(equivalence_class));
         if !is_nominated && let Some(refusal) = known {
             return self.mark_unschedulable(&pod, refusal.clone(), Vec::new(), now);
         }
@@ -70,7 +71,7 @@ impl Planner {
         if diagnosis.is_over_budget() {
             self.denominate_all(std::slice::from_ref(&pod), now);
             let refusal = Refusal::new(diagnosis.to_string(), diagnosis.blockers).after(&diagnosis);
-            if let Some((_, spec)) = likeness {
+            if let Some((_, spec)) = equivalence_class {
                 self.refusals.over_budget.insert(spec, refusal.clone());
             }
             return self.mark_unschedulable(&pod, refusal, Vec::new(), now);
@@ -96,9 +97,9 @@ impl Planner {
                 let refusal = without_preemption(&diagnosis, &why_not);
                 if !is_nominated
                     && !diagnosis.awaits_claim()
-                    && let Some(likeness) = likeness
+                    && let Some(equivalence_class) = equivalence_class
                 {
-                    self.refusals.recent.insert(likeness, refusal.clone());
+                    self.refusals.recent.insert(equivalence_class, refusal.clone());
                 }
                 self.mark_unschedulable(&pod, refusal, Vec::new(), now);
             }
@@ -119,13 +120,14 @@ impl Planner {
 
         let awaits_volumes =
             profile.binds_volumes() && self.state.storage.claims_of(&pod).any(|claim| !claim.bound);
-        entry.volumes_due = awaits_volumes.then(|| now + profile.settings.arguments.volume_timeout);
-        if let Some(until) = entry.volumes_due {
+        entry.volumes = None;
+        if awaits_volumes {
+            let until = now + profile.settings.arguments.volume_timeout;
             let bindings = self.state.volume_bindings(&pod, id);
             for binding in &bindings {
                 self.state.storage.assume(binding, true);
             }
-            entry.assumed_volumes.clone_from(&bindings);
+            entry.volumes = Some(VolumeWait { until, assumed: bindings.clone() });
             self.queue.set(uid, QueueState::AwaitingVolumes { until }, Some(until));
             self.actions.push(Action::BindVolumes { pod: uid, bindings });
         } else if claims.is_empty() {

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::HashSet;
-use podpath_kit::uid::Uid;
+use podpath_objects::uid::Uid;
+use podpath_scheduler_core::model::{DeviceObject, Key, Pod, Preparation, ResourceClaim};
+use podpath_scheduler_core::state::{ClaimRecord, Writing};
 
 use super::action::{ClaimWrite, ExtendedStatus, RequestMapping};
 use super::{Action, Planner};
-use crate::core::model::{DeviceObject, Key, Pod, Preparation, ResourceClaim};
-use crate::core::state::{ClaimRecord, Writing};
 
 impl Planner {
     /// Starts the write that the pods which wait for the claim need next, if there is one.
@@ -101,7 +101,7 @@ impl Planner {
     pub(super) fn extended_status(&self, pod: &Pod) -> Option<ExtendedStatus> {
         let claim = &self.state.devices.extended_claim(pod)?.seen;
         let mut request_mappings = Vec::new();
-        for request in pod.extended_requests() {
+        for request in &pod.spec.extended_requests {
             let request_name = request.name();
             if claim.spec.requests.iter().any(|claimed| claimed.name == request_name) {
                 let container_name = request.container.clone();

@@ -1,26 +1,15 @@
 //! Pods that have their room and their devices, and wait for their claims to say so.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use podpath_kit::object::Kind;
-use podpath_kit::uid::Uid;
+use podpath_objects::object::Kind;
+use podpath_objects::uid::Uid;
+use podpath_scheduler_core::config::DEVICE_TIMEOUT;
+use podpath_scheduler_core::model::{DeviceObject, Node, Pod, Preparation};
+use podpath_scheduler_core::state::{DeviceChange, Edits, Writing};
 
 use super::queue::{Entry, QueueState};
 use super::{Action, Planner};
-use crate::core::devices::Edits;
-use crate::core::model::{DeviceObject, Key, Node, Pod, Preparation};
-use crate::core::state::{DeviceChange, Writing};
-
-/// How long a pod keeps its room while its claims are written, and their devices made ready.
-pub(crate) const DEVICE_TIMEOUT: Duration = Duration::from_secs(600);
-
-/// What a pod waits for, beside its Binding.
-#[derive(Default)]
-pub(super) struct DeviceWait {
-    claims: Vec<Key>,
-    /// Its devices had binding conditions to wait for.
-    was_long: bool,
-}
 
 enum Progress {
     Ready,
@@ -58,13 +47,13 @@ impl Planner {
     /// Takes the pod's claims as written, and has them written.
     pub(super) fn await_devices(&mut self, uid: Uid, edits: Edits, now: Instant) {
         let until = now + DEVICE_TIMEOUT;
-        self.queue.set(uid, QueueState::AwaitingDevices { until }, Some(until));
+        self.queue.set(uid, QueueState::AwaitingDevices { until, has_conditions: false }, Some(until));
         let claims: Vec<_> = edits.iter().map(|(key, _)| key.clone()).collect();
         for (key, record) in edits {
             self.state.devices.replace_claim(&key, Some(record));
         }
         if let Some(entry) = self.queue.get_mut(uid) {
-            entry.devices = DeviceWait { claims: claims.clone(), was_long: false };
+            entry.awaited_claims.clone_from(&claims);
         }
         self.check_devices(uid, now);
         claims.iter().for_each(|claim| self.write_claim(claim));
@@ -73,13 +62,13 @@ impl Planner {
     /// Goes on to bind the pod if its devices are ready, and gives its room back if they cannot be.
     pub(super) fn check_devices(&mut self, uid: Uid, now: Instant) {
         let (Some(entry), Some(host)) = (self.queue.get(uid), self.state.host_of(uid)) else { return };
-        let QueueState::AwaitingDevices { until } = entry.state() else { return };
+        let QueueState::AwaitingDevices { until, has_conditions } = entry.state() else { return };
         let pod = entry.pod.clone();
-        let was_long = entry.devices.was_long;
+
         match self.progress(entry, &host.node) {
             Progress::Ready => {
                 let is_unchanged = host.pods.iter().any(|it| it.metadata.uid == uid && it.is_like(&pod));
-                let needs_no_second_look = is_unchanged && host.present && !was_long;
+                let needs_no_second_look = is_unchanged && host.present && !has_conditions;
                 self.stop_awaiting_devices(uid, now);
                 self.after_devices(uid, needs_no_second_look, now);
             }
@@ -92,12 +81,10 @@ impl Planner {
             Progress::Preparing(what) if now >= until => {
                 self.devices_are_unusable(&pod, &format!("timed out waiting for {what}"), now);
             }
-            Progress::Preparing(what) if !was_long => {
+            Progress::Preparing(what) if !has_conditions => {
                 let message = format!("waiting for {what}, to go on node {}", host.node.metadata.name);
                 self.actions.push(Action::NoteBindingConditions { pod, message });
-                if let Some(entry) = self.queue.get_mut(uid) {
-                    entry.devices.was_long = true;
-                }
+                self.queue.set(uid, QueueState::AwaitingDevices { until, has_conditions: true }, Some(until));
             }
             Progress::Writing | Progress::Preparing(_) => {}
         }
@@ -110,7 +97,7 @@ impl Planner {
 
     fn progress(&self, entry: &Entry, node: &Node) -> Progress {
         let mut progress = Progress::Ready;
-        for key in &entry.devices.claims {
+        for key in &entry.awaited_claims {
             let Some(record) = self.state.devices.claim(key) else { return Progress::Outdated };
             if record.seen.terminating || !record.allocation().is_some_and(|it| it.reaches(node)) {
                 return Progress::Outdated;
@@ -153,7 +140,7 @@ impl Planner {
     /// The pod no longer waits for its claims. What was assumed for it alone, and is not being written, is free.
     pub(super) fn stop_awaiting_devices(&mut self, uid: Uid, now: Instant) {
         let Some(entry) = self.queue.get_mut(uid) else { return };
-        for key in std::mem::take(&mut entry.devices.claims) {
+        for key in std::mem::take(&mut entry.awaited_claims) {
             let change =
                 self.state.devices.edit_claim(&key, |record| record.waiters.retain(|it| it.uid != uid));
             if change.has_more {

@@ -7,10 +7,7 @@ mod action;
 mod attempt;
 mod claim_writes;
 mod devices;
-mod finished;
-mod gang_attempt;
-mod gang_changes;
-mod gangs;
+mod gang;
 mod queue;
 mod refusal;
 mod span;
@@ -24,19 +21,18 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use podpath_kit::backoff::Backoff;
-use podpath_kit::object::Version;
-use podpath_kit::uid::Uid;
+use podpath_objects::backoff::Backoff;
+use podpath_objects::object::Version;
+use podpath_objects::uid::Uid;
+use podpath_scheduler_core::config::Config;
+use podpath_scheduler_core::model::{GangRules, Object, Pod, Text};
+use podpath_scheduler_core::state::{Change, STEPS};
+use podpath_scheduler_core::{Profile, State};
 
 pub(crate) use self::action::{Action, ClaimWrite, ExtendedStatus, Outcome, Report};
-pub(crate) use self::devices::DEVICE_TIMEOUT;
-use self::gangs::Gangs;
+use self::gang::GangTracker;
 use self::queue::{Queue, QueueState};
 use self::refusal::Refusals;
-use crate::config::Config;
-use crate::core::model::{AnyObject, GangRules, Input, Object, Pod, Text};
-use crate::core::state::{Change, STEPS};
-use crate::core::{Profile, State};
 use crate::metrics::Metrics;
 
 /// How long the watch may take to show a write that was answered, before the write is doubted.
@@ -47,7 +43,7 @@ pub(crate) struct Planner {
     state: State,
     queue: Queue,
     refusals: Refusals,
-    gangs: Gangs,
+    gangs: GangTracker,
     backoff: Backoff,
     /// The budget of each attempt.
     steps: usize,
@@ -65,7 +61,7 @@ impl Planner {
         Self {
             profiles,
             state: State::default(),
-            gangs: Gangs::default(),
+            gangs: GangTracker::default(),
             backoff: config.backoff,
             steps: STEPS,
             evictions: VecDeque::new(),
@@ -77,9 +73,9 @@ impl Planner {
         }
     }
 
-    pub(crate) fn apply(&mut self, input: Input, now: Instant) {
-        let changes = match input.0 {
-            AnyObject::Object(Object::Pod(pod)) => {
+    pub(crate) fn apply(&mut self, object: Object, now: Instant) {
+        let changes = match object {
+            Object::Pod(pod) => {
                 let profile =
                     self.profiles.iter().position(|profile| profile.settings.name == pod.spec.scheduler_name);
                 if profile.is_some() {
@@ -90,14 +86,14 @@ impl Planner {
                     None => self.apply_other_pod(pod, now),
                 }
             }
-            AnyObject::Object(Object::PodGroup(group)) => {
+            Object::PodGroup(group) => {
                 let rules = GangRules::from(&*group);
                 return self.apply_group(*group, rules, now);
             }
-            AnyObject::NativeGroup(native) => return self.apply_group(native.group, native.rules, now),
-            AnyObject::Device(object) => return self.apply_device(*object, now),
-            AnyObject::Object(Object::Node(node)) => return self.apply_node(node, now),
-            object => self.state.take_in(Input(object)),
+            Object::NativeGroup(native) => return self.apply_group(native.group, native.rules, now),
+            Object::Device(object) => return self.apply_device(*object, now),
+            Object::Node(node) => return self.apply_node(node, now),
+            object => self.state.apply(object),
         };
         self.changed(changes, now);
     }
@@ -148,7 +144,7 @@ impl Planner {
         let renominated = !is_echo && old.nominated_node != pod.nominated_node;
         match entry.state() {
             state if state.has_room() => return,
-            QueueState::Resting if entry.backoff_ends <= now => self.queue.set(uid, QueueState::Ready, None),
+            QueueState::Paused if entry.backoff_ends <= now => self.queue.set(uid, QueueState::Ready, None),
             QueueState::Unschedulable(_) if renominated || !old.is_like(&pod) => self.queue.wake(uid, now),
             _ => {}
         }
@@ -208,7 +204,7 @@ impl Planner {
         match error {
             Some(error) => self.fail(uid, &error, now),
             None if entry.version > sent => self.queue.set(uid, QueueState::Ready, None),
-            None => self.queue.set(uid, QueueState::Resting, Some(now + self.backoff.limit)),
+            None => self.queue.set(uid, QueueState::Paused, Some(now + self.backoff.limit)),
         }
         self.release(uid, now);
     }
@@ -233,7 +229,7 @@ impl Planner {
         tracing::debug!(pod = %entry.pod.reference(), error, "backing off");
         let report = Report::new(&entry.pod, Report::ERROR, error.into(), None);
         let ends = self.back_off(uid, now);
-        self.queue.set(uid, QueueState::Resting, Some(ends));
+        self.queue.set(uid, QueueState::Paused, Some(ends));
         self.metrics.attempted("error");
         self.report(uid, report, Vec::new(), now);
     }

@@ -1,4 +1,15 @@
 //! Our pending pods, and whose turn it is.
+//!
+//! ```text
+//!             ┌── a change that may help ── BackingOff ◀── Unschedulable ◀── fits nowhere ──┐
+//!             ▼                                                                             │
+//! new ──▶ Ready ──────────────────────────────────────────────────────────────────────▶ an attempt
+//!             ▲                                                                             │ has a node
+//!           timer                                                                           ▼
+//!          Paused ◀── an error in any of these three ── Binding ◀── AwaitingVolumes ◀── AwaitingDevices
+//! ```
+//!
+//! A pod skips the waits that it does not need. One whose node or claims changed while it waited is Ready again.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -7,14 +18,13 @@ use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
-use podpath_kit::object::Version;
-use podpath_kit::uid::Uid;
+use podpath_objects::object::Version;
+use podpath_objects::uid::Uid;
+use podpath_scheduler_core::Blockers;
+use podpath_scheduler_core::model::{Key, Pod};
+use podpath_scheduler_core::state::AssumedBinding;
 
 use super::action::Report;
-use super::devices::DeviceWait;
-use crate::core::Blockers;
-use crate::core::model::Pod;
-use crate::core::state::AssumedBinding;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum QueueState {
@@ -24,10 +34,12 @@ pub(super) enum QueueState {
     /// Waits for a change that these filters care about.
     Unschedulable(Blockers),
     /// Waits for its timer, or for a newer version of itself.
-    Resting,
+    Paused,
     /// Has its room on a node, until its resource claims are written and ready or the time is up.
     AwaitingDevices {
         until: Instant,
+        /// Its devices have binding conditions, so the wait may be long.
+        has_conditions: bool,
     },
     /// Has its room on a node, until its volumes are ready or the time is up.
     AwaitingVolumes {
@@ -53,16 +65,21 @@ pub(super) struct Entry {
     pub backoff_ends: Instant,
     /// Its last attempt took so many steps that it is not tried again before its back-off is over.
     pub was_costly: bool,
-    /// What is taken as written while it awaits its volumes.
-    pub assumed_volumes: Vec<AssumedBinding>,
-    /// Until when it may wait for its volumes, if it must.
-    pub volumes_due: Option<Instant>,
-    pub devices: DeviceWait,
+    /// Set when it is given a node, if its volumes are yet to be bound. They are written while it awaits its devices.
+    pub volumes: Option<VolumeWait>,
+    /// The resource claims that list it as waiting.
+    pub awaited_claims: Vec<Key>,
     pub status: StatusWrites,
     state: QueueState,
     urgent: bool,
     rank: Rank,
     timer: Option<Instant>,
+}
+
+pub(super) struct VolumeWait {
+    pub until: Instant,
+    /// What is taken as written meanwhile.
+    pub assumed: Vec<AssumedBinding>,
 }
 
 /// What a pod has been told.
@@ -120,7 +137,7 @@ impl Queue {
         let uid = pod.metadata.uid;
         let version = pod.metadata.resource_version;
         let status = StatusWrites { last: Report::shown_by(&pod), ..StatusWrites::default() };
-        let state = QueueState::Resting;
+        let state = QueueState::Paused;
         let rank = Rank::default();
         let entry = Entry {
             pod,
@@ -130,9 +147,8 @@ impl Queue {
             failures: 0,
             backoff_ends: now,
             was_costly: false,
-            assumed_volumes: Vec::new(),
-            volumes_due: None,
-            devices: DeviceWait::default(),
+            volumes: None,
+            awaited_claims: Vec::new(),
             status,
             state,
             rank,
@@ -144,7 +160,7 @@ impl Queue {
     }
 
     pub(super) fn remove(&mut self, uid: Uid) -> Option<Entry> {
-        self.set(uid, QueueState::Resting, None);
+        self.set(uid, QueueState::Paused, None);
         self.entries.remove(&uid)
     }
 
@@ -156,7 +172,7 @@ impl Queue {
             QueueState::BackingOff => drop(self.backing_off.remove(&entry.rank)),
             QueueState::Unschedulable(_) => drop(self.unschedulable.remove(&uid)),
             QueueState::AwaitingVolumes { .. } => drop(self.awaiting_volumes.remove(&uid)),
-            QueueState::Resting | QueueState::AwaitingDevices { .. } | QueueState::Binding => {}
+            QueueState::Paused | QueueState::AwaitingDevices { .. } | QueueState::Binding => {}
         }
         let pod = &entry.pod;
         entry.rank = Rank {
@@ -174,7 +190,7 @@ impl Queue {
             QueueState::Unschedulable(blockers) => {
                 drop(self.unschedulable.insert(uid, (pod.clone(), entry.profile, blockers)))
             }
-            QueueState::Resting | QueueState::AwaitingDevices { .. } | QueueState::Binding => {}
+            QueueState::Paused | QueueState::AwaitingDevices { .. } | QueueState::Binding => {}
         }
         if let Some(old) = std::mem::replace(&mut entry.timer, timer) {
             self.timers.remove(&(old, uid));
@@ -204,7 +220,7 @@ impl Queue {
             return;
         }
         if entry.was_costly && entry.backoff_ends > now {
-            self.set(uid, QueueState::Resting, Some(entry.backoff_ends));
+            self.set(uid, QueueState::Paused, Some(entry.backoff_ends));
         } else if entry.urgent || entry.backoff_ends <= now {
             self.set(uid, QueueState::Ready, None);
         } else {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use podpath_scheduler_core::model::{Identity, Shared, Spec};
+use podpath_scheduler_core::{Blockers, Diagnosis};
 
 use super::Report;
-use crate::core::model::{Identity, Shared, Spec};
-use crate::core::{Blockers, Diagnosis};
 
 #[derive(Clone)]
 pub(super) struct Refusal {
@@ -37,7 +37,7 @@ pub(super) struct Refusals {
 }
 
 impl Refusals {
-    pub(super) fn of(&self, likeness: &(Shared<Identity>, Shared<Spec>)) -> Option<&Refusal> {
-        self.over_budget.get(&likeness.1).or_else(|| self.recent.get(likeness))
+    pub(super) fn of(&self, equivalence_class: &(Shared<Identity>, Shared<Spec>)) -> Option<&Refusal> {
+        self.over_budget.get(&equivalence_class.1).or_else(|| self.recent.get(equivalence_class))
     }
 }

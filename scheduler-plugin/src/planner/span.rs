@@ -1,10 +1,11 @@
 //! Tells how long a pod was queued, and why it got its node.
 
-use podpath_kit::span::{Span, Step, emit};
+use podpath_objects::span::{Span, Step};
+use podpath_scheduler_core::state::NodeId;
+use podpath_scheduler_core::{Ranking, State};
+use podpath_span_export::emit;
 
 use super::queue::Entry;
-use crate::core::state::NodeId;
-use crate::core::{Ranking, State};
 
 /// A gang's members come without a ranking.
 pub(super) fn decided(entry: &Entry, node: NodeId, ranking: &Ranking, state: &State) {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use podpath_kit::backoff::Backoff;
-use podpath_kit::object::Version;
-use podpath_kit::uid::Uid;
+use podpath_objects::backoff::Backoff;
+use podpath_objects::object::Version;
+use podpath_objects::uid::Uid;
+use podpath_scheduler_core::model::Pod;
 
 use super::queue::QueueState;
 use super::{Action, Planner, Report};
-use crate::core::model::Pod;
 
 /// The least time between two writes to one pod that differ only in their message.
 const REWORDING: Backoff = Backoff { first: Duration::from_secs(5), limit: Duration::from_secs(300) };
@@ -56,7 +56,7 @@ impl Planner {
             self.queue.wake_by(uid, backoff_ends);
         } else if std::mem::take(&mut entry.status.outdated) {
             self.queue.wake(uid, now);
-        } else if entry.state() == QueueState::Resting && backoff_ends <= now {
+        } else if entry.state() == QueueState::Paused && backoff_ends <= now {
             // Its binding lost a race with this very write.
             self.queue.set(uid, QueueState::Ready, None);
         }

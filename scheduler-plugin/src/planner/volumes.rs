@@ -2,11 +2,11 @@
 
 use std::time::Instant;
 
-use podpath_kit::uid::Uid;
+use podpath_objects::uid::Uid;
+use podpath_scheduler_core::state::{AssumedBinding, Change};
 
 use super::Planner;
-use super::queue::QueueState;
-use crate::core::state::{AssumedBinding, Change};
+use super::queue::{QueueState, VolumeWait};
 
 impl Planner {
     /// Binds the pod if its volumes are ready, and gives its room back if they cannot be.
@@ -33,7 +33,7 @@ impl Planner {
     /// Has a pod whose devices are ready wait for its volumes, or be bound.
     pub(super) fn after_devices(&mut self, uid: Uid, needs_no_second_look: bool, now: Instant) {
         let (Some(entry), Some(host)) = (self.queue.get(uid), self.state.host_of(uid)) else { return };
-        if let Some(until) = entry.volumes_due {
+        if let Some(VolumeWait { until, .. }) = entry.volumes {
             self.queue.set(uid, QueueState::AwaitingVolumes { until }, Some(until));
             self.check_volumes(uid, now);
         } else if needs_no_second_look {
@@ -75,9 +75,7 @@ impl Planner {
             self.state.storage.assume(binding, false);
         }
         // The others were written.
-        if let Some(entry) = self.queue.get_mut(uid) {
-            entry.assumed_volumes.clear();
-        }
+        self.take_assumed_volumes(uid);
         let state = self.queue.get(uid).map(|entry| entry.state());
         if matches!(state, Some(QueueState::AwaitingVolumes { .. } | QueueState::AwaitingDevices { .. })) {
             self.volumes_failed(uid, error, now);
@@ -85,10 +83,14 @@ impl Planner {
         self.changed([Change::Storage], now);
     }
 
+    fn take_assumed_volumes(&mut self, uid: Uid) -> Vec<AssumedBinding> {
+        let wait = self.queue.get_mut(uid).and_then(|entry| entry.volumes.as_mut());
+        wait.map(|wait| std::mem::take(&mut wait.assumed)).unwrap_or_default()
+    }
+
     fn volumes_failed(&mut self, uid: Uid, error: &str, now: Instant) {
         // A write that the watch never showed is no longer taken as done. Those that it did show are left be.
-        let assumed = self.queue.get_mut(uid).map(|entry| std::mem::take(&mut entry.assumed_volumes));
-        for binding in assumed.iter().flatten() {
+        for binding in &self.take_assumed_volumes(uid) {
             self.state.storage.assume(binding, false);
         }
         self.fail(uid, &format!("running PreBind plugin \"VolumeBinding\": binding volumes: {error}"), now);

@@ -2,10 +2,11 @@
 
 use std::time::Instant;
 
+use podpath_scheduler_core::model::{Node, Object, Pod};
+use podpath_scheduler_core::state::Change;
+use podpath_scheduler_core::{Blockers, Profile};
+
 use super::Planner;
-use crate::core::model::{Node, Object, Pod};
-use crate::core::state::Change;
-use crate::core::{Blockers, Profile};
 
 impl Planner {
     pub(super) fn apply_node(&mut self, node: Box<Node>, now: Instant) {

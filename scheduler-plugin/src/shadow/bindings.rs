@@ -2,23 +2,12 @@
 
 use std::time::Instant;
 
-use podpath_kit::shadow::Outcome;
+use podpath_daemon::shadow::Outcome;
+use podpath_scheduler_core::model::{Pod, Text};
+use podpath_scheduler_core::state::Change;
 
-use super::judge::{Judge, Objection, PRE_FILTER, Recent, has_only_negative_namespace_selector};
-use crate::core::model::{Pod, Text};
-use crate::core::state::Change;
-
-/// A Binding that we would not have made, as things stood when we saw it.
-pub(super) struct Doubt {
-    pub time: Instant,
-    /// Its scheduler decided no earlier than this.
-    first_seen: Instant,
-    pod: Pod,
-    node: Text,
-    objections: Vec<Objection>,
-    /// A scheduler forgets a nomination sooner than the pod's status does.
-    had_nominees: bool,
-}
+use super::judge::{Judge, PRE_FILTER, Recent, has_only_negative_namespace_selector};
+use super::records::{Doubt, Objection};
 
 impl Judge {
     /// Before the pod is counted on its node.
@@ -77,6 +66,7 @@ impl Judge {
         if node_changed || self.state.host_named(&doubt.node).is_none() {
             return true;
         }
+        let reads_volumes = self.profiles[self.profile_for(&doubt.pod)].reads_volumes(plugin);
         let mut recent = self.recent.iter().filter(|recent| recent.time + self.patience >= doubt.time);
         match plugin {
             // A scheduler knows where its own pods went, in whatever order their Bindings land.
@@ -86,12 +76,18 @@ impl Judge {
             "InterPodAffinity" | "PodTopologySpread" => {
                 let profile = &self.profiles[self.profile_for(&doubt.pod)];
                 recent.any(|Recent { change, .. }| {
-                    let is_itself = matches!(change, Change::PodArrived(pod) | Change::PodLeft(pod, _) if pod.metadata.uid == doubt.pod.metadata.uid);
-                    doubt.had_nominees || (!is_itself && profile.bears_on(plugin, &doubt.pod, change, &self.state))
+                    let is_itself = match change {
+                        Change::PodArrived(pod) | Change::PodLeft(pod, _) => {
+                            pod.metadata.uid == doubt.pod.metadata.uid
+                        }
+                        _ => false,
+                    };
+                    doubt.had_nominees
+                        || (!is_itself && profile.bears_on(plugin, &doubt.pod, change, &self.state))
                 })
             }
             // Claims and volumes come by other watches than the Binding, and may have been behind it.
-            _ if plugin == PRE_FILTER || plugin == "DynamicResources" || plugin.contains("Volume") => {
+            _ if plugin == PRE_FILTER || plugin == "DynamicResources" || reads_volumes => {
                 !self.still_objects(doubt, plugin)
             }
             _ => false,

@@ -3,22 +3,18 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use podpath_kit::labels::Operator;
-use podpath_kit::shadow::{Comparison, Outcome};
-use podpath_kit::uid::Uid;
+use podpath_daemon::shadow::{Comparison, Outcome};
+use podpath_objects::labels::Operator;
+use podpath_objects::uid::Uid;
+use podpath_scheduler_core::config::Config;
+use podpath_scheduler_core::model::{Object, Pod, Text};
+use podpath_scheduler_core::state::Change;
+use podpath_scheduler_core::{Profile, State};
 
-use super::bindings::Doubt;
-use super::refusals::Pending;
-use crate::config::Config;
-use crate::core::model::{AnyObject, Input, Object, Pod, Text};
-use crate::core::state::Change;
-use crate::core::{Profile, State};
+use super::records::{Doubt, Objection, Pending};
 
 /// What stands for a plugin's name when the pod is turned down before any node is tried.
 pub(super) const PRE_FILTER: &str = "PreFilter";
-
-/// A plugin's name, with why it refuses.
-pub(super) type Objection = (&'static str, String);
 
 pub(super) struct Recent {
     pub time: Instant,
@@ -61,9 +57,9 @@ impl Judge {
         }
     }
 
-    pub(super) fn apply(&mut self, input: Input, now: Instant) {
-        let AnyObject::Object(Object::Pod(pod)) = input.0 else {
-            let changes = self.state.take_in(input);
+    pub(super) fn apply(&mut self, object: Object, now: Instant) {
+        let Object::Pod(pod) = object else {
+            let changes = self.state.apply(object);
             return self.note(changes, None, now);
         };
         let uid = pod.metadata.uid;
@@ -139,7 +135,7 @@ impl Judge {
             Ok(failures) => {
                 failures.concat().iter().map(|(plugin, it)| (*plugin, it.reason.to_string())).collect()
             }
-            Err(why) => vec![(PRE_FILTER, why)],
+            Err(why) => vec![(PRE_FILTER, why.to_string())],
         })
     }
 

@@ -5,6 +5,7 @@
 
 mod bindings;
 mod judge;
+mod records;
 mod refusals;
 #[cfg(test)]
 mod tests;
@@ -12,14 +13,14 @@ mod tests;
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use podpath_kit::api::Client;
-use podpath_kit::daemon::Daemon;
-use podpath_kit::shadow::Comparisons;
+use podpath_client::api::Client;
+use podpath_daemon::Daemon;
+use podpath_daemon::shadow::Comparisons;
+use podpath_scheduler_core::config::Config;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use tokio::time::{MissedTickBehavior, interval};
 
 use self::judge::Judge;
-use crate::config::Config;
 use crate::run::{SWEEP_PERIOD, on_own_thread};
 use crate::watches::{Update, Watches};
 

@@ -5,22 +5,13 @@
 
 use std::time::Instant;
 
-use podpath_kit::shadow::Outcome;
-use podpath_kit::uid::Uid;
+use podpath_daemon::shadow::Outcome;
+use podpath_objects::uid::Uid;
+use podpath_scheduler_core::model::{Pod, Text};
+use podpath_scheduler_core::reason::Rule;
 
 use super::judge::{Judge, has_only_negative_namespace_selector};
-use crate::core::model::{Pod, Text};
-
-pub(super) struct Pending {
-    pod: Pod,
-    first_seen: Instant,
-    /// None while it is not refused, and once a difference has been told.
-    next_look: Option<Instant>,
-    /// Stock's last refusal has not been counted yet.
-    is_fresh: bool,
-    /// The node that would take it, and since when.
-    dispute: Option<(Text, Instant)>,
-}
+use super::records::Pending;
 
 /// Its scheduler's words. A gang's refusal is about more than the one pod.
 fn refusal(pod: &Pod) -> Option<&str> {
@@ -100,9 +91,9 @@ impl Judge {
                 continue;
             }
             let has_lasted = now - *since >= 2 * self.patience;
-            // Stock is not woken when the pod whose anti-affinity was in the way leaves.
-            let sleeps_on =
-                !is_fresh && refusal(pod).is_some_and(|words| words.contains("existing pods anti-affinity"));
+            // Stock is not woken when the pod whose anti-affinity was in the way leaves. Its message is all that it tells.
+            let sleeps_on = !is_fresh
+                && refusal(pod).is_some_and(|words| words.contains(Rule::ExistingPodsAntiAffinity.message()));
             let is_deliberate = sleeps_on || has_only_negative_namespace_selector(pod);
             // Its condition stays as it was while its volumes are being made.
             let may_await_volumes = self.state.storage.claims_of(pod).any(|claim| !claim.bound);

@@ -1,13 +1,14 @@
 use std::time::{Duration, Instant};
 
-use podpath_kit::json::merged;
-use podpath_kit::shadow::Outcome::{self, Deliberate, Different, Race, Same};
+use podpath_daemon::shadow::Outcome;
+use podpath_daemon::shadow::Outcome::{Deliberate, Different, Race, Same};
+use podpath_objects::json::merged;
+use podpath_scheduler_core::config::Config;
+use podpath_scheduler_core::model::Object;
 use serde_json::{Value, json};
 
 use super::judge::Judge;
-use crate::config::Config;
-use crate::core::fixtures::{cpus, labelled, node, placed, pod, requiring, uid};
-use crate::core::model::Object;
+use crate::fixtures::{cpus, labelled, node, placed, pod, requiring, uid};
 
 /// Two nodes of 4 CPUs, and a patience of 20 s.
 struct Scene {
@@ -28,7 +29,7 @@ impl Scene {
     }
 
     fn see(&mut self, object: Object) {
-        self.judge.apply(object.into(), self.now);
+        self.judge.apply(object, self.now);
     }
 
     fn bind(&mut self, name: &str, node: &str, fields: Value) {

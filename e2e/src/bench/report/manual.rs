@@ -1,4 +1,4 @@
-//! The figures in `docs/performance.md`. Their samples are kept beside it, so that one part can be measured again alone.
+//! The figures in `docs/contributing/benchmarks.md`. Their samples are kept beside it, so that one part can be measured again alone.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -11,7 +11,7 @@ use super::{Row, table};
 
 /// Fewer have no median worth publishing.
 pub(crate) const LEAST_RUNS: usize = 3;
-const SAMPLES: &str = "performance/samples.json";
+const SAMPLES: &str = "benchmarks/samples.json";
 const TABLE_STARTS: &str = "<!-- make bench writes this table. -->\n";
 
 /// By the name of their part.
@@ -33,15 +33,15 @@ fn load(docs: &Path) -> Result<Samples> {
 }
 
 fn render(docs: &Path, samples: &Samples) -> Result<[(PathBuf, String); 3]> {
-    let path = docs.join("performance.md");
+    let path = docs.join("benchmarks.md");
     let rows = samples.values().flatten().cloned().collect::<Vec<_>>();
     let page = fs::read_to_string(&path)?;
     let (before, rest) =
-        page.split_once(TABLE_STARTS).context("performance.md has lost its table's comment")?;
+        page.split_once(TABLE_STARTS).context("benchmarks.md has lost its table's comment")?;
     let after: String = rest.split_inclusive('\n').skip_while(|line| line.starts_with('|')).collect();
     Ok([
         (docs.join(SAMPLES), one_row_a_line(samples)?),
-        (docs.join("performance/chart.svg"), chart(&rows)),
+        (docs.join("benchmarks/chart.svg"), chart(&rows)),
         (path, [before, TABLE_STARTS, &table(&rows), &after].concat()),
     ])
 }
@@ -61,7 +61,7 @@ mod tests {
 
     #[test]
     fn the_manual_shows_what_was_measured_for_every_part() {
-        let docs = checkout().join("docs");
+        let docs = checkout().join("docs/contributing");
         let samples = load(&docs).unwrap();
         assert!(samples.keys().eq(crate::bench::PARTS.iter().map(|(name, _)| name)), "{:?}", samples.keys());
         assert!(samples.values().flatten().all(|row| row.ours.len() >= LEAST_RUNS));
@@ -80,8 +80,8 @@ mod tests {
     fn one_part_is_replaced_and_the_prose_stays() {
         let folder = tempfile::tempdir().unwrap();
         let docs = folder.path();
-        let page = folder.path().join("performance.md");
-        fs::create_dir(docs.join("performance")).unwrap();
+        let page = folder.path().join("benchmarks.md");
+        fs::create_dir(docs.join("benchmarks")).unwrap();
         fs::write(docs.join(SAMPLES), "{}").unwrap();
         fs::write(&page, format!("Before\n{TABLE_STARTS}| old |\n\n| prose |\n")).unwrap();
         let row = |work| Row { ours: vec![1.0], ..Row::new(work, "s", None) };

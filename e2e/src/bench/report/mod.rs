@@ -10,7 +10,7 @@ pub(super) use self::table::table;
 
 /// One measure of one piece of work, with a sample from each run.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Row {
+pub(crate) struct Row {
     pub work: String,
     /// With its unit, such as `CPU, s`.
     pub measure: String,
@@ -26,11 +26,11 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn new(work: &str, measure: &str, at_most: Option<f64>) -> Self {
+    pub(crate) fn new(work: &str, measure: &str, at_most: Option<f64>) -> Self {
         Self { work: work.to_owned(), measure: measure.to_owned(), at_most, ..Self::default() }
     }
 
-    pub fn against(self, baseline: &str) -> Self {
+    pub(crate) fn against(self, baseline: &str) -> Self {
         Self { against: Some(baseline.to_owned()), ..self }
     }
 
@@ -54,7 +54,7 @@ impl Row {
     }
 }
 
-pub fn median(samples: &[f64]) -> Option<f64> {
+pub(crate) fn median(samples: &[f64]) -> Option<f64> {
     let mut sorted = samples.to_vec();
     sorted.sort_by(f64::total_cmp);
     Some(sorted.get(sorted.len() / 2)?.midpoint(sorted[(sorted.len() - 1) / 2]))

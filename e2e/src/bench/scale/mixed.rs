@@ -2,9 +2,9 @@
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use podpath_kit::object::Kind;
-use podpath_kit::watch::Watched;
-use rust_scheduler::core::model::{Attachment, Claim, CsiNode, StatefulSet, Volume};
+use podpath_objects::object::Kind;
+use podpath_objects::watched::Watched;
+use podpath_scheduler_core::model::{Attachment, Claim, CsiNode, StatefulSet, Volume};
 use serde_json::{Value, json};
 
 use super::shapes::{csi_node, node, node_name, owned_by, storage, workload};

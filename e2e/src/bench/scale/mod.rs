@@ -6,8 +6,8 @@ mod shapes;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use podpath_kit::api::Request;
-use podpath_kit::object::Kind;
+use podpath_client::api::Request;
+use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 
 use super::{NO_LEASE, Row, Side, Usage};

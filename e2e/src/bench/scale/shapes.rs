@@ -1,6 +1,6 @@
 //! Objects as a cloud's cluster has them.
 
-use podpath_kit::uid::Uid;
+use podpath_objects::uid::Uid;
 use serde_json::{Value, json};
 
 use super::{NODES, VARIABLES};

@@ -1,7 +1,7 @@
 //! The scheduler when pods compete: preemption, gangs, and pods that will never fit.
 
 use anyhow::{Result, ensure};
-use podpath_kit::object::Kind;
+use podpath_objects::object::Kind;
 use serde_json::json;
 
 use super::shape::{NODES, Shape};

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, anyhow, ensure};
-use podpath_kit::uid::Uid;
-use rust_scheduler::core::model::{Object, Pod};
-use rust_scheduler::core::{Profile, State};
+use podpath_objects::uid::Uid;
+use podpath_scheduler_core::model::{Object, Pod};
+use podpath_scheduler_core::{Profile, State};
 use serde_json::{Value, json};
 
 use super::shape::{NODES, Shape, node};
@@ -32,7 +32,10 @@ fn measure(shape: Shape) -> Result<f64> {
     let mut state = State::default();
     let mut uids = (1..).map(Uid::from_u128);
     let mut add = |kind, object: Value| -> Result<()> {
-        state.apply(Object::read(kind, merged(object, json!({"metadata": {"uid": uids.next()}})))?);
+        state.apply(Object::from_manifest(&merged(
+            object,
+            json!({"kind": kind, "metadata": {"uid": uids.next()}}),
+        ))?);
         Ok(())
     };
     (0..NODES).try_for_each(|index| add("Node", node(index)))?;

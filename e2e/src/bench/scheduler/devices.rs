@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use podpath_kit::json::{items, merged, text};
-use podpath_kit::object::Kind;
+use podpath_objects::json::{items, merged, text};
+use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 
 use super::{Row, Sample, Side, measure, rows, with_nodes};

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use http::Method;
-use podpath_kit::api::Request;
-use podpath_kit::object::Kind;
-use podpath_kit::watch::Watched;
-use rust_scheduler::core::model::PodGroup;
+use podpath_client::api::Request;
+use podpath_objects::object::Kind;
+use podpath_objects::watched::Watched;
+use podpath_scheduler_core::model::PodGroup;
 use serde_json::{Value, json};
 
 use super::shape::NODES;

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use podpath_kit::api::Request;
-use podpath_kit::object::Kind;
+use podpath_client::api::Request;
+use podpath_objects::object::Kind;
 use serde_json::json;
 
 pub(super) use self::shape::Shape;

@@ -4,8 +4,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use podpath_kit::documents;
-use podpath_kit::json::text;
+use podpath_objects::json::text;
 
 use super::validating_examples;
 use crate::admission::typical_pod;
@@ -62,7 +61,7 @@ fn copies_of_the_examples(count: usize) -> Result<String> {
     let examples = validating_examples()?;
     let mut written = String::new();
     for (number, example) in examples.iter().cycle().take(count).enumerate() {
-        for mut object in documents::objects(example.as_bytes())? {
+        for mut object in podpath_manifests::objects(example.as_bytes())? {
             let name = format!("{}-{number}", text(&object["metadata"]["name"]));
             match text(&object["kind"]) {
                 "ValidatingAdmissionPolicy" => object["metadata"]["name"] = name.into(),

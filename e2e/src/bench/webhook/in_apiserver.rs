@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use podpath_kit::object::Kind;
+use podpath_objects::object::Kind;
 use serde_json::json;
 
 use super::{OURS, start_webhook, unnamed_pod, validating_examples};

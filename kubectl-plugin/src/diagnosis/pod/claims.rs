@@ -3,13 +3,13 @@
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, Volume};
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::ResourceExt;
-use podpath_kit::quantity::Quantity;
+use podpath_objects::quantity::Quantity;
+use podpath_objects::text::some_of;
 
 use super::Case;
 use crate::diagnosis::words::{has_any, not_found, roughly};
 use crate::diagnosis::{Answer, Cause, Event, Finding, Health};
 use crate::objects::{Object, text};
-use crate::page::some_of;
 
 const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
 

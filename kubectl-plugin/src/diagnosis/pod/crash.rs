@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{Container, ContainerStateTerminated, ContainerS
 
 use super::Case;
 use super::readiness::probe_text;
-use crate::diagnosis::member::{LOOP_RESTARTS, Phase};
+use crate::diagnosis::pod_state::{LOOP_RESTARTS, Phase};
 use crate::diagnosis::words::roughly;
 use crate::diagnosis::{Cause, Event, Finding};
 use crate::objects::{ContainerStatusExt, PodExt, failure, text, time};

@@ -3,10 +3,11 @@
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
+use podpath_rules::containers::is_sidecar;
 use serde_json::json;
 
 use super::Case;
-use crate::diagnosis::member::Phase;
+use crate::diagnosis::pod_state::Phase;
 use crate::diagnosis::words::roughly;
 use crate::diagnosis::{Cause, Finding, Health};
 use crate::objects::{Conditions, ContainerStatusExt, Object, PodExt, text, time};
@@ -45,7 +46,7 @@ impl Case<'_> {
             if let Some(status) = self.status_of(container)
                 && let Some(run) = status.terminated().filter(|run| run.exit_code != 0)
                 // kubelet kills a sidecar once the others have ended.
-                && text(&container.restart_policy) != "Always"
+                && !is_sidecar(text(&container.restart_policy))
             {
                 return self.ended_badly(container, status, run);
             }

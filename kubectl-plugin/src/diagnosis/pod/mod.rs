@@ -9,17 +9,17 @@ mod start;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Container, ContainerStatus, Pod};
-use podpath_kit::labels::PULL_AHEAD_FOR;
+use podpath_objects::names::PULL_AHEAD_FOR_LABEL;
+use podpath_objects::text::count;
 
 pub(super) use self::ending::{ended, remove_finalizer};
-use super::member::{Member, Phase};
+use super::pod_state::{Phase, PodState};
 use super::words::roughly;
 use super::{Answer, Cause, Event, Finding, Health, Log, Snapshot};
 use crate::objects::{Conditions, ContainerStatusExt, Object, PodExt, text, time};
-use crate::page::count;
 
-pub(super) fn health(member: &Member, snapshot: &Snapshot) -> Health {
-    if member.metadata.labels.get(PULL_AHEAD_FOR).is_some() {
+pub(super) fn health(member: &PodState, snapshot: &Snapshot) -> Health {
+    if member.metadata.labels.get(PULL_AHEAD_FOR_LABEL).is_some() {
         return Health::Healthy("it only has its node pull images, and is not meant to start".to_owned());
     }
     match &member.whole {
@@ -36,7 +36,7 @@ pub(super) fn health(member: &Member, snapshot: &Snapshot) -> Health {
 }
 
 struct Case<'a> {
-    member: &'a Member,
+    member: &'a PodState,
     pod: &'a Pod,
     snapshot: &'a Snapshot,
 }

@@ -1,8 +1,7 @@
 //! A pod that has no node.
 
 use k8s_openapi::api::core::v1::PodResourceClaim;
-use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimTemplate};
-use podpath_kit::object::Kind;
+use podpath_objects::object::Kind;
 
 use super::Case;
 use crate::diagnosis::words::{between, roughly};
@@ -107,8 +106,8 @@ impl Case<'_> {
 
     fn missing_resource_claim(&self, claim: &PodResourceClaim) -> Option<Finding> {
         let (kind, name) = match &claim.resource_claim_name {
-            Some(name) => (Kind::of::<ResourceClaim>(), name),
-            None => (Kind::of::<ResourceClaimTemplate>(), claim.resource_claim_template_name.as_ref()?),
+            Some(name) => (Kind::RESOURCE_CLAIM, name),
+            None => (Kind::RESOURCE_CLAIM_TEMPLATE, claim.resource_claim_template_name.as_ref()?),
         };
         if !self.snapshot.related.metadata(kind, self.namespace(), name).is_absent() {
             return None;

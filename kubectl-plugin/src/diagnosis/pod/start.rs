@@ -1,7 +1,7 @@
 //! What keeps kubelet from starting a container: volumes, the sandbox, the image, its config, its command.
 
-use k8s_openapi::api::core::v1::{ConfigMap, Container, ContainerStateWaiting, Secret};
-use podpath_kit::object::Kind;
+use k8s_openapi::api::core::v1::{Container, ContainerStateWaiting};
+use podpath_objects::object::Kind;
 
 use super::Case;
 use crate::diagnosis::words::{between, has_any, not_found, roughly};
@@ -105,8 +105,8 @@ impl Case<'_> {
     fn missing_reference(&self, message: &str) -> Option<Health> {
         let namespace = self.namespace();
         for (word, kind, cause) in [
-            ("secret", Kind::of::<Secret>(), Cause::MissingSecret),
-            ("configmap", Kind::of::<ConfigMap>(), Cause::MissingConfigMap),
+            ("secret", Kind::SECRET, Cause::MissingSecret),
+            ("configmap", Kind::CONFIG_MAP, Cause::MissingConfigMap),
         ] {
             let Some(name) = not_found(message, word) else { continue };
             if self.snapshot.related.metadata(kind, namespace, name).found().is_some() {
@@ -218,7 +218,7 @@ impl Case<'_> {
         let names: Vec<_> = secrets.map(|secret| secret.name.as_str()).collect();
         let namespace = self.namespace();
         let is_absent =
-            |name: &&&str| self.snapshot.related.metadata(Kind::of::<Secret>(), namespace, name).is_absent();
+            |name: &&&str| self.snapshot.related.metadata(Kind::SECRET, namespace, name).is_absent();
         if let Some(name) = names.iter().find(is_absent) {
             return self
                 .finding(Cause::MissingSecret, format!("The Secret {namespace}/{name} does not exist"))

@@ -5,7 +5,7 @@ mod workloads;
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1 as core;
-use podpath_kit::json::{merged, text};
+use podpath_objects::json::{merged, text};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 

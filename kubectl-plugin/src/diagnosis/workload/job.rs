@@ -1,11 +1,12 @@
 //! Jobs and CronJobs.
 
+use podpath_objects::text::count;
+
 use super::survey::Survey;
 use super::{refusal, unobserved};
-use crate::diagnosis::member::Phase;
+use crate::diagnosis::pod_state::Phase;
 use crate::diagnosis::{Cause, Finding, Health, Snapshot, Workload, pod};
 use crate::objects::text;
-use crate::page::count;
 
 pub(super) fn health(job: &Workload, snapshot: &Snapshot) -> Health {
     if job.has_succeeded() {

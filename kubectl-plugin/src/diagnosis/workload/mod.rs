@@ -6,12 +6,12 @@ mod refusal;
 mod stateful_set;
 mod survey;
 
-use podpath_kit::stock_probe;
+use podpath_client::stock_probe;
+use podpath_objects::text::count;
 
 use self::survey::Survey;
 use super::words::roughly;
 use super::{Cause, Finding, Health, Snapshot, Workload, pod};
-use crate::page::count;
 use crate::target::ObjectKind;
 
 pub(super) fn health(workload: &Workload, snapshot: &Snapshot) -> Health {

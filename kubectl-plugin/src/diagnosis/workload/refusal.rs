@@ -1,7 +1,6 @@
 //! The apiserver refuses what a controller makes.
 
-use k8s_openapi::api::core::v1::ServiceAccount;
-use podpath_kit::object::Kind;
+use podpath_objects::object::Kind;
 
 use crate::diagnosis::words::{between, has_any, not_found};
 use crate::diagnosis::{Cause, Finding, Health, Snapshot, Workload};
@@ -54,7 +53,7 @@ pub(super) fn explain(workload: &Workload, message: &str, missing: usize, snapsh
         own(Cause::Denied, format!("{} denies it", denier(message)))
             .advice("Change the template as the message asks, or have the policy exempt it.")
     } else if let Some(account) = not_found(message, "serviceaccount") {
-        if snapshot.related.metadata(Kind::of::<ServiceAccount>(), namespace, account).found().is_some() {
+        if snapshot.related.metadata(Kind::SERVICE_ACCOUNT, namespace, account).found().is_some() {
             return Health::Waiting(format!(
                 "the ServiceAccount {account} exists now, and its controller will try again"
             ));

@@ -1,10 +1,11 @@
 //! A StatefulSet, whose pods wait for one another.
 
+use podpath_objects::text::count;
+
 use super::survey::Survey;
 use super::{conclude, refusal};
-use crate::diagnosis::member::Member;
+use crate::diagnosis::pod_state::PodState;
 use crate::diagnosis::{Finding, Health, Snapshot, Workload};
-use crate::page::count;
 
 pub(super) fn health(set: &Workload, snapshot: &Snapshot) -> Health {
     let pods = snapshot.pods_of(set);
@@ -28,11 +29,11 @@ pub(super) fn health(set: &Workload, snapshot: &Snapshot) -> Health {
     conclude(set, survey, set.is_updating(), snapshot)
 }
 
-fn ordinal(pod: &Member) -> Option<usize> {
+fn ordinal(pod: &PodState) -> Option<usize> {
     pod.metadata.name.rsplit('-').next()?.parse().ok()
 }
 
-fn holds_up_the_rest(set: &Workload, pod: &Member, unmade: usize, finding: &mut Finding) {
+fn holds_up_the_rest(set: &Workload, pod: &PodState, unmade: usize, finding: &mut Finding) {
     let name = &pod.metadata.name;
     if unmade > 0 {
         finding.add_evidence(&format!(

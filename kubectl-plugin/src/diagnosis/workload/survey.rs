@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::diagnosis::member::{Member, Phase};
+use crate::diagnosis::pod_state::{Phase, PodState};
 use crate::diagnosis::{Cause, Finding, Health, Snapshot, pod};
 
 /// A pod that failed longer ago says nothing of how its workload is now.
@@ -24,7 +24,7 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    pub(super) fn of(pods: &[&Member], wanted: usize, snapshot: &Snapshot) -> Self {
+    pub(super) fn of(pods: &[&PodState], wanted: usize, snapshot: &Snapshot) -> Self {
         let mut survey = Self::default();
         let mut failed = Vec::new();
         for member in pods {
@@ -61,9 +61,9 @@ impl Survey {
     }
 
     /// Failed pods are a fault while nothing has taken their place, or while they keep coming.
-    fn add_failed(&mut self, mut failed: Vec<&Member>, wanted: usize, snapshot: &Snapshot) {
+    fn add_failed(&mut self, mut failed: Vec<&PodState>, wanted: usize, snapshot: &Snapshot) {
         self.left_over = failed.len();
-        let age = |member: &Member| snapshot.since(member.pod().and_then(pod::ended));
+        let age = |member: &PodState| snapshot.since(member.pod().and_then(pod::ended));
         failed.retain(|member| age(member) < RECENT);
         failed.sort_by_key(|member| age(member));
         let keep_coming =

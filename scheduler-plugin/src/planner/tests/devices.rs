@@ -1,17 +1,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use podpath_scheduler_core::model::{FINALIZER, Object, ResourceClaim};
 use serde_json::{Value, json};
 
 use super::{Bench, NOTHING};
-use crate::core::devices::fixtures::*;
-use crate::core::fixtures::*;
-use crate::core::model::{FINALIZER, Input, ResourceClaim};
+use crate::fixtures::devices::*;
+use crate::fixtures::*;
 use crate::planner::{Action, ClaimWrite, Outcome};
 
 impl Bench {
-    pub(super) fn add(&mut self, inputs: impl IntoIterator<Item = Input>) {
-        inputs.into_iter().for_each(|input| self.apply(input));
+    pub(super) fn add(&mut self, objects: impl IntoIterator<Item = Object>) {
+        objects.into_iter().for_each(|object| self.apply(object));
     }
 
     /// A pod with a claim of its own for `count` devices.
@@ -53,7 +53,7 @@ impl Bench {
     pub(super) fn clear(&mut self, name: &str) {
         let fields =
             json!({"metadata": {"resourceVersion": "99"}, "spec": {"devices": asking([option(1, "")])}});
-        self.apply(input("ResourceClaim", &format!("{name}-claim"), fields));
+        self.apply(object("ResourceClaim", &format!("{name}-claim"), fields));
     }
 
     /// A pod on `node` that holds these devices.
@@ -98,7 +98,7 @@ fn a_write_that_loses_a_race_is_made_again_or_its_pod_decided_anew() {
         let mut current = ResourceClaim::clone(&sent);
         if is_allocated_elsewhere {
             let mut theirs = state([]);
-            theirs.take_in(held("p", "b", &[0], &["other"]));
+            theirs.apply(held("p", "b", &[0], &["other"]));
             current = ResourceClaim::clone(&theirs.devices.claim(&sent.metadata.key()).unwrap().seen);
         }
         current.metadata.resource_version.0 = 7;
@@ -140,7 +140,7 @@ fn after_a_crash_an_allocation_is_used_or_else_cleared_unless_another_has_it() {
     ];
     for (cpu, consumers, expected) in cases {
         let mut bench = with_devices(&["a"], 1);
-        bench.add([node("b", json!({"status": {"allocatable": {"cpu": "8"}}})).into(), slice("b", plain(1))]);
+        bench.add([node("b", json!({"status": {"allocatable": {"cpu": "8"}}})), slice("b", plain(1))]);
         bench.add([held("p", "a", &[0], &consumers), pod("p", merged(using(&["p"]), cpus(cpu))).into()]);
         assert_eq!(bench.run(), expected);
         if expected[0] == "clear p-claim" {
@@ -212,7 +212,7 @@ fn a_gang_that_lacks_a_device_writes_no_claim() {
     bench.apply(object("PodGroup", "g", json!({"spec": {"minMember": 3}})));
     ["x", "y", "z"].into_iter().for_each(|name| bench.ask(name, 2, member()));
     assert!(bench.run().iter().all(|line| !line.contains("reserve")));
-    bench.add([node("c", json!({})).into(), slice("c", plain(2))]);
+    bench.add([node("c", json!({})), slice("c", plain(2))]);
     assert_eq!(bench.run().iter().filter(|line| line.contains("reserve")).count(), 3);
     assert_eq!(bench.land().iter().filter(|line| line.contains("bind")).count(), 3);
 }
@@ -223,7 +223,7 @@ fn a_member_that_takes_any_device_leaves_the_one_that_another_needs() {
     let mut bench = with_devices(&["a"], 0);
     bench.add([
         slice("a", [1, 0].map(|big| with_int("big", big))),
-        object("PodGroup", "g", json!({"spec": {"minMember": 2}})).into(),
+        object("PodGroup", "g", json!({"spec": {"minMember": 2}})),
     ]);
     bench.add([
         claim("any", asking([option(1, "")])),

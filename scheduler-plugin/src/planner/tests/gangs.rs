@@ -1,10 +1,10 @@
 use std::time::Duration;
 
+use podpath_scheduler_core::model::{Member, Object};
 use serde_json::{Value, json};
 
 use super::Bench;
-use crate::core::fixtures::*;
-use crate::core::model::{Member, Object};
+use crate::fixtures::*;
 
 pub(super) fn group(name: &str, minimum: usize) -> Object {
     object("PodGroup", name, json!({"spec": {"minMember": minimum}}))

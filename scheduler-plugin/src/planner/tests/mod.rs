@@ -8,14 +8,14 @@ mod waits;
 
 use std::time::{Duration, Instant};
 
-use podpath_kit::object::Version;
+use podpath_objects::object::Version;
+use podpath_scheduler_core::config::Config;
+use podpath_scheduler_core::model::Object;
+use podpath_scheduler_core::state::AssumedBinding;
 use serde_json::{Value, json};
 
 use super::{Action, ClaimWrite, Outcome, Planner};
-use crate::config::Config;
-use crate::core::fixtures::*;
-use crate::core::model::{Input, Object};
-use crate::core::state::AssumedBinding;
+use crate::fixtures::*;
 use crate::metrics::Metrics;
 
 pub(super) struct Bench {
@@ -33,7 +33,7 @@ impl Bench {
         bench
     }
 
-    pub(super) fn apply(&mut self, object: impl Into<Input>) {
+    pub(super) fn apply(&mut self, object: impl Into<Object>) {
         self.planner.apply(object.into(), self.now);
     }
 

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use podpath_objects::watched::Watched;
+use podpath_scheduler_core::model::{Member, NativeGroup, Object};
 use serde_json::{Value, json};
 
 use super::Bench;
 use super::gangs::{cluster, count, group, member, members};
-use crate::core::fixtures::*;
-use crate::core::model::{Input, Member};
+use crate::fixtures::*;
 
 const REQUIRED: &str = "kueue.x-k8s.io/podset-required-topology";
 const PREFERRED: &str = "kueue.x-k8s.io/podset-preferred-topology";
@@ -61,7 +62,7 @@ fn a_replacement_joins_its_gang() {
         let mut bench = racks(&[("a", 4), ("b", 1)]);
         bench.add(
             [group("g", 2), placed("g0", "a0", asking(annotation, 0)), placed("other", "a3", cpus(4))]
-                .map(Input::from),
+                .map(Object::from),
         );
         for name in ["g1", "g2"] {
             bench.apply(pod(name, asking(annotation, 0)));
@@ -80,11 +81,7 @@ fn a_gang_preempts_in_the_rack_where_that_does_least_harm() {
     for (node, priority) in [("a0", 1), ("a1", 3), ("b0", 2), ("b1", 2)] {
         bench.apply(placed(&format!("on-{node}"), node, ranked(priority, 4)));
     }
-    bench.add([
-        group("g", 2).into(),
-        pod("g0", asking(REQUIRED, 5)).into(),
-        pod("g1", asking(REQUIRED, 5)).into(),
-    ]);
+    bench.add([group("g", 2), pod("g0", asking(REQUIRED, 5)).into(), pod("g1", asking(REQUIRED, 5)).into()]);
     let log = bench.run();
     assert_eq!([count(&log, "evicting"), count(&log, "evicting on-b")], [2, 2], "{log:?}");
     ["on-b0", "on-b1"].into_iter().for_each(|name| bench.delete(name));
@@ -98,7 +95,7 @@ fn a_topology_that_cannot_be_is_named() {
         [(asking(REQUIRED, 0), "different topologies"), (other.clone(), "no node has the label \"block\"")]
     {
         let mut bench = racks(&[("a", 2)]);
-        bench.add([group("g", 2).into(), pod("g0", first).into(), pod("g1", other.clone()).into()]);
+        bench.add([group("g", 2), pod("g0", first).into(), pod("g1", other.clone()).into()]);
         assert_eq!(by_rack(&bench.run()), "");
         assert!(bench.message("g0").contains(expected), "{}", bench.message("g0"));
     }
@@ -143,7 +140,8 @@ impl Bench {
     }
 
     fn set_phase(&mut self, name: &str, fields: Value, phase: &str) {
-        let more = json!({"spec": {"schedulerName": crate::NAME}, "status": {"phase": phase}});
+        let more =
+            json!({"spec": {"schedulerName": podpath_objects::names::SCHEDULER}, "status": {"phase": phase}});
         let member: Member = serde_json::from_value(document("Pod", name, merged(fields, more))).unwrap();
         self.planner.apply_member(uid(name), Some(&member), self.now);
     }
@@ -200,9 +198,9 @@ fn a_jobs_last_pods_count_even_if_they_come_and_go_between_two_reports() {
     assert_eq!(count(&bench.run_after(1), "group"), 0, "a clean-up changes nothing");
 }
 
-fn native_group(spec: Value) -> Input {
+fn native_group(spec: Value) -> Object {
     let spec = merged(json!({"schedulingPolicy": {"gang": {"minCount": 3}}}), spec);
-    Input::read_native_group(&document("PodGroup", "g", json!({"spec": spec})).to_string()).unwrap()
+    Object::read(NativeGroup::KIND, &document("PodGroup", "g", json!({"spec": spec})).to_string()).unwrap()
 }
 
 fn native_member(priority: i32) -> Value {

@@ -1,10 +1,10 @@
 use std::time::Duration;
 
+use podpath_scheduler_core::model::Object;
 use serde_json::{Value, json};
 
 use super::{Bench, NOTHING, newer};
-use crate::core::fixtures::*;
-use crate::core::model::Object;
+use crate::fixtures::*;
 
 fn claim(name: &str, fields: Value) -> Object {
     object("PersistentVolumeClaim", name, merged(json!({"spec": {"storageClassName": "late"}}), fields))

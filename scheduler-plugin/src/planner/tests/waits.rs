@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use podpath_scheduler_core::state::STEPS;
 use serde_json::{Value, json};
 
 use super::{Bench, NOTHING};
-use crate::core::fixtures::*;
-use crate::core::state::STEPS;
+use crate::fixtures::*;
 use crate::planner::{Outcome, WATCH_PATIENCE};
 
 #[test]

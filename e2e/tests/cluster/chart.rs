@@ -1,0 +1,163 @@
+//! The chart as Helm renders it. `make test-kind` installs it.
+
+use anyhow::Result;
+use podpath_e2e::cluster::chart::{checkout, template};
+use podpath_e2e::cluster::{self, Spec};
+use podpath_e2e::tools::Tools;
+use podpath_scheduler_core::model::PodGroup;
+use serde_json::{Value, json};
+
+const ALL: &str = "--values=values-kind.yaml";
+const SHADOWS: &str = "--set=shadow.enabled=true";
+
+fn objects(helm: &str, flags: &[&str]) -> Result<Vec<Value>> {
+    podpath_manifests::objects(template(&Tools::ensure()?, helm, flags)?.as_bytes())
+}
+
+#[test]
+fn both_helms_give_the_same_objects_each_time() -> Result<()> {
+    let tools = Tools::ensure()?;
+    let flags = [ALL, "--set=podMonitor.enabled=true"];
+    assert_eq!(template(&tools, "helm", &flags)?, template(&tools, "helm", &flags)?);
+    let [mut old, mut new] = [objects("helm3", &flags)?, objects("helm", &flags)?];
+    [&mut old, &mut new].into_iter().for_each(|objects| objects.sort_by_key(Value::to_string));
+    assert_eq!(old, new);
+    Ok(())
+}
+
+#[test]
+fn the_crd_is_the_schedulers_own() -> Result<()> {
+    let shipped = std::fs::read(checkout().join("charts/podpath/files/podgroup-crd.json"))?;
+    assert_eq!(
+        serde_json::from_slice::<Value>(&shipped)?,
+        PodGroup::definition(),
+        "run rust-scheduler --print-crd"
+    );
+    Ok(())
+}
+
+#[test]
+fn a_wrong_value_is_named() {
+    for (value, complaint) in [
+        ("webhook.enabeld=true", "enabeld"),
+        ("scheduler.replicas=0", "replicas"),
+        ("shim.config.audit.path=relative", "path"),
+        ("shadow.enabled=true,cni.enabled=true", "cni.enabled must be false"),
+        ("cni.binDir=/a}b", "binDir"),
+        ("webhook.existingPolicies=a,webhook.policies.b\\.yaml=c", "not both"),
+    ] {
+        let error = objects("helm", &["--set", value]).unwrap_err().to_string();
+        assert!(error.contains(complaint), "{value}: {error}");
+    }
+}
+
+#[test]
+fn nothing_is_a_deployment_and_only_node_stages_have_more_than_nobody() -> Result<()> {
+    let objects = objects("helm", &[ALL])?;
+    let mut raised = Vec::new();
+    assert!(objects.iter().all(|object| object["kind"] != "Deployment"));
+    for (object, pod) in objects.iter().map(|object| (object, &object["spec"]["template"]["spec"])) {
+        for container in
+            ["initContainers", "containers"].iter().filter_map(|list| pod[list].as_array()).flatten()
+        {
+            let context = &container["securityContext"];
+            assert!(
+                context["readOnlyRootFilesystem"] == true && container["resources"]["requests"].is_object(),
+                "{container}"
+            );
+            if context["runAsNonRoot"] != true || context["capabilities"] != json!({"drop": ["ALL"]}) {
+                raised.push([&object["metadata"]["name"], &container["name"]]);
+            }
+        }
+    }
+    assert_eq!(raised, [["podpath-node", "agent"], ["podpath-cri-shim", "install"]]);
+    Ok(())
+}
+
+#[test]
+fn the_shadows_come_alone_and_may_only_read() -> Result<()> {
+    let objects = objects("helm", &[SHADOWS])?;
+    let mut kinds: Vec<_> = objects.iter().filter_map(|object| object["kind"].as_str()).collect();
+    kinds.sort();
+    assert_eq!(
+        kinds,
+        ["ClusterRole", "ClusterRoleBinding", "ConfigMap", "ServiceAccount", "StatefulSet", "StatefulSet"]
+    );
+    let mut rules = objects.iter().filter_map(|object| object["rules"].as_array()).flatten();
+    assert!(rules.all(|rule| rule["verbs"] == json!(["list", "watch"])));
+    Ok(())
+}
+
+#[test]
+fn nothing_depends_on_lookup() -> Result<()> {
+    for template in checkout().join("charts/podpath/templates").read_dir()? {
+        let path = template?.path();
+        assert!(!std::fs::read_to_string(&path)?.contains("lookup"), "{}", path.display());
+    }
+    Ok(())
+}
+
+#[test]
+fn each_stage_takes_the_usual_values_and_keeps_its_own_label() -> Result<()> {
+    let affinity = json!({"podAffinity": {}});
+    let labels = json!({"team": "a: b", "podpath.dev/stage": "other"});
+    let usual = json!({
+        "enabled": true, "affinity": affinity, "podLabels": labels, "podAnnotations": {"note": "x"}, "priorityClassName": "own",
+    });
+    let stages = ["webhook", "scheduler", "controllers", "pullAhead", "shim", "cni", "spans"];
+    let mut flags = stages.map(|stage| format!("--set-json={stage}={usual}")).to_vec();
+    flags.push(format!("--set-json=webhook.topologySpreadConstraints={}", json!([{"topologyKey": "zone"}])));
+    let mut workloads = objects("helm", &flags.iter().map(String::as_str).collect::<Vec<_>>())?;
+    workloads.retain(|object| object["kind"] == "StatefulSet" || object["kind"] == "DaemonSet");
+    assert_eq!(workloads.len(), stages.len());
+    for workload in &workloads {
+        let pod = &workload["spec"]["template"];
+        let stage = &workload["spec"]["selector"]["matchLabels"]["podpath.dev/stage"];
+        assert_eq!(&pod["metadata"]["labels"]["podpath.dev/stage"], stage);
+        assert_eq!(pod["metadata"]["labels"]["team"], "a: b");
+        assert_eq!(pod["metadata"]["annotations"]["note"], "x");
+        assert_eq!(pod["spec"]["priorityClassName"], "own");
+        assert_eq!(pod["spec"]["affinity"]["podAffinity"], json!({}));
+        if stage == "webhook" {
+            let spread = json!([{"topologyKey": "zone", "labelSelector": workload["spec"]["selector"]}]);
+            assert_eq!(pod["spec"]["topologySpreadConstraints"], spread);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn the_apiserver_takes_every_object_whatever_the_values() {
+    cluster::test(Spec::default(), async |cluster| {
+        let unusual = [
+            ALL,
+            "--set=webhook.existingSecret=own,webhook.existingPolicies=own,webhook.excludeNamespaces={a,b},bindAddress=[::]",
+            "--set=imagePullSecrets[0].name=login,image.tag=123,spans.readers[0].kind=Group,spans.readers[0].name=dev",
+            "--set-json=env=[{\"name\":\"A\",\"value\":\"b: c\"}],scheduler.args=[\"--a=\\\"b\\\"\"],scheduler.replicas=1",
+            "--set-json=volumes=[{\"name\":\"ca\",\"emptyDir\":{}}],volumeMounts=[{\"name\":\"ca\",\"mountPath\":\"/ca\"}]",
+        ];
+        for flags in [
+            &[][..],
+            &[ALL],
+            &[SHADOWS, "--set=dashboard.enabled=true"],
+            &[ALL, "--set=spans.enabled=false"],
+            &unusual,
+        ] {
+            let file = cluster.file("chart.yaml");
+            std::fs::write(&file, template(cluster.tools(), "helm", flags)?)?;
+            let file = file.display().to_string();
+            cluster
+                .kubectl(&[
+                    "apply",
+                    "--server-side",
+                    "--force-conflicts",
+                    "--dry-run=server",
+                    "--validate=strict",
+                    "-f",
+                    &file,
+                ])
+                .await?;
+        }
+        Ok(())
+    });
+}

@@ -1,0 +1,19 @@
+//! Every test that needs root or a real cluster. They are one program, so that no thread waits for a part to end.
+
+// clippy.toml allows it in `#[test]` functions only, not in their helpers.
+#![allow(clippy::unwrap_used)]
+
+mod chart;
+mod cni;
+mod controllers;
+mod dist;
+mod libs;
+mod local_cluster;
+mod manual;
+mod monitoring;
+mod path;
+mod plugin;
+mod scheduler;
+mod shim;
+mod soak;
+mod webhook;

@@ -1,0 +1,10 @@
+//! The scheduler, against real apiservers and against stock.
+
+mod config;
+mod contention;
+mod differential;
+mod faults;
+mod pending;
+mod resource_claims;
+mod scene;
+mod volumes;

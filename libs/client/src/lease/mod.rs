@@ -1,0 +1,78 @@
+//! Leader election on a Lease.
+//!
+//! Every write is a compare-and-swap, and no clock of another machine is trusted: a candidate takes the
+//! Lease once it has itself seen it unchanged for its whole duration. The leader counts from before it
+//! sent its last renewal and stops after the shorter renew deadline, so it has stopped by then.
+
+mod candidate;
+mod flags;
+mod record;
+
+use std::time::Duration;
+
+use podpath_daemon::Daemon;
+use prometheus_client::metrics::gauge::Gauge;
+use tokio::time::timeout;
+
+use self::candidate::Candidate;
+pub use self::flags::LeaseArgs;
+use crate::api::{Client, Term};
+
+/// How long writes in flight get to land before the Lease is handed on.
+const DRAIN: Duration = Duration::from_secs(5);
+
+/// Runs `work` whenever this process holds the Lease `name`, until shutdown.
+///
+/// `work` gets a client that refuses to send once the term is over, and is then dropped with all that it
+/// holds. The next term starts it afresh, so nothing stale outlives another leader's writes.
+pub async fn lead(
+    args: &LeaseArgs,
+    name: &str,
+    client: &Client,
+    daemon: &Daemon,
+    mut work: impl AsyncFnMut(Client) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    args.check()?;
+    let leading: Gauge = daemon.metrics.register("leader", "1 while this process leads", Gauge::default());
+    let mut candidate = args.leader_elect.then(|| Candidate::new(args, name, client));
+    let mut outcome = Ok(());
+    while outcome.is_ok() && !daemon.shutdown.is_cancelled() {
+        let term = match &mut candidate {
+            None => Term::endless(),
+            Some(candidate) => tokio::select! {
+                term = candidate.campaign(&daemon.readiness) => term,
+                () = daemon.shutdown.cancelled() => break,
+            },
+        };
+        leading.set(1);
+        let renewals = async {
+            match &mut candidate {
+                Some(candidate) => candidate.renew_throughout(&term).await,
+                None => std::future::pending().await,
+            }
+        };
+        let stop = async {
+            daemon.shutdown.cancelled().await;
+            term.end();
+            timeout(DRAIN, client.drain()).await
+        };
+        tokio::select! {
+            biased;
+            _ = stop => {}
+            () = renewals => tracing::warn!(lease = name, "stopped leading"),
+            ended = work(client.during(term.clone())) => {
+                outcome = ended;
+                daemon.shutdown.cancel();
+            }
+        }
+        term.end();
+        leading.set(0);
+        // Its own Lease is free to this process at once, but its last writes need the time that a successor gives them.
+        let margin = args.leader_elect_lease_duration - args.leader_elect_renew_deadline;
+        daemon.shutdown.run_until_cancelled(tokio::time::sleep(margin)).await;
+    }
+    if let Some(candidate) = &mut candidate {
+        candidate.release().await;
+    }
+    outcome
+}

@@ -1,0 +1,7 @@
+//! What it takes to work against an apiserver: requests, watches, leader election and Events.
+
+pub mod api;
+pub mod events;
+pub mod lease;
+pub mod stock_probe;
+pub mod watch;

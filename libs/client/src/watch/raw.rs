@@ -1,0 +1,99 @@
+//! An object as `watcher` carries it: JSON text, to be read as a stage's type afterwards.
+//!
+//! Reading it in a step of its own is what keeps one unreadable object from failing its whole page.
+
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use kube::Resource;
+use kube::api::ObjectMeta;
+use kube::core::DynamicResourceScope;
+use podpath_objects::object::{Kind, Meta, MetaOnly, Version};
+use podpath_objects::watched::Watched;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+/// An object, or the metadata of one that cannot be read.
+pub(super) type Item<T> = Result<T, Box<Meta>>;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "Box<RawValue>")]
+pub(super) struct RawObject {
+    json: Box<RawValue>,
+    /// Only the version, and only once the watcher asks: it does not for the items of a list.
+    metadata: OnceLock<Box<ObjectMeta>>,
+}
+
+impl From<Box<RawValue>> for RawObject {
+    fn from(json: Box<RawValue>) -> Self {
+        Self { json, metadata: OnceLock::new() }
+    }
+}
+
+impl RawObject {
+    /// An error if not even the metadata can be read.
+    pub(super) fn decode<T: Watched>(&self) -> serde_json::Result<Item<T>> {
+        let error = match serde_json::from_str(self.json.get()) {
+            Ok(object) => return Ok(Ok(object)),
+            Err(error) => error,
+        };
+        let metadata = self.metadata()?;
+        let name = metadata.reference(T::KIND).to_string();
+        tracing::warn!(kind = T::KIND.name, name, error = error.to_string(), "cannot read an object");
+        Ok(T::salvage(self.json.get()).ok_or_else(|| Box::new(metadata)))
+    }
+
+    pub(super) fn metadata(&self) -> serde_json::Result<Meta> {
+        let MetaOnly { metadata } = serde_json::from_str(self.json.get())?;
+        Ok(metadata)
+    }
+
+    pub(super) fn version(&self) -> Option<Version> {
+        self.meta().resource_version.as_ref()?.parse().ok().map(Version)
+    }
+
+    fn read_version(&self) -> Option<String> {
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Metadata,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Metadata {
+            resource_version: String,
+        }
+        let object: Object = serde_json::from_str(self.json.get()).ok()?;
+        Some(object.metadata.resource_version)
+    }
+}
+
+impl Resource for RawObject {
+    type DynamicType = Kind;
+    type Scope = DynamicResourceScope;
+
+    fn kind(kind: &Kind) -> Cow<'_, str> {
+        kind.name.into()
+    }
+
+    fn group(kind: &Kind) -> Cow<'_, str> {
+        kind.group().into()
+    }
+
+    fn version(kind: &Kind) -> Cow<'_, str> {
+        kind.version().into()
+    }
+
+    fn plural(kind: &Kind) -> Cow<'_, str> {
+        kind.plural.into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        let read = || ObjectMeta { resource_version: self.read_version(), ..ObjectMeta::default() };
+        self.metadata.get_or_init(|| Box::new(read()))
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        self.meta();
+        self.metadata.get_mut().expect("it was filled in just above")
+    }
+}

@@ -1,0 +1,29 @@
+//! What a program says of a type of its own, so that objects can be watched as that type.
+
+use serde::de::DeserializeOwned;
+
+use crate::object::{Kind, Version};
+use crate::uid::Uid;
+
+/// A stage's own view of one kind of object, read from the object's JSON.
+pub trait Watched: DeserializeOwned + Send + 'static {
+    /// The kind that is watched.
+    const KIND: Kind;
+    /// Objects that leave this field selector count as deleted.
+    const FIELD_SELECTOR: &'static str = "";
+    /// And so do those that leave this label selector.
+    const LABEL_SELECTOR: &'static str = "";
+    /// The most objects in a page. Peak memory holds several pages as text, but each page costs the
+    /// apiserver a pass over the rest of the list.
+    const PAGE_SIZE: u16 = 250;
+
+    /// The object's `metadata.uid`.
+    fn uid(&self) -> Uid;
+    /// The object's `metadata.resourceVersion`.
+    fn version(&self) -> Version;
+
+    /// What can be made of an object that cannot be read whole. With none, the watch reports it as unreadable.
+    fn salvage(_json: &str) -> Option<Self> {
+        None
+    }
+}

@@ -1,0 +1,195 @@
+//! Choosing the domains of a node label that a gang goes into.
+//!
+//! A domain's room is estimated by division, as a number of members. That only sets the order in which domains
+//! are tried: whether the gang fits is always found by placing it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Eviction, GangPlacement};
+use crate::devices::Demand;
+use crate::diagnosis::{Blockers, Diagnosis};
+use crate::model::{Pod, TopologyRequest};
+use crate::profile::Profile;
+use crate::reason::Rejection;
+use crate::state::{Host, NodeId, State};
+
+/// How many domains a gang that must preempt compares.
+const MOST_COMPARED: usize = 8;
+
+#[derive(Default)]
+struct Domain {
+    nodes: Vec<NodeId>,
+    room: usize,
+    has_members: bool,
+    has_nominees: bool,
+}
+
+/// One gang's search for its domains.
+pub(crate) struct DomainSearch<'a> {
+    pub profile: &'a Profile,
+    /// The largest first.
+    pub members: &'a [Arc<Pod>],
+    pub wanted: usize,
+    pub eviction: Eviction,
+}
+
+impl DomainSearch<'_> {
+    pub(super) fn run(&self, state: &mut State) -> GangPlacement {
+        let asking = self.members.iter().filter_map(|pod| Some((pod, state.gangs.topology_of(pod)?)));
+        let asking: Vec<_> = asking.collect();
+        let Some((lead, request)) = asking.first() else { return self.place_within(None, state) };
+        if asking.iter().any(|(_, other)| other != request) {
+            let what = "place a gang whose members ask for different topologies";
+            return refused(Rejection::Cannot(what.into()), state);
+        }
+        let domains = self.domains(lead, request, state);
+        if !request.is_required {
+            return self.place_in_few(domains, asking.len(), state);
+        }
+        if domains.is_empty() {
+            return refused(
+                format!("no node has the label {:?}, which the gang requires", request.label).into(),
+                state,
+            );
+        }
+        let are_alike =
+            asking.iter().all(|(pod, _)| state.equivalence_class(pod) == state.equivalence_class(lead));
+        let surplus = self.members.len().saturating_sub(self.wanted);
+        let least_room = if are_alike && self.eviction == Eviction::Never {
+            asking.len().saturating_sub(surplus)
+        } else {
+            0
+        };
+        self.place_in_one(domains, asking.len(), least_room, state)
+    }
+
+    fn domains(&self, lead: &Pod, request: &TopologyRequest, state: &mut State) -> Vec<Domain> {
+        let nodes = state.nodes();
+        let feasible = self.profile.feasible(lead, state, nodes.to_vec());
+        let demand = Demand::of(lead, state).ok().flatten();
+        let value = |host: &Host| host.node.labels.get(&request.label).map(Box::<str>::from);
+        state.spend(16 * nodes.len());
+        let mut domains = BTreeMap::<_, Domain>::new();
+        for node in nodes.iter() {
+            if let Some(value) = value(state.host(*node)) {
+                domains.entry(value).or_default().nodes.push(*node);
+            }
+        }
+        for host in feasible.into_iter().map(|node| state.host(node)) {
+            if let Some(domain) = value(host).and_then(|value| domains.get_mut(&value)) {
+                domain.room += room_on(host, lead, demand.as_ref(), state);
+            }
+        }
+        for host in self.members.iter().filter_map(|pod| state.nominated_host(pod.metadata.uid)) {
+            if let Some(domain) = value(host).and_then(|value| domains.get_mut(&value)) {
+                domain.has_nominees = true;
+            }
+        }
+        for value in lead.group().iter().flat_map(|gang| state.gang_domains(gang, &request.label)) {
+            if let Some(domain) = domains.get_mut(value) {
+                domain.has_members = true;
+            }
+        }
+        domains.into_values().collect()
+    }
+
+    /// In the domain of the members that have a node; else in the smallest that holds `size`; else in the
+    /// largest. Those with less than `least_room` cannot hold the minimum.
+    fn place_in_one(
+        &self,
+        mut domains: Vec<Domain>,
+        size: usize,
+        least_room: usize,
+        state: &mut State,
+    ) -> GangPlacement {
+        if domains.iter().any(|domain| domain.has_members) {
+            domains.retain(|domain| domain.has_members);
+        }
+        domains.sort_by_key(|domain| (!domain.has_nominees, domain.room < size, domain.room.abs_diff(size)));
+        let mut nearest: Option<GangPlacement> = None;
+        let mut blockers = Blockers::default();
+        let mut whole = Vec::new();
+        for domain in &domains {
+            let is_hopeless = domain.room < least_room && nearest.is_some();
+            if is_hopeless || whole.len() == MOST_COMPARED || state.is_over_budget() {
+                break;
+            }
+            let found = self.place_within(Some(&domain.nodes), state);
+            blockers |= found.blockers;
+            if found.placements.len() >= self.wanted {
+                if found.placements.iter().all(|(_, placement)| placement.victims.is_empty()) {
+                    return found;
+                }
+                whole.push(found);
+            } else if nearest.as_ref().is_none_or(|nearest| found.placements.len() > nearest.placements.len())
+            {
+                nearest = Some(found);
+            }
+        }
+        // What stops the gang in the domains that were not tried is not known, so any new room is worth a try.
+        blockers |= Blockers::ROOM;
+        let best = whole.into_iter().min_by_key(GangPlacement::harm).or(nearest).unwrap_or_default();
+        GangPlacement { blockers, ..best }
+    }
+
+    /// In the domains that it is in, and then in as few more as it can. If the estimates were too hopeful,
+    /// twice as many are tried, and at last every node.
+    fn place_in_few(&self, mut domains: Vec<Domain>, size: usize, state: &mut State) -> GangPlacement {
+        domains.retain(|domain| domain.room > 0 || domain.has_members);
+        domains.sort_by_key(|domain| (!domain.has_members, Reverse(domain.room)));
+        let mut count = domains.iter().take_while(|domain| domain.has_members).count();
+        let mut left = size.saturating_sub(domains[..count].iter().map(|domain| domain.room).sum());
+        while left > 0 && count < domains.len() {
+            // The last to be taken is the smallest that holds the rest.
+            let holding = domains[count..].partition_point(|domain| domain.room >= left);
+            domains[count..count + holding.max(1)].rotate_right(1);
+            left = left.saturating_sub(domains[count].room);
+            count += 1;
+        }
+        while left == 0 && count > 0 && self.eviction == Eviction::Never {
+            let nodes: Vec<_> = domains[..count].iter().flat_map(|domain| &domain.nodes).copied().collect();
+            let found = self.place_within(Some(&nodes), state);
+            if found.placements.len() >= self.wanted {
+                return found;
+            }
+            if count == domains.len() {
+                break;
+            }
+            count = domains.len().min(2 * count);
+        }
+        let everywhere = state.nodes();
+        self.place_within(Some(&everywhere), state)
+    }
+
+    fn place_within(&self, nodes: Option<&[NodeId]>, state: &mut State) -> GangPlacement {
+        state.gangs.within = nodes.map(|nodes| Arc::new(nodes.iter().copied().collect()));
+        let found = self.profile.place_in_turn(self.members, self.wanted, self.eviction, state);
+        state.gangs.within = None;
+        found
+    }
+}
+
+/// How many pods like `pod` the node may have room for. One is known to fit.
+fn room_on(host: &Host, pod: &Pod, demand: Option<&Demand>, state: &State) -> usize {
+    let mut room = usize::MAX;
+    for (resource, needed) in pod.spec.requests.actual.iter() {
+        let total = host.node.allocatable.get(&resource);
+        if total > 0 {
+            room = room.min(usize::try_from((total - host.requested.get(&resource)) / needed).unwrap_or(0));
+        }
+    }
+    if let Some(demand) = demand {
+        let supply = demand.supply(&host.node, state);
+        if supply.matching > 0 && !supply.has_shares {
+            room = room.min(supply.free / demand.size().max(1));
+        }
+    }
+    room.clamp(1, u16::MAX.into())
+}
+
+fn refused(why: Rejection, state: &State) -> GangPlacement {
+    let obstacle = Diagnosis { nodes: state.node_count(), rejection: Some(why), ..Diagnosis::default() };
+    GangPlacement { placements: Vec::new(), obstacle: Some(Box::new(obstacle)), blockers: Blockers::ROOM }
+}

@@ -1,0 +1,102 @@
+//! What each gang's PodGroup says, and where its members are.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use podpath_objects::uid::Uid;
+
+use super::{NodeId, NodeSet, State, Table};
+use crate::model::{GangRules, Key, Pod, Text, TopologyRequest};
+
+#[derive(Default)]
+pub struct Gangs {
+    pub rules: Table<GangRules>,
+    succeeded: HashMap<Key, usize>,
+    placed: HashMap<Key, HashMap<Uid, (Arc<Pod>, NodeId)>>,
+    /// While a gang is tried in some domains: their nodes.
+    pub within: Option<Arc<Nodes>>,
+}
+
+pub struct Nodes {
+    pub list: Vec<NodeId>,
+    pub set: NodeSet,
+}
+
+impl FromIterator<NodeId> for Nodes {
+    fn from_iter<I: IntoIterator<Item = NodeId>>(nodes: I) -> Self {
+        let mut set = NodeSet::default();
+        let list = nodes.into_iter().filter(|node| set.set(*node, true)).collect();
+        Self { list, set }
+    }
+}
+
+impl Gangs {
+    pub fn rules(&self, (namespace, name): &Key) -> Option<&GangRules> {
+        self.rules.get(namespace, name)
+    }
+
+    pub fn set_succeeded(&mut self, gang: &Key, count: usize) {
+        if count == 0 {
+            self.succeeded.remove(gang);
+        } else {
+            self.succeeded.insert(gang.clone(), count);
+        }
+    }
+
+    pub(super) fn count(&mut self, pod: &Arc<Pod>, node: NodeId, is_placed: bool) {
+        let Some(gang) = pod.group() else { return };
+        if is_placed {
+            self.placed.entry(gang).or_default().insert(pod.metadata.uid, (pod.clone(), node));
+        } else if let Some(members) = self.placed.get_mut(&gang) {
+            members.remove(&pod.metadata.uid);
+            if members.is_empty() {
+                self.placed.remove(&gang);
+            }
+        }
+    }
+
+    /// Where a member of a gang must be, or would rather be, beside the others.
+    pub(crate) fn topology_of(&self, pod: &Pod) -> Option<TopologyRequest> {
+        if pod.spec.scheduling_group.is_none() && pod.spec.gang_topology.is_none() {
+            return None;
+        }
+        let of_group = self.rules(&pod.group()?).and_then(|rules| rules.topology.clone());
+        let of_group = of_group.map(|label| TopologyRequest { label, is_required: true });
+        of_group.or_else(|| pod.spec.gang_topology.clone())
+    }
+
+    pub(crate) fn may_preempt(&self, pod: &Pod) -> bool {
+        let rules = pod.group().and_then(|gang| self.rules(&gang));
+        pod.spec.may_preempt && !rules.is_some_and(|rules| rules.never_preempts)
+    }
+}
+
+impl State {
+    /// How many members of a gang must have a node together, beside those that are known to have succeeded.
+    /// None if it has no PodGroup.
+    pub fn gang_minimum(&self, gang: &Key) -> Option<usize> {
+        let succeeded = self.gangs.succeeded.get(gang).copied().unwrap_or(0);
+        Some(self.gangs.rules(gang)?.minimum.saturating_sub(succeeded).max(1))
+    }
+
+    /// The node label by which `pod` asks to be with the rest of its gang, and whether it must be.
+    pub fn gang_topology(&self, pod: &Pod) -> Option<(Text, bool)> {
+        self.gangs.topology_of(pod).map(|request| (request.label, request.is_required))
+    }
+
+    /// The members that have a node, and are not on their way out.
+    pub(crate) fn staying_members(&self, gang: &Key) -> impl Iterator<Item = &(Arc<Pod>, NodeId)> + use<'_> {
+        let placed = self.gangs.placed.get(gang).into_iter().flat_map(HashMap::values);
+        placed.filter(|(pod, _)| !pod.terminating && !self.is_doomed(pod))
+    }
+
+    /// For each such member that asks to be with the others, its node's value of `label`.
+    pub(crate) fn gang_domains<'a>(
+        &'a self,
+        gang: &Key,
+        label: &'a str,
+    ) -> impl Iterator<Item = &'a str> + use<'a> {
+        let bound = self.staying_members(gang).filter(|(pod, _)| self.gangs.topology_of(pod).is_some());
+        bound.filter_map(move |(_, node)| self.host(*node).node.labels.get(label))
+    }
+}

@@ -1,0 +1,92 @@
+//! The disruption budgets that would hold up a drain.
+
+use std::sync::Arc;
+
+use podpath_objects::object::Kind;
+use podpath_objects::text::{count, some_of};
+use podpath_rules::budget::DisruptionBudget;
+use podpath_scheduler_core::model::Pod;
+use serde::Serialize;
+
+/// A pod that does not run yet is evicted whatever the budgets say.
+fn guards(budget: &DisruptionBudget, pod: &Pod) -> bool {
+    pod.running
+        && *pod.metadata.namespace == *budget.metadata.namespace
+        && budget.selects(&pod.identity.labels)
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Holdup {
+    pub budget: String,
+    pub disruptions_allowed: usize,
+    /// Those of its pods that must leave.
+    pub pods: Vec<String>,
+    /// One of them has another budget too, and the apiserver evicts no such pod.
+    pub overlaps: bool,
+}
+
+impl Holdup {
+    pub fn text(&self, limit: usize) -> String {
+        let what = match self.disruptions_allowed {
+            _ if self.overlaps => {
+                "shares a pod with another budget, and such a pod cannot be evicted".to_owned()
+            }
+            0 => "allows no disruption now".to_owned(),
+            allowed => {
+                format!("lets {} go at a time, and then waits for ready replacements", count(allowed, "pod"))
+            }
+        };
+        format!("{} {what}: {}", self.budget, some_of(&self.pods, limit))
+    }
+}
+
+/// The budgets that do not let all of `leaving` go at once.
+pub fn holdups(budgets: &[DisruptionBudget], leaving: &[Arc<Pod>]) -> Vec<Holdup> {
+    let mut holdups = Vec::new();
+    for budget in budgets {
+        let pods: Vec<_> = leaving.iter().filter(|pod| guards(budget, pod)).collect();
+        let overlaps = pods.iter().any(|pod| budgets.iter().filter(|any| guards(any, pod)).count() > 1);
+        if overlaps || pods.len() > budget.disruptions_allowed() {
+            holdups.push(Holdup {
+                budget: budget.metadata.reference(Kind::POD_DISRUPTION_BUDGET).to_string(),
+                disruptions_allowed: budget.disruptions_allowed(),
+                pods: pods.iter().map(|pod| pod.reference().to_string()).collect(),
+                overlaps,
+            });
+        }
+    }
+    holdups
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::fixtures::pod;
+
+    #[test]
+    fn a_budget_holds_up_what_it_does_not_let_go_at_once() {
+        let leaving = [("a", "Running"), ("b", "Running"), ("c", "Pending")].map(|(name, phase)| {
+            Arc::new(Pod::deserialize(pod(name, "1", "node", json!({"status": {"phase": phase}}))).unwrap())
+        });
+        let budget = |selector: Value, allowed: usize| {
+            let metadata = json!({"namespace": "shop", "name": "web"});
+            json!({"metadata": metadata, "spec": {"selector": selector}, "status": {"disruptionsAllowed": allowed}})
+        };
+        let all = json!({});
+        for (budgets, expected) in [
+            (json!([budget(all.clone(), 0)]), "shop/web allows no disruption now: shop/a, shop/b"),
+            (json!([budget(all.clone(), 1)]), "shop/web lets 1 pod go at a time"),
+            (json!([budget(all.clone(), 2)]), "none"),
+            (json!([budget(Value::Null, 0), budget(json!({"matchLabels": {"a": "b"}}), 0)]), "none"),
+            (json!([budget(all.clone(), 2), budget(all.clone(), 2)]), "shop/web shares a pod"),
+        ] {
+            let found = holdups(&Vec::deserialize(&budgets).unwrap(), &leaving);
+            let text = found.first().map_or("none".to_owned(), |holdup| holdup.text(6));
+            assert!(text.starts_with(expected), "{budgets}: {text}");
+        }
+    }
+}

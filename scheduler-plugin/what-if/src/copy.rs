@@ -1,0 +1,122 @@
+//! A cluster's present state, as the scheduler's core takes it.
+
+use anyhow::{Context, Result};
+use futures::future::join_all;
+use podpath_client::api::{Client, Error};
+use podpath_objects::object::Kind;
+use podpath_objects::text::count;
+use podpath_objects::watched::Watched;
+use podpath_scheduler_core::model::{DeviceTaintRule, Object, Pod};
+use podpath_scheduler_core::state::NodeId;
+use podpath_scheduler_core::{Profile, Settings, State};
+use serde_json::value::RawValue;
+
+const SEED: u64 = 1;
+
+pub struct ClusterCopy {
+    pub state: State,
+    pub profiles: Profiles,
+    /// False if the cluster serves no devices, or the user may not list them.
+    pub knows_devices: bool,
+    /// What could not be read, and so is left out.
+    pub notes: Vec<String>,
+}
+
+impl Default for ClusterCopy {
+    fn default() -> Self {
+        let mut state = State::default();
+        state.seed(SEED);
+        Self { state, profiles: Profiles::default(), knows_devices: true, notes: Vec::new() }
+    }
+}
+
+impl ClusterCopy {
+    /// Nodes and pods must be readable. Any other kind that is not gets a note.
+    pub async fn load(client: &Client, profiles: Profiles) -> Result<Self> {
+        let mut copy = Self { profiles, ..Self::default() };
+        let mut refused = Vec::new();
+        let mut unreadable = Vec::new();
+        let kinds = Object::REQUIRED_KINDS.into_iter().chain(Object::DEVICE_KINDS);
+        // The lists arrive in any order. They are applied in one, since that numbers the nodes.
+        for (kind, listed) in join_all(kinds.map(async |kind| (kind, list(client, kind).await))).await {
+            let objects = match listed {
+                // Few may list these, so only a pod that needs devices is told that they are left out.
+                Err(error)
+                    if Object::DEVICE_KINDS.contains(&kind) && matches!(error.code(), Some(403 | 404)) =>
+                {
+                    copy.knows_devices &= kind == DeviceTaintRule::KIND;
+                    continue;
+                }
+                Err(error) if error.is_forbidden() && ![Kind::NODE, Kind::POD].contains(&kind) => {
+                    refused.push(kind.plural);
+                    continue;
+                }
+                listed => listed.with_context(|| format!("cannot list {}", kind.plural))?,
+            };
+            for object in objects {
+                match object {
+                    Ok(object) => drop(copy.state.apply(object)),
+                    Err(error) => unreadable.push((kind.name, error)),
+                }
+            }
+        }
+        if !refused.is_empty() {
+            let kinds = refused.join(", ");
+            copy.notes.push(format!(
+                "You may not list these across the cluster, so they count as absent: {kinds}."
+            ));
+        }
+        if let Some((kind, error)) = unreadable.first() {
+            let objects = count(unreadable.len(), "object");
+            copy.notes.push(format!("Left out as unreadable: {objects}. The first is a {kind}: {error}."));
+        }
+        if !copy.knows_devices {
+            copy.state.ignore_devices();
+        }
+        Ok(copy)
+    }
+}
+
+async fn list(client: &Client, kind: Kind) -> Result<Vec<serde_json::Result<Object>>, Error> {
+    let unfinished = if kind == Kind::POD { Pod::FIELD_SELECTOR } else { "" };
+    let mut objects = Vec::new();
+    let take = |object: &RawValue| {
+        objects.push(Object::read(kind, object.get()));
+        Ok(())
+    };
+    client.each(kind, "", &[("fieldSelector", unfinished)], take).await?;
+    Ok(objects)
+}
+
+/// The profiles of the scheduler's configuration. With none, kube-scheduler's default one is used.
+#[derive(Default)]
+pub struct Profiles(pub Vec<Settings>);
+
+impl Profiles {
+    /// The one that the pod names, or else the first.
+    pub fn of(&self, pod: &Pod) -> Profile {
+        let named = self.0.iter().find(|profile| profile.name == pod.spec.scheduler_name);
+        let mut settings = named.or(self.0.first()).cloned().unwrap_or_default();
+        if is_stocks(pod) {
+            settings.scores.retain(|(plugin, _)| *plugin != "DevicePacking");
+        }
+        settings.into()
+    }
+}
+
+/// kube-scheduler neither packs devices nor preempts for them, and knows nothing of a PodGroup's label.
+pub fn is_stocks(pod: &Pod) -> bool {
+    &*pod.spec.scheduler_name == "default-scheduler"
+}
+
+pub fn node_name(state: &State, node: NodeId) -> String {
+    state.host(node).node.metadata.name.to_string()
+}
+
+/// A DaemonSet's pod or a static one, which would come straight back.
+pub(crate) fn belongs_to_its_node(pod: &Pod) -> bool {
+    let affinity = pod.spec.node_rules.as_ref().and_then(|rules| rules.affinity.as_ref());
+    let is_mirror =
+        pod.node_name.as_ref().is_some_and(|node| pod.metadata.name.ends_with(&format!("-{node}")));
+    affinity.is_some_and(|terms| terms.names().is_some()) || (is_mirror && pod.spec.owner.is_none())
+}

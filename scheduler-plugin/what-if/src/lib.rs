@@ -1,0 +1,21 @@
+//! Trying things out on a copy of a cluster, with the scheduler's own rules. Nothing here writes to a cluster.
+//!
+//! Load a [`ClusterCopy`], and ask what keeps a pod off each node ([`blockers`]), what would let it in ([`remedies`]),
+//! how many replicas would [`fit`], or where the pods of a [`drain`] would go. Each question changes the copy only
+//! within a trial, and ties are drawn from a seed, so the same cluster gives the same answer.
+
+#[cfg(test)]
+extern crate self as podpath_what_if;
+
+pub mod blockers;
+pub mod budgets;
+mod change;
+mod copy;
+pub mod drain;
+pub mod fit;
+#[cfg(test)]
+mod fixtures;
+pub mod remedies;
+
+pub(crate) use self::copy::belongs_to_its_node;
+pub use self::copy::{ClusterCopy, Profiles, is_stocks, node_name};

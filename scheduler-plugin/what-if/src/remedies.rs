@@ -1,0 +1,202 @@
+//! The smallest changes that let a pod in. Each is found on a node that is nearly right, and checked by running the
+//! core on a cluster that has it.
+
+use std::collections::BTreeMap;
+use std::mem::discriminant;
+use std::sync::Arc;
+
+use podpath_rules::amount;
+use podpath_rules::taint::CORDON;
+use podpath_scheduler_core::model::{Pod, Resource};
+use podpath_scheduler_core::reason::{Failure, Reason, Rule};
+use podpath_scheduler_core::state::{Host, NodeId};
+use podpath_scheduler_core::{Profile, State};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::blockers::Neighbours;
+use crate::change::Change;
+use crate::{belongs_to_its_node, node_name};
+
+const MAX_REMEDIES: usize = 5;
+const MAX_CHANGES: usize = 10;
+/// Nodes with the same failures are much alike, so only the closest few of each sort are tried.
+const SORTS_TRIED: usize = 16;
+const TRIED_OF_A_SORT: usize = 4;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Remedy {
+    /// Where the pod would then fit.
+    pub node: String,
+    pub changes: Vec<String>,
+    /// kubectl's arguments, for the changes to the cluster.
+    pub commands: Vec<Vec<String>>,
+    /// A JSON Patch, for the changes to the pod.
+    pub pod_patch: json_patch::Patch,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Pod,
+    Cluster,
+}
+
+struct Search<'a> {
+    manifest: &'a Value,
+    pod: &'a Pod,
+    profile: &'a Profile,
+    neighbours: Neighbours,
+    state: &'a mut State,
+}
+
+/// `manifest` is the JSON that `pod` was read from.
+pub fn find(manifest: &Value, pod: &Pod, profile: &Profile, state: &mut State) -> Vec<Remedy> {
+    let nodes = state.nodes();
+    let mut sorts = BTreeMap::<_, Vec<_>>::new();
+    for (node, failures) in nodes.iter().zip(profile.failures(pod, state, &nodes).unwrap_or_default()) {
+        let sort: Vec<_> =
+            failures.iter().map(|(_, failure)| (failure.reason.to_string(), failure.resolvable)).collect();
+        let shortage: i128 = failures.iter().map(|(_, failure)| shortage(failure)).sum();
+        sorts.entry((sort.len(), sort)).or_default().push((shortage, node_name(state, *node), *node));
+    }
+    let mut search = Search { manifest, pod, profile, neighbours: Neighbours::of(pod, state), state };
+    let mut found = Vec::new();
+    for mut sort in sorts.into_values().take(SORTS_TRIED) {
+        sort.sort();
+        for (_, name, node) in sort.into_iter().take(TRIED_OF_A_SORT) {
+            let both = [Side::Cluster, Side::Pod].into_iter().filter_map(|side| search.on(node, side));
+            found.extend(both.map(|changes| (changes, name.clone())));
+        }
+    }
+    found.sort_by_key(|(changes, _)| changes.iter().map(Change::cost).sum::<i64>());
+    let mut offered = Vec::new();
+    found.retain(|(changes, _)| {
+        let mut kinds: Vec<_> = changes.iter().map(discriminant).collect();
+        kinds.dedup();
+        // One that adds to an offered remedy's kinds of change is no smaller, and no different.
+        let is_new = !offered.iter().any(|known: &Vec<_>| known.iter().all(|kind| kinds.contains(kind)));
+        if is_new {
+            offered.push(kinds);
+        }
+        is_new
+    });
+    let remedy = |(changes, node): (Vec<Change>, String)| Remedy {
+        changes: changes.iter().map(|change| change.on(&node).to_string()).collect(),
+        commands: changes.iter().filter_map(|change| change.command(&node)).collect(),
+        pod_patch: json_patch::diff(manifest, &edited(manifest, &changes)),
+        node,
+    };
+    found.into_iter().take(MAX_REMEDIES).map(remedy).collect()
+}
+
+/// In millionths of what is needed.
+fn shortage(failure: &Failure) -> i128 {
+    let Reason::Insufficient { needed, free, .. } = failure.reason else { return 0 };
+    (i128::from(needed) - i128::from(free)) * 1_000_000 / i128::from(needed).max(1)
+}
+
+fn edited(manifest: &Value, changes: &[Change]) -> Value {
+    let mut manifest = manifest.clone();
+    changes.iter().for_each(|change| change.edit_pod(&mut manifest["spec"]));
+    manifest
+}
+
+impl Search<'_> {
+    /// Mends one failure after another, on `side` where it can, and then drops each change that is not needed.
+    fn on(&mut self, node: NodeId, side: Side) -> Option<Vec<Change>> {
+        let mut changes = Vec::new();
+        while let Some((_, failure)) = self.failures_after(&changes, node)?.first() {
+            let other = if side == Side::Pod { Side::Cluster } else { Side::Pod };
+            let mut mends =
+                [side, other].into_iter().flat_map(|side| self.mends(self.state.host(node), failure, side));
+            changes.push(
+                mends.find(|change| !changes.contains(change)).filter(|_| changes.len() < MAX_CHANGES)?,
+            );
+        }
+        for index in (0..changes.len()).rev() {
+            let fewer = [&changes[..index], &changes[index + 1..]].concat();
+            if self.failures_after(&fewer, node)?.is_empty() {
+                changes = fewer;
+            }
+        }
+        Some(changes).filter(|changes| !changes.is_empty())
+    }
+
+    fn failures_after(&mut self, changes: &[Change], node: NodeId) -> Option<Vec<(&'static str, Failure)>> {
+        let pod = Pod::deserialize(edited(self.manifest, changes)).ok()?;
+        let mut changed = self.state.host(node).node.clone();
+        changes.iter().for_each(|change| change.edit_node(&mut changed));
+        let mut trial = self.state.trial();
+        trial.set_node(changed);
+        for change in changes {
+            if let Change::Remove(other) = change {
+                trial.take(other.uid);
+            }
+        }
+        self.profile.failures(&pod, &mut trial, &[node]).ok()?.pop()
+    }
+
+    /// What might mend `failure`, the likeliest first.
+    fn mends(&self, host: &Host, failure: &Failure, side: Side) -> Vec<Change> {
+        let rules = self.pod.spec.node_rules.as_ref();
+        let labels = &host.node.labels;
+        let unmet = rules
+            .iter()
+            .flat_map(|rules| rules.labels.iter())
+            .filter(|(key, value)| labels.get(key) != Some(value));
+        match (side, &failure.reason) {
+            (_, Reason::Rule(Rule::Cordoned)) => vec![Change::Uncordon],
+            (_, Reason::Taint(taint)) if &*taint.key == CORDON.key => vec![Change::Uncordon],
+            (_, Reason::Taint(taint)) if taint.key.starts_with("node.kubernetes.io/") => {
+                vec![Change::Mend(taint.clone())]
+            }
+            (_, Reason::Taint(taint)) => vec![Change::Tolerate(taint.clone())],
+            // The labels of Kubernetes' own state facts about the node, and another value may have pods that want it.
+            (Side::Cluster, Reason::Rule(Rule::NodeAffinity | Rule::EnforcedNodeAffinity)) => (unmet
+                .filter(|(key, _)| !key.contains("kubernetes.io/") && labels.get(key).is_none()))
+            .map(|(key, value)| Change::Label(key.into(), value.into()))
+            .collect(),
+            (Side::Cluster, ..) => self.removals(host, failure),
+            (Side::Pod, Reason::Rule(Rule::NodeAffinity | Rule::EnforcedNodeAffinity)) => unmet
+                .map(|(key, _)| Change::DropSelector(key.into()))
+                .chain([Change::DropAffinity("nodeAffinity")])
+                .collect(),
+            (Side::Pod, Reason::Insufficient { resource, free, .. }) => {
+                let from = self.pod.spec.requests.actual.get(resource);
+                let to = amount::rounded(resource.name(), *free);
+                let can_shrink =
+                    matches!(resource, Resource::Cpu | Resource::Memory | Resource::EphemeralStorage);
+                Vec::from_iter((can_shrink && to > 0).then(|| Change::LowerRequest {
+                    resource: resource.clone(),
+                    from,
+                    to,
+                }))
+            }
+            (Side::Pod, Reason::Rule(Rule::HostPorts)) if self.manifest["spec"]["hostNetwork"] != true => {
+                vec![Change::DropHostPorts]
+            }
+            (Side::Pod, Reason::Rule(Rule::Spread | Rule::SpreadLabel)) => vec![Change::SoftenSpread],
+            (Side::Pod, Reason::Rule(Rule::PodAffinity)) => {
+                vec![Change::DropAffinity("podAffinity")]
+            }
+            (Side::Pod, Reason::Rule(Rule::PodAntiAffinity)) => {
+                vec![Change::DropAffinity("podAntiAffinity")]
+            }
+            (Side::Pod, ..) => Vec::new(),
+        }
+    }
+
+    /// Only pods that are no more important than this one, and that can live elsewhere.
+    fn removals(&self, host: &Host, failure: &Failure) -> Vec<Change> {
+        let mut pods = self.neighbours.in_the_way(self.pod, host, failure);
+        pods.retain(|other| other.spec.priority <= self.pod.spec.priority && !belongs_to_its_node(other));
+        if let Reason::Insufficient { resource, needed, free } = &failure.reason {
+            // The smallest that is enough, or else the largest.
+            let size = |other: &Arc<Pod>| other.spec.requests.actual.get(resource);
+            let enough = pods.partition_point(|other| size(other) >= needed.saturating_sub(*free));
+            pods[..enough].reverse();
+        }
+        pods.into_iter().take(MAX_CHANGES + 1).map(|other| Change::Remove(other.reference())).collect()
+    }
+}
