@@ -31,7 +31,7 @@ impl Cluster {
             "--log-level=warn",
         ];
         let command = [&self.tools.debian_program("usr/bin/etcd")[..], &flags.map(OsString::from)].concat();
-        self.sandbox.start(self.control(), "etcd", &command)
+        self.start_go_program("etcd", command)
     }
 
     /// Starts the apiserver, in place of one that runs, and waits until it is ready.
@@ -90,7 +90,16 @@ impl Cluster {
     fn start_stock(&self, program: &str, flags: &[&str], extra: &[&str]) -> Result<()> {
         let mut command = vec![self.tools.program(program).into_os_string()];
         command.extend(flags.iter().chain(extra).map(OsString::from));
-        self.sandbox.start(self.control(), program, &command)
+        self.start_go_program(program, command)
+    }
+
+    /// Collecting garbage less often saves the tests much of their CPU. Benchmarks, which need a release build,
+    /// measure stock as it comes.
+    fn start_go_program(&self, label: &str, mut command: Vec<OsString>) -> Result<()> {
+        if cfg!(debug_assertions) {
+            command.splice(..0, ["env", "GOGC=400", "GODEBUG=madvdontneed=0"].map(OsString::from));
+        }
+        self.sandbox.start(self.control(), label, &command)
     }
 
     /// A kubeconfig with the rights of `user`, for a process on the control plane. `admin` has them all;

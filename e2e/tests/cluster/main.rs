@@ -3,6 +3,8 @@
 // clippy.toml allows it in `#[test]` functions only, not in their helpers.
 #![allow(clippy::unwrap_used)]
 
+// Tests start in the order of their names, and this soak is the longest.
+mod all_faults;
 mod chart;
 mod cni;
 mod controllers;
@@ -15,5 +17,4 @@ mod path;
 mod plugin;
 mod scheduler;
 mod shim;
-mod soak;
 mod webhook;

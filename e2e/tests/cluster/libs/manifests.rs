@@ -92,6 +92,7 @@ fn whole_files() -> Vec<Vec<u8>> {
         HEAD.lines().map(|line| format!("   {line}\n")).collect(),
         format!("{json}, \"a\": 30.0, \"b\": 1e3, \"c\": 1, \"c\": 2, \"d\": \"\\/\\ud83d\\ude00\"}}"),
         format!("{json}}}{json}}}\n{json}}}"),
+        format!("{json}}}\n---\n{json}}}\n"),
         format!("# comment\n{json}}}"),
         format!("{{\"apiVersion\": \"v1\", \"kind\": \"List\", \"items\": [{json}}}, {json}}}]}}"),
         format!("{HEAD}a: {}{}\n", "[".repeat(90), "]".repeat(90)),
@@ -166,7 +167,6 @@ fn rare_spellings_are_refused_with_their_line() {
         (format!("{HEAD}48e1207: 1\n"), 4),
         (format!("{json},\n\t\"a\": [1,],}}"), 2),
         (format!("{json},\n// note\n\"a\": 1}}"), 2),
-        (format!("{json}}}\n---\n{json}}}\n"), 2),
     ] {
         let error = format!("{:#}", podpath_manifests::objects(file.as_bytes()).unwrap_err());
         assert!(error.contains(&format!("line {line}")), "{file}: {error}");

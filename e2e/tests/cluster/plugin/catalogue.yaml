@@ -150,7 +150,7 @@
   pod: {initContainers: [{name: migrate, image: busybox, command: [sh, -c, "echo no such table; exit 1"]}]}
 - name: crash
   cause: crash-loop
-  says: [exit code 3, '\\u{1b}[2Jout of luck']
+  says: [exit code 3, '\\u001b[2Jout of luck']
   container: {command: [sh, -c, 'seq 5000; printf "\033[2Jout of luck\n"; exit 3']}
 - {name: finishes, cause: crash-loop, says: [exit code 0, Job], container: {command: ["true"]}}
 - name: hungry
