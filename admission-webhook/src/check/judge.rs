@@ -8,7 +8,7 @@ use podpath_admission::review::Request;
 use podpath_objects::json::group_and_version;
 use podpath_objects::names::ENFORCE_LABEL;
 use podpath_rules::defaults;
-use podpath_rules::workload::{containers, pod_from_template, pod_pointer};
+use podpath_rules::workload::{check_types, containers, pod_from_template, pod_pointer};
 use serde_json::{Value, json};
 
 use super::cluster::Cluster;
@@ -23,7 +23,6 @@ use crate::pod_security::NEWEST_MINOR;
 use crate::policy::Policies;
 use crate::schema::Schemas;
 use crate::verdict::Finding;
-use crate::workload::check_types;
 
 pub(super) struct Judge<'a> {
     args: &'a CheckArgs,

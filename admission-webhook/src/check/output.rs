@@ -50,5 +50,10 @@ pub(super) fn complain(severity: &str, message: &str) {
 pub(super) fn diff(before: &Value, after: &Value) -> String {
     let [before, after] = [before, after]
         .map(|object| serde_saphyr::to_string(object).unwrap_or_else(|_| format!("{object:#}\n")));
-    similar::TextDiff::from_lines(&before, &after).unified_diff().header("before", "after").to_string()
+    let mut options = diffy::DiffOptions::new();
+    options
+        .set_original_filename("before")
+        .set_modified_filename("after")
+        .create_patch(&before, &after)
+        .to_string()
 }

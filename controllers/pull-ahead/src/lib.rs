@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use futures::StreamExt;
+use futures::future::LocalBoxFuture;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::Pod;
 use kube::runtime::controller::{self, Action};
@@ -57,8 +58,12 @@ impl PullAhead {
         Self { options: options.clone(), readiness: daemon.readiness.clone(), outcomes }
     }
 
-    /// Runs for one term of leadership.
-    pub async fn run(&self, client: &Client) -> Result<()> {
+    /// Runs for one term of leadership. The box keeps this crate's code from being compiled in the caller's.
+    pub fn run<'a>(&'a self, client: &'a Client) -> LocalBoxFuture<'a, Result<()>> {
+        Box::pin(self.control_all(client))
+    }
+
+    async fn control_all(&self, client: &Client) -> Result<()> {
         tokio::select! {
             () = self.control::<Deployment>(client) => {}
             () = self.control::<StatefulSet>(client) => {}

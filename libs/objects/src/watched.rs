@@ -22,6 +22,11 @@ pub trait Watched: DeserializeOwned + Send + 'static {
     /// The object's `metadata.resourceVersion`.
     fn version(&self) -> Version;
 
+    /// A crate whose types several others read overrides this, so that the reader is compiled only once.
+    fn read(json: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(json)
+    }
+
     /// What can be made of an object that cannot be read whole. With none, the watch reports it as unreadable.
     fn salvage(_json: &str) -> Option<Self> {
         None

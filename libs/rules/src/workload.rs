@@ -1,5 +1,7 @@
 //! Where each kind keeps its pod template, and the pod that its controller makes from that.
 
+use k8s_openapi::api::core::v1::PodSpec;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use podpath_objects::json::{group_and_version, items, items_mut, text};
 use podpath_objects::object::Kind;
 use serde_json::{Value, json};
@@ -66,6 +68,23 @@ fn tolerate_node_conditions(spec: &mut Value) {
             None => spec["tolerations"] = items(&spec["tolerations"]).cloned().chain([added]).collect(),
         }
     }
+}
+
+/// Names a field of the wrong type, which the apiserver would refuse and a check would take as unset.
+pub fn check_types(object: &Value, pod_pointer: Option<&str>) -> Result<(), String> {
+    fn check<T: serde::de::DeserializeOwned>(object: &Value, pointer: &str) -> Result<(), String> {
+        let Some(part) = object.pointer(pointer) else { return Ok(()) };
+        serde_path_to_error::deserialize::<_, Option<T>>(part).map(drop).map_err(|error| {
+            let place = format!("{}.{}", pointer[1..].replace('/', "."), error.path());
+            format!("{}: {}", place.trim_end_matches('.'), error.inner())
+        })
+    }
+    check::<ObjectMeta>(object, "/metadata")?;
+    let Some(pod) = pod_pointer else { return Ok(()) };
+    if !pod.is_empty() {
+        check::<ObjectMeta>(object, &format!("{pod}/metadata"))?;
+    }
+    check::<PodSpec>(object, &format!("{pod}/spec"))
 }
 
 #[cfg(test)]

@@ -33,7 +33,7 @@ impl From<Box<RawValue>> for RawObject {
 impl RawObject {
     /// An error if not even the metadata can be read.
     pub(super) fn decode<T: Watched>(&self) -> serde_json::Result<Item<T>> {
-        let error = match serde_json::from_str(self.json.get()) {
+        let error = match T::read(self.json.get()) {
             Ok(object) => return Ok(Ok(object)),
             Err(error) => error,
         };

@@ -110,7 +110,7 @@ impl Object {
 }
 
 fn read<T: Watched + Into<Object>>(json: &str) -> serde_json::Result<Object> {
-    serde_json::from_str(json).or_else(|error| T::salvage(json).ok_or(error)).map(T::into)
+    T::read(json).or_else(|error| T::salvage(json).ok_or(error)).map(T::into)
 }
 
 fn no_bearing(kind: &str) -> serde_json::Error {

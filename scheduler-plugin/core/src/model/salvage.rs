@@ -2,6 +2,7 @@
 //!
 //! Such a pod still takes its room if it has a node, and is refused if it has none.
 
+use podpath_objects::watched::Watched;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
@@ -12,7 +13,7 @@ const ALL_POD_SLOTS: i64 = 1 << 32;
 
 impl Pod {
     pub fn read_or_salvage(json: &str) -> serde_json::Result<Self> {
-        serde_json::from_str(json).or_else(|error| Self::without_unreadable_fields(json).ok_or(error))
+        Self::read(json).or_else(|error| Self::without_unreadable_fields(json).ok_or(error))
     }
 
     pub(super) fn without_unreadable_fields(json: &str) -> Option<Self> {

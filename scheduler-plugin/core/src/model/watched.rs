@@ -16,6 +16,11 @@ macro_rules! watched {
             const KIND: Kind = $kind;
             $($($extra)*)?
 
+            #[inline(never)]
+            fn read(json: &str) -> serde_json::Result<Self> {
+                serde_json::from_str(json)
+            }
+
             fn uid(&self) -> Uid {
                 self.metadata.uid
             }
