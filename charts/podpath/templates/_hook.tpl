@@ -16,7 +16,12 @@ metadata:
   {{- include "podpath.metadata" (list .root (print $name "-" (sha256sum $pod | trunc 8))) | nindent 2 }}
   annotations: {{- merge (dict "helm.sh/hook-output-log-policy" "hook-failed") $annotations | toYaml | nindent 4 }}
 spec:
-  backoffLimit: 0
+  # The installer's own failure is final. Any other is tried again: installing the shim restarts kubelet, which
+  # cuts off a container that is just starting.
+  backoffLimit: 2
+  podFailurePolicy:
+    rules:
+      - {action: FailJob, onExitCodes: {operator: In, values: [1, 2]}}
   activeDeadlineSeconds: 86400
   ttlSecondsAfterFinished: 3600
   template: {{- $pod | nindent 4 }}

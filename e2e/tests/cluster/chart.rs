@@ -4,6 +4,7 @@ use anyhow::Result;
 use podpath_e2e::cluster::chart::{checkout, template};
 use podpath_e2e::cluster::{self, Spec};
 use podpath_e2e::tools::Tools;
+use podpath_objects::object::Kind;
 use podpath_scheduler_core::model::PodGroup;
 use serde_json::{Value, json};
 
@@ -158,6 +159,23 @@ fn the_apiserver_takes_every_object_whatever_the_values() {
                 ])
                 .await?;
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_hook_that_cannot_start_is_tried_again_and_one_that_refuses_is_not() {
+    cluster::test(Spec { nodes: 1, ..Spec::default() }, async |cluster| {
+        let hook = objects("helm", &[ALL])?.into_iter().find(|object| object["kind"] == "Job").unwrap();
+        for (name, program) in [("cut-off", "/absent"), ("refusing", "false")] {
+            let container = json!({"name": "hook", "image": "busybox", "command": [program]});
+            let mut spec = hook["spec"].clone();
+            spec["template"] = json!({"spec": {"restartPolicy": "Never", "containers": [container]}});
+            cluster.create(Kind::JOB, "default", &json!({"metadata": {"name": name}, "spec": spec})).await?;
+        }
+        cluster.kubectl_line("wait job/cut-off --for=jsonpath={.status.failed}=2 --timeout=120s").await?;
+        cluster.kubectl_line("wait job/refusing --for=condition=Failed --timeout=120s").await?;
+        assert_eq!(cluster.kubectl_line("get job/refusing -o jsonpath={.status.failed}").await?, "1");
         Ok(())
     });
 }
