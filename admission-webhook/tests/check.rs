@@ -55,7 +55,7 @@ fn the_exit_code_and_the_text_tell_the_verdict() {
         (&[], &labelled, 1, "restricted:latest"),
         (&[], CRON_JOB, 1, "CronJob jobs/nightly: denied by PodSecurity/hostNamespaces"),
         (&[EXAMPLES], CRON_JOB, 1, "denied by ValidatingAdmissionPolicy/pinned-images"),
-        (&[], &CRON_JOB.replace("nightly", "\"a\\e[2J\""), 1, r"jobs/a\u{1b}[2J"),
+        (&[], &CRON_JOB.replace("nightly", "\"a\\e[2J\""), 1, r"jobs/a\u001b[2J"),
         (&["--level=strict"], POD, 2, "not privileged, baseline or restricted"),
         (&["--policies=/no/such/folder"], POD, 2, "/no/such/folder"),
         (&["missing.yaml"], CRON_JOB, 2, "error: missing.yaml"),
