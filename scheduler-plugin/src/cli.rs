@@ -7,15 +7,16 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
-use podpath_client::api::ClientArgs;
+use podpath_client::api::{ClientArgs, load_kubeconfig};
 use podpath_client::lease::{LeaseArgs, lead};
-use podpath_daemon::DaemonArgs;
 use podpath_daemon::shadow::ShadowArgs;
+use podpath_daemon::{CancellationToken, Daemon, DaemonArgs};
 use podpath_objects::names::SCHEDULER;
 use podpath_scheduler_core::config::Config;
 use podpath_scheduler_core::model::PodGroup;
 use podpath_span_export::SpanArgs;
 
+use crate::arbiter::{Arbiter, ArbiterArgs};
 use crate::run::Scheduler;
 use crate::shadow;
 
@@ -34,6 +35,9 @@ struct Args {
     /// Print the PodGroup CustomResourceDefinition, and exit
     #[arg(long)]
     print_crd: bool,
+
+    #[command(flatten)]
+    arbiter: ArbiterArgs,
 
     #[command(flatten)]
     client: ClientArgs,
@@ -95,8 +99,18 @@ pub fn main() -> ExitCode {
             daemon.shutdown.run_until_cancelled(comparing).await;
             return Ok(());
         }
+        // The term outlasts the signal, until the writes that are under way have ended.
+        let leading = Daemon { shutdown: CancellationToken::new(), ..daemon.clone() };
+        let apiserver = load_kubeconfig(args.client.kubeconfig.as_deref(), None).await?.cluster_url;
+        let arbiter =
+            Arbiter::start(&args.arbiter, config.lease_name(), &apiserver, &client, &leading).await?;
         let scheduler = Scheduler::new(config.clone(), &daemon);
-        let work = async |client| match scheduler.run(&client).await {};
-        lead(&args.lease, config.lease_name(), &client, &daemon, work).await
+        let work = async |client| match scheduler.run(&client, &arbiter).await {};
+        let outcome = tokio::select! {
+            outcome = lead(&args.lease, config.lease_name(), &client, &leading, work) => outcome,
+            never = scheduler.wind_down(&leading.shutdown) => match never {},
+        };
+        arbiter.withdraw(&client).await;
+        outcome
     })
 }

@@ -3,6 +3,7 @@
 //! `podpath_scheduler_core` decides where one pod goes. The `planner` keeps the queue, and turns decisions into actions.
 //! Neither does any I/O: `run` feeds them from watches, and the `executor` carries the actions out.
 
+mod arbiter;
 mod cli;
 mod executor;
 #[cfg(test)]

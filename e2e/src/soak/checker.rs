@@ -95,7 +95,8 @@ impl Checker {
 
     fn is_overcommitted(&self, node: &str) -> bool {
         let here = self.pods.values().filter(|pod| pod.spec.node_name == node && !pod.has_ended());
-        self.millicores.get(node).is_some_and(|room| here.map(Pod::millicores).sum::<u64>() > *room)
+        here.clone().filter(|pod| pod.is_shy()).count() > 1
+            || self.millicores.get(node).is_some_and(|room| here.map(Pod::millicores).sum::<u64>() > *room)
     }
 
     fn check_claim(&mut self, name: String, claim: Claim) {
@@ -152,7 +153,7 @@ impl Checker {
             ),
             (
                 Rule::Unavailable,
-                before.is_some_and(Pod::is_ready)
+                before.is_some_and(|pod| pod.is_ready() && !pod.has_given_way())
                     && !is_active
                     && deployment.is_some_and(|it| {
                         siblings(Pod::is_ready) + it.bound("maxUnavailable") < it.spec.replicas

@@ -21,6 +21,8 @@ pub(super) enum Fault {
     Freeze(Stage),
     /// In a rollout that has traffic.
     ControllerManager(Outage),
+    /// The scheduler's leader, while it binds a gang and again while it evicts it.
+    KillAmidGangs,
     RestartApiserver,
     CompactEtcd,
     RestartContainerd,
@@ -40,6 +42,7 @@ impl Fault {
         let others = [
             Self::ControllerManager(Outage::Frozen),
             Self::ControllerManager(Outage::Restarted),
+            Self::KillAmidGangs,
             Self::RestartApiserver,
             Self::CompactEtcd,
             Self::RestartContainerd,
@@ -62,7 +65,12 @@ impl Weather {
         let fault = Arc::<Mutex<Option<Fault>>>::default();
         let random = Mutex::new(random);
         let current = fault.clone();
-        let proxy = cluster.proxy(move |_| {
+        let proxy = cluster.proxy(move |request| {
+            if *current.lock().unwrap_or_else(PoisonError::into_inner) == Some(Fault::KillAmidGangs)
+                && super::gangs::is_held_up(request)
+            {
+                return proxy::Fault::Hang;
+            }
             let mut random = random.lock().unwrap_or_else(PoisonError::into_inner);
             match current.lock().unwrap_or_else(PoisonError::into_inner).filter(|_| random.u8(..3) == 0) {
                 Some(Fault::DelayReplies) if random.bool() => {

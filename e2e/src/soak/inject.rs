@@ -1,5 +1,6 @@
 //! Making a fault happen. Each ends by putting back what it took away.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -39,23 +40,38 @@ impl Soak<'_> {
         .await
     }
 
-    /// Returns the moment from which a leader's last writes may land late, if the fault has one.
-    pub(super) async fn inflict(&self, fault: Fault, random: &mut fastrand::Rng) -> Result<Option<Instant>> {
+    /// Returns the moment of its death.
+    pub(super) async fn kill_leader(&self, stage: Stage) -> Result<Range<Instant>> {
+        let leader = self.leader_among(stage, &[0, 1]).await?;
+        let before = Instant::now();
+        self.start_replica(stage, leader)?;
+        Ok(before..Instant::now())
+    }
+
+    /// Returns the times at whose ends a leader's last writes may land late, or another scheduler's go unreviewed.
+    pub(super) async fn inflict(
+        &self,
+        fault: Fault,
+        random: &mut fastrand::Rng,
+    ) -> Result<Vec<Range<Instant>>> {
         let cluster = self.cluster;
         let sandbox = self.cluster.sandbox();
         match fault {
             Fault::Kill(stage) if LED.contains(&stage) => {
-                self.start_replica(stage, self.leader_among(stage, &[0, 1]).await?)?;
-                return Ok(Some(Instant::now()));
+                return Ok(vec![self.kill_leader(stage).await?]);
             }
+            Fault::KillAmidGangs => return self.kill_amid_gangs().await,
             Fault::Freeze(stage) => {
                 let leader = self.leader_among(stage, &[0, 1]).await?;
+                let frozen = Instant::now();
                 sandbox.signal(&replica_label(stage, leader), Signal::SIGSTOP)?;
                 self.leader_among(stage, &[1 - leader]).await?;
                 // The successor gets to work before the old leader wakes.
                 sleep(Duration::from_secs(2)).await;
                 sandbox.signal(&replica_label(stage, leader), Signal::SIGCONT)?;
-                return Ok(Some(Instant::now()));
+                // A review that a frozen scheduler does not answer is let through after its timeout.
+                let unreviewed = (stage == Stage::Scheduler).then(|| frozen..frozen + Duration::from_secs(2));
+                return Ok(unreviewed.into_iter().chain([Instant::now()..Instant::now()]).collect());
             }
             Fault::Kill(stage) => cluster.start_stage(stage).await?,
             Fault::ControllerManager(outage) => {
@@ -94,6 +110,6 @@ impl Soak<'_> {
                 self.weather.set(None);
             }
         }
-        Ok(None)
+        Ok(Vec::new())
     }
 }

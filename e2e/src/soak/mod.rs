@@ -2,6 +2,7 @@
 
 mod checker;
 mod faults;
+mod gangs;
 mod guarded;
 mod history;
 mod inject;
@@ -104,8 +105,11 @@ impl<'a> Soak<'a> {
     /// Returns once the workload runs and is at rest. The cluster must be of [`spec`].
     pub async fn start(cluster: &'a Cluster, seed: u64) -> Result<Self> {
         let mut soak = Self::follow(cluster, seed)?;
-        // It would exit if a restart of the apiserver outlasted its Lease.
-        cluster.start_stock_scheduler(&["--leader-elect=false"])?;
+        // With a Lease, it would exit if a restart of the apiserver outlasted that.
+        let profiles =
+            ["default-scheduler", workload::STOCK].map(|name| serde_json::json!({"schedulerName": name}));
+        crate::scheduling::start_stock_with(cluster, &profiles, &[])?;
+        soak.prepare_gangs().await?;
         for stage in LED {
             cluster.stop_stage(stage)?;
             [0, 1].into_iter().try_for_each(|replica| soak.start_replica(stage, replica))?;
@@ -129,14 +133,14 @@ impl<'a> Soak<'a> {
 
     /// Leaves our processes alive, so that their memory at the end shows what the whole run has added.
     pub(crate) fn without_kills(mut self) -> Self {
-        self.faults.retain(|fault| !matches!(fault, Fault::Kill(_)));
+        self.faults.retain(|fault| !matches!(fault, Fault::Kill(_) | Fault::KillAmidGangs));
         self
     }
 
     /// Goes through the faults in a drawn order, again and again, until `length` has passed; at least once.
     pub async fn run(&mut self, length: Duration, tell: impl Fn(&str)) -> Result<Report> {
         let mut report = Report::default();
-        let mut deaths = Vec::new();
+        let mut deaths = Vec::<std::ops::Range<Instant>>::new();
         let start = Instant::now();
         let mut random = self.random.fork();
         let stirring = self.random.fork();
@@ -165,7 +169,7 @@ impl<'a> Soak<'a> {
         self.measure(&mut report, 1)?;
         let was_in_flight = |violation: &Violation| {
             violation.rule <= Rule::MadeTwice
-                && deaths.iter().any(|death| (*death..*death + IN_FLIGHT).contains(&violation.seen))
+                && deaths.iter().any(|death| (death.start..death.end + IN_FLIGHT).contains(&violation.seen))
         };
         (report.in_flight, report.violations) = self.violations().into_iter().partition(was_in_flight);
         let checker = self.checker();

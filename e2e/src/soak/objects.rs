@@ -120,6 +120,19 @@ impl Pod {
             && self.status.conditions.iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
     }
 
+    /// Whether it must not share its node with another such pod.
+    pub(super) fn is_shy(&self) -> bool {
+        self.metadata.labels.get("shy").is_some_and(|value| value == "true")
+    }
+
+    /// The conflict that it gives way in has been noted already.
+    pub(super) fn has_given_way(&self) -> bool {
+        self.status
+            .conditions
+            .iter()
+            .any(|it| it["type"] == "DisruptionTarget" && it["reason"] == "PreemptionByScheduler")
+    }
+
     pub(super) fn is_privileged(&self) -> bool {
         self.spec.containers.iter().any(|container| container["securityContext"]["privileged"] == true)
     }

@@ -10,7 +10,7 @@ use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::workload::{CLAIMING, PAPER};
+use super::workload::{CLAIMING, PAPER, STOCK};
 use super::{Rule, Settling, Soak};
 use crate::cluster::{LEASES, leases};
 use crate::sandbox::Machine;
@@ -96,8 +96,10 @@ impl Soak<'_> {
                 let leaked: Vec<_> = nodes.flat_map(|node| self.leaked_on(node)).collect();
                 let mut checker = self.checker();
                 let mut unsettled = checker.unsettled();
-                // Claims wait for kube-controller-manager, whose watches back off as kubelet's do.
-                unsettled.retain(|name| is_all || (name.starts_with(PAPER) && !name.contains(CLAIMING)));
+                // Claims wait for kube-controller-manager, whose watches back off as kubelet's and kube-scheduler's do.
+                unsettled.retain(|name| {
+                    is_all || (name.starts_with(PAPER) && !name.contains(CLAIMING) && !name.contains(STOCK))
+                });
                 let left =
                     [(Rule::Unsettled, unsettled.join(", ")), (Rule::AddressLeaked, leaked.join(", "))];
                 let left: Vec<_> = left.into_iter().filter(|(_, what)| !what.is_empty()).collect();

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
+use super::workload::STOCK;
 use super::{Soak, spec};
 use crate::bench::Usage;
 use crate::cluster::{Cluster, Shadow, Spec};
@@ -24,10 +25,10 @@ impl<'a> Soak<'a> {
     /// Returns once the workload runs and is at rest. The cluster must be of [`stock_spec`].
     pub async fn start_shadowed(cluster: &'a Cluster, seed: u64, flags: &[&str]) -> Result<Self> {
         let mut soak = Self::follow(cluster, seed)?;
-        // One kube-scheduler serves both names, as the workload's pods are written for ours.
+        // One kube-scheduler serves all names, as the workload's pods are written for ours.
         scheduling::start_stock_with(
             cluster,
-            &[json!({}), json!({"schedulerName": "default-scheduler"})],
+            &[json!({}), json!({"schedulerName": "default-scheduler"}), json!({"schedulerName": STOCK})],
             &[],
         )?;
         cluster.start_shadows(flags).await?;

@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use super::{NAMESPACE, Soak};
 use crate::cluster::Stage;
 use crate::devices;
-use crate::scheduling::{create_all, node};
+use crate::scheduling::{HOSTNAME, create_all, node};
 
 const DEPLOYMENTS: usize = 50;
 const ON_REAL_NODES: usize = 5;
@@ -25,28 +25,37 @@ const MOST_PAPER_PODS: usize = PAPER_NODES * 10 - 3;
 pub(super) const PAPER: &str = "paper";
 /// In the names of the Deployments whose pods have a resource claim each.
 pub(super) const CLAIMING: &str = "-claiming";
+/// The name under which kube-scheduler places the pods of some paper Deployments, and a part of their names.
+pub(super) const STOCK: &str = "stock-scheduler";
+/// In the names of two Deployments, one for each scheduler, none of whose pods may share a node.
+pub(super) const SHY: &str = "-shy";
 const DRIVER: &str = "gpu.example.com";
 
 fn deployment(number: usize, random: &mut fastrand::Rng) -> Value {
     let is_real = number < ON_REAL_NODES;
     let has_claims = !is_real && number % 5 == 4;
-    let name = match (is_real, has_claims) {
-        (true, _) => format!("real{number}"),
-        (false, true) => format!("{PAPER}{CLAIMING}{number}"),
-        (false, false) => format!("{PAPER}{number}"),
-    };
+    let is_stocks = number >= 30;
+    let is_shy = [28, 30].contains(&number);
+    let marks = [(has_claims, CLAIMING), (is_shy, SHY), (is_stocks, "-"), (is_stocks, STOCK)];
+    let marks: String = marks.into_iter().filter_map(|(has, mark)| has.then_some(mark)).collect();
+    let name = format!("{}{marks}{number}", if is_real { "real" } else { PAPER });
     let probe = json!({"exec": {"command": ["true"]}, "periodSeconds": 5, "timeoutSeconds": 60, "failureThreshold": 1});
-    let resources = json!({"requests": {"cpu": if is_real { "10m" } else { "100m" }}});
+    let resources = json!({"requests": {"cpu": if is_real { "10m" } else if is_shy { "0" } else { "100m" }}});
     let container = json!({"name": "main", "image": "nginx", "imagePullPolicy": "IfNotPresent", "resources": resources, "livenessProbe": probe});
     let selector = if is_real { json!({"kubernetes.io/os": "linux"}) } else { json!({PAPER: ""}) };
-    // Routing fails open, and two schedulers may overfill a node between them. So only pods with room to spare rely on it.
-    let scheduler = (!is_real).then(|| Stage::Scheduler.program());
+    // The pods of the real nodes are routed by the webhook.
+    let scheduler = (!is_real).then(|| if is_stocks { STOCK } else { Stage::Scheduler.program() });
     let mut pod = json!({"containers": [container], "nodeSelector": selector, "schedulerName": scheduler, "terminationGracePeriodSeconds": 1});
     if has_claims {
         pod["resourceClaims"] = json!([{"name": "gpu", "resourceClaimTemplateName": "gpu"}]);
     }
+    if is_shy {
+        let term = json!({"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"shy": "true"}}});
+        pod["affinity"] =
+            json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    }
     let bounds = json!({"maxSurge": random.usize(usize::from(is_real)..=2), "maxUnavailable": random.usize(usize::from(!is_real)..=1)});
-    let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod});
+    let template = json!({"metadata": {"labels": {"app": name, "shy": is_shy.to_string()}}, "spec": pod});
     let spec = json!({
         "replicas": if is_real { 2 } else { 3 },
         "revisionHistoryLimit": 2,
@@ -55,6 +64,14 @@ fn deployment(number: usize, random: &mut fastrand::Rng) -> Value {
         "template": template,
     });
     json!({"metadata": {"name": name}, "spec": spec})
+}
+
+pub(super) fn namespace_labels() -> Value {
+    json!({"podpath.dev/enforce": "baseline", "podpath.dev/scheduler": "rust-scheduler"})
+}
+
+fn takes_paper_room(deployment: &str) -> bool {
+    deployment.starts_with(PAPER) && !deployment.contains(SHY)
 }
 
 pub fn forbidden_pod() -> Value {
@@ -74,8 +91,7 @@ impl Soak<'_> {
             (0..PAPER_NODES).map(|number| node(&format!("{PAPER}{number}"), fields.clone())),
         )
         .await?;
-        let labels = json!({"podpath.dev/enforce": "baseline", "podpath.dev/scheduler": "rust-scheduler"});
-        self.cluster.create_namespace(NAMESPACE, labels).await?;
+        self.cluster.create_namespace(NAMESPACE, namespace_labels()).await?;
         // As many devices as pods, or the CPU that is free might be only where no device is.
         let slice = |number| devices::slice(DRIVER, &format!("{PAPER}{number}"), vec![json!({}); 10]);
         create_all(self.cluster, devices::SLICE, "", (0..PAPER_NODES).map(slice)).await?;
@@ -111,9 +127,9 @@ impl Soak<'_> {
         let checker = self.checker();
         let chosen = random.choice(checker.deployments.values())?;
         let name = &chosen.metadata.name;
-        let on_paper = checker.deployments.values().filter(|it| it.metadata.name.starts_with(PAPER));
+        let on_paper = checker.deployments.values().filter(|it| takes_paper_room(&it.metadata.name));
         let room = MOST_PAPER_PODS.saturating_sub(on_paper.map(|it| it.spec.replicas).sum());
-        let most = if name.starts_with(PAPER) { (chosen.spec.replicas + room).min(8) } else { 3 };
+        let most = if takes_paper_room(name) { (chosen.spec.replicas + room).min(8) } else { 3 };
         let patch = match (checker.is_at_rest(chosen), random.u8(..10)) {
             // The generation keeps this from landing on a Deployment that has changed since.
             (true, ..4) => json!([

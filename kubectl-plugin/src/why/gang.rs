@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
+use podpath_client::api::Request;
 use podpath_objects::object::Kind;
 use podpath_objects::text::{count, some_of};
 use podpath_objects::watched::Watched;
-use podpath_scheduler_core::model::{self, NativeGroup, Object, Pod};
+use podpath_scheduler_core::model::{self, Member, NativeGroup, Object, Pod, PodGroup, Runs};
 use podpath_scheduler_core::{Eviction, Profile, State};
 use podpath_what_if::{ClusterCopy, node_name};
 use serde::{Deserialize, Serialize};
@@ -54,10 +56,12 @@ pub(super) struct Members {
 /// gang of `pod`. None if it has none, or the PodGroups may not be listed.
 pub(super) async fn load(pod: &Pod, copy: &mut ClusterCopy, cluster: &Cluster) -> Result<Option<Members>> {
     let gang = pod.group();
-    for kind in Object::GANG_KINDS {
-        let is_native = kind == NativeGroup::KIND;
-        let mut take =
-            |object: &RawValue| Object::read(kind, object.get()).map(|group| drop(copy.state.apply(group)));
+    for kind in [PodGroup::KIND, served_version(cluster).await] {
+        let is_native = kind != PodGroup::KIND;
+        let read_as = if is_native { NativeGroup::KIND } else { kind };
+        let mut take = |object: &RawValue| {
+            Object::read(read_as, object.get()).map(|group| drop(copy.state.apply(group)))
+        };
         let mut outcome = cluster.client.each(kind, "", &[], &mut take).await;
         if gang.is_some() && outcome.as_ref().is_err_and(|error| error.is_forbidden()) {
             outcome = cluster.client.each(kind, &pod.metadata.namespace, &[], &mut take).await;
@@ -74,34 +78,47 @@ pub(super) async fn load(pod: &Pod, copy: &mut ClusterCopy, cluster: &Cluster) -
     if gang.is_none() {
         return Ok(None);
     }
-    let pods: Vec<Value> =
-        cluster.client.list(Kind::POD, &pod.metadata.namespace, &[]).await.context("cannot list pods")?;
+    let mut pods = Vec::new();
+    let keep = |json: &RawValue| {
+        if Member::read(json.get()).is_ok_and(|member| member.group() == gang) {
+            pods.push(serde_json::from_str(json.get())?);
+        }
+        Ok(())
+    };
+    cluster.client.each(Kind::POD, &pod.metadata.namespace, &[], keep).await.context("cannot list pods")?;
     Ok(Some(Members::among(&pods, pod)))
+}
+
+/// Of Kubernetes' own PodGroup. If none is served, any will do.
+async fn served_version(cluster: &Cluster) -> Kind {
+    for version in NativeGroup::VERSIONS {
+        let served = cluster
+            .client
+            .fetch::<APIResourceList>(&Request::get(format!("/apis/{}", version.api_version)))
+            .await;
+        if served.is_ok_and(|list| list.resources.iter().any(|resource| resource.name == version.plural)) {
+            return version;
+        }
+    }
+    NativeGroup::KIND
 }
 
 impl Members {
     pub(super) fn among(manifests: &[Value], pod: &Pod) -> Self {
         let mut members = Self::default();
-        // What an earlier Job has left behind does not count.
-        let mut live_owners = Vec::new();
-        let mut finished_owners = Vec::new();
+        let mut runs = Runs::default();
         for manifest in manifests {
             let Some(other) = Pod::deserialize(manifest).ok().filter(|it| it.group() == pod.group()) else {
                 continue;
             };
-            let owner = &manifest["metadata"]["ownerReferences"][0]["uid"];
-            let phase = &manifest["status"]["phase"];
-            if phase == "Succeeded" || phase == "Failed" {
-                members.succeeded += usize::from(phase == "Succeeded");
-                finished_owners.push(owner);
-            } else if !other.terminating && !other.gated {
+            let Ok(member) = Member::deserialize(manifest) else { continue };
+            runs.note(&member);
+            if !matches!(&*member.status.phase, "Succeeded" | "Failed") && !other.terminating && !other.gated
+            {
                 members.live.push(Arc::new(other));
-                live_owners.push(owner);
             }
         }
-        if !finished_owners.iter().any(|owner| live_owners.contains(owner)) {
-            members.succeeded = 0;
-        }
+        members.succeeded = pod.group().map_or(0, |gang| runs.of_run(&gang).succeeded);
         members
     }
 }

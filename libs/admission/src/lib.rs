@@ -10,4 +10,5 @@ pub mod registration;
 pub mod review;
 pub mod server;
 
+pub use self::certificates::OwnCertificate;
 pub use self::flags::ServingArgs;

@@ -34,7 +34,7 @@ impl Operator {
             Self::GreaterOrEqual => left.compare(right)?.is_ge(),
             Self::In | Self::InConstants => match right {
                 Val::List(list) => list.contains(left, meter)?,
-                Val::Map(map) => map.get(left).is_some(),
+                Val::Map(map) => map.contains(left),
                 _ => return Err(Error::NoOverload),
             },
             _ => return self.arithmetic(left, right, meter),

@@ -50,6 +50,10 @@ pub const FENCE_ANNOTATION: &str = "podpath.dev/fenced-version";
 /// On a webhook configuration. It tells what a replica wrote from what someone has edited since.
 pub const WEBHOOKS_DIGEST_ANNOTATION: &str = "podpath.dev/webhooks-digest";
 
+/// On the scheduler's webhook configuration: [`ARBITER_UNREACHED`] while the apiserver cannot call the scheduler.
+pub const ARBITER_ANNOTATION: &str = "podpath.dev/arbiter";
+pub const ARBITER_UNREACHED: &str = "unreached";
+
 /// What the apiserver, and podpath's controllers, draw the end of a generated name from.
 pub const GENERATED_NAME_ALPHABET: &str = "bcdfghjklmnpqrstvwxz2456789";
 

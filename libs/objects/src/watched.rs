@@ -31,4 +31,9 @@ pub trait Watched: DeserializeOwned + Send + 'static {
     fn salvage(_json: &str) -> Option<Self> {
         None
     }
+
+    /// The object or, if it cannot be read whole, what can be made of it.
+    fn read_or_salvage(json: &str) -> serde_json::Result<Self> {
+        Self::read(json).or_else(|error| Self::salvage(json).ok_or(error))
+    }
 }

@@ -41,14 +41,9 @@ impl DisruptionBudget {
         self.spec.selector.as_ref().is_some_and(|selector| selector.matches(labels))
     }
 
-    /// Whether kube-scheduler charges the budget for preempting the pod. Unlike an eviction, it passes over an empty
-    /// selector, and a pod with no labels.
+    /// Whether preempting the pod draws on the budget.
     pub fn is_charged_for_preempting(&self, name: &str, labels: &Labels) -> bool {
-        let has_selector = self.spec.selector.as_ref().is_some_and(|selector| !selector.is_empty());
-        has_selector
-            && !labels.is_empty()
-            && self.selects(labels)
-            && !self.status.disrupted_pods.contains_key(name)
+        self.selects(labels) && !self.status.disrupted_pods.contains_key(name)
     }
 }
 
@@ -71,12 +66,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_eviction_and_a_preemption_read_a_selector_differently() {
+    fn an_empty_selector_covers_all_and_a_pod_is_charged_once() {
         let web = json!({"matchLabels": {"app": "web"}});
         let labels = Labels::from_iter([("app", "web")]);
         for (selector, pod, expected) in [
             (json!(null), "a", (false, false)),
-            (json!({}), "a", (true, false)),
+            (json!({}), "a", (true, true)),
             (web.clone(), "a", (true, true)),
             (web, "counted", (true, false)),
         ] {

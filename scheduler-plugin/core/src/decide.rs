@@ -9,7 +9,9 @@ use super::plugins::{device_packing, gang_topology};
 use super::profile::Profile;
 use super::state::{NodeId, State};
 use crate::framework::{Check, Verdict};
+use crate::plugins::reads_peers;
 use crate::reason::{Failure, Reason, Rejection, Rule};
+use crate::state::NodeSet;
 
 /// Below this many nodes all are tried, and no search stops before it has found this many.
 pub(super) const MIN_SAMPLE: usize = 100;
@@ -36,6 +38,20 @@ pub struct Ranking {
     pub totals: Vec<i64>,
 }
 
+/// What like pods share while they are placed one after another.
+pub(super) struct Pass {
+    /// How many feasible nodes are enough to choose from.
+    pub most: usize,
+    /// The nodes that have failed so far. None if placing a pod may open a node to the next.
+    pub useless: Option<NodeSet>,
+}
+
+impl Pass {
+    fn alone() -> Self {
+        Self { most: usize::MAX, useless: None }
+    }
+}
+
 /// A profile's filters, prepared for one pod and one state.
 pub(super) struct Checks<'a> {
     profile: &'a Profile,
@@ -49,18 +65,18 @@ type Rejected = (Blockers, Rejection);
 impl Profile {
     /// Chooses a node for `pod`, at random among the best. Nothing is placed.
     pub fn decide(&self, pod: &Pod, state: &mut State) -> Result<Placement, Box<Diagnosis>> {
-        self.decide_among(usize::MAX, pod, state)
+        self.decide_in(&mut Pass::alone(), pod, state)
     }
 
-    /// As [`Profile::decide`], content with `most` feasible nodes to choose from.
-    pub(super) fn decide_among(
+    /// As [`Profile::decide`], for one of several like pods.
+    pub(super) fn decide_in(
         &self,
-        most: usize,
+        pass: &mut Pass,
         pod: &Pod,
         state: &mut State,
     ) -> Result<Placement, Box<Diagnosis>> {
         state.as_attempt(|state| {
-            let outcome = self.search(most, pod, state);
+            let outcome = self.search(pass, pod, state);
             if state.is_over_budget() {
                 return Err(Box::new(Diagnosis::over_budget(state.node_count())));
             }
@@ -68,7 +84,7 @@ impl Profile {
         })
     }
 
-    fn search(&self, most: usize, pod: &Pod, state: &mut State) -> Result<Placement, Box<Diagnosis>> {
+    fn search(&self, pass: &mut Pass, pod: &Pod, state: &mut State) -> Result<Placement, Box<Diagnosis>> {
         let mut diagnosis = Diagnosis { nodes: state.node_count(), ..Diagnosis::default() };
         if diagnosis.nodes == 0 {
             return Err(Box::new(Diagnosis { blockers: Blockers::NO_NODES, ..diagnosis }));
@@ -89,7 +105,7 @@ impl Profile {
             checks.checks.iter().find_map(|(position, check)| Some((*position, check.named_nodes()?)));
         let candidates = named.map_or_else(|| state.nodes(), |(_, nodes)| Arc::from(nodes));
         if feasible.is_empty() {
-            feasible = checks.find(state, &candidates, most);
+            feasible = checks.find(state, &candidates, pass);
         }
         let ranking = self.rank(pod, state, feasible);
         if let Some(node) = ranking.pick(&mut state.random) {
@@ -132,6 +148,19 @@ impl Profile {
     pub(super) fn feasible(&self, pod: &Pod, state: &mut State, mut nodes: Vec<NodeId>) -> Vec<NodeId> {
         let Ok(checks) = self.prepare(pod, state) else { return Vec::new() };
         checks.retain(state, &mut nodes);
+        nodes
+    }
+
+    /// Those of `nodes` that pass every filter but those which the arrival of other pods can satisfy.
+    pub(super) fn feasible_but_for_peers(
+        &self,
+        pod: &Pod,
+        state: &mut State,
+        mut nodes: Vec<NodeId>,
+    ) -> Vec<NodeId> {
+        let Ok(mut checks) = self.prepare(pod, state) else { return Vec::new() };
+        checks.checks.retain(|(position, _)| !reads_peers(self.filters[*position].0));
+        checks.checks.iter().for_each(|(_, check)| check.retain(state, &mut nodes));
         nodes
     }
 
@@ -240,26 +269,24 @@ impl Checks<'_> {
     }
 
     /// The feasible nodes to choose from. Those beside the pod's gang, or with devices in use, come first.
-    fn find(&self, state: &mut State, candidates: &[NodeId], most: usize) -> Vec<NodeId> {
+    fn find(&self, state: &mut State, candidates: &[NodeId], pass: &mut Pass) -> Vec<NodeId> {
         if !self.pod.may_use_devices() && state.gangs.topology_of(self.pod).is_none() {
-            return self.sample(state, candidates, most);
+            return self.sample(state, candidates, pass);
         }
         let beside_gang = gang_topology::nodes_beside_gang(self.pod, state).unwrap_or_default();
-        let feasible = self.sample(state, &beside_gang, most);
+        let feasible = self.sample(state, &beside_gang, pass);
         if !feasible.is_empty() {
             return feasible;
         }
         let packs = self.profile.scores.iter().any(|(name, ..)| *name == device_packing::NAME);
         let in_use = if packs { device_packing::nodes_in_use(self.pod, state) } else { None };
         let (mut in_use, are_best) = in_use.unwrap_or_default();
-        if let Some(within) =
-            state.gangs.within.as_ref().filter(|_| state.gangs.topology_of(self.pod).is_some())
-        {
+        if let Some(within) = state.gangs.nodes_for(self.pod) {
             in_use.retain(|node| within.set.contains(*node));
         }
-        let mut feasible = self.sample(state, &in_use, most);
+        let mut feasible = self.sample(state, &in_use, pass);
         if feasible.is_empty() || !are_best {
-            feasible.extend(self.sample(state, candidates, most));
+            feasible.extend(self.sample(state, candidates, pass));
             feasible.sort_unstable();
             feasible.dedup();
         }
@@ -267,17 +294,31 @@ impl Checks<'_> {
     }
 
     /// Feasible nodes, until there are enough. Each search takes up where the last left off.
-    fn sample(&self, state: &mut State, candidates: &[NodeId], most: usize) -> Vec<NodeId> {
-        let wanted = self.profile.sample_size(candidates.len()).min(most);
+    fn sample(&self, state: &mut State, candidates: &[NodeId], pass: &mut Pass) -> Vec<NodeId> {
+        let wanted = self.profile.sample_size(candidates.len()).min(pass.most);
         let start = state.next_start.checked_rem(candidates.len()).unwrap_or(0);
         let mut feasible = Vec::with_capacity(wanted + MIN_BATCH);
         let mut batch = Vec::new();
         for mut stretch in [&candidates[start..], &candidates[..start]] {
             while feasible.len() < wanted && !stretch.is_empty() {
-                let (next, rest) =
-                    stretch.split_at((wanted - feasible.len()).max(MIN_BATCH).min(stretch.len()));
-                batch.extend_from_slice(next);
-                self.retain(state, &mut batch);
+                let (next, rest) = stretch
+                    .split_at((wanted - feasible.len()).max(MIN_BATCH.min(pass.most)).min(stretch.len()));
+                match &mut pass.useless {
+                    None => {
+                        batch.extend_from_slice(next);
+                        self.retain(state, &mut batch);
+                    }
+                    Some(useless) => {
+                        state.spend(next.len() / 4);
+                        batch.extend(next.iter().filter(|node| !useless.contains(**node)));
+                        // Room that is kept for a nominee opens again if that is placed elsewhere.
+                        batch
+                            .iter()
+                            .for_each(|node| _ = useless.set(*node, state.host(*node).nominees.is_empty()));
+                        self.retain(state, &mut batch);
+                        batch.iter().for_each(|node| _ = useless.set(*node, false));
+                    }
+                }
                 feasible.append(&mut batch);
                 state.next_start = state.next_start.wrapping_add(next.len());
                 stretch = rest;
@@ -312,13 +353,16 @@ impl Checks<'_> {
             }
             failures.drain(..).for_each(|failure| diagnosis.count(failure.reason, 1));
         }
-        if !short_of_devices.is_empty() {
-            diagnosis.shortfall = self.shortfall(state, &short_of_devices);
+        if !short_of_devices.is_empty()
+            && let Some((message, is_error)) = self.shortfall(state, &short_of_devices)
+        {
+            diagnosis.shortfall = Some(message);
+            diagnosis.has_failed_selector = is_error;
         }
     }
 
     /// Tells of the node that has the most devices for the pod.
-    fn shortfall(&self, state: &mut State, nodes: &[NodeId]) -> Option<String> {
+    fn shortfall(&self, state: &mut State, nodes: &[NodeId]) -> Option<(String, bool)> {
         let node = state.closest_node(self.pod, nodes)?;
         let tell = |_: &Checks, state: &State| state.shortfall_message(self.pod, node);
         tell(self, state).or_else(|| self.with_nominees(state, node, tell)?)

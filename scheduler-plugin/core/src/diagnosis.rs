@@ -56,6 +56,8 @@ pub struct Diagnosis {
     pub(super) resolvable: Vec<NodeId>,
     /// What the node that comes closest lacks in devices.
     pub(super) shortfall: Option<String>,
+    /// A selector fails on the devices of every node that was asked for any.
+    pub(super) has_failed_selector: bool,
     /// Where in `reasons` each extended resource is, of which a pod may request thousands.
     pub(super) positions: HashMap<Resource, usize>,
 }
@@ -69,11 +71,12 @@ impl Diagnosis {
         self.rejection == Some(Rejection::OverBudget)
     }
 
-    /// Whether the scheduler is what falls short, so that more nodes would not help.
+    /// Whether the scheduler or a device selector is what falls short, so that more nodes would not help.
     pub fn is_our_limit(&self) -> bool {
         let is_ours =
             |reason: &Reason| matches!(reason, Reason::Rule(Rule::DevicesAreOff | Rule::DeviceSearchTooLong));
         self.is_over_budget()
+            || self.has_failed_selector
             || matches!(self.rejection, Some(Rejection::Cannot(_)))
             || self.reasons.iter().any(|(reason, _)| is_ours(reason))
     }

@@ -28,6 +28,7 @@
 extern crate self as podpath_scheduler_core;
 
 pub mod config;
+mod conflict;
 mod decide;
 pub mod devices;
 mod diagnosis;
@@ -45,6 +46,7 @@ pub mod state;
 mod tests;
 mod volumes;
 
+pub use self::conflict::Conflict;
 pub use self::decide::{Placement, Ranking};
 pub use self::devices::Shortfall;
 pub use self::diagnosis::{Blockers, Diagnosis};

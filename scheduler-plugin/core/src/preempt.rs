@@ -192,7 +192,9 @@ impl Checks<'_> {
     fn victims_on(&self, state: &mut State, node: NodeId, failed: &mut Diagnosis) -> Option<Preemption> {
         let pods = &state.host(node).pods;
         state.spend(4 + pods.len());
-        let lower = |other: &&Arc<Pod>| other.spec.priority < self.pod.spec.priority;
+        let lower = |other: &&Arc<Pod>| {
+            other.spec.priority < self.pod.spec.priority && !state.gangs.is_unreadable_for(other)
+        };
         let mut lower: Vec<_> = pods.iter().filter(lower).cloned().collect();
         if lower.is_empty() {
             failed.count(NO_VICTIMS, 1);

@@ -7,6 +7,7 @@ use podpath_client::api::{Error, Request};
 use podpath_objects::backoff::{Backoff, jitter};
 use podpath_objects::object::{Version, format_time};
 use podpath_objects::span::{Span, Step};
+use podpath_objects::watched::Watched;
 use podpath_scheduler_core::model::{Header, Pod, Text};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -94,7 +95,7 @@ impl Executor<'_> {
 
     async fn send_binding(&self, binding: &mut Binding<'_>) -> Result<(), Error> {
         let lane = if binding.pod.group().is_some() { &self.gang_binder } else { &self.binder };
-        lane.send(&binding.request()).await.inspect_err(|error| {
+        lane.send(&binding.request().query("fieldManager", self.field_manager)).await.inspect_err(|error| {
             complain(binding.pod, "cannot bind", error);
             binding.in_doubt |= error.is_ambiguous();
         })

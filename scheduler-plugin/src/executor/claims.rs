@@ -10,10 +10,12 @@ use podpath_objects::names::FENCE_ANNOTATION;
 use podpath_objects::object::{MetaOnly, Version, format_time};
 use podpath_objects::watched::Watched;
 use podpath_scheduler_core::model::{Allocation, EXTENDED_ANNOTATION, FINALIZER, Pod, ResourceClaim};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::bind::Pauses;
 use super::lane::Lane;
+use super::raw_claim::{ClaimEdit, PROTOBUF};
 use super::{Executor, is_gone};
 use crate::planner::ClaimWrite;
 
@@ -22,6 +24,7 @@ struct Target<'a> {
     claim: &'a ResourceClaim,
     version: Version,
     lane: &'a Lane,
+    field_manager: &'a str,
 }
 
 impl Executor<'_> {
@@ -33,7 +36,12 @@ impl Executor<'_> {
         holds_up: bool,
     ) -> Result<ResourceClaim, String> {
         let lane = if holds_up { &self.binder } else { &self.gang_binder };
-        let mut target = Target { claim, version: claim.metadata.resource_version, lane };
+        let mut target = Target {
+            claim,
+            version: claim.metadata.resource_version,
+            lane,
+            field_manager: self.field_manager,
+        };
         let error = match target.write(write).await {
             Ok(written) => return Ok(written),
             Err(error) => error,
@@ -67,10 +75,16 @@ impl Target<'_> {
                 }
                 operations.push(set("/metadata/resourceVersion", json!(self.version)));
                 // A merge patch would drop each null from a driver's config.
-                self.lane.fetch(&Request::json_patch(self.path() + "/status", &operations.into())).await
+                let request = Request::json_patch(self.path() + "/status", &operations.into())
+                    .query("fieldManager", self.field_manager);
+                match allocation {
+                    Some(_) => self.lane.fetch(&request).await,
+                    None => self.patch_or_edit(&request, ClaimEdit::ReserveFor(consumers)).await,
+                }
             }
             ClaimWrite::Withdraw { others } => {
-                self.lane.fetch(&self.patch("/status", json!({"status": {"reservedFor": others}}))).await
+                let request = self.patch("/status", json!({"status": {"reservedFor": others}}));
+                self.patch_or_edit(&request, ClaimEdit::ReserveFor(others)).await
             }
             ClaimWrite::Clear => {
                 let status = json!({"allocation": null, "reservedFor": null, "devices": null});
@@ -87,7 +101,11 @@ impl Target<'_> {
         }
         let finalizers: Vec<_> = self.claim.finalizers.iter().map(|it| &**it).chain([FINALIZER]).collect();
         let request = self.patch("", json!({"metadata": {"finalizers": finalizers}})).metadata_only();
-        self.version = self.lane.fetch::<MetaOnly>(&request).await?.metadata.resource_version;
+        self.version = self
+            .patch_or_edit::<MetaOnly>(&request, ClaimEdit::AddFinalizer(FINALIZER))
+            .await?
+            .metadata
+            .resource_version;
         Ok(())
     }
 
@@ -123,9 +141,31 @@ impl Target<'_> {
 
     /// True if that gave the claim a new version.
     async fn fence(&self) -> bool {
-        let patch = json!({"metadata": {"annotations": {FENCE_ANNOTATION: self.version.to_string()}}});
-        let fenced = self.lane.fetch::<MetaOnly>(&self.patch("", patch).metadata_only()).await;
+        let version = self.version.to_string();
+        let patch = json!({"metadata": {"annotations": {FENCE_ANNOTATION: version}}});
+        let fenced = self
+            .patch_or_edit::<MetaOnly>(
+                &self.patch("", patch).metadata_only(),
+                ClaimEdit::Annotate(FENCE_ANNOTATION, &version),
+            )
+            .await;
         fenced.is_ok_and(|fenced| fenced.metadata.resource_version != self.version)
+    }
+
+    /// Only the apiserver's refusal tells that a claim has parameters which no patch leaves as they are.
+    async fn patch_or_edit<T: DeserializeOwned>(
+        &self,
+        patch: &Request,
+        edit: ClaimEdit<'_>,
+    ) -> Result<T, Error> {
+        let refusal = match self.lane.fetch(patch).await {
+            Err(error) if error.code() == Some(422) => error,
+            patched => return patched,
+        };
+        let stored = self.lane.read(&Request::get(self.path()).accept(PROTOBUF)).await?;
+        let subresource = if matches!(edit, ClaimEdit::ReserveFor(_)) { "/status" } else { "" };
+        let body = edit.applied_to(&stored, self.version).ok_or(refusal)?;
+        self.lane.put(self.path() + subresource, PROTOBUF, body).await
     }
 
     fn path(&self) -> String {

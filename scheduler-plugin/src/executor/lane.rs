@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use hyper::body::Bytes;
 use podpath_client::api::{Client, Error, Limits, Request};
 use podpath_scheduler_core::config::RateLimit;
 use serde::de::DeserializeOwned;
@@ -37,6 +38,10 @@ impl Lane {
     }
 
     pub(super) async fn fetch<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Error> {
+        Ok(serde_json::from_slice(&self.read(request).await?)?)
+    }
+
+    pub(super) async fn read(&self, request: &Request) -> Result<Bytes, Error> {
         let _turn = self.turns.acquire().await;
         if let Some((RateLimit { interval, burst }, full_at)) = &self.rate {
             let due = {
@@ -46,7 +51,18 @@ impl Lane {
             };
             sleep_until(due.unwrap_or_else(Instant::now)).await;
         }
-        self.client.fetch(request).await
+        self.client.send(request).await
+    }
+
+    /// For a body that is not JSON.
+    pub(super) async fn put<T: DeserializeOwned>(
+        &self,
+        path: String,
+        content_type: &str,
+        body: Vec<u8>,
+    ) -> Result<T, Error> {
+        let request = http::Request::put(path).header(http::header::CONTENT_TYPE, content_type).body(body);
+        Ok(self.client.kube().request(request.map_err(|error| Error::Transport(error.to_string()))?).await?)
     }
 
     pub(super) async fn send(&self, request: &Request) -> Result<(), Error> {

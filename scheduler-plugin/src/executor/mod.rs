@@ -3,8 +3,10 @@
 mod bind;
 mod binding;
 mod claims;
+mod evict;
 mod lane;
 mod objects;
+mod raw_claim;
 mod report;
 
 use std::cell::Cell;
@@ -29,13 +31,20 @@ pub(crate) struct Executor<'a> {
     /// A PodGroup's status sums up its members', and so does not wait behind them.
     group_reporter: Lane,
     recorder: &'a Recorder,
+    /// By which the apiserver knows the writes that need no review of ours.
+    field_manager: &'a str,
     /// Bindings of pods outside gangs that failed, and whose fate is being found out.
     stalled: Cell<usize>,
     stall: Notify,
 }
 
 impl<'a> Executor<'a> {
-    pub(crate) fn new(client: &Client, rate: Option<RateLimit>, recorder: &'a Recorder) -> Self {
+    pub(crate) fn new(
+        client: &Client,
+        rate: Option<RateLimit>,
+        recorder: &'a Recorder,
+        field_manager: &'a str,
+    ) -> Self {
         let binder = Lane::new(client.clone(), rate);
         let general = binder.beside(binder.concurrency());
         let reporter = binder.beside(binder.concurrency().div_ceil(8));
@@ -46,6 +55,7 @@ impl<'a> Executor<'a> {
             general,
             reporter,
             recorder,
+            field_manager,
             stalled: Cell::new(0),
             stall: Notify::new(),
         }
@@ -94,6 +104,8 @@ impl<'a> Executor<'a> {
             }
             Action::BindVolumes { pod, bindings } => self.bind_volumes(pod, bindings).await,
             Action::ReportGroup { group, status } => self.report_group(&group, status).await,
+            Action::Evict(eviction) => Outcome::Evicted(self.evict_all(eviction).await),
+            Action::Nominate { pod, version, node } => self.nominate(&pod, version, &node).await,
             Action::Denominate(pod) => self.denominate(&pod).await,
         }
     }
@@ -118,6 +130,8 @@ type Note = (Severity, &'static str, &'static str);
 const SCHEDULED: Note = (Severity::Normal, "Scheduled", "Binding");
 const PREPARING: Note = (Severity::Normal, "BindingConditionsPending", "Scheduling");
 const FAILED: Note = (Severity::Warning, "FailedScheduling", "Scheduling");
+const GAVE_WAY: Note = (Severity::Warning, "GaveWay", "Evicting");
+const GANG_INCOMPLETE: Note = (Severity::Warning, "GangIncomplete", "Evicting");
 const PREEMPTED: Note = (Severity::Normal, "Preempted", "Preempting");
 
 /// Whether the apiserver itself says that the pod changed or went. A webhook or a proxy may use the same codes.

@@ -10,14 +10,14 @@ use podpath_scheduler_core::model::Pod;
 use serde_json::{Value, json};
 
 use super::lane::Lane;
-use super::{Executor, FAILED, PREEMPTED, complain, is_gone};
-use crate::planner::{Outcome, Report};
+use super::{Executor, FAILED, complain};
+use crate::planner::{Cause, Eviction, Outcome, Report};
 
 impl Executor<'_> {
     /// The status goes first: if it holds, the pod still exists and still waits, and so evicting is of use.
     pub(super) async fn report(
         &self,
-        pod: &Pod,
+        pod: &Arc<Pod>,
         version: Version,
         report: &Report,
         victims: Vec<Arc<Pod>>,
@@ -29,41 +29,35 @@ impl Executor<'_> {
             Ok(version) => version,
             Err(error) => {
                 complain(pod, "cannot write a pod's status", &error);
-                return Outcome::Reported { pod: uid, version: None, spared: victims };
+                return Outcome::Reported { pod: uid, version: None, spared: victims, of_gangs: None };
             }
         };
         self.record(pod, pod, FAILED, report.message.to_string());
-        let node = report.nominated_node.as_deref().unwrap_or_default();
-        let spared = victims.into_iter().map(async |victim| match self.evict(&victim, pod, node).await {
-            Err(error) if !is_gone(&error) => {
-                complain(&victim, "cannot preempt a pod", &error);
-                Some(victim)
-            }
-            _ => None,
-        });
-        let spared = join_all(spared).await.into_iter().flatten().collect();
-        Outcome::Reported { pod: uid, version: Some(version), spared }
+        let cause =
+            Cause::Preemption { by: pod.clone(), node: report.nominated_node.clone().unwrap_or_default() };
+        let (of_gangs, single): (Vec<_>, Vec<_>) =
+            victims.into_iter().partition(|victim| victim.group().is_some());
+        let spared = join_all(
+            single.into_iter().map(async |victim| (!self.evict_one(&victim, &cause).await).then_some(victim)),
+        );
+        let spared = spared.await.into_iter().flatten().collect();
+        let of_gangs = if of_gangs.is_empty() {
+            None
+        } else {
+            Some(self.evict_all(Eviction { victims: of_gangs, cause, failures: 0 }).await)
+        };
+        Outcome::Reported { pod: uid, version: Some(version), spared, of_gangs }
     }
 
-    async fn evict(&self, victim: &Pod, preemptor: &Pod, node: &str) -> Result<(), Error> {
-        let condition = json!({
-            "type": "DisruptionTarget",
-            "status": "True",
-            "reason": "PreemptionByScheduler",
-            "message": format!("{}: preempting to accommodate a higher priority pod", preemptor.spec.scheduler_name),
-            "observedGeneration": victim.generation,
-            "lastTransitionTime": format_time(Timestamp::now()),
-        });
-        patch_status(&self.general, victim, None, json!({"conditions": [condition]})).await?;
-        self.general.send(&Request::delete(&victim.reference())).await?;
-        tracing::info!(victim = %victim.reference(), preemptor = %preemptor.reference(), node, "preempted");
-        self.record(
-            victim,
-            preemptor,
-            PREEMPTED,
-            format!("Preempted by pod {} on node {node}", preemptor.metadata.uid),
-        );
-        Ok(())
+    /// The node's room is the pod's already, so it does not matter if the pod has changed since.
+    pub(super) async fn nominate(&self, pod: &Pod, version: Version, node: &str) -> Outcome {
+        let status = json!({"nominatedNodeName": node});
+        let mut written = patch_status(&self.general, pod, Some(version), status.clone()).await;
+        if written.as_ref().is_err_and(Error::is_conflict) {
+            written = patch_status(&self.general, pod, None, status).await.map(|_| version);
+        }
+        let version = written.inspect_err(|error| tracing::debug!(%error, "cannot nominate a pod")).ok();
+        Outcome::Reported { pod: pod.metadata.uid, version, spared: Vec::new(), of_gangs: None }
     }
 
     pub(super) async fn denominate(&self, pod: &Pod) -> Outcome {

@@ -38,6 +38,14 @@ pub(crate) enum Action {
         report: Report,
         victims: Vec<Arc<Pod>>,
     },
+    /// Marks all the victims, and only then deletes any.
+    Evict(Eviction),
+    /// Tells autoscalers and other schedulers of the node on which a pod waits.
+    Nominate {
+        pod: Arc<Pod>,
+        version: Version,
+        node: Text,
+    },
     /// Withdraws another scheduler's nomination, which a more important pod has overridden.
     Denominate(Arc<Pod>),
     /// Sets volumes aside for the pod's claims, or asks for them to be made.
@@ -49,6 +57,29 @@ pub(crate) enum Action {
         group: Header,
         status: PodGroupStatus,
     },
+}
+
+/// Pods that must all go.
+#[derive(Debug)]
+pub(crate) struct Eviction {
+    pub victims: Vec<Arc<Pod>>,
+    pub cause: Cause,
+    /// How many tries in a row have left some standing.
+    pub failures: u32,
+}
+
+#[derive(Debug)]
+pub(crate) enum Cause {
+    Preemption {
+        by: Arc<Pod>,
+        node: Text,
+    },
+    /// An earlier leader began it.
+    Resumed,
+    /// With what the pod's node or device was given to as well.
+    Conflict(String),
+    /// With how far the gang came.
+    PartialGang(String),
 }
 
 #[derive(Debug)]
@@ -135,7 +166,10 @@ pub(crate) enum Outcome {
         pod: Uid,
         version: Option<Version>,
         spared: Vec<Arc<Pod>>,
+        /// Members of gangs are never spared once their eviction has begun.
+        of_gangs: Option<Eviction>,
     },
+    Evicted(Eviction),
     VolumesNotBound {
         pod: Uid,
         bindings: Vec<AssumedBinding>,

@@ -10,7 +10,7 @@ use podpath_scheduler_core::{Blockers, Diagnosis, NoPreemption, Placement, Preem
 
 use super::queue::{QueueState, VolumeWait};
 use super::refusal::Refusal;
-use super::{Action, Planner, Report, WATCH_PATIENCE};
+use super::{Action, Planner, Report};
 
 /// An unschedulable pod is looked at again after this long, only so that its message does not go stale.
 const REFRESH: Duration = Duration::from_secs(300);
@@ -35,15 +35,22 @@ impl Planner {
         if let Some(unsupported) = pod.spec.unsupported {
             return self.refuse(&pod, unsupported.message(), now);
         }
+        self.with_budget(|planner| {
+            if !planner.attempt_gang(&pod, profile, now) {
+                planner.attempt_alone(pod, profile, now);
+            }
+        });
+    }
+
+    pub(super) fn with_budget<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         let queries = self.state.census.query_count();
         self.state.begin_attempt(self.steps);
-        if !self.attempt_gang(&pod, profile, now) {
-            self.attempt_alone(pod, profile, now);
-        }
+        let outcome = work(self);
         self.state.end_attempt();
         if self.state.census.query_count() > queries + MOST_NEW_QUERIES {
             self.state.census.drop_all_queries();
         }
+        outcome
     }
 
     /// The reason is not Unschedulable, for which an autoscaler would add nodes in vain.
@@ -65,7 +72,12 @@ impl Planner {
             return self.mark_unschedulable(&pod, refusal.clone(), Vec::new(), now);
         }
         let diagnosis = match self.profiles[profile].decide(&pod, &mut self.state) {
-            Ok(placement) => return self.assume(pod, placement, now),
+            Ok(placement) => {
+                if let Some(until) = self.turn_of_others(&[(pod.clone(), placement.node)], now) {
+                    return self.let_others_go_first(&[pod], until, now);
+                }
+                return self.assume(pod, placement, now);
+            }
             Err(diagnosis) => diagnosis,
         };
         if diagnosis.is_over_budget() {
@@ -121,6 +133,10 @@ impl Planner {
         let awaits_volumes =
             profile.binds_volumes() && self.state.storage.claims_of(&pod).any(|claim| !claim.bound);
         entry.volumes = None;
+        entry.yielding_since = None;
+        if entry.has_been_refused() {
+            self.others.pass_turn();
+        }
         if awaits_volumes {
             let until = now + profile.settings.arguments.volume_timeout;
             let bindings = self.state.volume_bindings(&pod, id);
@@ -130,13 +146,14 @@ impl Planner {
             entry.volumes = Some(VolumeWait { until, assumed: bindings.clone() });
             self.queue.set(uid, QueueState::AwaitingVolumes { until }, Some(until));
             self.actions.push(Action::BindVolumes { pod: uid, bindings });
-        } else if claims.is_empty() {
-            self.bind(pod.clone(), version, node.clone());
+            self.note_long_wait(&pod);
         }
         self.metrics.attempted("scheduled");
-        let changes = self.state.place(pod, &node);
+        let changes = self.state.place(pod.clone(), &node);
         if !claims.is_empty() {
             self.await_devices(uid, claims, now);
+        } else if !awaits_volumes {
+            self.bind(pod, version, node);
         }
         self.changed(changes, now);
     }
@@ -148,7 +165,7 @@ impl Planner {
         for victim in &victims {
             tracing::debug!(victim = %victim.reference(), priority = victim.spec.priority, "chose a victim");
             self.state.set_doomed(victim.metadata.uid, true);
-            self.evictions.push_back((now + WATCH_PATIENCE, victim.metadata.uid));
+            self.evictions.expect(victim.metadata.uid, now);
         }
         self.metrics.preempted(victims.len());
 
@@ -181,6 +198,7 @@ impl Planner {
         self.back_off(uid, now);
         if let Some(entry) = self.queue.get_mut(uid) {
             entry.was_costly = self.state.steps_spent() > COSTLY;
+            entry.yielding_since = None;
         }
         self.queue.set(uid, QueueState::Unschedulable(refusal.blockers), Some(now + REFRESH));
         self.metrics.attempted("unschedulable");

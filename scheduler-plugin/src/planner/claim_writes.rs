@@ -104,9 +104,11 @@ impl Planner {
         for request in &pod.spec.extended_requests {
             let request_name = request.name();
             if claim.spec.requests.iter().any(|claimed| claimed.name == request_name) {
-                let container_name = request.container.clone();
-                let resource_name = request.resource.clone();
-                request_mappings.push(RequestMapping { container_name, resource_name, request_name });
+                request_mappings.extend(request.containers.iter().map(|container| RequestMapping {
+                    container_name: container.clone(),
+                    resource_name: request.resource.clone(),
+                    request_name: request_name.clone(),
+                }));
             }
         }
         Some(ExtendedStatus { resource_claim_name: claim.metadata.name.clone(), request_mappings })

@@ -2,7 +2,6 @@
 
 use std::time::Instant;
 
-use podpath_objects::object::Kind;
 use podpath_objects::uid::Uid;
 use podpath_scheduler_core::config::DEVICE_TIMEOUT;
 use podpath_scheduler_core::model::{DeviceObject, Node, Pod, Preparation};
@@ -18,17 +17,16 @@ enum Progress {
     /// A claim is no longer as it was when the pod was decided.
     Outdated,
     Failed(String),
+    /// Another claim was given its device at the same time.
+    Contended(String),
 }
 
 impl Planner {
     pub(super) fn apply_device(&mut self, object: DeviceObject, now: Instant) {
         let change = self.state.devices.apply(object);
-        self.devices_changed(change, now);
-    }
-
-    /// Notes whether the objects of an optional kind can be listed.
-    pub(crate) fn set_missing(&mut self, kind: Kind, is_missing: bool, now: Instant) {
-        let change = self.state.devices.set_missing(kind, is_missing);
+        if let Some(claim) = &change.claim {
+            self.note_allocation(claim, now);
+        }
         self.devices_changed(change, now);
     }
 
@@ -76,6 +74,7 @@ impl Planner {
                 self.queue.set(uid, QueueState::Ready, None);
                 self.release(uid, now);
             }
+            Progress::Contended(why) => self.give_up_room(&pod, &why, now),
             Progress::Failed(why) => self.devices_are_unusable(&pod, &why, now),
             Progress::Writing if now >= until => self.devices_failed(uid, "context deadline exceeded", now),
             Progress::Preparing(what) if now >= until => {
@@ -83,6 +82,7 @@ impl Planner {
             }
             Progress::Preparing(what) if !has_conditions => {
                 let message = format!("waiting for {what}, to go on node {}", host.node.metadata.name);
+                self.note_long_wait(&pod);
                 self.actions.push(Action::NoteBindingConditions { pod, message });
                 self.queue.set(uid, QueueState::AwaitingDevices { until, has_conditions: true }, Some(until));
             }
@@ -90,9 +90,12 @@ impl Planner {
         }
     }
 
-    /// Whether each of the pod's claims is still reserved for it.
+    /// Whether each of the pod's claims is still reserved for it, and alone has its devices.
     pub(super) fn has_its_devices(&self, pod: &Pod) -> bool {
-        self.state.devices.claims_of(pod).all(|record| record.seen.is_reserved_for(pod.metadata.uid))
+        self.state.devices.claims_of(pod).all(|record| {
+            record.seen.is_reserved_for(pod.metadata.uid)
+                && self.state.devices.contenders(&record.seen.metadata.key()).is_empty()
+        })
     }
 
     fn progress(&self, entry: &Entry, node: &Node) -> Progress {
@@ -106,6 +109,9 @@ impl Planner {
             if !is_written || record.writing == Some(Writing::TakingBack) {
                 progress = Progress::Writing;
                 continue;
+            }
+            if let Some(contender) = self.state.devices.contenders(key).first() {
+                return Progress::Contended(super::others::given_twice(&contender.device));
             }
             match (record.seen.preparation(), &progress) {
                 (Preparation::Failed(why), _) => return Progress::Failed(why),
@@ -151,6 +157,9 @@ impl Planner {
 
     fn wake_for_devices(&mut self, change: &DeviceChange, now: Instant) {
         self.refusals.recent.clear();
+        if change.has_more {
+            self.others.note_room(None, now);
+        }
         let mut helped = Vec::new();
         for (pod, profile, blockers) in self.queue.unschedulable() {
             if change.is_to_claim_of(pod)

@@ -7,7 +7,9 @@ mod action;
 mod attempt;
 mod claim_writes;
 mod devices;
+mod eviction;
 mod gang;
+mod others;
 mod queue;
 mod refusal;
 mod span;
@@ -17,20 +19,23 @@ mod tests;
 mod volumes;
 mod wake;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use podpath_objects::backoff::Backoff;
-use podpath_objects::object::Version;
+use podpath_objects::object::{Kind, Version};
 use podpath_objects::uid::Uid;
 use podpath_scheduler_core::config::Config;
 use podpath_scheduler_core::model::{GangRules, Object, Pod, Text};
-use podpath_scheduler_core::state::{Change, STEPS};
+use podpath_scheduler_core::state::{Availability, Change, STEPS};
 use podpath_scheduler_core::{Profile, State};
 
-pub(crate) use self::action::{Action, ClaimWrite, ExtendedStatus, Outcome, Report};
-use self::gang::GangTracker;
+pub(crate) use self::action::{Action, Cause, ClaimWrite, Eviction, ExtendedStatus, Outcome, Report};
+use self::eviction::Evictions;
+use self::gang::{GangTracker, Rounds};
+use self::others::Others;
+pub(crate) use self::others::{Answer, Review, Write};
 use self::queue::{Queue, QueueState};
 use self::refusal::Refusals;
 use crate::metrics::Metrics;
@@ -47,8 +52,17 @@ pub(crate) struct Planner {
     backoff: Backoff,
     /// The budget of each attempt.
     steps: usize,
-    /// Victims, each with the time by which it must be seen leaving.
-    evictions: VecDeque<(Instant, Uid)>,
+    evictions: Evictions,
+    rounds: Rounds,
+    others: Others,
+    /// Pods that have begun a long wait on their node, and are yet to be nominated to it.
+    unannounced: Vec<Uid>,
+    /// One moment by both clocks.
+    started: (Instant, Timestamp),
+    /// What an earlier leader left unfinished has been taken up.
+    has_begun: bool,
+    /// The process is stopping, so no further pod is tried.
+    is_closing: bool,
     /// Something changed that pods which await their volumes should be checked for.
     storage_changed: bool,
     actions: Vec<Action>,
@@ -64,7 +78,13 @@ impl Planner {
             gangs: GangTracker::default(),
             backoff: config.backoff,
             steps: STEPS,
-            evictions: VecDeque::new(),
+            evictions: Evictions::default(),
+            rounds: Rounds::default(),
+            others: Others::default(),
+            unannounced: Vec::new(),
+            started: (Instant::now(), Timestamp::now()),
+            has_begun: false,
+            is_closing: false,
             storage_changed: false,
             queue: Queue::default(),
             refusals: Refusals::default(),
@@ -76,8 +96,11 @@ impl Planner {
     pub(crate) fn apply(&mut self, object: Object, now: Instant) {
         let changes = match object {
             Object::Pod(pod) => {
-                let profile =
-                    self.profiles.iter().position(|profile| profile.settings.name == pod.spec.scheduler_name);
+                let profile = self.profile_of(&pod);
+                self.note_among_others(&pod, profile.is_some(), now);
+                if pod.terminating {
+                    self.evictions.forget(pod.metadata.uid);
+                }
                 if profile.is_some() {
                     self.gangs.note(&pod);
                 }
@@ -98,8 +121,30 @@ impl Planner {
         self.changed(changes, now);
     }
 
+    fn profile_of(&self, pod: &Pod) -> Option<usize> {
+        self.profiles.iter().position(|profile| profile.settings.name == pod.spec.scheduler_name)
+    }
+
+    /// In seconds since 1970, as the apiserver's times are.
+    fn second(&self, now: Instant) -> i64 {
+        self.started.1.as_second() + now.saturating_duration_since(self.started.0).as_secs().cast_signed()
+    }
+
+    pub(crate) fn set_availability(&mut self, kind: Kind, availability: Availability, now: Instant) {
+        let change = self.state.set_availability(kind, availability);
+        self.devices_changed(change, now);
+        if Object::GANG_KINDS.contains(&kind) {
+            // More pods may have become fair to evict.
+            self.wake_those(now, |planner, pod, _, _| {
+                pod.group().is_some() || planner.state.has_pods_below(pod.spec.priority)
+            });
+        }
+    }
+
     pub(crate) fn delete(&mut self, uid: Uid, now: Instant) {
         self.gangs.forget(uid);
+        self.evictions.forget(uid);
+        self.others.forget(uid);
         self.delete_group(uid, now);
         if let Some(change) = self.state.devices.remove(uid) {
             return self.devices_changed(change, now);
@@ -175,7 +220,13 @@ impl Planner {
             Outcome::ClaimWritten { sent, current } => self.claim_written(&sent, current, now),
             Outcome::GroupNotReported(group) => self.gangs.status_was_lost(&group),
             Outcome::NotBound { pod, sent, error } => self.not_bound(pod, sent, error, now),
-            Outcome::Reported { pod, version, spared } => self.reported(pod, version, &spared, now),
+            Outcome::Reported { pod, version, spared, of_gangs } => {
+                if let Some(eviction) = of_gangs {
+                    self.evicted(eviction, now);
+                }
+                self.reported(pod, version, &spared, now);
+            }
+            Outcome::Evicted(eviction) => self.evicted(eviction, now),
         }
     }
 
@@ -188,10 +239,16 @@ impl Planner {
         let Some(pod) = host.pods.iter().find(|pod| pod.metadata.uid == uid).cloned() else { return };
         tracing::warn!(pod = %pod.reference(), "the watch does not show a Binding, so it is sent again");
         let version = if pod.is_like(&entry.pod) { entry.version } else { pod.metadata.resource_version };
-        self.bind(pod, version, host.node.metadata.name.clone());
+        self.send_binding(pod, version, host.node.metadata.name.clone());
     }
 
     fn bind(&mut self, pod: Arc<Pod>, version: Version, node: Text) {
+        if !self.await_gang(&pod) {
+            self.send_binding(pod, version, node);
+        }
+    }
+
+    fn send_binding(&mut self, pod: Arc<Pod>, version: Version, node: Text) {
         self.queue.set(pod.metadata.uid, QueueState::Binding, None);
         let extended = if pod.may_use_devices() { self.extended_status(&pod) } else { None };
         self.actions.push(Action::Bind { pod, version, node, extended });
@@ -243,7 +300,12 @@ impl Planner {
 
     /// Tries the pod whose turn it is. False if there was nothing to do.
     pub(crate) fn step(&mut self, now: Instant) -> bool {
-        self.hurry_partial_gangs();
+        if !std::mem::replace(&mut self.has_begun, true) {
+            self.resume_evictions();
+            self.resume_partial_gangs(now);
+            self.look_for_conflicts(now);
+        }
+        self.check_others(now);
         self.check_evictions(now);
         self.actions.extend(self.gangs.take_reports(now));
         if std::mem::take(&mut self.storage_changed) {
@@ -251,7 +313,11 @@ impl Planner {
                 self.check_volumes(uid, now);
             }
         }
-        let Some(uid) = self.queue.next(now) else { return !self.actions.is_empty() };
+        self.check_gangs(now);
+        self.announce_waits();
+        let Some(uid) = self.queue.next(now).filter(|_| !self.is_closing) else {
+            return !self.actions.is_empty();
+        };
         self.attempt(uid, now);
         true
     }
@@ -262,9 +328,21 @@ impl Planner {
 
     /// When [`Planner::step`] next has something to do, if nothing else happens.
     pub(crate) fn next_step(&self, now: Instant) -> Option<Instant> {
-        let at_once = (self.queue.has_work() || self.storage_changed).then_some(now);
-        let eviction = self.evictions.front().map(|(due, _)| *due);
-        [at_once, eviction, self.queue.next_timer(), self.gangs.next_report(now)].into_iter().flatten().min()
+        let has_news = self.storage_changed || self.gangs.has_unchecked() || !self.unannounced.is_empty();
+        let of_queue =
+            self.queue.has_work().then_some(now).or(self.queue.next_timer()).filter(|_| !self.is_closing);
+        let timers = [
+            self.evictions.next_due(),
+            self.rounds.next_due(),
+            self.others.next_due(),
+            self.gangs.next_report(now),
+        ];
+        timers.into_iter().chain([has_news.then_some(now), of_queue]).flatten().min()
+    }
+
+    /// From now on, only what is under way is finished.
+    pub(crate) fn close(&mut self) {
+        self.is_closing = true;
     }
 
     pub(crate) fn publish_metrics(&self) {
@@ -272,6 +350,7 @@ impl Planner {
     }
 
     pub(crate) fn sweep(&mut self) {
+        self.sweep_others();
         self.refusals.over_budget.clear();
         self.state.sweep();
     }

@@ -9,6 +9,7 @@
 //!          Paused ◀── an error in any of these three ── Binding ◀── AwaitingVolumes ◀── AwaitingDevices
 //! ```
 //!
+//! A member of a gang is AwaitingGang just before Binding.
 //! A pod skips the waits that it does not need. One whose node or claims changed while it waited is Ready again.
 
 use std::cmp::Reverse;
@@ -45,13 +46,18 @@ pub(super) enum QueueState {
     AwaitingVolumes {
         until: Instant,
     },
+    /// Has its room, its volumes and its devices, until the rest of its gang's minimum has too.
+    AwaitingGang,
     /// Has its room on a node, and its binding is on the way. When its timer comes, that is sent again.
     Binding,
 }
 
 impl QueueState {
     pub(super) fn has_room(self) -> bool {
-        matches!(self, Self::AwaitingDevices { .. } | Self::AwaitingVolumes { .. } | Self::Binding)
+        matches!(
+            self,
+            Self::AwaitingDevices { .. } | Self::AwaitingVolumes { .. } | Self::AwaitingGang | Self::Binding
+        )
     }
 }
 
@@ -70,6 +76,8 @@ pub(super) struct Entry {
     /// The resource claims that list it as waiting.
     pub awaited_claims: Vec<Key>,
     pub status: StatusWrites,
+    /// Since when it has had a node, and let another scheduler's pods go first.
+    pub yielding_since: Option<Instant>,
     state: QueueState,
     urgent: bool,
     rank: Rank,
@@ -97,6 +105,15 @@ pub(super) struct StatusWrites {
 impl Entry {
     pub(super) fn state(&self) -> QueueState {
         self.state
+    }
+
+    /// Whether the rest of its gang is placed already.
+    pub(super) fn is_urgent(&self) -> bool {
+        self.urgent
+    }
+
+    pub(super) fn has_been_refused(&self) -> bool {
+        self.failures > 0 || self.pod.unscheduled.is_some()
     }
 }
 
@@ -129,6 +146,10 @@ impl Queue {
         self.entries.get(&uid)
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     pub(super) fn get_mut(&mut self, uid: Uid) -> Option<&mut Entry> {
         self.entries.get_mut(&uid)
     }
@@ -147,6 +168,7 @@ impl Queue {
             failures: 0,
             backoff_ends: now,
             was_costly: false,
+            yielding_since: None,
             volumes: None,
             awaited_claims: Vec::new(),
             status,
@@ -172,7 +194,10 @@ impl Queue {
             QueueState::BackingOff => drop(self.backing_off.remove(&entry.rank)),
             QueueState::Unschedulable(_) => drop(self.unschedulable.remove(&uid)),
             QueueState::AwaitingVolumes { .. } => drop(self.awaiting_volumes.remove(&uid)),
-            QueueState::Paused | QueueState::AwaitingDevices { .. } | QueueState::Binding => {}
+            QueueState::Paused
+            | QueueState::AwaitingDevices { .. }
+            | QueueState::AwaitingGang
+            | QueueState::Binding => {}
         }
         let pod = &entry.pod;
         entry.rank = Rank {
@@ -190,7 +215,10 @@ impl Queue {
             QueueState::Unschedulable(blockers) => {
                 drop(self.unschedulable.insert(uid, (pod.clone(), entry.profile, blockers)))
             }
-            QueueState::Paused | QueueState::AwaitingDevices { .. } | QueueState::Binding => {}
+            QueueState::Paused
+            | QueueState::AwaitingDevices { .. }
+            | QueueState::AwaitingGang
+            | QueueState::Binding => {}
         }
         if let Some(old) = std::mem::replace(&mut entry.timer, timer) {
             self.timers.remove(&(old, uid));

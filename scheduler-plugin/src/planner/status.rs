@@ -52,7 +52,9 @@ impl Planner {
             entry.status.last = None;
         }
         let backoff_ends = entry.backoff_ends;
-        if version.is_none() || !spared.is_empty() {
+        if entry.state().has_room() {
+            self.unannounced.extend(std::mem::take(&mut entry.status.outdated).then_some(uid));
+        } else if version.is_none() || !spared.is_empty() {
             self.queue.wake_by(uid, backoff_ends);
         } else if std::mem::take(&mut entry.status.outdated) {
             self.queue.wake(uid, now);
@@ -62,26 +64,28 @@ impl Planner {
         }
     }
 
-    /// Spares the victims that the watch has not shown leaving in time, whatever the replies were.
-    pub(super) fn check_evictions(&mut self, now: Instant) {
-        while let Some((_, uid)) = self.evictions.pop_front_if(|(due, _)| *due <= now) {
-            let mut pods = self.state.host_of(uid).into_iter().flat_map(|host| &host.pods);
-            let victim = pods.find(|pod| pod.metadata.uid == uid).cloned();
-            if let Some(victim) = victim.filter(|pod| !pod.terminating && self.state.is_doomed(pod)) {
-                tracing::warn!(victim = %victim.reference(), "a preempted pod is not being deleted");
-                self.spare(&[victim], now);
-            }
-        }
+    pub(super) fn note_long_wait(&mut self, pod: &Pod) {
+        self.unannounced.push(pod.metadata.uid);
+        self.slow_down_gang(pod);
     }
 
-    /// These pods are not being evicted after all, so whoever waits for them must think again.
-    fn spare(&mut self, victims: &[Arc<Pod>], now: Instant) {
-        for victim in victims {
-            self.state.set_doomed(victim.metadata.uid, false);
-            for nominee in self.state.host_of(victim.metadata.uid).into_iter().flat_map(|host| &host.nominees)
-            {
-                self.queue.wake_by(nominee.metadata.uid, now + self.backoff.limit);
+    /// Without a nomination the pod's node would look idle to an autoscaler, and free to another scheduler.
+    pub(super) fn announce_waits(&mut self) {
+        for uid in std::mem::take(&mut self.unannounced) {
+            let (Some(entry), Some(host)) = (self.queue.get_mut(uid), self.state.host_of(uid)) else {
+                continue;
+            };
+            let node = host.node.metadata.name.clone();
+            let shown = entry.status.last.as_ref().and_then(|last| last.nominated_node.as_ref());
+            if entry.state() == QueueState::Binding || shown == Some(&node) {
+                continue;
             }
+            if std::mem::replace(&mut entry.status.in_flight, true) {
+                entry.status.outdated = true;
+                continue;
+            }
+            entry.status.last = Some(Report::new(&entry.pod, "", "".into(), Some(node.clone())));
+            self.actions.push(Action::Nominate { pod: entry.pod.clone(), version: entry.version, node });
         }
     }
 }

@@ -49,19 +49,28 @@ impl Planner {
         let pod = entry.pod.clone();
         let version = entry.version;
         let node = host.node.metadata.name.clone();
-        let id = host.id;
-        let was_like = host.pods.iter().any(|placed| placed.metadata.uid == uid && placed.is_like(&pod));
-        let may_fit = was_like && host.present;
-        let mut trial = self.state.trial();
-        trial.take_leaving_claims(uid);
-        let fits = may_fit && self.profiles[entry.profile].obstacle(&pod, &mut trial, id).is_none();
-        drop(trial);
-        if fits && self.has_its_devices(&pod) {
+        if self.is_as_decided(uid) && self.still_fits(uid) {
             self.bind(pod, version, node);
         } else {
             self.queue.set(uid, QueueState::Ready, None);
             self.release(uid, now);
         }
+    }
+
+    /// Whether the pod, its node and its claims are still those that it was given its room with.
+    pub(super) fn is_as_decided(&self, uid: Uid) -> bool {
+        let (Some(entry), Some(host)) = (self.queue.get(uid), self.state.host_of(uid)) else { return false };
+        let was_like =
+            host.pods.iter().any(|placed| placed.metadata.uid == uid && placed.is_like(&entry.pod));
+        was_like && host.present && self.has_its_devices(&entry.pod)
+    }
+
+    pub(super) fn still_fits(&mut self, uid: Uid) -> bool {
+        let (Some(entry), Some(host)) = (self.queue.get(uid), self.state.host_of(uid)) else { return false };
+        let node = host.id;
+        let mut trial = self.state.trial();
+        trial.take_leaving_claims(uid);
+        self.profiles[entry.profile].obstacle(&entry.pod, &mut trial, node).is_none()
     }
 
     pub(super) fn volumes_not_bound(

@@ -14,6 +14,7 @@ impl Planner {
         let known = self.state.host_named(&node.metadata.name).filter(|_| has_waiting);
         let before = known.map(|host| host.node.clone());
         let [Change::Node(id)] = self.state.apply(Object::Node(node))[..] else { return };
+        self.others.note_room(Some(&self.state.host(id).node.metadata.name), now);
         self.wake_those(now, |planner, pod, profile, blockers| {
             let state = &planner.state;
             state.nominated_host(pod.metadata.uid).is_some_and(|host| host.id == id)
@@ -24,6 +25,9 @@ impl Planner {
     /// Wakes the pods that `changes` may help.
     pub(super) fn changed(&mut self, changes: impl IntoIterator<Item = Change>, now: Instant) {
         for change in changes {
+            if let Change::PodLeft(_, node) = &change {
+                self.others.note_room(Some(node), now);
+            }
             self.storage_changed |= matches!(change, Change::Storage | Change::NodeGone);
             self.wake_those(now, |planner, pod, profile, blockers| {
                 planner.may_help(&change, pod, profile, blockers)
@@ -47,7 +51,11 @@ impl Planner {
         }
     }
 
-    fn wake_those(&mut self, now: Instant, is_helped: impl Fn(&Self, &Pod, &Profile, Blockers) -> bool) {
+    pub(super) fn wake_those(
+        &mut self,
+        now: Instant,
+        is_helped: impl Fn(&Self, &Pod, &Profile, Blockers) -> bool,
+    ) {
         self.refusals.recent.clear();
         let mut helped = Vec::new();
         for (pod, profile, blockers) in self.queue.unschedulable() {

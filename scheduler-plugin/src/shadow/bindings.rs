@@ -6,7 +6,9 @@ use podpath_daemon::shadow::Outcome;
 use podpath_scheduler_core::model::{Pod, Text};
 use podpath_scheduler_core::state::Change;
 
-use super::judge::{Judge, PRE_FILTER, Recent, has_only_negative_namespace_selector};
+use super::judge::{
+    Judge, PRE_FILTER, Recent, has_empty_spread_selector, has_only_negative_namespace_selector,
+};
 use super::records::{Doubt, Objection};
 
 impl Judge {
@@ -48,6 +50,7 @@ impl Judge {
         standing.retain(|(plugin, _)| was_watched && !self.may_be_a_race(&doubt, plugin));
         let is_deliberate = |(plugin, _): &Objection| {
             *plugin == "GangTopology"
+                || (*plugin == "PodTopologySpread" && has_empty_spread_selector(&doubt.pod))
                 || (*plugin == "InterPodAffinity" && has_only_negative_namespace_selector(&doubt.pod))
         };
         let outcome = match &standing[..] {

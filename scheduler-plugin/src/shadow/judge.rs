@@ -154,3 +154,8 @@ pub(super) fn has_only_negative_namespace_selector(pod: &Pod) -> bool {
             && operators.all(|operator| matches!(operator, Operator::NotIn | Operator::DoesNotExist))
     })
 }
+
+/// Before 1.38, stock counts no pod for such a constraint.
+pub(super) fn has_empty_spread_selector(pod: &Pod) -> bool {
+    pod.spec.spread.iter().any(|rule| rule.pods.labels.as_ref().is_some_and(|selector| selector.is_empty()))
+}

@@ -48,7 +48,7 @@ pub(crate) async fn run(config: Config, patience: Duration, client: &Client, dae
                         match update {
                             Update::Applied(object) => judge.apply(object, now),
                             Update::Deleted(uid) => judge.delete(uid, now),
-                            Update::Missing(kind, is_missing) => drop(judge.state.devices.set_missing(kind, is_missing)),
+                            Update::Availability(kind, availability) => drop(judge.state.set_availability(kind, availability)),
                             Update::Member(..) => {}
                         }
                     }

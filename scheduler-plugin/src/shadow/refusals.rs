@@ -10,7 +10,7 @@ use podpath_objects::uid::Uid;
 use podpath_scheduler_core::model::{Pod, Text};
 use podpath_scheduler_core::reason::Rule;
 
-use super::judge::{Judge, has_only_negative_namespace_selector};
+use super::judge::{Judge, has_empty_spread_selector, has_only_negative_namespace_selector};
 use super::records::Pending;
 
 /// Its scheduler's words. A gang's refusal is about more than the one pod.
@@ -94,13 +94,15 @@ impl Judge {
             // Stock is not woken when the pod whose anti-affinity was in the way leaves. Its message is all that it tells.
             let sleeps_on = !is_fresh
                 && refusal(pod).is_some_and(|words| words.contains(Rule::ExistingPodsAntiAffinity.message()));
-            let is_deliberate = sleeps_on || has_only_negative_namespace_selector(pod);
-            // Its condition stays as it was while its volumes are being made.
-            let may_await_volumes = self.state.storage.claims_of(pod).any(|claim| !claim.bound);
+            let is_deliberate =
+                sleeps_on || has_only_negative_namespace_selector(pod) || has_empty_spread_selector(pod);
+            // Its condition stays as it was while its volumes are being made, or its devices prepared.
+            let may_have_a_node =
+                pod.nominated_node.is_some() || self.state.storage.claims_of(pod).any(|claim| !claim.bound);
             let pod = pod.clone();
             let node = node.clone();
             let still_fits = self.objections(&pod, &node).is_some_and(|objections| objections.is_empty());
-            if !still_fits || may_await_volumes {
+            if !still_fits || may_have_a_node {
                 self.end_dispute(uid, Outcome::Race);
             } else if has_lasted {
                 self.end_dispute(uid, if is_deliberate { Outcome::Deliberate } else { Outcome::Different });

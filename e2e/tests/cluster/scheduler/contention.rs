@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use crate::scheduler::scene::{Scene, condition, with_scheduler};
 
-fn class(name: &str) -> Value {
+pub(super) fn class(name: &str) -> Value {
     json!({"spec": {"priorityClassName": name}})
 }
 
@@ -25,7 +25,7 @@ async fn resident(scene: &Scene<'_>, name: &str, node: usize, fields: Value) -> 
     scene.add(name, "4", merged(json!({"spec": {"nodeName": scene.node(node)}}), fields)).await
 }
 
-async fn evicted(scene: &Scene<'_>) -> Result<Vec<Value>> {
+pub(super) async fn evicted(scene: &Scene<'_>) -> Result<Vec<Value>> {
     let pods = scene.cluster.list(Kind::POD, scene.name).await?.into_iter();
     Ok(pods
         .filter(|pod| pod["metadata"]["deletionTimestamp"].is_string())
@@ -34,14 +34,14 @@ async fn evicted(scene: &Scene<'_>) -> Result<Vec<Value>> {
 }
 
 /// Members that take a whole node each.
-async fn gang(scene: &Scene<'_>, name: &str, size: usize, fields: Value) -> Result<()> {
+pub(super) async fn gang(scene: &Scene<'_>, name: &str, size: usize, fields: Value) -> Result<()> {
     scheduling::create_pod_group(scene.cluster, scene.name, name, size).await?;
     let fields = merged(fields, json!({"metadata": {"labels": {POD_GROUP_LABEL: name}}}));
     let members = (0..size).map(|index| scene.pod_object(&format!("{name}-{index}"), "4", fields.clone()));
     create_all(scene.cluster, Kind::POD, scene.name, members).await
 }
 
-async fn group_shows(scene: &Scene<'_>, name: &str, field: &str, text: &str) -> Result<()> {
+pub(super) async fn group_shows(scene: &Scene<'_>, name: &str, field: &str, text: &str) -> Result<()> {
     eventually(&format!("the group's {field} is {text}"), async || {
         let status = scene.cluster.get(&PodGroup::KIND.path(scene.name, name)).await?["status"].take();
         ensure!(status[field].as_str().is_some_and(|shown| shown.starts_with(text)), "{status}");
@@ -52,7 +52,7 @@ async fn group_shows(scene: &Scene<'_>, name: &str, field: &str, text: &str) -> 
 
 /// Runs one scenario, with the priority classes `high` and `meek`, and with PodGroups.
 #[track_caller]
-fn contending(body: impl AsyncFnOnce(&Cluster) -> Result<()>) {
+pub(super) fn contending(body: impl AsyncFnOnce(&Cluster) -> Result<()>) {
     cluster::test(scheduling::spec(), async |cluster| {
         let classes = [("high", "PreemptLowerPriority"), ("meek", "Never")];
         let classes = classes.map(

@@ -1,5 +1,6 @@
 //! The scheduler, against real apiservers and against stock.
 
+mod beside;
 mod config;
 mod contention;
 mod differential;
@@ -8,3 +9,4 @@ mod pending;
 mod resource_claims;
 mod scene;
 mod volumes;
+mod whole_gangs;

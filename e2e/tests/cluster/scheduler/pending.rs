@@ -117,7 +117,11 @@ fn hopeless_pods_cost_nothing() {
         let attempts =
             cluster.metric_of(Stage::Scheduler, "podpath_scheduler_attempts_total", &["unschedulable"])?;
         let patches = cluster.metric_of(Stage::Scheduler, "podpath_apiserver_requests_total", &["PATCH"])?;
-        assert!(attempts <= 1001.0 && patches <= attempts - 1000.0, "{attempts} attempts, {patches} patches");
+        // One patch is the arbiter's registration.
+        assert!(
+            attempts <= 1001.0 && patches - 1.0 <= attempts - 1000.0,
+            "{attempts} attempts, {patches} patches"
+        );
         Ok(())
     });
 }

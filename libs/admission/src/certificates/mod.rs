@@ -13,6 +13,7 @@ use podpath_client::api::crypto_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
+use tokio_rustls::TlsAcceptor;
 
 pub(crate) use self::rotation::Rotation;
 
@@ -69,7 +70,25 @@ impl ServingCertificate {
     }
 
     pub(crate) fn self_signed(names: Vec<String>) -> Result<Self> {
-        let made = rcgen::generate_simple_self_signed(names)?;
-        Self::from_pem(made.cert.pem().as_bytes(), made.signing_key.serialize_pem().as_bytes(), &[])
+        let key = secret::new_key()?;
+        let certificate = rcgen::CertificateParams::new(names)?.self_signed(&key)?;
+        Self::from_pem(certificate.pem().as_bytes(), key.serialize_pem().as_bytes(), &[])
+    }
+}
+
+/// A certificate that lasts as long as the process, for a program that registers itself anew whenever it leads.
+pub struct OwnCertificate {
+    pub acceptor: TlsAcceptor,
+    /// What the registration must trust, in PEM.
+    pub bundle: String,
+}
+
+impl OwnCertificate {
+    pub fn new(host: String) -> Result<Self> {
+        let certificate = ServingCertificate::self_signed(vec![host])?;
+        let bundle = certificate.authorities.iter().map(Authority::pem).collect();
+        let serving = Arc::new(serving::Serving::default());
+        serving.set(certificate);
+        Ok(Self { acceptor: serving.acceptor()?, bundle })
     }
 }

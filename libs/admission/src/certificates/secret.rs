@@ -129,7 +129,7 @@ impl Secret {
 }
 
 /// rcgen's default, P-384, makes a handshake cost the server several times as much.
-fn new_key() -> Result<KeyPair> {
+pub(super) fn new_key() -> Result<KeyPair> {
     Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
 

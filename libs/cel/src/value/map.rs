@@ -58,6 +58,14 @@ impl<'a> Map<'a> {
         }
     }
 
+    /// Only a look-up gets the empty map that stands in for a missing key.
+    pub(crate) fn contains(&self, key: &Val<'a>) -> bool {
+        match self {
+            Self::OfMaps(entries) => entries.get(key).is_some(),
+            _ => self.get(key).is_some(),
+        }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (Val<'a>, Val<'a>)> {
         match self {
             Self::Json(entries) => Iter::Json(entries.iter()),

@@ -34,6 +34,15 @@ const BATCH_SIZE: usize = 250;
 /// Lists and watches `T` in all namespaces for ever, retrying by itself. Events come in batches, and the
 /// process is unready until the first list is complete.
 pub fn watch<T: Watched>(client: &Client, readiness: &Readiness) -> BoxStream<'static, Vec<Event<T>>> {
+    watch_at(T::KIND, client, readiness)
+}
+
+/// As [`watch`], at another version of the kind.
+pub fn watch_at<T: Watched>(
+    kind: Kind,
+    client: &Client,
+    readiness: &Readiness,
+) -> BoxStream<'static, Vec<Event<T>>> {
     let mut unready = Some(readiness.hold(format!("{} are not listed yet", T::KIND.plural)));
     let mut tracker = Tracker::default();
     let selector = |text: &str| (!text.is_empty()).then(|| text.to_owned());
@@ -43,7 +52,7 @@ pub fn watch<T: Watched>(client: &Client, readiness: &Readiness) -> BoxStream<'s
         page_size: Some(T::PAGE_SIZE.into()),
         ..watcher::Config::default()
     };
-    let batches = raw_batches(client, T::KIND, config, &tracker);
+    let batches = raw_batches(client, kind, config, &tracker);
     let translate = move |batch| {
         let events = tracker.translate(batch);
         unready.take_if(|_| events.iter().any(|event| matches!(event, Event::Listed)));

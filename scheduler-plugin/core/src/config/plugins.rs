@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::Settings;
 
-const POINTS: [&str; 16] = [
+const POINTS: [&str; 17] = [
     "multiPoint",
     "preEnqueue",
     "queueSort",
@@ -22,6 +22,7 @@ const POINTS: [&str; 16] = [
     "bind",
     "postBind",
     "placementGenerate",
+    "placementFeasible",
     "placementScore",
     "podGroupPostFilter",
 ];

@@ -1,6 +1,7 @@
 //! What a pod asks for in devices, as far as that is the same on every node.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use podpath_cel::Expression;
@@ -114,9 +115,7 @@ impl Demand {
     pub(super) fn wanted_on(&self, node: &Node) -> Option<Cow<'_, [Wanted]>> {
         let lacking = self.extended.iter().filter(|(resource, ..)| node.allocatable.get(resource) == 0);
         if let Some(made) = &self.made {
-            let is_made = |name: &Text| made.requests.iter().any(|request| request.name == *name);
-            let suits = lacking.clone().count() == made.requests.len()
-                && lacking.clone().all(|(_, request, _)| is_made(&request.name));
+            let suits = totals(made.requests.iter()) == totals(lacking.map(|(_, request, _)| request));
             return suits.then_some(Cow::Borrowed(&self.wanted));
         }
         let count = lacking.clone().count();
@@ -214,6 +213,16 @@ impl Ask {
     }
 }
 
+/// How many devices of each class.
+fn totals<'a>(requests: impl Iterator<Item = &'a DeviceRequest>) -> BTreeMap<&'a Text, usize> {
+    let mut totals = BTreeMap::<_, usize>::new();
+    for option in requests.flat_map(|request| &request.options) {
+        let total = totals.entry(&option.class).or_default();
+        *total = total.saturating_add(option.count.unwrap_or(0));
+    }
+    totals
+}
+
 fn as_claimed(request: &ExtendedRequest, class: &DeviceClass) -> DeviceRequest {
     let name = request.name();
     let class = class.metadata.name.clone();
@@ -247,6 +256,15 @@ impl State {
     /// The pod's spec, with what its claims ask for in place of their names, so that replicas have the same.
     /// None if the pod has devices already, and so is like no other.
     pub fn equivalence_class(&self, pod: &Pod) -> Option<Shared<Spec>> {
+        self.equivalence_class_by(pod, |claim| matches!(claim.source, ClaimSource::Generated(_)))
+    }
+
+    /// `is_unshared` tells the claims that none of the pods to be compared has in common with another.
+    pub(crate) fn equivalence_class_by(
+        &self,
+        pod: &Pod,
+        is_unshared: impl Fn(&PodClaim) -> bool,
+    ) -> Option<Shared<Spec>> {
         if !pod.may_use_devices() {
             return Some(pod.spec.clone());
         }
@@ -257,7 +275,7 @@ impl State {
         }
         let mut claims = pod.spec.resource_claims.to_vec();
         for claim in &mut claims {
-            if matches!(claim.source, ClaimSource::Generated(_))
+            if is_unshared(claim)
                 && let Ok(record) = find(pod, claim, self)
                 && record.allocation().is_none()
                 && check(pod, record).is_ok()

@@ -28,6 +28,13 @@ impl Criteria {
             return None;
         }
         let unknown = |why: String| Some(Match::Unknown(one_line(&why)));
+        let is_named = |list: &&Name| self.selectors.iter().any(|source| source.contains(&*list.id));
+        if let Some(list) = device.traits.lists.iter().find(is_named) {
+            return unknown(format!(
+                "has a list as {list}, which {} does not support",
+                podpath_objects::names::SCHEDULER
+            ));
+        }
         match (is_selected, device.traits.unsupported) {
             (Ok(false), _) => return Some(Match::No),
             (_, Some(field)) => {
@@ -36,7 +43,9 @@ impl Criteria {
                     podpath_objects::names::SCHEDULER
                 ));
             }
-            (Err(error), None) => return unknown(format!("makes a selector fail: {error}")),
+            (Err(error), None) => {
+                return Some(Match::Failed(one_line(&format!("makes a selector fail: {error}"))));
+            }
             (Ok(true), None) => {}
         }
         if !self.has_capacity(&pool.driver, device) {

@@ -27,6 +27,8 @@ pub struct Shortfall {
     pub matching: usize,
     /// How many of those it could have.
     pub free: usize,
+    /// A selector fails on the devices, and takes none.
+    pub is_error: bool,
     /// What stands in the way, other than holders.
     pub note: Option<String>,
     /// The namespace and name of each pod that holds one of the rest, or of a claim that no pod uses.
@@ -76,9 +78,10 @@ impl State {
         })
     }
 
-    pub(crate) fn shortfall_message(&self, pod: &Pod, node: NodeId) -> Option<String> {
+    /// With whether the pod's selector is at fault.
+    pub(crate) fn shortfall_message(&self, pod: &Pod, node: NodeId) -> Option<(String, bool)> {
         let shortfall = self.device_shortfalls(pod, &[node]).pop()??;
-        Some(shortfall.message(pod, &self.host(node).node))
+        Some((shortfall.message(pod, &self.host(node).node), shortfall.is_error))
     }
 }
 
@@ -122,7 +125,10 @@ impl Survey<'_> {
         let mut constraints = Vec::new();
         for constraint in wanted.spec.constraints.iter().filter(|it| it.requests.include(request, option)) {
             let relation = if constraint.relation == Relation::Same { "the same" } else { "a different" };
-            constraints.push(format!("{relation} {}", constraint.attribute));
+            let is_list =
+                self.devices.iter().any(|it| it.device.traits.lists.contains(&constraint.attribute));
+            let aside = if is_list { " (a list, which cannot be compared)" } else { "" };
+            constraints.push(format!("{relation} {}{aside}", constraint.attribute));
         }
         let whose =
             wanted.alias.as_ref().map_or("the extended resources".into(), |it| format!("claim \"{it}\""));
@@ -138,6 +144,7 @@ impl Survey<'_> {
             ),
             matching: tally.matching,
             free: tally.free.len(),
+            is_error: tally.has_failed && tally.matching == 0,
             note: note(option, &tally, &constraints, has_rivals),
             holders: self.holders(&tally),
         }

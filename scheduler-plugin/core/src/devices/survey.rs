@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::demand::Ask;
 use super::problem::Candidate;
-use crate::model::{Amount, Device, DeviceCapacity, ExactRequest, Match, Node, Reach};
+use crate::model::{Amount, Device, DeviceCapacity, ExactRequest, Features, Match, Node, Reach};
 use crate::state::{DevicePool, Listed, State};
 
 pub(super) struct Survey<'a> {
@@ -36,6 +36,8 @@ pub(super) struct Tally {
     pub matching: usize,
     pub free: Vec<Candidate>,
     pub tainted: usize,
+    /// A selector fails on some device.
+    pub has_failed: bool,
     /// Those that match, and that other claims have, or leave too little of.
     pub taken: Vec<usize>,
     /// The first device or pool that is left out for a fault of its own.
@@ -51,8 +53,13 @@ impl<'a> Survey<'a> {
             let first_counter = stocks.len();
             stocks.extend(pool.counters_left());
             for index in pool.reaching(node) {
-                let listed = &pool.listing.devices[index];
+                let listed = &pool.listing().devices[index];
                 let device = &listed.device;
+                if !device.traits.skip_node_operations.is_empty()
+                    && !node.features.include(Features::OPTIONAL_NODE_OPERATIONS)
+                {
+                    continue;
+                }
                 let holds = pool.holds(device);
                 devices.push(InReach {
                     pool,
@@ -65,7 +72,7 @@ impl<'a> Survey<'a> {
                     is_taken: holds.iter().any(|hold| hold.share.is_none() || !device.traits.is_shareable),
                 });
                 if device.traits.is_shareable {
-                    stocks.extend(device.traits.capacity.iter().map(|it| capacity_left(pool, device, it)));
+                    stocks.extend(device.traits.capacity.iter().map(|it| pool.capacity_left(device, it)));
                 }
             }
         }
@@ -94,9 +101,10 @@ impl<'a> Survey<'a> {
         self.state.spend(4 + self.devices.len());
         for (index, device) in self.devices.iter().enumerate() {
             let (pool, position) = device.position;
-            match (&matches[pool][position], &device.pool.listing.fault) {
+            match (&matches[pool][position], &device.pool.listing().fault) {
                 (Match::No, _) => continue,
-                (Match::Unknown(why), _) => {
+                (verdict @ (Match::Unknown(why) | Match::Failed(why)), _) => {
+                    tally.has_failed |= matches!(verdict, Match::Failed(_));
                     tally.flaw.get_or_insert_with(|| format!("the device {} {why}", device.device.name));
                     continue;
                 }
@@ -110,7 +118,7 @@ impl<'a> Survey<'a> {
             tally.matching += 1;
             if option.count.is_none() && tally.flaw.is_none() {
                 let is_doubtful =
-                    |it: &&&DevicePool| it.listing.is_incomplete && it.driver == device.pool.driver;
+                    |it: &&&DevicePool| it.listing().is_incomplete && it.driver == device.pool.driver;
                 tally.flaw = self.pools.iter().find(is_doubtful).map(|pool| of_pool(pool, "is incomplete"));
             }
         }
@@ -159,12 +167,6 @@ impl InReach<'_> {
         self.position == other.position
             || (self.position.0 == other.position.0 && self.listed.counters.iter().any(is_common))
     }
-}
-
-fn capacity_left(pool: &DevicePool, device: &Device, capacity: &DeviceCapacity) -> i128 {
-    let shares = pool.holds(device).iter().filter_map(|hold| hold.share.as_ref()).flatten();
-    let consumed = shares.filter(|(name, _)| capacity.name.is_written(&pool.driver, name));
-    capacity.value.0 - consumed.map(|(_, amount)| amount.0).sum::<i128>()
 }
 
 fn of_pool(pool: &DevicePool, fault: &str) -> String {

@@ -7,11 +7,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Eviction, GangPlacement};
-use crate::devices::Demand;
+use super::{Eviction, GangPlacement, GangSearch};
 use crate::diagnosis::{Blockers, Diagnosis};
 use crate::model::{Pod, TopologyRequest};
-use crate::profile::Profile;
 use crate::reason::Rejection;
 use crate::state::{Host, NodeId, State};
 
@@ -26,49 +24,45 @@ struct Domain {
     has_nominees: bool,
 }
 
-/// One gang's search for its domains.
-pub(crate) struct DomainSearch<'a> {
-    pub profile: &'a Profile,
-    /// The largest first.
-    pub members: &'a [Arc<Pod>],
-    pub wanted: usize,
-    pub eviction: Eviction,
+/// The search for the domains of some of a gang's members.
+pub(super) struct DomainSearch<'a> {
+    pub gang: &'a GangSearch<'a>,
+    /// Those that ask to be together, the largest first. There is at least one.
+    pub asking: &'a [Arc<Pod>],
+    pub request: &'a TopologyRequest,
 }
 
 impl DomainSearch<'_> {
     pub(super) fn run(&self, state: &mut State) -> GangPlacement {
-        let asking = self.members.iter().filter_map(|pod| Some((pod, state.gangs.topology_of(pod)?)));
-        let asking: Vec<_> = asking.collect();
-        let Some((lead, request)) = asking.first() else { return self.place_within(None, state) };
-        if asking.iter().any(|(_, other)| other != request) {
-            let what = "place a gang whose members ask for different topologies";
-            return refused(Rejection::Cannot(what.into()), state);
-        }
-        let domains = self.domains(lead, request, state);
-        if !request.is_required {
-            return self.place_in_few(domains, asking.len(), state);
-        }
-        if domains.is_empty() {
+        let domains = self.domains(&self.asking[0], self.request, state);
+        if domains.is_empty() && self.request.is_required {
             return refused(
-                format!("no node has the label {:?}, which the gang requires", request.label).into(),
+                format!("no node has the label {:?}, which the gang requires", self.request.label).into(),
                 state,
             );
         }
-        let are_alike =
-            asking.iter().all(|(pod, _)| state.equivalence_class(pod) == state.equivalence_class(lead));
-        let surplus = self.members.len().saturating_sub(self.wanted);
-        let least_room = if are_alike && self.eviction == Eviction::Never {
-            asking.len().saturating_sub(surplus)
+        let size = self.asking.len();
+        let surplus = self.gang.members.len().saturating_sub(self.gang.wanted);
+        let is_room_known = self.gang.are_alike(self.asking) && self.gang.eviction == Eviction::Never;
+        let least_room = if is_room_known { size.saturating_sub(surplus) } else { 0 };
+        state.gangs.confined = self.asking.iter().map(|pod| pod.metadata.uid).collect();
+        let found = if self.request.is_required {
+            self.place_in_one(domains, size, least_room, state)
         } else {
-            0
+            self.place_in_few(domains, size, state)
         };
-        self.place_in_one(domains, asking.len(), least_room, state)
+        state.gangs.confined.clear();
+        found
     }
 
     fn domains(&self, lead: &Pod, request: &TopologyRequest, state: &mut State) -> Vec<Domain> {
         let nodes = state.nodes();
-        let feasible = self.profile.feasible(lead, state, nodes.to_vec());
-        let demand = Demand::of(lead, state).ok().flatten();
+        let sort = self.gang.sorts.sort_of(lead);
+        let feasible = match sort.may_open {
+            true => self.gang.profile.feasible_but_for_peers(lead, state, nodes.to_vec()),
+            false => self.gang.profile.feasible(lead, state, nodes.to_vec()),
+        };
+        let room = sort.room(lead, state);
         let value = |host: &Host| host.node.labels.get(&request.label).map(Box::<str>::from);
         state.spend(16 * nodes.len());
         let mut domains = BTreeMap::<_, Domain>::new();
@@ -79,15 +73,15 @@ impl DomainSearch<'_> {
         }
         for host in feasible.into_iter().map(|node| state.host(node)) {
             if let Some(domain) = value(host).and_then(|value| domains.get_mut(&value)) {
-                domain.room += room_on(host, lead, demand.as_ref(), state);
+                domain.room += room(host);
             }
         }
-        for host in self.members.iter().filter_map(|pod| state.nominated_host(pod.metadata.uid)) {
+        for host in self.asking.iter().filter_map(|pod| state.nominated_host(pod.metadata.uid)) {
             if let Some(domain) = value(host).and_then(|value| domains.get_mut(&value)) {
                 domain.has_nominees = true;
             }
         }
-        for value in lead.group().iter().flat_map(|gang| state.gang_domains(gang, &request.label)) {
+        for value in lead.group().iter().flat_map(|gang| state.gang_domains(gang, request)) {
             if let Some(domain) = domains.get_mut(value) {
                 domain.has_members = true;
             }
@@ -116,9 +110,9 @@ impl DomainSearch<'_> {
             if is_hopeless || whole.len() == MOST_COMPARED || state.is_over_budget() {
                 break;
             }
-            let found = self.place_within(Some(&domain.nodes), state);
+            let found = self.place_within(&domain.nodes, state);
             blockers |= found.blockers;
-            if found.placements.len() >= self.wanted {
+            if self.gang.is_met_by(&found) {
                 if found.placements.iter().all(|(_, placement)| placement.victims.is_empty()) {
                     return found;
                 }
@@ -148,10 +142,10 @@ impl DomainSearch<'_> {
             left = left.saturating_sub(domains[count].room);
             count += 1;
         }
-        while left == 0 && count > 0 && self.eviction == Eviction::Never {
+        while left == 0 && count > 0 && self.gang.eviction == Eviction::Never {
             let nodes: Vec<_> = domains[..count].iter().flat_map(|domain| &domain.nodes).copied().collect();
-            let found = self.place_within(Some(&nodes), state);
-            if found.placements.len() >= self.wanted {
+            let found = self.place_within(&nodes, state);
+            if self.gang.is_met_by(&found) {
                 return found;
             }
             if count == domains.len() {
@@ -160,33 +154,15 @@ impl DomainSearch<'_> {
             count = domains.len().min(2 * count);
         }
         let everywhere = state.nodes();
-        self.place_within(Some(&everywhere), state)
+        self.place_within(&everywhere, state)
     }
 
-    fn place_within(&self, nodes: Option<&[NodeId]>, state: &mut State) -> GangPlacement {
-        state.gangs.within = nodes.map(|nodes| Arc::new(nodes.iter().copied().collect()));
-        let found = self.profile.place_in_turn(self.members, self.wanted, self.eviction, state);
+    fn place_within(&self, nodes: &[NodeId], state: &mut State) -> GangPlacement {
+        state.gangs.within = Some(Arc::new(nodes.iter().copied().collect()));
+        let found = self.gang.place_in_turn(state);
         state.gangs.within = None;
         found
     }
-}
-
-/// How many pods like `pod` the node may have room for. One is known to fit.
-fn room_on(host: &Host, pod: &Pod, demand: Option<&Demand>, state: &State) -> usize {
-    let mut room = usize::MAX;
-    for (resource, needed) in pod.spec.requests.actual.iter() {
-        let total = host.node.allocatable.get(&resource);
-        if total > 0 {
-            room = room.min(usize::try_from((total - host.requested.get(&resource)) / needed).unwrap_or(0));
-        }
-    }
-    if let Some(demand) = demand {
-        let supply = demand.supply(&host.node, state);
-        if supply.matching > 0 && !supply.has_shares {
-            room = room.min(supply.free / demand.size().max(1));
-        }
-    }
-    room.clamp(1, u16::MAX.into())
 }
 
 fn refused(why: Rejection, state: &State) -> GangPlacement {

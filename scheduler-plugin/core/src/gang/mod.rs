@@ -1,19 +1,24 @@
 //! Finding nodes for several pods at once.
 
+mod backtrack;
 mod domains;
 mod search;
+mod sets;
+mod sorts;
+#[cfg(test)]
+mod tests;
 mod victims;
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use self::domains::DomainSearch;
+use self::sorts::Sorts;
 use crate::devices::Demand;
 use crate::diagnosis::{Blockers, Diagnosis};
 use crate::model::{Pod, Resource, Resources};
 use crate::preempt::{Preemption, most_important_first};
 use crate::profile::Profile;
-use crate::state::State;
+use crate::state::{NodeId, State, Trial};
 
 /// Whether a gang's members may evict other pods.
 #[derive(Clone, Copy, PartialEq)]
@@ -60,7 +65,16 @@ impl Profile {
         // The large ones are the hardest to fit, and like pods end up side by side.
         members.sort_by_cached_key(|pod| (Reverse(size(pod, state)), pod.metadata.name.clone()));
         state.as_attempt(|state| {
-            let mut found = DomainSearch { profile: self, members: &members, wanted, eviction }.run(state);
+            let sorts = Sorts::of(&members, state);
+            let gang = GangSearch { profile: self, members: &members, sorts: &sorts, wanted, eviction };
+            let mut found = gang.place_sets(state);
+            if !gang.is_met_by(&found)
+                && eviction == Eviction::Never
+                && !state.is_over_budget()
+                && gang.may_do_better(found.blockers, state)
+            {
+                self.backtrack(&sorts, wanted, &mut found, state);
+            }
             if state.is_over_budget() && found.placements.len() < wanted {
                 found.obstacle = Some(Box::new(Diagnosis::over_budget(state.node_count())));
             }
@@ -69,8 +83,46 @@ impl Profile {
     }
 }
 
+/// One gang's search, or that of some of its members.
+#[derive(Clone, Copy)]
+struct GangSearch<'a> {
+    profile: &'a Profile,
+    /// The largest first.
+    members: &'a [Arc<Pod>],
+    sorts: &'a Sorts,
+    wanted: usize,
+    eviction: Eviction,
+}
+
+impl GangSearch<'_> {
+    fn is_met_by(&self, found: &GangPlacement) -> bool {
+        found.placements.len() >= self.wanted
+    }
+
+    fn are_alike(&self, members: &[Arc<Pod>]) -> bool {
+        members.iter().all(|pod| self.sorts.position(pod) == self.sorts.position(&members[0]))
+    }
+}
+
+fn without_victims(node: NodeId) -> Preemption {
+    Preemption { node, victims: Vec::new(), violations: 0 }
+}
+
+impl Trial<'_> {
+    fn carry_out(&mut self, member: &Arc<Pod>, placement: &Preemption, is_evicting: bool) {
+        placement.victims.iter().for_each(|victim| self.take(victim.metadata.uid));
+        if is_evicting && member.may_use_devices() {
+            self.free_devices(placement.node, false);
+        }
+        self.reserve(member.clone(), placement.node);
+    }
+}
+
 fn size(pod: &Pod, state: &State) -> (i32, usize, i64, i64) {
-    let devices = Demand::of(pod, state).ok().flatten().map_or(0, |demand| demand.size());
+    let claimed = Demand::of(pod, state).ok().flatten().map_or(0, |demand| demand.size());
+    let listed =
+        pod.spec.extended_requests.iter().filter(|it| state.devices.class_for(&it.resource).is_none());
+    let devices = listed.map(|it| it.count).fold(claimed, usize::saturating_add);
     let requests = &pod.spec.requests.actual;
     (pod.spec.priority, devices, requests.cpu, requests.memory)
 }
@@ -78,8 +130,10 @@ fn size(pod: &Pod, state: &State) -> (i32, usize, i64, i64) {
 impl State {
     /// A resource of which all nodes together have less than `needed`, beside the pods that `stays`.
     pub fn shortage(&mut self, needed: &Resources, stays: impl Fn(&Pod) -> bool) -> Option<Resource> {
-        needed.iter().next()?;
-        let mut free: Vec<_> = needed.iter().map(|(resource, amount)| (resource, amount, 0i128)).collect();
+        // What devices provide is on no node's list. Placing the members finds out whether there is enough.
+        let listed = needed.iter().filter(|(resource, _)| !self.devices.provide(resource));
+        let mut free: Vec<_> = listed.map(|(resource, amount)| (resource, amount, 0i128)).collect();
+        free.first()?;
         for &node in self.nodes().iter() {
             let host = self.host(node);
             if !self.spend((4 + free.len()) * (1 + host.pods.len())) {

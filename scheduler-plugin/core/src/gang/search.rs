@@ -2,92 +2,81 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
-use super::{Eviction, GangPlacement};
-use crate::decide::MIN_SAMPLE;
+use super::sorts::Sort;
+use super::{Eviction, GangPlacement, GangSearch, without_victims};
+use crate::decide::{MIN_SAMPLE, Pass};
 use crate::diagnosis::Blockers;
 use crate::model::{Pod, Role};
-use crate::plugins::dynamic_resources;
+use crate::plugins::reads_peers;
 use crate::preempt::{Preemption, Search};
-use crate::profile::Profile;
-use crate::state::{NodeId, State};
+use crate::state::{NodeId, NodeSet, STEPS, State};
 
 /// Each member of a larger gang chooses among fewer nodes than a pod alone would.
 const LARGE: usize = 200;
+/// How many nodes the members that need devices compare between them. Each costs as much as dozens of plain ones.
+const COMPARED_FOR_DEVICES: usize = 20_000;
 /// How many candidates for preemption a gang's members look for between them.
 const CANDIDATES: usize = 1000;
 /// How many sorts of refused member are remembered.
 const SORTS: usize = 8;
 
-impl Profile {
-    /// Places the members in their order. One that takes any device may take the only one that another can use,
-    /// so if that fails, those that were left standing get the first turn.
-    pub(crate) fn place_in_turn(
-        &self,
-        members: &[Arc<Pod>],
-        wanted: usize,
-        eviction: Eviction,
-        state: &mut State,
-    ) -> GangPlacement {
+impl GangSearch<'_> {
+    /// Places the members in their order. An early one may take the only place that a later one can use, so if that
+    /// fails, those that were left standing get the first turn.
+    pub(super) fn place_in_turn(&self, state: &mut State) -> GangPlacement {
         let place = |members: Vec<Arc<Pod>>, state: &mut State| {
-            let mut search =
-                MemberSearch { profile: self, wanted, found: GangPlacement::default(), lead: None };
-            search.place_all(members, eviction, state);
+            let mut search = MemberSearch {
+                gang: self,
+                found: GangPlacement::default(),
+                lead: None,
+                passes: HashMap::default(),
+            };
+            search.place_all(members, state);
             search.found
         };
-        let first = place(members.to_vec(), state);
-        let lacked_devices = self.names(first.blockers).any(|name| name == dynamic_resources::NAME);
-        if first.placements.len() >= wanted || first.placements.is_empty() || !lacked_devices {
-            return first;
-        }
-        let equivalence_class = state.equivalence_class(&members[0]);
-        if equivalence_class.is_some()
-            && members.iter().all(|pod| state.equivalence_class(pod) == equivalence_class)
-        {
+        let first = place(self.members.to_vec(), state);
+        if self.is_met_by(&first) || first.placements.is_empty() || self.are_alike(self.members) {
             return first;
         }
         let placed: HashSet<_> = first.placements.iter().map(|(pod, _)| pod.metadata.uid).collect();
-        let mut members = members.to_vec();
+        let mut members = self.members.to_vec();
         members.sort_by_key(|pod| placed.contains(&pod.metadata.uid));
-        let second = place(members, state);
-        if second.placements.len() >= wanted { second } else { first }
+        let second = state.for_at_most(STEPS / 4, |state| place(members, state));
+        if self.is_met_by(&second) { second } else { first }
     }
 
-    /// Whether the filters among `blockers` cannot tell the two apart. The members of an Indexed Job differ in
-    /// a label that no rule reads, and those of a StatefulSet in their claims too.
+    /// Whether other choices might have placed more members than those that `blockers` stopped.
+    pub(super) fn may_do_better(&self, blockers: Blockers, state: &State) -> bool {
+        let is_like_first =
+            |sort: &Sort| self.treats_alike(&self.members[0], &sort.members[0], blockers, state);
+        self.profile.names(blockers).any(|name| self.profile.reads_volumes(name))
+            || !self.sorts.all.iter().all(|sort| sort.has_no_bad_choice() && is_like_first(sort))
+    }
+
+    /// Whether the filters among `blockers` cannot tell the two apart. The members of a StatefulSet differ in their
+    /// volumes, which may not be what is in the way.
     fn treats_alike(&self, a: &Pod, b: &Pod, blockers: Blockers, state: &State) -> bool {
-        let volumes_matter = || self.names(blockers).any(|name| self.reads_volumes(name));
+        if self.sorts.position(a) == self.sorts.position(b) {
+            return true;
+        }
         let (Some(a_spec), Some(b_spec)) = (state.equivalence_class(a), state.equivalence_class(b)) else {
             return false;
         };
-        if a_spec != b_spec && (volumes_matter() || !a_spec.equals_but_for_volumes(&b_spec)) {
-            return false;
-        }
-        let labels_matter =
-            self.names(blockers).any(|name| matches!(name, "PodTopologySpread" | "InterPodAffinity"));
-        a.identity == b.identity || !labels_matter || are_selected_alike(a, b, state)
+        let any = |reads: &dyn Fn(&str) -> bool| self.profile.names(blockers).any(reads);
+        let is_same_spec = a_spec == b_spec
+            || (!any(&|name| self.profile.reads_volumes(name)) && a_spec.equals_but_for_volumes(&b_spec));
+        is_same_spec
+            && (!any(&reads_peers) || self.sorts.sort_of(a).standing == self.sorts.sort_of(b).standing)
     }
-}
-
-/// By their own rules, which are the same, and by those of placed pods.
-fn are_selected_alike(a: &Pod, b: &Pod, state: &State) -> bool {
-    let census = &state.census;
-    let mut own =
-        a.spec.terms.iter().map(|term| &term.pods).chain(a.spec.spread.iter().map(|rule| &rule.pods));
-    let own_steps: usize = own.clone().map(|selector| selector.steps()).sum();
-    let selecting =
-        |pod: &Pod| census.terms_selecting(&pod.identity).map(|(_, id)| id).collect::<HashSet<_>>();
-    state.spend(200 + 2 * (own_steps + census.steps_to_find_terms(&a.identity)))
-        && own.all(|pods| census.selects(pods, &a.identity) == census.selects(pods, &b.identity))
-        && selecting(a) == selecting(b)
-        && (!a.spec.spread.is_empty() || state.workloads.peers_of(a) == state.workloads.peers_of(b))
 }
 
 /// One try at placing a gang.
 struct MemberSearch<'a> {
-    profile: &'a Profile,
-    wanted: usize,
+    gang: &'a GangSearch<'a>,
+    /// By sort.
+    passes: HashMap<usize, Pass>,
     found: GangPlacement,
     lead: Option<Lead>,
 }
@@ -101,18 +90,18 @@ struct Lead {
 }
 
 impl MemberSearch<'_> {
-    fn place_all(&mut self, mut standing: Vec<Arc<Pod>>, eviction: Eviction, state: &mut State) {
+    fn place_all(&mut self, mut standing: Vec<Arc<Pod>>, state: &mut State) {
         let mut trial = state.trial();
         let mut evicting = false;
         loop {
             let before = standing.len();
             let mut refused = Vec::<Arc<Pod>>::new();
             standing.retain(|pod| {
-                if self.found.placements.len() >= self.wanted || !trial.spend(16) {
+                if self.found.placements.len() >= self.gang.wanted || !trial.spend(16) {
                     return true;
                 }
                 let is_alike =
-                    |other: &Arc<Pod>| self.profile.treats_alike(other, pod, self.found.blockers, &trial);
+                    |other: &Arc<Pod>| self.gang.treats_alike(other, pod, self.found.blockers, &trial);
                 let placement = if refused.iter().rev().take(SORTS).any(is_alike) {
                     self.nominated_placement(pod, &mut trial)
                 } else {
@@ -123,22 +112,19 @@ impl MemberSearch<'_> {
                     placement
                 };
                 let Some(placement) = placement else { return true };
-                placement.victims.iter().for_each(|victim| trial.take(victim.metadata.uid));
+
                 // A gang that is evicted whole leaves room on nodes that the lead's search has passed over.
                 if placement.victims.iter().any(|victim| victim.group().is_some()) {
                     self.lead = None;
                 }
-                if evicting && pod.may_use_devices() {
-                    trial.free_devices(placement.node, false);
-                }
-                trial.reserve(pod.clone(), placement.node);
+                trial.carry_out(pod, &placement, evicting);
                 self.found.placements.push((pod.clone(), placement));
                 false
             });
             // One member may need another to be there first, so this goes on for as long as any finds a placement.
             let is_stuck = standing.len() == before;
-            if self.found.placements.len() >= self.wanted
-                || (is_stuck && (evicting || eviction == Eviction::Never))
+            if self.found.placements.len() >= self.gang.wanted
+                || (is_stuck && (evicting || self.gang.eviction == Eviction::Never))
             {
                 return;
             }
@@ -153,7 +139,7 @@ impl MemberSearch<'_> {
     }
 
     fn free_placement(&self, pod: &Pod, node: NodeId, state: &mut State) -> Option<Preemption> {
-        self.profile.obstacle(pod, state, node).is_none().then(|| without_victims(node))
+        self.gang.profile.obstacle(pod, state, node).is_none().then(|| without_victims(node))
     }
 
     fn find_placement(&mut self, pod: &Arc<Pod>, evicting: bool, state: &mut State) -> Option<Preemption> {
@@ -164,12 +150,12 @@ impl MemberSearch<'_> {
 
     /// The lead found no room, and only its eviction has made any since.
     fn follow_lead(&mut self, pod: &Pod, state: &mut State) -> Option<Preemption> {
-        let profile = self.profile;
+        let profile = self.gang.profile;
         let mut lead = self.lead.take()?;
         // Under these rules, placing one member may open other nodes to the next.
         let may_have_opened = pod.spec.terms.iter().any(|term| term.role == Role::Affinity)
             || profile.names(lead.blockers).any(|name| name == "PodTopologySpread");
-        if may_have_opened || !profile.treats_alike(&lead.pod, pod, lead.blockers, state) {
+        if may_have_opened || !self.gang.treats_alike(&lead.pod, pod, lead.blockers, state) {
             return None;
         }
         let beside_lead = self.free_placement(pod, lead.node, state);
@@ -180,9 +166,19 @@ impl MemberSearch<'_> {
     }
 
     fn search_anew(&mut self, pod: &Arc<Pod>, evicting: bool, state: &mut State) -> Option<Preemption> {
-        let profile = self.profile;
-        let sample = if self.wanted > LARGE { MIN_SAMPLE } else { usize::MAX };
-        let diagnosis = match profile.decide_among(sample, pod, state) {
+        let profile = self.gang.profile;
+        let wanted = self.gang.wanted;
+        let mut most = if wanted > LARGE { MIN_SAMPLE } else { usize::MAX };
+        if self.gang.sorts.sort_of(pod).needs_devices {
+            most = most.min(COMPARED_FOR_DEVICES.div_ceil(wanted));
+        }
+        let position = self.gang.sorts.position(pod);
+        let pass =
+            self.passes.entry(position).or_insert_with(|| Pass { most, useless: Some(NodeSet::default()) });
+        if evicting || self.gang.sorts.all[position].may_open {
+            pass.useless = None;
+        }
+        let diagnosis = match profile.decide_in(pass, pod, state) {
             Ok(placement) => return Some(without_victims(placement.node)),
             Err(diagnosis) => diagnosis,
         };
@@ -193,14 +189,10 @@ impl MemberSearch<'_> {
             return None;
         }
         let alone = profile.settings.arguments.preemption.candidates_among(diagnosis.resolvable.len());
-        let mut search = Search::new(diagnosis, alone.min((CANDIDATES / self.wanted).max(2)), state);
+        let mut search = Search::new(diagnosis, alone.min((CANDIDATES / self.gang.wanted).max(2)), state);
         let placement = search.least_harmful(profile, pod, state);
         let placement = placement.map_err(|failed| self.found.blockers |= failed.blockers).ok()?;
         self.lead = Some(Lead { pod: pod.clone(), blockers, node: placement.node, search });
         Some(placement)
     }
-}
-
-fn without_victims(node: NodeId) -> Preemption {
-    Preemption { node, victims: Vec::new(), violations: 0 }
 }

@@ -8,7 +8,7 @@ use foldhash::HashSet;
 
 use crate::decide::Checks;
 use crate::diagnosis::Diagnosis;
-use crate::model::{Key, Pod};
+use crate::model::{DisruptionMode, Key, Pod};
 use crate::preempt::{Preemption, most_important_first, split_by_budget};
 use crate::reason::{Reason, Rule};
 use crate::state::{NodeId, State};
@@ -43,10 +43,16 @@ impl State {
     fn surplus(&self, gang: &Key) -> usize {
         let staying = self.staying_members(gang).count();
         self.spend(staying);
-        if self.gangs.rules(gang).is_some_and(|rules| rules.is_indivisible) {
-            return 0;
+        match self.gangs.rules(gang).map_or(DisruptionMode::Any, |rules| rules.disruption) {
+            DisruptionMode::Any => staying,
+            DisruptionMode::None => 0,
+            DisruptionMode::AboveMinimum => staying.saturating_sub(self.gang_minimum(gang).unwrap_or(0)),
         }
-        staying.saturating_sub(self.gang_minimum(gang).unwrap_or(0))
+    }
+
+    /// Whether the gang can lose so many members, and the others go on.
+    pub fn can_lose(&self, gang: &Key, members: usize) -> bool {
+        members <= self.surplus(gang)
     }
 
     pub(crate) fn breaks_a_gang(&self, victims: &[Arc<Pod>]) -> bool {

@@ -10,8 +10,11 @@ impl Features {
     pub(super) const HOST_NETWORK_IN_USER_NAMESPACE: Self = Self(1 << 1);
     pub(super) const BIND_MOUNT_OPTIONS: Self = Self(1 << 2);
 
+    pub(crate) const OPTIONAL_NODE_OPERATIONS: Self = Self(1 << 3);
+
     /// By their names in a node's `status.declaredFeatures`.
-    const DECLARED: [(&str, Self); 3] = [
+    const DECLARED: [(&str, Self); 4] = [
+        ("DRAOptionalNodeOperations", Self::OPTIONAL_NODE_OPERATIONS),
         ("RestartAllContainersOnContainerExits", Self::RESTART_ALL_CONTAINERS),
         ("UserNamespacesHostNetworkSupport", Self::HOST_NETWORK_IN_USER_NAMESPACE),
         ("VolumeBindMountOptions", Self::BIND_MOUNT_OPTIONS),
@@ -41,6 +44,8 @@ impl Features {
 pub enum Unsupported {
     TwoGroups,
     WorkloadRef,
+    /// Kueue's slices, on a member of a gang that Kueue has not placed.
+    Slices,
     /// A part of the pod could not be read, so there is no telling what it needs.
     Unreadable,
 }
@@ -54,6 +59,9 @@ impl Unsupported {
             }
             Self::WorkloadRef => {
                 "spec.workloadRef, and a spec.schedulingGroup without podGroupName, are not supported by rust-scheduler"
+            }
+            Self::Slices => {
+                "the annotations kueue.x-k8s.io/podset-slice-required-topology and its -constraints need Kueue; rust-scheduler does not place slices"
             }
             Self::Unreadable => "a part of the pod cannot be read by rust-scheduler, whose log names it",
         }

@@ -36,7 +36,10 @@ pub use self::csi::{Attachment, Capacity, CsiDriver, CsiNode};
 pub use self::devices::*;
 pub(crate) use self::features::Features;
 pub use self::features::Unsupported;
-pub use self::gang::{AnyMember, GangRules, Member, NativeGroup, PodGroup, PodGroupStatus, is_native};
+pub use self::gang::{
+    AnyMember, Counts, DisruptionMode, GangRules, Member, NativeGroup, PodGroup, PodGroupStatus, Runs,
+    is_native,
+};
 pub(crate) use self::node::{Effect, Toleration};
 pub use self::node::{Node, Taint};
 pub(crate) use self::node_rules::{MatchCost, PreferredTerm};
@@ -44,7 +47,7 @@ pub use self::node_rules::{NodeAffinity, NodeRules, NodeSelector, NodeTerm};
 pub use self::object::Object;
 pub(crate) use self::object::StorageObject;
 pub(crate) use self::pod::TopologyRequest;
-pub use self::pod::{HostPort, Pod, Spec};
+pub use self::pod::{Disruption, HostPort, Pod, Spec};
 pub(crate) use self::pod_devices::{ClaimSource, ExtendedRequest, PodClaim};
 pub use self::pod_rules::{Identity, Role, Spread};
 pub(crate) use self::pod_rules::{PodSelector, SpreadSpec, Term};

@@ -109,10 +109,6 @@ impl Object {
     }
 }
 
-fn read<T: Watched + Into<Object>>(json: &str) -> serde_json::Result<Object> {
-    T::read(json).or_else(|error| T::salvage(json).ok_or(error)).map(T::into)
-}
-
 fn no_bearing(kind: &str) -> serde_json::Error {
     serde::de::Error::custom(format!("a {kind} of this version has no bearing on scheduling"))
 }
@@ -133,7 +129,7 @@ macro_rules! objects {
             /// Of a pod or a resource claim that cannot be read whole, enough is kept to count what it holds.
             pub fn read(kind: Kind, json: &str) -> serde_json::Result<Self> {
                 match kind {
-                    $($type::KIND => read::<$type>(json),)*
+                    $($type::KIND => $type::read_or_salvage(json).map(Self::from),)*
                     _ => Err(no_bearing(kind.name)),
                 }
             }

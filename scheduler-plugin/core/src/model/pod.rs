@@ -35,13 +35,29 @@ pub struct Pod {
     pub running: bool,
     /// It is being deleted.
     pub terminating: bool,
-    /// It is terminating because a scheduler preempted it.
-    pub preempted: bool,
+    pub disruption: Disruption,
+    /// When it was bound, in seconds since 1970 by the apiserver's clock.
+    pub bound_second: Option<u32>,
     /// Its `PodScheduled` condition, while that is false.
     pub unscheduled: Option<Box<Condition>>,
 }
 
+/// A pod's `DisruptionTarget` condition.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Disruption {
+    None,
+    /// kube-controller-manager has reset it, since the pod was not deleted in time.
+    Lapsed,
+    /// By the scheduler of this name.
+    Preempted(Text),
+}
+
 impl Pod {
+    /// When it was made, in seconds since 1970 by the apiserver's clock.
+    pub fn created_second(&self) -> i64 {
+        self.created.map_or(0, Timestamp::as_second)
+    }
+
     /// Names the pod, for a request or an Event.
     pub fn reference(&self) -> Reference {
         self.metadata.reference(Kind::POD)
@@ -131,4 +147,6 @@ impl HostPort {
 pub struct TopologyRequest {
     pub label: Text,
     pub is_required: bool,
+    /// Each pod set of a gang has a domain of its own.
+    pub set: Text,
 }

@@ -1,22 +1,22 @@
 //! How a pod as the apiserver sends it becomes a [`Pod`].
 
+use jiff::Timestamp;
 use podpath_objects::object::OwnerReference;
 
-use super::gang::{labelled_group, native_name};
+use super::gang::{labelled_group, native_name, read_topology};
 use super::pod_devices::{extended_requests, read_claim};
 use super::{
-    Condition, Header, HostPort, Identity, NodeRules, OwnerKind, Pod, PodSelector, PodVolumes, Requests,
-    Role, Shared, Spec, Term, Text, TopologyRequest, Unsupported, wire,
+    Condition, Disruption, Header, HostPort, Identity, NodeRules, OwnerKind, Pod, PodSelector, PodVolumes,
+    Requests, Role, Shared, Spec, Term, Text, TopologyRequest, Unsupported, wire,
 };
 
 impl From<wire::Pod> for Pod {
     fn from(wire::Pod { metadata, mut spec, status }: wire::Pod) -> Self {
         let owner = metadata.controller().and_then(spreading_owner);
         let header = Header::of(&metadata);
+        let gang_topology = read_topology(&metadata);
         let identity = Shared::new(Identity { namespace: header.namespace.clone(), labels: metadata.labels });
         let terminating = metadata.deletion_timestamp.is_some();
-        let by_scheduler = |target: &Condition| target.holds() && target.reason == "PreemptionByScheduler";
-        let gang_topology = gang_topology(metadata.annotations);
         let scheduled = status.condition("PodScheduled");
         Self {
             metadata: header,
@@ -28,7 +28,8 @@ impl From<wire::Pod> for Pod {
             running: status.phase == "Running",
             gated: !spec.scheduling_gates.is_empty(),
             terminating,
-            preempted: terminating && status.condition("DisruptionTarget").is_some_and(by_scheduler),
+            disruption: disruption(&status),
+            bound_second: scheduled.and_then(bound_second),
             unscheduled: scheduled.filter(|condition| condition.status == "False").cloned().map(Box::new),
             spec: Shared::new(read_spec(spec, &metadata.name, &status, &identity, owner, gang_topology)),
             identity,
@@ -52,12 +53,14 @@ fn read_spec(
     status: &wire::PodStatus,
     identity: &Identity,
     owner: Option<(OwnerKind, Text)>,
-    gang_topology: Option<TopologyRequest>,
+    gang_topology: Result<Option<TopologyRequest>, Unsupported>,
 ) -> Spec {
     let requests = Requests::of(&spec, status);
     let extended_requests = extended_requests(&spec).into();
     let features = spec.features();
-    let unsupported = unsupported(&spec, identity);
+    let is_member = spec.scheduling_group.is_some() || labelled_group(&identity.labels).is_some();
+    let unsupported =
+        unsupported(&spec, identity).or(gang_topology.as_ref().err().copied().filter(|_| is_member));
     let host_ports = host_ports(&spec);
     let containers = spec.init_containers.iter().chain(&spec.containers);
     let wire::Affinity { node_affinity, pod_affinity, pod_anti_affinity } = spec.affinity;
@@ -86,7 +89,7 @@ fn read_spec(
             .and_then(|group| group.pod_group_name)
             .as_deref()
             .map(native_name),
-        gang_topology,
+        gang_topology: gang_topology.unwrap_or_default(),
         features,
         unsupported,
         volumes: PodVolumes::of(name, &spec.volumes),
@@ -128,9 +131,20 @@ fn host_ports(spec: &wire::PodSpec) -> Box<[HostPort]> {
     ports.map(read).collect()
 }
 
-fn gang_topology(annotations: wire::Annotations) -> Option<TopologyRequest> {
-    let required = annotations.required_topology.map(|label| TopologyRequest { label, is_required: true });
-    required.or(annotations.preferred_topology.map(|label| TopologyRequest { label, is_required: false }))
+fn disruption(status: &wire::PodStatus) -> Disruption {
+    match status.condition("DisruptionTarget") {
+        Some(target) if !target.holds() => Disruption::Lapsed,
+        // Every scheduler begins the message with its name.
+        Some(target) if target.reason == "PreemptionByScheduler" => {
+            Disruption::Preempted(target.message.split(':').next().unwrap_or_default().into())
+        }
+        _ => Disruption::None,
+    }
+}
+
+fn bound_second(scheduled: &Condition) -> Option<u32> {
+    let time = scheduled.last_transition_time.as_ref().filter(|_| scheduled.holds())?;
+    time.parse::<Timestamp>().ok()?.as_second().try_into().ok()
 }
 
 fn unsupported(spec: &wire::PodSpec, identity: &Identity) -> Option<Unsupported> {

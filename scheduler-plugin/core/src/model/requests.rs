@@ -55,24 +55,42 @@ impl Requests {
     }
 }
 
-/// The most that the containers need at any one time.
+/// The most that the containers need at any one time. While they are resized, that is the largest of three totals.
 fn of_containers(spec: &PodSpec, sizes: &Sizes, defaults: &Quantities) -> Quantities {
-    let padded = |mut requests: Quantities| {
-        for (resource, default) in defaults {
-            requests.entry(resource.clone()).or_insert(*default);
-        }
-        requests
+    let total = |size: Size| {
+        let of = |container: &Container| {
+            let mut requests = sizes.of_container(container, size).clone();
+            for (resource, default) in defaults {
+                requests.entry(resource.clone()).or_insert(*default);
+            }
+            requests
+        };
+        peak(
+            spec.init_containers.iter().map(|init| (init.is_sidecar(), of(init))),
+            spec.containers.iter().map(of),
+        )
     };
-    let of_init = |container: &Container| {
-        let is_sidecar = container.is_sidecar();
-        let requests =
-            if is_sidecar { sizes.of_container(container) } else { container.resources.requests.clone() };
-        (is_sidecar, padded(requests))
+    let is_as_wanted = |container: &Container| {
+        [Size::Allocated, Size::Enacted]
+            .iter()
+            .all(|size| *sizes.of_container(container, *size) == container.resources.requests)
     };
-    peak(
-        spec.init_containers.iter().map(of_init),
-        spec.containers.iter().map(|container| padded(sizes.of_container(container))),
-    )
+    if spec.init_containers.iter().chain(&spec.containers).all(is_as_wanted) {
+        return total(Size::Wanted);
+    }
+    let mut most = total(Size::Enacted);
+    raise(&mut most, &total(Size::Allocated));
+    if !sizes.is_infeasible {
+        raise(&mut most, &total(Size::Wanted));
+    }
+    most
+}
+
+#[derive(Clone, Copy)]
+enum Size {
+    Wanted,
+    Allocated,
+    Enacted,
 }
 
 /// What the kubelet says of a pod's size. While it is resized in place, it holds the larger of old and new.
@@ -91,11 +109,15 @@ impl<'a> Sizes<'a> {
         Self { status, containers, is_infeasible: pending.is_some_and(|it| it.reason == "Infeasible") }
     }
 
-    fn of_container(&self, container: &Container) -> Quantities {
+    fn of_container(&self, container: &'a Container, size: Size) -> &'a Quantities {
         let wanted = &container.resources.requests;
-        match self.containers.get(container.name.as_str()) {
-            Some(reported) => self.held(wanted, reported.resources.as_ref(), &reported.allocated_resources),
-            None => wanted.clone(),
+        let Some(reported) = self.containers.get(container.name.as_str()) else { return wanted };
+        let allocated = Some(&reported.allocated_resources).filter(|it| !it.is_empty());
+        let enacted = reported.resources.as_ref().map(|it| &it.requests);
+        match size {
+            Size::Wanted => wanted,
+            Size::Allocated => allocated.or(enacted).unwrap_or(wanted),
+            Size::Enacted => enacted.or(allocated).unwrap_or(wanted),
         }
     }
 
@@ -152,6 +174,8 @@ mod tests {
     fn a_pod_asks_for_the_most_that_it_needs_at_once() {
         let resized = json!([{"name": "a", "resources": {"requests": {"cpu": "2"}}}]);
         let infeasible = json!([{"type": "PodResizePending", "reason": "Infeasible"}]);
+        let named =
+            |name: &str, amount: &str| json!({"name": name, "resources": {"requests": {"cpu": amount}}});
         let whole = |amount: &str| json!({"resources": {"requests": {"cpu": amount}}});
         let claimed = json!([{
             "containers": ["a", "b"],
@@ -168,6 +192,8 @@ mod tests {
             ("a shrink counts once enacted", json!({"containers": [cpu("1")]}), json!({"containerStatuses": resized}), 2000, 2000),
             ("a growth counts at once", json!({"containers": [cpu("9")]}), json!({"containerStatuses": resized}), 9000, 9000),
             ("unless it is infeasible", json!({"containers": [cpu("9")]}), json!({"containerStatuses": resized, "conditions": infeasible}), 2000, 2000),
+            ("what moves between containers counts once", json!({"containers": [cpu("1"), named("b", "2")]}), json!({"containerStatuses": [cpu("2"), named("b", "1")]}), 3000, 3000),
+            ("an init container's shrink counts once enacted", json!({"initContainers": [cpu("1")]}), json!({"initContainerStatuses": resized}), 2000, 2000),
             ("a pod's shrink counts once enacted", whole("1"), whole("2"), 2000, 2000),
             ("a pod holds what was allocated", whole("1"), json!({"resources": {}, "allocatedResources": {"cpu": "3"}}), 3000, 3000),
             ("a pod's growth counts at once", whole("9"), whole("2"), 9000, 9000),

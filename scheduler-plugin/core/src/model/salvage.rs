@@ -2,7 +2,6 @@
 //!
 //! Such a pod still takes its room if it has a node, and is refused if it has none.
 
-use podpath_objects::watched::Watched;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
@@ -12,10 +11,6 @@ use super::{Pod, Shared, Spec, Unsupported};
 const ALL_POD_SLOTS: i64 = 1 << 32;
 
 impl Pod {
-    pub fn read_or_salvage(json: &str) -> serde_json::Result<Self> {
-        Self::read(json).or_else(|error| Self::without_unreadable_fields(json).ok_or(error))
-    }
-
     pub(super) fn without_unreadable_fields(json: &str) -> Option<Self> {
         let mut object: Value = serde_json::from_str(json).ok()?;
         let mut size_is_known = true;

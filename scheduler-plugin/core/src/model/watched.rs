@@ -63,6 +63,14 @@ watched! {
             Self::with_only_its_devices(json)
         }
     };
-    DeviceTaintRule: Kind::new("resource.k8s.io/v1", "DeviceTaintRule", "devicetaintrules");
-    PodGroup: Kind::new("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups");
+    DeviceTaintRule: Kind::new("resource.k8s.io/v1", "DeviceTaintRule", "devicetaintrules"), {
+        fn salvage(json: &str) -> Option<Self> {
+            Self::tainting_all(json)
+        }
+    };
+    PodGroup: Kind::new("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups"), {
+        fn salvage(json: &str) -> Option<Self> {
+            Self::with_only_its_name(json)
+        }
+    };
 }

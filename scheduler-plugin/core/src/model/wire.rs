@@ -52,6 +52,14 @@ pub(super) struct Annotations {
     pub required_topology: Option<Text>,
     #[serde(rename = "kueue.x-k8s.io/podset-preferred-topology")]
     pub preferred_topology: Option<Text>,
+    #[serde(rename = "kueue.x-k8s.io/podset-group-name")]
+    pub pod_set_group: Option<Text>,
+    #[serde(rename = "kueue.x-k8s.io/podset-slice-required-topology")]
+    pub slice_topology: Option<IgnoredAny>,
+    #[serde(rename = "kueue.x-k8s.io/podset-slice-required-topology-constraints")]
+    pub slice_constraints: Option<IgnoredAny>,
+    #[serde(rename = "kueue.x-k8s.io/workload")]
+    pub kueue_workload: Option<IgnoredAny>,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -26,12 +26,12 @@ impl Filter for GangTopology {
     const COUNTS_PODS: bool = false;
 
     fn prepare(&self, pod: &Pod, state: &mut State) -> Verdict<Allowed> {
-        let Some(request) = state.gangs.topology_of(pod) else { return Verdict::Skip };
-        if let Some(nodes) = &state.gangs.within {
+        if let Some(nodes) = state.gangs.nodes_for(pod) {
             return Verdict::Check(Allowed::Nodes(nodes.clone()));
         }
+        let Some(request) = state.gangs.topology_of(pod) else { return Verdict::Skip };
         let Some(gang) = pod.group().filter(|_| request.is_required) else { return Verdict::Skip };
-        let value = state.gang_domains(&gang, &request.label).next().map(Box::from);
+        let value = state.gang_domains(&gang, &request).next().map(Box::from);
         Verdict::Check(Allowed::Domain(request.label, value))
     }
 
@@ -68,7 +68,7 @@ pub(crate) fn nodes_beside_gang(pod: &Pod, state: &mut State) -> Option<Vec<Node
     let request =
         state.gangs.topology_of(pod).filter(|it| !it.is_required && state.gangs.within.is_none())?;
     let nodes = state.nodes();
-    let domains: foldhash::HashSet<_> = state.gang_domains(&pod.group()?, &request.label).collect();
+    let domains: foldhash::HashSet<_> = state.gang_domains(&pod.group()?, &request).collect();
     state.spend(4 * nodes.len());
     let is_beside = |node: &NodeId| {
         state.host(*node).node.labels.get(&request.label).is_some_and(|value| domains.contains(value))

@@ -1,14 +1,17 @@
 //! Draws pods to other pods, or keeps them apart.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::arguments::{Arguments, Build};
 use crate::framework::{Filter, MAX_SCORE, Score, Verdict};
 use crate::model::{Node, Pod, PodSelector, Role, Shared, Term};
 use crate::reason::{Failure, Rule};
-use crate::state::{Change, Host, NodeId, Query, State, TallyId, TopologyId};
+use crate::state::{Change, Domain, Host, NodeId, Query, State, TallyId, TopologyId};
 
 const NO_COMPANY: Failure = Failure::unresolvable(Rule::PodAffinity);
+
+/// With more terms against a pod than this, their domains are gathered once, and not looked up for each node.
+const FEW_TERMS: usize = 4;
 
 pub(super) struct InterPodAffinity {
     hard_weight: i64,
@@ -34,6 +37,8 @@ pub(super) struct Prepared {
     is_first: bool,
     /// Pods that must not be near, and what to say if one is.
     repellent: Vec<(TallyId, Rule)>,
+    /// The domains that placed pods keep this one out of, if many terms do.
+    closed: HashMap<TopologyId, HashSet<Domain>>,
 }
 
 fn terms(pod: &Pod, role: Role) -> impl Iterator<Item = &Term> {
@@ -78,8 +83,18 @@ impl Prepared {
         let avoided = terms(pod, Role::AntiAffinity).filter_map(|term| selected_by(term, state));
         let mut repellent: Vec<_> = avoided.map(|tally| (tally, Rule::PodAntiAffinity)).collect();
         let avoiding = selecting(pod, state).filter(|(role, _)| *role == Role::AntiAffinity);
-        repellent.extend(avoiding.map(|(_, carriers)| (carriers, Rule::ExistingPodsAntiAffinity)));
-        Some(Self { company, lacks_key, is_first, repellent })
+        let avoiding: Vec<_> = avoiding.map(|(_, carriers)| carriers).collect();
+        let mut closed = HashMap::<_, HashSet<_>>::default();
+        if avoiding.len() <= FEW_TERMS {
+            repellent.extend(avoiding.iter().map(|carriers| (*carriers, Rule::ExistingPodsAntiAffinity)));
+        } else {
+            for carriers in avoiding {
+                let domains = state.census.counts(carriers).iter().map(|(domain, _)| domain);
+                state.spend(2 * domains.len());
+                closed.entry(state.census.topology_of(carriers)).or_default().extend(domains);
+            }
+        }
+        Some(Self { company, lacks_key, is_first, repellent, closed })
     }
 }
 
@@ -87,7 +102,9 @@ impl Filter for InterPodAffinity {
     type Prepared = Prepared;
 
     fn prepare(&self, pod: &Pod, state: &mut State) -> Verdict<Prepared> {
-        let has_rules = |it: &Prepared| it.lacks_key || !it.company.is_empty() || !it.repellent.is_empty();
+        let has_rules = |it: &Prepared| {
+            it.lacks_key || !it.company.is_empty() || !it.repellent.is_empty() || !it.closed.is_empty()
+        };
         Prepared::of(pod, state).filter(has_rules).into()
     }
 
@@ -100,7 +117,11 @@ impl Filter for InterPodAffinity {
                 .all(|tally| around(tally).is_some_and(|pods| pods > 0 || prepared.is_first));
         let near =
             prepared.repellent.iter().filter(move |(tally, _)| around(tally).is_some_and(|pods| pods > 0));
-        (!has_company).then_some(NO_COMPANY).into_iter().chain(near.map(|(_, why)| Failure::resolvable(*why)))
+        let closed = prepared.closed.iter().filter(|(topology, domains)| {
+            state.census.topology(**topology).domain(host.id).is_some_and(|domain| domains.contains(&domain))
+        });
+        let repelled = near.map(|(_, why)| *why).chain(closed.map(|_| Rule::ExistingPodsAntiAffinity));
+        (!has_company).then_some(NO_COMPANY).into_iter().chain(repelled.map(Failure::resolvable))
     }
 
     fn may_help(&self, pod: &Pod, change: &Change, state: &State) -> bool {
@@ -121,7 +142,7 @@ impl Filter for InterPodAffinity {
     }
 
     fn steps(&self, prepared: &Prepared, _: &Host) -> usize {
-        1 + prepared.company.len() + prepared.repellent.len()
+        1 + prepared.company.len() + prepared.repellent.len() + prepared.closed.len()
     }
 
     fn rules_out(&self, pod: &Pod, host: &Host, _: &State) -> bool {

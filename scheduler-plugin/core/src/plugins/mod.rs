@@ -86,3 +86,8 @@ impl Plugin {
         Self { score: Some((weight, |arguments| Box::new(P::build(arguments)))), ..self }
     }
 }
+
+/// Whether the filter of this name goes by the labels of other pods.
+pub(crate) fn reads_peers(filter: &str) -> bool {
+    matches!(filter, "PodTopologySpread" | "InterPodAffinity")
+}

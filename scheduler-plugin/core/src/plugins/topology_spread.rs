@@ -53,8 +53,7 @@ enum Population {
 
 impl Population {
     fn tally(constraint: &Spread, topology: TopologyId, state: &mut State) -> Option<TallyId> {
-        // Here, unlike elsewhere, an empty selector counts no pod.
-        constraint.pods.labels.as_ref().filter(|selector| !selector.is_empty())?;
+        constraint.pods.labels.as_ref()?;
         state.try_tally(Query { all_of: vec![constraint.pods.clone()], with_terminating: false, topology })
     }
 

@@ -53,6 +53,15 @@ impl State {
         outcome
     }
 
+    /// Runs `work`, which may fall short without the attempt having failed, for at most `steps` steps.
+    pub(crate) fn for_at_most<T>(&mut self, steps: usize, work: impl FnOnce(&mut Self) -> T) -> T {
+        let limit = self.budget.limit;
+        self.budget.limit = Some(self.steps_spent().saturating_add(steps).min(limit.unwrap_or(usize::MAX)));
+        let outcome = work(self);
+        self.budget.limit = limit;
+        outcome
+    }
+
     /// Runs `work` as an attempt of its own, unless it is part of one.
     pub(crate) fn as_attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         if self.budget.limit.is_some() {

@@ -70,7 +70,7 @@ fn selects(selector: &PodSelector, pod: &Identity, namespaces: &Table<Namespace>
 }
 
 /// A handle on counts. It holds for one decision.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TallyId(u32);
 impl_id!(TallyId);
 
@@ -161,6 +161,10 @@ impl Census {
     #[inline]
     pub fn topology(&self, id: TopologyId) -> &Topology {
         &self.topologies[id]
+    }
+
+    pub(crate) fn topology_of(&self, id: TallyId) -> TopologyId {
+        self.tallies[id].topology
     }
 
     /// The count in every domain.

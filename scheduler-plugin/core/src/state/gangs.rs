@@ -2,22 +2,27 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use podpath_objects::object::Kind;
 use podpath_objects::uid::Uid;
+use podpath_objects::watched::Watched;
 
 use super::{NodeId, NodeSet, State, Table};
-use crate::model::{GangRules, Key, Pod, Text, TopologyRequest};
+use crate::model::{GangRules, Key, NativeGroup, Pod, PodGroup, Text, TopologyRequest, is_native};
 
 #[derive(Default)]
 pub struct Gangs {
     pub rules: Table<GangRules>,
     succeeded: HashMap<Key, usize>,
     placed: HashMap<Key, HashMap<Uid, (Arc<Pod>, NodeId)>>,
-    /// While a gang is tried in some domains: their nodes.
-    pub within: Option<Arc<Nodes>>,
+    /// While a gang is tried in some domains: their nodes, and the members that must keep to them.
+    pub(crate) within: Option<Arc<Nodes>>,
+    pub(crate) confined: HashSet<Uid>,
+    /// The kinds of PodGroup that may have objects which are not known.
+    unreadable: HashSet<Kind>,
 }
 
-pub struct Nodes {
+pub(crate) struct Nodes {
     pub list: Vec<NodeId>,
     pub set: NodeSet,
 }
@@ -33,6 +38,30 @@ impl FromIterator<NodeId> for Nodes {
 impl Gangs {
     pub fn rules(&self, (namespace, name): &Key) -> Option<&GangRules> {
         self.rules.get(namespace, name)
+    }
+
+    pub(super) fn set_unreadable(&mut self, kind: Kind, is_unreadable: bool) {
+        if is_unreadable {
+            self.unreadable.insert(kind);
+        } else {
+            self.unreadable.remove(&kind);
+        }
+    }
+
+    /// Whether the PodGroup that `pod` names cannot be listed, so that there is no telling what its gang needs.
+    pub fn is_unreadable_for(&self, pod: &Pod) -> bool {
+        let kind = |(_, name): Key| if is_native(&name) { NativeGroup::KIND } else { PodGroup::KIND };
+        !self.unreadable.is_empty() && pod.group().is_some_and(|gang| self.unreadable.contains(&kind(gang)))
+    }
+
+    /// The gangs that have a member on a node.
+    pub fn placed(&self) -> impl Iterator<Item = &Key> {
+        self.placed.keys()
+    }
+
+    /// The nodes that `pod` is being tried on, if it may have no others.
+    pub(crate) fn nodes_for(&self, pod: &Pod) -> Option<&Arc<Nodes>> {
+        self.within.as_ref().filter(|_| self.confined.contains(&pod.metadata.uid))
     }
 
     pub fn set_succeeded(&mut self, gang: &Key, count: usize) {
@@ -61,7 +90,8 @@ impl Gangs {
             return None;
         }
         let of_group = self.rules(&pod.group()?).and_then(|rules| rules.topology.clone());
-        let of_group = of_group.map(|label| TopologyRequest { label, is_required: true });
+        let of_group =
+            of_group.map(|label| TopologyRequest { label, is_required: true, set: Text::default() });
         of_group.or_else(|| pod.spec.gang_topology.clone())
     }
 
@@ -85,18 +115,20 @@ impl State {
     }
 
     /// The members that have a node, and are not on their way out.
-    pub(crate) fn staying_members(&self, gang: &Key) -> impl Iterator<Item = &(Arc<Pod>, NodeId)> + use<'_> {
+    pub fn staying_members(&self, gang: &Key) -> impl Iterator<Item = &(Arc<Pod>, NodeId)> + use<'_> {
         let placed = self.gangs.placed.get(gang).into_iter().flat_map(HashMap::values);
         placed.filter(|(pod, _)| !pod.terminating && !self.is_doomed(pod))
     }
 
-    /// For each such member that asks to be with the others, its node's value of `label`.
+    /// For each such member that makes this request, its node's value of the label.
     pub(crate) fn gang_domains<'a>(
         &'a self,
         gang: &Key,
-        label: &'a str,
+        request: &'a TopologyRequest,
     ) -> impl Iterator<Item = &'a str> + use<'a> {
-        let bound = self.staying_members(gang).filter(|(pod, _)| self.gangs.topology_of(pod).is_some());
-        bound.filter_map(move |(_, node)| self.host(*node).node.labels.get(label))
+        let bound = self
+            .staying_members(gang)
+            .filter(move |(pod, _)| self.gangs.topology_of(pod).as_ref() == Some(request));
+        bound.filter_map(move |(_, node)| self.host(*node).node.labels.get(&request.label))
     }
 }

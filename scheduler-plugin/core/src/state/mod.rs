@@ -19,6 +19,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use podpath_objects::object::Kind;
 use podpath_objects::uid::Uid;
 use slab::Slab;
 
@@ -26,7 +27,7 @@ use self::budget::Budget;
 pub use self::budget::STEPS;
 pub(crate) use self::census::{Census, Query, TallyId};
 use self::devices::Devices;
-pub use self::devices::{ClaimRecord, DeviceChange, Edits, Listed, Writing};
+pub use self::devices::{ClaimRecord, Contender, DeviceChange, Edits, Listed, Writing};
 pub(crate) use self::devices::{DevicePool, one_line};
 use self::gangs::Gangs;
 pub(crate) use self::gangs::Nodes;
@@ -42,6 +43,7 @@ pub use self::topology::{Counts, Domain, Topology};
 pub use self::trial::Trial;
 pub(crate) use self::workloads::Workloads;
 use super::model::{DisruptionBudget, Header, Node, Object, Pod, Text};
+use crate::model::Disruption;
 
 /// Something that may let a pending pod in.
 #[derive(Clone, Debug)]
@@ -62,6 +64,15 @@ pub enum Change {
     Storage,
     /// A resource claim, a slice, or anything else about devices changed.
     Devices,
+}
+
+/// What is known of a kind that a cluster need not serve.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Availability {
+    Listed,
+    NotServed,
+    /// It may have objects, so whatever they could forbid is not done.
+    Unreadable,
 }
 
 /// Everything that decisions are made from.
@@ -126,6 +137,14 @@ impl State {
             }
         };
         change.into_iter().collect()
+    }
+
+    pub fn set_availability(&mut self, kind: Kind, availability: Availability) -> DeviceChange {
+        if Object::DEVICE_KINDS.contains(&kind) {
+            return self.devices.set_availability(kind, availability);
+        }
+        self.gangs.set_unreadable(kind, availability == Availability::Unreadable);
+        DeviceChange::default()
     }
 
     /// From now on, the same objects and the same questions give the same answers.
@@ -260,6 +279,16 @@ impl State {
         Some(self.host(*self.placed.get(&pod)?))
     }
 
+    /// The pod as it was placed.
+    pub fn placed_pod(&self, pod: Uid) -> Option<&Arc<Pod>> {
+        self.host_of(pod)?.pods.iter().find(|placed| placed.metadata.uid == pod)
+    }
+
+    /// Every pod that is placed.
+    pub fn placed_pods(&self) -> impl Iterator<Item = (&Arc<Pod>, &Host)> {
+        self.hosts.iter().flat_map(|(_, host)| host.pods.iter().map(move |pod| (pod, host)))
+    }
+
     /// Where room is kept for the pod.
     pub fn nominated_host(&self, pod: Uid) -> Option<&Host> {
         Some(self.host(*self.nominated.get(&pod)?))
@@ -292,7 +321,8 @@ impl State {
 
     /// Whether the pod is being evicted by a scheduler.
     pub fn is_doomed(&self, pod: &Pod) -> bool {
-        pod.preempted || self.doomed.contains(&pod.metadata.uid)
+        (pod.terminating && matches!(pod.disruption, Disruption::Preempted(_)))
+            || self.doomed.contains(&pod.metadata.uid)
     }
 
     /// Drops the indexes that no decision has used since the last sweep. They are rebuilt on demand.

@@ -42,6 +42,8 @@ fn each_rule_keeps_a_pod_off_the_right_nodes() {
         pod
     };
     let host = "kubernetes.io/hostname";
+    let mut spread_over_all = spreading("web", host);
+    spread_over_all["spec"]["topologySpreadConstraints"][0]["labelSelector"] = json!({});
     #[rustfmt::skip]
     let cases = [
         ("a full node", cpus(4), cpus(1), "b"),
@@ -56,6 +58,7 @@ fn each_rule_keeps_a_pod_off_the_right_nodes() {
         ("a namespace that is left out", elsewhere, shunning_namespaces(json!(["blue"])), "a b"),
         ("spread", web(), spreading("web", host), "b"),
         ("spread ignores a terminating pod", leaving, spreading("web", host), "a b"),
+        ("an empty selector counts every pod", json!({}), spread_over_all, "b"),
         ("a node name", json!({}), json!({"spec": {"nodeName": "b"}}), "b"),
         ("nothing fits", cpus(1), cpus(5), "0/2 nodes are available: 2 Insufficient cpu."),
     ];

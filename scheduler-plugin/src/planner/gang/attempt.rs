@@ -25,17 +25,6 @@ enum Search {
 }
 
 impl Planner {
-    /// Moves the rest of each gang that is placed in part to the head of the queue.
-    pub(crate) fn hurry_partial_gangs(&mut self) {
-        for key in self.gangs.take_unchecked() {
-            let (placed, waiting) = self.placed_and_waiting(&key);
-            let is_partial = self.gangs.minimum(&key).is_some_and(|minimum| (1..minimum).contains(&placed));
-            for uid in waiting {
-                self.queue.set_urgent(uid, is_partial);
-            }
-        }
-    }
-
     /// Tries the whole gang of `pod`. False if it has none, or has its minimum, so that the pod is on its own.
     pub(crate) fn attempt_gang(&mut self, pod: &Arc<Pod>, profile: usize, now: Instant) -> bool {
         let Some(key) = pod.group() else { return false };
@@ -43,8 +32,10 @@ impl Planner {
         match self.gathering(pod, &key, profile, now) {
             Gathering::Placed => return false,
             Gathering::NoPodGroup => {
-                let or_else = if is_native(&key.1) {
-                    "scheduling.k8s.io/v1beta1 cannot be listed"
+                let or_else = if self.state.gangs.is_unreadable_for(pod) {
+                    "PodGroups cannot be listed"
+                } else if is_native(&key.1) {
+                    "scheduling.k8s.io serves no PodGroups"
                 } else {
                     "its CRD is not installed"
                 };
@@ -81,16 +72,29 @@ impl Planner {
         }
         match self.search_for(gang, pod, now) {
             Search::Fits(found) => {
+                let nodes = Vec::from_iter(
+                    found.placements.iter().map(|(member, placement)| (member.clone(), placement.node)),
+                );
+                if let Some(until) = self.turn_of_others(&nodes, now) {
+                    return self.let_others_go_first(&gang.waiting, until, now);
+                }
+                self.open_round(gang);
                 for (member, placement) in found.placements {
                     self.assume(member, Placement { node: placement.node, ranking: Ranking::default() }, now);
                 }
                 self.gangs.set_message(&gang.key, "");
             }
             Search::FitsAfterEvictions(found, refusal) => {
-                let make_way = |(member, placement): (Arc<Pod>, _)| {
-                    (member.metadata.uid, self.make_way(&member, placement, now))
-                };
-                let victims = found.placements.into_iter().map(make_way).collect();
+                let mut victims = Victims::default();
+                let first =
+                    found.placements.first().map_or(pod.metadata.uid, |(member, _)| member.metadata.uid);
+                for (member, placement) in found.placements {
+                    for victim in self.make_way(&member, placement, now) {
+                        // One member evicts all that are of gangs, so that none of those goes in part.
+                        let by = if victim.group().is_some() { first } else { member.metadata.uid };
+                        victims.entry(by).or_default().push(victim);
+                    }
+                }
                 self.refuse_gang(gang, refusal, victims, now);
             }
             Search::DoesNotFit(refusal) => self.refuse_gang(gang, refusal, Victims::default(), now),
@@ -116,7 +120,14 @@ impl Planner {
         );
         let gives_up_claims = self.take_back_claims(&gang.waiting, obstacle.has_claim_out_of_reach());
         if !gives_up_claims && !obstacle.is_over_budget() && self.may_make_way(gang) {
+            let had_nominees =
+                gang.waiting.iter().any(|member| self.state.nominated_host(member.metadata.uid).is_some());
             self.denominate_all(&gang.waiting, now);
+            // The room that was kept for one member may be just what another needs.
+            let afresh = had_nominees.then(|| self.search(gang, Eviction::Never));
+            if let Some(found) = afresh.filter(|found| found.placements.len() >= gang.wanted()) {
+                return Search::Fits(found);
+            }
             found = self.search(gang, Eviction::IfNeeded);
             if let Some(overrun) = found.obstacle.as_deref().filter(|it| it.is_over_budget()) {
                 message += &format!(" preemption: {overrun}");
@@ -199,6 +210,7 @@ impl Planner {
     /// The pod is tried again with the member, or the PodGroup, that completes its gang.
     fn await_gathering(&mut self, pod: &Arc<Pod>, message: String, now: Instant) {
         self.denominate_all(std::slice::from_ref(pod), now);
+        self.take_back_claims(std::slice::from_ref(pod), false);
         if self.wait_quietly(pod, now) {
             tracing::debug!(reason = message, "waiting for its gang");
         } else {

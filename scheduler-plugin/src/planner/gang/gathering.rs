@@ -50,6 +50,9 @@ impl Planner {
         if let Some(what) = self.state.gangs.rules(key).and_then(|rules| rules.unsupported) {
             return Gathering::Unsupported(what);
         }
+        if !self.has_its_groups_priority(pod, key) {
+            return Gathering::Unsupported("another priority than this member");
+        }
         // Each member comes here in turn, so the common case takes no look at the others.
         if self.gangs.size(key) < minimum {
             return Gathering::TooFew { minimum, waiting: Vec::new() };
@@ -91,6 +94,14 @@ impl Planner {
         Some(if has_gathered { size.max(1) } else { minimum })
     }
 
+    fn has_its_groups_priority(&self, member: &Pod, key: &Key) -> bool {
+        self.state
+            .gangs
+            .rules(key)
+            .and_then(|rules| rules.priority)
+            .is_none_or(|priority| priority == member.spec.priority)
+    }
+
     fn incomplete(&self, key: Key, minimum: usize, profile: usize) -> Option<Incomplete> {
         let mut on_nodes = self.gangs.members(&key).filter(|uid| self.state.host_of(*uid).is_some());
         if on_nodes.nth(minimum - 1).is_some() {
@@ -98,7 +109,11 @@ impl Planner {
         }
         let (placed, waiting) = self.placed_and_waiting(&key);
         let entries = waiting.into_iter().filter_map(|uid| self.queue.get(uid));
-        let ours = entries.filter(|entry| entry.profile == profile && entry.pod.spec.unsupported.is_none());
+        let ours = entries.filter(|entry| {
+            entry.profile == profile
+                && entry.pod.spec.unsupported.is_none()
+                && self.has_its_groups_priority(&entry.pod, &key)
+        });
         let waiting = ours.map(|entry| entry.pod.clone()).collect();
         Some(Incomplete { key, profile, minimum, placed, waiting })
     }

@@ -2,18 +2,18 @@
 
 mod attempt;
 mod changes;
-mod finished;
 mod gathering;
+mod rounds;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 use podpath_objects::uid::Uid;
-use podpath_scheduler_core::model::{Key, Pod, PodGroup, PodGroupStatus, is_native};
+use podpath_scheduler_core::model::{Counts, Key, Pod, PodGroup, PodGroupStatus, Runs, is_native};
 use podpath_scheduler_core::state::Table;
 
-use self::finished::{Counts, Finished};
+pub(super) use self::rounds::Rounds;
 use crate::planner::action::Action;
 
 /// The least time between two rounds of writes to PodGroups.
@@ -22,7 +22,7 @@ const STATUS_PERIOD: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(crate) struct GangTracker {
     pub groups: Table<PodGroup>,
-    pub finished: Finished,
+    pub finished: Runs,
     gangs: HashMap<Key, Gang>,
     gang_of: HashMap<Uid, Key>,
     /// Gangs that may be placed in part.
@@ -140,6 +140,16 @@ impl GangTracker {
             gang.message = message.into();
         }
         self.touch(key);
+    }
+
+    pub(crate) fn has_unchecked(&self) -> bool {
+        !self.unchecked.is_empty()
+    }
+
+    /// The members that the watch shows on a node.
+    pub(crate) fn bound(&self, key: &Key) -> Vec<Uid> {
+        let members = self.gangs.get(key).into_iter().flat_map(|gang| &gang.members);
+        members.filter(|(_, standing)| **standing >= Standing::Bound).map(|(uid, _)| *uid).collect()
     }
 
     pub(crate) fn take_unchecked(&mut self) -> HashSet<Key> {

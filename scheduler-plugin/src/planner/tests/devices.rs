@@ -191,7 +191,7 @@ fn a_device_that_is_never_ready_is_given_up() {
     bench.apply(slice("a", [json!({"bindingConditions": ["attached"]})]));
     bench.ask("p", 1, json!({}));
     bench.run();
-    assert_eq!(bench.land(), ["note p"]);
+    assert_eq!(bench.land(), ["note p", "nominate p to a"]);
     bench.now += Duration::from_secs(600);
     assert_eq!(bench.run(), ["SchedulerError p", "clear p-claim"]);
 }

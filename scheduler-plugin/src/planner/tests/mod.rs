@@ -2,9 +2,11 @@
 
 mod devices;
 mod gangs;
+mod others;
 mod racks;
 mod volumes;
 mod waits;
+mod whole;
 
 use std::time::{Duration, Instant};
 
@@ -29,6 +31,8 @@ impl Bench {
     pub(super) fn with(objects: impl IntoIterator<Item = Object>) -> Self {
         let planner = Planner::new(&Config::default(), Metrics::new(&Default::default()));
         let mut bench = Self { planner, now: Instant::now(), claim_writes: Vec::new() };
+        bench.planner.set_reviewed(true, bench.now);
+        bench.now += Duration::from_secs(2);
         objects.into_iter().for_each(|object| bench.apply(object));
         bench
     }
@@ -57,11 +61,14 @@ impl Bench {
                 log.push(describe(&action));
                 if matches!(action, Action::WriteClaim { .. }) {
                     self.claim_writes.push(action);
-                } else if let Action::Report { pod, version, .. } = action {
+                } else if let Action::Report { pod, version, .. } | Action::Nominate { pod, version, .. } =
+                    action
+                {
                     let outcome = Outcome::Reported {
                         pod: pod.metadata.uid,
                         version: Some(version),
                         spared: Vec::new(),
+                        of_gangs: None,
                     };
                     self.planner.finish(outcome, self.now);
                 }
@@ -109,6 +116,12 @@ fn describe(action: &Action) -> String {
             ClaimWrite::Delete => format!("delete {}", claim.metadata.name),
         },
         Action::NoteBindingConditions { pod, .. } => format!("note {}", pod.metadata.name),
+        Action::Evict(eviction) => {
+            let mut names = Vec::from_iter(eviction.victims.iter().map(|victim| &*victim.metadata.name));
+            names.sort();
+            format!("evict {}", names.join(" "))
+        }
+        Action::Nominate { pod, node, .. } => format!("nominate {} to {node}", pod.metadata.name),
         Action::Denominate(pod) => format!("denominate {}", pod.metadata.name),
     }
 }

@@ -91,9 +91,11 @@ fn a_gang_preempts_in_the_rack_where_that_does_least_harm() {
 #[test]
 fn a_topology_that_cannot_be_is_named() {
     let other = merged(member("g", 0), json!({"metadata": {"annotations": {REQUIRED: "block"}}}));
-    for (first, expected) in
-        [(asking(REQUIRED, 0), "different topologies"), (other.clone(), "no node has the label \"block\"")]
-    {
+    for (first, expected) in [
+        (asking(REQUIRED, 0), "1 of 2 fit"),
+        (other.clone(), "no node has the label \"block\""),
+        (asking("kueue.x-k8s.io/podset-slice-required-topology", 0), "does not place slices"),
+    ] {
         let mut bench = racks(&[("a", 2)]);
         bench.add([group("g", 2), pod("g0", first).into(), pod("g1", other.clone()).into()]);
         assert_eq!(by_rack(&bench.run()), "");
@@ -135,18 +137,18 @@ fn a_gang_that_evicts_a_whole_gang_uses_all_of_its_room() {
 }
 
 impl Bench {
-    fn message(&self, pod: &str) -> String {
+    pub(super) fn message(&self, pod: &str) -> String {
         self.planner.queue.get(uid(pod)).unwrap().status.last.as_ref().unwrap().message.to_string()
     }
 
-    fn set_phase(&mut self, name: &str, fields: Value, phase: &str) {
+    pub(super) fn set_phase(&mut self, name: &str, fields: Value, phase: &str) {
         let more =
             json!({"spec": {"schedulerName": podpath_objects::names::SCHEDULER}, "status": {"phase": phase}});
         let member: Member = serde_json::from_value(document("Pod", name, merged(fields, more))).unwrap();
         self.planner.apply_member(uid(name), Some(&member), self.now);
     }
 
-    fn run_after(&mut self, seconds: u64) -> Vec<String> {
+    pub(super) fn run_after(&mut self, seconds: u64) -> Vec<String> {
         self.now += Duration::from_secs(seconds);
         self.run()
     }
@@ -219,9 +221,12 @@ fn a_scheduling_group_is_never_bound_in_part() {
     ));
     (0..3).for_each(|index| bench.apply(pod(&format!("g{index}"), native_member(0))));
     assert_eq!(count(&bench.run_after(3), "bind"), 0);
-    assert!(bench.message("g0").contains("scheduling.k8s.io/v1beta1 cannot be listed"));
+    assert!(bench.message("g0").contains("scheduling.k8s.io serves no PodGroups"));
     bench.apply(native_group(json!({"resourceClaims": [{}]})));
     assert_eq!(count(&bench.run(), "SchedulerError"), 3);
+    bench.apply(native_group(json!({"priority": 7})));
+    bench.run_after(10);
+    assert!(bench.message("g0").contains("another priority"), "{}", bench.message("g0"));
     bench.apply(native_group(in_a_rack));
     assert_eq!(count(&bench.run(), "bind"), 0);
     bench.apply(node("b2", labelled(json!({"rack": "b"}))));
@@ -231,10 +236,33 @@ fn a_scheduling_group_is_never_bound_in_part() {
 
 #[test]
 fn a_scheduling_group_says_how_it_is_disrupted() {
-    for (mode, victims) in [("single", 1), ("all", 4)] {
+    for (mode, victims) in [("single", 1), ("all", 3)] {
         let mut bench =
-            cluster(4, (0..4).map(|at| placed(&format!("g{at}"), &format!("n{at}"), native_member(1))));
+            cluster(3, (0..3).map(|at| placed(&format!("g{at}"), &format!("n{at}"), native_member(1))));
         bench.add([native_group(json!({"disruptionMode": {mode: {}}})), pod("high", ranked(5, 4)).into()]);
         assert_eq!(bench.run().concat().matches("evicting").count(), victims);
+    }
+}
+
+#[test]
+fn each_pod_set_gets_a_rack_unless_one_holds_all_or_kueue_has_chosen() {
+    let by_kueue = |set| json!({"metadata": {"annotations": {"kueue.x-k8s.io/workload": "w"}}, "spec": {"nodeSelector": {"rack": set}}});
+    let by_owner = |set| json!({"metadata": {"ownerReferences": [{"name": set, "controller": true}]}});
+    let by_label = |set| labelled(json!({"ray.io/group": set}));
+    type Mark<'a> = &'a dyn Fn(&'static str) -> Value;
+    let cases: [(Mark, usize, &str); 5] = [
+        (&by_owner, 1, "a2 b2"),
+        (&by_label, 1, "a2 b2"),
+        (&by_owner, 4, "c4"),
+        (&by_kueue, 4, "a2 b2"),
+        (&|_| json!({}), 1, ""),
+    ];
+    for (mark, largest, expected) in cases {
+        let mut bench = racks(&[("a", 2), ("b", 2), ("c", largest)]);
+        bench.apply(group("g", 4));
+        for (index, set) in ["a", "a", "b", "b"].into_iter().enumerate() {
+            bench.apply(pod(&format!("g{index}"), merged(asking(REQUIRED, 0), mark(set))));
+        }
+        assert_eq!(by_rack(&bench.run()), expected, "{}", mark("a"));
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Bench, NOTHING, newer};
 use crate::fixtures::*;
 
-fn claim(name: &str, fields: Value) -> Object {
+pub(super) fn claim(name: &str, fields: Value) -> Object {
     object("PersistentVolumeClaim", name, merged(json!({"spec": {"storageClassName": "late"}}), fields))
 }
 
@@ -48,7 +48,7 @@ fn one_volume_goes_to_one_pod_and_its_wait_holds_up_nobody() {
     let mut bench = cluster("kubernetes.io/no-provisioner");
     assert_eq!(bench.run(), ["Unschedulable x"]);
     bench.apply(volume());
-    assert_eq!(bench.run(), ["give disk to x-data"]);
+    assert_eq!(bench.run(), ["give disk to x-data", "nominate x to a"]);
     // A relist that does not show the write yet.
     bench.apply(volume());
     bench.apply(using("y"));
@@ -63,12 +63,12 @@ fn one_volume_goes_to_one_pod_and_its_wait_holds_up_nobody() {
 #[test]
 fn a_pod_gives_its_room_back_when_provisioning_fails_or_takes_too_long() {
     let mut bench = cluster("example.com/csi");
-    assert_eq!(bench.run(), ["make x-data on a"]);
+    assert_eq!(bench.run(), ["make x-data on a", "nominate x to a"]);
     // The provisioner takes the annotation off again.
     bench.apply(claim("x-data", newer(json!({}))));
     assert_eq!(bench.run(), ["SchedulerError x"]);
     bench.now += Duration::from_secs(1);
-    assert_eq!(bench.run(), ["make x-data on a"]);
+    assert_eq!(bench.run(), ["make x-data on a", "nominate x to a"]);
     bench.apply(pod("large", cpus(4)));
     assert_eq!(bench.run(), ["Unschedulable large"]);
     bench.now += Duration::from_secs(599);
@@ -78,5 +78,5 @@ fn a_pod_gives_its_room_back_when_provisioning_fails_or_takes_too_long() {
     // The watch never showed the write, so it is made again.
     bench.delete("large");
     bench.now += Duration::from_secs(10);
-    assert_eq!(bench.run(), ["make x-data on a"]);
+    assert_eq!(bench.run(), ["make x-data on a", "nominate x to a"]);
 }

@@ -235,7 +235,8 @@ impl Random {
 
     fn spread(&mut self, key: &str) -> Value {
         let hard = self.rng.bool();
-        let selector = self.selector();
+        // An empty selector counts every pod, as from 1.38. Stock 1.34 counts none.
+        let selector = Some(self.selector()).filter(|selector| *selector != json!({})).unwrap_or_default();
         let policy = |this: &mut Self| json!(this.pick(&["Honor", "Ignore"]));
         json!({
             "topologyKey": key,

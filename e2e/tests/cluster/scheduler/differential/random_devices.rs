@@ -10,7 +10,8 @@ pub(super) const NODES: usize = 6;
 type Meaning = fn(&Value) -> bool;
 
 /// Each selector with what it means of a device's JSON. `D` stands for the driver.
-pub(super) const SELECTORS: [(&str, Meaning); 6] = [
+pub(super) const SELECTORS: [(&str, Meaning); 7] = [
+    ("'other.example.com' in device.attributes", |it| !it["attributes"]["other.example.com/fast"].is_null()),
     ("device.attributes['D'].model == 'big'", |it| it["attributes"]["model"]["string"] == "big"),
     ("device.attributes['D'].model != 'big'", |it| it["attributes"]["model"]["string"] != "big"),
     ("device.capacity['D'].memory.compareTo(quantity('16Gi')) >= 0", |it| {

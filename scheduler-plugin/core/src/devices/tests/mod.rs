@@ -132,7 +132,7 @@ fn a_pod_needs_its_claims_to_exist_and_to_be_its_own() {
 #[test]
 fn a_pool_that_spans_nodes_gives_each_device_once_and_only_of_its_newest_generation() {
     let spec = json!({"nodeSelector": among("kubernetes.io/hostname", "b"), "pool": {"generation": 2}});
-    let old = json!({"driver": "d", "allNodes": true, "pool": {"name": "rack", "generation": 1}, "devices": [{"name": "x"}]});
+    let old = json!({"driver": "d", "allNodes": true, "pool": {"name": "rack", "generation": 1, "resourceSliceCount": 1}, "devices": [{"name": "x"}]});
     let pools = [slice_with("rack", spec, plain(1)), object("ResourceSlice", "old", json!({"spec": old}))];
     let mut state = cluster(&["a", "b"], pools);
     state.apply(claim("p", asking([option(1, "")])));

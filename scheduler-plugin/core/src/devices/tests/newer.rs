@@ -52,7 +52,7 @@ fn partitions_share_their_counters_whichever_slice_has_them() {
         assert!(found[2].contains("3 matching, 0 free; held by p, q."), "{}", found[2]);
     }
     let message = ask("p", asking([option(1, "")]), &mut cluster(&["a"], [slice_with("a", of_two, parts())]));
-    assert!(message.contains("has no counter memory in gpu"), "{message}");
+    assert!(message.contains("the pool a of d is incomplete"), "{message}");
 }
 
 #[test]
@@ -111,9 +111,50 @@ fn a_device_with_a_field_that_is_not_built_is_passed_over_and_named() {
     for (device, field) in [
         (json!({"consumesCounters": grouped}), "compatibilityGroups"),
         (json!({"nodeAllocatableResources": {"cpu": {}}}), "nodeAllocatableResources"),
-        (json!({"attributes": {"roots": {"ints": [1, 2]}}}), "an attribute that is a list"),
     ] {
         let message = ask("p", asking([option(1, "")]), &mut cluster(&["a"], [slice("a", [device])]));
         assert!(message.contains(&format!("the device g0 has {field}, which rust-scheduler")), "{message}");
+    }
+}
+
+#[test]
+fn a_list_rules_a_device_out_only_for_those_who_read_it() {
+    let listed = || {
+        cluster(
+            &["a"],
+            [slice("a", [json!({"attributes": {"roots": {"ints": [1, 2]}, "numa": {"int": 0}}})])],
+        )
+    };
+    let matching = merged(asking([option(1, "")]), json!({"constraints": [{"matchAttribute": "d/roots"}]}));
+    for (devices, expected) in [
+        (asking([option(1, "device.attributes['d'].numa == 0")]), "r0=a/g0"),
+        (asking([option(1, "!has(device.attributes['d'].roots)")]), "the device g0 has a list as d/roots"),
+        (matching, "d/roots (a list, which cannot be compared)"),
+    ] {
+        let found = ask("p", devices, &mut listed());
+        assert!(found.contains(expected), "{found}");
+    }
+}
+
+#[test]
+fn a_domain_is_in_the_attributes_only_of_devices_that_have_it() {
+    for (selector, expected) in
+        [("'x.io' in device.attributes", "r0=a/g1"), ("!('x.io' in device.attributes)", "r0=a/g0")]
+    {
+        let mut state = cluster(&["a"], [slice("a", [json!({}), with_int("x.io/speed", 1)])]);
+        assert_eq!(ask("p", asking([option(1, selector)]), &mut state), expected);
+    }
+}
+
+#[test]
+fn pools_are_tried_by_name_once_they_are_whole_and_their_node_can_use_them() {
+    let pool = |name, spec| slice_with(name, merged(json!({"nodeName": "a"}), spec), plain(1));
+    for (first, expected) in [
+        (json!({}), "r0=x/g0"),
+        (json!({"pool": {"resourceSliceCount": 2}}), "r0=y/g0"),
+        (json!({"skipNodeOperations": ["*"]}), "r0=y/g0"),
+    ] {
+        let mut state = cluster(&["a"], [pool("y", json!({})), pool("x", first)]);
+        assert_eq!(ask("p", asking([option(1, "")]), &mut state), expected);
     }
 }

@@ -34,7 +34,7 @@ pub struct ResourceClaim {
 #[serde(default, rename_all = "camelCase")]
 pub struct Consumer {
     #[serde(skip_serializing_if = "Option::is_none")]
-    api_group: Option<Text>,
+    pub api_group: Option<Text>,
     pub resource: Text,
     pub name: Text,
     pub uid: Uid,

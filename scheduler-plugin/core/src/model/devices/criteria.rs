@@ -22,4 +22,6 @@ pub(crate) enum Match {
     Tainted,
     /// There is no telling, for this reason.
     Unknown(Text),
+    /// A selector fails on it, with these words.
+    Failed(Text),
 }

@@ -63,6 +63,8 @@ pub struct Traits {
     pub binding_conditions: Vec<Text>,
     pub binding_failure_conditions: Vec<Text>,
     pub skip_node_operations: Vec<Text>,
+    /// The attributes whose values are lists, which no selector or constraint can read.
+    pub lists: Vec<Name>,
     /// A field without which the device cannot be given safely.
     pub unsupported: Option<&'static str>,
 }
@@ -190,11 +192,12 @@ impl WireDevice {
         if self.consumes_counters.iter().any(|set| !set.compatibility_groups.is_empty()) {
             unsupported = Some("compatibilityGroups");
         }
+        let mut lists = Vec::new();
         let mut attributes = Vec::with_capacity(self.attributes.len());
         for (name, value) in self.attributes {
             match value.read() {
                 Some(value) => attributes.push((Name::within(driver, &name), value)),
-                None => unsupported = Some("an attribute that is a list"),
+                None => lists.push(Name::within(driver, &name)),
             }
         }
         let capacity = self.capacity.into_iter().map(|(key, capacity)| DeviceCapacity {
@@ -212,6 +215,7 @@ impl WireDevice {
             binding_conditions: self.binding_conditions,
             binding_failure_conditions: self.binding_failure_conditions,
             skip_node_operations: skip_node_operations.to_vec(),
+            lists,
             unsupported,
         };
         let reach = match of_slice {

@@ -1,5 +1,6 @@
 //! Taints on devices, and the tolerations that answer them.
 
+use podpath_objects::object::MetaOnly;
 use podpath_rules::taint::{Taint, Toleration};
 use serde::{Deserialize, Serialize};
 
@@ -60,6 +61,14 @@ struct RuleSelector {
 }
 
 impl DeviceTaintRule {
+    /// For a rule that cannot be read, and so may be about any device.
+    pub(crate) fn tainting_all(json: &str) -> Option<Self> {
+        let MetaOnly { metadata } = serde_json::from_str(json).ok()?;
+        let device_selector = Some(RuleSelector { driver: None, pool: None, device: None });
+        let taint = DeviceTaint { effect: "NoSchedule".into(), ..DeviceTaint::default() };
+        Some(Self { metadata: Header::of(&metadata), spec: RuleSpec { device_selector, taint } })
+    }
+
     pub(crate) fn taint_on(&self, driver: &Text, pool: &Text, device: &Text) -> Option<&DeviceTaint> {
         let selector = self.spec.device_selector.as_ref()?;
         let parts = [(&selector.driver, driver), (&selector.pool, pool), (&selector.device, device)];

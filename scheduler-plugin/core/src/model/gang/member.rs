@@ -1,7 +1,8 @@
 //! How a pod names its gang.
 
+use jiff::Timestamp;
 use podpath_objects::labels::Labels;
-use podpath_objects::object::{Kind, Meta, Version};
+use podpath_objects::object::{Kind, Meta, Version, deserialize_time};
 use podpath_objects::uid::Uid;
 use podpath_objects::watched::Watched;
 use serde::Deserialize;
@@ -51,12 +52,37 @@ pub struct MemberSpec {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct MemberStatus {
     pub phase: String,
+    container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct ContainerStatus {
+    state: ContainerState,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct ContainerState {
+    terminated: Terminated,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Terminated {
+    #[serde(deserialize_with = "deserialize_time")]
+    finished_at: Option<Timestamp>,
 }
 
 impl Member {
+    /// When the last of its containers ended.
+    pub(super) fn ended(&self) -> Option<Timestamp> {
+        self.status.container_statuses.iter().filter_map(|it| it.state.terminated.finished_at).max()
+    }
+
     pub fn is_native(&self) -> bool {
         self.spec.scheduling_group.pod_group_name.is_some()
     }

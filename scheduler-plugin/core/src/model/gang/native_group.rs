@@ -5,6 +5,7 @@ use podpath_objects::uid::Uid;
 use podpath_objects::watched::Watched;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use super::pod_group::PodGroupSpec;
 use super::{PodGroup, PodGroupStatus};
@@ -25,8 +26,9 @@ pub fn is_native(gang: &str) -> bool {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct GangRules {
     pub minimum: usize,
-    /// Even members above the minimum are preempted only with all the others.
-    pub is_indivisible: bool,
+    pub disruption: DisruptionMode,
+    /// What each member's priority must be.
+    pub priority: Option<i32>,
     pub never_preempts: bool,
     /// The label in one of whose domains all members must be.
     pub topology: Option<Text>,
@@ -34,9 +36,19 @@ pub struct GangRules {
     pub unsupported: Option<&'static str>,
 }
 
+/// Which members of a gang can be preempted without the others.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum DisruptionMode {
+    #[default]
+    AboveMinimum,
+    Any,
+    None,
+}
+
 impl From<&PodGroup> for GangRules {
     fn from(group: &PodGroup) -> Self {
-        Self { minimum: group.minimum(), ..Self::default() }
+        let unsupported = group.is_unreadable.then_some("a field that cannot be read");
+        Self { minimum: group.minimum(), unsupported, ..Self::default() }
     }
 }
 
@@ -47,7 +59,23 @@ pub struct NativeGroup {
     pub rules: GangRules,
 }
 
+impl NativeGroup {
+    /// Each version that a release of Kubernetes serves it at, the newest first.
+    pub const VERSIONS: [Kind; 4] = [
+        Kind::new("scheduling.k8s.io/v1", "PodGroup", "podgroups"),
+        Self::KIND,
+        Kind::new("scheduling.k8s.io/v1alpha3", "PodGroup", "podgroups"),
+        Kind::new("scheduling.k8s.io/v1alpha2", "PodGroup", "podgroups"),
+    ];
+}
+
 impl Watched for NativeGroup {
+    fn salvage(json: &str) -> Option<Self> {
+        let mut group = PodGroup::salvage(json)?;
+        group.metadata.name = native_name(&group.metadata.name);
+        Some(Self { rules: GangRules::from(&group), group })
+    }
+
     const KIND: Kind = Kind::new("scheduling.k8s.io/v1beta1", "PodGroup", "podgroups");
 
     fn uid(&self) -> Uid {
@@ -70,7 +98,8 @@ struct Wire {
 struct WireSpec {
     scheduling_policy: Policy,
     scheduling_constraints: Constraints,
-    disruption_mode: Disruption,
+    disruption_mode: Value,
+    priority: Option<i32>,
     preemption_policy: String,
     resource_claims: Vec<IgnoredAny>,
     parent_composite_pod_group_name: Option<IgnoredAny>,
@@ -100,12 +129,6 @@ struct Level {
     key: Text,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Disruption {
-    all: Option<IgnoredAny>,
-}
-
 impl WireSpec {
     fn unsupported(&self) -> Option<&'static str> {
         if self.scheduling_policy.basic.is_none() && self.scheduling_policy.gang.is_none() {
@@ -128,10 +151,14 @@ impl From<Wire> for NativeGroup {
             metadata: Header { name: native_name(&metadata.name), ..metadata },
             spec: PodGroupSpec { min_member, ..PodGroupSpec::default() },
             status: PodGroupStatus::default(),
+            is_unreadable: false,
         };
+        // In v1alpha2 the mode is a word.
+        let is_all = spec.disruption_mode["all"].is_object() || spec.disruption_mode == "PodGroup";
         let rules = GangRules {
             minimum: group.minimum(),
-            is_indivisible: spec.disruption_mode.all.is_some(),
+            disruption: if is_all { DisruptionMode::None } else { DisruptionMode::Any },
+            priority: spec.priority,
             never_preempts: spec.preemption_policy == "Never",
             topology: spec.scheduling_constraints.topology.first().map(|level| level.key.clone()),
             unsupported: spec.unsupported(),

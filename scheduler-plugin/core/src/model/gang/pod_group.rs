@@ -1,5 +1,6 @@
 //! The PodGroup API of scheduler-plugins, and its CustomResourceDefinition.
 
+use podpath_objects::object::MetaOnly;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,8 @@ pub struct PodGroup {
     #[schemars(description = "")]
     #[serde(default)]
     pub status: PodGroupStatus,
+    #[serde(skip)]
+    pub(super) is_unreadable: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -33,7 +36,7 @@ pub struct PodGroupSpec {
     #[schemars(schema_with = "quantities")]
     #[serde(deserialize_with = "numbers_or_strings")]
     pub min_resources: Resources,
-    /// Has no effect on rust-scheduler, under which no member holds a node while it waits.
+    /// How long a gang that was bound in part may take to reach its minimum, before it lets go. 60 if unset.
     pub schedule_timeout_seconds: Option<i32>,
 }
 
@@ -70,6 +73,18 @@ fn quantities(_: &mut SchemaGenerator) -> Schema {
 }
 
 impl PodGroup {
+    /// For one that cannot be read whole. No member is placed, and none is preempted without the others.
+    pub(crate) fn with_only_its_name(json: &str) -> Option<Self> {
+        let MetaOnly { metadata } = serde_json::from_str(json).ok()?;
+        let spec = PodGroupSpec { min_member: i32::MAX, ..PodGroupSpec::default() };
+        Some(Self {
+            metadata: Header::of(&metadata),
+            spec,
+            status: PodGroupStatus::default(),
+            is_unreadable: true,
+        })
+    }
+
     /// How many members must be placed together.
     pub fn minimum(&self) -> usize {
         usize::try_from(self.spec.min_member).unwrap_or(0).max(1)

@@ -125,6 +125,7 @@ impl Devices {
         };
         let has_more = !old.held().all(is_kept);
         let owner = new.unwrap_or(&old).seen.controller;
+        let has_more = self.settle_admission(&key) || has_more;
         DeviceChange { has_more, owner, claim: Some(key), waiters: old.waiters }
     }
 

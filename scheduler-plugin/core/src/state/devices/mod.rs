@@ -1,5 +1,6 @@
 //! The cluster's devices, their classes, and the claims that hold them.
 
+mod admitted;
 mod claims;
 mod expressions;
 mod pool;
@@ -9,19 +10,20 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use podpath_objects::object::Kind;
+use podpath_objects::object::{Kind, Version};
 use podpath_objects::uid::Uid;
 use podpath_objects::watched::Watched;
 
+pub use self::admitted::Contender;
 pub use self::claims::{ClaimRecord, Writing};
 use self::expressions::Expressions;
 pub(crate) use self::expressions::one_line;
 pub(crate) use self::pool::DevicePool;
 pub use self::pool::Listed;
 use self::pools::Pools;
+use super::Availability;
 use crate::model::{
-    Consumer, DeviceClass, DeviceObject, DeviceTaintRule, Key, Pod, Resource, ResourceClaim, ResourceSlice,
-    Text,
+    Allocation, Consumer, DeviceClass, DeviceObject, DeviceTaintRule, Key, Pod, Resource, Text,
 };
 
 /// Every class also stands in for the extended resource of this and its name.
@@ -38,6 +40,8 @@ pub struct Devices {
     classes_by_resource: HashMap<Text, Arc<DeviceClass>>,
     claims: HashMap<Key, ClaimRecord>,
     claim_keys: HashMap<Uid, Key>,
+    /// What other schedulers are writing, each with the version of the claim that it replaces.
+    admitted: HashMap<Key, (Version, Arc<Allocation>)>,
     /// By the pod whose extended resources they serve.
     extended: HashMap<Uid, Key>,
     /// The pods without a node that a claim may be reserved for. Any other such pod is gone.
@@ -147,9 +151,14 @@ impl Devices {
         self.pending.contains(&pod)
     }
 
-    pub fn set_missing(&mut self, kind: Kind, is_missing: bool) -> DeviceChange {
-        let is_needed = [DeviceClass::KIND, ResourceSlice::KIND, ResourceClaim::KIND].contains(&kind);
-        if is_needed && is_missing {
+    pub(super) fn set_availability(&mut self, kind: Kind, availability: Availability) -> DeviceChange {
+        let is_missing = match availability {
+            Availability::Listed => false,
+            // Where no rule can exist, none taints a device.
+            Availability::NotServed => kind != DeviceTaintRule::KIND,
+            Availability::Unreadable => true,
+        };
+        if is_missing {
             self.missing.insert(kind.plural);
         } else if self.missing.remove(kind.plural) {
             return DeviceChange::of_supply();

@@ -1,12 +1,14 @@
 //! One driver's pool of devices: what its slices list, and which claims hold what.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use foldhash::{HashMap, HashSet};
 use podpath_objects::uid::Uid;
 
-use crate::model::{Amount, Criteria, Device, Key, Match, Node, Reach, ResourceSlice, Shared, Text};
+use crate::model::{
+    Amount, Criteria, Device, DeviceCapacity, Key, Match, Node, Reach, ResourceSlice, Shared, Text,
+};
 
 /// The most criteria whose matches a pool remembers.
 const MOST_REMEMBERED: usize = 64;
@@ -20,8 +22,11 @@ pub(crate) struct DevicePool {
     pub name: Text,
     /// Of every generation.
     slices: Vec<ResourceSlice>,
-    /// Of the newest generation.
-    pub listing: Listing,
+    /// Of the newest generation. It is made on first use, since a pool's slices come one by one.
+    listing: OnceLock<Listing>,
+    /// How many devices the slices list, and how many of those can be shared.
+    listed: usize,
+    shareable: usize,
     /// By the device's name, since a claim may hold one that no slice lists now.
     holds: HashMap<Text, Vec<Hold>>,
     matches: Mutex<Remembered>,
@@ -60,12 +65,30 @@ impl DevicePool {
         Self { driver, name, ..Self::default() }
     }
 
-    pub(super) fn replace_slice(&mut self, uid: Uid, slice: Option<ResourceSlice>) {
-        self.slices.retain(|known| known.metadata.uid != uid);
-        self.slices.reserve_exact(1);
-        self.slices.extend(slice);
-        self.slices.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
-        self.listing = Listing::of(&self.slices);
+    pub(crate) fn listing(&self) -> &Listing {
+        self.listing.get_or_init(|| Listing::of(&self.slices))
+    }
+
+    pub(super) fn add_slice(&mut self, slice: ResourceSlice) {
+        self.listed += slice.devices.len();
+        self.shareable += shareable_in(&slice);
+        if self.slices.is_empty() {
+            self.slices.reserve_exact(1);
+        }
+        self.slices.push(slice);
+        self.forget_listing();
+    }
+
+    pub(super) fn take_slice(&mut self, uid: Uid) -> Option<ResourceSlice> {
+        let slice = self.slices.swap_remove(self.slices.iter().position(|known| known.metadata.uid == uid)?);
+        self.listed -= slice.devices.len();
+        self.shareable -= shareable_in(&slice);
+        self.forget_listing();
+        Some(slice)
+    }
+
+    fn forget_listing(&mut self) {
+        self.listing = OnceLock::new();
         self.forget_matches();
     }
 
@@ -75,9 +98,7 @@ impl DevicePool {
 
     /// Some of it is held, and some may be left.
     pub(super) fn is_started(&self) -> bool {
-        let devices = &self.listing.devices;
-        !self.holds.is_empty()
-            && (self.holds.len() < devices.len() || devices.iter().any(|it| it.device.traits.is_shareable))
+        !self.holds.is_empty() && (self.holds.len() < self.listed || self.shareable > 0)
     }
 
     pub(super) fn hold(&mut self, device: &Text, hold: Hold) {
@@ -102,23 +123,54 @@ impl DevicePool {
 
     /// The positions of the devices that `node` can use.
     pub(crate) fn reaching<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = usize> {
-        let local = self.listing.local.get(&node.metadata.name);
-        let attached = self.listing.attached.iter().filter(|(reach, _)| reach.includes(node));
+        let local = self.listing().local.get(&node.metadata.name);
+        let attached = self.listing().attached.iter().filter(|(reach, _)| reach.includes(node));
         local.into_iter().chain(attached.map(|(_, positions)| positions)).flatten().copied()
     }
 
     /// Of each counter. A device that is held takes its part once, however many claims share it.
     pub(crate) fn counters_left(&self) -> Vec<i128> {
-        let mut left = self.listing.counters.clone();
+        let mut left = self.listing().counters.clone();
         if left.is_empty() {
             return left;
         }
-        for listed in self.listing.devices.iter().filter(|listed| !self.holds(&listed.device).is_empty()) {
+        for listed in self.listing().devices.iter().filter(|listed| !self.holds(&listed.device).is_empty()) {
             for (counter, amount) in &listed.counters {
                 left[*counter] -= amount;
             }
         }
         left
+    }
+
+    /// Of a capacity of a device that can be shared.
+    pub(crate) fn capacity_left(&self, device: &Device, capacity: &DeviceCapacity) -> i128 {
+        let shares = self.holds(device).iter().filter_map(|hold| hold.share.as_ref()).flatten();
+        let consumed = shares.filter(|(name, _)| capacity.name.is_written(&self.driver, name));
+        capacity.value.0 - consumed.map(|(_, amount)| amount.0).sum::<i128>()
+    }
+
+    /// The holds that together take more than there is of the device `name`, or of a counter that it draws on.
+    pub(super) fn overdrawing(&self, name: &Text) -> Vec<&Hold> {
+        let holds = self.holds.get(name).map_or(&[][..], Vec::as_slice);
+        if holds.len() > 1 && holds.iter().any(|hold| hold.share.is_none()) {
+            return holds.iter().collect();
+        }
+        let listing = self.listing();
+        if holds.len() <= 1 && listing.counters.is_empty() {
+            return Vec::new();
+        }
+        let Some(Listed { device, counters }) = listing.devices.iter().find(|it| it.device.name == *name)
+        else {
+            return Vec::new();
+        };
+        if device.traits.capacity.iter().any(|capacity| self.capacity_left(device, capacity) < 0) {
+            return holds.iter().collect();
+        }
+        let left = self.counters_left();
+        let is_overdrawn =
+            |(id, _): &(usize, i128)| left[*id] < 0 && counters.iter().any(|(own, _)| own == id);
+        let drawing = listing.devices.iter().filter(|other| other.counters.iter().any(is_overdrawn));
+        drawing.flat_map(|other| self.holds(&other.device)).collect()
     }
 
     /// How each device stands to `criteria`. What `judge` finds is kept until the pool changes.
@@ -131,7 +183,7 @@ impl DevicePool {
         if let Some((_, matches)) = remembered.iter().find(|(known, _)| known == criteria) {
             return Some(matches.clone());
         }
-        let matches: Arc<[Match]> = self.listing.devices.iter().map(judge).collect::<Option<_>>()?;
+        let matches: Arc<[Match]> = self.listing().devices.iter().map(judge).collect::<Option<_>>()?;
         if remembered.len() == MOST_REMEMBERED {
             remembered.remove(0);
         }
@@ -144,11 +196,16 @@ impl DevicePool {
     }
 }
 
+fn shareable_in(slice: &ResourceSlice) -> usize {
+    slice.devices.iter().filter(|device| device.traits.is_shareable).count()
+}
+
 impl Listing {
     fn of(slices: &[ResourceSlice]) -> Self {
         let generation = slices.iter().map(|slice| slice.pool.generation).max();
-        let newest: Vec<_> =
+        let mut newest: Vec<_> =
             slices.iter().filter(|slice| Some(slice.pool.generation) == generation).collect();
+        newest.sort_by_key(|slice| &slice.metadata.name);
         let is_incomplete = newest.iter().any(|slice| slice.pool.resource_slice_count != newest.len());
         let mut listing = Self { is_incomplete, ..Self::default() };
 
@@ -182,9 +239,9 @@ impl Listing {
                 listing.add(Listed { device: device.clone(), counters });
             }
         }
-        // A device of a missing slice may be held, and have taken the counters.
-        if is_incomplete && !listing.counters.is_empty() {
-            listing.fault = Some("has counters, and is incomplete".into());
+        // Its driver is in the middle of publishing it.
+        if is_incomplete {
+            listing.fault = Some("is incomplete".into());
         }
         listing
     }

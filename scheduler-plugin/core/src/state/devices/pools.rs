@@ -17,48 +17,78 @@ pub struct Pools {
     /// By driver and name.
     ids: HashMap<(Text, Text), usize>,
     of_slice: HashMap<Uid, usize>,
+    /// A pool is listed once for each of its slices.
     by_node: HashMap<Text, SmallVec<[usize; 2]>>,
-    by_label: LabelIndex<usize>,
-    anchors: HashMap<usize, Vec<Anchor>>,
+    by_label: LabelIndex<(usize, Uid)>,
+    /// By slice.
+    anchors: HashMap<Uid, Vec<Anchor>>,
     started: BTreeSet<usize>,
 }
 
 impl Pools {
-    /// The pools that may have devices for `node`.
+    /// The pools that may have devices for `node`, by name, which lets a driver rank them.
     pub(crate) fn near(&self, node: &Node) -> impl Iterator<Item = &DevicePool> + use<'_> {
         let mut ids = self.by_node.get(&node.metadata.name).cloned().unwrap_or_default();
         if !self.anchors.is_empty() {
-            ids.extend(self.by_label.selectors_for("", &node.labels));
-            ids.sort_unstable();
-            ids.dedup();
+            ids.extend(self.by_label.selectors_for("", &node.labels).map(|(id, _)| id));
         }
+        ids.sort_unstable_by_key(|id| (&self.pools[*id].driver, &self.pools[*id].name));
+        ids.dedup();
         ids.into_iter().map(|id| &self.pools[id])
     }
 
     /// The nodes of whose own devices some are held and some may be left. A name may come twice.
     pub(crate) fn started_nodes(&self) -> impl Iterator<Item = &Text> {
-        self.started.iter().flat_map(|id| self.pools[*id].listing.local.keys())
+        self.started.iter().flat_map(|id| self.pools[*id].listing().local.keys())
     }
 
     pub(super) fn set_slice(&mut self, slice: ResourceSlice) {
         let uid = slice.metadata.uid;
+        self.remove_slice(uid);
         let id = self.id_for(&slice.driver, &slice.pool.name);
-        // The driver and the pool of a slice never change.
         self.of_slice.insert(uid, id);
-        self.replace_slice(id, uid, Some(slice));
+        for reach in reaches(&slice) {
+            let offers = match reach {
+                Reach::Node(node) => {
+                    self.by_node.entry(node.clone()).or_default().push(id);
+                    continue;
+                }
+                Reach::Nowhere => continue,
+                Reach::Everywhere => vec![Anchors::default()],
+                Reach::Selected(selector) => {
+                    let terms = selector.node_selector_terms.iter();
+                    terms.map(|term| Anchors::default().and_requirements(&term.match_expressions)).collect()
+                }
+            };
+            let anchors = offers.into_iter().map(|offer| self.by_label.add_selector((id, uid), offer));
+            self.anchors.entry(uid).or_default().extend(anchors);
+        }
+        self.pools[id].add_slice(slice);
+        self.tidy(id);
     }
 
     pub(super) fn remove_slice(&mut self, uid: Uid) -> bool {
         let Some(id) = self.of_slice.remove(&uid) else { return false };
-        self.replace_slice(id, uid, None);
+        for reach in self.pools[id].take_slice(uid).iter().flat_map(reaches) {
+            if let Reach::Node(node) = reach
+                && let Some(ids) = self.by_node.get_mut(node)
+                && let Some(position) = ids.iter().position(|other| *other == id)
+            {
+                ids.remove(position);
+                if ids.is_empty() {
+                    self.by_node.remove(node);
+                }
+            }
+        }
+        for anchor in self.anchors.remove(&uid).unwrap_or_default() {
+            self.by_label.remove_selector((id, uid), &anchor);
+        }
+        self.tidy(id);
         true
     }
 
-    fn replace_slice(&mut self, id: usize, uid: Uid, slice: Option<ResourceSlice>) {
-        self.unindex(id);
-        self.pools[id].replace_slice(uid, slice);
-        self.index(id);
-        self.tidy(id);
+    pub(super) fn named(&self, driver: &Text, name: &Text) -> Option<&DevicePool> {
+        Some(&self.pools[*self.ids.get(&(driver.clone(), name.clone()))?])
     }
 
     /// Has `claim` hold the devices of `allocation`, or let go of them. Admin access holds nothing.
@@ -96,40 +126,9 @@ impl Pools {
             self.ids.remove(&(pool.driver, pool.name));
         }
     }
+}
 
-    fn index(&mut self, id: usize) {
-        let listing = &self.pools[id].listing;
-        for node in listing.local.keys() {
-            self.by_node.entry(node.clone()).or_default().push(id);
-        }
-        let mut anchors = Vec::new();
-        for (reach, _) in &listing.attached {
-            match reach {
-                Reach::Everywhere => anchors.push(self.by_label.add_selector(id, Anchors::default())),
-                Reach::Selected(selector) => {
-                    for term in &selector.node_selector_terms {
-                        let offers = Anchors::default().and_requirements(&term.match_expressions);
-                        anchors.push(self.by_label.add_selector(id, offers));
-                    }
-                }
-                Reach::Node(_) | Reach::Nowhere => {}
-            }
-        }
-        if !anchors.is_empty() {
-            self.anchors.insert(id, anchors);
-        }
-    }
-
-    fn unindex(&mut self, id: usize) {
-        for node in self.pools[id].listing.local.keys() {
-            let Some(ids) = self.by_node.get_mut(node) else { continue };
-            ids.retain(|other| *other != id);
-            if ids.is_empty() {
-                self.by_node.remove(node);
-            }
-        }
-        for anchor in self.anchors.remove(&id).unwrap_or_default() {
-            self.by_label.remove_selector(id, &anchor);
-        }
-    }
+/// Once for each run of devices that the same nodes reach.
+fn reaches(slice: &ResourceSlice) -> impl Iterator<Item = &Reach> {
+    slice.devices.chunk_by(|a, b| a.reach == b.reach).map(|run| &run[0].reach)
 }

@@ -1,11 +1,9 @@
 //! One watch of each kind, as a single stream.
 
-use std::time::Duration;
-
 use futures::StreamExt;
-use futures::stream::{self, BoxStream, SelectAll, select_all};
-use podpath_client::api::{Client, Request};
-use podpath_client::watch::{Event, watch};
+use futures::stream::{BoxStream, SelectAll, select_all};
+use podpath_client::api::Client;
+use podpath_client::watch::{Event, watch, watch_at};
 use podpath_daemon::Readiness;
 use podpath_objects::object::Kind;
 use podpath_objects::uid::Uid;
@@ -15,17 +13,16 @@ use podpath_scheduler_core::model::{
     DisruptionBudget, Member, Namespace, NativeGroup, Node, Object, Pod, PodGroup, ReplicaSet,
     ReplicationController, ResourceClaim, ResourceSlice, Service, StatefulSet, StorageClass, Volume,
 };
+use podpath_scheduler_core::state::Availability;
 
-/// How often the apiserver is asked whether it has come to serve an optional kind.
-const PROBE_PERIOD: Duration = Duration::from_secs(5);
+mod optional;
 
 pub(crate) enum Update {
     Applied(Object),
     Deleted(Uid),
     /// A pod that names a PodGroup or, with none, has ceased to.
     Member(Uid, Option<Box<Member>>),
-    /// Whether an optional kind cannot be listed, or has not been yet.
-    Missing(Kind, bool),
+    Availability(Kind, Availability),
 }
 
 struct Batch {
@@ -49,7 +46,7 @@ pub(crate) struct Watches {
 
 impl Watches {
     pub(crate) fn start(client: &Client, readiness: &Readiness) -> Self {
-        let kinds = [
+        let kinds: [fn(&Client, &Readiness) -> Batches; _] = [
             of::<Namespace>,
             of::<Node>,
             of::<Pod>,
@@ -66,7 +63,7 @@ impl Watches {
             of::<Capacity>,
             of::<Attachment>,
             of_optional::<PodGroup>,
-            of_optional::<NativeGroup>,
+            |client, _| optional::watch::<NativeGroup>(&NativeGroup::VERSIONS, client),
             of_optional::<DeviceClass>,
             of_optional::<ResourceSlice>,
             of_optional::<ResourceClaim>,
@@ -129,6 +126,14 @@ fn members<T: Watched>(client: &Client, read: fn(T) -> Option<Member>) -> Batche
 }
 
 fn of<T: Watched + Into<Object>>(client: &Client, readiness: &Readiness) -> Batches {
+    at::<T>(T::KIND, client, readiness)
+}
+
+fn of_optional<T: Watched + Into<Object>>(client: &Client, _: &Readiness) -> Batches {
+    optional::watch::<T>(&[T::KIND], client)
+}
+
+fn at<T: Watched + Into<Object>>(version: Kind, client: &Client, readiness: &Readiness) -> Batches {
     let translate = |events: Vec<Event<T>>| {
         let mut batch = Batch { kind: T::KIND, listed: None, updates: Vec::with_capacity(events.len()) };
         for event in events {
@@ -145,39 +150,5 @@ fn of<T: Watched + Into<Object>>(client: &Client, readiness: &Readiness) -> Batc
         }
         batch
     };
-    watch(client, readiness).map(translate).boxed()
-}
-
-/// For a kind that the cluster may not serve, or we may not read. It is watched from when it can be. Only if
-/// that is at once does its first list hold up decisions, and its CRD may go again without harm.
-fn of_optional<T: Watched + Into<Object>>(client: &Client, _: &Readiness) -> Batches {
-    let client = client.clone();
-    let start = async move {
-        let unhindering = |mut batch: Batch| {
-            batch.listed.take_if(|listed| !*listed);
-            if batch.listed.is_some() {
-                batch.updates.push(Update::Missing(T::KIND, false));
-            }
-            batch
-        };
-        let watching = of::<T>(&client, &Readiness::default()).map(unhindering);
-        let probe = Request::get(T::KIND.collection("")).query("limit", "1");
-        let Err(error) = client.send(&probe).await else { return watching.boxed() };
-        tracing::info!(
-            kind = T::KIND.plural,
-            version = T::KIND.api_version,
-            reason = error.to_string(),
-            "going on without this kind for now"
-        );
-        let later = async move {
-            while client.send(&probe).await.is_err() {
-                tokio::time::sleep(PROBE_PERIOD).await;
-            }
-            watching
-        };
-        let absent =
-            Batch { kind: T::KIND, listed: Some(true), updates: vec![Update::Missing(T::KIND, true)] };
-        stream::iter([absent]).chain(stream::once(later).flatten()).boxed()
-    };
-    stream::once(start).flatten().boxed()
+    watch_at(version, client, readiness).map(translate).boxed()
 }
