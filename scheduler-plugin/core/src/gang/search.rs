@@ -37,7 +37,11 @@ impl GangSearch<'_> {
             search.found
         };
         let first = place(self.members.to_vec(), state);
-        if self.is_met_by(&first) || first.placements.is_empty() || self.are_alike(self.members) {
+        if self.is_met_by(&first)
+            || first.placements.is_empty()
+            || self.are_alike(self.members)
+            || !self.may_do_better(first.blockers, state)
+        {
             return first;
         }
         let placed: HashSet<_> = first.placements.iter().map(|(pod, _)| pod.metadata.uid).collect();

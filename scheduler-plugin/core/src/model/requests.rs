@@ -57,11 +57,18 @@ impl Requests {
 
 /// The most that the containers need at any one time. While they are resized, that is the largest of three totals.
 fn of_containers(spec: &PodSpec, sizes: &Sizes, defaults: &Quantities) -> Quantities {
+    let counted: &[Size] = if sizes.is_infeasible {
+        &[Size::Allocated, Size::Enacted]
+    } else {
+        &[Size::Wanted, Size::Allocated, Size::Enacted]
+    };
     let total = |size: Size| {
         let of = |container: &Container| {
             let mut requests = sizes.of_container(container, size).clone();
             for (resource, default) in defaults {
-                requests.entry(resource.clone()).or_insert(*default);
+                if !counted.iter().any(|size| sizes.of_container(container, *size).contains_key(resource)) {
+                    requests.insert(resource.clone(), *default);
+                }
             }
             requests
         };
@@ -78,11 +85,8 @@ fn of_containers(spec: &PodSpec, sizes: &Sizes, defaults: &Quantities) -> Quanti
     if spec.init_containers.iter().chain(&spec.containers).all(is_as_wanted) {
         return total(Size::Wanted);
     }
-    let mut most = total(Size::Enacted);
-    raise(&mut most, &total(Size::Allocated));
-    if !sizes.is_infeasible {
-        raise(&mut most, &total(Size::Wanted));
-    }
+    let mut most = Quantities::new();
+    counted.iter().for_each(|size| raise(&mut most, &total(*size)));
     most
 }
 
