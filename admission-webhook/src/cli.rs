@@ -1,7 +1,7 @@
 //! The command line, and what it starts.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -19,7 +19,9 @@ use crate::check::CheckArgs;
 use crate::decide::DefaultRequests;
 use crate::namespaces::Namespaces;
 use crate::registration::PolicyWebhooks;
-use crate::reload::LivePolicies;
+use crate::reload::{LivePolicies, Source};
+use crate::{enforceable, last_good::LastGood, policy::Files};
+use podpath_objects::{object::is_name, text::printable};
 use crate::server::Handler;
 
 const PROGRAM: &str = "podpath-webhook";
@@ -42,6 +44,14 @@ struct Args {
     /// A folder of admission policies, their bindings and params, and exemptions; reloaded on change
     #[arg(long, value_name = "DIR")]
     policies: Option<PathBuf>,
+
+    /// A ConfigMap that keeps the last good policies for a replica whose own do not load
+    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = parse_object, requires_all = ["policies", "register"])]
+    last_good: Option<(String, String)>,
+
+    /// Register the webhook that routes pods to rust-scheduler
+    #[arg(long, value_name = "BOOL", default_value_t = true, default_missing_value = "true", num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set)]
+    routing: bool,
 
     /// The requests that containers get in namespaces labelled podpath.dev/default-requests=true
     #[arg(long, value_name = "AMOUNTS", default_value = DefaultRequests::USUAL)]
@@ -69,12 +79,39 @@ struct Args {
 enum Command {
     /// Judge manifests, or what a cluster holds. Exits 0 if all are allowed, 1 if one is denied, 2 for bad input
     Check(CheckArgs),
+    /// Load a folder of policies as the server would, without a cluster. Exits 2 if they do not load
+    Load {
+        #[arg(value_name = "DIR")]
+        policies: PathBuf,
+
+        /// Namespaces that the server is never called for, beside kube-system
+        #[arg(value_name = "NAMESPACE")]
+        excluded_namespaces: Vec<String>,
+    },
+}
+
+fn parse_object(text: &str) -> Result<(String, String), &'static str> {
+    let parts = text.split_once('/').filter(|(namespace, name)| is_name(namespace) && is_name(name));
+    parts.map(|(namespace, name)| (namespace.to_owned(), name.to_owned())).ok_or("expected NAMESPACE/NAME")
+}
+
+fn try_to_load(folder: &Path, excluded_namespaces: &[String]) -> ExitCode {
+    let excluded = [excluded_namespaces, &["kube-system".to_owned()]].concat();
+    match Files::read(folder).and_then(|files| enforceable::compile(&files, &excluded)) {
+        Ok(_) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{}", printable(&format!("{error:#}")));
+            ExitCode::from(2)
+        }
+    }
 }
 
 pub fn main() -> ExitCode {
     let args = Args::parse();
-    if let Some(Command::Check(check)) = &args.command {
-        return check.run();
+    match &args.command {
+        Some(Command::Check(check)) => return check.run(),
+        Some(Command::Load { policies, excluded_namespaces }) => return try_to_load(policies, excluded_namespaces),
+        None => {}
     }
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -85,9 +122,17 @@ pub fn main() -> ExitCode {
 async fn run(args: &Args, daemon: &Daemon) -> anyhow::Result<()> {
     let starting = daemon.readiness.hold("starting");
     args.spans.start(&daemon.metrics)?;
-    let policies = LivePolicies::start(args.policies.clone(), &daemon.metrics)?;
     let client = args.client.connect(PROGRAM, &daemon.metrics).await?;
-    let webhooks = PolicyWebhooks::new(&args.serving, policies.clone());
+    let last_good = args.last_good.as_ref().map(|(namespace, name)| LastGood::new(&client, namespace, name));
+    let source = args.policies.clone().map(|folder| Source {
+        folder,
+        last_good: last_good.clone(),
+        excluded_namespaces: args.serving.excluded_namespaces(),
+        client: client.clone(),
+    });
+    let loading = daemon.shutdown.run_until_cancelled(LivePolicies::start(source, &daemon.metrics));
+    let Some(policies) = loading.await.transpose()? else { return Ok(()) };
+    let webhooks = PolicyWebhooks::new(&args.serving, args.routing, policies.clone(), last_good);
     let tls = reconciler::start(&args.serving, webhooks, &client, daemon)?;
     let namespaces = Namespaces::watch(client, &daemon.readiness);
     let handler = Handler::new(namespaces, policies, args.default_requests.clone(), &daemon.metrics);

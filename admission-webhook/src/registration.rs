@@ -1,5 +1,7 @@
 //! Registers the webhooks that the policies in force need, and withdraws policies that the apiserver refuses.
 
+use tokio::sync::watch;
+use crate::last_good::LastGood;
 use std::sync::Arc;
 
 use podpath_admission::ServingArgs;
@@ -18,14 +20,18 @@ pub(crate) struct PolicyWebhooks {
     /// The set that was last sent to the apiserver.
     offered: Arc<Policies>,
     /// The last set that the apiserver took.
-    accepted: Option<Arc<Policies>>,
+    accepted: watch::Sender<Option<Arc<Policies>>>,
 }
 
 impl PolicyWebhooks {
     /// None without `--register`.
-    pub(crate) fn new(args: &ServingArgs, live: LivePolicies) -> Option<Self> {
-        let plan = Plan { address: args.address()?, excluded_namespaces: args.excluded_namespaces() };
-        Some(Self { plan, offered: live.current(), live, accepted: None })
+    pub(crate) fn new(args: &ServingArgs, routes: bool, live: LivePolicies, last_good: Option<LastGood>) -> Option<Self> {
+        let plan = Plan { address: args.address()?, excluded_namespaces: args.excluded_namespaces(), routes };
+        let (accepted, receiver) = watch::channel(None);
+        if let Some(last_good) = last_good {
+            tokio::spawn(last_good.keep(receiver));
+        }
+        Some(Self { plan, offered: live.current(), live, accepted })
     }
 
     fn of(&self, policies: &Policies, kind: Kind) -> Vec<Value> {
@@ -49,11 +55,14 @@ impl Webhooks for PolicyWebhooks {
     }
 
     fn accepted(&mut self) {
-        self.accepted = Some(self.offered.clone());
+        self.accepted.send_if_modified(|accepted| {
+            accepted.replace(self.offered.clone()).is_none_or(|last| !Arc::ptr_eq(&last, &self.offered))
+        });
     }
 
     fn refused(&mut self) {
-        if let Some(last) = self.accepted.clone().filter(|last| !Arc::ptr_eq(last, &self.offered)) {
+        let accepted = self.accepted.borrow().clone();
+ if let Some(last) = accepted.filter(|last| !Arc::ptr_eq(last, &self.offered)) {
             tracing::error!("cannot register the policies; the last good set stays in force");
             self.live.withdraw(&self.offered, last);
         }

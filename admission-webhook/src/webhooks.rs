@@ -18,6 +18,8 @@ pub(crate) const POLICIES_SUFFIX: &str = ".policies";
 pub(crate) struct Plan {
     pub address: Address,
     pub excluded_namespaces: Vec<String>,
+    /// Whether there is a scheduler to route pods to.
+    pub routes: bool,
 }
 
 impl Plan {
@@ -31,7 +33,7 @@ impl Plan {
                 &format!("/{route}/policies/{}", hook.id),
             )
         });
-        let built_in = built_in().into_iter().filter(|hook| hook.is_mutating == mutating);
+        let built_in = built_in(self.routes).into_iter().filter(|hook| hook.is_mutating == mutating);
         of_policies.chain(built_in.map(|hook| self.webhook(&hook, &hook.name, &hook.id))).collect()
     }
 
@@ -80,7 +82,7 @@ fn rule(group: &str, resource: &str, operations: &[&str]) -> Value {
 }
 
 /// Their ids are their paths.
-fn built_in() -> [Hook; 7] {
+fn built_in(routes: bool) -> Vec<Hook> {
     let new_pods = rule("", "pods", &["CREATE"]);
     let debugging = rule("", "pods/ephemeralcontainers", &["UPDATE"]);
     let pods = [rule("", "pods", &["CREATE", "UPDATE"]), debugging.clone()];
@@ -104,15 +106,19 @@ fn built_in() -> [Hook; 7] {
     let mut implied_warnings = hook("workloads", WARN_LABEL, &workloads);
     implied_warnings.namespace_selector.match_expressions =
         [opted_in(ENFORCE_LABEL, false), vec![requirement(WARN_LABEL, Operator::DoesNotExist, &[])]].concat();
-    [
+    let mut relabelling = rule("", "namespaces", &["UPDATE"]);
+    relabelling["scope"] = "Cluster".into();
+    let mut hooks = vec![
         Hook { fails_closed: true, ..hook("enforce", ENFORCE_LABEL, &pods) },
         hook("warn", WARN_LABEL, &both),
         implied_warnings,
         hook("audit", AUDIT_LABEL, &both),
         hook("fill", FILL_LABEL, &[new_pods.clone(), debugging]),
         hook("requests", REQUESTS_LABEL, std::slice::from_ref(&new_pods)),
-        hook("mutate", SCHEDULER_LABEL, &[new_pods]),
-    ]
+        hook("namespaces", ENFORCE_LABEL, &[relabelling]),
+    ];
+    hooks.extend(routes.then(|| hook("mutate", SCHEDULER_LABEL, &[new_pods])));
+    hooks
 }
 
 fn opted_in(label: &str, is_mutation: bool) -> Vec<Requirement> {
@@ -150,7 +156,7 @@ mod tests {
     #[test]
     fn an_entry_is_as_the_apiserver_stores_it() {
         let address = Address::Service { namespace: "n".into(), name: "s".into(), port: 443 };
-        let plan = Plan { address, excluded_namespaces: vec!["kube-system".into()] };
+        let plan = Plan { address, excluded_namespaces: vec!["kube-system".into()], routes: true };
         let expected = json!({
             "name": "mutate.podpath.dev",
             "admissionReviewVersions": ["v1"],

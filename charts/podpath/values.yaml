@@ -10,7 +10,8 @@ image:
 imagePullSecrets: []
 
 # Installs only the scheduler and the controllers, as shadows: they read, compare themselves with stock, and write
-# nothing. They take scheduler.config, and those stages' resources.
+# nothing. For one shadow beside other stages, set scheduler.shadow or controllers.shadow instead. Either way a shadow is
+# placed as this section says, and takes scheduler.config and its stage's resources.
 shadow:
   enabled: false
   args: []
@@ -22,14 +23,17 @@ shadow:
   priorityClassName: ""
 
 webhook:
-  enabled: true
+  # auto is true, unless shadow.enabled is.
+  enabled: auto
   replicas: 2
   # File names with their text: admission policies, their bindings and params, and exemptions.
   policies: {}
   # A ConfigMap of your own that holds such files, instead.
   existingPolicies: ""
-  # Gives the right to create SubjectAccessReviews, which policies that use `authorizer` need.
+  # Gives the right to create SubjectAccessReviews, even if no policy is known to use `authorizer`.
   authorizer: false
+  # RBAC rules to list and watch the params of existingPolicies. The chart works out those of webhook.policies.
+  paramRules: []
   # A Secret of your own with tls.crt, tls.key and ca.crt. If empty, the webhook makes its certificates.
   existingSecret: ""
   # Beside kube-system and podpath's own.
@@ -55,7 +59,9 @@ webhook:
   priorityClassName: ""
 
 scheduler:
-  enabled: true
+  # auto is true, unless the scheduler is a shadow.
+  enabled: auto
+  shadow: false
   replicas: 2
   # A KubeSchedulerConfiguration, without apiVersion and kind.
   config: {}
@@ -77,6 +83,7 @@ scheduler:
 # ReplicaSet controllers are off.
 controllers:
   enabled: false
+  shadow: false
   adminPort: 9471
   args: []
   resources:
@@ -186,7 +193,8 @@ leaseNamespace: ""
 logFormat: text
 logLevel: info
 
-# For every container, such as OTEL_EXPORTER_OTLP_ENDPOINT and a volume with the collector's CA.
+# For the stages' containers, such as OTEL_EXPORTER_OTLP_ENDPOINT and a volume with the collector's CA. Only those that
+# export spans get the OTEL_ variables. Whoever may read spans can read these, so give a token by secretKeyRef.
 env: []
 volumes: []
 volumeMounts: []

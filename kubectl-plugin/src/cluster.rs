@@ -32,8 +32,16 @@ pub(crate) struct ClusterArgs {
     #[arg(long = "as", global = true, value_name = "USER")]
     user: Option<String>,
 
-    /// The deadline of each request
-    #[arg(long, global = true, value_name = "DURATION", default_value = "60s", value_parser = parse_duration)]
+    /// A group to act as, with --as; may be repeated
+    #[arg(long = "as-group", global = true, value_name = "GROUP", requires = "user")]
+    groups: Vec<String>,
+
+    /// The UID to act as, with --as
+    #[arg(long = "as-uid", global = true, value_name = "UID", requires = "user")]
+    uid: Option<String>,
+
+    /// The deadline of each request. A bare number is in seconds, and 0 means none
+    #[arg(long, global = true, value_name = "DURATION", default_value = "60s", value_parser = request_timeout)]
     request_timeout: Duration,
 
     /// The namespace that podpath is installed in
@@ -67,7 +75,12 @@ impl Cluster {
     pub(crate) async fn connect(args: &ClusterArgs) -> Result<Self> {
         let loaded = load_kubeconfig(args.kubeconfig.as_deref(), args.context.as_deref()).await;
         let mut config = loaded.context("cannot load the kubeconfig")?;
-        config.auth_info.impersonate = args.user.clone().or(config.auth_info.impersonate);
+        let user = &mut config.auth_info;
+        user.impersonate = args.user.clone().or(user.impersonate.take());
+        user.impersonate_uid = args.uid.clone().or(user.impersonate_uid.take());
+        if !args.groups.is_empty() {
+            user.impersonate_groups = Some(args.groups.clone());
+        }
         let namespace = args.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let limits = Limits { concurrency: 16, deadline: args.request_timeout };
         let kube = kube_client(config, "kubectl-podpath").context("cannot use the kubeconfig")?;
@@ -93,3 +106,27 @@ pub(crate) fn object_name(text: &str) -> Result<String> {
     ensure!(is_name(text), "{text:?} is not an object's name");
     Ok(text.to_owned())
 }
+
+/// Reads the flag as kubectl does.
+fn request_timeout(text: &str) -> Result<Duration, String> {
+    const NO_DEADLINE: Duration = Duration::from_secs(365 * 24 * 3600);
+    match text.parse::<u32>() {
+        _ if text.trim_end_matches(['h', 'm', 's']) == "0" => Ok(NO_DEADLINE),
+        Ok(seconds) => parse_duration(&format!("{seconds}s")),
+        Err(_) => parse_duration(text),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timeout_is_spelt_as_for_kubectl() {
+        let year = 365 * 24 * 3600;
+        for (text, seconds) in [("30", Some(30)), ("1m30s", Some(90)), ("0", Some(year)), ("0s", Some(year)), ("-1", None), ("soon", None)] {
+            assert_eq!(request_timeout(text).ok(), seconds.map(Duration::from_secs), "{text}");
+        }
+    }
+}
+

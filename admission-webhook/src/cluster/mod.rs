@@ -1,6 +1,8 @@
 //! What verdicts need to know of a cluster, beside its namespaces.
 
 pub(crate) mod access;
+pub(crate) mod params;
+pub(crate) mod rights;
 pub(crate) mod schemas;
 pub(crate) mod version;
 

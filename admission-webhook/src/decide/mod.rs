@@ -1,5 +1,6 @@
 //! The verdict on a request, given its namespace and the rules. There is no I/O here.
 
+pub(crate) mod existing_pods;
 mod mutations;
 mod pod_security;
 #[cfg(test)]

@@ -1,14 +1,14 @@
 //! What both kinds of policy do first: match, find their params, and test their conditions.
 
+use std::sync::Arc;
 use podpath_cel::{Error, Expression, Scope};
 use serde_json::Value;
 
 use super::Binding;
 use super::case::{Case, Part};
 use super::environment::{self, Inputs};
-use super::matching::{Target, selects};
-use super::spec::IfNotFound;
-use crate::json::{NULL, text};
+use super::matching::{Target, };
+use crate::json::{NULL, };
 use crate::verdict::Finding;
 
 /// The apiserver's limits on what one evaluation's conditions, and its validations, may cost together.
@@ -38,27 +38,6 @@ pub(super) fn matching<'a>(case: &Case<'a>, mutating: bool) -> Vec<&'a Binding> 
 }
 
 impl Binding {
-    /// The policy is evaluated once with each. A param that names no namespace is found from any.
-    pub(super) fn params(&self, request_namespace: &str) -> Result<Vec<&Value>, &'static str> {
-        let Some((all, wanted)) = self.policy.params.as_ref().zip(self.param_ref.as_ref()) else {
-            return Ok(vec![&NULL]);
-        };
-        let namespace = if wanted.namespace.is_empty() { request_namespace } else { &wanted.namespace };
-        let is_wanted = |param: &&Value| {
-            ["", namespace].contains(&text(&param["metadata"]["namespace"]))
-                && wanted
-                    .selector
-                    .as_ref()
-                    .map_or(param["metadata"]["name"] == wanted.name, |selector| selects(selector, param))
-        };
-        let found: Vec<_> = all.iter().filter(is_wanted).collect();
-        if found.is_empty() && wanted.parameter_not_found_action == IfNotFound::Deny {
-            return Err(
-                "failed to configure binding: no params found for policy binding with `Deny` parameterNotFoundAction",
-            );
-        }
-        Ok(found)
-    }
 
     pub(super) fn not_judged(&self, kind: &str) -> Finding {
         let policy = &self.policy.name;
@@ -94,14 +73,14 @@ impl Failure {
 pub(super) struct Invocation<'a> {
     pub case: &'a Case<'a>,
     pub binding: &'a Binding,
-    pub params: &'a Value,
+    pub params: Option<Arc<Value>>,
 }
 
 impl Invocation<'_> {
     pub(super) fn inputs<'a>(&'a self, object: &'a Value, namespace: &'a Value) -> Inputs<'a> {
         environment::inputs(
             self.case.request,
-            [object, namespace, self.params],
+            [object, namespace, self.params.as_deref().unwrap_or(&NULL)],
             self.binding.policy.uses_authorizer,
         )
     }

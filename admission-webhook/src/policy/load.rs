@@ -1,5 +1,6 @@
 //! From objects to policies. Anything wrong refuses the whole set, and names its file.
 
+use serde_json::Value;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use podpath_objects::json::group_and_version;
 use podpath_objects::names::GROUP;
 
-use super::document::{Document, Files, UPSTREAM};
+use super::document::{Document, UPSTREAM};
 use super::environment::{Compiler, Role};
 use super::matching::validate_selector;
 use super::spec::{Action, BindingSpec, FailurePolicy, MutationSpec, PolicySpec, Reinvocation};
@@ -15,7 +16,8 @@ use super::{Binding, Mutation, Policies, Policy, Validation, hooks};
 use crate::json::text;
 use crate::pod_security::Exemption;
 
-impl Files {
+#[cfg(test)]
+impl super::Files {
     pub(crate) fn load(&self) -> Result<Policies> {
         load(&self.documents()?)
     }
@@ -136,19 +138,19 @@ fn policy(document: &Document, is_mutating: bool, all: &[Document]) -> Result<Po
         .audit_annotations
         .into_iter()
         .map(|one| Ok((one.key, compiler.compile(Role::AuditAnnotation, &one.value_expression)?)));
+    let is_param = |object: &&Value| {
+        let wanted = spec.param_kind.as_ref();
+        wanted.is_some_and(|wanted| object["apiVersion"] == wanted.api_version && object["kind"] == wanted.kind)
+    };
+    let params = all.iter().map(|document| &document.object).filter(is_param).cloned().map(Arc::new).collect();
     let mut policy = Policy {
         name: document.name().to_owned(),
         is_mutating,
         constraints: spec.match_constraints,
         ignores_errors: spec.failure_policy == FailurePolicy::Ignore,
         reinvoked: spec.reinvocation_policy == Some(Reinvocation::IfNeeded),
-        params: spec.param_kind.map(|wanted| {
-            let objects = all.iter().map(|document| &document.object);
-            objects
-                .filter(|object| object["apiVersion"] == wanted.api_version && object["kind"] == wanted.kind)
-                .cloned()
-                .collect()
-        }),
+        params,
+ param_kind: spec.param_kind,
         conditions: spec
             .match_conditions
             .iter()
@@ -189,6 +191,7 @@ fn binding(document: &Document, find: impl Fn(&str) -> Option<Arc<Policy>>) -> R
         policy,
         resources: match_resources,
         param_ref,
+ cluster_params: None,
         actions,
         hook: None,
     })

@@ -173,6 +173,15 @@ impl Match {
         [&self.namespace_selector, &self.object_selector].into_iter().try_for_each(validate_selector)
     }
 
+    pub(super) fn names_namespace(&self, name: &str) -> bool {
+        const KEY: &str = "kubernetes.io/metadata.name";
+        let selector = &self.namespace_selector;
+        selector.match_labels.get(KEY) == Some(name)
+            || selector.match_expressions.iter().any(|requirement| {
+                *requirement.key == *KEY && requirement.operator == Operator::In && requirement.accepts(Some(name))
+            })
+    }
+
     /// The untouchable resources that the rules ask for by name.
     pub(super) fn untouchable(&self) -> impl Iterator<Item = &'static str> {
         let is_named = |(group, resource): &(&str, &str)| {

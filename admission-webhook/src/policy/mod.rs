@@ -10,12 +10,14 @@ mod invoke;
 pub(crate) mod load;
 mod matching;
 mod mutate;
+pub(crate) mod params;
 mod patch;
 mod spec;
 #[cfg(test)]
 mod tests;
 mod validate;
 
+use tokio::sync::watch;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -29,7 +31,7 @@ pub(crate) use self::hooks::Hook;
 use self::matching::Match;
 pub(crate) use self::matching::selects;
 pub(crate) use self::mutate::mutate;
-use self::spec::{Action, ParamRef};
+use self::spec::{Action, ParamKind, ParamRef};
 pub(crate) use self::validate::validate;
 use crate::pod_security::Exemption;
 
@@ -37,13 +39,15 @@ use crate::pod_security::Exemption;
 #[derive(Default)]
 pub(crate) struct Policies {
     /// In the order of their policies' names, then of their own.
-    bindings: Vec<Binding>,
+    pub bindings: Vec<Binding>,
     pub hooks: Vec<Hook>,
     pub exemptions: Vec<Exemption>,
     /// The names of policies that have no binding, and so no effect.
     pub unbound: Vec<String>,
     /// Policies, each with a resource that it names and the webhook never sees.
     pub(crate) left_out: BTreeSet<(String, &'static str)>,
+    /// What the set was loaded from, as a JSON list. Only the server fills this in.
+    pub source: String,
     /// For the validating ones, and the mutating.
     touch_managed_fields: [bool; 2],
 }
@@ -51,6 +55,11 @@ pub(crate) struct Policies {
 impl Policies {
     pub(crate) fn binding_count(&self) -> usize {
         self.bindings.len()
+    }
+
+    /// The name of a policy in force that uses `authorizer`.
+    pub(crate) fn authorizer_user(&self) -> Option<&str> {
+        self.bindings.iter().find(|binding| binding.policy.uses_authorizer).map(|binding| &*binding.policy.name)
     }
 
     pub(crate) fn has_mutations(&self) -> bool {
@@ -75,8 +84,9 @@ struct Policy {
     constraints: Match,
     ignores_errors: bool,
     reinvoked: bool,
-    /// Every object of the policy's `paramKind`, if it has one.
-    params: Option<Vec<Value>>,
+    param_kind: Option<ParamKind>,
+    /// Every object of that kind among the files.
+    params: Vec<Arc<Value>>,
     conditions: Vec<Expression>,
     variables: Vec<Variable>,
     validations: Vec<Validation>,
@@ -121,12 +131,21 @@ enum Mutation {
     ApplyConfiguration(Expression),
 }
 
-struct Binding {
-    name: String,
+pub(crate) struct Binding {
+    pub name: String,
     policy: Arc<Policy>,
     resources: Match,
     param_ref: Option<ParamRef>,
+    cluster_params: Option<watch::Receiver<params::Params>>,
     actions: Vec<Action>,
     /// Its place among the hooks; none if it can match nothing.
     hook: Option<usize>,
 }
+
+impl Binding {
+    /// Whether the binding or its policy selects this namespace by its name.
+    pub(crate) fn names_namespace(&self, name: &str) -> bool {
+        [&self.resources, &self.policy.constraints].iter().any(|side| side.names_namespace(name))
+    }
+}
+

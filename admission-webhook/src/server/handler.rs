@@ -104,7 +104,8 @@ impl Handler {
     fn record(&self, route: &'static str, request: &Request, verdict: &Verdict, started: Instant) {
         self.reviews.get_or_create(&[("route", route), ("verdict", verdict.label())]).inc();
         self.durations.observe(started.elapsed().as_secs_f64());
-        let denial = verdict.denials.first().map(|(_, finding)| finding);
+        // A policy's message may quote the object, so only its rule is logged.
+ let denial = verdict.denials.first().map(|(_, finding)| finding);
         tracing::debug!(
             route,
             kind = request.kind().1,
@@ -112,7 +113,6 @@ impl Handler {
             name = request.attribute("name"),
             verdict = verdict.label(),
             rule = denial.map(|finding| &finding.rule),
-            reason = denial.map(|finding| &finding.message),
             warnings = verdict.warnings.len(),
             changes = verdict.mutated.as_ref().map(|mutated| changed_paths(&request.object, mutated)),
             "reviewed"

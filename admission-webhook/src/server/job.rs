@@ -18,7 +18,8 @@ use crate::json::text;
 use crate::namespaces::Namespaces;
 use crate::policy::{Policies, selects};
 use crate::schema::Schemas;
-use crate::verdict::Verdict;
+use crate::verdict::{Finding, Verdict};
+use super::relabel;
 
 /// About a millisecond's work. A review that needs more starts again on a thread of its own.
 const QUICK_STEPS: usize = 200_000;
@@ -134,9 +135,14 @@ impl Decider {
     pub(super) async fn decide(&self, job: &Arc<Job>) -> Result<Verdict, Refusal> {
         let deadline = Instant::now() + PATIENCE;
         loop {
-            let verdict = self.decide_once(job).await?;
+            let mut verdict = self.decide_once(job).await?;
             let asker = job.asker();
             if !asker.has_open_checks() {
+                if job.call.request.kind() == ("", "Namespace") {
+                    // Boxed, so that the reviews of pods do not carry its state.
+                    let warnings = Box::pin(relabel::warnings(&job.call, job.minor, self.namespaces.client())).await;
+                    verdict.warnings.extend(warnings.into_iter().map(|warning| Finding::new(ENFORCE_LABEL, warning)));
+                }
                 return Ok(verdict);
             }
             let answered = timeout_at(deadline, asker.answer_open_checks()).await;

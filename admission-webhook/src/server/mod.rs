@@ -2,5 +2,6 @@
 
 mod handler;
 mod job;
+mod relabel;
 
 pub(crate) use self::handler::Handler;

@@ -1,6 +1,6 @@
 {{/*
 A Job that runs podpath-installer at Helm's events, with an account that lasts only as long. Takes a dict of root, name,
-events, args and rights.
+events, args and rights, and optionally policies, the name of a ConfigMap to mount.
 */}}
 {{- define "podpath.hook" -}}
 {{- $name := print "podpath-" .name }}
@@ -43,6 +43,7 @@ spec:
   hostNetwork: true
   tolerations:
     - {key: node.kubernetes.io/not-ready, operator: Exists}
+    - {key: node.kubernetes.io/network-unavailable, operator: Exists}
     - {key: node-role.kubernetes.io/control-plane, operator: Exists}
   {{- else }}
   tolerations: {{ concat $values.webhook.tolerations $values.scheduler.tolerations | uniq | toJson }}
@@ -51,39 +52,68 @@ spec:
     - name: installer
       {{- include "podpath.image" .root | nindent 6 }}
       {{- include "podpath.unprivileged" .root | nindent 6 }}
-      command: [podpath-installer, "--namespace={{ .root.Release.Namespace }}"]
+      command: [podpath-installer, "--release={{ .root.Release.Name }}", "--namespace={{ .root.Release.Namespace }}"]
       args: {{- toYaml .args | nindent 8 }}
       env:
         - name: PODPATH_NOT_A_HOOK
           valueFrom:
             configMapKeyRef: {name: podpath-not-a-hook, key: applied, optional: true}
         {{- range $values.env }}
+        {{- if include "podpath.takesVariable" (list . false) }}
         - {{ toJson . }}
+        {{- end }}
         {{- end }}
       resources:
         requests: {cpu: 5m, memory: 16Mi}
+  {{- with .policies }}
+      volumeMounts:
+        - {name: policies, mountPath: /etc/podpath/policies, readOnly: true}
+  volumes:
+    - name: policies
+      configMap: {name: {{ quote . }}, optional: true}
+  {{- end }}
 {{- end }}
 
-{{/* What takes the shim off one node, as JSON. */}}
+{{/* What the pods that a hook runs on a node have in common. */}}
+{{- define "podpath.hook.nodePod" -}}
+restartPolicy: Never
+hostNetwork: true
+automountServiceAccountToken: false
+imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+tolerations: [{operator: Exists}]
+{{- end }}
+
+{{/* The pod that takes the shim off one node. */}}
 {{- define "podpath.hook.shimRemover" -}}
-{{- include "podpath.hook.shimRemover.yaml" . | fromYaml | toJson }}
-{{- end }}
-
-{{- define "podpath.hook.shimRemover.yaml" -}}
 metadata:
   generateName: podpath-cri-shim-uninstall-
   labels: {{- include "podpath.labels" . | nindent 4 }}
 spec:
-  restartPolicy: Never
-  hostNetwork: true
+  {{- include "podpath.hook.nodePod" . | nindent 2 }}
   hostPID: true
-  automountServiceAccountToken: false
   priorityClassName: {{ .Values.shim.priorityClassName | default "system-node-critical" | quote }}
-  imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
-  tolerations: [{operator: Exists}]
   containers:
     - name: uninstall
       {{- include "podpath.image" . | nindent 6 }}
       {{- include "podpath.privileged" . | nindent 6 }}
       command: [podpath-cri-shim, uninstall, --enter-host]
+{{- end }}
+
+{{/* The pod that hands one node back to another network. */}}
+{{- define "podpath.hook.networkRemover" -}}
+metadata:
+  generateName: podpath-leave-network-
+  labels: {{- include "podpath.labels" . | nindent 4 }}
+spec:
+  {{- include "podpath.hook.nodePod" . | nindent 2 }}
+  priorityClassName: {{ .Values.cni.priorityClassName | default "system-node-critical" | quote }}
+  containers:
+    - name: leave
+      {{- include "podpath.image" . | nindent 6 }}
+      securityContext: {runAsUser: 0, allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+      command: [podpath-installer, leave-network, /etc/cni/net.d]
+      volumeMounts:
+        - {name: configs, mountPath: /etc/cni/net.d}
+  volumes:
+    - {name: configs, hostPath: {path: {{ .Values.cni.confDir }}, type: DirectoryOrCreate}}
 {{- end }}

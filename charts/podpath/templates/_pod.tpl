@@ -13,11 +13,6 @@ namespace: {{ $root.Release.Namespace | quote }}
 labels: {{- include "podpath.labels" $root | nindent 2 }}
 {{- end }}
 
-{{/* Empty unless the release is the two shadows alone. `--reuse-values` may bring no such key. */}}
-{{- define "podpath.isShadow" -}}
-{{ if dig "shadow" "enabled" false .Values.AsMap }}true{{ end }}
-{{- end }}
-
 {{- define "podpath.leaseNamespace" -}}
 {{ .Values.leaseNamespace | default .Release.Namespace }}
 {{- end }}
@@ -69,7 +64,7 @@ serviceAccountName: {{ index . 2 }}
 priorityClassName: {{ $stage.priorityClassName | default (index . 3) | quote }}
 enableServiceLinks: false
 imagePullSecrets: {{ toJson $root.Values.imagePullSecrets }}
-nodeSelector: {{ merge (deepCopy $stage.nodeSelector) (dict "kubernetes.io/os" "linux") | toJson }}
+nodeSelector: {{ merge (deepCopy ($stage.nodeSelector | default dict)) (dict "kubernetes.io/os" "linux") | toJson }}
 tolerations: {{ toJson $stage.tolerations }}
 {{- with $stage.affinity }}
 affinity: {{ toJson . }}
@@ -111,10 +106,16 @@ httpGet: {path: {{ index . 2 }}, port: admin{{ if $port }}, host: 127.0.0.1{{ en
 timeoutSeconds: 5
 {{- end }}
 
+{{/* Takes a list of a variable and whether the container exports spans. A collector's token goes to no other. */}}
+{{- define "podpath.takesVariable" -}}
+{{ if or (index . 1) (not (hasPrefix "OTEL_" (index . 0).name)) }}true{{ end }}
+{{- end }}
+
 {{/* stage, the container's other ports. What every daemon's container has, but for its mounts. */}}
 {{- define "podpath.daemon" -}}
 {{- $root := index . 0 -}}
 {{- $stage := get $root.Values (index . 1) -}}
+{{- $exportsSpans := has (index . 1) (list "webhook" "scheduler" "controllers" "spans") -}}
 {{ include "podpath.image" $root }}
 resources: {{ toJson $stage.resources }}
 ports: {{ slice . 2 | concat (list (dict "name" "admin" "containerPort" ($stage.adminPort | default 8080))) | toJson }}
@@ -122,7 +123,9 @@ env:
   - name: NODE_NAME
     valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
   {{- range $root.Values.env }}
+  {{- if include "podpath.takesVariable" (list . $exportsSpans) }}
   - {{ toJson . }}
+  {{- end }}
   {{- end }}
 readinessProbe:
   {{- include "podpath.probe" (list $root (index . 1) "/readyz") | nindent 2 }}

@@ -19,6 +19,9 @@ local:
   - {apiGroups: [""], resources: [services], resourceNames: [podpath-stock-probe], verbs: [create, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [podpath-controllers], verbs: [get, patch]}
+limits:
+  {{- include "podpath.limit.lease" "podpath-controllers" | nindent 2 }}
+  {{- include "podpath.limit.probes" (list "deployments") | nindent 2 }}
 {{- end }}
 
 {{- if .Values.controllers.enabled }}

@@ -1,9 +1,8 @@
-{{- /* `helm upgrade --reuse-values` brings none of the defaults that the installed chart lacked. */}}
 {{- $accounts := list }}
 {{- range $key, $account := dict "controllers" "podpath-controllers" "pullAhead" "podpath-pull-ahead" "scheduler" "rust-scheduler" }}
-{{- if dig $key "enabled" false $.Values.AsMap }}{{ $accounts = append $accounts $account }}{{ end }}
+{{- if include "podpath.runs" (list $ $key) }}{{ $accounts = append $accounts $account }}{{ end }}
 {{- end }}
-{{- if and $accounts (not (include "podpath.isShadow" .)) (dig "flowSchema" "enabled" true .Values.AsMap) }}
+{{- if and $accounts (dig "flowSchema" "enabled" true .Values.AsMap) }}
 # Without this, a Lease's renewals wait in the same queue of the apiserver as its holder's other writes.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema

@@ -1,4 +1,4 @@
-{{- if not (include "podpath.isShadow" .) }}
+{{- if include "podpath.hasStages" . }}
 # Some managed clusters keep the system classes to kube-system. Installing podpath must evict nothing.
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass

@@ -8,6 +8,13 @@ cluster:
 local:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [podpath-pull-ahead], verbs: [get, patch]}
+limits:
+  {{- include "podpath.limit.lease" "podpath-pull-ahead" | nindent 2 }}
+  - apiGroups: [""]
+    resources: [pods]
+    operations: [CREATE, DELETE]
+    only: "'podpath.dev/pull-ahead-for' in (request.operation == 'CREATE' ? object : oldObject).metadata.?labels.orValue({})"
+    message: it may create and delete only the pods that pull ahead
 {{- end }}
 
 {{- /* `helm upgrade --reuse-values` brings none of the defaults that the installed chart lacked. */}}

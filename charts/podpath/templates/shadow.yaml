@@ -12,10 +12,7 @@ cluster:
   - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
 {{- end }}
 
-{{- if include "podpath.isShadow" . }}
-{{- range list "controllers" "pullAhead" "shim" "cni" }}
-{{- if dig . "enabled" false $.Values.AsMap }}{{ fail (printf "shadow.enabled installs nothing else, so %s.enabled must be false" .) }}{{ end }}
-{{- end }}
+{{- if or (include "podpath.shadows" (list . "scheduler")) (include "podpath.shadows" (list . "controllers")) }}
 {{- $header := dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration" }}
 {{- $config := merge (deepCopy .Values.scheduler.config) $header | toYaml }}
 {{- include "podpath.account" (dict "root" . "name" "podpath-shadow" "rights" (include "podpath.shadow.rights" .)) }}
@@ -26,10 +23,11 @@ metadata: {{- include "podpath.metadata" (list . "podpath-shadow") | nindent 2 }
 data:
   config.yaml: | {{- $config | nindent 4 }}
 {{- range $stage, $program := dict "scheduler" "rust-scheduler" "controllers" "podpath-controllers" }}
+{{- if include "podpath.shadows" (list $ $stage) }}
 {{- /* Each is placed as `shadow` says, and needs the resources of the stage that it is a shadow of. */}}
 {{- $key := print "shadow" (title $stage) }}
 {{- $own := dict "nodeSelector" dict "tolerations" list "resources" (get $.Values $stage).resources }}
-{{- $_ := set $.Values $key (merge (deepCopy $.Values.shadow) $own) }}
+{{- $_ := set $.Values $key (merge (deepCopy ($.Values.shadow | default dict)) $own) }}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
@@ -60,5 +58,6 @@ spec:
       volumes:
         - name: config
           configMap: {name: podpath-shadow}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -6,6 +6,14 @@ cluster:
 local:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [podpath-shim-turn], verbs: [get, list, watch, delete]}
+limits:
+  {{- include "podpath.limit.lease" "podpath-shim-turn" | nindent 2 }}
+  {{- include "podpath.limit.nodeLabels" (list "podpath.dev/shim") | nindent 2 }}
+  - apiGroups: [""]
+    resources: [nodes]
+    operations: [UPDATE]
+    only: object.metadata.name in request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+    message: it may label only the node that its pod runs on
 {{- end }}
 
 {{- if .Values.shim.enabled }}
@@ -31,6 +39,8 @@ spec:
       {{- include "podpath.placement" (list . "shim" "podpath-cri-shim" "system-node-critical") | nindent 6 }}
       hostNetwork: true
       hostPID: true
+      # Only the init container gets a token.
+      automountServiceAccountToken: false
       # An install that has begun gets the time to finish, or to go back.
       terminationGracePeriodSeconds: 180
       initContainers:
@@ -56,11 +66,14 @@ spec:
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
             {{- range .Values.env }}
+            {{- if include "podpath.takesVariable" (list . false) }}
             - {{ toJson . }}
+            {{- end }}
             {{- end }}
           resources: {{ toJson $shim.resources }}
           volumeMounts:
             - {name: config, mountPath: /etc/podpath, readOnly: true}
+            - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
       containers:
         # Its port and its readiness are those of the shim on the host.
         - name: stand-in
@@ -76,4 +89,10 @@ spec:
       volumes:
         - name: config
           configMap: {name: podpath-cri-shim}
+        - name: token
+          projected:
+            sources:
+              - serviceAccountToken: {path: token}
+              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+              - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if and .Values.spans.enabled (not (include "podpath.isShadow" .)) }}
+{{- if and .Values.spans.enabled (include "podpath.hasStages" .) }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {{- include "podpath.metadata" (list . "podpath-span-reader") | nindent 2 }}

@@ -1,26 +1,48 @@
 {{- define "podpath.webhook.rights" -}}
+{{- $webhook := .Values.webhook }}
+{{- $needs := include "podpath.policyNeeds" . | fromJson -}}
 cluster:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  # To warn of the pods that a namespace's new label would refuse.
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [podpath]
     verbs: [get, update]
-  {{- if .Values.webhook.authorizer }}
+  {{- if or $webhook.authorizer $webhook.existingPolicies $needs.authorizer }}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   {{- end }}
+  {{- range concat $needs.params ($webhook.paramRules | default list) }}
+  - {{ toJson . }}
+  {{- end }}
 local:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [podpath-last-good-policies], verbs: [get, update]}
   {{- with .Values.webhook.existingSecret }}
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote . }}], verbs: [get]}
   {{- else }}
   - {apiGroups: [""], resources: [secrets], resourceNames: [podpath-webhook], verbs: [get, update]}
   {{- end }}
+limits:
+  - &registration
+    apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    operations: [UPDATE]
+    only: >-
+      object.?webhooks.orValue([]).all(webhook, has(webhook.clientConfig.service)
+      && webhook.clientConfig.service.namespace == '{{ .Release.Namespace }}' && webhook.clientConfig.service.name == 'podpath-webhook')
+    message: it may register only its own Service
+  {{- if not (or $webhook.existingPolicies (has "*" $needs.resources)) }}
+  {{- $builtIn := list "namespaces" "pods" "podtemplates" "replicationcontrollers" "daemonsets" "deployments" "replicasets" "statefulsets" "cronjobs" "jobs" }}
+  - <<: *registration
+    only: >-
+      object.?webhooks.orValue([]).all(webhook, webhook.?rules.orValue([]).all(rule,
+      rule.resources.all(resource, resource.split('/')[0] in {{ concat $builtIn $needs.resources | uniq | toJson }})))
+    message: it may register only for pods, workloads, namespaces and what webhook.policies matches
+  {{- end }}
 {{- end }}
 
-{{- if and .Values.webhook.enabled (not (include "podpath.isShadow" .)) }}
+{{- if include "podpath.runs" (list . "webhook") }}
 {{- $webhook := .Values.webhook }}
-{{- if and $webhook.policies $webhook.existingPolicies }}
-{{- fail "give webhook.policies or webhook.existingPolicies, not both" }}
-{{- end }}
 {{- include "podpath.account" (dict "root" . "name" "podpath-webhook" "rights" (include "podpath.webhook.rights" .)) }}
 {{- range list "Mutating" "Validating" }}
 ---
@@ -31,6 +53,11 @@ metadata:
   name: podpath
   labels: {{- include "podpath.labels" $ | nindent 4 }}
 {{- end }}
+---
+# And this, for a replica that starts while the policies do not load.
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "podpath.metadata" (list . "podpath-last-good-policies") | nindent 2 }}
 {{- if not $webhook.existingSecret }}
 ---
 # And this.
@@ -82,6 +109,10 @@ spec:
             - --register=podpath
             - --tls-secret={{ $webhook.existingSecret | default "podpath-webhook" }}
             - --policies=/etc/podpath/policies
+            - --last-good={{ .Release.Namespace }}/podpath-last-good-policies
+            {{- if not (include "podpath.canRoute" .) }}
+            - --routing=false
+            {{- end }}
             - --shutdown-delay=5s
             - --spans={{ .Values.spans.enabled }}
             {{- with $webhook.excludeNamespaces }}

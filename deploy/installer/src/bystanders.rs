@@ -20,28 +20,21 @@ const STEADY: Duration = Duration::from_secs(2);
 /// The pods that were ready on a node before it was touched.
 pub(crate) struct Bystanders {
     node: String,
-    /// None without the right to list pods.
-    pods: Option<Mirror<Pod>>,
+    pods: Mirror<Pod>,
     were_ready: HashSet<String>,
 }
 
 impl Bystanders {
     pub(crate) async fn on(node: &str, release: &Release) -> Result<Self, Error> {
         let scope = Scope { fields: Some(format!("spec.nodeName={node}")), ..Scope::default() };
-        let pods = match Mirror::<Pod>::start(&release.client, Api::all, scope).await {
-            Err(error) if error.is_forbidden() => {
-                tracing::warn!(%error, "the next node will not wait for this one's pods");
-                None
-            }
-            started => Some(started?),
-        };
-        let ready = pods.iter().flat_map(Mirror::objects).filter(|pod| is_ready(pod));
+        let pods = Mirror::<Pod>::start(&release.client, Api::all, scope).await?;
+ let ready = pods.objects().into_iter().filter(|pod| is_ready(pod));
         let were_ready = ready.filter_map(|pod| pod.uid()).collect();
         Ok(Self { node: node.to_owned(), pods, were_ready })
     }
 
     pub(crate) async fn until_ready_again(self) -> Result<(), Error> {
-        let Some(mut pods) = self.pods else { return Ok(()) };
+        let mut pods = self.pods;
         let mut logged = Vec::new();
         let mut steady_at = Instant::now() + STEADY;
         loop {

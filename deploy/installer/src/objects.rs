@@ -30,3 +30,9 @@ pub(crate) fn has_ended(pod: &Pod) -> bool {
     let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
     matches!(phase, Some("Succeeded" | "Failed"))
 }
+
+/// A node whose kubelet reports can run a pod in the host's network, even if it is not ready.
+pub(crate) fn is_reachable(node: &Node) -> bool {
+    ready_status(node) != Some("Unknown")
+}
+

@@ -10,10 +10,15 @@ use podpath_client::api::{Client, Error};
 use podpath_client::watch::{Mirror, Scope, Watchable};
 use podpath_objects::names::STAGE_LABEL;
 
+/// The name of both of the webhook's configurations.
+pub(crate) const WEBHOOK_CONFIGURATION: &str = "podpath";
+/// How long one step on a node, or one wait, may take.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
 pub(crate) struct Release {
     pub(crate) client: Client,
+    pub(crate) name: String,
     pub(crate) namespace: String,
 }
 
@@ -34,6 +39,26 @@ impl Release {
         K: Watchable + Resource<DynamicType = (), Scope = NamespaceResourceScope>,
     {
         Mirror::in_namespace(&self.client, &self.namespace, scope).await
+    }
+
+    /// An object that is being deleted counts as gone.
+    pub(crate) async fn find<K>(&self, name: &str) -> Result<Option<K>, Error>
+    where
+        K: Watchable + Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        let api = self.api::<K>();
+        let found = insist(async || api.get_opt(name).await).await?;
+        Ok(found.filter(|object| object.meta().deletion_timestamp.is_none()))
+    }
+
+    /// The objects of a kind that the chart has made.
+    pub(crate) async fn own<K>(&self) -> Result<Vec<K>, Error>
+    where
+        K: Watchable + Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        let api = self.api::<K>();
+        let selector = ListParams::default().labels("app.kubernetes.io/name=podpath");
+        Ok(insist(async || api.list(&selector).await).await?.items)
     }
 
     pub(crate) async fn pods_of(&self, stage: &str) -> Result<Vec<Pod>, Error> {

@@ -1,87 +1,77 @@
 //! What must be undone before Helm deletes the release's objects. It may be run again after a failure.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
 use k8s_openapi::api::apps::v1::DaemonSet;
-use k8s_openapi::api::core::v1::Pod;
 use kube::api::DeleteParams;
-use podpath_client::watch::until;
-use podpath_objects::duration::parse_duration;
-use podpath_objects::names::SHIM_LABEL;
-use tokio::time::timeout;
+use podpath_objects::names::{CNI_LABEL, SHIM_LABEL};
 
-use crate::release::{Release, delete};
-use crate::{controllers, marks, network, shim};
+use crate::obstacle::refuse_for;
+use crate::release::{Release, WEBHOOK_CONFIGURATION, delete};
+use crate::settle::Cleanup;
+use crate::{controllers, leftovers, marks, network, scheduler, shim};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Refuse if our controllers are installed and stock's do not answer a probe in this namespace
+    /// Stock's controllers must answer a probe in this namespace, if ours are installed
     #[arg(long, value_name = "NAME")]
-    need_stock: Option<String>,
+    need_stock: String,
 
-    /// Delete the webhook configurations of this name
-    #[arg(long, value_name = "NAME")]
-    webhook: Option<String>,
-
-    /// Delete this DaemonSet and wait for its pods to go, so that none installs again
-    #[arg(long, value_name = "NAME")]
-    daemon_set: Option<String>,
-
-    /// Run this pod to its end on each Linux node, one after another
-    #[arg(long, value_name = "JSON", value_parser = shim::parse_pod)]
-    on_each_node: Option<Box<Pod>>,
-
-    /// Run it only on the nodes that a release has put the shim on
+    /// Delete the webhook's configurations
     #[arg(long)]
-    marked_nodes: bool,
+    unregister: bool,
 
-    /// How long each of those steps may take
-    #[arg(long, value_name = "DURATION", default_value = "3m", value_parser = parse_duration)]
-    patience: Duration,
+    #[command(flatten)]
+    cleanup: Cleanup,
 }
 
 pub(crate) async fn run(args: &Args, release: &Release) -> Result<()> {
-    network::ensure_none_enforces(release).await?;
-    if let Some(namespace) = &args.need_stock {
-        controllers::ensure_stock_runs(release, namespace).await?;
+    // Argo CD runs this hook even when only the Application is deleted, and its objects are to stay.
+    if !leftovers::helm_owns_the_workloads(release).await? {
+        tracing::info!("Helm did not install these objects, so nothing is taken away");
+        return Ok(());
     }
-    if args.marked_nodes {
-        marks::record(release).await?;
-    }
-    if let Some(name) = &args.webhook {
-        unregister(name, release).await?;
-    }
-    if let Some(name) = &args.daemon_set {
-        remove_daemon_set(name, release, args.patience).await?;
-    }
-    if let Some(pod) = &args.on_each_node {
-        let label = if args.marked_nodes { SHIM_LABEL } else { "kubernetes.io/os=linux" };
-        let nodes = marks::marked(release, label).await?;
-        shim::take_off(&nodes, pod, release, args.patience).await?;
-    }
-    Ok(())
-}
+    let cleanup = &args.cleanup;
+    marks::record(release).await?;
+    let mut obstacles = Vec::from_iter(scheduler::obstacle(release, &[]).await?);
+    obstacles.extend(network::obstacles(release, &cleanup.network_remover).await?);
+    obstacles.extend(shim::obstacle(release).await?);
+    obstacles.extend(controllers::obstacle(release, &args.need_stock).await?);
+    refuse_for(&obstacles, &way_back(release))?;
 
-async fn unregister(name: &str, release: &Release) -> Result<()> {
-    let validating = release.cluster_api::<ValidatingWebhookConfiguration>();
-    delete(&validating, name, DeleteParams::background()).await?;
-    let mutating = release.cluster_api::<MutatingWebhookConfiguration>();
-    delete(&mutating, name, DeleteParams::background()).await?;
-    tracing::info!("the webhook is unregistered");
-    Ok(())
-}
+    if args.unregister {
+        unregister(release).await?;
+    }
+    leftovers::delete_objects(&cleanup.stale, release).await?;
+    leftovers::delete_failed_hooks(release).await?;
+    scheduler::delete_routed_pods(release).await?;
 
-async fn remove_daemon_set(name: &str, release: &Release, patience: Duration) -> Result<()> {
+    // Their pods would put back what is taken off the nodes.
     let daemon_sets = release.api::<DaemonSet>();
-    delete(&daemon_sets, name, DeleteParams::foreground()).await?;
-    let is_gone = |set: Option<&DaemonSet>| set.is_none();
-    // A pod on a node that is down never goes. The next step names that node.
-    if let Ok(outcome) = timeout(patience, until(&daemon_sets, name, is_gone)).await {
-        outcome?;
-    }
+    delete(&daemon_sets, shim::DAEMON_SET, DeleteParams::background()).await?;
+    let nodes = marks::marked(release, SHIM_LABEL).await?;
+    shim::take_off(&nodes, &cleanup.shim_remover, release).await?;
+    delete(&daemon_sets, network::DAEMON_SET, DeleteParams::background()).await?;
+    let nodes = marks::marked(release, CNI_LABEL).await?;
+    network::hand_back(&nodes, &cleanup.network_remover, release).await
+}
+
+/// Helm marks the revision as uninstalling before it runs this hook, and upgrades no such release.
+fn way_back(Release { name, namespace, .. }: &Release) -> String {
+    format!(
+        "Then uninstall again. To keep the release, or to upgrade it, first run:\n  \
+         helm rollback {name} --namespace {namespace} \
+         $(helm history {name} --namespace {namespace} | awk '/uninstalling/ {{ last = $1 }} END {{ print last }}')"
+    )
+}
+
+async fn unregister(release: &Release) -> Result<()> {
+    let validating = release.cluster_api::<ValidatingWebhookConfiguration>();
+    delete(&validating, WEBHOOK_CONFIGURATION, DeleteParams::background()).await?;
+    let mutating = release.cluster_api::<MutatingWebhookConfiguration>();
+    delete(&mutating, WEBHOOK_CONFIGURATION, DeleteParams::background()).await?;
+    tracing::info!("the webhook is unregistered");
     Ok(())
 }

@@ -1,91 +1,55 @@
-//! Taking the shim off nodes, one after another, by a pod on each.
+//! Taking the shim off nodes, one after another.
 
-use std::time::Duration;
-
-use anyhow::{Context, Result, bail, ensure};
-use k8s_openapi::api::core::v1::{Node, Pod, PodStatus};
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
-use kube::api::{DeleteParams, PostParams};
-use podpath_client::api::Error;
-use podpath_client::watch::{Scope, until};
 use podpath_objects::names::SHIM_LABEL;
+use podpath_objects::text::some_of;
 use tokio::time::timeout;
 
 use crate::bystanders::Bystanders;
-use crate::marks;
-use crate::objects::{has_ended, ready_status};
-use crate::release::{Release, delete, stage_selector};
+use crate::objects::is_reachable;
+use crate::obstacle::{MAX_NAMED, Obstacle};
+use crate::release::{PATIENCE, Release};
+use crate::{marks, node_pod};
 
-pub(crate) fn parse_pod(text: &str) -> serde_json::Result<Box<Pod>> {
-    serde_json::from_str(text)
+pub(crate) const DAEMON_SET: &str = "podpath-cri-shim";
+
+fn by_hand() -> String {
+    format!("run `podpath-cri-shim uninstall` on each, and then `kubectl label node NODE {SHIM_LABEL}-`")
+}
+
+/// After an uninstall, no later step would take the shim off a node that is down now.
+pub(crate) async fn obstacle(release: &Release) -> Result<Option<Obstacle>> {
+    let nodes = marks::marked(release, SHIM_LABEL).await?;
+    let down: Vec<_> = nodes.iter().filter(|node| !is_reachable(node)).map(Node::name_any).collect();
+    Ok((!down.is_empty()).then(|| Obstacle {
+        cause: format!("These nodes have the shim, and cannot be reached: {}.", some_of(&down, MAX_NAMED)),
+        remedy: "Bring them back, or delete their Node objects.".to_owned(),
+    }))
 }
 
 /// A node that fails does not stop the others. One whose pods do not come back does.
-pub(crate) async fn take_off(nodes: &[Node], pod: &Pod, release: &Release, patience: Duration) -> Result<()> {
+pub(crate) async fn take_off(nodes: &[Node], remover: &Pod, release: &Release) -> Result<()> {
     let mut failed = Vec::new();
     for node in nodes {
         let name = node.name_any();
         let bystanders = Bystanders::on(&name, release).await?;
-        if let Err(error) = take_off_one(node, pod.clone(), release, patience).await {
+        if let Err(error) = take_off_one(&name, remover, release).await {
             failed.push(format!("{name}: {error:#}"));
             continue;
         }
         tracing::info!(node = name, "done");
-        let ready = timeout(patience, bystanders.until_ready_again()).await;
-        ready
-            .with_context(|| format!("pods of {name} are not ready again, so no other node was touched"))??;
+        let ready = timeout(PATIENCE, bystanders.until_ready_again()).await;
+        ready.with_context(|| format!("pods of {name} are not ready again, so no other node was touched"))??;
     }
-    ensure!(
-        failed.is_empty(),
-        "run `podpath-cri-shim uninstall` on these nodes, then helm with --no-hooks: {}",
-        failed.join("; ")
-    );
+    ensure!(failed.is_empty(), "the shim is still on some nodes; {}: {}", by_hand(), failed.join("; "));
     Ok(())
 }
 
-async fn take_off_one(node: &Node, pod: Pod, release: &Release, patience: Duration) -> Result<()> {
-    let name = node.name_any();
-    ensure!(ready_status(node) != Some("Unknown"), "it cannot be reached");
-    let gone = timeout(patience, until_installer_is_gone(&name, release)).await;
-    gone.context("the pod that installs the shim is still there")??;
-    run_on(&name, pod, release, patience).await?;
-    if node.labels().contains_key(SHIM_LABEL) {
-        marks::unmark(release, &name, SHIM_LABEL).await?;
-    }
-    Ok(())
-}
-
-/// An install that has begun runs to its end, and would put the shim back.
-async fn until_installer_is_gone(node: &str, release: &Release) -> Result<(), Error> {
-    let fields = Some(format!("spec.nodeName={node}"));
-    let scope = Scope { labels: Some(stage_selector("shim")), fields, name: None };
-    let mut pods = release.mirror::<Pod>(scope).await?;
-    while !pods.objects().is_empty() {
-        pods.changed().await?;
-    }
-    Ok(())
-}
-
-async fn run_on(node: &str, mut pod: Pod, release: &Release, patience: Duration) -> Result<()> {
-    pod.spec.as_mut().context("the pod has no spec")?.node_name = Some(node.to_owned());
-    let pods = release.api::<Pod>();
-    // Sent once, since a repeat would make a second pod.
-    let created = pods.create(&PostParams::default(), &pod).await.map_err(Error::from)?;
-    let name = created.name_any();
-
-    let is_over = |pod: Option<&Pod>| pod.is_none_or(has_ended);
-    let ended = timeout(patience, until(&pods, &name, is_over)).await;
-    delete(&pods, &name, DeleteParams::background()).await?;
-    let ended = ended.with_context(|| format!("its pod did not end within {patience:?}"))??;
-    let status = ended.and_then(|pod| pod.status).context("its pod was deleted")?;
-    if status.phase.as_deref() == Some("Failed") {
-        let message = last_words(&status).or(status.message.as_deref());
-        bail!("{}", message.unwrap_or("its pod failed").trim());
-    }
-    Ok(())
-}
-
-fn last_words(status: &PodStatus) -> Option<&str> {
-    let container = status.container_statuses.as_ref()?.first()?;
-    container.state.as_ref()?.terminated.as_ref()?.message.as_deref()
+async fn take_off_one(node: &str, remover: &Pod, release: &Release) -> Result<()> {
+    node_pod::until_stage_is_gone("shim", node, release).await?;
+    let end = node_pod::run(remover, node, release).await?;
+    ensure!(end.exit_code == 0, "{}", end.message);
+    Ok(marks::unmark(release, node, SHIM_LABEL).await?)
 }

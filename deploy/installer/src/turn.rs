@@ -38,7 +38,7 @@ pub(crate) struct Args {
 
     /// Label this node as having the shim, and keep the turn until its pods are ready again
     #[arg(long, value_name = "NAME")]
-    node: Option<String>,
+    node: String,
 
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
@@ -47,21 +47,14 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: &Args, release: &Release, stop: &CancellationToken) -> Result<()> {
     let turn = stop.run_until_cancelled(take(args, release)).await.context("stopped before its turn")??;
     let (program, arguments) = args.command.split_first().context("no command was given")?;
-    let mut bystanders = None;
-    if let Some(node) = &args.node {
-        // First, so that an install that is cut off is found and undone too.
-        if let Err(error) = marks::mark(release, node, SHIM_LABEL).await {
-            tracing::warn!(%error, "cannot label this node as having the shim");
-        }
-        bystanders = Some(Bystanders::on(node, release).await?);
-    }
+    // First, so that an install that is cut off is found and undone too.
+    marks::mark(release, &args.node, SHIM_LABEL).await.context("cannot label this node")?;
+    let bystanders = Bystanders::on(&args.node, release).await?;
     // A signal does not stop the command, so that the node is never left half way.
     let status = tokio::process::Command::new(program).args(arguments).status().await;
     let status = status.with_context(|| format!("cannot run {}", program.display()))?;
     ensure!(status.success(), "{} failed ({status}), so no other node gets its turn", program.display());
-    if let Some(bystanders) = bystanders {
-        stop.run_until_cancelled(bystanders.until_ready_again()).await.transpose()?;
-    }
+            stop.run_until_cancelled(bystanders.until_ready_again()).await.transpose()?;
     let only_ours = Preconditions { uid: turn.uid(), resource_version: None };
     let how = DeleteParams::default().preconditions(only_ours);
     match delete(&release.api::<Lease>(), &args.lease, how).await {

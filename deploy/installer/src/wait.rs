@@ -7,10 +7,10 @@ use kube::Api;
 use kube::api::DeleteParams;
 use podpath_client::watch::{Mirror, Scope};
 
+use crate::network;
 use crate::release::{Release, delete};
 use crate::rollout::{Next, down_nodes, next};
 
-const NETWORK: &str = "podpath-node";
 
 pub(crate) async fn run(daemon_sets: &[String], release: &Release) -> Result<()> {
     if daemon_sets.is_empty() {
@@ -19,7 +19,7 @@ pub(crate) async fn run(daemon_sets: &[String], release: &Release) -> Result<()>
     let mut pods = release.mirror::<Pod>(Scope::default()).await?;
     let mut nodes = Mirror::<Node>::start(&release.client, Api::all, Scope::default()).await?;
     // Only those that are down now. One that goes down later may be our doing.
-    let brings_network = daemon_sets.iter().any(|name| name == NETWORK);
+    let brings_network = daemon_sets.iter().any(|name| name == network::DAEMON_SET);
     let down = down_nodes(&nodes.objects(), &pods.objects(), brings_network);
     for node in &down {
         tracing::warn!(node, "it is not ready, so it is skipped");
@@ -36,9 +36,7 @@ pub(crate) async fn run(daemon_sets: &[String], release: &Release) -> Result<()>
                 Next::Wait(reason) => tracing::info!(daemon_set = name, "{reason}"),
                 Next::Replace(pod) => {
                     tracing::info!(pod, "replacing it, since a node that is down holds up the rollout");
-                    if let Err(error) = delete(&release.api::<Pod>(), pod, DeleteParams::background()).await {
-                        tracing::warn!(pod, %error, "cannot delete it");
-                    }
+                    delete(&release.api::<Pod>(), pod, DeleteParams::background()).await?;
                 }
             }
             done = Some(next);

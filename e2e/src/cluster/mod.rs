@@ -4,6 +4,7 @@ mod access;
 pub mod chart;
 mod control_plane;
 mod credentials;
+mod image;
 mod network;
 mod node;
 mod shadows;

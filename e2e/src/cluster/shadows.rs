@@ -41,7 +41,7 @@ impl Shadow {
 impl Cluster {
     /// Starts both, and waits until they are ready.
     pub async fn start_shadows(&self, extra: &[&str]) -> Result<()> {
-        let rendered = chart::template(&self.tools, "helm", &["--set=shadow.enabled=true"])?;
+        let rendered = chart::template(&self.tools, "helm", &["--set=shadow.enabled=true", "--no-hooks"])?;
         for object in podpath_manifests::objects(rendered.as_bytes())? {
             if text(&object["kind"]).contains("Role") {
                 self.apply(&object.to_string()).await?;

@@ -9,6 +9,7 @@ mod chart;
 mod cni;
 mod controllers;
 mod dist;
+mod helm;
 mod libs;
 mod local_cluster;
 mod manual;

@@ -16,7 +16,7 @@ use secrecy::ExposeSecret;
 use tower::{BoxError, ServiceBuilder};
 
 use super::error::describe;
-use super::{Client, Limits, load_kubeconfig, proxy, tls};
+use super::{Client, Limits, credential_plugin, load_kubeconfig, proxy, tls};
 
 /// The flags of a daemon's client.
 #[derive(Clone, Debug, clap::Args)]
@@ -43,11 +43,18 @@ impl ClientArgs {
     }
 }
 
-/// kube's own stack lacks TCP_NODELAY and refuses old certificates, so this one is put together from its parts.
+/// kube's client for a loaded kubeconfig.
 pub fn kube_client(mut config: kube::Config, program: &str) -> anyhow::Result<kube::Client> {
     let agent = HeaderValue::try_from(format!("{program}/{}", env!("CARGO_PKG_VERSION")))?;
     config.headers.push((header::USER_AGENT, agent));
+    match config.auth_info.exec.take().filter(|_| !credential_plugin::has_credentials(&config.auth_info)) {
+        Some(plugin) => credential_plugin::client(config, plugin),
+        None => with_fixed_credentials(config),
+    }
+}
 
+/// kube's own stack lacks TCP_NODELAY and refuses old certificates, so this one is put together from its parts.
+pub(super) fn with_fixed_credentials(config: kube::Config) -> anyhow::Result<kube::Client> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -57,7 +64,7 @@ pub fn kube_client(mut config: kube::Config, program: &str) -> anyhow::Result<ku
     tcp.set_keepalive_interval(Some(Duration::from_secs(5)));
     tcp.set_keepalive_retries(Some(3));
     let credentials = auth_layer(&config)?;
-    let tls = tls::client_config(&config, credentials.is_some())?;
+    let tls = tls::client_config(&config)?;
     let stream = proxy::connector(&config, tcp, &tls)?;
     let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
     if let Some(name) = config.tls_server_name.clone() {

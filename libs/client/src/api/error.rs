@@ -98,12 +98,9 @@ impl From<kube::Error> for Error {
 
 /// Only the innermost cause says what happened: "connection refused", "invalid peer certificate".
 pub(super) fn describe(error: &anyhow::Error) -> String {
-    // kube quotes what a credential plugin printed.
-    match error.chain().find_map(|cause| cause.downcast_ref()) {
-        Some(AuthError::AuthExecRun { cmd, out }) => {
-            format!("the credential plugin {cmd} ended with {}", out.status)
-        }
-        Some(AuthError::AuthExecParse(_)) => "the credential plugin printed no ExecCredential".to_owned(),
+    match error.chain().find_map(|cause| cause.downcast_ref::<AuthError>()) {
+        // kube would quote what the program printed.
+        Some(AuthError::AuthExecRun { cmd, out }) => format!("the auth provider's {cmd} ended with {}", out.status),
         Some(other) => other.to_string(),
         None => error.root_cause().to_string(),
     }

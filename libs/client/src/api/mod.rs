@@ -1,11 +1,14 @@
 //! Requests to the apiserver: each with a deadline, only so many at once, and none repeated blindly.
 
 mod connect;
+mod credential_plugin;
 mod error;
 mod guarded;
 mod kubeconfig;
+mod kuberc;
 mod list;
 mod pages;
+mod pinned;
 mod proxy;
 mod refusal;
 mod request;

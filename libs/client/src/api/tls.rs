@@ -1,5 +1,6 @@
 //! A kubeconfig's certificates and keys. Errors name the field, since a key is easily put where a path belongs.
 
+use super::pinned::ChainOrPinned;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -19,16 +20,17 @@ pub(super) fn authorities(cluster: &Cluster) -> Result<Option<Vec<Vec<u8>>>> {
     Ok(Some(certificates(FIELD, &pem)?.iter().map(|der| der.to_vec()).collect()))
 }
 
-/// `has_token` says that an exec plugin, if there is one, gives no certificate, so that it need not run again.
-pub(super) fn client_config(config: &kube::Config, has_token: bool) -> Result<ClientConfig> {
-    let identity = identity(&config.auth_info)?;
-    let mut config = config.clone();
-    if has_token || identity.is_some() {
-        config.auth_info = AuthInfo::default();
-    }
-    let mut tls = config.rustls_client_config()?;
-    if let Some(identity) = identity {
+pub(super) fn client_config(config: &kube::Config) -> Result<ClientConfig> {
+    let mut anonymous = config.clone();
+    anonymous.auth_info = AuthInfo::default();
+    let mut tls = anonymous.rustls_client_config()?;
+    if let Some(identity) = identity(&config.auth_info)? {
         tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(identity));
+    }
+    // In a pod, kube's own verifier follows the CA's file as it is rotated.
+    let is_fixed = config.root_cert_file.is_none() && !config.accept_invalid_certs;
+    if let Some(authorities) = config.root_cert.as_ref().filter(|_| is_fixed) {
+        tls.dangerous().set_certificate_verifier(Arc::new(ChainOrPinned::new(authorities)?));
     }
     Ok(tls)
 }
