@@ -71,6 +71,7 @@ release-e2e: release
 	$(BUILD_STATIC) --package podpath-e2e
 	@$(LINK_PROGRAMS)
 
+# PLATFORM=linux/amd64 builds for other nodes than this machine.
 image:
 	@deploy/scripts/image
 

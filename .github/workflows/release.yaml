@@ -27,6 +27,8 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - if: runner.os == 'Linux'
+        run: sudo apt-get update -qq && sudo apt-get install -y -qq musl-tools && rustup target add "$(uname -m)-unknown-linux-musl"
       - run: deploy/scripts/dist-plugin dist
       - uses: actions/upload-artifact@v4
         with:

@@ -1,7 +1,7 @@
 //! The command line, and what it starts.
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -12,17 +12,18 @@ use podpath_admission::{ServingArgs, reconciler};
 use podpath_client::api::ClientArgs;
 use podpath_daemon::{Daemon, DaemonArgs};
 use podpath_objects::duration::parse_duration;
+use podpath_objects::object::is_name;
 use podpath_span_export::SpanArgs;
 use tokio::net::TcpListener;
 
 use crate::check::CheckArgs;
 use crate::decide::DefaultRequests;
+use crate::last_good::LastGood;
 use crate::namespaces::Namespaces;
 use crate::registration::PolicyWebhooks;
 use crate::reload::{LivePolicies, Source};
-use crate::{enforceable, last_good::LastGood, policy::Files};
-use podpath_objects::{object::is_name, text::printable};
 use crate::server::Handler;
+use crate::trial::LoadArgs;
 
 const PROGRAM: &str = "podpath-webhook";
 /// Each thread has a heap of its own, so a large node must not give one for each core.
@@ -79,15 +80,8 @@ struct Args {
 enum Command {
     /// Judge manifests, or what a cluster holds. Exits 0 if all are allowed, 1 if one is denied, 2 for bad input
     Check(CheckArgs),
-    /// Load a folder of policies as the server would, without a cluster. Exits 2 if they do not load
-    Load {
-        #[arg(value_name = "DIR")]
-        policies: PathBuf,
-
-        /// Namespaces that the server is never called for, beside kube-system
-        #[arg(value_name = "NAMESPACE")]
-        excluded_namespaces: Vec<String>,
-    },
+    /// Load a folder of policies as the server would. Exits 2 if they do not load
+    Load(LoadArgs),
 }
 
 fn parse_object(text: &str) -> Result<(String, String), &'static str> {
@@ -95,22 +89,11 @@ fn parse_object(text: &str) -> Result<(String, String), &'static str> {
     parts.map(|(namespace, name)| (namespace.to_owned(), name.to_owned())).ok_or("expected NAMESPACE/NAME")
 }
 
-fn try_to_load(folder: &Path, excluded_namespaces: &[String]) -> ExitCode {
-    let excluded = [excluded_namespaces, &["kube-system".to_owned()]].concat();
-    match Files::read(folder).and_then(|files| enforceable::compile(&files, &excluded)) {
-        Ok(_) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("{}", printable(&format!("{error:#}")));
-            ExitCode::from(2)
-        }
-    }
-}
-
 pub fn main() -> ExitCode {
     let args = Args::parse();
     match &args.command {
         Some(Command::Check(check)) => return check.run(),
-        Some(Command::Load { policies, excluded_namespaces }) => return try_to_load(policies, excluded_namespaces),
+        Some(Command::Load(load)) => return load.run(),
         None => {}
     }
     let mut runtime = tokio::runtime::Builder::new_multi_thread();

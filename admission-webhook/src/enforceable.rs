@@ -23,7 +23,10 @@ pub(crate) fn compile(files: &Files, excluded_namespaces: &[String]) -> Result<P
     }
     for namespace in excluded_namespaces {
         if let Some(binding) = policies.bindings.iter().find(|binding| binding.names_namespace(namespace)) {
-            bail!("the binding {:?} selects {namespace}, which the webhook is never called for, {ADVICE}", binding.name);
+            bail!(
+                "the binding {:?} selects {namespace}, which the webhook is never called for, {ADVICE}",
+                binding.name
+            );
         }
     }
     let items: Vec<_> = documents.iter().map(|document| &document.object).collect();
@@ -52,7 +55,7 @@ pub(crate) async fn connect(policies: &mut Policies, client: &Client) -> Result<
         let params = match followed.entry(source) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                let place = format!("the binding {:?} takes its {} params from the cluster", binding.name, new.key().kind);
+                let place = new.key().describe(&binding.name);
                 let params = params::follow(client, new.key()).await.context(place)?;
                 new.insert(params)
             }

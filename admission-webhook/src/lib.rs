@@ -17,6 +17,7 @@ mod registration;
 mod reload;
 mod schema;
 mod server;
+mod trial;
 mod verdict;
 mod webhooks;
 mod workload;

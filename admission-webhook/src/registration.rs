@@ -1,7 +1,5 @@
 //! Registers the webhooks that the policies in force need, and withdraws policies that the apiserver refuses.
 
-use tokio::sync::watch;
-use crate::last_good::LastGood;
 use std::sync::Arc;
 
 use podpath_admission::ServingArgs;
@@ -9,7 +7,9 @@ use podpath_admission::registration::Webhooks;
 use podpath_objects::json::text;
 use podpath_objects::object::Kind;
 use serde_json::Value;
+use tokio::sync::watch;
 
+use crate::last_good::LastGood;
 use crate::policy::Policies;
 use crate::reload::LivePolicies;
 use crate::webhooks::{POLICIES_SUFFIX, Plan};
@@ -25,7 +25,12 @@ pub(crate) struct PolicyWebhooks {
 
 impl PolicyWebhooks {
     /// None without `--register`.
-    pub(crate) fn new(args: &ServingArgs, routes: bool, live: LivePolicies, last_good: Option<LastGood>) -> Option<Self> {
+    pub(crate) fn new(
+        args: &ServingArgs,
+        routes: bool,
+        live: LivePolicies,
+        last_good: Option<LastGood>,
+    ) -> Option<Self> {
         let plan = Plan { address: args.address()?, excluded_namespaces: args.excluded_namespaces(), routes };
         let (accepted, receiver) = watch::channel(None);
         if let Some(last_good) = last_good {
@@ -62,7 +67,7 @@ impl Webhooks for PolicyWebhooks {
 
     fn refused(&mut self) {
         let accepted = self.accepted.borrow().clone();
- if let Some(last) = accepted.filter(|last| !Arc::ptr_eq(last, &self.offered)) {
+        if let Some(last) = accepted.filter(|last| !Arc::ptr_eq(last, &self.offered)) {
             tracing::error!("cannot register the policies; the last good set stays in force");
             self.live.withdraw(&self.offered, last);
         }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use podpath_client::api::{self, Client};
 use podpath_daemon::Metrics;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::watch;
 use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep};
-use podpath_client::api::{self, Client};
 
 use crate::enforceable;
 use crate::last_good::LastGood;
@@ -32,7 +32,11 @@ impl LivePolicies {
         let (sender, receiver) = watch::channel(Arc::default());
         let publisher = Publisher {
             sender,
-            bindings: metrics.register("admission_policy_bindings", "Policy bindings in force", Gauge::default()),
+            bindings: metrics.register(
+                "admission_policy_bindings",
+                "Policy bindings in force",
+                Gauge::default(),
+            ),
             stale: metrics.register(
                 "admission_policies_stale",
                 "1 while the policy folder does not load, or cannot be registered",
@@ -47,7 +51,9 @@ impl LivePolicies {
                 attempt = source.attempt(source.read(), &publisher).await;
             }
             if let Some(failure) = attempt.failure.take() {
-                let Some(policies) = source.load_last_good().await? else { return Err(failure.context("--policies")) };
+                let Some(policies) = source.load_last_good().await? else {
+                    return Err(failure.context("--policies"));
+                };
                 publisher.publish(policies);
                 publisher.stale.set(1);
             }
@@ -97,7 +103,6 @@ impl Publisher {
         self.stale.set(0);
         self.sender.send_replace(policies.into());
     }
-
 }
 
 /// Where policies come from, and what it takes to load them.
@@ -147,7 +152,10 @@ impl Source {
         };
         let failure = put_in_force.await.err();
         if let Some(error) = &failure {
-            tracing::error!(error = format!("{error:#}"), "cannot load the policies; the last good set stays in force");
+            tracing::error!(
+                error = format!("{error:#}"),
+                "cannot load the policies; the last good set stays in force"
+            );
             publisher.stale.set(1);
         }
         let again_at = (does_compile && failure.is_some()).then(|| Instant::now() + RETRY);
@@ -174,4 +182,3 @@ impl Source {
 fn is_passing(error: &anyhow::Error) -> bool {
     error.downcast_ref().is_some_and(api::Error::is_ambiguous)
 }
-

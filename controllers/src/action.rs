@@ -4,6 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 use podpath_client::events::Severity;
+use podpath_objects::json::items_mut;
 use podpath_objects::object::Reference;
 use serde_json::Value;
 
@@ -55,7 +56,7 @@ pub(crate) enum Action {
     Report(Severity, &'static str, String),
 }
 
-/// For the debug log. It leaves templates out, since they may hold secrets.
+/// For the debug log. It leaves out templates, and messages that may quote them, since they may hold secrets.
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names = |objects: &[Reference]| Vec::from_iter(objects.iter().map(|it| &*it.name)).join(", ");
@@ -71,8 +72,14 @@ impl fmt::Display for Action {
             Self::CreatePods { count, .. } => write!(f, "create {count} pods"),
             Self::DeletePods(pods) => write!(f, "delete the pods {}", names(pods)),
             Self::EditOwner(_) => f.write_str("edit its spec"),
-            Self::WriteStatus(patch) => write!(f, "write the status {}", patch["status"]),
-            Self::Report(_, reason, message) => write!(f, "report {reason}: {message}"),
+            Self::WriteStatus(patch) => {
+                let mut status = patch["status"].clone();
+                for condition in items_mut(status.get_mut("conditions")).filter_map(Value::as_object_mut) {
+                    condition.remove("message");
+                }
+                write!(f, "write the status {status}")
+            }
+            Self::Report(_, reason, _) => write!(f, "report {reason}"),
         }
     }
 }

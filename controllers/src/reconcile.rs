@@ -8,6 +8,7 @@ use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::runtime::controller::{self, Config, applier};
+use podpath_client::api::Error;
 use podpath_objects::object::{Reference, Version};
 use podpath_objects::uid::Uid;
 use tokio::time::timeout;
@@ -108,7 +109,7 @@ async fn reconcile(owner: Arc<Owner>, context: Arc<Context>) -> Result<controlle
 fn error_policy(owner: Arc<Owner>, error: &SyncFailed, context: Arc<Context>) -> controller::Action {
     let back_off = context.queue(owner.controller).failed(owner.uid);
     let delay = error.again_at.map_or(back_off, |time| back_off.min(time_until(time)));
-    tracing::debug!(name = owner.name_any(), error = error.to_string(), ?delay, "will try again");
+    tracing::debug!(name = owner.name_any(), ?delay, "will try again");
     controller::Action::requeue(delay)
 }
 
@@ -167,7 +168,12 @@ async fn perform(planned: Planned, controller: Controller, context: &Context) ->
         Ok(()) => "done",
         Err(Failure::Request(error)) if !error.is_overtaken() => {
             let name = planned.owner.to_string();
-            tracing::warn!(kind = planned.owner.kind.name, name, error = error.to_string(), "cannot sync");
+            tracing::warn!(
+                kind = planned.owner.kind.name,
+                name,
+                error = without_values(error),
+                "cannot sync"
+            );
             "failed"
         }
         Err(_) => "overtaken",
@@ -199,4 +205,14 @@ fn requeue_at(time: Option<Timestamp>) -> controller::Action {
 fn time_until(time: Timestamp) -> Duration {
     let wait = Duration::try_from(Timestamp::now().duration_until(time)).unwrap_or_default();
     wait.min(LONGEST_SLEEP)
+}
+
+/// A denial may quote the pod's variables. Its words go only to the owner's Events and status, in the owner's namespace.
+fn without_values(error: &Error) -> String {
+    match error.status() {
+        Some(status) if status.code == 422 || status.message.contains(" denied ") => {
+            format!("refused with {} {}; the owner's Events say why", status.code, status.reason)
+        }
+        _ => error.to_string(),
+    }
 }

@@ -55,7 +55,7 @@ impl Controllers {
             tasks.push(watches.nodes().boxed_local());
         }
         if options.needs_endpoints() {
-            tasks.push(endpoints::watch_while_allowed(&watches).boxed_local());
+            tasks.push(watches.endpoints().boxed_local());
             tasks.push(endpoints::probe::run(&context, &self.namespace).boxed_local());
         }
         if options.stock_check {

@@ -13,6 +13,7 @@ use podpath_objects::watched::Watched;
 use crate::context::Context;
 use crate::endpoints::Endpoints;
 use crate::index::Index;
+use crate::metrics::Counted;
 use crate::model::{Deployment, Node, Object, Pod, ReplicaSet};
 use crate::options::Controller;
 use crate::snapshot::{Snapshot, Wake};
@@ -56,12 +57,12 @@ impl Watches<'_> {
         }
     }
 
-    pub(crate) async fn services(&self) {
-        self.follow_endpoints(Endpoints::apply_service).await;
-    }
-
-    pub(crate) async fn endpoint_slices(&self) {
-        self.follow_endpoints(|endpoints, event| endpoints.apply_slice(event, Instant::now())).await;
+    pub(crate) async fn endpoints(&self) {
+        let _watching = Counted::new(&self.context.metrics.watches_endpoints);
+        tokio::join!(
+            self.follow_endpoints(Endpoints::apply_service),
+            self.follow_endpoints(|endpoints, event| endpoints.apply_slice(event, Instant::now())),
+        );
     }
 
     pub(crate) async fn stock_lease(&self) {

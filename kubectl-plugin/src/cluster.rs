@@ -124,9 +124,15 @@ mod tests {
     #[test]
     fn a_timeout_is_spelt_as_for_kubectl() {
         let year = 365 * 24 * 3600;
-        for (text, seconds) in [("30", Some(30)), ("1m30s", Some(90)), ("0", Some(year)), ("0s", Some(year)), ("-1", None), ("soon", None)] {
+        for (text, seconds) in [
+            ("30", Some(30)),
+            ("1m30s", Some(90)),
+            ("0", Some(year)),
+            ("0s", Some(year)),
+            ("-1", None),
+            ("soon", None),
+        ] {
             assert_eq!(request_timeout(text).ok(), seconds.map(Duration::from_secs), "{text}");
         }
     }
 }
-

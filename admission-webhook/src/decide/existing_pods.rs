@@ -12,7 +12,8 @@ use crate::pod_security::{Exemption, Exemptions, Standard, violations};
 /// The standard that this request turns on or changes. An error if its labels name none.
 pub(crate) fn new_standard(request: &Request) -> Option<Result<Standard, String>> {
     fn labels(namespace: &Value) -> [Option<&str>; 2] {
-        [ENFORCE_LABEL, &format!("{ENFORCE_LABEL}-version")].map(|key| namespace["metadata"]["labels"][key].as_str())
+        [ENFORCE_LABEL, &format!("{ENFORCE_LABEL}-version")]
+            .map(|key| namespace["metadata"]["labels"][key].as_str())
     }
     let [level, version] = labels(&request.object);
     let is_changed = request.kind() == ("", "Namespace") && [level, version] != labels(&request.old_object);
@@ -21,7 +22,12 @@ pub(crate) fn new_standard(request: &Request) -> Option<Result<Standard, String>
 }
 
 /// Pods that fail the same checks share a line.
-pub(crate) fn warnings(namespace: &str, pods: &[Value], standard: Standard, exemptions: &[Exemption]) -> Vec<String> {
+pub(crate) fn warnings(
+    namespace: &str,
+    pods: &[Value],
+    standard: Standard,
+    exemptions: &[Exemption],
+) -> Vec<String> {
     let mut by_reasons = BTreeMap::<String, Vec<&str>>::new();
     for pod in pods {
         let found = violations(pod, standard, &Exemptions::of(pod, namespace, exemptions));
@@ -41,7 +47,9 @@ pub(crate) fn warnings(namespace: &str, pods: &[Value], standard: Standard, exem
     let mut lines: Vec<_> = by_reasons.into_iter().map(line).collect();
     lines.sort();
     if !lines.is_empty() {
-        let heading = format!("existing pods in namespace {namespace:?} violate the new PodSecurity enforce level \"{standard}\"");
+        let heading = format!(
+            "existing pods in namespace {namespace:?} violate the new PodSecurity enforce level \"{standard}\""
+        );
         lines.insert(0, heading);
     }
     lines

@@ -1,14 +1,15 @@
 //! What both kinds of policy do first: match, find their params, and test their conditions.
 
 use std::sync::Arc;
+
 use podpath_cel::{Error, Expression, Scope};
 use serde_json::Value;
 
 use super::Binding;
 use super::case::{Case, Part};
 use super::environment::{self, Inputs};
-use super::matching::{Target, };
-use crate::json::{NULL, };
+use super::matching::Target;
+use crate::json::NULL;
 use crate::verdict::Finding;
 
 /// The apiserver's limits on what one evaluation's conditions, and its validations, may cost together.
@@ -38,7 +39,6 @@ pub(super) fn matching<'a>(case: &Case<'a>, mutating: bool) -> Vec<&'a Binding> 
 }
 
 impl Binding {
-
     pub(super) fn not_judged(&self, kind: &str) -> Finding {
         let policy = &self.policy.name;
         Finding::new(

@@ -1,12 +1,12 @@
 //! From objects to policies. Anything wrong refuses the whole set, and names its file.
 
-use serde_json::Value;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use podpath_objects::json::group_and_version;
 use podpath_objects::names::GROUP;
+use serde_json::Value;
 
 use super::document::{Document, UPSTREAM};
 use super::environment::{Compiler, Role};
@@ -140,9 +140,11 @@ fn policy(document: &Document, is_mutating: bool, all: &[Document]) -> Result<Po
         .map(|one| Ok((one.key, compiler.compile(Role::AuditAnnotation, &one.value_expression)?)));
     let is_param = |object: &&Value| {
         let wanted = spec.param_kind.as_ref();
-        wanted.is_some_and(|wanted| object["apiVersion"] == wanted.api_version && object["kind"] == wanted.kind)
+        wanted
+            .is_some_and(|wanted| object["apiVersion"] == wanted.api_version && object["kind"] == wanted.kind)
     };
-    let params = all.iter().map(|document| &document.object).filter(is_param).cloned().map(Arc::new).collect();
+    let params =
+        all.iter().map(|document| &document.object).filter(is_param).cloned().map(Arc::new).collect();
     let mut policy = Policy {
         name: document.name().to_owned(),
         is_mutating,
@@ -150,7 +152,7 @@ fn policy(document: &Document, is_mutating: bool, all: &[Document]) -> Result<Po
         ignores_errors: spec.failure_policy == FailurePolicy::Ignore,
         reinvoked: spec.reinvocation_policy == Some(Reinvocation::IfNeeded),
         params,
- param_kind: spec.param_kind,
+        param_kind: spec.param_kind,
         conditions: spec
             .match_conditions
             .iter()
@@ -191,7 +193,7 @@ fn binding(document: &Document, find: impl Fn(&str) -> Option<Arc<Policy>>) -> R
         policy,
         resources: match_resources,
         param_ref,
- cluster_params: None,
+        cluster_params: None,
         actions,
         hook: None,
     })

@@ -178,7 +178,9 @@ impl Match {
         let selector = &self.namespace_selector;
         selector.match_labels.get(KEY) == Some(name)
             || selector.match_expressions.iter().any(|requirement| {
-                *requirement.key == *KEY && requirement.operator == Operator::In && requirement.accepts(Some(name))
+                *requirement.key == *KEY
+                    && requirement.operator == Operator::In
+                    && requirement.accepts(Some(name))
             })
     }
 

@@ -17,13 +17,13 @@ mod spec;
 mod tests;
 mod validate;
 
-use tokio::sync::watch;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use podpath_admission::review::Reason;
 use podpath_cel::{Expression, Variable};
 use serde_json::Value;
+use tokio::sync::watch;
 
 pub(crate) use self::document::Files;
 use self::environment::{AUTHORIZER, OBJECT, OLD_OBJECT, REQUEST_RESOURCE};
@@ -59,7 +59,10 @@ impl Policies {
 
     /// The name of a policy in force that uses `authorizer`.
     pub(crate) fn authorizer_user(&self) -> Option<&str> {
-        self.bindings.iter().find(|binding| binding.policy.uses_authorizer).map(|binding| &*binding.policy.name)
+        self.bindings
+            .iter()
+            .find(|binding| binding.policy.uses_authorizer)
+            .map(|binding| &*binding.policy.name)
     }
 
     pub(crate) fn has_mutations(&self) -> bool {
@@ -148,4 +151,3 @@ impl Binding {
         [&self.resources, &self.policy.constraints].iter().any(|side| side.names_namespace(name))
     }
 }
-

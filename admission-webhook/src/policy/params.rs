@@ -23,6 +23,12 @@ pub(crate) struct ParamSource {
     pub name: Option<String>,
 }
 
+impl ParamSource {
+    pub(crate) fn describe(&self, binding: &str) -> String {
+        format!("the binding {binding:?} takes its {} params from the cluster", self.kind)
+    }
+}
+
 impl ParamRef {
     /// A param that names no namespace is found from any.
     fn takes(&self, param: &Value, request_namespace: &str) -> bool {
@@ -63,7 +69,9 @@ impl Binding {
         let in_files: Vec<_> = self.policy.params.iter().filter(is_wanted).collect();
         let mut found: Vec<_> = in_files.iter().map(|param| Some(Arc::clone(param))).collect();
         if let Some(cluster) = &self.cluster_params {
-            let is_new = |param: &&Arc<Value>| in_files.iter().all(|own| own["metadata"]["name"] != param["metadata"]["name"]);
+            let is_new = |param: &&Arc<Value>| {
+                in_files.iter().all(|own| own["metadata"]["name"] != param["metadata"]["name"])
+            };
             found.extend(cluster.borrow().values().filter(is_wanted).filter(is_new).cloned().map(Some));
         }
         if found.is_empty() && wanted.parameter_not_found_action == IfNotFound::Deny {

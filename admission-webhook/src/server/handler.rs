@@ -105,7 +105,7 @@ impl Handler {
         self.reviews.get_or_create(&[("route", route), ("verdict", verdict.label())]).inc();
         self.durations.observe(started.elapsed().as_secs_f64());
         // A policy's message may quote the object, so only its rule is logged.
- let denial = verdict.denials.first().map(|(_, finding)| finding);
+        let denial = verdict.denials.first().map(|(_, finding)| finding);
         tracing::debug!(
             route,
             kind = request.kind().1,

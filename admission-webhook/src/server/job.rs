@@ -10,6 +10,7 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::relabel;
 use crate::cluster::access::{AccessReviews, Asker, Checks};
 use crate::cluster::schemas::SchemaCache;
 use crate::cluster::version::Minor;
@@ -19,7 +20,6 @@ use crate::namespaces::Namespaces;
 use crate::policy::{Policies, selects};
 use crate::schema::Schemas;
 use crate::verdict::{Finding, Verdict};
-use super::relabel;
 
 /// About a millisecond's work. A review that needs more starts again on a thread of its own.
 const QUICK_STEPS: usize = 200_000;
@@ -140,8 +140,11 @@ impl Decider {
             if !asker.has_open_checks() {
                 if job.call.request.kind() == ("", "Namespace") {
                     // Boxed, so that the reviews of pods do not carry its state.
-                    let warnings = Box::pin(relabel::warnings(&job.call, job.minor, self.namespaces.client())).await;
-                    verdict.warnings.extend(warnings.into_iter().map(|warning| Finding::new(ENFORCE_LABEL, warning)));
+                    let warnings =
+                        Box::pin(relabel::warnings(&job.call, job.minor, self.namespaces.client())).await;
+                    verdict
+                        .warnings
+                        .extend(warnings.into_iter().map(|warning| Finding::new(ENFORCE_LABEL, warning)));
                 }
                 return Ok(verdict);
             }

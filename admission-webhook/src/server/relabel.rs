@@ -27,9 +27,12 @@ struct Page {
 pub(super) async fn warnings(call: &Call, minor: u32, client: &Client) -> Vec<String> {
     let is_asked = call.route == "validate" && [Part::All, Part::Label(ENFORCE_LABEL)].contains(&call.part);
     let namespace = call.request.attribute("name");
-    let standard = match existing_pods::new_standard(&call.request).filter(|_| is_asked && is_name(namespace)) {
+    let standard = match existing_pods::new_standard(&call.request).filter(|_| is_asked && is_name(namespace))
+    {
         None => return Vec::new(),
-        Some(Err(cause)) => return vec![format!("every new pod will be refused, since {ENFORCE_LABEL} is invalid: {cause}")],
+        Some(Err(cause)) => {
+            return vec![format!("every new pod will be refused, since {ENFORCE_LABEL} is invalid: {cause}")];
+        }
         Some(Ok(standard)) => standard.in_cluster(minor),
     };
     let list = Request::get(Kind::POD.collection(namespace)).query("limit", &MAX_PODS.to_string());
@@ -39,7 +42,10 @@ pub(super) async fn warnings(call: &Call, minor: u32, client: &Client) -> Vec<St
     let pods = page.items.unwrap_or_default();
     let mut warnings = existing_pods::warnings(namespace, &pods, standard, &call.policies.exemptions);
     if !text(&page.metadata["continue"]).is_empty() {
-        warnings.insert(0, format!("new PodSecurity enforce level only checked against the first {MAX_PODS} existing pods"));
+        warnings.insert(
+            0,
+            format!("new PodSecurity enforce level only checked against the first {MAX_PODS} existing pods"),
+        );
     }
     warnings
 }

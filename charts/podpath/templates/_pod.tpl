@@ -122,6 +122,8 @@ ports: {{ slice . 2 | concat (list (dict "name" "admin" "containerPort" ($stage.
 env:
   - name: NODE_NAME
     valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+  - name: POD_NAME
+    valueFrom: {fieldRef: {fieldPath: metadata.name}}
   {{- range $root.Values.env }}
   {{- if include "podpath.takesVariable" (list . $exportsSpans) }}
   - {{ toJson . }}

@@ -32,9 +32,9 @@
 {{- toJson $names }}
 {{- end }}
 
-{{/* Empty unless the webhook has a scheduler to route pods to. */}}
+{{/* Empty unless the webhook has a scheduler to route pods to. Its args may say that one runs outside the chart. */}}
 {{- define "podpath.canRoute" -}}
-{{ if has "rust-scheduler" (include "podpath.schedulerNames" . | fromJsonArray) }}true{{ end }}
+{{ if or (has "rust-scheduler" (include "podpath.schedulerNames" . | fromJsonArray)) (has "--routing=true" .Values.webhook.args) }}true{{ end }}
 {{- end }}
 
 {{/* Fails, and names every value that contradicts another. */}}

@@ -47,9 +47,10 @@ each one's API path to its group, resource, namespace and name.
 {{- define "podpath.staleObjects" -}}
 {{- $on := dict "enabled" true "shadow" false }}
 {{- $everything := dict "shadow" (dict "enabled" false) }}
-{{- range list "webhook" "scheduler" "controllers" "pullAhead" "shim" "cni" "flowSchema" "podMonitor" "prometheusRule" "dashboard" }}
+{{- range list "webhook" "scheduler" "controllers" "pullAhead" "shim" "flowSchema" "podMonitor" "prometheusRule" "dashboard" }}
 {{- $_ := set $everything . $on }}
 {{- end }}
+{{- $_ := set $everything "cni" (dict "enabled" true "networkPolicy" true) }}
 {{- $_ := set $everything "spans" (dict "enabled" true "readers" (list (dict "kind" "Group" "name" "any"))) }}
 {{- $stale := include "podpath.objects" (list . $everything) | fromJson }}
 {{- $stale = merge $stale (include "podpath.objects" (list . (dict "shadow" (dict "enabled" true))) | fromJson) }}

@@ -31,8 +31,9 @@ data:
 {{- $policies := "" }}
 {{- if and $hasWebhook (or $values.webhook.policies $values.webhook.existingPolicies) }}
 {{- $policies = $values.webhook.existingPolicies | default "podpath-next-policies" }}
-{{- $args = append $args "--policies=/etc/podpath/policies" }}
-{{- range append $values.webhook.excludeNamespaces .Release.Namespace }}{{ $args = append $args (print "--exclude-namespace=" .) }}{{ end }}
+{{- $paramRules := concat (include "podpath.policyNeeds" . | fromJson).params ($values.webhook.paramRules | default list) }}
+{{- $load := list "--" (print "--param-rules=" (toJson $paramRules)) "/etc/podpath/policies" .Release.Namespace }}
+{{- $args = concat $args $load $values.webhook.excludeNamespaces }}
 {{- $events = print "pre-install," $events }}
 {{- with $values.webhook.policies }}
 ---

@@ -9,13 +9,11 @@
 
 mod holds;
 pub(crate) mod probe;
-mod rights;
 mod rule;
 #[cfg(test)]
 mod tests;
 mod view;
 
 pub(crate) use self::holds::Holds;
-pub(crate) use self::rights::watch_while_allowed;
 pub(crate) use self::rule::{Hold, keep_serving};
 pub(crate) use self::view::Endpoints;

@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::{Service, ServiceSpec};
-use kube::Api;
-use kube::api::{ObjectMeta, Patch, PatchParams};
-use podpath_client::api::{Error, Limits};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::api::{ListParams, ObjectMeta, Patch, PatchParams};
+use kube::{Api, ResourceExt};
+use podpath_client::api::{Client, Error, Limits};
 use podpath_client::stock_probe::NAME as PROBE_NAME;
 use podpath_objects::names::{ASKED_LABEL, STOCK_PROBE_LABEL as PROBE_LABEL};
 use tokio::time::{sleep, timeout};
@@ -81,4 +82,24 @@ fn probe() -> Service {
         ..ServiceSpec::default()
     };
     Service { metadata, spec: Some(spec), status: None }
+}
+
+/// Returns once the EndpointSlice controller has answered a question that was asked after this call began.
+pub(crate) async fn until_answered(client: &Client, namespace: &str) -> Result<(), Error> {
+    let services = Api::namespaced(client.kube(), namespace);
+    let slices = Api::<EndpointSlice>::namespaced(client.kube(), namespace);
+    let of_probe = ListParams::default().labels(&format!("kubernetes.io/service-name={PROBE_NAME}"));
+    // Another task may ask meanwhile, so any new answer counts.
+    let answers = async || {
+        let slices = slices.list_metadata(&of_probe).await?.items;
+        Ok::<Vec<_>, Error>(
+            slices.iter().filter_map(|slice| slice.labels().get(ASKED_LABEL).cloned()).collect(),
+        )
+    };
+    let earlier = answers().await?;
+    ask(&services).await?;
+    while answers().await?.iter().all(|answer| earlier.contains(answer)) {
+        sleep(RETRY).await;
+    }
+    Ok(())
 }

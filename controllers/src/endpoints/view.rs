@@ -12,7 +12,7 @@ use crate::model::{EndpointSlice, NameHash, Service};
 
 #[derive(Default)]
 pub(crate) struct Endpoints {
-    /// False if the flag says so, or a right is missing.
+    /// False if the flag says so.
     is_watched: bool,
     /// By namespace and name.
     selectors: Filed<Labels>,

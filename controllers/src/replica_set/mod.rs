@@ -36,6 +36,8 @@ pub(crate) struct ReplicaSetInputs<'a> {
     pub endpoints: &'a Endpoints,
     /// Whether the EndpointSlice controller has just been seen to write.
     pub has_sign_of_life: bool,
+    /// Whether the apiserver is known to keep `terminatingReplicas`, as it does from 1.35.
+    pub keeps_terminating_count: bool,
     pub now: Timestamp,
 }
 
@@ -86,6 +88,10 @@ pub(crate) fn plan(set: &ReplicaSet, inputs: &ReplicaSetInputs) -> Plan {
     }
 
     let mut stored = set.status.clone();
+    if inputs.keeps_terminating_count {
+        // No count is negative, so a set from before the cluster's upgrade gets its first one.
+        stored.terminating_replicas.get_or_insert(-1);
+    }
     if let Some((action, reason)) = resize {
         plan.actions.push(action);
         let before = stored.clone();

@@ -33,6 +33,7 @@ fn plan_for(set: &Value, pods: &[Pod], keeps_spread: bool) -> Plan {
         family: &|| Some(pods.iter().collect()),
         node_labels: if keeps_spread { Some(&node_labels) } else { None },
         endpoints: &Endpoints::new(false),
+        keeps_terminating_count: false,
         has_sign_of_life: false,
         now: Timestamp::from_second(NOW).unwrap(),
     };
@@ -159,6 +160,27 @@ fn terminating_pods_are_reported_only_to_an_apiserver_that_keeps_the_count() {
     assert!(plan_for(&set, &pods, false).actions.is_empty());
     set["status"]["terminatingReplicas"] = 0.into();
     assert_eq!(plan_for(&set, &pods, false).actions.len(), 1);
+}
+
+#[test]
+fn a_set_at_rest_gets_the_terminating_count_once_the_apiserver_is_known_to_keep_it() {
+    let writes = |set: &Value, keeps_terminating_count| {
+        let inputs = ReplicaSetInputs {
+            pods: Vec::new(),
+            orphans: Vec::new(),
+            family: &|| None,
+            node_labels: None,
+            endpoints: &Endpoints::new(false),
+            has_sign_of_life: false,
+            keeps_terminating_count,
+            now: Timestamp::UNIX_EPOCH,
+        };
+        plan(&serde_json::from_str(&set.to_string()).unwrap(), &inputs).actions.len()
+    };
+    let mut set = set(0);
+    assert_eq!([writes(&set, false), writes(&set, true)], [0, 1]);
+    set["status"]["terminatingReplicas"] = 0.into();
+    assert_eq!(writes(&set, true), 0);
 }
 
 #[test]

@@ -43,6 +43,8 @@ pub(crate) struct Snapshot {
     node_labels: HashMap<NameHash, (Uid, Labels)>,
     node_names: HashMap<Uid, NameHash>,
     nodes_are_listed: bool,
+    /// Whether any set has been seen with `terminatingReplicas`.
+    keeps_terminating_count: bool,
     pub(crate) endpoints: Endpoints,
     progress: Progress,
 }
@@ -59,6 +61,7 @@ impl Snapshot {
             node_labels: HashMap::new(),
             node_names: HashMap::new(),
             nodes_are_listed: false,
+            keeps_terminating_count: false,
         }
     }
 
@@ -99,6 +102,12 @@ impl Snapshot {
 
     pub(crate) fn apply_set(&mut self, event: Event<ReplicaSet>, wakes: &mut Vec<Wake>) {
         let Some(Change { uid, before }) = self.sets.apply(event) else { return };
+        if !self.keeps_terminating_count
+            && self.sets.get(uid).is_some_and(|set| set.status.terminating_replicas.is_some())
+        {
+            self.keeps_terminating_count = true;
+            wakes.extend(self.sets.uids().into_iter().map(Wake::Changed));
+        }
         wakes.push(Wake::Changed(uid));
         for set in before.as_deref().into_iter().chain(self.sets.get(uid)) {
             self.wake_owners_of_set(set, wakes);

@@ -42,6 +42,7 @@ impl Snapshot {
             node_labels: if self.options.spread_scale_down { Some(&node_labels) } else { None },
             endpoints: &self.endpoints,
             has_sign_of_life,
+            keeps_terminating_count: self.keeps_terminating_count,
             now,
         };
         let mut plan = replica_set::plan(set, &inputs);

@@ -9,6 +9,7 @@ mod probe;
 
 use std::convert::Infallible;
 use std::future::pending;
+use std::pin::pin;
 use std::time::Duration;
 
 use podpath_client::api::{Client, Error, Limits};
@@ -20,11 +21,12 @@ use podpath_objects::uid::Uid;
 use podpath_objects::watched::Watched;
 use serde::Deserialize;
 use tokio::sync::watch::Sender;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 
 pub(crate) use self::gate::Gate;
 use self::gate::State;
 use self::probe::Probe;
+use crate::endpoints;
 use crate::model::WorkloadMeta;
 use crate::options::Controller;
 
@@ -32,6 +34,7 @@ use crate::options::Controller;
 const LEASE_STALE_AFTER: Duration = Duration::from_secs(10);
 /// A stock controller that holds the Lease cannot go without the holder changing, so it is seldom asked again.
 const ASK_HOLDER_AGAIN: Duration = Duration::from_secs(60);
+const WARN_AFTER: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(2);
 
 #[derive(Default, Deserialize)]
@@ -183,7 +186,7 @@ impl<'a> StockCheck<'a> {
         let probe = Probe::pose(&self.client, gate.controller, self.namespace).await?;
         let run_if_ignored = async {
             if !probe.was_ignored_by(name) {
-                self.silence(gate, &probe, holder.is_some()).await;
+                self.silence(gate, &probe, holder.is_some()).await?;
                 probe.note_ignored_by(&self.client, kind, name).await?;
             }
             gate.set(State::Active);
@@ -209,21 +212,45 @@ impl<'a> StockCheck<'a> {
     }
 
     /// Returns once a stock controller, if there were one, would have answered.
-    async fn silence(&self, gate: &Gate, probe: &Probe, has_lease: bool) {
+    async fn silence(&self, gate: &Gate, probe: &Probe, has_lease: bool) -> Result<(), Error> {
         if !has_lease {
             // Only a stock controller without leader election is left, and one that is just starting answers later.
-            return sleep(self.silence / 5).await;
+            sleep(self.silence / 5).await;
+            return Ok(());
         }
-        let mut lease = self.lease.subscribe();
-        let mut since = Instant::now();
         loop {
-            let last = lease.borrow().renewed.clone();
-            if timeout(LEASE_STALE_AFTER, lease.wait_for(|seen| seen.renewed != last)).await.is_err() {
-                self.stand_by(gate, probe, State::StockLeaseStale);
-                _ = lease.wait_for(|seen| seen.renewed != last).await;
-                since = Instant::now();
-            } else if since.elapsed() >= self.silence {
-                return;
+            let silence = async {
+                self.until_stock_has_its_pods().await?;
+                sleep(self.silence).await;
+                self.next_renewal().await;
+                Ok(())
+            };
+            let stale = async { while timeout(LEASE_STALE_AFTER, self.next_renewal()).await.is_ok() {} };
+            tokio::select! {
+                outcome = silence => return outcome,
+                () = stale => self.stand_by(gate, probe, State::StockLeaseStale),
+            }
+            self.next_renewal().await;
+        }
+    }
+
+    async fn next_renewal(&self) {
+        let mut lease = self.lease.subscribe();
+        let last = lease.borrow().renewed.clone();
+        _ = lease.wait_for(|seen| seen.renewed != last).await;
+    }
+
+    /// Stock's controllers are silent until its cache of pods is filled, which takes long on a large cluster. Its
+    /// EndpointSlice controller waits for the same cache.
+    async fn until_stock_has_its_pods(&self) -> Result<(), Error> {
+        let mut answered = pin!(endpoints::probe::until_answered(&self.client, self.namespace));
+        loop {
+            match timeout(WARN_AFTER, &mut answered).await {
+                Ok(outcome) => return outcome,
+                Err(_) => tracing::warn!(
+                    "Standing by: kube-controller-manager writes no EndpointSlice, so it may still be starting. \
+                     If it runs no endpointslice-controller, pass --stock-check=false"
+                ),
             }
         }
     }

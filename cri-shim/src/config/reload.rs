@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use podpath_daemon::Metrics;
 use prometheus_client::metrics::gauge::Gauge;
 
@@ -74,6 +74,9 @@ impl Follower {
     fn load(&self, content: &Content) -> Result<()> {
         let content = content.as_ref().map_err(|error| anyhow::anyhow!("{error}"));
         let loaded = content.and_then(|content| {
+            // An editor or a full disk can leave a file empty, which would turn the audit log off.
+            let had_settings = || read(&last_good(&self.path)).is_ok_and(|kept| !kept.is_empty());
+            ensure!(!content.is_empty() || !had_settings(), "the file is empty; write {{}} for the defaults");
             self.live.set(Config::parse(content)?);
             tracing::info!(path = ?self.path, "loaded the config");
             if let Err(error) = podpath_objects::file::replace(&last_good(&self.path), content, 0o600) {

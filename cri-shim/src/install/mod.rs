@@ -76,6 +76,11 @@ pub fn install(args: &InstallArgs) -> Result<()> {
     ensure!(!is_same(&args.runtime, SOCKET.as_ref()), "--runtime names the shim's own socket");
     let runtime =
         runtime_at(&args.runtime).with_context(|| format!("--runtime {}", args.runtime.display()))?;
+    // kubelet chooses its source of statistics by the name of CRI-O's socket, which the shim would hide.
+    ensure!(
+        runtime.starts_with("containerd "),
+        "--runtime answers as {runtime}, and the shim needs containerd"
+    );
     if !was_switched {
         let kubelet = kubelet::until_healthy(timeout)
             .context("kubelet is unhealthy as it is, so nothing was changed")?;
@@ -97,12 +102,19 @@ pub fn install(args: &InstallArgs) -> Result<()> {
         };
 
     let mut changes = Changes::default();
+    let mut has_edited_a_unit = false;
     let mut switch = || {
         let config = config.clone().map_or_else(|| text_or_empty(CONFIG.as_ref()).map(Into::into), Ok)?;
         changes.write(CONFIG, &config, 0o644)?;
-        let restart = changes.write(BINARY, &binary, 0o755)?
-            | changes.write(unit_path(SERVICE_UNIT), service.as_bytes(), 0o644)?
-            | changes.write(unit_path(SOCKET_UNIT), systemd::socket_unit().as_bytes(), 0o644)?;
+        let mut restart = changes.write(BINARY, &binary, 0o755)?;
+        for (unit, text) in [(SERVICE_UNIT, &service), (SOCKET_UNIT, &systemd::socket_unit())] {
+            let present = text_or_empty(unit_path(unit).as_ref())?;
+            if !present.is_empty() && present != *text {
+                has_edited_a_unit = true;
+                systemd::note_edit()?;
+            }
+            restart |= changes.write(unit_path(unit), text.as_bytes(), 0o644)?;
+        }
         start_shim(restart, timeout)?;
         println!("the shim serves {runtime} at {SOCKET}");
         changes.write(&flag_file, switched.as_bytes(), 0o644)?;
@@ -118,7 +130,8 @@ pub fn install(args: &InstallArgs) -> Result<()> {
     };
     eprintln!("going back, since: {error:#}");
     let back_on_old_shim = || start_shim(true, timeout).and_then(|()| kubelet::until_healthy(timeout));
-    let undone = changes.undo();
+    let noted = if has_edited_a_unit { systemd::note_edit() } else { Ok(()) };
+    let undone = noted.and(changes.undo());
     if undone.is_ok() && was_switched && back_on_old_shim().is_ok() {
         return Err(error.context("the earlier shim is back, since this one did not come up"));
     }
@@ -159,21 +172,23 @@ fn remove(flag_file: &Path, timeout: Duration) -> Result<()> {
     if had_flag || kubelet::Running::find().map_or(true, is_on_shim) {
         ensure!(!is_on_shim(kubelet::restart(timeout)?), "kubelet's own configuration names {SOCKET}");
     }
+    let had_units = [SOCKET_UNIT, SERVICE_UNIT].iter().any(|unit| Path::new(&unit_path(unit)).exists());
     // These fail for a unit whose file is gone, or that was never started.
-    let _ = systemctl(&["disable", SOCKET_UNIT]);
+    let _ = systemctl(&["disable", "--no-reload", SOCKET_UNIT]);
     let _ = systemctl(&["stop", SOCKET_UNIT, SERVICE_UNIT]);
-    let wants =
-        ["sockets.target", "kubelet.service"].map(|unit| unit_path(&format!("{unit}.wants/{SOCKET_UNIT}")));
-    for path in wants.into_iter().chain([unit_path(SOCKET_UNIT), unit_path(SERVICE_UNIT), BINARY.to_owned()])
-    {
+    for path in systemd::wants_links().into_iter().chain([
+        unit_path(SOCKET_UNIT),
+        unit_path(SERVICE_UNIT),
+        BINARY.to_owned(),
+    ]) {
         delete(path.as_ref())?;
     }
-    systemctl(&["daemon-reload"]).map(drop)
+    if had_units { systemd::reload() } else { Ok(()) }
 }
 
 fn start_shim(restart: bool, timeout: Duration) -> Result<()> {
-    systemctl(&["daemon-reload"])?;
-    systemctl(&["enable", "--now", SOCKET_UNIT])?;
+    systemd::load_units()?;
+    systemctl(&["start", SOCKET_UNIT])?;
     systemctl(&[if restart { "restart" } else { "start" }, SERVICE_UNIT])?;
     let answer = retry(timeout, || runtime_at(SOCKET.as_ref()));
     answer.map(drop).with_context(|| format!("the shim does not answer; see `journalctl -u {SERVICE_UNIT}`"))
@@ -205,7 +220,10 @@ fn enter(args: &NodeArgs) -> Result<File> {
 }
 
 fn read_valid_config(path: &Path) -> Result<Vec<u8>> {
-    let content = config::read(path).and_then(|content| Config::parse(&content).map(|_| content));
+    let content = config::read(path).and_then(|content| {
+        ensure!(!content.is_empty(), "the file is empty; write {{}} for the defaults");
+        Config::parse(&content).map(|_| content)
+    });
     content.with_context(|| format!("--config {}", path.display()))
 }
 

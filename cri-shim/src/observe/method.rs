@@ -60,21 +60,6 @@ impl Method {
     }
 }
 
-/// The runtime's complaint, without what may be secret in it.
-pub(super) fn safe_cause(step: Step, message: &str) -> String {
-    if matches!(step, Step::ContainerCreate | Step::ContainerStart) {
-        // runc quotes an environment variable that it dislikes. gRPC's own `code = X` has spaces.
-        let assignment = message.match_indices('=').find(|(at, _)| !message[..*at].ends_with(' '));
-        return assignment.map_or_else(|| message.to_owned(), |(at, _)| format!("{}=…", &message[..at]));
-    }
-    // Registries redirect to URLs that are signed in their query.
-    let words = message.split(' ').map(|word| match word.split_once('?') {
-        Some((url, _)) if url.contains("://") => format!("{url}?…"),
-        _ => word.to_owned(),
-    });
-    words.collect::<Vec<_>>().join(" ")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -91,25 +76,6 @@ mod tests {
             ("Exec", false, Some(Method::Other)),
         ] {
             assert_eq!(Method::named(name, in_v1), expected, "{name}");
-        }
-    }
-
-    #[test]
-    fn causes_lose_values_and_signatures() {
-        for (step, message, expected) in [
-            (
-                Step::ContainerStart,
-                "code = Unknown: invalid variable \"KEY=a b\"",
-                "code = Unknown: invalid variable \"KEY=…",
-            ),
-            (
-                Step::ImagePull,
-                "Get \"https://s3.example/b?sig=x\": timeout",
-                "Get \"https://s3.example/b?… timeout",
-            ),
-            (Step::Sandbox, "plugin type=\"bridge\" failed", "plugin type=\"bridge\" failed"),
-        ] {
-            assert_eq!(safe_cause(step, message), expected);
         }
     }
 }

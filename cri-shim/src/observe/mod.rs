@@ -3,6 +3,7 @@
 mod directory;
 mod method;
 mod output;
+mod reason;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,7 +15,7 @@ use podpath_objects::span::{Span, Step, Subject};
 use prost::Message;
 
 use self::directory::{Directory, IdKind, Owner};
-use self::method::{Method, safe_cause};
+use self::method::Method;
 use self::output::{AuditLine, Output};
 use crate::call::code;
 use crate::config::Config;
@@ -84,7 +85,7 @@ struct Seen {
     id: String,
     image: String,
     pulled_from: String,
-    complaint: String,
+    reason: Option<&'static str>,
     relist_held: Option<Duration>,
 }
 
@@ -146,7 +147,7 @@ impl Observation {
         self.code = code(headers).unwrap_or(self.code);
         if let Some(status) = tonic::Status::from_header_map(headers).filter(|_| self.method.step().is_some())
         {
-            status.message().clone_into(&mut self.seen.complaint);
+            self.seen.reason = reason::of(status.message());
         }
     }
 
@@ -178,14 +179,16 @@ impl Observation {
     }
 
     fn write_span(&self, step: Step) {
-        let Seen { owner, id, image, pulled_from, complaint, relist_held } = &self.seen;
-        let cause = (self.code != "OK").then(|| format!("{}: {}", self.code, safe_cause(step, complaint)));
+        let Seen { owner, id, image, pulled_from, reason, relist_held } = &self.seen;
+        let cause = (self.code != "OK").then(|| {
+            reason.map_or_else(|| self.code.to_owned(), |reason| format!("{}: {reason}", self.code))
+        });
         let span = Span::since(step, owner.pod.clone(), self.began)
             .with("container", &owner.container)
             .with("image", image)
             .with("pulledFrom", pulled_from)
             .with("relistHeldMs", relist_held.map(|held| held.as_millis().to_string()).unwrap_or_default())
-            .failed(cause.as_deref().map(|cause| cause.trim_end_matches(": ")));
+            .failed(cause);
         let observer = self.observer.clone();
         let directory = self.config.spans.directory.clone();
         if step != Step::ImagePull || id.is_empty() {

@@ -28,7 +28,7 @@ impl Bystanders {
     pub(crate) async fn on(node: &str, release: &Release) -> Result<Self, Error> {
         let scope = Scope { fields: Some(format!("spec.nodeName={node}")), ..Scope::default() };
         let pods = Mirror::<Pod>::start(&release.client, Api::all, scope).await?;
- let ready = pods.objects().into_iter().filter(|pod| is_ready(pod));
+        let ready = pods.objects().into_iter().filter(|pod| is_ready(pod));
         let were_ready = ready.filter_map(|pod| pod.uid()).collect();
         Ok(Self { node: node.to_owned(), pods, were_ready })
     }

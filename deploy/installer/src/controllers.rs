@@ -49,10 +49,15 @@ pub(crate) async fn obstacle(release: &Release, probe_namespace: &str) -> Result
     let both = async {
         Ok::<_, Error>(
             is_answered(client, Kind::DEPLOYMENT, probe_namespace, &stock_probe::deployment()).await?
-                && is_answered(client, Kind::REPLICA_SET, probe_namespace, &stock_probe::replica_set()).await?,
+                && is_answered(client, Kind::REPLICA_SET, probe_namespace, &stock_probe::replica_set())
+                    .await?,
         )
     };
-    if timeout(PATIENCE, both).await.unwrap_or(Ok(false)).context("cannot find out whether stock's controllers run")? {
+    if timeout(PATIENCE, both)
+        .await
+        .unwrap_or(Ok(false))
+        .context("cannot find out whether stock's controllers run")?
+    {
         return Ok(None);
     }
     let obstacle = Obstacle {
@@ -69,7 +74,8 @@ async fn is_answered(
     client: &Client,
     kind: Kind,
     namespace: &str,
-    probe: &impl Serialize) -> Result<bool, Error> {
+    probe: &impl Serialize,
+) -> Result<bool, Error> {
     let path = kind.path(namespace, stock_probe::NAME);
     let read = Request::get(path.clone());
     // An old answer proves nothing, so the probe gets a new generation.

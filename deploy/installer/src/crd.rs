@@ -24,7 +24,9 @@ pub(crate) async fn create_unless_present(definition: &str, client: &Client) -> 
     match insist(async || definitions.patch_metadata(name, &params, &patch).await).await {
         Ok(_) => tracing::info!("the CRD is created"),
         Err(error) if error.is_conflict() => tracing::info!("someone else has just created the CRD"),
-        Err(error) => return Err(error).context("cannot create the CRD; scheduler.installCRD=false skips it"),
+        Err(error) => {
+            return Err(error).context("cannot create the CRD; scheduler.installCRD=false skips it");
+        }
     }
     Ok(())
 }

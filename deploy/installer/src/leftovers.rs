@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 use k8s_openapi::api::apps::v1::{DaemonSet, StatefulSet};
 use k8s_openapi::api::batch::v1::Job;
-use kube::api::{DeleteParams, ObjectMeta};
 use kube::ResourceExt;
+use kube::api::{DeleteParams, ObjectMeta};
 use podpath_client::api::Request;
 use serde::Deserialize;
 use serde_json::json;
@@ -22,7 +22,8 @@ struct Object {
 
 fn is_helms(metadata: &ObjectMeta, release: &Release) -> bool {
     let annotation = |key| metadata.annotations.as_ref()?.get(key);
-    annotation(HELM_RELEASE_ANNOTATION) == Some(&release.name) && annotation(ARGO_TRACKING_ANNOTATION).is_none()
+    annotation(HELM_RELEASE_ANNOTATION) == Some(&release.name)
+        && annotation(ARGO_TRACKING_ANNOTATION).is_none()
 }
 
 pub(crate) async fn helm_owns_the_workloads(release: &Release) -> Result<bool> {
@@ -45,7 +46,9 @@ pub(crate) async fn delete_objects(paths: &[String], release: &Release) -> Resul
             Ok::<_, podpath_client::api::Error>(())
         };
         match delete.await {
-            Err(error) if !error.is_not_found() => return Err(error).context(format!("cannot delete {path}")),
+            Err(error) if !error.is_not_found() => {
+                return Err(error).context(format!("cannot delete {path}"));
+            }
             _ => {}
         }
     }

@@ -48,7 +48,8 @@ pub(crate) async fn obstacles(release: &Release, remover: &Pod) -> Result<Vec<Ob
 
 async fn enforces_policies(agents: &DaemonSet, release: &Release) -> Result<bool> {
     let pod = agents.spec.iter().filter_map(|spec| spec.template.spec.as_ref());
-    let mut arguments = pod.flat_map(|pod| &pod.containers).flat_map(|container| container.args.iter().flatten());
+    let mut arguments =
+        pod.flat_map(|pod| &pod.containers).flat_map(|container| container.args.iter().flatten());
     if !arguments.any(|argument| argument == "--network-policy=true") {
         return Ok(false);
     }

@@ -35,4 +35,3 @@ pub(crate) fn has_ended(pod: &Pod) -> bool {
 pub(crate) fn is_reachable(node: &Node) -> bool {
     ready_status(node) != Some("Unknown")
 }
-

@@ -38,6 +38,10 @@ pub(crate) fn refuse_for(obstacles: &[Obstacle], afterwards: &str) -> Result<()>
     if !obstacles.is_empty() {
         println!("\n{afterwards}\n");
     }
-    ensure!(obstacles.is_empty(), "refused for {}, and nothing was changed", count(obstacles.len(), "obstacle"));
+    ensure!(
+        obstacles.is_empty(),
+        "refused for {}, and nothing was changed",
+        count(obstacles.len(), "obstacle")
+    );
     Ok(())
 }

@@ -1,11 +1,8 @@
 //! Before Helm changes a release: refusing a change that would break the cluster.
 
-use std::path::{Path, PathBuf};
-
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::api::{DeleteParams, ListParams};
-
 use tokio::process::Command;
 
 use crate::obstacle::{Obstacle, refuse_for};
@@ -26,13 +23,9 @@ pub(crate) struct Args {
     #[arg(long = "scheduler", value_name = "NAME")]
     schedulers: Vec<String>,
 
-    /// The policies that the release's webhook will have
-    #[arg(long, value_name = "DIR")]
-    policies: Option<PathBuf>,
-
-    /// A namespace that the webhook is never called for
-    #[arg(long = "exclude-namespace", value_name = "NAME")]
-    excluded_namespaces: Vec<String>,
+    /// The arguments of `podpath-webhook load` for the release's policies
+    #[arg(last = true)]
+    policies: Vec<String>,
 }
 
 pub(crate) async fn run(args: &Args, release: &Release) -> Result<()> {
@@ -48,8 +41,8 @@ pub(crate) async fn run(args: &Args, release: &Release) -> Result<()> {
 async fn check(args: &Args, release: &Release) -> Result<()> {
     marks::record(release).await?;
     let mut obstacles = Vec::new();
-    if let Some(folder) = &args.policies {
-        obstacles.extend(policy_obstacle(folder, &args.excluded_namespaces).await?);
+    if !args.policies.is_empty() {
+        obstacles.extend(policy_obstacle(&args.policies).await?);
     }
     obstacles.extend(scheduler::obstacle(release, &args.schedulers).await?);
     if let Some(remover) = &args.network_remover {
@@ -61,12 +54,15 @@ async fn check(args: &Args, release: &Release) -> Result<()> {
     refuse_for(&obstacles, "Then run the same command again.")
 }
 
-async fn policy_obstacle(folder: &Path, excluded_namespaces: &[String]) -> Result<Option<Obstacle>> {
-    let tried = Command::new("podpath-webhook").arg("load").arg(folder).args(excluded_namespaces).output().await;
+async fn policy_obstacle(arguments: &[String]) -> Result<Option<Obstacle>> {
+    let tried = Command::new("podpath-webhook").arg("load").args(arguments).output().await;
     let tried = tried.context("cannot run podpath-webhook")?;
     Ok((!tried.status.success()).then(|| Obstacle {
-        cause: format!("The webhook cannot load its policies: {}", String::from_utf8_lossy(&tried.stderr).trim()),
-        remedy: "Correct that file.".to_owned(),
+        cause: format!(
+            "The webhook cannot load its policies: {}",
+            String::from_utf8_lossy(&tried.stderr).trim()
+        ),
+        remedy: "Correct the policies, or the values.".to_owned(),
     }))
 }
 

@@ -1,6 +1,7 @@
 //! Not leaving pods that name a scheduler which no longer runs.
 
 use std::collections::{BTreeSet, HashSet};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
@@ -14,13 +15,14 @@ use podpath_objects::names::{SCHEDULER, SCHEDULER_LABEL};
 use podpath_objects::object::Kind;
 use podpath_objects::text::some_of;
 use serde_json::Value;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::objects::is_terminating;
 use crate::obstacle::{MAX_NAMED, Obstacle, is_overridden};
 use crate::release::{PATIENCE, Release, WEBHOOK_CONFIGURATION, delete};
 
 const ROUTING_WEBHOOK: &str = "mutate.podpath.dev";
+const PASSES: usize = 3;
 /// They replace a deleted pod at no cost. A Job would count it as a failure.
 const REPLACING_KINDS: [Kind; 4] =
     [Kind::DAEMON_SET, Kind::REPLICA_SET, Kind::REPLICATION_CONTROLLER, Kind::STATEFUL_SET];
@@ -46,7 +48,11 @@ pub(crate) async fn obstacle(release: &Release, kept: &[String]) -> Result<Optio
             }
             Ok(())
         };
-        release.client.each(kind, "", &[], take).await.with_context(|| format!("cannot list {}", kind.plural))?;
+        release
+            .client
+            .each(kind, "", &[], take)
+            .await
+            .with_context(|| format!("cannot list {}", kind.plural))?;
     }
     let routed = routed_namespaces(release).await?;
     for name in &lost {
@@ -66,7 +72,8 @@ pub(crate) async fn obstacle(release: &Release, kept: &[String]) -> Result<Optio
 }
 
 async fn served_names(release: &Release) -> Result<BTreeSet<String>> {
-    let files = release.find::<ConfigMap>(SCHEDULER).await?.and_then(|config| config.data).unwrap_or_default();
+    let files =
+        release.find::<ConfigMap>(SCHEDULER).await?.and_then(|config| config.data).unwrap_or_default();
     let config = podpath_manifests::settings(files.get("config.yaml").map_or(&[], |text| text.as_bytes()))?;
     let profiles = config.iter().flat_map(|config| items(&config["profiles"]));
     let names: BTreeSet<_> =
@@ -78,13 +85,17 @@ async fn served_names(release: &Release) -> Result<BTreeSet<String>> {
 fn future_scheduler(kind: Kind, workload: &Value) -> Option<&str> {
     let metadata = &workload["metadata"];
     let is_finished = items(&workload["status"]["conditions"]).any(|condition| {
-        kind == Kind::JOB && ["Complete", "Failed"].contains(&text(&condition["type"])) && condition["status"] == "True"
+        kind == Kind::JOB
+            && ["Complete", "Failed"].contains(&text(&condition["type"]))
+            && condition["status"] == "True"
     });
-    let is_a_revision = items(&metadata["ownerReferences"]).any(|owner| owner["kind"] == Kind::DEPLOYMENT.name);
+    let is_a_revision =
+        items(&metadata["ownerReferences"]).any(|owner| owner["kind"] == Kind::DEPLOYMENT.name);
     if is_finished || is_a_revision || metadata["deletionTimestamp"].is_string() {
         return None;
     }
-    let spec = if kind == Kind::CRON_JOB { &workload["spec"]["jobTemplate"]["spec"] } else { &workload["spec"] };
+    let spec =
+        if kind == Kind::CRON_JOB { &workload["spec"]["jobTemplate"]["spec"] } else { &workload["spec"] };
     spec["template"]["spec"]["schedulerName"].as_str()
 }
 
@@ -117,12 +128,27 @@ pub(crate) async fn until_routing_ends(release: &Release) -> Result<()> {
     };
     let configurations = release.cluster_api::<MutatingWebhookConfiguration>();
     let ended = timeout(PATIENCE, until(&configurations, WEBHOOK_CONFIGURATION, has_ended)).await;
-    ended.with_context(|| format!("the webhook still routes pods to {SCHEDULER}; see why its pods are not replaced"))??;
+    ended.with_context(|| {
+        format!("the webhook still routes pods to {SCHEDULER}; see why its pods are not replaced")
+    })??;
     Ok(())
 }
 
 /// Has the pending pods that were routed to our scheduler made again, for the default one.
 pub(crate) async fn delete_routed_pods(release: &Release) -> Result<()> {
+    // An apiserver may call a webhook for a moment after it is unregistered, and so route a replacement too.
+    for _ in 0..PASSES {
+        if !delete_routed_pods_once(release).await? {
+            break;
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+    Ok(())
+}
+
+/// Whether there was any.
+async fn delete_routed_pods_once(release: &Release) -> Result<bool> {
+    let mut has_found_one = false;
     let routed = routed_namespaces(release).await?;
     for pod in waiting_for(SCHEDULER, release).await? {
         let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
@@ -130,15 +156,18 @@ pub(crate) async fn delete_routed_pods(release: &Release) -> Result<()> {
             tracing::warn!(namespace, name, "this pod waits for {SCHEDULER}, which the release does not run");
             continue;
         }
+        has_found_one = true;
         // A pod that has changed may have been bound.
         let unchanged = Preconditions { uid: pod.uid(), resource_version: pod.resource_version() };
         let pods = Api::<Pod>::namespaced(release.client.kube(), &namespace);
         match delete(&pods, &name, DeleteParams::default().preconditions(unchanged)).await {
-            Err(error) if error.is_conflict() => tracing::warn!(namespace, name, "this pod has just changed, and stays"),
-            outcome => outcome.with_context(|| format!("cannot delete the pending pod {namespace}/{name}"))?,
+            Err(error) if error.is_conflict() => {}
+            outcome => {
+                outcome.with_context(|| format!("cannot delete the pending pod {namespace}/{name}"))?
+            }
         }
     }
-    Ok(())
+    Ok(has_found_one)
 }
 
 #[cfg(test)]
@@ -156,7 +185,11 @@ mod tests {
         let owned_by = |kind| json!({"metadata": {"ownerReferences": [{"kind": kind}]}});
         for (kind, workload, is_needed) in [
             (Kind::DEPLOYMENT, with(json!({"spec": {"replicas": 0}})), true),
-            (Kind::DEPLOYMENT, with(json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}})), false),
+            (
+                Kind::DEPLOYMENT,
+                with(json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}})),
+                false,
+            ),
             (Kind::CRON_JOB, json!({"spec": {"jobTemplate": template}}), true),
             (Kind::JOB, with(ended("Suspended")), true),
             (Kind::JOB, with(ended("Complete")), false),
@@ -181,7 +214,11 @@ mod tests {
             let owners = Vec::from_iter(owner.map(|kind| json!({"kind": kind, "controller": true})));
             let metadata = json!({"namespace": namespace, "ownerReferences": owners});
             let pod = json!({"metadata": metadata, "spec": {"schedulerName": scheduler}});
-            assert_eq!(can_be_rerouted(&serde_json::from_value(pod.clone()).unwrap(), &routed), is_deleted, "{pod}");
+            assert_eq!(
+                can_be_rerouted(&serde_json::from_value(pod.clone()).unwrap(), &routed),
+                is_deleted,
+                "{pod}"
+            );
         }
     }
 }

@@ -54,7 +54,10 @@ pub(crate) async fn run(args: &Args, release: &Release) -> Result<()> {
     let left = nodes_to_leave(release, shim::DAEMON_SET, "shim", SHIM_LABEL).await?;
     let (up, down): (Vec<Node>, Vec<Node>) = left.into_iter().partition(is_reachable);
     for node in down {
-        tracing::warn!(node = node.name_any(), "it cannot be reached, so it keeps the shim until the next upgrade");
+        tracing::warn!(
+            node = node.name_any(),
+            "it cannot be reached, so it keeps the shim until the next upgrade"
+        );
     }
     shim::take_off(&up, &cleanup.shim_remover, release).await?;
     let left = nodes_to_leave(release, network::DAEMON_SET, "cni", CNI_LABEL).await?;
@@ -76,6 +79,9 @@ async fn nodes_to_leave(release: &Release, daemon_set: &str, stage: &str, label:
 
     let wanted = set.status.map_or(0, |status| status.desired_number_scheduled);
     let has_every_pod = pods.len() as i64 >= i64::from(wanted);
-    ensure!(nodes.is_empty() || has_every_pod, "{daemon_set} has just lost a pod; run the same command again");
+    ensure!(
+        nodes.is_empty() || has_every_pod,
+        "{daemon_set} has just lost a pod; run the same command again"
+    );
     Ok(nodes)
 }

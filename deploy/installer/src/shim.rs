@@ -41,7 +41,8 @@ pub(crate) async fn take_off(nodes: &[Node], remover: &Pod, release: &Release) -
         }
         tracing::info!(node = name, "done");
         let ready = timeout(PATIENCE, bystanders.until_ready_again()).await;
-        ready.with_context(|| format!("pods of {name} are not ready again, so no other node was touched"))??;
+        ready
+            .with_context(|| format!("pods of {name} are not ready again, so no other node was touched"))??;
     }
     ensure!(failed.is_empty(), "the shim is still on some nodes; {}: {}", by_hand(), failed.join("; "));
     Ok(())

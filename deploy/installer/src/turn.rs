@@ -54,7 +54,7 @@ pub(crate) async fn run(args: &Args, release: &Release, stop: &CancellationToken
     let status = tokio::process::Command::new(program).args(arguments).status().await;
     let status = status.with_context(|| format!("cannot run {}", program.display()))?;
     ensure!(status.success(), "{} failed ({status}), so no other node gets its turn", program.display());
-            stop.run_until_cancelled(bystanders.until_ready_again()).await.transpose()?;
+    stop.run_until_cancelled(bystanders.until_ready_again()).await.transpose()?;
     let only_ours = Preconditions { uid: turn.uid(), resource_version: None };
     let how = DeleteParams::default().preconditions(only_ours);
     match delete(&release.api::<Lease>(), &args.lease, how).await {

@@ -11,7 +11,6 @@ use crate::network;
 use crate::release::{Release, delete};
 use crate::rollout::{Next, down_nodes, next};
 
-
 pub(crate) async fn run(daemon_sets: &[String], release: &Release) -> Result<()> {
     if daemon_sets.is_empty() {
         return Ok(());

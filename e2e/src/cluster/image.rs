@@ -14,8 +14,14 @@ use crate::host::{self, stdout_of};
 /// The chart's default image.
 const NAME: &str = concat!("docker.io/library/podpath:", env!("CARGO_PKG_VERSION"));
 const FILES: [&str; 2] = ["podpath-image", "podpath-cni"];
-const LINKS: [&str; 6] =
-    ["podpath-controllers", "podpath-installer", "podpath-node", "podpath-spans", "podpath-webhook", "rust-scheduler"];
+const LINKS: [&str; 6] = [
+    "podpath-controllers",
+    "podpath-installer",
+    "podpath-node",
+    "podpath-spans",
+    "podpath-webhook",
+    "rust-scheduler",
+];
 /// A test build is linked dynamically. These are a node's own copies.
 const LIBRARIES: [&str; 4] = ["ld-linux-x86-64.so.2", "libc.so.6", "libgcc_s.so.1", "libm.so.6"];
 
@@ -33,8 +39,14 @@ impl Cluster {
         let manifest = json!([{"Config": "config.json", "RepoTags": [NAME], "Layers": ["layer.tar"]}]);
         for node in self.nodes() {
             let mut archive = Builder::new(File::create(node.path("/tmp/image.tar"))?);
-            for (name, content) in [("config.json", config.to_string()), ("manifest.json", manifest.to_string())] {
-                archive.append_data(&mut header(EntryType::Regular, content.len() as u64), name, content.as_bytes())?;
+            for (name, content) in
+                [("config.json", config.to_string()), ("manifest.json", manifest.to_string())]
+            {
+                archive.append_data(
+                    &mut header(EntryType::Regular, content.len() as u64),
+                    name,
+                    content.as_bytes(),
+                )?;
             }
             append(&mut archive, "layer.tar", &layer)?;
             archive.finish()?;
@@ -52,12 +64,19 @@ impl Cluster {
         }
         let stripped = self.file("stripped");
         for file in FILES {
-            stdout_of("strip", Command::new("strip").arg("-o").arg(&stripped).arg(host::binary(file)?).output()?)?;
+            stdout_of(
+                "strip",
+                Command::new("strip").arg("-o").arg(&stripped).arg(host::binary(file)?).output()?,
+            )?;
             append(&mut layer, &format!("usr/local/bin/{file}"), &stripped)?;
         }
         std::fs::remove_file(stripped)?;
         for link in LINKS {
-            layer.append_link(&mut header(EntryType::Symlink, 0), format!("usr/local/bin/{link}"), FILES[0])?;
+            layer.append_link(
+                &mut header(EntryType::Symlink, 0),
+                format!("usr/local/bin/{link}"),
+                FILES[0],
+            )?;
         }
         for library in LIBRARIES {
             let source = self.nodes()[0].path(&format!("/usr/lib/x86_64-linux-gnu/{library}"));

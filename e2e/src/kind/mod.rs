@@ -2,6 +2,7 @@
 
 mod alone;
 mod cluster;
+mod manual;
 mod upgrade;
 mod ways;
 mod whole;

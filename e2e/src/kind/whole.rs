@@ -21,9 +21,8 @@ pub(super) const CHECKS: &[Check] = &[
     ("the cluster comes back when every node restarts at once", reboots),
     ("a drain leaves the replicas apart", drains),
     ("an upgrade skips a node that is down, and names it", skips_a_node),
-    ("uninstalling is refused while policies are enforced", ends_enforcement),
-    ("uninstalling is refused while stock's controllers are off", refuses_to_uninstall),
-    ("uninstalling restarts no workload, and leaves the network and the CRD", uninstalls),
+    ("a refused uninstall names every obstacle, and its advice leads to an upgrade", ends_enforcement),
+    ("uninstalling restarts no workload, and leaves the only network and the CRD", uninstalls),
 ];
 
 fn install(kind: &KindCluster) -> Result<()> {
@@ -65,11 +64,13 @@ fn ends_enforcement(kind: &KindCluster) -> Result<()> {
     kind.on(node, "ip link delete kube-ipvs0")?;
 
     let refusal = kind.refusal("helm uninstall podpath")?;
-    let start = refusal.find("kubectl get --namespace").context(refusal.clone())?;
-    let (way_out, _) = refusal[start..].split_once(" -f -").context(refusal.clone())?;
-    kind.sh(&format!(
-        "{way_out} -f -; kubectl rollout status -n podpath-system daemonset/podpath-node --timeout 2m"
-    ))?;
+    for obstacle in ["NetworkPolicies", "no other pod network", "no Deployment controller"] {
+        ensure!(refusal.contains(obstacle), "{refusal}");
+    }
+    denies_a_privileged_pod(kind)?;
+    let advice = refusal.lines().find_map(|line| Some(&line[line.find("helm rollback")?..]));
+    kind.sh(advice.context(refusal.clone())?)?;
+    kind.sh("helm upgrade podpath \"$CHECKOUT/charts/podpath\" --reuse-values --set cni.networkPolicy=false --timeout 5m")?;
     until_nodes_reach_nginx(kind, true)?;
     doctor_says(kind, 1, "nothing enforces the NetworkPolicy shop/guard")?;
     kind.sh("kubectl delete networkpolicy -n shop guard").map(drop)
@@ -216,17 +217,12 @@ fn skips_a_node(kind: &KindCluster) -> Result<()> {
     kind.until(HEALTHY).map(drop)
 }
 
-fn refuses_to_uninstall(kind: &KindCluster) -> Result<()> {
-    let refusal = kind.refusal("helm uninstall podpath")?;
-    ensure!(refusal.contains("no Deployment controller"), "{refusal}");
-    kind.sh(HEALTHY)?;
-    denies_a_privileged_pod(kind)
-}
-
 fn uninstalls(kind: &KindCluster) -> Result<()> {
     // The way back to the stock controllers is taken from the notes themselves.
     let way_back = kind.sh("grep -o 'sed -i .*' \"$CHECKOUT/charts/podpath/templates/NOTES.txt\"")?;
     kind.on(&kind.nodes()?[0], &way_back)?;
+    kind.sh("kubectl rollout status -n podpath-system deployment/podpath-stock-probe --timeout 3m
+             kubectl annotate -n podpath-system daemonset/podpath-node podpath.dev/allow-removal=true")?;
     doctor_says(kind, 0, "standing by")?;
     without_restarts(kind, || kind.sh("helm uninstall podpath --wait --timeout 10m").map(drop))?;
     ensure!(kind.kubelets_on_shim()? == 0);

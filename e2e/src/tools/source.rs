@@ -71,7 +71,7 @@ pub(super) fn download_with_apt(name: &str, version: &str) -> Result<Vec<u8>> {
 }
 
 fn mirrors() -> Vec<String> {
-    if let Ok(mirror) = std::env::var(MIRROR_VARIABLE) {
+    if let Some(mirror) = std::env::var(MIRROR_VARIABLE).ok().filter(|mirror| !mirror.is_empty()) {
         return vec![mirror.trim_end_matches('/').to_owned()];
     }
     let folders = ["/etc/apt/sources.list.d", "/etc/apt/mirrors"].into_iter().flat_map(fs::read_dir);

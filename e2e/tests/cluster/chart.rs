@@ -44,6 +44,9 @@ fn a_wrong_value_is_named() {
         ("scheduler.replicas=0", "replicas"),
         ("shim.config.audit.path=relative", "path"),
         ("shadow.enabled=true,cni.enabled=true", "cni.enabled must be false"),
+        ("shadow.enabled=true,webhook.enabled=true", "webhook.enabled must be false"),
+        ("controllers.shadow=true,controllers.enabled=true", "cannot both be true"),
+        ("scheduler.shadow=true,scheduler.enabled=true", "cannot both be true"),
         ("cni.binDir=/a}b", "binDir"),
         ("webhook.existingPolicies=a,webhook.policies.b\\.yaml=c", "not both"),
     ] {
@@ -77,7 +80,7 @@ fn nothing_is_a_deployment_and_only_node_stages_have_more_than_nobody() -> Resul
 
 #[test]
 fn the_shadows_come_alone_and_may_only_read() -> Result<()> {
-    let objects = objects("helm", &[SHADOWS])?;
+    let objects = objects("helm", &[SHADOWS, "--no-hooks"])?;
     let mut kinds: Vec<_> = objects.iter().filter_map(|object| object["kind"].as_str()).collect();
     kinds.sort();
     assert_eq!(
@@ -86,6 +89,60 @@ fn the_shadows_come_alone_and_may_only_read() -> Result<()> {
     );
     let mut rules = objects.iter().filter_map(|object| object["rules"].as_array()).flatten();
     assert!(rules.all(|rule| rule["verbs"] == json!(["list", "watch"])));
+    Ok(())
+}
+
+#[test]
+fn each_stage_has_a_shadow_switch_and_only_a_scheduler_is_routed_to() -> Result<()> {
+    let renamed = "scheduler.config.profiles[0].schedulerName=other";
+    for (values, stages, routes) in [
+        ("controllers.shadow=true", "scheduler shadow-controllers webhook", true),
+        ("scheduler.shadow=true,controllers.enabled=true", "controllers shadow-scheduler webhook", false),
+        ("scheduler.enabled=false", "webhook", false),
+        (renamed, "scheduler webhook", false),
+    ] {
+        let objects = objects("helm", &["--no-hooks", "--set", values])?;
+        let labels = objects.iter().map(|object| &object["spec"]["template"]["metadata"]["labels"]);
+        let mut found: Vec<_> = labels.filter_map(|labels| labels["podpath.dev/stage"].as_str()).collect();
+        found.sort();
+        assert_eq!(found.join(" "), stages);
+        assert_eq!(json!(objects).to_string().contains("--routing=false"), !routes, "{values}");
+    }
+    Ok(())
+}
+
+#[test]
+fn tokens_go_only_to_the_containers_that_use_them() -> Result<()> {
+    let mut holders = Vec::new();
+    for object in objects("helm", &[ALL, "--set=env[0].name=OTEL_EXPORTER_OTLP_HEADERS,env[0].value=token"])?
+    {
+        let pod = &object["spec"]["template"]["spec"];
+        if pod["containers"].to_string().contains("OTEL_") {
+            holders.push(object["metadata"]["name"].clone());
+        }
+        if object["kind"] == "DaemonSet" && object["metadata"]["name"] == "podpath-cri-shim" {
+            assert!(
+                pod["automountServiceAccountToken"] == false
+                    && pod["containers"][0]["volumeMounts"].is_null()
+            );
+        }
+    }
+    holders.sort_by_key(Value::to_string);
+    assert_eq!(holders, ["podpath-controllers", "podpath-spans", "podpath-webhook", "rust-scheduler"]);
+    Ok(())
+}
+
+/// A template that is not on that list would have its objects left behind after a step that failed.
+#[test]
+fn the_hooks_know_of_every_template() -> Result<()> {
+    let folder = checkout().join("charts/podpath/templates");
+    let list = std::fs::read_to_string(folder.join("_stale.tpl"))?;
+    for template in folder.read_dir()? {
+        let name = template?.file_name().display().to_string();
+        if let Some(stem) = name.strip_suffix(".yaml").filter(|stem| *stem != "hooks") {
+            assert!(list.contains(&format!("{stem:?}")), "{name}");
+        }
+    }
     Ok(())
 }
 

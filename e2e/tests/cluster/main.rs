@@ -17,5 +17,6 @@ mod monitoring;
 mod path;
 mod plugin;
 mod scheduler;
+mod secrets;
 mod shim;
 mod webhook;

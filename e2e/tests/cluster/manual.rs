@@ -30,8 +30,9 @@ const COMMANDS: [(&str, &str); 14] = [
 ];
 
 /// Of cargo, helm, kind, kubectl and kubelet.
-const OTHER_PROGRAMS_FLAGS: &str = "--config-dir --container-runtime-endpoint --create-namespace --force \
-    --ignore-not-found --locked --name --no-hooks --overwrite --path --reuse-values --set --set-string --tail --wait";
+const OTHER_PROGRAMS_FLAGS: &str = "--config-dir --container-runtime-endpoint --create-namespace --for --force \
+    --ignore-not-found --locked --name --no-hooks --overwrite --path --reset-then-reuse-values --reuse-values --set \
+    --set-json --set-string --tail --wait";
 
 /// What a chart value in the manual begins with.
 const CHART_SECTIONS: &str = "cni controllers dashboard flowSchema image podMonitor prometheusRule pullAhead scheduler shadow shim spans webhook";

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use nix::sys::signal::Signal;
 use podpath_client::api::Request;
 use podpath_e2e::cluster::{Spec, Stage};
+use podpath_e2e::host;
 use podpath_e2e::scheduling::node;
 use podpath_e2e::wait::eventually;
 use podpath_objects::json::items;
@@ -143,7 +144,7 @@ async fn revoke(space: &Space<'_>, role: &str, resource: &str, check: &str) -> R
 }
 
 #[test]
-fn without_a_right_it_goes_on_and_says_so() {
+fn it_goes_on_without_the_probe_and_never_without_the_endpoints() {
     alone(Spec::default(), async |space| {
         let cluster = space.cluster;
         let start = async || cluster.start_stage_with(Stage::Controllers, &["--leader-elect=false"]).await;
@@ -161,10 +162,16 @@ fn without_a_right_it_goes_on_and_says_so() {
         assert!(has_said("cannot write the Service kube-system/podpath-stock-probe")?);
 
         revoke(space, "clusterroles", "endpointslices", "list endpointslices").await?;
-        start().await?;
-        space.set_image("v2").await?;
-        space.complete().await?;
-        assert!(has_said("cannot watch Services and EndpointSlices")?);
-        until_metric(space, "podpath_controllers_watches_endpoints", 0.0).await
+        let program = Stage::Controllers.program();
+        let command = [
+            host::binary(program)?,
+            "--leader-elect=false".into(),
+            "--stock-check=false".into(),
+            "--kubeconfig".into(),
+            cluster.kubeconfig_for(program)?,
+        ];
+        cluster.sandbox().start(cluster.control(), program, &command)?;
+        roll_until_a_new_pod_is_ready(space).await?;
+        space.event("RolloutHeld", "have not been listed yet").await.map(drop)
     });
 }

@@ -1,7 +1,10 @@
 //! Taking over from stock, and handing back.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use podpath_e2e::cluster::{self, Cluster, ONLY_STOCK_CONTROLLERS, Spec, Stage};
+use podpath_e2e::proxy::Fault;
 use podpath_objects::object::Kind;
 use serde_json::json;
 
@@ -9,7 +12,7 @@ use crate::controllers::mirror::{Fields, Mirror, View};
 use crate::controllers::space::{Space, rolling};
 
 const STOCK: &str = "kube-controller-manager";
-const TWINS_OFF: [&str; 1] = ["--controllers=serviceaccount-controller"];
+const TWINS_OFF: [&str; 1] = ["--controllers=endpointslice-controller"];
 
 /// Frees the Lease in between, as its running out would.
 async fn restart_stock(cluster: &Cluster, flags: &[&str]) -> Result<()> {
@@ -106,6 +109,22 @@ fn silence_counts_without_a_lease_but_not_with_a_stale_one() {
         cluster.until_controllers_are("stock_lease_stale").await?;
         assert_eq!(space.made(), (1, 1));
         restart_stock(cluster, &TWINS_OFF).await?;
-        space.complete().await
+        space.complete().await?;
+
+        // A stock that renews its Lease, and is as slow to list its pods as on a large cluster.
+        let slow = cluster.proxy(|request| match request.uri.path() {
+            "/api/v1/pods" => Fault::Delay(Duration::from_secs(8)),
+            _ => Fault::None,
+        })?;
+        let all = "--controllers=deployment-controller,replicaset-controller,endpointslice-controller";
+        let through_proxy = cluster.kubeconfig_flag(&slow)?;
+        restart_stock(cluster, &[all, &through_proxy, "--use-service-account-credentials=false"]).await?;
+        cluster.until_controllers_are("probing").await?;
+        let writes = || cluster.metric_of(Stage::Controllers, "podpath_controllers_syncs_total", &[]);
+        let before = writes()?;
+        space.edit(json!({"replicas": 3})).await?;
+        cluster.until_controllers_are("stock_runs").await?;
+        assert_eq!(writes()?, before);
+        Ok(())
     });
 }

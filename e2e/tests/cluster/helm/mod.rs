@@ -19,7 +19,7 @@ const KINDS: &str = "statefulsets,daemonsets,services,configmaps,secrets,service
     clusterrolebindings,priorityclasses,flowschemas,validatingadmissionpolicies,validatingadmissionpolicybindings,\
     validatingwebhookconfigurations,mutatingwebhookconfigurations";
 const OUR_CONFLIST: &str = "/etc/cni/net.d/00-podpath.conflist";
-const BAD_POLICY: &str = "--set=webhook.policies.typo\\.yaml=kind: ValidatingAdmisionPolicy: x";
+const BAD_POLICY: &str = "--set=webhook.policies.typo\\.yaml=apiVersion: admissionregistration.k8s.io/v1\nkind: ValidatingAdmisionPolicy";
 /// A Service with a pod on the first node, in a namespace that opts in to routing.
 const SHOP: &str = "---
 {apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {podpath.dev/scheduler: rust-scheduler}}}
@@ -57,7 +57,10 @@ impl<'a> Helm<'a> {
     /// Whether the command succeeded, and all that it printed.
     async fn run(&self, arguments: &[&str]) -> Result<(bool, String)> {
         let mut helm = self.cluster.tool(self.program);
-        helm.env("HELM_MAX_HISTORY", "0").current_dir(checkout().join("charts/podpath")).args(arguments).args(["--namespace", NAMESPACE]);
+        helm.env("HELM_MAX_HISTORY", "0")
+            .current_dir(checkout().join("charts/podpath"))
+            .args(arguments)
+            .args(["--namespace", NAMESPACE]);
         let output = helm.output().await?;
         Ok((output.status.success(), String::from_utf8([output.stdout, output.stderr].concat())?))
     }
@@ -72,30 +75,46 @@ impl<'a> Helm<'a> {
     async fn refused(&self, arguments: &[&str], words: &[&str]) -> Result<String> {
         let (has_succeeded, printed) = self.run(arguments).await?;
         let is_refusal = !has_succeeded && printed.contains("nothing was changed");
-        ensure!(is_refusal && words.iter().all(|word| printed.contains(word)), "helm {arguments:?}: {printed}");
+        ensure!(
+            is_refusal && words.iter().all(|word| printed.contains(word)),
+            "helm {arguments:?}: {printed}"
+        );
         Ok(printed)
     }
 
     /// Runs, in a shell, the command of `refusal` that begins with `start`.
     async fn follow_advice(&self, refusal: &str, start: &str) -> Result<()> {
         let printed = refusal.replace("\\n", "\n");
-        let command = printed.lines().find_map(|line| Some(&line[line.find(start)?..])).context(printed.clone())?;
+        let command =
+            printed.lines().find_map(|line| Some(&line[line.find(start)?..])).context(printed.clone())?;
         let tools = self.cluster.tools();
-        let script = format!("helm() {{ {:?} \"$@\"; }}; kubectl() {{ {:?} \"$@\"; }}; {command}", tools.program(self.program), tools.program("kubectl"));
+        let script = format!(
+            "helm() {{ {:?} \"$@\"; }}; kubectl() {{ {:?} \"$@\"; }}; {command}",
+            tools.program(self.program),
+            tools.program("kubectl")
+        );
         let mut shell = tokio::process::Command::new("bash");
-        shell.env("HELM_MAX_HISTORY", "0").env("KUBECONFIG", self.cluster.file("kubeconfig")).env("HOME", self.cluster.file("home"));
+        shell
+            .env("HELM_MAX_HISTORY", "0")
+            .env("KUBECONFIG", self.cluster.file("kubeconfig"))
+            .env("HOME", self.cluster.file("home"));
         podpath_e2e::host::stdout_of(command, shell.args(["-ec", &script]).output().await?).map(drop)
     }
 
     /// Each revision's number and status.
     async fn history(&self) -> Result<Vec<(u64, String)>> {
-        let revisions: Vec<Value> = serde_json::from_str(&self.succeed(&["history", "podpath", "-o=json"]).await?)?;
-        Ok(revisions.iter().map(|it| (it["revision"].as_u64().unwrap(), text(&it["status"]).to_owned())).collect())
+        let revisions: Vec<Value> =
+            serde_json::from_str(&self.succeed(&["history", "podpath", "-o=json"]).await?)?;
+        Ok(revisions
+            .iter()
+            .map(|it| (it["revision"].as_u64().unwrap(), text(&it["status"]).to_owned()))
+            .collect())
     }
 
     /// Waits until the cluster has just the objects that the chart has with `flags`, or none of the chart's.
     async fn until_objects_are(&self, flags: Option<&[&str]>) -> Result<()> {
-        let name = |object: &Value| format!("{}/{}", text(&object["kind"]), text(&object["metadata"]["name"]));
+        let name =
+            |object: &Value| format!("{}/{}", text(&object["kind"]), text(&object["metadata"]["name"]));
         let mut wanted = BTreeSet::new();
         if let Some(flags) = flags {
             let rendered = template(self.cluster.tools(), "helm", &[&[SMALL, "--no-hooks"], flags].concat())?;
@@ -105,7 +124,10 @@ impl<'a> Helm<'a> {
         // While there is a release, a hook that failed keeps its Job.
         let kinds = if flags.is_some() { KINDS.to_owned() } else { format!("{KINDS},jobs,pods") };
         eventually("the objects are those of the last good step", async || {
-            let list = self.cluster.kubectl(&["get", &kinds, "-A", "-l=app.kubernetes.io/name=podpath", "-o=json"]).await?;
+            let list = self
+                .cluster
+                .kubectl(&["get", &kinds, "-A", "-l=app.kubernetes.io/name=podpath", "-o=json"])
+                .await?;
             let list: Value = serde_json::from_str(&list)?;
             let found: BTreeSet<_> = podpath_objects::json::items(&list["items"]).map(name).collect();
             ensure!(found == wanted, "{:?}", Vec::from_iter(found.symmetric_difference(&wanted)));
@@ -133,7 +155,8 @@ impl<'a> Helm<'a> {
             Ok(())
         })
         .await?;
-        let scheduler = format!("get pods -n shop -l app={name} -o jsonpath={{.items[0].spec.schedulerName}}");
+        let scheduler =
+            format!("get pods -n shop -l app={name} -o jsonpath={{.items[0].spec.schedulerName}}");
         let scheduler = self.cluster.kubectl_line(&scheduler).await?;
         self.cluster.kubectl_line(&format!("delete deployment -n shop {name} --wait=false")).await?;
         Ok(scheduler)
@@ -145,7 +168,8 @@ impl<'a> Helm<'a> {
         let free = r#"patch lease -n kube-system kube-controller-manager -p {"spec":{"holderIdentity":""}}"#;
         self.cluster.kubectl_line(free).await?;
         let off = if are_on { "" } else { ",-deployment-controller,-replicaset-controller" };
-        self.cluster.start_controller_manager(&[&MANAGER_FLAGS[..], &[&format!("--controllers=*{off}")]].concat())
+        self.cluster
+            .start_controller_manager(&[&MANAGER_FLAGS[..], &[&format!("--controllers=*{off}")]].concat())
     }
 
     fn nodes_with_our_network(&self) -> usize {
@@ -155,5 +179,6 @@ impl<'a> Helm<'a> {
 
 /// The arguments that install the chart with `flags`, or upgrade it to them.
 fn upgrade<'a>(flags: &[&'a str]) -> Vec<&'a str> {
-    [&["upgrade", "--install", "podpath", ".", "--reset-values", "--wait", "--timeout=4m", SMALL], flags].concat()
+    [&["upgrade", "--install", "podpath", ".", "--reset-values", "--wait", "--timeout=4m", SMALL], flags]
+        .concat()
 }

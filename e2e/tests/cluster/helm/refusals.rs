@@ -8,6 +8,8 @@ use podpath_e2e::wait::eventually;
 use super::{BAD_POLICY, Helm, SMALL, spec, upgrade};
 
 const STAGES: &str = "--set=controllers.enabled=true,cni.enabled=true";
+const GOOD_POLICY: &str =
+    "--set-file=webhook.policies.a\\.yaml=../../admission-webhook/policies/bounded-empty-dirs.yaml";
 const NEEDY: &str = "---
 {apiVersion: batch/v1, kind: CronJob, metadata: {name: nightly, namespace: default}, spec: {schedule: '0 0 1 1 *',
  jobTemplate: {spec: {template: {spec: {schedulerName: rust-scheduler, restartPolicy: Never, containers: [{name: a, image: a}]}}}}}}
@@ -38,7 +40,12 @@ fn a_refusal_names_every_obstacle_and_leaves_a_release_that_helm_can_go_on_with(
         let stock_network = cluster.nodes()[0].path("/etc/cni/net.d/10-stock.conflist");
         std::fs::rename(&stock_network, stock_network.with_extension("bak"))?;
 
-        let all = ["CronJob default/nightly", "NetworkPolicies", "no other pod network on node1", "no Deployment controller"];
+        let all = [
+            "CronJob default/nightly",
+            "NetworkPolicies",
+            "no other pod network on node1",
+            "no Deployment controller",
+        ];
         let history = helm.history().await?;
         helm.refused(&["rollback", "podpath", "1"], &all).await?;
         helm.refused(&upgrade(&[STAGES, BAD_POLICY]), &["typo.yaml", "1 obstacle"]).await?;
@@ -50,7 +57,7 @@ fn a_refusal_names_every_obstacle_and_leaves_a_release_that_helm_can_go_on_with(
 
         // The routed pod is made again for the default scheduler.
         helm.follow_advice(&refusal, "kubectl annotate").await?;
-        let fewer = [STAGES, "--set=scheduler.enabled=false,cni.networkPolicy=false"];
+        let fewer = [STAGES, "--set=scheduler.enabled=false,cni.networkPolicy=false", GOOD_POLICY];
         helm.succeed(&upgrade(&fewer)).await?;
         until_stuck_pod_names("default-scheduler").await?;
 
@@ -73,11 +80,17 @@ fn a_refusal_names_every_obstacle_and_leaves_a_release_that_helm_can_go_on_with(
         // Argo CD applies the rendered objects, and runs the pre-delete hooks when only the Application is deleted.
         let rendered = podpath_manifests::objects(template(cluster.tools(), "helm", &[SMALL])?.as_bytes())?;
         for hook in [None, Some("pre-delete")] {
-            let chosen = rendered.iter().filter(|object| object["metadata"]["annotations"]["helm.sh/hook"].as_str() == hook);
+            let chosen = rendered
+                .iter()
+                .filter(|object| object["metadata"]["annotations"]["helm.sh/hook"].as_str() == hook);
             cluster.apply(&chosen.map(ToString::to_string).collect::<String>()).await?;
         }
-        cluster.kubectl_line("wait -n podpath-system jobs --all --for=condition=Complete --timeout=120s").await?;
-        cluster.kubectl_line("get validatingwebhookconfiguration,mutatingwebhookconfiguration podpath").await?;
+        cluster
+            .kubectl_line("wait -n podpath-system jobs --all --for=condition=Complete --timeout=120s")
+            .await?;
+        cluster
+            .kubectl_line("get validatingwebhookconfiguration,mutatingwebhookconfiguration podpath")
+            .await?;
         Ok(())
     });
 }

@@ -42,8 +42,20 @@ fn attempts() -> Vec<Attempt> {
     for account in ["podpath-prepare", "podpath-ready", "podpath-remove", "podpath-cri-shim"] {
         attempts.extend([
             (account, "PATCH", node("own"), label("podpath.dev/shim", json!("installed")), true),
-            (account, "PATCH", node("other"), label("podpath.dev/shim", json!("installed")), account != "podpath-cri-shim"),
-            (account, "PATCH", node("own"), label("podpath.dev/cni", json!("installed")), account != "podpath-cri-shim"),
+            (
+                account,
+                "PATCH",
+                node("other"),
+                label("podpath.dev/shim", json!("installed")),
+                account != "podpath-cri-shim",
+            ),
+            (
+                account,
+                "PATCH",
+                node("own"),
+                label("podpath.dev/cni", json!("installed")),
+                account != "podpath-cri-shim",
+            ),
             (account, "PATCH", node("own"), label("zone", json!("b")), false),
             (account, "PATCH", node("own"), label("zone", Value::Null), false),
             (account, "PATCH", node("own"), label("new", json!("b")), false),
@@ -52,7 +64,13 @@ fn attempts() -> Vec<Attempt> {
             (account, "POST", Kind::POD.collection(NAMESPACE), pod(json!({})), false),
             (account, "DELETE", Kind::POD.path("default", "running"), Value::Null, false),
             (account, "GET", Kind::SECRET.path(NAMESPACE, "live"), Value::Null, false),
-            (account, "DELETE", Kind::SECRET.collection(NAMESPACE) + "?labelSelector=status%3Ddeployed", Value::Null, false),
+            (
+                account,
+                "DELETE",
+                Kind::SECRET.collection(NAMESPACE) + "?labelSelector=status%3Ddeployed",
+                Value::Null,
+                false,
+            ),
         ]);
     }
     for kind in [Kind::VALIDATING_WEBHOOK_CONFIGURATION, Kind::MUTATING_WEBHOOK_CONFIGURATION] {
@@ -75,7 +93,9 @@ fn attempts() -> Vec<Attempt> {
         (Kind::DEPLOYMENT.collection(NAMESPACE), deployment)
     };
     for account in ["podpath-controllers", "podpath-remove"] {
-        for (name, replicas, is_allowed) in [("podpath-stock-probe", 0, true), ("podpath-stock-probe", 1, false), ("another", 0, false)] {
+        for (name, replicas, is_allowed) in
+            [("podpath-stock-probe", 0, true), ("podpath-stock-probe", 1, false), ("another", 0, false)]
+        {
             let (path, body) = deployment(name, replicas);
             attempts.push((account, "POST", path, body, is_allowed));
         }
@@ -90,7 +110,13 @@ fn attempts() -> Vec<Attempt> {
     }
     let pods = || Kind::POD.collection("default");
     attempts.extend([
-        ("podpath-prepare", "DELETE", Kind::SECRET.collection(NAMESPACE) + "?labelSelector=status%3Dpending-upgrade", Value::Null, true),
+        (
+            "podpath-prepare",
+            "DELETE",
+            Kind::SECRET.collection(NAMESPACE) + "?labelSelector=status%3Dpending-upgrade",
+            Value::Null,
+            true,
+        ),
         ("podpath-ready", "DELETE", Kind::POD.path("default", "routed"), Value::Null, true),
         ("podpath-pull-ahead", "POST", pods(), pod(json!({"podpath.dev/pull-ahead-for": "a"})), true),
         ("podpath-pull-ahead", "POST", pods(), pod(json!({})), false),
@@ -114,7 +140,10 @@ async fn status_of(cluster: &Cluster, (account, method, path, body, _): &Attempt
         .uri(format!("{path}{separator}dryRun=All"))
         .header("Impersonate-User", format!("system:serviceaccount:{NAMESPACE}:{account}"))
         .header("Impersonate-Extra-authentication.kubernetes.io%2Fnode-name", "own")
-        .header("Content-Type", if *method == "PATCH" { "application/merge-patch+json" } else { "application/json" })
+        .header(
+            "Content-Type",
+            if *method == "PATCH" { "application/merge-patch+json" } else { "application/json" },
+        )
         .body(body.to_string().into_bytes().into())?;
     Ok(cluster.kube().send(request).await?.status().as_u16())
 }
@@ -127,9 +156,17 @@ fn each_account_can_do_only_what_its_stage_does() {
             "spec": {"matchConstraints": {"resourceRules": [{"resources": ["configmaps"]}]}},
         });
         let policies = format!("--set-json=webhook.policies={}", json!({"a.json": policy.to_string()}));
-        let rendered = template(cluster.tools(), "helm", &["--values=values-kind.yaml", "--set=pullAhead.enabled=true", &policies])?;
+        let rendered = template(
+            cluster.tools(),
+            "helm",
+            &["--values=values-kind.yaml", "--set=pullAhead.enabled=true", &policies],
+        )?;
         let mut objects = podpath_manifests::objects(rendered.as_bytes())?;
-        objects.retain(|object| ["Role", "Admission", "WebhookConfiguration"].iter().any(|word| text(&object["kind"]).contains(word)));
+        objects.retain(|object| {
+            ["Role", "Admission", "WebhookConfiguration"]
+                .iter()
+                .any(|word| text(&object["kind"]).contains(word))
+        });
         cluster.apply(&objects.iter().map(Value::to_string).collect::<String>()).await?;
         cluster.apply(SCENE).await?;
         // The apiserver takes up a policy a moment after it is written.
@@ -151,11 +188,20 @@ fn each_account_can_do_only_what_its_stage_does() {
 
 async fn the_right_to_one_crd_is_enough(cluster: &Cluster) -> Result<()> {
     const NAME: &str = "podgroups.scheduling.x-k8s.io";
-    cluster.kubectl_line(&format!("create clusterrole crd --verb=get,create,patch --resource=crds --resource-name={NAME}")).await?;
-    cluster.kubectl_line(&format!("create clusterrolebinding crd --clusterrole=crd --serviceaccount={NAMESPACE}:podpath-shadow")).await?;
+    cluster
+        .kubectl_line(&format!(
+            "create clusterrole crd --verb=get,create,patch --resource=crds --resource-name={NAME}"
+        ))
+        .await?;
+    cluster
+        .kubectl_line(&format!(
+            "create clusterrolebinding crd --clusterrole=crd --serviceaccount={NAMESPACE}:podpath-shadow"
+        ))
+        .await?;
     let installer = host::binary("podpath-installer")?.display().to_string();
     let kubeconfig = format!("--kubeconfig={}", cluster.kubeconfig_for("podpath-shadow")?.display());
-    let create = |definition: &str| cluster.control().run(&[&installer, &kubeconfig, "create-crd", definition]);
+    let create =
+        |definition: &str| cluster.control().run(&[&installer, &kubeconfig, "create-crd", definition]);
     let ours = std::fs::read_to_string(checkout().join("charts/podpath/files/podgroup-crd.json"))?;
     eventually("the CRD is made", async || create(&ours)).await?;
     assert!(create(&ours.replace("scheduling.x-k8s.io", "another.example")).is_err());

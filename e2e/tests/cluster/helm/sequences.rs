@@ -40,7 +40,14 @@ impl Values {
         }
         let mut mode = || [Mode::Off, Mode::On, Mode::On, Mode::Shadow][rng.usize(..4)];
         let (scheduler, controllers) = (mode(), mode());
-        Self { only_shadows: false, webhook: rng.u8(..4) > 0, scheduler, controllers, pull_ahead: rng.bool(), cni: rng.bool() }
+        Self {
+            only_shadows: false,
+            webhook: rng.u8(..4) > 0,
+            scheduler,
+            controllers,
+            pull_ahead: rng.bool(),
+            cni: rng.bool(),
+        }
     }
 
     fn flag(self) -> String {
@@ -79,7 +86,11 @@ impl Model {
 
     fn random_step(&self, rng: &mut Rng) -> Step {
         match rng.u8(..8) {
-            0 => Step::UpgradeToBadPolicies(Values { only_shadows: false, webhook: true, ..Values::random(rng) }),
+            0 => Step::UpgradeToBadPolicies(Values {
+                only_shadows: false,
+                webhook: true,
+                ..Values::random(rng)
+            }),
             1 if !self.revisions.is_empty() => Step::Uninstall,
             2..=4 if self.revisions.len() > 1 => Step::Rollback(rng.usize(..self.revisions.len() - 1)),
             _ => Step::Upgrade(Values::random(rng)),
@@ -110,7 +121,9 @@ impl Model {
             self.needs_our_scheduler ^= true;
             match self.needs_our_scheduler {
                 true => helm.cluster.apply(NEEDS_OUR_SCHEDULER).await?,
-                false => _ = helm.cluster.kubectl_line("delete deployment needy --cascade=foreground").await?,
+                false => {
+                    _ = helm.cluster.kubectl_line("delete deployment needy --cascade=foreground").await?
+                }
             }
         }
         Ok(())
@@ -162,7 +175,10 @@ impl Model {
         let flags = [flag.as_str()];
         helm.until_objects_are((!self.revisions.is_empty()).then_some(&flags)).await?;
         if !self.revisions.is_empty() {
-            assert_eq!(helm.history().await?.pop(), Some((self.revisions.len() as u64, "deployed".to_owned())));
+            assert_eq!(
+                helm.history().await?.pop(),
+                Some((self.revisions.len() as u64, "deployed".to_owned()))
+            );
         }
         assert_eq!(helm.nodes_with_our_network(), if installed.cni { 2 } else { 0 });
         let scheduler = helm.until_a_new_pod_is_served().await?;
@@ -182,7 +198,10 @@ fn after_any_step_the_cluster_works_and_has_what_the_last_good_one_asked_for() {
         for round in 0..setting("PODPATH_ROUNDS", ROUNDS) {
             model.change_surroundings(&helm, &mut rng).await?;
             let step = model.random_step(&mut rng);
-            println!("{round}: {step:?}, stock is off: {}, needy: {}", model.is_stock_off, model.needs_our_scheduler);
+            println!(
+                "{round}: {step:?}, stock is off: {}, needy: {}",
+                model.is_stock_off, model.needs_our_scheduler
+            );
             model.take(&step, &helm).await.with_context(|| format!("seed {seed}, round {round}"))?;
             model.check(&helm).await.with_context(|| format!("seed {seed}, after round {round}"))?;
         }

@@ -26,7 +26,7 @@ fn a_pods_calls_are_told_with_their_pod_and_without_secrets() {
         let variable = |value: &str| Proto::of(1, "KEY").with(2, value);
         let (sandbox, container) =
             shim.run_pod("web", sleeper("web", "main").with(6, variable("hush-value"))).await?;
-        let broken = container_config("bad", "main", "busybox", &["/no/such/program"]);
+        let broken = container_config("bad", "main", "busybox", &["/no/such/hush"]);
         shim.run_pod("bad", broken).await.unwrap_err();
         shim.run_pod("nul", sleeper("nul", "main").with(6, variable("hush\0value"))).await.unwrap_err();
 
@@ -40,7 +40,7 @@ fn a_pods_calls_are_told_with_their_pod_and_without_secrets() {
             );
         }
         for (pod, step, cause) in
-            [("lost", Step::ImagePull, "not found"), ("bad", Step::ContainerStart, "/no/such/program")]
+            [("lost", Step::ImagePull, "not found"), ("bad", Step::ContainerStart, "no such file")]
         {
             let error = span(cluster, pod, step).await?.error.unwrap();
             assert!(error.contains(cause), "{error}");
@@ -100,6 +100,12 @@ fn a_changed_config_takes_effect_and_a_bad_one_never_does() {
             assert!(node_file(cluster, file).unwrap_or_default().len() <= 32 << 10);
         }
 
+        write_private(&config, "")?;
+        eventually("an empty file is refused", async || {
+            ensure!(cluster.sandbox().log(SHIM)?.contains("the file is empty"));
+            Ok(())
+        })
+        .await?;
         write_private(&config, "audit: {pth: /var/log/other}")?;
         eventually("the mistake is reported", async || {
             ensure!(shim_metric(cluster, "podpath_cri_config_valid", &[])? == 0.0);

@@ -1,11 +1,11 @@
 //! `authorizer` answers in the webhook as in the apiserver, once the chart gives the right.
 
 use anyhow::{Result, ensure};
-use podpath_e2e::cluster::{self, Cluster, Spec, Stage, chart};
+use podpath_e2e::cluster::{self, Cluster, Spec, Stage};
 use podpath_e2e::wait::eventually;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::webhook::{as_file, policy};
+use crate::webhook::{as_file, grant_rights_for, policy};
 
 const CHECKS: [&str; 9] = [
     "authorizer.requestResource.check('create').allowed()",
@@ -62,18 +62,14 @@ fn checks_are_answered_as_in_the_apiserver_and_remembered() {
         cluster.apply(&policies("stock")).await?;
         let file = cluster.file("policies.json");
         std::fs::write(&file, policies("ours"))?;
-        cluster.start_stage_with(Stage::Webhook, &[&format!("--policies={}", file.display())]).await?;
-        let printed = warnings(cluster, "ours", &[]).await?;
-        assert!(printed.contains("set the chart's webhook.authorizer"), "{printed}");
+        let flag = format!("--policies={}", file.display());
+        let refusal = format!("{:#}", cluster.start_stage_with(Stage::Webhook, &[&flag]).await.unwrap_err());
+        assert!(refusal.contains("set the chart's webhook.authorizer"), "{refusal}");
 
-        let rendered = chart::template(cluster.tools(), "helm", &["--set=webhook.authorizer=true"])?;
-        let objects: Vec<Value> = serde_saphyr::from_multiple(&rendered)?;
-        let is_the_role = |object: &&Value| {
-            object["kind"] == "ClusterRole" && object["metadata"]["name"] == "podpath-webhook"
-        };
-        cluster.apply(&objects.iter().find(is_the_role).unwrap().to_string()).await?;
+        grant_rights_for(cluster, &file).await?;
+        cluster.start_stage_with(Stage::Webhook, &[&flag]).await?;
         eventually("both are in force", async || {
-            ensure!(!warnings(cluster, "ours", &[]).await?.contains("webhook.authorizer"));
+            ensure!(!warnings(cluster, "ours", &[]).await?.is_empty());
             ensure!(!warnings(cluster, "stock", &[]).await?.is_empty());
             Ok(())
         })

@@ -6,16 +6,21 @@ mod built_in;
 mod cel;
 mod certificates;
 mod check_cluster;
+mod loading;
 mod pod_security;
 mod policies;
 mod random_pods;
 mod registration;
+mod relabelling;
 mod schemas;
+
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use podpath_e2e::admission::{Answer, dry_run};
-use podpath_e2e::cluster::{Cluster, Spec};
+use podpath_e2e::cluster::{Cluster, Spec, chart};
 use podpath_e2e::wait::eventually;
+use podpath_objects::json::{items, text};
 use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 
@@ -74,4 +79,20 @@ async fn until_pod(
         Ok(answer)
     })
     .await
+}
+
+/// Gives the webhook the rights that the chart gives it for the policies in `file`, and waits until they hold.
+async fn grant_rights_for(cluster: &Cluster, file: &Path) -> Result<()> {
+    let flag = format!("--set-file=webhook.policies.all\\.json={}", file.display());
+    let objects = podpath_manifests::objects(chart::template(cluster.tools(), "helm", &[&flag])?.as_bytes())?;
+    let is_the_role =
+        |object: &&Value| object["kind"] == "ClusterRole" && object["metadata"]["name"] == "podpath-webhook";
+    let role = objects.iter().find(is_the_role).unwrap();
+    cluster.apply(&role.to_string()).await?;
+    let rule = items(&role["rules"]).last().unwrap();
+    let [verb, resource, name] = ["verbs", "resources", "resourceNames"].map(|list| text(&rule[list][0]));
+    let account = "system:serviceaccount:podpath-system:podpath-webhook";
+    let question =
+        format!("auth can-i {verb} {} -A --as={account}", format!("{resource}/{name}").trim_end_matches('/'));
+    eventually("the last right holds", async || cluster.kubectl_line(&question).await.map(drop)).await
 }

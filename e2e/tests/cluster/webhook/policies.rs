@@ -96,6 +96,7 @@ fn verdicts_messages_and_mutated_objects_equal_the_built_in_ones() {
         cluster.kubectl(&["label", "namespace", "default", "environment=production"]).await?;
         cluster.apply(&for_side(&documents, "stock")).await?;
         std::fs::write(&file, for_side(&documents, "ours"))?;
+        crate::webhook::grant_rights_for(cluster, &file).await?;
         cluster.start_stage_with(Stage::Webhook, &[&format!("--policies={}", file.display())]).await?;
 
         let untouched: Vec<_> =

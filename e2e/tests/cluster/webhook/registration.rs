@@ -119,8 +119,7 @@ fn it_follows_reloads_and_a_webhook_that_is_down_blocks_only_what_it_must() {
 #[test]
 fn thousands_of_bindings_register_and_a_set_that_cannot_leaves_the_last_good_one() {
     cluster::test(Spec::default(), async |cluster| {
-        let [mut rule, binding] = crate::webhook::policy("teams", "configmaps", "Deny", "false");
-        rule["spec"]["matchConstraints"]["resourceRules"][0]["resources"] = json!(["configmaps", "leases"]);
+        let [rule, binding] = crate::webhook::policy("teams", "configmaps", "Deny", "false");
         let for_team = |team: usize| {
             let mut binding = binding.clone();
             binding["metadata"]["name"] = format!("team-{team}").into();
@@ -154,9 +153,6 @@ fn thousands_of_bindings_register_and_a_set_that_cannot_leaves_the_last_good_one
         })
         .await?;
         assert_eq!(try_create(cluster, CONFIG_MAP, "default", &settings).await?.code, 201);
-        assert_eq!(try_create(cluster, Kind::LEASE, "last", &settings).await?.code, 201);
-        let log = cluster.sandbox().log(Stage::Webhook.program())?;
-        assert!(log.contains("is not applied to this resource") && log.contains("leases"), "{log}");
 
         mount(&folder, "..3", &huge)?;
         until_gauge(cluster, "podpath_admission_policies_stale", 1.0).await?;

@@ -47,7 +47,8 @@ impl Session {
         let credential = run(plugin)?;
         let mut config = config.clone();
         let user = &mut config.auth_info;
-        let encoded = |pem: Option<String>| pem.filter(|pem| !pem.is_empty()).map(|pem| BASE64_STANDARD.encode(pem));
+        let encoded =
+            |pem: Option<String>| pem.filter(|pem| !pem.is_empty()).map(|pem| BASE64_STANDARD.encode(pem));
         user.token = credential.token.filter(|token| !token.is_empty()).map(Into::into);
         user.client_certificate_data = encoded(credential.client_certificate_data);
         user.client_key_data = encoded(credential.client_key_data).map(Into::into);
@@ -57,7 +58,8 @@ impl Session {
     }
 
     fn is_over(&self) -> bool {
-        self.was_rejected.load(Ordering::Relaxed) || self.expiry.is_some_and(|expiry| expiry <= Timestamp::now())
+        self.was_rejected.load(Ordering::Relaxed)
+            || self.expiry.is_some_and(|expiry| expiry <= Timestamp::now())
     }
 }
 
@@ -76,7 +78,8 @@ pub(super) fn client(config: kube::Config, plugin: ExecConfig) -> Result<kube::C
     let service = tower::service_fn(move |request| {
         let (current, settings) = (current.clone(), settings.clone());
         async move {
-            let session = session(current, settings).await.map_err(|error| Error::Transport(format!("{error:#}")))?;
+            let session =
+                session(current, settings).await.map_err(|error| Error::Transport(format!("{error:#}")))?;
             let reply = session.client.send(request).await?;
             if reply.status() == StatusCode::UNAUTHORIZED {
                 session.was_rejected.store(true, Ordering::Relaxed);
@@ -87,7 +90,10 @@ pub(super) fn client(config: kube::Config, plugin: ExecConfig) -> Result<kube::C
     Ok(kube::Client::new(service, namespace))
 }
 
-async fn session(current: Arc<Mutex<Arc<Session>>>, settings: Arc<(kube::Config, ExecConfig)>) -> Result<Arc<Session>> {
+async fn session(
+    current: Arc<Mutex<Arc<Session>>>,
+    settings: Arc<(kube::Config, ExecConfig)>,
+) -> Result<Arc<Session>> {
     let mut current = current.lock_owned().await;
     if !current.is_over() {
         return Ok(current.clone());
@@ -121,7 +127,9 @@ fn run(plugin: &ExecConfig) -> Result<Credential> {
     let output = command.output().map_err(|error| {
         let hint = plugin.install_hint.as_deref().map(|hint| format!(". {}", printable(hint.trim())));
         match error.kind() {
-            ErrorKind::NotFound => anyhow!("the credential plugin {program} is not installed{}", hint.unwrap_or_default()),
+            ErrorKind::NotFound => {
+                anyhow!("the credential plugin {program} is not installed{}", hint.unwrap_or_default())
+            }
             _ => anyhow!("cannot run the credential plugin {program}: {error}"),
         }
     })?;

@@ -100,7 +100,9 @@ impl From<kube::Error> for Error {
 pub(super) fn describe(error: &anyhow::Error) -> String {
     match error.chain().find_map(|cause| cause.downcast_ref::<AuthError>()) {
         // kube would quote what the program printed.
-        Some(AuthError::AuthExecRun { cmd, out }) => format!("the auth provider's {cmd} ended with {}", out.status),
+        Some(AuthError::AuthExecRun { cmd, out }) => {
+            format!("the auth provider's {cmd} ended with {}", out.status)
+        }
         Some(other) => other.to_string(),
         None => error.root_cause().to_string(),
     }

@@ -30,7 +30,11 @@ struct Entry {
 pub(super) fn ensure_allowed(command: &str) -> Result<()> {
     let Some(file) = file() else { return Ok(()) };
     let is_allowed = allows(&file, command.as_ref()).with_context(|| file.display().to_string())?;
-    ensure!(is_allowed, "the credentialPluginPolicy of {} does not allow the credential plugin {command}", file.display());
+    ensure!(
+        is_allowed,
+        "the credentialPluginPolicy of {} does not allow the credential plugin {command}",
+        file.display()
+    );
     Ok(())
 }
 
@@ -45,17 +49,23 @@ fn file() -> Option<PathBuf> {
 }
 
 fn allows(file: &Path, command: &Path) -> Result<bool> {
-    let documents = podpath_manifests::settings(&podpath_manifests::read(file, podpath_manifests::SETTINGS_MIB)?)?;
+    let documents =
+        podpath_manifests::settings(&podpath_manifests::read(file, podpath_manifests::SETTINGS_MIB)?)?;
     let document = documents.into_iter().find(|document| document["kind"] == "Preference");
-    let preference: Preference = document.map(serde_path_to_error::deserialize).transpose()?.unwrap_or_default();
+    let preference: Preference =
+        document.map(serde_path_to_error::deserialize).transpose()?.unwrap_or_default();
     let allowlist = preference.credential_plugin_allowlist;
     match preference.credential_plugin_policy {
         Some(Policy::Allowlist) => {
-            let mut entries = allowlist.into_iter().flatten().filter_map(|entry| entry.command.or(entry.name));
+            let mut entries =
+                allowlist.into_iter().flatten().filter_map(|entry| entry.command.or(entry.name));
             Ok(entries.any(|entry| resolve(&entry) == resolve(command)))
         }
         policy => {
-            ensure!(allowlist.is_none(), "credentialPluginAllowlist needs the credentialPluginPolicy Allowlist");
+            ensure!(
+                allowlist.is_none(),
+                "credentialPluginAllowlist needs the credentialPluginPolicy Allowlist"
+            );
             Ok(!matches!(policy, Some(Policy::DenyAll)))
         }
     }

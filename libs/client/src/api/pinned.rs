@@ -22,7 +22,8 @@ impl ChainOrPinned {
         let authorities: Vec<CertificateDer> = authorities.iter().cloned().map(Into::into).collect();
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(authorities.clone());
-        let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), crypto_provider().into()).build()?;
+        let chains =
+            WebPkiServerVerifier::builder_with_provider(roots.into(), crypto_provider().into()).build()?;
         Ok(Self { chains, authorities })
     }
 }

@@ -1,6 +1,5 @@
 //! A kubeconfig's certificates and keys. Errors name the field, since a key is easily put where a path belongs.
 
-use super::pinned::ChainOrPinned;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,6 +11,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, InconsistentKeys};
 use secrecy::ExposeSecret;
+
+use super::pinned::ChainOrPinned;
 
 pub(super) fn authorities(cluster: &Cluster) -> Result<Option<Vec<Vec<u8>>>> {
     const FIELD: &str = "certificate-authority";

@@ -95,3 +95,41 @@ fn the_certificates_that_kubectl_takes_connect() -> Result<()> {
     });
     Ok(())
 }
+
+#[test]
+fn a_servers_own_certificate_may_be_the_authority() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let mut flags = Vec::new();
+    let mut self_signed = |name: &str, last_year| {
+        let mut params = CertificateParams::new([name.to_owned()])?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.not_after = rcgen::date_time_ymd(last_year, 1, 1);
+        let key = KeyPair::generate()?;
+        let pem = params.self_signed(&key)?.pem();
+        let file = folder.path().join(name);
+        std::fs::write(&file, key.serialize_pem() + &pem)?;
+        flags.push(format!("--tls-sni-cert-key={0},{0}:{name},alias.{name}", file.display()));
+        anyhow::Ok(pem)
+    };
+    let [current, expired] = [self_signed("current.test", 2100)?, self_signed("expired.test", 2020)?];
+    cluster::test(Spec { apiserver_flags: flags, ..Spec::default() }, async |cluster| {
+        let admin = Admin::of(cluster)?;
+        let issued = std::fs::read_to_string(cluster.file("pki/apiserver.crt"))?;
+        for (name, pinned, server, connects) in [
+            ("a CA's", &current, "current.test", true),
+            ("issued by another", &issued, "localhost", true),
+            ("expired", &expired, "expired.test", false),
+            ("for another name", &current, "alias.current.test", false),
+            ("another server's", &issued, "current.test", false),
+        ] {
+            let settings = json!({"certificate-authority-data": BASE64_STANDARD.encode(pinned), "tls-server-name": server});
+            let case = Case::new(name, admin.with_cluster(settings));
+            for program in [Program::Kubectl, Program::Plugin] {
+                let (has_connected, log) = case.run(cluster, program).await?;
+                assert_eq!(has_connected, connects, "{name}: {program:?}: {log}");
+            }
+        }
+        Ok(())
+    });
+    Ok(())
+}

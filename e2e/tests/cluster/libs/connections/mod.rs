@@ -1,6 +1,7 @@
 //! Whatever connects with kubectl connects with the plugin and with a daemon. All three run on the control plane.
 
 mod certificates;
+mod credential_plugins;
 mod kubeconfigs;
 mod proxies;
 mod retries;
