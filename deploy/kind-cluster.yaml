@@ -3,7 +3,6 @@ kind: Cluster
 apiVersion: kind.x-k8s.io/v1alpha4
 networking:
   disableDefaultCNI: true
-  kubeProxyMode: nftables
 nodes:
   - role: control-plane
   - role: worker

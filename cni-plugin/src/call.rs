@@ -140,7 +140,7 @@ fn add(plugin: Plugin, config: &Config, attachment: Attachment) -> Result<Work> 
         // Last, since whoever looks at nftables just after the agent has changed it is made to wait.
         if let Some(bridge) = &bridge {
             let undo = |_: &Error| _ = detach(plugin, config, attachment);
-            bridge.await_admission(config, attachment).inspect_err(undo)?;
+            bridge.admit(config, attachment, &outcome).inspect_err(undo)?;
         }
         Ok(outcome)
     };

@@ -15,8 +15,9 @@ pub mod netlink;
 pub mod nft;
 pub mod policy_gate;
 mod portmap;
-mod program;
+pub mod program;
 pub mod protocol;
 mod span;
 
 pub use self::call::Call;
+pub use self::host_local::first_host;

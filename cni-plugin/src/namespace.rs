@@ -66,17 +66,19 @@ pub(crate) fn lock_own(exclusive: bool) -> io::Result<File> {
     if exclusive { own.lock() } else { own.lock_shared() }.map(|()| own)
 }
 
-/// Sets `key`, a path under `/proc/sys/net`, unless it has that value. Some writes walk every link.
+/// Reads `key`, a path under `/proc/sys/net`.
+pub fn sysctl(key: &str) -> io::Result<String> {
+    with_sysctl(key, |path| Ok(std::fs::read_to_string(path)?.trim_end().to_owned()))
+}
+
+/// Sets `key` unless it has that value. Some writes walk every link.
 pub fn set_sysctl(key: &str, value: &str) -> io::Result<()> {
+    if sysctl(key)? == value { Ok(()) } else { with_sysctl(key, |path| std::fs::write(path, value)) }
+}
+
+fn with_sysctl<T>(key: &str, work: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     let path = Path::new("/proc/sys/net").join(key);
-    let set = || {
-        if std::fs::read_to_string(&path)?.trim_end() == value {
-            Ok(())
-        } else {
-            std::fs::write(&path, value)
-        }
-    };
-    set().map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
+    work(&path).map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
 }
 
 pub fn forward(is_v4: bool) -> io::Result<()> {

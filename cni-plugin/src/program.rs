@@ -11,7 +11,7 @@ pub(crate) fn find_in(folders: &str, name: &str) -> Option<PathBuf> {
 }
 
 /// A system tool. Runtimes often run plugins with no `sbin` in their PATH.
-pub(crate) fn find_tool(name: &str) -> Option<PathBuf> {
+pub fn find_tool(name: &str) -> Option<PathBuf> {
     find_in(&format!("{}:/usr/sbin:/sbin:/usr/bin", std::env::var("PATH").unwrap_or_default()), name)
 }
 
@@ -23,7 +23,7 @@ pub(crate) fn output(command: &mut Command, input: &str) -> Result<Output> {
 }
 
 /// Runs a system tool, and returns what it printed.
-pub(crate) fn run_tool(name: &str, arguments: &[&str], input: &str) -> Result<String> {
+pub fn run_tool(name: &str, arguments: &[&str], input: &str) -> Result<String> {
     let path = find_tool(name)
         .ok_or_else(|| Error::new(ErrorKind::Unsupported, format!("{name} is not installed")))?;
     let output = output(Command::new(path).args(arguments), input)?;

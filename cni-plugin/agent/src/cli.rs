@@ -6,7 +6,8 @@ use clap::Parser;
 use podpath_client::api::ClientArgs;
 use podpath_daemon::DaemonArgs;
 
-use crate::network::{self, Options};
+use crate::network;
+use crate::options::Options;
 
 const PROGRAM: &str = "podpath-node";
 

@@ -15,6 +15,10 @@ impl Fault {
         Self { readiness: readiness.clone(), log, current: None }
     }
 
+    pub(super) fn is_present(&self) -> bool {
+        self.current.is_some()
+    }
+
     /// Says whether all is well.
     pub(super) fn report(&mut self, outcome: Result<()>) -> bool {
         let Err(error) = outcome else {

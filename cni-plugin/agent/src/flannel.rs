@@ -12,6 +12,8 @@ pub(super) struct Annotations {
     backend_data: String,
     #[serde(rename = "flannel.alpha.coreos.com/public-ip")]
     public_ip: String,
+    #[serde(rename = "flannel.alpha.coreos.com/backend-type")]
+    backend_type: String,
 }
 
 #[derive(Deserialize)]
@@ -24,6 +26,16 @@ struct BackendData {
 }
 
 impl Annotations {
+    /// The name of a backend that we cannot speak to.
+    pub(super) fn unknown_backend(&self) -> Option<String> {
+        match self.backend_type.as_str() {
+            "" | "host-gw" => None,
+            "vxlan" if self.tunnel_end().is_some() => None,
+            "vxlan" => Some("vxlan without VNI 1 over IPv4".to_owned()),
+            other => Some(other.to_owned()),
+        }
+    }
+
     /// None for any backend but VXLAN with its usual VNI.
     pub(super) fn tunnel_end(&self) -> Option<TunnelEnd> {
         let data: BackendData = serde_json::from_str(&self.backend_data).ok()?;

@@ -1,10 +1,10 @@
 //! How each other node's pods are reached: straight over a shared link, or through the tunnel.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use podpath_cni::netlink::KernelRoute;
+use podpath_cni::netlink::{KernelRoute, MAIN_TABLE};
 use sha2::{Digest, Sha512};
 
 use super::plan::Network;
@@ -12,7 +12,7 @@ use super::tunnel_end::TunnelEnd;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub(super) enum Overlay {
-    /// To nodes that share no link with this one
+    /// To nodes that share no link with this one, or one that drops pods' packets
     Auto,
     /// To every node
     Always,
@@ -38,46 +38,68 @@ impl Network {
         Some(TunnelEnd { address, mac })
     }
 
-    fn address_like(&self, is_v4: bool) -> Option<IpAddr> {
+    /// Its pod range of the family of `address`, if that is reached through the tunnel.
+    pub(super) fn tunnelled_range(&self, address: IpAddr, paths: &Paths) -> Option<IpNet> {
+        let of_family = self.pod_ranges.iter().find(|range| range.addr().is_ipv4() == address.is_ipv4());
+        of_family.copied().filter(|range| matches!(paths.get(range), Some(Path::Tunnel(_))))
+    }
+
+    pub(super) fn address_like(&self, is_v4: bool) -> Option<IpAddr> {
         self.addresses.iter().find(|address| address.is_ipv4() == is_v4).copied()
     }
 }
 
 /// For each other node's pod ranges.
-pub(super) fn paths(
-    own: &Network,
-    all: &[&Network],
+pub(super) type Paths = BTreeMap<IpNet, Path>;
+
+/// What decides between a direct route and the tunnel.
+pub(super) struct Reach {
     overlay: Overlay,
-    routes: &[KernelRoute],
-) -> BTreeMap<IpNet, Path> {
-    let connected = routes
-        .iter()
-        .filter(|route| route.is_in_main_table && route.link.is_some() && route.gateway.is_none());
-    let connected: Vec<IpNet> = connected.map(|route| route.destination).collect();
-    let own_end = own.tunnel_end();
-    let mut paths = Vec::new();
-    for node in all.iter().filter(|node| node.name != own.name) {
-        let end = node
-            .tunnel_end()
-            .filter(|end| own_end.is_some_and(|own| own.address.is_ipv4() == end.address.is_ipv4()));
-        // flannel may still run there, and it expects everything in the tunnel.
-        let share_flannel = own.flannel.is_some() && node.flannel.is_some();
-        for range in node.pod_ranges.iter().filter(|range| !own.pod_ranges.contains(range)) {
-            let gateway = node.address_like(range.addr().is_ipv4());
-            let is_on_link =
-                gateway.is_some_and(|gateway| connected.iter().any(|subnet| subnet.contains(&gateway)));
-            let wants_tunnel = match overlay {
-                Overlay::Auto => !is_on_link || share_flannel,
-                Overlay::Always => true,
-                Overlay::Never => false,
-            };
-            let path = end.filter(|_| wants_tunnel).map(Path::Tunnel).or(gateway.map(Path::Direct));
-            paths.extend(path.map(|path| (*range, path)));
-        }
+    connected: Vec<IpNet>,
+    /// The addresses of nodes on our links that pods' packets do not get through to.
+    pub blocked: BTreeSet<IpAddr>,
+}
+
+impl Reach {
+    pub(super) fn new(overlay: Overlay, routes: &[KernelRoute], blocked: BTreeSet<IpAddr>) -> Self {
+        let connected = routes
+            .iter()
+            .filter(|route| route.table == MAIN_TABLE && route.link.is_some() && route.gateway.is_none());
+        Self { overlay, connected: connected.map(|route| route.destination).collect(), blocked }
     }
-    // So that of two nodes that claim one range, the same one wins each time.
-    paths.sort();
-    paths.into_iter().collect()
+
+    fn is_direct(&self, gateway: IpAddr) -> bool {
+        self.connected.iter().any(|subnet| subnet.contains(&gateway)) && !self.blocked.contains(&gateway)
+    }
+
+    pub(super) fn paths(&self, own: &Network, nodes: &[&Network]) -> Paths {
+        let own_end = own.tunnel_end();
+        let mut paths = Vec::new();
+        for node in nodes.iter().filter(|node| node.name != own.name) {
+            let end = node
+                .tunnel_end()
+                .filter(|end| own_end.is_some_and(|own| own.address.is_ipv4() == end.address.is_ipv4()));
+            // flannel may still run there, and it expects everything in the tunnel.
+            let share_flannel = own.flannel.is_some() && node.flannel.is_some();
+            for range in node.pod_ranges.iter().filter(|range| !own.pod_ranges.contains(range)) {
+                let gateway = node.address_like(range.addr().is_ipv4());
+                let wants_tunnel = match self.overlay {
+                    Overlay::Auto => share_flannel || !gateway.is_some_and(|gateway| self.is_direct(gateway)),
+                    Overlay::Always => true,
+                    Overlay::Never => false,
+                };
+                let path = end.filter(|_| wants_tunnel).map(Path::Tunnel).or(gateway.map(Path::Direct));
+                paths.extend(path.map(|path| (*range, path)));
+            }
+        }
+        // So that of two nodes that claim one range, the same one wins each time.
+        paths.sort();
+        paths.into_iter().collect()
+    }
+}
+
+pub(super) fn has_tunnel(paths: &Paths) -> bool {
+    paths.values().any(|path| matches!(path, Path::Tunnel(_)))
 }
 
 #[cfg(test)]
@@ -89,7 +111,7 @@ mod tests {
             name: name.to_owned(),
             pod_ranges: ranges.split(' ').map(|range| range.parse().unwrap()).collect(),
             addresses: addresses.split(' ').map(|address| address.parse().unwrap()).collect(),
-            flannel: None,
+            ..Network::default()
         }
     }
 
@@ -100,7 +122,7 @@ mod tests {
             gateway: None,
             link: Some(2),
             protocol: 2,
-            is_in_main_table: true,
+            table: MAIN_TABLE,
         };
         let default =
             KernelRoute { destination: IpNet::default(), gateway: Some([192, 0, 2, 254].into()), ..lan };
@@ -112,13 +134,15 @@ mod tests {
             (Overlay::Auto, "10.0.2.0/24", "192.0.2.2", true, Some("tunnel 203.0.113.9")),
             (Overlay::Auto, "10.0.2.0/24", "fd02::2", false, None),
             (Overlay::Auto, "10.0.1.0/24", "192.0.2.2", false, None),
+            (Overlay::Auto, "10.0.2.0/24", "192.0.2.7", false, Some("tunnel 192.0.2.7")),
             (Overlay::Always, "10.0.2.0/24", "192.0.2.2", false, Some("tunnel 192.0.2.2")),
             (Overlay::Never, "10.0.2.0/24", "198.51.100.2", false, Some("direct 198.51.100.2")),
         ] {
             let flannel = flannel.filter(|_| was_flannel);
             let own = Network { flannel, ..node("own", "10.0.1.0/24", "192.0.2.1") };
             let other = Network { flannel, ..node("other", range, address) };
-            let found = paths(&own, &[&own, &other], overlay, &[lan, default]).into_values().next();
+            let reach = Reach::new(overlay, &[lan, default], [[192, 0, 2, 7].into()].into());
+            let found = reach.paths(&own, &[&own, &other]).into_values().next();
             let found = found.map(|path| match path {
                 Path::Direct(gateway) => format!("direct {gateway}"),
                 Path::Tunnel(end) => format!("tunnel {}", end.address),

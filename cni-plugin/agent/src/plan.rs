@@ -21,7 +21,7 @@ pub(super) struct Node {
     pub network: Network,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct Network {
     pub name: String,
     pub pod_ranges: Vec<IpNet>,
@@ -29,6 +29,16 @@ pub(super) struct Network {
     pub addresses: Vec<IpAddr>,
     /// What flannel has published, if it runs there or once did.
     pub flannel: Option<TunnelEnd>,
+    pub unknown_flannel_backend: Option<String>,
+}
+
+impl Network {
+    pub(super) fn check_flannel_backend(&self) -> anyhow::Result<()> {
+        match &self.unknown_flannel_backend {
+            Some(backend) => anyhow::bail!("cannot take over from flannel's backend {backend:?}"),
+            None => Ok(()),
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -62,8 +72,13 @@ impl From<WireNode> for Node {
             .filter_map(|it| it.address.parse().ok());
         let pod_ranges = spec.pod_ranges.iter().map(IpNet::trunc).collect();
         let flannel = metadata.annotations.tunnel_end();
-        let network =
-            Network { name: metadata.name.into(), pod_ranges, addresses: addresses.collect(), flannel };
+        let network = Network {
+            name: metadata.name.into(),
+            pod_ranges,
+            addresses: addresses.collect(),
+            flannel,
+            unknown_flannel_backend: metadata.annotations.unknown_backend(),
+        };
         Self { uid: metadata.uid, version: metadata.resource_version, network }
     }
 }
@@ -92,9 +107,10 @@ pub(super) enum RouteChange {
 pub(super) fn route_changes(
     wanted: &BTreeMap<IpNet, IpAddr>,
     present: &[KernelRoute],
+    table: u8,
     tunnel: Option<u32>,
 ) -> Vec<RouteChange> {
-    let present = || present.iter().filter(|route| route.is_in_main_table);
+    let present = || present.iter().filter(|route| route.table == table);
     let ours: BTreeSet<_> =
         present().filter(|route| route.protocol == AGENT_PROTOCOL).map(|route| route.destination).collect();
     let is_left =
@@ -130,7 +146,7 @@ mod tests {
             gateway: Some(via(gateway)),
             link: None,
             protocol,
-            is_in_main_table: true,
+            table: 254,
         };
         let present = [
             route(1, 1, AGENT_PROTOCOL),
@@ -147,6 +163,6 @@ mod tests {
             RouteChange::Add(range(4), via(4)),
             RouteChange::Repoint(range(5), via(5)),
         ];
-        assert_eq!(route_changes(&wanted, &present, Some(7)), expected);
+        assert_eq!(route_changes(&wanted, &present, 254, Some(7)), expected);
     }
 }

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use ipnet::IpNet;
 
 use super::settings::Ipam;
-use super::{Bridge, masquerade, open_host, port_name, routed_pods};
+use super::{Bridge, ensure_bridge, masquerade, open_host, port_name, routed_pods, sealed};
 use crate::delegate;
 use crate::host_local::first_host;
 use crate::namespace::{Pod, forward, set_sysctl};
-use crate::netlink::{Link, Netlink, Veth, unless_present};
+use crate::netlink::{Link, Mac, Neighbour, Netlink, Veth, unless_present};
 use crate::protocol::{
     Attachment, Command, Config, Context, Dns, Error, Interface, Outcome, Result, Route, Version,
 };
@@ -61,19 +61,7 @@ impl Bridge {
     fn ensure_bridge(&self, host: &Netlink) -> Result<Link> {
         let name = &self.name;
         let ensure = || {
-            let bridge = match host.find_link(name)? {
-                Some(bridge) => bridge,
-                None => unless_present(host.add_bridge(name, self.mtu)).and_then(|()| host.link(name))?,
-            };
-            if !bridge.is_bridge() {
-                return Err(std::io::Error::other("it exists, and is not a bridge"));
-            }
-            // A pod must not give the host routes. These fail where IPv6 is off, and then do not matter.
-            let _ = set_sysctl(&format!("ipv6/conf/{name}/accept_ra"), "0");
-            if !bridge.is_up() {
-                let _ = set_sysctl(&format!("ipv6/conf/{name}/accept_dad"), "0");
-                host.set_up(name, true)?;
-            }
+            let bridge = ensure_bridge(host, name, self.mtu)?;
             if self.promiscuous {
                 host.set_promiscuous(name)?;
             }
@@ -106,25 +94,34 @@ impl Bridge {
         }
     }
 
-    /// Returns once the pod's NetworkPolicies are in force, where an agent enforces any.
-    pub(crate) fn await_admission(&self, config: &Config, attachment: &Attachment) -> Result<()> {
-        self.admission
-            .as_ref()
-            .map_or(Ok(()), |admission| admission.wait(&port_name(&config.network, &attachment.id)))
+    /// Returns once the pod's NetworkPolicies are in force, where an agent enforces any. Only then do packets reach it.
+    pub(crate) fn admit(&self, config: &Config, attachment: &Attachment, outcome: &Outcome) -> Result<()> {
+        if !self.route_between_pods {
+            return Ok(());
+        }
+        let port = port_name(&config.network, &attachment.id);
+        self.admission.as_ref().map_or(Ok(()), |admission| admission.wait(&port))?;
+        let host = open_host()?;
+        let port = host.link(&port).cannot("read the host's link")?;
+        outcome.addresses_of(&attachment.id.interface).try_for_each(|address| {
+            sealed::open(&host, &self.name, &port, address.addr())
+                .cannot(format_args!("route to {}", address.addr()))
+        })
     }
 
     /// Returns the host's and the pod's end.
     fn connect(&self, host: &Netlink, pod: &Pod, veth: &Veth, outcome: &Outcome) -> Result<[Link; 2]> {
+        let inside = pod.netlink.link(veth.peer).cannot("read the pod's link")?;
+        let sealed_port = self.route_between_pods.then(|| seal(host, veth.name, &inside)).transpose()?;
         if let Some(admission) = &self.admission {
             let owner = admission.owner(outcome.ips.iter().map(|ip| ip.address.addr()).collect());
             // Before the pod has its addresses, or the agent might take the link for another plugin's.
             host.set_alias(veth.name, &owner.to_string()).cannot("mark the link as the pod's")?;
         }
         let _ = set_sysctl(&format!("ipv6/conf/{}/accept_ra", veth.name), "0");
-        if self.hairpin || self.isolated {
+        if sealed_port.is_none() && (self.hairpin || self.isolated) {
             host.set_port(veth.name, self.hairpin, self.isolated).cannot("set the bridge port's mode")?;
         }
-        let inside = pod.netlink.link(veth.peer).cannot("read the pod's link")?;
         if self.leave_down {
             return Ok([host.link(veth.name).cannot("read the host's link")?, inside]);
         }
@@ -136,6 +133,16 @@ impl Bridge {
 
         let running = || Ok(Some(host.link(veth.name)?).filter(Link::is_running));
         let outside = wait_for(running).cannot("bring the bridge port up")?;
+        if let Some((link, mac)) = sealed_port {
+            for (address, gateway) in
+                outcome.ips.iter().filter_map(|ip| Some((ip.address.addr(), ip.gateway?)))
+            {
+                sealed::prepare_bridge(&self.name, address.is_ipv4())
+                    .and_then(|()| sealed::introduce(host, Neighbour { link, address, mac }, gateway))
+                    .cannot(format_args!("tie {address} to the pod's port"))?;
+            }
+            return Ok([outside, inside]);
+        }
         let addresses: Vec<_> = outcome.ips.iter().map(|ip| ip.address).collect();
         // A routed pod may have had the address. For IPv4 the kernel goes by its routes, and stops by itself.
         for address in addresses.iter().map(IpNet::addr).filter(IpAddr::is_ipv6) {
@@ -171,9 +178,12 @@ impl Bridge {
         }
         pod.set_sysctls(&sysctls)?;
         for ip in ips {
-            netlink
-                .add_address(link.index, ip.address, self.detect_duplicates)
-                .cannot(format_args!("give the pod {}", ip.address))?;
+            let added = if self.route_between_pods {
+                netlink.add_address_off_link(link.index, ip.address)
+            } else {
+                netlink.add_address(link.index, ip.address, self.detect_duplicates)
+            };
+            added.cannot(format_args!("give the pod {}", ip.address))?;
         }
         netlink.set_up(name, true).cannot("set the pod's link up")?;
         if has_v6 {
@@ -186,6 +196,13 @@ impl Bridge {
                     .then_some(()))
             };
             wait_for(settled).cannot("use the pod's IPv6 addresses, which another host may have")?;
+        }
+        for ip in ips.iter().filter(|_| self.route_between_pods) {
+            let subnet = Route { dst: ip.address.trunc(), gw: ip.gateway, ..Route::default() };
+            ip.gateway
+                .map_or(Ok(()), |gateway| netlink.set_link_route(link.index, gateway))
+                .and_then(|()| unless_present(netlink.add_route(link.index, &subnet)))
+                .cannot(format_args!("route {} through the node", subnet.dst))?;
         }
         for route in routes {
             let of_family = ips
@@ -230,6 +247,17 @@ impl Bridge {
         }
         wanted.iter().try_for_each(|gateway| forward(gateway.addr().is_ipv4())).cannot("turn forwarding on")
     }
+}
+
+/// Returns the port's index, and the one MAC that it takes.
+fn seal(host: &Netlink, port: &str, inside: &Link) -> Result<(u32, Mac)> {
+    let seal = || {
+        let index = inside.peer.ok_or(ErrorKind::InvalidData)?;
+        let mac = Mac::try_from(inside.mac.as_slice()).map_err(std::io::Error::other)?;
+        host.seal_port(port)?;
+        host.fix_mac_on_port(index, mac, false).map(|()| (index, mac))
+    };
+    seal().cannot(format_args!("reserve the MAC {} for the pod's port", inside.mac_text()))
 }
 
 /// The kernel usually needs microseconds, so the pauses start that short.

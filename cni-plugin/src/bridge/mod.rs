@@ -5,10 +5,13 @@
 
 mod add;
 mod check;
+mod device;
 mod masquerade;
 mod routed_pods;
+pub mod sealed;
 mod settings;
 
+pub use self::device::ensure_bridge;
 pub use self::routed_pods::routed_pods;
 pub use self::settings::Bridge;
 use self::settings::{Ipam, bridge_name};

@@ -9,13 +9,13 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use crate::namespace::set_sysctl;
-use crate::netlink::{KernelRoute, Netlink};
+use crate::netlink::{KernelRoute, MAIN_TABLE, Netlink};
 
 /// The addresses in `subnets` that have a route of their own over another link than `bridge`.
 pub fn routed_pods(routes: &[KernelRoute], subnets: &[IpNet], bridge: Option<u32>) -> Vec<IpAddr> {
     let leads_to_one = |route: &&KernelRoute| {
         let to = route.destination;
-        let is_direct = route.is_in_main_table && route.gateway.is_none() && route.link != bridge;
+        let is_direct = route.table == MAIN_TABLE && route.gateway.is_none() && route.link != bridge;
         is_direct
             && to.prefix_len() == to.max_prefix_len()
             && subnets.iter().any(|subnet| subnet.contains(&to))

@@ -49,6 +49,7 @@ pub struct Bridge {
     pub(super) detect_duplicates: bool,
     pub(super) leave_down: bool,
     pub(super) reach_routed_pods: bool,
+    pub(super) route_between_pods: bool,
     pub(super) admission: Option<Admission>,
     pub(super) mac: Option<[u8; 6]>,
     pub(super) dns: Dns,
@@ -64,6 +65,7 @@ impl Bridge {
             attachment.argument("MAC")?.unwrap_or_default().to_owned(),
         ];
         let is_default_gateway = config.get("isDefaultGateway")?;
+        let admission = Admission::read(config, attachment)?;
         let bridge = Self {
             name: bridge_name(config)?,
             mtu: Some(config.get("mtu")?).filter(|mtu| *mtu > 0),
@@ -77,7 +79,9 @@ impl Bridge {
             detect_duplicates: config.get("enabledad")?,
             leave_down: config.get("disableContainerInterface")?,
             reach_routed_pods: config.get("reachRoutedPods")?,
-            admission: Admission::read(config, attachment)?,
+            // Policies rest on it. Multus may hold a copy of the config that has only the socket.
+            route_between_pods: config.get("routeBetweenPods")? || admission.is_some(),
+            admission,
             mac: macs.iter().find(|mac| !mac.is_empty()).map(|mac| mac_address(mac)).transpose()?,
             dns: config.get("dns")?,
             ipam: match Ipam::of(config)? {
@@ -88,6 +92,9 @@ impl Bridge {
         };
         if bridge.hairpin && bridge.promiscuous {
             return Err(Error::bad_config("hairpinMode and promiscMode cannot both be set"));
+        }
+        if bridge.route_between_pods && (!bridge.is_gateway || matches!(bridge.ipam, Ipam::None)) {
+            return Err(Error::bad_config("routeBetweenPods and policySocket need isGateway and ipam"));
         }
         if bridge.leave_down && !matches!(bridge.ipam, Ipam::None) {
             return Err(Error::bad_config("disableContainerInterface cannot be used with ipam"));

@@ -10,7 +10,7 @@ mod store;
 use std::io;
 use std::path::PathBuf;
 
-pub(crate) use self::ranges::first_host;
+pub use self::ranges::first_host;
 pub(crate) use self::request::Request;
 pub(crate) use self::store::Leases;
 use self::store::{Lease, Store};

@@ -46,7 +46,7 @@ fn address(subnet: IpNet, number: u128) -> IpAddr {
 }
 
 /// The address after the subnet's own: the gateway, unless another is named.
-pub(crate) fn first_host(subnet: IpNet) -> Option<IpAddr> {
+pub fn first_host(subnet: IpNet) -> Option<IpAddr> {
     Some(address(subnet, number(subnet.network()).checked_add(1)?))
 }
 

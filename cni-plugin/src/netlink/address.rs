@@ -5,7 +5,7 @@ use std::io::Result;
 use ipnet::IpNet;
 use netlink_packet_core::NLM_F_DUMP;
 use netlink_packet_route::address::{
-    AddressAttribute as Attribute, AddressHeaderFlags as Flags, AddressMessage,
+    AddressAttribute as Attribute, AddressFlags, AddressHeaderFlags as Flags, AddressMessage,
 };
 use nix::errno::Errno;
 
@@ -52,14 +52,30 @@ impl Netlink {
     }
 
     pub fn add_address(&self, link: u32, address: IpNet, detect_duplicates: bool) -> Result<()> {
+        self.add_flagged_address(link, address, detect_duplicates, AddressFlags::empty())
+    }
+
+    /// The address brings no route to its subnet.
+    pub(crate) fn add_address_off_link(&self, link: u32, address: IpNet) -> Result<()> {
+        self.add_flagged_address(link, address, false, AddressFlags::Noprefixroute)
+    }
+
+    fn add_flagged_address(
+        &self,
+        link: u32,
+        address: IpNet,
+        detect_duplicates: bool,
+        mut flags: AddressFlags,
+    ) -> Result<()> {
         let mut message = describe(link, address);
         match address {
             IpNet::V4(address) if address.prefix_len() < 31 => {
                 message.attributes.push(Attribute::Broadcast(address.broadcast()))
             }
             IpNet::V4(_) => {}
-            IpNet::V6(_) => message.header.flags.set(Flags::Nodad, !detect_duplicates),
+            IpNet::V6(_) => flags.set(AddressFlags::Nodad, !detect_duplicates),
         }
+        message.attributes.push(Attribute::Flags(flags));
         self.change(Message::NewAddress(message), CREATE)
     }
 

@@ -13,6 +13,9 @@ use nix::errno::Errno;
 
 use super::{CREATE, Message, Netlink, none_if};
 
+const SEALED: [InfoBridgePort; 3] =
+    [InfoBridgePort::Isolated(true), InfoBridgePort::Learning(false), InfoBridgePort::UnicastFlood(false)];
+
 #[derive(Default)]
 pub struct Link {
     pub index: u32,
@@ -26,6 +29,7 @@ pub struct Link {
     pub peer_namespace: Option<i32>,
     pub alias: String,
     kind: Option<InfoKind>,
+    port: Vec<InfoBridgePort>,
     flags: LinkFlags,
 }
 
@@ -36,6 +40,16 @@ impl Link {
 
     pub(crate) fn is_veth(&self) -> bool {
         self.kind == Some(InfoKind::Veth)
+    }
+
+    /// Whether it is a bridge's port that [`Netlink::seal_port`] has been used on.
+    pub fn is_sealed(&self) -> bool {
+        SEALED.iter().all(|setting| self.port.contains(setting))
+    }
+
+    /// Whether its bridge drops frames from any MAC but those that are fixed on it.
+    pub fn is_locked(&self) -> bool {
+        self.port.contains(&InfoBridgePort::Locked(true))
     }
 
     pub fn is_up(&self) -> bool {
@@ -64,9 +78,13 @@ impl Link {
                 Attribute::LinkNetNsId(id) => link.peer_namespace = Some(id),
                 Attribute::IfAlias(alias) => link.alias = alias,
                 Attribute::LinkInfo(info) => {
-                    link.kind = info
-                        .into_iter()
-                        .find_map(|it| if let LinkInfo::Kind(kind) = it { Some(kind) } else { None });
+                    for part in info {
+                        match part {
+                            LinkInfo::Kind(kind) => link.kind = Some(kind),
+                            LinkInfo::PortData(InfoPortData::BridgePort(settings)) => link.port = settings,
+                            _ => {}
+                        }
+                    }
                 }
                 _ => {}
             }
@@ -107,7 +125,7 @@ impl Netlink {
         self.get_link(message)?.ok_or_else(|| Error::from(Errno::ENODEV))
     }
 
-    fn get_link(&self, mut message: LinkMessage) -> Result<Option<Link>> {
+    pub(super) fn get_link(&self, mut message: LinkMessage) -> Result<Option<Link>> {
         message.attributes.push(Attribute::ExtMask(vec![LinkExtentMask::SkipStats]));
         let replies = none_if(Errno::ENODEV, self.request(Message::GetLink(message), 0))?;
         Ok(replies.into_iter().flatten().find_map(Link::read))
@@ -122,9 +140,7 @@ impl Netlink {
 
     /// With an address of its own, a bridge does not change it as ports come and go.
     pub(crate) fn add_bridge(&self, name: &str, mtu: Option<u32>) -> Result<()> {
-        let mac = std::iter::once(0x02).chain(std::iter::repeat_with(|| fastrand::u8(..)).take(5)).collect();
-        let attributes =
-            [Attribute::Address(mac), Attribute::LinkInfo(vec![LinkInfo::Kind(InfoKind::Bridge)])];
+        let attributes = [random_mac(), Attribute::LinkInfo(vec![LinkInfo::Kind(InfoKind::Bridge)])];
         self.change(
             Message::NewLink(named(name, attributes.into_iter().chain(mtu.map(Attribute::Mtu)))),
             CREATE,
@@ -146,7 +162,10 @@ impl Netlink {
         let info = vec![LinkInfo::Kind(InfoKind::Veth), LinkInfo::Data(InfoData::Veth(InfoVeth::Peer(peer)))];
         let outside = named(
             veth.name,
-            [Attribute::Controller(veth.bridge), Attribute::LinkInfo(info)].into_iter().chain(both()),
+            // udev replaces a MAC that the kernel chose, and the link would lose its fixed neighbours.
+            [random_mac(), Attribute::Controller(veth.bridge), Attribute::LinkInfo(info)]
+                .into_iter()
+                .chain(both()),
         );
         self.change(Message::NewLink(flagged(outside, LinkFlags::Up, true)), CREATE)
     }
@@ -168,7 +187,15 @@ impl Netlink {
     }
 
     pub(crate) fn set_port(&self, name: &str, hairpin: bool, isolated: bool) -> Result<()> {
-        let settings = vec![InfoBridgePort::HairpinMode(hairpin), InfoBridgePort::Isolated(isolated)];
+        self.change_port(name, vec![InfoBridgePort::HairpinMode(hairpin), InfoBridgePort::Isolated(isolated)])
+    }
+
+    /// Leaves the port nobody to talk to but the node. Linux before 5.18 ignores the lock.
+    pub fn seal_port(&self, name: &str) -> Result<()> {
+        self.change_port(name, SEALED.into_iter().chain([InfoBridgePort::Locked(true)]).collect())
+    }
+
+    fn change_port(&self, name: &str, settings: Vec<InfoBridgePort>) -> Result<()> {
         let data = LinkInfo::PortData(InfoPortData::BridgePort(settings));
         self.change(Message::NewLink(named(name, [Attribute::LinkInfo(vec![data])])), 0)
     }
@@ -184,6 +211,12 @@ pub(super) fn named(name: &str, attributes: impl IntoIterator<Item = Attribute>)
     message.attributes.push(Attribute::IfName(name.to_owned()));
     message.attributes.extend(attributes);
     message
+}
+
+fn random_mac() -> Attribute {
+    Attribute::Address(
+        std::iter::once(0x02).chain(std::iter::repeat_with(|| fastrand::u8(..)).take(5)).collect(),
+    )
 }
 
 fn flagged(mut message: LinkMessage, flag: LinkFlags, on: bool) -> LinkMessage {

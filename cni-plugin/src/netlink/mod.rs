@@ -1,12 +1,16 @@
 //! The kernel's network state, through blocking netlink.
 
 mod address;
-mod elements;
+mod batch;
 mod link;
 mod neighbour;
 pub mod netfilter;
 mod nftables;
+mod removals;
 mod route;
+mod routing_rule;
+mod rule;
+mod set;
 mod veths;
 mod vxlan;
 
@@ -20,11 +24,15 @@ use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 use netlink_sys::Socket;
 use netlink_sys::protocols::NETLINK_ROUTE;
 
-pub use self::elements::{Edit, Element, ElementWriter};
+pub use self::batch::{Batch, Writer};
 pub(crate) use self::link::Veth;
 pub use self::link::{Link, parse_mac};
+pub use self::neighbour::Neighbour;
 pub use self::nftables::{Family, KernelRule, Nftables, Table};
-pub use self::route::{AGENT_PROTOCOL, KernelRoute};
+pub use self::removals::Removals;
+pub use self::route::{AGENT_PROTOCOL, KernelRoute, MAIN_TABLE};
+pub use self::rule::{Rule, Side, Step, Verdict};
+pub use self::set::{Edit, Element, Key, SetType};
 pub use self::vxlan::{Mac, TunnelEntry, Vxlan};
 
 const CREATE: u16 = NLM_F_CREATE | NLM_F_EXCL;

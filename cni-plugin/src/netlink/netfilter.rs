@@ -35,18 +35,15 @@ pub(crate) fn forget_connections(is_stale: impl Fn(u8, IpAddr, u16) -> bool) -> 
 pub struct Conntrack(Option<Socket>);
 
 impl Conntrack {
-    /// Deletes the tracked connections that one of `addresses` began or answers.
-    pub fn forget(&mut self, addresses: &[IpAddr]) -> Result<()> {
+    /// Deletes the tracked connections that an address which `is_stale` picks began or answers.
+    pub fn forget(&mut self, is_stale: impl Fn(IpAddr) -> bool) -> Result<()> {
         const CTA_TUPLE_REPLY: u16 = 2;
         const CTA_IP_V4_SRC: u16 = 1;
         const CTA_IP_V6_SRC: u16 = 3;
         let socket = self.0.take().map_or_else(|| Socket::new(NETLINK_NETFILTER), Ok)?;
         forget(&socket, |entry| {
             let source = |direction| address(&attribute(entry, direction)?, CTA_IP_V4_SRC, CTA_IP_V6_SRC);
-            [CTA_TUPLE_ORIG, CTA_TUPLE_REPLY]
-                .into_iter()
-                .filter_map(source)
-                .any(|source| addresses.contains(&source))
+            [CTA_TUPLE_ORIG, CTA_TUPLE_REPLY].into_iter().filter_map(source).any(&is_stale)
         })?;
         self.0 = Some(socket);
         Ok(())
@@ -94,4 +91,22 @@ pub(super) fn payload(family: u8, attributes: &[DefaultNla]) -> Vec<u8> {
     payload[0] = family;
     attributes.emit(&mut payload[4..]);
     payload
+}
+
+pub(super) fn name(kind: u16, name: &str) -> DefaultNla {
+    DefaultNla::new(kind, [name.as_bytes(), &[0]].concat())
+}
+
+pub(super) fn number(kind: u16, number: u32) -> DefaultNla {
+    DefaultNla::new(kind, number.to_be_bytes().into())
+}
+
+pub(super) fn nested(kind: u16, attributes: &[DefaultNla]) -> DefaultNla {
+    let mut value = vec![0; attributes.buffer_len()];
+    attributes.emit(&mut value);
+    DefaultNla::new(kind | NLA_F_NESTED, value)
+}
+
+pub(super) fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes.split(|byte| *byte == 0).next().unwrap_or_default()).into_owned()
 }

@@ -4,11 +4,11 @@ use std::io::{ErrorKind, Result};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
-use netlink_packet_core::NLM_F_DUMP;
+use netlink_packet_core::{NLM_F_CREATE, NLM_F_DUMP, NLM_F_REPLACE};
 use netlink_packet_route::AddressFamily;
 use netlink_packet_route::route::{
     RouteAddress, RouteAttribute as Attribute, RouteHeader, RouteMessage, RouteMetric, RouteProtocol,
-    RouteType, RouteVia,
+    RouteScope, RouteType, RouteVia,
 };
 
 use super::{CREATE, Message, Netlink, family};
@@ -16,6 +16,7 @@ use crate::protocol::Route;
 
 /// Marks the node agent's routes, so that it removes no others. No routing daemon is known to use it.
 pub const AGENT_PROTOCOL: u8 = 112;
+pub const MAIN_TABLE: u8 = RouteHeader::RT_TABLE_MAIN;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct KernelRoute {
@@ -23,7 +24,7 @@ pub struct KernelRoute {
     pub gateway: Option<IpAddr>,
     pub link: Option<u32>,
     pub protocol: u8,
-    pub is_in_main_table: bool,
+    pub table: u8,
 }
 
 impl KernelRoute {
@@ -51,8 +52,8 @@ impl KernelRoute {
             }
         }
         let destination = IpNet::new(destination, header.destination_prefix_length).ok()?;
-        let is_in_main_table = header.table == RouteHeader::RT_TABLE_MAIN;
-        Some(Self { destination, gateway, link, protocol: header.protocol.into(), is_in_main_table })
+
+        Some(Self { destination, gateway, link, protocol: header.protocol.into(), table: header.table })
     }
 }
 
@@ -66,7 +67,7 @@ impl Netlink {
     }
 
     /// The link that packets to `address` leave by.
-    pub(crate) fn link_towards(&self, address: IpAddr) -> Result<u32> {
+    pub fn link_towards(&self, address: IpAddr) -> Result<u32> {
         let routes = self.request(Message::GetRoute(towards(address.into())), 0)?;
         routes
             .into_iter()
@@ -90,20 +91,22 @@ impl Netlink {
             message.attributes.push(Attribute::Metrics(metrics));
         }
         // Not exclusive: a pod's other network may have a route to the same place.
-        self.change(Message::NewRoute(message), CREATE & !netlink_packet_core::NLM_F_EXCL)
+        self.change(Message::NewRoute(message), NLM_F_CREATE)
     }
 
     /// Adds one of the agent's routes or, with `replace`, repoints it without a gap. A gateway behind a
     /// `tunnel` is in no subnet of ours.
     pub fn set_agent_route(
         &self,
+        table: u8,
         destination: IpNet,
         gateway: IpAddr,
         tunnel: Option<u32>,
         replace: bool,
     ) -> Result<()> {
-        let flags = if replace { netlink_packet_core::NLM_F_REPLACE } else { CREATE };
+        let flags = if replace { NLM_F_REPLACE } else { CREATE };
         let mut message = unicast(destination, Some(gateway), AGENT_PROTOCOL.into());
+        message.header.table = table;
         if let Some(device) = tunnel {
             message.header.flags = netlink_packet_route::route::RouteFlags::Onlink;
             message.attributes.push(Attribute::Oif(device));
@@ -111,8 +114,18 @@ impl Netlink {
         self.change(Message::NewRoute(message), flags)
     }
 
-    pub fn delete_agent_route(&self, destination: IpNet) -> Result<()> {
-        self.change(Message::DelRoute(unicast(destination, None, AGENT_PROTOCOL.into())), 0)
+    pub fn delete_agent_route(&self, table: u8, destination: IpNet) -> Result<()> {
+        let mut message = unicast(destination, None, AGENT_PROTOCOL.into());
+        message.header.table = table;
+        self.change(Message::DelRoute(message), 0)
+    }
+
+    /// Sends what is for `address` straight over `link`, in place of any other link.
+    pub(crate) fn set_link_route(&self, link: u32, address: IpAddr) -> Result<()> {
+        let mut message = unicast(address.into(), None, RouteProtocol::Boot);
+        message.header.scope = RouteScope::Link;
+        message.attributes.push(Attribute::Oif(link));
+        self.change(Message::NewRoute(message), NLM_F_CREATE | NLM_F_REPLACE)
     }
 }
 

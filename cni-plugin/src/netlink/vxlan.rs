@@ -7,12 +7,11 @@ use std::net::IpAddr;
 use netlink_packet_core::{NLM_F_CREATE, NLM_F_DUMP, NLM_F_REPLACE};
 use netlink_packet_route::AddressFamily;
 use netlink_packet_route::link::{InfoData, InfoKind, InfoVxlan, LinkAttribute, LinkInfo};
-use netlink_packet_route::neighbour::{
-    NeighbourAddress, NeighbourAttribute, NeighbourFlags, NeighbourMessage, NeighbourState,
-};
+use netlink_packet_route::neighbour::{NeighbourAttribute, NeighbourFlags, NeighbourMessage, NeighbourState};
 
 use super::link::named;
-use super::{CREATE, Message, Netlink, family};
+use super::neighbour::{address_and_mac, permanent};
+use super::{CREATE, Message, Netlink};
 
 pub type Mac = [u8; 6];
 
@@ -39,43 +38,19 @@ impl TunnelEntry {
         if header.ifindex != device || !(is_forwarding || header.state == NeighbourState::Permanent) {
             return None;
         }
-        let mut address = None;
-        let mut mac = None;
-        for attribute in attributes {
-            match attribute {
-                NeighbourAttribute::Destination(given) => address = ip_address(given),
-                NeighbourAttribute::LinkLayerAddress(given) => mac = given.try_into().ok(),
-                _ => {}
-            }
-        }
+        let (address, mac) = address_and_mac(attributes);
         Some(if is_forwarding { Self::Forwarding(mac?, address?) } else { Self::Neighbour(address?, mac?) })
     }
 
     fn message(self, device: u32) -> NeighbourMessage {
         let (Self::Neighbour(address, mac) | Self::Forwarding(mac, address)) = self;
-        let mut message = NeighbourMessage::default();
-        message.header.family = family(address);
-        message.header.ifindex = device;
-        message.header.state = NeighbourState::Permanent;
+        let mut message = permanent(device, address);
         if matches!(self, Self::Forwarding(..)) {
             message.header.family = AddressFamily::Bridge;
             message.header.flags = NeighbourFlags::Own;
         }
-        message.attributes.push(NeighbourAttribute::Destination(address.into()));
         message.attributes.push(NeighbourAttribute::LinkLayerAddress(mac.into()));
         message
-    }
-}
-
-fn ip_address(address: NeighbourAddress) -> Option<IpAddr> {
-    match address {
-        NeighbourAddress::Inet(address) => Some(address.into()),
-        NeighbourAddress::Inet6(address) => Some(address.into()),
-        NeighbourAddress::Other(bytes) => match bytes.len() {
-            4 => Some(IpAddr::from(*bytes.first_chunk::<4>()?)),
-            _ => Some(IpAddr::from(*bytes.first_chunk::<16>()?)),
-        },
-        _ => None,
     }
 }
 

@@ -153,5 +153,9 @@ fn route_loopback_towards(pod: IpAddr) -> io::Result<()> {
     let host = Netlink::open()?;
     // With no route to the pod there is no link to allow it on.
     let Ok(link) = host.link_towards(pod) else { return Ok(()) };
-    set_sysctl(&format!("ipv4/conf/{}/route_localnet", host.link_at(link)?.name), "1")
+    // What leaves by a bridge's port is answered through the bridge.
+    let bridge = host.link_at(link)?.bridge;
+    [link].into_iter().chain(bridge).try_for_each(|link| {
+        set_sysctl(&format!("ipv4/conf/{}/route_localnet", host.link_at(link)?.name), "1")
+    })
 }

@@ -110,7 +110,7 @@ impl Attachment {
 }
 
 /// The rule for container IDs and network names. It also keeps a name inside the folder that it is put in.
-pub(crate) fn is_identifier(text: &str) -> bool {
+pub fn is_identifier(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
 }

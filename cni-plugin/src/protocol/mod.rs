@@ -9,8 +9,8 @@ mod version;
 
 pub(crate) use self::blank::blank_as_none;
 pub(crate) use self::config::{Config, versions};
-pub use self::environment::hex_digest;
-pub(crate) use self::environment::{Attachment, AttachmentId, Command, is_identifier, is_interface_name};
+pub(crate) use self::environment::{Attachment, AttachmentId, Command, is_interface_name};
+pub use self::environment::{hex_digest, is_identifier};
 pub(crate) use self::error::{Code, Error};
 pub use self::error::{Context, Result};
 pub(crate) use self::outcome::{Address, Dns, Interface, Outcome, Route};

@@ -117,7 +117,6 @@ impl Cluster {
         for (file, content) in [
             ("kubelet.json", config.to_string()),
             ("kubelet.kubeconfig", self.credentials.kubeconfig(&credentials::kubelet_user(&machine.name))?),
-            ("proxy.kubeconfig", self.credentials.kubeconfig(credentials::PROXY)?),
         ] {
             write_private(&machine.path(&format!("/etc/kubernetes/{file}")), content)?;
         }
@@ -128,14 +127,22 @@ impl Cluster {
             &format!("--node-ip={address}"),
         ];
         self.start_on_node(machine, &kubelet)?;
+        self.start_kube_proxy(machine, &["--proxy-mode=nftables"])
+    }
+
+    /// Starts the daemon `NODE-kube-proxy`, in place of one that runs. It removes the rules of any other mode.
+    pub fn start_kube_proxy(&self, machine: &Machine, flags: &[&str]) -> Result<()> {
+        write_private(
+            &machine.path("/etc/kubernetes/proxy.kubeconfig"),
+            self.credentials.kubeconfig(credentials::PROXY)?,
+        )?;
         let proxy = [
             "kube-proxy",
             "--kubeconfig=/etc/kubernetes/proxy.kubeconfig",
-            "--proxy-mode=nftables",
             &format!("--cluster-cidr={POD_RANGE}"),
             "--conntrack-max-per-core=0",
         ];
-        self.start_on_node(machine, &proxy)
+        self.start_on_node(machine, &[&proxy, flags].concat())
     }
 }
 

@@ -124,6 +124,32 @@ impl Lab {
         self.cluster.start_stage_with(Stage::Cni, flags).await
     }
 
+    /// Without it, the node is like one with no `br_netfilter` whose `nft` fails for bridges, as on WSL2.
+    pub fn set_bridge_filtering(&self, node: usize, is_present: bool) -> Result<()> {
+        const REFUSING_NFT: &str = r#"#!/bin/sh
+            [ "$1" = -f ] || exec /run/real-nft "$@"
+            script=$(cat)
+            case $script in *"table bridge"*) echo 'Error: Operation not supported' >&2; exit 1; esac
+            echo "$script" | /run/real-nft "$@""#;
+        let set_to = |value| {
+            format!(
+                "cd /proc/sys/net/bridge; echo {value} | tee bridge-nf-call-iptables bridge-nf-call-ip6tables; cd /"
+            )
+        };
+        std::fs::write(self.node(node).path("/run/refusing-nft"), REFUSING_NFT)?;
+        let script = if is_present {
+            format!("umount /proc/sys/net/bridge; umount $(which nft); {}", set_to(1))
+        } else {
+            format!(
+                "{}; mount -t tmpfs -o ro none /proc/sys/net/bridge
+                 nft add table bridge podpath_policy; nft delete table bridge podpath_policy
+                 cp $(which nft) /run/real-nft; chmod +x /run/refusing-nft; mount -o bind /run/refusing-nft $(which nft)",
+                set_to(0)
+            )
+        };
+        self.sh(node, &script).map(drop)
+    }
+
     pub fn agent_says(&self, node: usize, route: &str) -> Result<String> {
         self.node(node).http_get(Stage::Cni.admin_port(), route)
     }

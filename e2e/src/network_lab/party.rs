@@ -68,6 +68,24 @@ impl Party {
             .map_err(|_| anyhow!("a thread panicked"))??)
     }
 
+    /// Another party in its network, which must have these addresses.
+    pub fn posing_as(&self, other: &Self) -> Result<Self> {
+        let addresses: Vec<_> = other.addresses.iter().map(IpAddr::to_string).collect();
+        Self::new(self.role.clone(), self.network.try_clone()?, addresses.iter().map(String::as_str))
+    }
+
+    /// The same party, for probes that go to `addresses` and are translated on their way.
+    pub fn reached_at(&self, addresses: &[IpAddr]) -> Result<Self> {
+        Ok(Self {
+            role: self.role.clone(),
+            addresses: addresses.to_vec(),
+            network: self.network.try_clone()?,
+            tcp: self.tcp.iter().map(TcpListener::try_clone).collect::<Result<_, _>>()?,
+            udp: self.udp.iter().map(UdpSocket::try_clone).collect::<Result<_, _>>()?,
+            sctp: Vec::new(),
+        })
+    }
+
     /// Gives back its sockets, where there are many parties.
     pub(crate) fn stop_listening(&mut self) {
         self.tcp.clear();

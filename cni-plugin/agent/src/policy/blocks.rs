@@ -1,8 +1,12 @@
-//! `ipBlock`s. An exception takes addresses out of its own block only, and nft refuses ranges that overlap.
+//! `ipBlock`s. An exception takes addresses out of its own block only, and the kernel refuses ranges that overlap.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
+use podpath_cni::netlink::Element;
 
-use super::family::IpFamily;
+use crate::family::IpFamily;
 
 /// What is left of `range`.
 pub(super) fn without(range: IpNet, except: &[IpNet]) -> Vec<IpNet> {
@@ -17,16 +21,27 @@ pub(super) fn without(range: IpNet, except: &[IpNet]) -> Vec<IpNet> {
     halves.flat_map(|half| without(half, &holes)).collect()
 }
 
-/// The union of those of one family, as nft writes it. None if it is empty.
-pub(super) fn as_set(ranges: &[IpNet], family: IpFamily) -> Option<String> {
+/// The union of those of one family, as the elements of a set of intervals.
+pub(super) fn intervals(ranges: &[IpNet], family: IpFamily) -> BTreeSet<Element> {
     let mut sorted: Vec<_> = ranges.iter().filter(|range| IpFamily::of(range.addr()) == family).collect();
     sorted.sort();
     sorted.dedup_by(|later, earlier| earlier.contains(*later));
-    let texts: Vec<_> = sorted.iter().map(ToString::to_string).collect();
-    match texts.as_slice() {
-        [] => None,
-        [only] => Some(only.clone()),
-        several => Some(format!("{{ {} }}", several.join(", "))),
+    let end = |address: IpAddr| Element { ends_interval: true, ..address.into() };
+    let mut elements = BTreeSet::new();
+    for range in sorted {
+        // A range that begins where the last one ends only makes that one longer.
+        if !elements.remove(&end(range.network())) {
+            elements.insert(range.network().into());
+        }
+        elements.extend(after(range.broadcast()).map(end));
+    }
+    elements
+}
+
+fn after(address: IpAddr) -> Option<IpAddr> {
+    match address {
+        IpAddr::V4(address) => address.to_bits().checked_add(1).map(|bits| Ipv4Addr::from_bits(bits).into()),
+        IpAddr::V6(address) => address.to_bits().checked_add(1).map(|bits| Ipv6Addr::from_bits(bits).into()),
     }
 }
 
@@ -56,10 +71,26 @@ mod tests {
     }
 
     #[test]
-    fn a_set_has_one_family_and_no_overlap() {
-        let all = ranges("10.1.0.0/16 ::/0 10.0.0.0/16 10.0.0.0/8 192.0.2.0/24 192.0.2.0/24");
-        assert_eq!(as_set(&all, IpFamily::V4).unwrap(), "{ 10.0.0.0/8, 192.0.2.0/24 }");
-        assert_eq!(as_set(&all, IpFamily::V6).unwrap(), "::/0");
-        assert_eq!(as_set(&all[..1], IpFamily::V6), None);
+    fn a_set_has_one_family_and_intervals_that_neither_overlap_nor_touch() {
+        for (given, family, bounds) in [
+            (
+                "10.1.0.0/16 ::/0 10.0.0.0/16 10.0.0.0/8 12.0.0.0/8 12.0.0.0/8",
+                IpFamily::V4,
+                "10.0.0.0 11.0.0.0 12.0.0.0 13.0.0.0",
+            ),
+            ("10.0.0.0/8 11.0.0.0/8 128.0.0.0/1", IpFamily::V4, "10.0.0.0 12.0.0.0 128.0.0.0"),
+            ("10.0.0.0/8 ::/0", IpFamily::V6, "::"),
+            ("10.0.0.0/8", IpFamily::V6, ""),
+        ] {
+            let bound = |(position, text): (usize, &str)| Element {
+                ends_interval: position % 2 == 1,
+                ..text.parse::<IpAddr>().unwrap().into()
+            };
+            assert_eq!(
+                intervals(&ranges(given), family),
+                bounds.split_whitespace().enumerate().map(bound).collect(),
+                "{given}"
+            );
+        }
     }
 }

@@ -7,32 +7,28 @@
 //!                                   └── none of its policies accepted: drop
 //! ```
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
+use std::sync::Arc;
 
-use podpath_cni::netlink::Element;
+use podpath_cni::netlink::{Element, Rule, SetType, Side, Step, Verdict};
 use podpath_objects::uid::Uid;
-use podpath_rules::cidr;
 
-use super::blocks;
-use super::family::{IpFamily, address_key};
-use super::group::Members;
+use super::allowance::Allowance;
 use super::index::Local;
-use super::layout::{Hook, Layout, LocalSet};
-use super::objects::{Direction, NumberOrName, Peer, Policy, Port, Protocol, Rule};
-use super::wiring::{self, NEIGHBOUR_DISCOVERY};
+use super::layout::{Hook, Layout};
+use super::objects::{Direction, Policy};
+use super::wiring;
+use crate::family::IpFamily;
 
 /// What the rules depend on, besides policies and pods.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct Setting {
     pub families: Vec<IpFamily>,
-    /// Whether packets for Services reach the input hook before they are translated, as with IPVS.
-    pub has_local_services: bool,
-}
-
-/// The tables of the families `inet` and `bridge`.
-pub(super) struct Layouts {
-    pub inet: Layout,
-    pub bridge: Layout,
+    /// The node's own addresses, where those of Services are local to it as well, as with IPVS.
+    pub beside_services: Option<Vec<IpAddr>>,
+    /// Whether the table of the family `bridge` is in force.
+    pub has_bridge_rules: bool,
 }
 
 impl Direction {
@@ -40,186 +36,140 @@ impl Direction {
         if self == Self::Ingress { "ingress" } else { "egress" }
     }
 
-    /// The fields that hold the address of the isolated pod, and of its peer.
-    fn fields(self) -> [&'static str; 2] {
-        if self == Self::Ingress { ["daddr", "saddr"] } else { ["saddr", "daddr"] }
+    /// The field that holds the address of the isolated pod.
+    fn field(self) -> &'static str {
+        if self == Self::Ingress { "daddr" } else { "saddr" }
+    }
+
+    fn peer_side(self) -> Side {
+        if self == Self::Ingress { Side::Source } else { Side::Destination }
     }
 }
 
-pub(super) fn compile<'a>(
-    policies: impl Iterator<Item = &'a Policy>,
-    locals: &[Local],
-    setting: &Setting,
-) -> Layouts {
-    let mut by_namespace: HashMap<&str, Vec<&Policy>> = HashMap::new();
-    for policy in policies {
-        by_namespace.entry(&policy.metadata.namespace).or_default().push(policy);
+/// It keeps what it has made of each policy, so it is good only while the policies stay the same.
+#[derive(Default)]
+pub(super) struct Compiler {
+    pub setting: Setting,
+    allowances: HashMap<(Uid, Direction), Allowance>,
+}
+
+/// The table of the family `inet`.
+#[derive(Default)]
+pub(super) struct Compiled {
+    pub layout: Arc<Layout>,
+    /// The addresses here that a policy selects.
+    pub isolated: HashSet<IpAddr>,
+    /// The bridge whose strays are dropped.
+    pub sealed_bridge: Option<u32>,
+}
+
+impl Compiler {
+    pub(super) fn new(setting: Setting) -> Self {
+        Self { setting, allowances: HashMap::new() }
     }
-    let mut inet = Layout::default();
-    let mut isolated_links = Vec::new();
-    for direction in [Direction::Egress, Direction::Ingress] {
-        let mut compiler =
-            Compiler { layout: &mut inet, direction, families: &setting.families, chains: HashMap::new() };
-        let mut isolated = Vec::new();
-        for local in locals {
-            let policies = by_namespace.get(local.namespace).map_or(&[][..], Vec::as_slice);
-            if let Some(chain) = compiler.isolation(local, policies) {
-                isolated.push((local, chain));
+
+    pub(super) fn compile<'a>(
+        &mut self,
+        policies: impl Iterator<Item = &'a Policy>,
+        locals: &[Local],
+    ) -> Compiled {
+        let mut by_namespace: HashMap<&str, Vec<&Policy>> = HashMap::new();
+        for policy in policies {
+            by_namespace.entry(&policy.metadata.namespace).or_default().push(policy);
+        }
+        let mut layout = Layout::default();
+        let mut isolated = HashSet::new();
+        let sealed_bridge = wiring::sealed_bridge(locals);
+        for direction in [Direction::Egress, Direction::Ingress] {
+            let mut jumps = Vec::new();
+            for local in locals {
+                let policies = by_namespace.get(local.namespace).map_or(&[][..], Vec::as_slice);
+                if let Some(rules) = self.isolation(&mut layout, direction, local, policies) {
+                    jumps.push((local.address, layout.add_chain("isolated", rules)));
+                    isolated.insert(local.address);
+                }
             }
+            let mut rules = self.dispatch(&mut layout, direction, &jumps);
+            if direction == Direction::Egress {
+                let rules = [self.not_to_the_node(), rules.clone()].concat();
+                layout.hooks.push(Hook { name: "egress_to_node", place: "input priority 0", rules });
+            } else {
+                rules.extend(sealed_bridge.map(|bridge| format!("oif {bridge} drop")));
+            }
+            layout.hooks.push(Hook { name: direction.name(), place: "forward priority 0", rules });
+            layout.counters.push(direction.name());
         }
-        let rules = compiler.dispatch(&isolated);
-        if direction == Direction::Ingress {
-            isolated_links.extend(isolated.iter().filter_map(|(local, _)| local.link));
-        } else if !setting.has_local_services {
-            // The node may use its own address in the pods' range.
-            let rules = ["iif lo accept".to_owned()].into_iter().chain(rules.clone()).collect();
-            inet.hooks.push(Hook { name: "egress_to_node", place: "input priority 0", rules });
+        wiring::guard_routed(&mut layout, locals);
+        if !self.setting.has_bridge_rules {
+            wiring::guard_by_mac(&mut layout, locals);
         }
-        inet.hooks.push(Hook { name: direction.name(), place: "forward priority 0", rules });
-        inet.counters.push(direction.name());
+        Compiled { layout: Arc::new(layout), isolated, sealed_bridge }
     }
-    wiring::guard_routed(&mut inet, locals);
-    Layouts { inet, bridge: wiring::guard_bridged(locals, &isolated_links) }
-}
 
-struct Compiler<'a> {
-    layout: &'a mut Layout,
-    direction: Direction,
-    families: &'a [IpFamily],
-    /// Of the policies compiled so far. One that allows nothing has none.
-    chains: HashMap<Uid, Option<String>>,
-}
-
-impl Compiler<'_> {
-    /// A hook's rules. Every packet but a reply is judged, so a connection that is no longer allowed is cut.
-    fn dispatch(&mut self, isolated: &[(&Local, String)]) -> Vec<String> {
-        let [field, _] = self.direction.fields();
-        let mut rules = vec!["ct direction reply accept".to_owned()];
-        for family in self.families {
-            let name = format!("{}_{}", self.direction.name(), family.header());
-            let of_family = isolated.iter().filter(|(local, _)| IpFamily::of(local.address) == *family);
-            let elements = of_family
-                .map(|(local, chain)| Element { key: address_key(local.address), jump: Some(chain.clone()) });
-            let map = LocalSet {
-                key_type: family.address_type().to_owned(),
-                is_map: true,
-                elements: elements.collect(),
-            };
-            rules.push(format!("{} {field} vmap @{name}", family.header()));
-            self.layout.local_sets.insert(name, map);
+    /// Rules for what reaches the input hook and is no pod's call to its node.
+    fn not_to_the_node(&self) -> Vec<String> {
+        // The node may use its own address in the pods' range.
+        let mut rules = vec!["iif lo accept".to_owned()];
+        let Some(own) = &self.setting.beside_services else { return rules };
+        for family in IpFamily::BOTH {
+            let of_family = own.iter().filter(|address| IpFamily::of(**address) == family);
+            let others: String =
+                of_family.map(|address| format!("{} daddr != {address} ", family.header())).collect();
+            rules.extend((!others.is_empty()).then(|| others + "accept"));
         }
         rules
     }
 
-    /// The chain that judges the pod, if it is isolated. One whose labels are not known is shut in if it might be.
-    fn isolation(&mut self, local: &Local, of_namespace: &[&Policy]) -> Option<String> {
+    /// A hook's rules. Every packet but a reply is judged, so a connection that is no longer allowed is cut.
+    fn dispatch(&self, layout: &mut Layout, direction: Direction, jumps: &[(IpAddr, String)]) -> Vec<String> {
+        let mut rules = vec!["ct direction reply accept".to_owned()];
+        for family in &self.setting.families {
+            let name = format!("{}_{}", direction.name(), family.header());
+            let of_family = jumps.iter().filter(|(address, _)| IpFamily::of(*address) == *family);
+            let elements =
+                of_family.map(|(address, chain)| Element { jump: Some(chain.clone()), ..(*address).into() });
+            layout.add_set(&name, SetType::Jumps(family.key()), elements);
+            rules.push(format!("{} {} vmap @{name}", family.header(), direction.field()));
+        }
+        rules
+    }
+
+    /// The rules that judge the pod, if it is isolated. One whose labels are not known is shut in if it might be.
+    fn isolation(
+        &mut self,
+        layout: &mut Layout,
+        direction: Direction,
+        local: &Local,
+        of_namespace: &[&Policy],
+    ) -> Option<Vec<Rule>> {
         let mut is_isolated = false;
         let mut rules = Vec::new();
         for policy in of_namespace {
-            let Some(allowed) = policy.spec.rules(self.direction) else { continue };
+            let Some(allowed) = policy.spec.rules(direction) else { continue };
             let Some(labels) = local.labels else {
                 is_isolated = true;
                 break;
             };
             if policy.spec.pod_selector.matches(labels) {
                 is_isolated = true;
-                rules.extend(self.policy(policy, allowed).map(|chain| format!("jump {chain}")));
+                let make =
+                    || Allowance::of(allowed, local.namespace, direction.peer_side(), &self.setting.families);
+                let allowance = self.allowances.entry((policy.metadata.uid, direction)).or_insert_with(make);
+                let Some(chain) = &allowance.chain else { continue };
+                if !layout.chains.contains_key(chain.as_str()) {
+                    layout.include(&allowance.layout);
+                }
+                rules.push(Rule { steps: Vec::new(), verdict: Verdict::Jump(chain.clone()) });
             }
-        }
-        if !is_isolated {
-            return None;
         }
         rules.sort();
         rules.dedup();
-        rules.push("ct state related accept".to_owned());
-        rules.push(format!("{NEIGHBOUR_DISCOVERY} accept"));
-        rules.push(format!("counter name \"{}\" drop", self.direction.name()));
-        Some(self.layout.add_chain("isolated", rules))
-    }
-
-    fn policy(&mut self, policy: &Policy, allowed: &[Rule]) -> Option<String> {
-        if let Some(chain) = self.chains.get(&policy.metadata.uid) {
-            return chain.clone();
-        }
-        let rules: Vec<_> =
-            allowed.iter().flat_map(|rule| self.rule(rule, &policy.metadata.namespace)).collect();
-        let chain = (!rules.is_empty()).then(|| self.layout.add_chain("policy", rules));
-        self.chains.insert(policy.metadata.uid, chain.clone());
-        chain
-    }
-
-    fn rule(&mut self, rule: &Rule, namespace: &str) -> Vec<String> {
-        let ports: Vec<_> = rule.ports.iter().flat_map(|port| self.port(port)).collect();
-        let mut on_peers: Vec<_> =
-            self.peers(&rule.peers, namespace).iter().map(|peer| format!("{peer} accept")).collect();
-        if rule.peers.is_empty() {
-            on_peers.push("accept".to_owned());
-        }
-        if rule.ports.is_empty() {
-            return on_peers;
-        }
-        // Ports come first, since comparing one costs less than a lookup.
-        let then = match on_peers.len() {
-            0 => return Vec::new(),
-            _ if rule.peers.is_empty() => "accept".to_owned(),
-            _ => format!("jump {}", self.layout.add_chain("peers", on_peers)),
-        };
-        ports.iter().map(|port| format!("{port} {then}")).collect()
-    }
-
-    /// A match for each set of peers. A peer of a kind that we do not know has none, as the API asks.
-    fn peers(&mut self, peers: &[Peer], namespace: &str) -> Vec<String> {
-        let [_, field] = self.direction.fields();
-        let mut matches = Vec::new();
-        let mut ranges = Vec::new();
-        for peer in peers {
-            let pods = peer.pod_selector.clone().unwrap_or_default();
-            let members = match (&peer.namespace_selector, &peer.pod_selector, &peer.ip_block) {
-                (Some(namespaces), ..) => Members::InNamespaces { namespaces: namespaces.clone(), pods },
-                (None, Some(_), _) => Members::InNamespace { namespace: namespace.into(), pods },
-                (None, None, Some(block)) => {
-                    let except: Option<Vec<_>> = block.except.iter().map(|text| cidr::parse(text)).collect();
-                    if let Some((range, except)) = cidr::parse(&block.cidr).zip(except) {
-                        ranges.extend(blocks::without(range, &except));
-                    }
-                    continue;
-                }
-                (None, None, None) => continue,
-            };
-            for family in self.families {
-                let set = self.layout.add_group(*family, &members);
-                matches.push(format!("{} {field} @{set}", family.header()));
-            }
-        }
-        for family in self.families {
-            if let Some(set) = blocks::as_set(&ranges, *family) {
-                matches.push(format!("{} {field} {set}", family.header()));
-            }
-        }
-        matches
-    }
-
-    fn port(&mut self, port: &Port) -> Vec<String> {
-        let protocol = match port.protocol {
-            Protocol::Tcp => "tcp",
-            Protocol::Udp => "udp",
-            Protocol::Sctp => "sctp",
-            Protocol::Unknown => return Vec::new(),
-        };
-        match &port.port {
-            None => vec![format!("meta l4proto {protocol}")],
-            Some(NumberOrName::Number(first)) => match port.end_port.filter(|last| last > first) {
-                Some(last) => vec![format!("{protocol} dport {first}-{last}")],
-                None => vec![format!("{protocol} dport {first}")],
-            },
-            Some(NumberOrName::Name(name)) => {
-                let members = Members::Port { name: name.clone(), protocol: port.protocol };
-                let rule = |family: &IpFamily| {
-                    let set = self.layout.add_group(*family, &members);
-                    format!("{} daddr . {protocol} dport @{set}", family.header())
-                };
-                self.families.iter().map(rule).collect()
-            }
-        }
+        let last = [
+            (Step::Related, Verdict::Accept),
+            (Step::NeighbourDiscovery, Verdict::Accept),
+            (Step::Count(direction.name()), Verdict::Drop),
+        ];
+        rules.extend(last.map(|(step, verdict)| Rule { steps: vec![step], verdict }));
+        is_isolated.then_some(rules)
     }
 }

@@ -3,19 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use podpath_cni::netlink::Netlink;
-use podpath_cni::netlink::netfilter::Conntrack;
+use anyhow::{Context, Result};
+use podpath_cni::first_host;
+use podpath_cni::netlink::{Netlink, Nftables, Writer};
 use podpath_cni::policy_gate::ADMITTED;
 
-use super::compile::{Setting, compile};
-use super::family::IpFamily;
+use super::compile::{Compiled, Compiler, Setting};
+use super::connections::Connections;
 use super::index::Index;
 use super::layout::Layout;
 use super::socket::Request;
 use super::store::Policies;
-use super::table::{BRIDGE, INET, KernelTable};
-use super::{NodeNetwork, links};
+use super::table::{BRIDGE, INET, Kernel, KernelTable};
+use super::{NodeNetwork, links, wiring};
+use crate::family::IpFamily;
 
 /// The plugin waits longer, so that it hears why.
 const REFUSE_AFTER: Duration = Duration::from_secs(15);
@@ -24,12 +25,15 @@ const IPVS_LINK: &str = "kube-ipvs0";
 
 pub(super) struct Enforcer {
     pub index: Index,
+    pub kernel: Kernel,
     waiting: Vec<Request>,
     must_read_links: bool,
-    setting: Option<Setting>,
-    inet_layout: Arc<Layout>,
+    has_ipvs: bool,
+    compiler: Compiler,
+    compiled: Compiled,
     bridge_layout: Arc<Layout>,
-    conntrack: Conntrack,
+    connections: Connections,
+    must_clear_connections: bool,
     inet: KernelTable,
     bridge: KernelTable,
     /// Why the bridge's table cannot be written. It is tried again at the next resync.
@@ -40,12 +44,15 @@ impl Enforcer {
     pub(super) fn new(node: &str) -> Self {
         Self {
             index: Index::new(node),
+            kernel: Kernel { reader: Nftables::open(), writer: Writer::default() },
             waiting: Vec::new(),
             must_read_links: true,
-            setting: None,
-            inet_layout: Arc::default(),
+            has_ipvs: false,
+            compiler: Compiler::default(),
+            compiled: Compiled::default(),
             bridge_layout: Arc::default(),
-            conntrack: Conntrack::default(),
+            connections: Connections::default(),
+            must_clear_connections: true,
             inet: KernelTable::new(INET),
             bridge: KernelTable::new(BRIDGE),
             bridge_failure: None,
@@ -59,80 +66,122 @@ impl Enforcer {
         self.waiting.push(request);
     }
 
-    /// Has the next pass look at all that others may have changed.
-    pub(super) fn resync(&mut self) -> Result<()> {
+    /// Has the next pass look at all that others may have changed. Sets can be large, so theirs are read only for a reason.
+    pub(super) fn resync(&mut self, suspects_tampering: bool) -> Result<()> {
         self.must_read_links = true;
+        self.must_clear_connections = true;
         self.bridge_failure = None;
-        self.inet.sweep().and(self.bridge.sweep()).context("cannot remove unused rules")
+        let keep = |table: &mut KernelTable| {
+            if suspects_tampering {
+                table.check_elements(&self.kernel)?;
+            }
+            table.sweep(&mut self.kernel)
+        };
+        let [inet, bridge] = [&mut self.inet, &mut self.bridge].map(keep);
+        inet.and(bridge).context("cannot remove unused rules")
     }
 
     /// After an error, the kernel may not know of the latest pods.
     pub(super) fn enforce(&mut self, policies: &mut Policies, network: &NodeNetwork) -> Result<()> {
-        let mut setting = self.setting.clone();
         let may_adopt = self.index.has_local_changes() && self.index.unlinked().next().is_some();
         if self.must_read_links || may_adopt {
             let host = Netlink::open()?;
             links::read_into(&mut self.index, &host).context("cannot read the pods' links")?;
-            let mut families = Vec::from(IpFamily::BOTH);
-            families.retain(|family| {
-                network.pod_ranges.iter().any(|range| IpFamily::of(range.addr()) == *family)
-            });
-            setting = Some(Setting { families, has_local_services: host.find_link(IPVS_LINK)?.is_some() });
+            self.has_ipvs = host.find_link(IPVS_LINK)?.is_some();
             self.must_read_links = false;
         }
-        let is_stale = self.index.take_local_changes() | policies.take_changed() | (setting != self.setting);
-        self.setting = setting;
-        if let Some(setting) = self.setting.as_ref().filter(|_| is_stale) {
-            let layouts = compile(policies.all(), &self.index.locals(), setting);
-            self.inet_layout = Arc::new(layouts.inet);
-            self.bridge_layout = Arc::new(layouts.bridge);
-        }
+        let mut is_stale = self.index.take_local_changes();
         let changes = self.index.take_changes();
-        self.inet
-            .apply(&self.inet_layout, &self.index, &changes)
-            .context("cannot set the policies' rules")?;
+        if is_stale || self.bridge_layout.hooks.is_empty() {
+            self.bridge_layout = Arc::new(wiring::guard_bridged(&self.index.locals()));
+        }
         if self.bridge_failure.is_none() {
-            let outcome = self.bridge.apply(&self.bridge_layout, &self.index, &changes);
+            let outcome = self.bridge.apply(&mut self.kernel, &self.bridge_layout, &self.index, &changes);
             self.bridge_failure = outcome.err().map(|error| error.to_string());
+        }
+        let setting = self.setting(network);
+        if policies.take_changed() || setting != self.compiler.setting {
+            self.compiler = Compiler::new(setting);
+            is_stale = true;
+        }
+        if is_stale {
+            self.compiled = self.compiler.compile(policies.all(), &self.index.locals());
+        }
+        if !self.inet.is_trusted() || self.compiled.sealed_bridge.is_none() {
+            self.connections.distrust();
+        }
+        self.inet
+            .apply(&mut self.kernel, &self.compiled.layout, &self.index, &changes)
+            .context("cannot set the policies' rules")?;
+        if let Some(bridge) = self.compiled.sealed_bridge
+            && std::mem::take(&mut self.must_clear_connections)
+        {
+            let cleared = self.connections.clear_free(&Netlink::open()?, &network.pod_ranges, bridge);
+            cleared.context("cannot clear the tracked connections of free addresses")?;
         }
         Ok(())
     }
 
-    /// What this node cannot enforce. The rest is in force, and pods start.
-    pub(super) fn check_whole(&self, network: &NodeNetwork) -> Result<()> {
-        ensure!(
-            network.bridges_are_filtered,
-            "traffic between this node's pods is not judged; load the kernel module br_netfilter"
-        );
-        ensure!(
-            !self.setting.as_ref().is_some_and(|setting| setting.has_local_services),
-            "kube-proxy is in IPVS mode, so traffic to Services and to the node is not judged; use its nftables or \
-             iptables mode, and delete the link {IPVS_LINK}"
-        );
-        match &self.bridge_failure {
-            Some(error) => {
-                anyhow::bail!("pods can send from each other's addresses, for lack of bridge rules: {error}")
-            }
-            None => Ok(()),
+    fn setting(&self, network: &NodeNetwork) -> Setting {
+        let gateways = network.pod_ranges.iter().filter_map(|range| first_host(*range));
+        Setting {
+            families: network.pod_ranges.iter().map(|range| IpFamily::of(range.addr())).collect(),
+            beside_services: self
+                .has_ipvs
+                .then(|| network.addresses.iter().copied().chain(gateways).collect()),
+            has_bridge_rules: self.bridge_failure.is_none(),
         }
+    }
+
+    /// What this node cannot enforce. The rest is in force, and only pods that no policy selects start.
+    pub(super) fn gap(&self) -> Option<String> {
+        if self.has_ipvs {
+            return Some(format!(
+                "kube-proxy is in IPVS mode, so traffic to Services is not judged; use its nftables or iptables mode, and \
+                 delete the link {IPVS_LINK}"
+            ));
+        }
+        let error = self.bridge_failure.as_ref()?;
+        let has_unlocked_port =
+            self.index.links().any(|link| link.bridge.is_some() && link.locked_to.is_none());
+        has_unlocked_port.then(|| format!("pods can send from each other's addresses; this needs Linux 5.18, or nftables for bridges: {error}"))
     }
 
     /// `obstacle` is why no pod can be admitted now.
     pub(super) fn answer(&mut self, obstacle: Option<&str>) {
-        let can_start = |request: &mut Request| obstacle.is_none() && self.index.knows_pod_on(&request.link);
-        let admitted: Vec<_> = self.waiting.extract_if(.., can_start).collect();
+        if self.waiting.is_empty() {
+            return;
+        }
+        let is_open =
+            |link: &str| self.index.link(link).is_some_and(|link| link.bridge.is_some() && !link.is_sealed);
+        let is_known = |request: &mut Request| {
+            obstacle.is_none() && self.index.knows_pod_on(&request.link) && !is_open(&request.link)
+        };
+        let mut admitted: Vec<_> = self.waiting.extract_if(.., is_known).collect();
+        if let Some(gap) = self.gap() {
+            let is_selected = |request: &mut Request| {
+                self.index
+                    .addresses_on(&request.link)
+                    .iter()
+                    .any(|address| self.compiled.isolated.contains(address))
+            };
+            admitted.extract_if(.., is_selected).for_each(|request| request.answer(&gap));
+        }
         if !admitted.is_empty() {
-            // Replies are not judged, so an earlier holder's connections would be a way in and out.
             let addresses = admitted.iter().flat_map(|request| self.index.addresses_on(&request.link));
-            let answer = match self.conntrack.forget(&Vec::from_iter(addresses.copied())) {
+            let answer = match self.connections.clear_for_new_pods(&Vec::from_iter(addresses.copied())) {
                 Ok(()) => ADMITTED.to_owned(),
                 Err(error) => format!("cannot clear the addresses' tracked connections: {error}"),
             };
             admitted.iter().for_each(|request| request.answer(&answer));
         }
-        let unknown = "the apiserver has no such pod, or its labels have not reached podpath-node";
         for request in self.waiting.extract_if(.., |request| request.since.elapsed() >= REFUSE_AFTER) {
-            request.answer(obstacle.unwrap_or(unknown));
+            let reason = if is_open(&request.link) {
+                "the pod's port on the bridge is not isolated"
+            } else {
+                "the apiserver has no such pod, or its labels have not reached podpath-node"
+            };
+            request.answer(obstacle.unwrap_or(reason));
         }
     }
 }

@@ -2,12 +2,12 @@
 
 use std::net::IpAddr;
 
-use podpath_cni::netlink::{Edit, Element};
+use podpath_cni::netlink::{Edit, Element, Key, SetType};
 use podpath_objects::labels::Selector;
 
-use super::family::{IpFamily, address_key};
 use super::index::{Change, Holder};
 use super::objects::Protocol;
+use crate::family::IpFamily;
 
 #[derive(Clone, Debug)]
 pub(super) enum Members {
@@ -33,16 +33,18 @@ pub(super) struct Group {
 }
 
 impl Group {
-    pub(super) fn key_type(&self) -> String {
-        let port = if matches!(self.members, Members::Port { .. }) { " . inet_service" } else { "" };
-        format!("{}{port}", self.family.address_type())
+    pub(super) fn set_type(&self) -> SetType {
+        match self.members {
+            Members::Port { .. } => SetType::Pairs(self.family.key(), Key::Port),
+            Members::InNamespace { .. } | Members::InNamespaces { .. } => SetType::Keys(self.family.key()),
+        }
     }
 
     fn elements(&self, address: IpAddr, Holder { pod, namespace_labels }: &Holder) -> Vec<Element> {
         if IpFamily::of(address) != self.family {
             return Vec::new();
         }
-        let element = |rest: &[u8]| Element { key: [&address_key(address), rest].concat(), jump: None };
+        let element = |rest: &[u8]| Element::from([&Element::from(address).key, rest].concat());
         let is_member = match &self.members {
             Members::InNamespace { namespace, pods } => {
                 pod.namespace == *namespace && pods.matches(&pod.labels)
@@ -64,19 +66,15 @@ impl Group {
         if is_member { vec![element(&[])] } else { Vec::new() }
     }
 
-    /// Makes `set` hold just the members among `holders`.
-    pub(super) fn fill<'a, 'b>(
-        &self,
-        set: &'a str,
-        holders: impl Iterator<Item = (IpAddr, &'b Holder)>,
-    ) -> Edit<'a> {
+    /// Makes its set hold just the members among `holders`.
+    pub(super) fn fill<'a>(&self, holders: impl Iterator<Item = (IpAddr, &'a Holder)>) -> Edit {
         let added = holders.flat_map(|(address, holder)| self.elements(address, holder)).collect();
-        Edit { set, empties: true, removed: Vec::new(), added }
+        Edit { empties: true, removed: Vec::new(), added }
     }
 
-    /// Brings `set` up to date with `changes`.
-    pub(super) fn update<'a>(&self, set: &'a str, changes: &[Change]) -> Edit<'a> {
-        let mut edit = Edit { set, ..Edit::default() };
+    /// Brings its set up to date with `changes`.
+    pub(super) fn update(&self, changes: &[Change]) -> Edit {
+        let mut edit = Edit::default();
         for Change { address, before, after } in changes {
             let elements = |holder: &Option<Holder>| {
                 holder.as_ref().map(|holder| self.elements(*address, holder)).unwrap_or_default()

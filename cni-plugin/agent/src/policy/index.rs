@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use podpath_client::watch::Event;
+use podpath_cni::netlink::Mac;
 use podpath_cni::policy_gate::Owner;
 use podpath_objects::labels::Labels;
 use podpath_objects::object::Version;
@@ -30,7 +31,10 @@ pub(super) struct Change {
 #[derive(Clone, PartialEq)]
 pub(super) struct PodLink {
     pub index: u32,
-    pub is_bridged: bool,
+    pub bridge: Option<u32>,
+    pub is_sealed: bool,
+    /// The one MAC that the bridge takes from it.
+    pub locked_to: Option<Mac>,
     pub owner: Owner,
 }
 
@@ -114,11 +118,12 @@ impl Index {
     }
 
     fn apply_pod(&mut self, mut pod: Pod) {
-        if let Some(before) = self.pods.get(&pod.uid) {
+        if let Some(before) = self.pods.get_mut(&pod.uid) {
             let is_same = before.identity == pod.identity
                 && before.addresses == pod.addresses
                 && before.is_terminating == pod.is_terminating;
             if is_same {
+                before.reported = pod.reported;
                 return;
             }
             if before.addresses == pod.addresses {
@@ -246,6 +251,28 @@ impl Index {
     pub(super) fn knows_pod_on(&self, link: &str) -> bool {
         let pod = self.links.get(link).and_then(|link| self.pod_of(&link.owner));
         pod.and_then(|pod| self.holder(pod)).is_some()
+    }
+
+    pub(super) fn link(&self, name: &str) -> Option<&PodLink> {
+        self.links.get(name)
+    }
+
+    pub(super) fn links(&self) -> impl Iterator<Item = &PodLink> {
+        self.links.values()
+    }
+
+    /// The pods here that other nodes do not know by the addresses of their links, each with those.
+    pub(super) fn unpublished(&self) -> impl Iterator<Item = (&Pod, &[IpAddr])> {
+        // While a sandbox is made again the pod has two links, and the newer one counts.
+        let is_newest = |link: &PodLink| {
+            self.links().all(|other| other.owner.pod != link.owner.pod || other.index <= link.index)
+        };
+        self.links().filter_map(move |link| {
+            let pod = self.pod_of(&link.owner)?;
+            let addresses = link.owner.addresses.as_slice();
+            (!addresses.iter().any(|address| pod.addresses.contains(address)) && is_newest(link))
+                .then_some((pod, addresses))
+        })
     }
 
     pub(super) fn addresses_on(&self, link: &str) -> &[IpAddr] {

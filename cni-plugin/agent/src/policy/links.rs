@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::Result;
 use std::net::IpAddr;
 
-use podpath_cni::netlink::{Link, Netlink};
+use podpath_cni::netlink::{Link, Neighbour, Netlink};
 use podpath_cni::policy_gate::Owner;
 
 use super::index::{Index, PodLink};
@@ -14,9 +14,11 @@ use super::objects::Pod;
 pub(super) fn read_into(index: &mut Index, host: &Netlink) -> Result<()> {
     let mut owners = BTreeMap::new();
     let mut unmarked = Vec::new();
-    for link in host.veths()? {
+    let veths = host.veths()?;
+    let neighbours = host.fixed_neighbours(None)?;
+    for link in veths {
         if let Some(owner) = Owner::from_alias(&link.alias) {
-            owners.insert(link.name.clone(), owned(&link, owner));
+            owners.insert(link.name.clone(), owned(&link, owner, &neighbours));
         } else if link.alias.is_empty() {
             unmarked.push(link);
         }
@@ -29,7 +31,9 @@ pub(super) fn read_into(index: &mut Index, host: &Netlink) -> Result<()> {
     for link in unmarked {
         // It may be going, or lead to a namespace that we have no right to.
         match adopt(host, &link, &unlinked) {
-            Ok(owner) => owners.extend(owner.map(|owner| (link.name.clone(), owned(&link, owner)))),
+            Ok(owner) => {
+                owners.extend(owner.map(|owner| (link.name.clone(), owned(&link, owner, &neighbours))))
+            }
             Err(error) => tracing::debug!(link = link.name, %error, "cannot tell whose a link is"),
         }
     }
@@ -42,13 +46,15 @@ pub(super) fn read_one_into(index: &mut Index, host: &Netlink, name: &str) -> Re
     if let Some(link) = host.find_link(name)?
         && let Some(owner) = Owner::from_alias(&link.alias)
     {
-        index.add_link(link.name.clone(), owned(&link, owner));
+        index.add_link(link.name.clone(), owned(&link, owner, &host.fixed_neighbours(Some(link.index))?));
     }
     Ok(())
 }
 
-fn owned(link: &Link, owner: Owner) -> PodLink {
-    PodLink { index: link.index, is_bridged: link.bridge.is_some(), owner }
+fn owned(link: &Link, owner: Owner, neighbours: &[Neighbour]) -> PodLink {
+    let mac = neighbours.iter().find(|neighbour| neighbour.link == link.index).map(|neighbour| neighbour.mac);
+    let locked_to = mac.filter(|_| link.is_locked());
+    PodLink { index: link.index, bridge: link.bridge, is_sealed: link.is_sealed(), locked_to, owner }
 }
 
 fn adopt(host: &Netlink, link: &Link, unlinked: &HashMap<IpAddr, &Pod>) -> Result<Option<Owner>> {
@@ -65,4 +71,10 @@ fn adopt(host: &Netlink, link: &Link, unlinked: &HashMap<IpAddr, &Pod>) -> Resul
     };
     host.set_alias(&link.name, &owner.to_string())?;
     Ok(Some(owner))
+}
+
+/// The namespace of the pod that an ADD has just made a link for.
+pub(super) fn namespace_on(link: &str) -> Option<String> {
+    let link = Netlink::open().and_then(|host| host.link(link)).ok()?;
+    Some(Owner::from_alias(&link.alias)?.namespace)
 }

@@ -35,8 +35,7 @@ impl PolicyMetrics {
         }
     }
 
-    pub(super) fn read_counters(&mut self) {
-        let kernel = Nftables::open();
+    pub(super) fn read_counters(&mut self, kernel: &Nftables) {
         for ((table, reason), last) in COUNTERS.into_iter().zip(&mut self.last_read) {
             let Some(count) = kernel.packets(table, reason) else { continue };
             // A table that was made again counts from nought.

@@ -10,7 +10,9 @@ use podpath_objects::watched::Watched;
 use podpath_rules::containers::is_sidecar;
 use serde::Deserialize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+use super::published;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub(super) enum Direction {
     Ingress,
     Egress,
@@ -123,11 +125,15 @@ impl Watched for Namespace {
 pub(super) struct Pod {
     pub uid: Uid,
     pub version: Version,
+    pub name: Box<str>,
     pub node: Box<str>,
     /// The UID by which the runtime knows a static pod.
     pub mirror_of: Option<Uid>,
     pub is_terminating: bool,
+    /// As kubelet reports them, or as the pod's agent has published them ahead of that.
     pub addresses: Box<[IpAddr]>,
+    /// The first that kubelet reports.
+    pub reported: Option<IpAddr>,
     pub identity: Arc<Identity>,
 }
 
@@ -181,6 +187,14 @@ struct WireContainer {
 struct WireStatus {
     #[serde(rename = "podIPs")]
     addresses: Vec<WireAddress>,
+    conditions: Vec<WireCondition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireCondition {
+    r#type: Box<str>,
+    message: Box<str>,
 }
 
 #[derive(Deserialize)]
@@ -194,13 +208,20 @@ impl From<WirePod> for Pod {
             spec.init_containers.into_iter().filter(|container| is_sidecar(&container.restart_policy));
         let ports = spec.containers.into_iter().chain(sidecars).flat_map(|container| container.ports);
         let ports = ports.filter(|port| !port.name.is_empty()).collect();
+        let reported: Vec<_> =
+            status.addresses.iter().filter_map(|address| address.ip.parse().ok()).collect();
+        let first_reported = reported.first().copied();
+        let condition = status.conditions.iter().find(|condition| *condition.r#type == *published::CONDITION);
+        let published = condition.and_then(|condition| published::read(&condition.message, first_reported));
         Self {
+            name: metadata.name,
+            reported: first_reported,
             uid: metadata.uid,
             version: metadata.resource_version,
             node: spec.node_name,
             mirror_of: metadata.annotations.mirror_of,
             is_terminating: metadata.deletion_timestamp.is_some(),
-            addresses: status.addresses.iter().filter_map(|address| address.ip.parse().ok()).collect(),
+            addresses: published.unwrap_or(reported).into(),
             identity: Arc::new(Identity { namespace: metadata.namespace, labels: metadata.labels, ports }),
         }
     }

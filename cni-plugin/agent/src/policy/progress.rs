@@ -41,6 +41,10 @@ impl Progress {
         is_due
     }
 
+    pub(super) fn resync_now(&mut self, now: Instant) {
+        self.resync_due = now;
+    }
+
     pub(super) fn retry_soon(&mut self, now: Instant) {
         self.resync_due = self.resync_due.min(now + RETRY);
     }

@@ -49,6 +49,18 @@ impl Policies {
         self.policies.is_empty() && self.unreadable.is_empty()
     }
 
+    /// Whether it is known that the cluster has none.
+    pub(super) fn are_gone(&self) -> bool {
+        self.is_listed && self.is_empty()
+    }
+
+    /// Whether it is known that none can select a pod of `namespace`.
+    pub(super) fn spare(&self, namespace: &str) -> bool {
+        self.is_listed
+            && self.unreadable.is_empty()
+            && self.all().all(|policy| *policy.metadata.namespace != *namespace)
+    }
+
     pub(super) fn take_changed(&mut self) -> bool {
         std::mem::take(&mut self.has_changed)
     }

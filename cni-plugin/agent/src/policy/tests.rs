@@ -1,15 +1,17 @@
 //! The index and the compiler. What the rules do to packets is tested on a real kernel.
 
+use std::sync::Arc;
+
 use podpath_client::watch::Event;
 use podpath_cni::policy_gate::Owner;
 use podpath_objects::uid::Uid;
 use serde_json::{Value, json};
 
-use super::compile::{Setting, compile};
-use super::family::IpFamily;
+use super::compile::{Compiler, Setting};
 use super::index::{Index, PodLink};
 use super::layout::Layout;
 use super::objects::Policy;
+use crate::family::IpFamily;
 
 fn uid(number: u64) -> Uid {
     Uid::from_u128(number.into())
@@ -35,7 +37,10 @@ fn apply(index: &mut Index, pod: Value) {
 
 fn link(index: &mut Index, namespace: &str, pod: Uid) {
     let owner = Owner { namespace: namespace.to_owned(), pod, addresses: vec![[10, 0, 0, 1].into()] };
-    index.add_link("veth1".to_owned(), PodLink { index: 1, is_bridged: true, owner });
+    index.add_link(
+        "veth1".to_owned(),
+        PodLink { index: 1, bridge: Some(2), is_sealed: true, locked_to: None, owner },
+    );
 }
 
 fn holders(index: &mut Index) -> Vec<String> {
@@ -78,11 +83,11 @@ fn a_static_pod_is_known_by_its_mirror_in_its_own_namespace_only() {
     }
 }
 
-fn layout(index: &Index, spec: Value) -> Layout {
+fn layout(index: &Index, spec: Value) -> Arc<Layout> {
     let policy: Policy =
         serde_json::from_value(json!({"metadata": {"namespace": "x"}, "spec": spec})).unwrap();
-    let setting = Setting { families: vec![IpFamily::V4], has_local_services: false };
-    compile([policy].iter(), &index.locals(), &setting).inet
+    let setting = Setting { families: vec![IpFamily::V4], beside_services: None, has_bridge_rules: true };
+    Compiler::new(setting).compile([policy].iter(), &index.locals()).layout
 }
 
 #[test]
@@ -106,7 +111,7 @@ fn what_is_not_understood_allows_nothing() {
         (json!({"ports": [{"protocol": "ICMP"}]}), false),
     ] {
         let layout = layout(&index, json!({"policyTypes": ["Ingress"], "ingress": [rule]}));
-        assert_eq!(layout.local_sets["ingress_ip"].elements.len(), 1);
+        assert_eq!(layout.listed_sets["ingress_ip"].elements.len(), 1);
         assert_eq!(layout.chains.keys().any(|name| name.starts_with("policy_")), allows, "{rule}");
     }
 }
@@ -118,7 +123,7 @@ fn a_pod_that_the_apiserver_has_lost_is_shut_in_only_where_its_namespace_has_a_p
         let mut index = index();
         link(&mut index, namespace, uid(1));
         let layout = layout(&index, spec.clone());
-        assert_eq!(layout.local_sets["egress_ip"].elements.len(), isolated);
+        assert_eq!(layout.listed_sets["egress_ip"].elements.len(), isolated);
         assert!(!layout.chains.keys().any(|name| name.starts_with("policy_")));
     }
 }

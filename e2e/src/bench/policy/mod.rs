@@ -1,5 +1,6 @@
 //! A node under NetworkPolicies beside the same node with none, and the tunnel beside direct routes.
 
+mod joins;
 mod traffic;
 
 use std::net::Ipv4Addr;
@@ -242,7 +243,7 @@ pub(super) async fn run(runs: usize) -> Result<Vec<Row>> {
     let longer = |measure, kind: usize| {
         let ours =
             with.iter().zip(&without).map(|(with, without)| with.add[kind] - without.add[kind]).collect();
-        Row { ours, ..row(measure, Some(30.0)) }
+        Row { ours, ..row(measure, Some(15.0)) }
     };
     let growth = row("agent's CPU for a change on another node, ms", Some(1.5)).against("1,000 pods");
     let mut rows = vec![
@@ -257,6 +258,7 @@ pub(super) async fn run(runs: usize) -> Result<Vec<Row>> {
     ];
     drop(scene);
     rows.extend(tunnel(runs).await?);
+    rows.push(joins::run(runs).await?);
     Ok(rows)
 }
 

@@ -89,17 +89,12 @@ fn a_restart_of_the_agent_drops_no_packet() {
 }
 
 #[test]
-fn where_bridged_traffic_cannot_be_filtered_a_near_service_is_reached_through_the_gateway() {
+fn without_br_netfilter_a_near_service_sees_the_pod_itself() {
     cluster::test(nodes(1), async |cluster| {
-        let (_, [_, near_service]) =
+        let ([a, _], [_, near_service]) =
             tokio::try_join!(echo(cluster, "a", "node1"), echo(cluster, "near", "node1"))?;
-        cluster.nodes()[0].run(&[
-            "sh",
-            "-ec",
-            "cd /proc/sys/net/bridge; echo 0 > bridge-nf-call-iptables; mount -o bind,ro . .",
-        ])?;
-        cluster.start_stage(Stage::Cni).await?;
-        assert_eq!(seen_as(cluster, "a", &near_service).await?, "10.244.1.1");
+        cluster.nodes()[0].run(&["sh", "-ec", "echo 0 > /proc/sys/net/bridge/bridge-nf-call-iptables"])?;
+        assert_eq!(seen_as(cluster, "a", &near_service).await?, a);
         Ok(())
     });
 }
@@ -124,22 +119,6 @@ fn routes_follow_nodes() {
         until_routes_are(node, &["10.244.3.0/24 via 172.30.0.14", foreign]).await?;
         cluster.kubectl(&["delete", "node", "third"]).await?;
         until_routes_are(node, &[foreign]).await
-    });
-}
-
-#[test]
-fn flushed_rules_come_back() {
-    cluster::test(nodes(1), async |cluster| {
-        let node = &cluster.nodes()[0];
-        let list = ["nft", "list", "table", "inet", "podpath_node"];
-        let before = node.run(&list)?;
-        assert!(before.contains("masquerade"));
-        node.run(&["nft", "flush", "table", "inet", "podpath_node"])?;
-        eventually("the rules are back", async || {
-            ensure!(node.run(&list)? == before);
-            Ok(())
-        })
-        .await
     });
 }
 

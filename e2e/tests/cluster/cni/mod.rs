@@ -6,6 +6,7 @@ mod containerd;
 mod differential;
 mod host_ports;
 mod leaks;
+mod neighbours;
 mod overlay;
 mod packets;
 mod policy;

@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::cni::policy::{come_to_hold, datagrams, guard_server, hold_at_once};
 
 /// Sends many full packets in each family. Returns the address that the last came from.
-fn transfer(from: &Party, to: &Party) -> Result<String> {
+pub(super) fn transfer(from: &Party, to: &Party) -> Result<String> {
     const BYTES: usize = 1 << 20;
     let mut seen_as = String::new();
     for address in &to.addresses {
@@ -56,12 +56,15 @@ fn a_node_behind_a_router_is_tunnelled_to_and_the_others_are_not() {
         come_to_hold(&datagrams(&[(&one.party, &far.party, true)])).await?;
         lab.cluster.kubectl(&["delete", "node", "node3"]).await?;
         eventually("the tunnel is gone", async || {
-            let state = lab.sh(1, &format!("ip link; ip route; nft list ruleset; cat {CONFLIST}"))?;
+            let state = lab.sh(
+                1,
+                &format!("ip link; ip route show table all; ip rule; nft list ruleset; cat {CONFLIST}"),
+            )?;
             ensure!(
-                !["podpath.1", "10.244.3.", "tunnel_"].iter().any(|word| state.contains(word)),
+                !["podpath.1", "10.244.3.", "tunnel_", "dport 30000"].iter().any(|word| state.contains(word)),
                 "{state}"
             );
-            ensure!(state.contains("\"mtu\": 1500"));
+            ensure!(state.contains("\"mtu\": 1450"));
             Ok(())
         })
         .await
@@ -151,5 +154,27 @@ fn flannels_pods_go_on_and_fall_under_policy_while_other_nodes_still_have_flanne
         lab.start_agents(&["--take-over"]).await?;
         hold_at_once(&probes)?;
         transfer(&new.party, &friend.party).map(drop)
+    });
+}
+
+#[test]
+fn a_link_that_drops_pods_packets_is_found_out_and_stays_tunnelled() {
+    network_lab::test(2, async |lab| {
+        // As a cloud's subnet does, for one family.
+        let cloud =
+            "add table ip cloud; add chain ip cloud subnet { type filter hook prerouting priority -400; };
+                    add rule ip cloud subnet iifname eth0 ip daddr 10.244.0.0/16 drop";
+        lab.node(2).run(&["nft", cloud])?;
+        lab.start_agents(&[]).await?;
+        let [one, two] = &on_each_node(lab, "a").await?[..] else { panic!() };
+        let probes = datagrams(&[(&one.party, &two.party, true), (&two.party, &one.party, true)]);
+        come_to_hold(&probes).await?;
+        lab.start_agents(&[]).await?;
+        for (node, other) in [(1, 2), (2, 1)] {
+            assert!(lab.sh(node, &format!("ip route get 10.244.{other}.9"))?.contains("dev podpath.1"));
+            assert!(lab.sh(node, &format!("ip route get fd44:{other}::9"))?.contains("dev eth0"));
+        }
+        hold_at_once(&probes)?;
+        transfer(&one.party, &two.party).map(drop)
     });
 }

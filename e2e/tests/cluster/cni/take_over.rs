@@ -58,7 +58,7 @@ fn after_taking_over_from_ptp_new_and_old_pods_reach_each_other() {
 
         cluster.start_stage_with(Stage::Cni, &["--take-over"]).await?;
         let [new, new_service] = echo(cluster, "new", "node1").await?;
-        assert!(node.run(&["ip", "route", "get", &new])?.contains("dev cni0"));
+        assert_eq!(node.run(&["ip", "-o", "link", "show", "master", "cni0"])?.lines().count(), 1);
         for target in [&old, &old_service] {
             assert_eq!(seen_as(cluster, "new", target).await?, new);
         }

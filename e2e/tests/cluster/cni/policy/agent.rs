@@ -2,7 +2,7 @@
 
 use std::net::{SocketAddr, UdpSocket};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use podpath_e2e::cluster::metric;
@@ -10,7 +10,7 @@ use podpath_e2e::network_lab::{self, Lab};
 use podpath_e2e::wait::{PATIENCE, eventually};
 use serde_json::json;
 
-use super::{Trio, app, come_to_hold, datagrams, guard_server, hold_at_once};
+use super::{Trio, app, come_to_hold, datagrams, guard_server, hold_at_once, until_unready_for};
 
 const AGENT: &str = "node1-podpath-node";
 
@@ -29,15 +29,6 @@ async fn until_pod_watches_are(lab: &Lab, count: f64) -> Result<()> {
         let metrics = lab.cluster.kubectl(&["get", "--raw", "/metrics"]).await?;
         let found = metric(&metrics, "apiserver_longrunning_requests", &["resource=\"pods\"", "WATCH"]);
         ensure!(found == count, "{found} watches");
-        Ok(())
-    })
-    .await
-}
-
-async fn until_unready_for(lab: &Lab, words: &str) -> Result<()> {
-    eventually("the agent says why it is not ready", async || {
-        let reason = lab.agent_says(1, "/readyz").err().context("it is ready")?.to_string();
-        ensure!(reason.contains(words), "{reason}");
         Ok(())
     })
     .await
@@ -143,36 +134,63 @@ fn a_pod_waits_for_an_agent_that_is_down_and_unused_rules_go() {
 }
 
 #[test]
-fn a_node_that_cannot_enforce_is_unready_only_while_there_are_policies() {
+fn under_ipvs_only_pods_that_no_policy_selects_start() {
     network_lab::test(1, async |lab| {
+        let trio = Trio::guarded(lab).await?;
         lab.sh(1, "ip link add kube-ipvs0 type bridge")?;
-        lab.start_agents(&[]).await?;
-        guard_server(lab).await?;
+        let shut_in = json!({"podSelector": {"matchLabels": {"app": "friend"}}, "policyTypes": ["Egress"], "egress": [{"to": [{"podSelector": {}}]}]});
+        lab.add_policy("default", "shut-in", shut_in).await?;
         until_unready_for(lab, "IPVS").await?;
-        // What can be enforced is, and pods start.
-        hold_at_once(&Trio::start(lab).await?.probes(true))?;
-
-        lab.sh(1, "cd /proc/sys/net/bridge; echo 0 > bridge-nf-call-iptables; mount -o bind,ro . .")?;
-        until_unready_for(lab, "br_netfilter").await?;
         assert!(lab.cluster.sandbox().log(AGENT)?.contains("NetworkPolicy is not enforced in full"));
-        lab.cluster.kubectl(&["delete", "networkpolicy", "guard"]).await?;
+        // For running pods, what can be enforced is.
+        let node = lab.node_party(1)?;
+        hold_at_once(&[trio.probes(true), datagrams(&[(&trio.friend.party, &node, false)])].concat())?;
+        lab.run_pod(&app("unselected", 1)).await?;
+        let selected = network_lab::pod("default", "second", 1, json!({"app": "server"}));
+        let refusal = lab.run_pod(&selected).await.err().context("it was admitted")?.to_string();
+        assert!(refusal.contains("IPVS"), "{refusal}");
+
+        lab.cluster.kubectl(&["delete", "networkpolicy", "--all"]).await?;
         eventually("it is ready", async || lab.agent_says(1, "/readyz")).await.map(drop)
     });
 }
 
 #[test]
-fn without_the_rights_the_network_goes_on_and_the_agent_says_so() {
+fn what_someone_empties_is_back_long_before_the_next_resync() {
     network_lab::test(1, async |lab| {
-        let only_nodes =
-            json!({"rules": [{"apiGroups": [""], "resources": ["nodes"], "verbs": ["list", "watch"]}]});
-        lab.patch("/apis/rbac.authorization.k8s.io/v1/clusterroles/podpath-node", only_nodes).await?;
-        guard_server(lab).await?;
+        let trio = Trio::guarded(lab).await?;
+        let contents = || {
+            let text = lab.sh(1, "nft --stateless list ruleset")?;
+            let mut words: Vec<_> =
+                text.split([' ', ',', '\n', '\t']).filter(|word| !word.is_empty()).collect();
+            words.sort_unstable();
+            anyhow::Ok(words.join(" "))
+        };
+        // Chains that are no longer used would not come back.
+        lab.sh(1, "nft flush ruleset")?;
         lab.start_agents(&[]).await?;
-        hold_at_once(&Trio::start(lab).await?.probes(false))?;
-        lab.cluster.sandbox().terminate(AGENT)?;
-        assert!(
-            lab.cluster.sandbox().log(AGENT)?.contains("NetworkPolicy is not enforced, for lack of a right")
-        );
+        let whole = contents()?;
+        for harm in [
+            "flush map inet podpath_policy ingress_ip",
+            "flush set inet podpath_policy $(nft list ruleset | grep -o -m1 'pods_[0-9a-f]*')",
+            "flush set bridge podpath_policy links",
+            "flush chain inet podpath_policy ingress",
+            "flush table inet podpath_policy",
+            "delete element inet podpath_node near_nodes_ip { 172.30.0.11 }",
+            "flush table inet podpath_node",
+            "flush ruleset",
+        ] {
+            lab.sh(1, &format!("nft {harm}"))?;
+            let began = Instant::now();
+            eventually(harm, async || {
+                ensure!(contents()? == whole, "it is not undone");
+                Ok(())
+            })
+            .await?;
+            // It takes a fifth of a second. The rest is for a busy machine.
+            assert!(began.elapsed() < Duration::from_secs(3), "{harm}: {:?}", began.elapsed());
+            hold_at_once(&trio.probes(true))?;
+        }
         Ok(())
     });
 }

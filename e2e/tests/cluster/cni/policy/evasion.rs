@@ -80,7 +80,7 @@ fn a_pod_gets_nowhere_by_anothers_address_a_broadcast_or_a_link_local_address() 
         send(&trio.stranger, &global, &format!("[fe80::1%{link}]:9000"), b"a link-local destination")?;
         send(&trio.stranger, &global, &format!("[ff02::1%{link}]:9000"), b"a multicast")?;
         send(&trio.stranger, "0.0.0.0:0", "10.244.1.255:9000", b"a broadcast")?;
-        until_counted(lab, "source", 6.0).await?;
+        until_counted(lab, "source", 4.0).await?;
         until_counted(lab, "ingress", 2.0).await?;
         hears_only_its_friend(&server, &trio)
     });

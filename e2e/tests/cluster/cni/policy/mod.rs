@@ -3,15 +3,20 @@
 mod agent;
 mod differential;
 mod evasion;
+mod forgery;
 mod generator;
 mod kubelet;
+mod oracle;
+mod rights;
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use podpath_e2e::network_lab::{Lab, LabPod, Party, Probe, pod, surprises};
 use podpath_e2e::wait::{PATIENCE, eventually};
 use serde_json::{Value, json};
+
+pub(crate) use self::forgery::forge;
 
 /// After this an attempt is made again, if it may be.
 const ONE_ATTEMPT: Duration = Duration::from_millis(300);
@@ -42,7 +47,7 @@ pub(crate) async fn come_to_hold(probes: &[Probe<'_>]) -> Result<()> {
 }
 
 /// As kindnet wires a pod. Its addresses are from the top of the range, which the bridge's pods do not reach.
-fn ptp(node: usize) -> Value {
+pub(crate) fn ptp(node: usize) -> Value {
     let ranges = json!([
         [{"subnet": format!("10.244.{node}.0/24"), "rangeStart": format!("10.244.{node}.200")}],
         [{"subnet": format!("fd44:{node}::/64"), "rangeStart": format!("fd44:{node}::200")}],
@@ -52,7 +57,7 @@ fn ptp(node: usize) -> Value {
     json!({"cniVersion": "0.3.1", "name": "kindnet", "type": "ptp", "ipam": ipam})
 }
 
-fn app(name: &str, node: usize) -> Value {
+pub(crate) fn app(name: &str, node: usize) -> Value {
     pod("default", name, node, json!({"app": name}))
 }
 
@@ -91,4 +96,13 @@ impl Trio {
         let server = &self.server.party;
         datagrams(&[(&self.stranger.party, server, !is_guarded), (&self.friend.party, server, true)])
     }
+}
+
+pub(crate) async fn until_unready_for(lab: &Lab, words: &str) -> Result<()> {
+    eventually("the agent says why it is not ready", async || {
+        let reason = lab.agent_says(1, "/readyz").err().context("it is ready")?.to_string();
+        ensure!(reason.contains(words), "{reason}");
+        Ok(())
+    })
+    .await
 }

@@ -2,7 +2,9 @@
 
 use std::net::IpAddr;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+use podpath_cni::netlink::Key;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum IpFamily {
     V4,
     V6,
@@ -20,14 +22,7 @@ impl IpFamily {
         if self == Self::V4 { "ip" } else { "ip6" }
     }
 
-    pub(super) fn address_type(self) -> &'static str {
-        if self == Self::V4 { "ipv4_addr" } else { "ipv6_addr" }
-    }
-}
-
-pub(super) fn address_key(address: IpAddr) -> Vec<u8> {
-    match address {
-        IpAddr::V4(address) => address.octets().into(),
-        IpAddr::V6(address) => address.octets().into(),
+    pub(super) fn key(self) -> Key {
+        if self == Self::V4 { Key::Ipv4 } else { Key::Ipv6 }
     }
 }
