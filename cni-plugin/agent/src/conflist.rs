@@ -95,7 +95,7 @@ impl Conflist {
             "routeBetweenPods": true,
             "mtu": mtu,
             "capabilities": {"portMappings": true},
-            "ipam": {"type": "host-local", "ranges": ranges},
+            "ipam": {"type": "host-local", "ranges": ranges, "longestFreeFirst": true},
         });
         if let Some(path) = policy_socket {
             entry["policySocket"] = json!(path.to_string_lossy());

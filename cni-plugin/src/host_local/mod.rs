@@ -1,5 +1,6 @@
 //! Addresses from fixed ranges, recorded on disk exactly as the stock host-local plugin does.
 
+mod freed;
 mod index;
 mod overwrite;
 mod ranges;
@@ -21,7 +22,11 @@ impl Leases {
         let given =
             Some(config.get::<PathBuf>("ipam.dataDir")?).filter(|folder| !folder.as_os_str().is_empty());
         let data = given.unwrap_or_else(|| "/var/lib/cni/networks".into());
-        Ok(Self { folder: data.join(&config.network), notes: data.join(".podpath").join(&config.network) })
+        Ok(Self {
+            folder: data.join(&config.network),
+            notes: data.join(".podpath").join(&config.network),
+            longest_free_first: config.get("ipam.longestFreeFirst").unwrap_or_default(),
+        })
     }
 
     pub(crate) fn check(&self, id: &AttachmentId) -> Result<()> {

@@ -96,8 +96,15 @@ impl Request {
         }
         for (position, (set, fixed)) in self.sets.iter().enumerate() {
             let reserve = || {
-                let round_robin = fixed.is_none().then(|| set.candidates(store.cursor(position)));
-                for candidate in fixed.iter().copied().chain(round_robin.into_iter().flatten()) {
+                let freed = store.lately_freed();
+                let in_turn = fixed.is_none().then(|| {
+                    let others = set
+                        .candidates(store.cursor(position))
+                        .filter(|it| !freed.contains(&it.address.addr()));
+                    let again = freed.iter().filter_map(|address| set.find(*address));
+                    others.chain(again.filter(|it| Some(it.address.addr()) != it.gateway))
+                });
+                for candidate in fixed.iter().copied().chain(in_turn.into_iter().flatten()) {
                     if store.reserve(candidate.address.addr(), id, place)? {
                         return io::Result::Ok(Some(candidate));
                     }

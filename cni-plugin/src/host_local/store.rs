@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
 
+use super::freed::Freed;
 use super::index::Index;
 use super::overwrite::overwrite;
 use super::records::{Records, SandboxRef, Stamp};
@@ -19,6 +20,7 @@ pub(crate) struct Leases {
     pub(super) folder: PathBuf,
     /// Our own notes. Stock reads every file under `folder` as a lease, so they lie outside it.
     pub(super) notes: PathBuf,
+    pub(super) longest_free_first: bool,
 }
 
 pub(super) struct Lease {
@@ -32,11 +34,12 @@ pub(super) struct Store<'a> {
     folder: &'a Path,
     index: Index<'a>,
     records: Records<'a>,
+    freed: Option<Freed>,
     _lock: File,
 }
 
 impl<'a> Store<'a> {
-    pub(super) fn lock(Leases { folder, notes }: &'a Leases) -> Result<Self> {
+    pub(super) fn lock(Leases { folder, notes, longest_free_first }: &'a Leases) -> Result<Self> {
         let path = folder.join("lock");
         let create = |_| {
             fs::create_dir_all(folder)
@@ -45,7 +48,9 @@ impl<'a> Store<'a> {
         let lock = File::open(&path).or_else(create)?;
         lock.lock()?;
         let records = Records::new(notes)?;
-        let store = Self { folder, index: Index::load(folder, notes, records.boot()), records, _lock: lock };
+        let freed = longest_free_first.then(|| Freed::in_folder(notes));
+        let store =
+            Self { folder, index: Index::load(folder, notes, records.boot()), records, freed, _lock: lock };
         if !store.index.is_current() {
             // Someone else has written here, or the machine has booted since.
             let all = store.scan()?;
@@ -89,6 +94,11 @@ impl<'a> Store<'a> {
         fs::read_to_string(self.cursor_path(set)).ok()?.trim().parse().ok()
     }
 
+    /// The addresses to hand out last, in this order.
+    pub(super) fn lately_freed(&self) -> Vec<IpAddr> {
+        self.freed.as_ref().map(Freed::read).unwrap_or_default()
+    }
+
     pub(super) fn set_cursor(&self, set: usize, address: IpAddr) -> Result<()> {
         overwrite(&self.cursor_path(set), address.to_string().as_bytes())
     }
@@ -121,6 +131,7 @@ impl<'a> Store<'a> {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
             _ => self.records.remove(address),
         }
+        self.freed.iter().for_each(|freed| freed.note(address));
         Ok(())
     }
 

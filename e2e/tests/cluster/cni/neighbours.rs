@@ -89,7 +89,7 @@ fn pods_get_through_firewalls_that_drop_by_default_and_policies_still_hold() {
     network_lab::test(2, async |lab| {
         lab.sh(1, "iptables -P FORWARD DROP; ip6tables -P FORWARD DROP")?;
         lab.sh(2, "nft 'add table inet filter; add chain inet filter forward { type filter hook forward priority 0; policy drop; }'
-                   xtables-legacy-multi iptables -P FORWARD DROP; ln -s $(which xtables-legacy-multi) /usr/sbin/iptables-legacy")?;
+                   iptables-legacy -P FORWARD DROP")?;
         guard_server(lab).await?;
         lab.start_agents(&[]).await?;
         let server = lab.run_pod(&app("server", 1)).await?;

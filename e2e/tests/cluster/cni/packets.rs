@@ -8,7 +8,7 @@ use podpath_e2e::cni_lab::{OURS, Pod, bridge, on_bare_node, sh};
 use podpath_e2e::wait::eventually_blocking;
 use serde_json::json;
 
-use crate::cni::{connect, dual_stack, leftovers, outside};
+use crate::cni::{connect, dual_stack, first_address, leftovers, outside};
 
 #[test]
 fn only_what_leaves_the_subnet_is_masqueraded_in_both_families() -> Result<()> {
@@ -76,6 +76,23 @@ fn isolated_ports_reach_only_the_others() -> Result<()> {
             sender.within(|| UdpSocket::bind("0.0.0.0:0")?.send_to(b"", "10.1.0.2:9"))?;
         }
         assert_eq!(receiver.recv_from(&mut [])?.1.ip().to_string(), "10.1.0.4");
+        Ok(())
+    })
+}
+
+#[test]
+fn the_address_that_has_been_free_longest_is_handed_out_first() -> Result<()> {
+    on_bare_node(|| {
+        let config =
+            bridge(json!({"ipam": {"ranges": [[{"subnet": "10.1.0.0/29"}]], "longestFreeFirst": true}}));
+        let pods = (0..5).map(Pod::new).collect::<Result<Vec<_>>>()?;
+        let add = |pod: &Pod| anyhow::Ok(first_address(&pod.call(OURS, "ADD", &config)?)?.to_owned());
+        pods[..4].iter().try_for_each(|pod| add(pod).map(drop))?;
+        for position in [2, 0, 3] {
+            pods[position].call(OURS, "DEL", &config)?;
+        }
+        let handed_out = [4, 0, 2, 3].map(|position| add(&pods[position]).unwrap());
+        assert_eq!(handed_out, ["10.1.0.6", "10.1.0.4", "10.1.0.2", "10.1.0.5"]);
         Ok(())
     })
 }

@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Api, Patch};
 use podpath_client::api::{kube_client, load_kubeconfig};
 use podpath_e2e::cluster::chart::{self, NAMESPACE};
+use podpath_e2e::host::write_private;
 use podpath_e2e::network_lab::{self, Lab, pod};
 use podpath_e2e::wait::eventually;
 use podpath_objects::object::Kind;
@@ -76,7 +77,10 @@ fn other_nodes_know_a_pod_from_its_add_and_an_agent_can_write_nothing_else() {
             "create token -n {NAMESPACE} podpath-node --bound-object-kind=Pod --bound-object-name=agent"
         );
         let token = cluster.kubectl_line(&bound).await?;
-        let mut config = load_kubeconfig(Some(&cluster.kubeconfig_for("podpath-node")?), None).await?;
+        let kubeconfig = cluster.file("agent.kubeconfig");
+        write_private(&kubeconfig, cluster.kubectl_line("config view --raw").await?)?;
+        let mut config = load_kubeconfig(Some(&kubeconfig), None).await?;
+        config.auth_info = Default::default();
         config.auth_info.token = Some(token.trim().into());
         let pods = Api::<Pod>::namespaced(kube_client(config, "test")?, "default");
         let write = async |name: &str, patch: &Value| {
