@@ -9,6 +9,8 @@ const POD: &str =
     "apiVersion: v1\nkind: Pod\nmetadata: {name: web}\nspec:\n  containers: [{name: a, image: nginx}]\n";
 const CRON_JOB: &str = "apiVersion: batch/v1\nkind: CronJob\nmetadata: {name: nightly, namespace: jobs}\n\
     spec: {jobTemplate: {spec: {template: {spec: {hostPID: yes, containers: [{name: a, image: b}]}}}}}\n";
+const ROLLOUT: &str = "apiVersion: argoproj.io/v1alpha1\nkind: Rollout\nmetadata: {name: api}\n\
+    spec: {template: {spec: {hostPID: true, containers: [{name: a, image: b}]}}}\n";
 const EXAMPLES: &str = concat!("--policies=", env!("CARGO_MANIFEST_DIR"), "/policies");
 
 /// The exit code, and what it printed: standard output, then standard error.
@@ -71,7 +73,31 @@ fn the_exit_code_and_the_text_tell_the_verdict() {
         ),
         (&[], &CRON_JOB.replace("batch/v1", "v1"), 2, "does not serve this kind"),
         (&[], &POD.replace("Pod", "pod"), 2, "does not serve this kind"),
-        (&[], &POD.replace("containers", "container"), 2, "no containers"),
+        (&[], &POD.replace("containers", "container"), 2, "unknown field spec.container"),
+        (&[], &POD.replace("[{name: a, image: nginx}]", "[]"), 2, "no containers"),
+        (&[], &format!("{POD}hostPID: true"), 2, "unknown field hostPID"),
+        (&[], &format!("{POD}  schedulingGroup: {{podGroupName: a}}"), 0, "1 allowed"),
+        (
+            &[],
+            &POD.replace("nginx", "a, resources: {limits: {memory: 512MB}}"),
+            2,
+            "memory: invalid type, expected a quantity\n",
+        ),
+        (
+            &[],
+            &POD.replace("nginx", "a, env: [{name: a, value: 73914628}]"),
+            2,
+            "env[0].value: invalid type, expected string\n",
+        ),
+        (
+            &[],
+            &POD.replace("web", "\"a\\u202e\"").replace("nginx", "a, securityContext: {privileged: true}"),
+            1,
+            r"a\u202e",
+        ),
+        (&[], ROLLOUT, 1, "Rollout default/api: denied by PodSecurity/hostNamespaces"),
+        (&[], &ROLLOUT.replace("true", "'yes'"), 2, "spec.template cannot be read as a pod"),
+        (&[], &format!("[{}1]", "1,".repeat(3_000_000)), 2, "more than 3000000 keys and values"),
     ] {
         let (found, printed) = check(&[flags, &["-"]].concat(), input).unwrap();
         assert!(
@@ -162,6 +188,11 @@ fn nothing_passes_in_silence() {
     };
     let exemption = "{apiVersion: podpath.dev/v1alpha1, kind: PodSecurityExemption, metadata: {name: a}, spec: {checks: [hostPorts], namespaces: [a]}}";
     let lease = "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: a}}";
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {password: a}}";
+    let autoscaler = "{apiVersion: autoscaling/v1, kind: HorizontalPodAutoscaler, metadata: {name: a}}";
+    let ranged = format!(
+        "{POD}---\n{{apiVersion: v1, kind: LimitRange, metadata: {{name: a}}, spec: {{limits: [{{type: Container, max: {{cpu: 1}}}}]}}}}"
+    );
     let widget = "{apiVersion: a.example/v1, kind: Widget, metadata: {name: a}, spec: {}}";
     let schema = "{type: object, properties: {spec: {type: object, properties: {size: {type: integer}}}}}";
     let defined = format!(
@@ -176,8 +207,25 @@ fn nothing_passes_in_silence() {
     let misspelt = applying("widgets", "Object{spec: Object.spec{sise: 1}}");
     for (policies, input, code, text) in [
         (String::new(), POD, 2, "error: nothing is enforced"),
-        (exemption.to_owned(), POD, 2, "error: nothing is enforced"),
-        (validating("secrets", "false"), POD, 0, "warning: nothing is enforced"),
+        (exemption.to_owned(), POD, 0, "1 allowed"),
+        (validating("secrets", "false"), lease, 0, "warning: nothing is enforced"),
+        (validating("secrets", "false"), &format!("{POD}  hostPID: true"), 1, "baseline:latest"),
+        (validating("secrets", "!('password' in object.data)"), secret, 1, "failed expression"),
+        (
+            validating("pods", "has(object.metadata.ownerReferences)"),
+            &CRON_JOB.replace("yes", "no"),
+            0,
+            "1 allowed",
+        ),
+        (validating("pods", "has(object.spec.containers[0].resources.limits)"), &ranged, 0, "2 allowed"),
+        (validating("indices", "false"), &widget.replace("Widget", "Index"), 2, "may be this kind's plural"),
+        (
+            validating("horizontalpodautoscalers", "false")
+                .replace(r#""apiVersions":["*"]"#, r#""apiVersions":["v2"]"#),
+            autoscaler,
+            2,
+            "a policy is for v2",
+        ),
         (
             validating("secrets", "false"),
             &labelled("restricted"),
@@ -188,7 +236,7 @@ fn nothing_passes_in_silence() {
         (validating("leases", "false"), lease, 1, "denied by ValidatingAdmissionPolicy/leases"),
         (has_token.clone(), POD, 0, "1 allowed"),
         (has_token, &tokenless, 1, "no such key: volumes"),
-        (asks.clone(), POD, 0, "1 allowed, 0 denied; 1 not judged by every policy"),
+        (asks.clone(), POD, 2, "0 allowed, 0 denied; 1 not judged by every policy"),
         (
             asks + &validating("leases", "false"),
             &format!("{POD}---\n{lease}"),

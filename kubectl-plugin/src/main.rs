@@ -10,7 +10,9 @@ mod fit;
 #[path = "../../scheduler-plugin/what-if/src/fixtures.rs"]
 mod fixtures;
 mod inquiry;
+mod manifests;
 mod objects;
+mod other_policies;
 mod output;
 mod page;
 mod placement;
@@ -27,13 +29,13 @@ use clap::{CommandFactory, Parser, Subcommand};
 use podpath_objects::text::one_line;
 
 use self::cluster::{Cluster, ClusterArgs};
-use self::output::{Format, print};
+use self::output::{Format, Verdict, print};
 
 /// Where a pod's time went, why it is stuck, and whether it will fit
 #[derive(Parser)]
 #[command(name = "kubectl-podpath", bin_name = "kubectl podpath", version)]
 #[command(
-    after_help = "Exits with 0 if all is well, 1 if something is stuck, at fault, denied or does not fit, and 2 on an error."
+    after_help = "Exits with 0 if all is well, 1 if something is stuck, at fault, denied or does not fit, and 2 if something could not be judged or on an error."
 )]
 struct Args {
     #[command(subcommand)]
@@ -63,7 +65,7 @@ enum Command {
     Completion { shell: clap_complete::Shell },
 }
 
-async fn run(Args { command, output, cluster }: Args) -> Result<bool> {
+async fn run(Args { command, output, cluster }: Args) -> Result<Verdict> {
     let connect = || Cluster::connect(&cluster);
     match command {
         Command::Trace(args) => trace::run(&args, &connect().await?, output).await,
@@ -87,7 +89,7 @@ async fn run(Args { command, output, cluster }: Args) -> Result<bool> {
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Args::command(), "kubectl-podpath", &mut script);
-            print(&String::from_utf8_lossy(&script)).map(|()| true)
+            print(&String::from_utf8_lossy(&script)).map(|()| Verdict::Well)
         }
     }
 }
@@ -96,11 +98,15 @@ fn main() -> ExitCode {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         runtime.block_on(async {
-            if completion::is_asked() { completion::answer().await } else { run(Args::parse()).await }
+            if completion::is_asked() {
+                completion::answer().await.map(Verdict::from)
+            } else {
+                run(Args::parse()).await
+            }
         })
     });
     match outcome {
-        Ok(is_well) => ExitCode::from(u8::from(!is_well)),
+        Ok(verdict) => ExitCode::from(verdict as u8),
         Err(error) => {
             eprintln!("error: {}", format!("{error:#}").lines().map(one_line).collect::<Vec<_>>().join("\n"));
             ExitCode::from(2)

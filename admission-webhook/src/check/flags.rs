@@ -8,7 +8,7 @@ use crate::pod_security::Standard;
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct CheckArgs {
     /// The Pod Security level to enforce, such as restricted or baseline:v1.30 [default: as the namespace is
-    /// labelled; else baseline, unless there are policies or a cluster]
+    /// labelled; else baseline, unless there is a cluster]
     #[arg(long, value_name = "LEVEL")]
     pub(super) level: Option<Standard>,
 

@@ -7,26 +7,26 @@ use anyhow::{Context, Result, anyhow, ensure};
 use podpath_admission::review::Request;
 use podpath_objects::json::group_and_version;
 use podpath_objects::names::ENFORCE_LABEL;
-use podpath_rules::defaults;
-use podpath_rules::workload::{check_types, containers, pod_from_template, pod_pointer};
+use podpath_rules::workload::{containers, pod_from_template, pod_owned_by, pod_pointer, templates_in};
+use podpath_schema::{Shape, creation, defaults, plugins};
 use serde_json::{Value, json};
 
 use super::cluster::Cluster;
 use super::flags::CheckArgs;
 use super::kinds::{Kinds, may_be_served};
 use super::outcome::{Mutation, Outcome};
+use super::output;
+use super::policies::Rules;
 use super::surroundings::Surroundings;
-use super::{output, token};
 use crate::decide::{Case, Meter, STOCK_ENFORCE_LABEL};
-use crate::json::{drop_nulls, set_default, text};
+use crate::json::{drop_nulls, text};
 use crate::pod_security::NEWEST_MINOR;
-use crate::policy::Policies;
 use crate::schema::Schemas;
 use crate::verdict::Finding;
 
 pub(super) struct Judge<'a> {
     args: &'a CheckArgs,
-    policies: &'a Policies,
+    rules: &'a Rules,
     minor: u32,
     kinds: Kinds,
     surroundings: Surroundings,
@@ -43,12 +43,12 @@ pub(super) struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub(super) fn new(args: &'a CheckArgs, policies: &'a Policies, cluster: Option<&Cluster>) -> Self {
+    pub(super) fn new(args: &'a CheckArgs, rules: &'a Rules, cluster: Option<&Cluster>) -> Self {
         let mut kinds = Kinds::default();
         cluster.iter().flat_map(|cluster| &cluster.resources).for_each(|resource| kinds.serve(resource));
         Self {
             args,
-            policies,
+            rules,
             minor: cluster.map_or(NEWEST_MINOR, |cluster| cluster.minor),
             kinds,
             surroundings: Surroundings::default(),
@@ -71,11 +71,12 @@ impl<'a> Judge<'a> {
         Ok(())
     }
 
-    /// Reads the schemas of a group that the cluster serves, and those of pods, if a mutation could need them.
+    /// Reads the schemas of a group that the cluster serves, and those of pods. What the cluster holds is sound, so
+    /// only a mutation needs them for that.
     pub(super) fn learn_schemas(&mut self, cluster: &Cluster, group: &str, version: &str) -> Result<()> {
         for (group, version) in [("", "v1"), (group, version)] {
             let mut resources = cluster.resources.iter();
-            if self.policies.has_mutations()
+            if (!self.args.files.is_empty() || self.rules.policies.has_mutations())
                 && let Entry::Vacant(entry) = self.served.entry([group.to_owned(), version.to_owned()])
                 && resources.any(|resource| resource.group == group && resource.version == version)
             {
@@ -103,21 +104,59 @@ impl<'a> Judge<'a> {
             .map_err(|cause| anyhow!("{}: {cause}", output::subject(&outcome)))?;
         self.enter(&outcome.namespace);
 
+        outcome.unjudged.extend(self.doubt(&object));
         let object = self.admit(object, &mut outcome);
-        if let Some(mut pod) = pod_from_template(&object) {
-            set_default(&mut pod, &["metadata", "generateName"], format!("{}-", outcome.name));
-            set_default(&mut pod, &["metadata", "name"], format!("{}-xxxxx", outcome.name));
+        if let Some(pod) = pod_from_template(&object) {
             self.admit(pod, &mut outcome);
+        } else if !Schemas::is_built_in_group(group_and_version(&object).0) {
+            self.admit_embedded_pods(&object, &mut outcome);
         }
-        outcome.allowed = outcome.denials.is_empty();
+        outcome.allowed = outcome.denials.is_empty() && outcome.unjudged.is_empty();
         Ok(outcome)
+    }
+
+    /// Such a template may have fields of its own, but a pod's fields must have their types.
+    fn admit_embedded_pods(&mut self, object: &Value, outcome: &mut Outcome) {
+        for (path, template) in templates_in(object) {
+            let pod = pod_owned_by(object, &template);
+            match Shape::built_in(&pod).check_types(&pod) {
+                Err(fault) => {
+                    let message = format!("{path} cannot be read as a pod: {fault}");
+                    outcome.unjudged.push(Finding::new("PodSecurity", message));
+                }
+                Ok(()) => drop(self.admit(pod, outcome)),
+            }
+        }
+    }
+
+    /// Why a policy may apply to the object in a cluster, and yet does not here.
+    fn doubt(&self, object: &Value) -> Option<Finding> {
+        let (group, version) = group_and_version(object);
+        let kind = text(&object["kind"]);
+        let resource = self.kinds.resource(object);
+        let covers = |version: &str| self.rules.policies.may_cover(group, version, &resource);
+        let mut versions = self.kinds.versions(object).chain(Schemas::built_in().versions(group, kind));
+        let message = if !covers(version)
+            && let Some(other) = versions.find(|other| covers(other))
+        {
+            format!("a policy is for {other} of this kind, to which only the apiserver can convert it")
+        } else if self.kinds.is_known(object) || Schemas::is_built_in_group(group) {
+            return None;
+        } else {
+            let named =
+                self.rules.resource_like(group, kind).filter(|_| !self.rules.names(group, &resource))?;
+            format!(
+                "a policy is for {named}, which may be this kind's plural; give its CustomResourceDefinition"
+            )
+        };
+        Some(Finding::new("AdmissionPolicy", message))
     }
 
     /// What would otherwise pass only because there is nothing to judge.
     fn check_form(&self, object: &Value, pointer: Option<&str>) -> Result<()> {
         let is_served = if self.args.cluster { self.kinds.is_known(object) } else { may_be_served(object) };
         ensure!(is_served, "{} does not serve this kind", text(&object["apiVersion"]));
-        check_types(object, pointer).map_err(|cause| anyhow!(cause))?;
+        self.shape_of(object).check(object)?;
         let has_container =
             |pointer| object.pointer(pointer).is_some_and(|pod| containers(pod).next().is_some());
         ensure!(pointer.is_none_or(has_container), "its pod has no containers");
@@ -135,12 +174,22 @@ impl<'a> Judge<'a> {
     }
 
     /// What the apiserver adds before admission, and again after a mutation.
-    fn complete(&self, object: &mut Value, namespace: &str) {
+    fn complete(&self, object: &mut Value, outcome: &mut Outcome) {
         defaults::apply(object);
-        if object["apiVersion"] == "v1" && object["kind"] == "Pod" {
-            let account = text(&object["spec"]["serviceAccountName"]);
-            token::mount(object, self.surroundings.mounts_token(namespace, account));
+        if !Schemas::is_built_in_group(group_and_version(object).0) {
+            defaults::apply_custom(self.shape_of(object), object);
         }
+        plugins::apply(object);
+        let refusal = self.surroundings.admit(object, &outcome.namespace).err();
+        add_new(
+            &mut outcome.denials,
+            refusal.into_iter().map(|message| Finding::new("LimitRanger", message)),
+        );
+    }
+
+    fn shape_of(&self, object: &Value) -> Shape<'_> {
+        let known = self.schemas_of(object).and_then(|schemas| schemas.of(object));
+        known.unwrap_or_else(|| Shape::built_in(object))
     }
 
     fn schemas_of(&self, object: &Value) -> Option<&Schemas> {
@@ -159,11 +208,11 @@ impl<'a> Judge<'a> {
                 metadata.insert("namespace".to_owned(), json!(outcome.namespace));
             }
         }
-        self.complete(&mut object, &outcome.namespace);
+        self.complete(&mut object, outcome);
         let schemas = self.schemas_of(&object);
         let namespace = &self.namespaces[&outcome.namespace];
         let meter = &Meter::default();
-        let policies = self.policies;
+        let policies = &self.rules.policies;
         let mut request = self.request(object, &outcome.namespace);
 
         let case = Case {
@@ -180,12 +229,17 @@ impl<'a> Judge<'a> {
                 patch: json_patch::diff(&request.object, &mutated),
                 diff: self.args.diff.then(|| output::diff(&request.object, &mutated)),
             });
-            if let Err(cause) = check_types(&mutated, pod_pointer(request.kind())) {
+            // The apiserver prunes what a mutation adds to a custom object.
+            if let Err(cause) = self.shape_of(&mutated).check_types(&mutated) {
                 let message = format!("the mutated object is invalid: {cause}");
                 outcome.denials.push(Finding::new("MutatingAdmissionPolicy", message));
             }
-            self.complete(&mut mutated, &outcome.namespace);
+            self.complete(&mut mutated, outcome);
             request.object = mutated;
+        }
+        creation::apply(&mut request.object);
+        if let Some(name) = request.object["metadata"].get("name") {
+            request.attributes["name"] = name.clone();
         }
 
         let case = Case {

@@ -6,7 +6,7 @@ use podpath_objects::json::group_and_version;
 use podpath_rules::workload::pod_pointer;
 use serde_json::Value;
 
-use crate::json::text;
+use crate::json::{items, text};
 
 /// Beside those whose names start with `Cluster`.
 const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningRequest CustomResourceDefinition DeviceClass
@@ -52,27 +52,46 @@ impl Resource {
     }
 }
 
-/// What a cluster or a CustomResourceDefinition says, by group and kind: the plural, and whether it is namespaced.
+/// What a cluster or a CustomResourceDefinition says, by group and kind.
 #[derive(Default)]
-pub(super) struct Kinds(HashMap<[String; 2], (String, bool)>);
+pub(super) struct Kinds(HashMap<[String; 2], Known>);
+
+#[derive(Default)]
+struct Known {
+    plural: String,
+    is_namespaced: bool,
+    versions: Vec<String>,
+}
 
 impl Kinds {
     pub(super) fn serve(&mut self, resource: &Resource) {
         let key = [resource.group.clone(), resource.kind.clone()];
-        self.0.insert(key, (resource.plural.clone(), resource.is_namespaced));
+        let known = self.0.entry(key).or_default();
+        known.plural.clone_from(&resource.plural);
+        known.is_namespaced = resource.is_namespaced;
+        known.versions.push(resource.version.clone());
     }
 
     pub(super) fn define(&mut self, definition: &Value) {
         let spec = &definition["spec"];
         let key = [&spec["group"], &spec["names"]["kind"]].map(|part| text(part).to_owned());
-        self.0.insert(key, (text(&spec["names"]["plural"]).to_owned(), spec["scope"] != "Cluster"));
+        let known = Known {
+            plural: text(&spec["names"]["plural"]).to_owned(),
+            is_namespaced: spec["scope"] != "Cluster",
+            versions: items(&spec["versions"]).map(|version| text(&version["name"]).to_owned()).collect(),
+        };
+        self.0.insert(key, known);
+    }
+
+    pub(super) fn versions(&self, object: &Value) -> impl Iterator<Item = &str> {
+        self.defined(object).into_iter().flat_map(|known| &known.versions).map(String::as_str)
     }
 
     pub(super) fn is_known(&self, object: &Value) -> bool {
         self.defined(object).is_some()
     }
 
-    fn defined(&self, object: &Value) -> Option<&(String, bool)> {
+    fn defined(&self, object: &Value) -> Option<&Known> {
         self.0.get(&[group_and_version(object).0, text(&object["kind"])].map(str::to_owned))
     }
 
@@ -80,13 +99,13 @@ impl Kinds {
         let kind = text(&object["kind"]);
         let is_cluster_wide = CLUSTER_SCOPED.split_whitespace().any(|known| known == kind)
             || kind.strip_prefix("Cluster").is_some_and(|rest| !rest.is_empty());
-        self.defined(object).map_or(!is_cluster_wide, |(_, namespaced)| *namespaced)
+        self.defined(object).map_or(!is_cluster_wide, |known| known.is_namespaced)
     }
 
     pub(super) fn resource(&self, object: &Value) -> String {
         let kind = text(&object["kind"]).to_lowercase();
         match (self.defined(object), kind.strip_suffix('y')) {
-            (Some((plural, _)), _) => plural.clone(),
+            (Some(known), _) => known.plural.clone(),
             _ if kind == "endpoints" => kind,
             (_, Some(stem)) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
             _ if ["s", "x", "ch", "sh"].iter().any(|ending| kind.ends_with(ending)) => format!("{kind}es"),

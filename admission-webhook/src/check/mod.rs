@@ -2,6 +2,7 @@
 
 mod cluster;
 mod flags;
+mod installed;
 mod judge;
 mod kinds;
 mod outcome;
@@ -17,6 +18,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use podpath_objects::json::group_and_version;
+use podpath_objects::object::Kind;
 use podpath_objects::text::printable;
 use serde::Serialize;
 use serde_json::Value;
@@ -30,8 +32,11 @@ use crate::cluster::version::too_new;
 use crate::pod_security::NEWEST_MINOR;
 
 #[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Report {
     allowed: bool,
+    /// The rules that were left out for every object.
+    not_judged: Vec<String>,
     results: Vec<Outcome>,
     /// Bad input. The other files are judged all the same.
     errors: Vec<String>,
@@ -49,9 +54,11 @@ impl CheckArgs {
         let mut report = Report::default();
         let outcome = self.judge(&mut report);
         report.keep(outcome);
-        report.allowed = report.errors.is_empty() && report.results.iter().all(|result| result.allowed);
+        report.allowed = report.errors.is_empty()
+            && report.not_judged.is_empty()
+            && report.results.iter().all(|result| result.allowed);
         let text = match self.output {
-            Format::Text => output::text(&report.results),
+            Format::Text => output::text(&report),
             Format::Json => printable(&format!("{:#}\n", serde_json::json!(report))),
         };
         // A reader that has left, such as `head`, changes no verdict.
@@ -62,13 +69,21 @@ impl CheckArgs {
         for error in &report.errors {
             output::complain("error", error);
         }
-        ExitCode::from(if report.errors.is_empty() { u8::from(!report.allowed) } else { 2 })
+        let is_denied = report.errors.is_empty() && report.results.iter().any(Outcome::is_denied);
+        ExitCode::from(if report.allowed {
+            0
+        } else if is_denied {
+            1
+        } else {
+            2
+        })
     }
 
     fn judge(&self, report: &mut Report) -> Result<()> {
         let cluster = self.cluster.then(|| Cluster::connect(self)).transpose()?;
-        let policies = policies::read(self, cluster.as_ref(), report)?;
-        let mut judge = Judge::new(self, &policies, cluster.as_ref());
+        let rules = policies::read(self, cluster.as_ref(), report)?;
+        let policies = &rules.policies;
+        let mut judge = Judge::new(self, &rules, cluster.as_ref());
         if let Some(cluster) = &cluster {
             learn_surroundings(cluster, &mut judge, report)?;
         }
@@ -76,7 +91,7 @@ impl CheckArgs {
             Some(cluster) => {
                 running::judge(
                     cluster,
-                    &policies,
+                    policies,
                     self.namespace.as_deref().unwrap_or(""),
                     &mut judge,
                     report,
@@ -89,12 +104,16 @@ impl CheckArgs {
                 .warnings
                 .push(format!("the cluster has no namespace {name:?}; it is taken to have no labels"));
         }
-        if !judge.has_enforced && report.errors.is_empty() {
+        // A folder with nothing in force is a mistake, which must not pass for success.
+        let is_idle = policies.binding_count() == 0 && policies.exemptions.is_empty();
+        if self.policies.is_some() && is_idle && self.level.is_none() {
+            report
+                .errors
+                .push("nothing is enforced by --policies: it holds no binding and no exemption".to_owned());
+        } else if !judge.has_enforced && report.errors.is_empty() {
             let message =
                 "nothing is enforced: no Pod Security level and no policy applies to any of these objects";
-            // A folder with nothing in force is a mistake, which must not pass for success.
-            let is_mistake = self.policies.is_some() && policies.binding_count() == 0 && self.level.is_none();
-            if is_mistake { &mut report.errors } else { &mut report.warnings }.push(message.to_owned());
+            report.warnings.push(message.to_owned());
         }
         Ok(())
     }
@@ -136,14 +155,20 @@ fn learn_surroundings(cluster: &Cluster, judge: &mut Judge, report: &mut Report)
     if cluster.minor > NEWEST_MINOR {
         report.warnings.push(too_new(cluster.minor));
     }
-    let mut learn_all = |kind| {
-        let resource =
-            cluster.resource("", kind).with_context(|| format!("the cluster does not serve {kind}"))?;
+    let mut learn_all = |kind: Kind| {
+        let resource = cluster
+            .resource(kind.group(), kind.name)
+            .with_context(|| format!("the cluster does not serve {}", kind.name))?;
         cluster.each(resource, ["", ""], |object| drop(judge.learn(&object)))
     };
-    learn_all("Namespace")?;
-    if let Err(error) = learn_all("ServiceAccount") {
+    learn_all(Kind::NAMESPACE)?;
+    if let Err(error) = learn_all(Kind::SERVICE_ACCOUNT) {
         report.warnings.push(format!("{error:#}; every pod is taken to get its token"));
+    }
+    for kind in [Kind::LIMIT_RANGE, Kind::PRIORITY_CLASS, Kind::RUNTIME_CLASS, Kind::STORAGE_CLASS] {
+        if let Err(error) = learn_all(kind) {
+            report.warnings.push(format!("{error:#}; their defaults are left out"));
+        }
     }
     Ok(())
 }

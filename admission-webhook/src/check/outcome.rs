@@ -10,6 +10,7 @@ pub(super) struct Outcome {
     pub kind: String,
     pub namespace: String,
     pub name: String,
+    /// Every rule has judged it, and none denies it.
     pub allowed: bool,
     pub denials: Vec<Finding>,
     pub warnings: Vec<Finding>,
@@ -26,4 +27,10 @@ pub(super) struct Mutation {
     pub patch: json_patch::Patch,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
+}
+
+impl Outcome {
+    pub(super) fn is_denied(&self) -> bool {
+        !self.denials.is_empty()
+    }
 }

@@ -5,22 +5,26 @@ use std::io::Write;
 use podpath_objects::text::one_line;
 use serde_json::Value;
 
+use super::Report;
 use super::outcome::Outcome;
+use crate::verdict::Finding;
 
 pub(super) fn subject(outcome: &Outcome) -> String {
     let Outcome { file, kind, namespace, name, .. } = outcome;
     format!("{file}: {kind} {namespace}{}{name}", if namespace.is_empty() { "" } else { "/" })
 }
 
-pub(super) fn text(results: &[Outcome]) -> String {
-    let mut lines = Vec::new();
+pub(super) fn text(Report { results, not_judged, .. }: &Report) -> String {
+    let mut lines: Vec<_> = not_judged.iter().map(|what| format!("not judged: {what}")).collect();
+    for outcome in results {
+        let line = |found: &Finding| {
+            format!("{}: not judged by {}: {}", subject(outcome), found.rule, found.message)
+        };
+        lines.extend(outcome.unjudged.iter().map(line));
+    }
     for outcome in results {
         let subject = subject(outcome);
-        let all = [
-            ("denied by", &outcome.denials),
-            ("warning from", &outcome.warnings),
-            ("not judged by", &outcome.unjudged),
-        ];
+        let all = [("denied by", &outcome.denials), ("warning from", &outcome.warnings)];
         for (verb, findings) in all {
             lines.extend(
                 findings.iter().map(|found| format!("{subject}: {verb} {}: {}", found.rule, found.message)),
@@ -32,12 +36,13 @@ pub(super) fn text(results: &[Outcome]) -> String {
             lines.extend(mutation.diff.iter().flat_map(|diff| diff.lines()).map(str::to_owned));
         }
     }
-    let denied = results.iter().filter(|outcome| !outcome.allowed).count();
+    let denied = results.iter().filter(|outcome| outcome.is_denied()).count();
     if !results.is_empty() {
-        let unjudged = results.iter().filter(|outcome| !outcome.unjudged.is_empty()).count();
+        let allowed = results.iter().filter(|outcome| outcome.allowed).count();
+        let unjudged = results.len() - allowed - denied;
         let doubt =
             if unjudged > 0 { format!("; {unjudged} not judged by every policy") } else { String::new() };
-        lines.push(format!("{} allowed, {denied} denied{doubt}", results.len() - denied));
+        lines.push(format!("{allowed} allowed, {denied} denied{doubt}"));
     }
     lines.iter().map(|line| one_line(line) + "\n").collect()
 }

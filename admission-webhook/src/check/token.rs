@@ -1,8 +1,9 @@
 //! The service account's token, which an admission plugin of every cluster mounts in pods.
 
+use podpath_schema::plugins::append;
 use serde_json::{Value, json};
 
-use crate::json::{items, items_mut, set_default, text};
+use crate::json::{items, items_mut, text};
 
 const VOLUME_PREFIX: &str = "kube-api-access-";
 const MOUNT_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -23,7 +24,7 @@ pub(super) fn mount(pod: &mut Value, by_default: bool) {
             if items(&container["volumeMounts"]).all(|mount| mount["mountPath"] != MOUNT_PATH) {
                 append(
                     container,
-                    "volumeMounts",
+                    &["volumeMounts"],
                     json!({"name": name, "readOnly": true, "mountPath": MOUNT_PATH}),
                 );
                 is_needed = true;
@@ -39,15 +40,8 @@ pub(super) fn mount(pod: &mut Value, by_default: bool) {
         ]);
         append(
             spec,
-            "volumes",
+            &["volumes"],
             json!({"name": name, "projected": {"sources": sources, "defaultMode": 0o644}}),
         );
-    }
-}
-
-fn append(object: &mut Value, list: &str, item: Value) {
-    set_default(object, &[list], json!([]));
-    if let Some(Value::Array(items)) = object.get_mut(list) {
-        items.push(item);
     }
 }

@@ -1,6 +1,7 @@
 //! `make bench`: ours beside stock, in one run on one machine.
 
 mod cni;
+mod commands;
 mod controllers;
 mod policy;
 mod report;
@@ -29,6 +30,7 @@ type Part = fn(usize) -> LocalBoxFuture<'static, Result<Vec<Row>>>;
 #[rustfmt::skip]
 const PARTS: &[(&str, Part)] = &[
     ("cni", |runs| Box::pin(async move { cni::run(runs) })),
+    ("commands", |runs| Box::pin(commands::run(runs))),
     ("controllers-growth", |runs| Box::pin(controllers::growth(runs))),
     ("controllers-stock", |runs| Box::pin(controllers::beside_stock(runs))),
     ("devices", |runs| Box::pin(scheduler::devices::run(runs))),

@@ -34,9 +34,15 @@ pub(super) fn webhook(facts: &Facts) -> StageHealth {
 }
 
 fn check_call(health: &mut StageHealth, facts: &Facts) {
-    let Some(Call::Failed(error)) = health.check("whether the apiserver can call it", &facts.webhook_call)
-    else {
-        return;
+    let error = match health.check("whether the apiserver can call it", &facts.webhook_call) {
+        Some(Call::Failed(error)) => error,
+        Some(Call::NotNeeded) => {
+            return health.notes.push(
+                "It was not called, since no namespace has opted in with the label podpath.dev/enforce."
+                    .to_owned(),
+            );
+        }
+        Some(Call::Answered) | None => return,
     };
     let fault = format!("Pods are refused: {error}");
     if facts.pods.is_ok() && facts.pods_of("webhook").is_empty() {
@@ -65,7 +71,12 @@ pub(super) fn controllers(facts: &Facts) -> StageHealth {
     let idle = health.check("whether Deployments are acted on", &facts.unobserved_deployments);
     if let Some(idle) = idle.filter(|idle| !idle.is_empty()) {
         let fault = format!("No controller has acted on the Deployment {}.", some_of(idle, 3));
-        health.fault(fault, TURN_STOCK_ON, Vec::new());
+        if matches!(facts.controllers, Ok(Leader::Live(_))) {
+            let mend = "In a hand-over, podpath's controllers begin once stock's have been silent for a while. Wait a minute, and ask again. If this stays, read their log.";
+            health.fault(fault, mend, vec![facts.logs("controllers")]);
+        } else {
+            health.fault(fault, TURN_STOCK_ON, Vec::new());
+        }
     }
     health
 }

@@ -1,5 +1,6 @@
 //! What `doctor` has found out. Whatever the caller may not read is an error in its place, and stops nothing else.
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use podpath_client::api::Error;
 
@@ -56,6 +57,8 @@ pub(super) enum Registration {
 #[derive(Debug, PartialEq)]
 pub(super) enum Call {
     Answered,
+    /// No namespace has opted in, so the apiserver has nothing to ask.
+    NotNeeded,
     /// With what the apiserver said.
     Failed(String),
 }
@@ -71,13 +74,19 @@ pub(super) struct Facts {
     pub kubelets: Known<Vec<Kubelet>>,
     pub has_cni_spans: bool,
     pub network_policies: Known<Vec<String>>,
+    /// Those of other kinds, such as Calico's.
+    pub other_policies: Known<Vec<String>>,
     pub policy_complaints: Known<Vec<Complaint>>,
+    /// The nodes whose agent will not replace another network.
+    pub not_taken_over: Vec<String>,
     pub controllers: Known<Leader>,
     pub controller_manager: Known<Leader>,
     /// Whether kube-controller-manager runs as pods that can be read, and none runs both of stock's controllers.
     pub are_stock_flags_off: bool,
     pub probes: Known<Vec<Probe>>,
     pub unobserved_deployments: Known<Vec<String>>,
+    /// When each Deployment that has pods last finished a rollout.
+    pub rollouts: Vec<Timestamp>,
     pub pull_ahead: Known<Leader>,
     pub scheduler: Known<Leader>,
     pub untouched_pods: Known<Vec<String>>,

@@ -1,5 +1,6 @@
 //! Asks the cluster for the facts.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -9,32 +10,37 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use podpath_client::api::{Error, Request};
-use podpath_objects::names::{CONTROLLERS, PULL_AHEAD_LEASE, STAGE_LABEL};
+use podpath_objects::names::{CONTROLLERS, PULL_AHEAD_LEASE, SHIM_LABEL, STAGE_LABEL};
 use podpath_objects::object::Kind;
 use podpath_objects::span::Step;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 
 use super::facts::{Facts, Known, Kubelet, Leader, Probe, known};
-use super::policies::complaints;
+use super::policies::{complaints, not_taken_over};
 use super::shadows::tallies;
 use super::webhook_call::try_webhook;
 use crate::cluster::Cluster;
-use crate::objects::{Conditions, Object, PodExt, Workload};
+use crate::objects::{Conditions, Object, PodExt, Workload, text, time};
+use crate::other_policies;
 use crate::spans::SpanReader;
 
-/// kubelet is asked for its configuration on at most this many nodes.
+/// Where no release has installed the shim, kubelet is asked for its configuration on at most this many nodes.
 const NODES_ASKED: usize = 50;
 
 impl Facts {
     pub(super) async fn gather(cluster: &Cluster) -> Result<Self, Error> {
         cluster.client.send(&Request::get("/version".into())).await?;
-        let nodes: Known<Vec<Node>> = known(cluster.client.all("", &[]).await);
+        let nodes = known(nodes(cluster).await);
         let ready_nodes = nodes.iter().flatten().filter(|node| node.holding("Ready").is_some());
-        let asked = ready_nodes.map(Object::name).take(NODES_ASKED).collect();
+        let has_shim = nodes.iter().flatten().any(|node| node.label(SHIM_LABEL).is_some());
+        let asked: BTreeSet<_> =
+            ready_nodes.map(Object::name).take(if has_shim { usize::MAX } else { NODES_ASKED }).collect();
+        let sample = asked.iter().copied().take(NODES_ASKED).collect();
 
         let mut spans = SpanReader::default();
-        spans.read(cluster, &asked, Duration::from_secs(86_400), |span| span.step == Step::CniAdd).await;
+        spans.read(cluster, &sample, Duration::from_secs(86_400), |span| span.step == Step::CniAdd).await;
         let kubelets = join_all(asked.iter().map(|node| kubelet(cluster, node))).await;
         let kubelets = nodes.as_ref().map_err(String::clone).and(known(kubelets.into_iter().collect()));
         let (registration, webhook_call) = try_webhook(cluster).await;
@@ -45,7 +51,11 @@ impl Facts {
             (Ok(pods), Ok(policies)) if !policies.is_empty() => known(complaints(cluster, pods).await),
             _ => Ok(Vec::new()),
         };
+        let deployments = known(deployments(cluster).await);
         Ok(Self {
+            other_policies: known(other_policies::find(&cluster.client, &[""].into()).await),
+            not_taken_over: not_taken_over(cluster, pods.as_deref().unwrap_or_default()).await,
+            rollouts: deployments.iter().flat_map(|(_, rollouts)| rollouts).copied().collect(),
             shadows: tallies(cluster, pods.as_deref().unwrap_or_default()).await,
             namespace: cluster.podpath_namespace.clone(),
             kubectl_flags: cluster.kubectl_flags.clone(),
@@ -57,7 +67,7 @@ impl Facts {
             controller_manager: known(leader(cluster, "kube-controller-manager").await),
             are_stock_flags_off: are_stock_flags_off(cluster).await.unwrap_or(false),
             probes: known(probes(cluster).await),
-            unobserved_deployments: known(unobserved_deployments(cluster).await),
+            unobserved_deployments: deployments.map(|(unobserved, _)| unobserved),
             pull_ahead: known(leader(cluster, PULL_AHEAD_LEASE).await),
             scheduler: known(leader(cluster, podpath_objects::names::SCHEDULER).await),
             untouched_pods: known(untouched_pods(cluster).await),
@@ -93,15 +103,38 @@ async fn network_policies(cluster: &Cluster) -> Result<Vec<String>, Error> {
     Ok(policies.iter().map(Object::full_name).collect())
 }
 
-async fn unobserved_deployments(cluster: &Cluster) -> Result<Vec<String>, Error> {
+/// Without their images and the like, which are most of a node.
+async fn nodes(cluster: &Cluster) -> Result<Vec<Node>, Error> {
+    let mut nodes = Vec::new();
+    let take = |json: &RawValue| {
+        let mut node: Node = serde_json::from_str(json.get())?;
+        node.metadata.managed_fields = None;
+        node.status.iter_mut().for_each(|status| status.images = None);
+        nodes.push(node);
+        Ok(())
+    };
+    cluster.client.each(Kind::NODE, "", &[], take).await?;
+    Ok(nodes)
+}
+
+/// Those that no controller has observed, and when each that has pods last finished a rollout.
+async fn deployments(cluster: &Cluster) -> Result<(Vec<String>, Vec<Timestamp>), Error> {
     let is_settled = |created| Timestamp::now().duration_since(created).as_secs() > 5;
-    let mut deployments: Vec<Deployment> = cluster.client.all("", &[]).await?;
-    deployments.retain(|it| {
-        !it.is_observed()
-            && it.label(podpath_objects::names::STOCK_PROBE_LABEL).is_none()
-            && it.created().is_some_and(is_settled)
-    });
-    Ok(deployments.iter().map(Object::full_name).collect())
+    let (mut unobserved, mut rollouts) = (Vec::new(), Vec::new());
+    let take = |json: &RawValue| {
+        let it: Deployment = serde_json::from_str(json.get())?;
+        let is_probe = it.label(podpath_objects::names::STOCK_PROBE_LABEL).is_some();
+        if !it.is_observed() && !is_probe && it.created().is_some_and(is_settled) {
+            unobserved.push(it.full_name());
+        }
+        let has_pods = it.status.as_ref().is_some_and(|status| status.available_replicas > Some(0));
+        let finished =
+            it.condition("Progressing").filter(|it| has_pods && text(&it.reason) == "NewReplicaSetAvailable");
+        rollouts.extend(finished.and_then(|condition| time(&condition.last_update_time)));
+        Ok(())
+    };
+    cluster.client.each(Kind::DEPLOYMENT, "", &[], take).await?;
+    Ok((unobserved, rollouts))
 }
 
 async fn untouched_pods(cluster: &Cluster) -> Result<Vec<String>, Error> {

@@ -66,6 +66,15 @@ impl StageHealth {
         fact.as_ref().ok()
     }
 
+    /// Its own lines say what was left out, and why.
+    pub(super) fn not_judged(&self) -> Option<String> {
+        match self.owner {
+            Owner::Unknown => Some(format!("{}, whose owner is not known", self.stage)),
+            _ if self.unchecked.is_empty() => None,
+            _ => Some(format!("{}, in part", self.stage)),
+        }
+    }
+
     pub(super) fn state(&self) -> (Style, &'static str) {
         match self.owner {
             Owner::Podpath if !self.faults.is_empty() => (Style::Red, "podpath's, at fault"),
@@ -80,11 +89,13 @@ impl StageHealth {
 
     pub(super) fn write(&self, page: &mut Page, name_width: usize) {
         let (style, state) = self.state();
-        page.say(
-            0,
-            style,
-            format!("{:<name_width$} {state}: {}", self.stage, self.detail).trim_end_matches(": "),
-        );
+        // The detail says how the stage shows itself, which after "at fault:" would read as the fault.
+        let detail = match &self.detail {
+            detail if detail.is_empty() => String::new(),
+            detail if self.faults.is_empty() => format!(": {detail}"),
+            detail => format!(" ({detail})"),
+        };
+        page.say(0, style, &format!("{:<name_width$} {state}{detail}", self.stage));
         for Fault { fault, mend, commands } in &self.faults {
             page.say(4, Style::Plain, fault);
             page.say(4, Style::Cyan, &format!("Mend: {mend}"));

@@ -22,7 +22,9 @@ use crate::output::Report;
 use crate::page::Page;
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Checkup {
+    not_judged: Vec<String>,
     stages: Vec<StageHealth>,
 }
 
@@ -41,13 +43,17 @@ impl Checkup {
         ];
         stages.extend(control_plane::pull_ahead(facts));
         stages.extend(shadows::check(facts));
-        Self { stages }
+        Self { not_judged: stages.iter().filter_map(StageHealth::not_judged).collect(), stages }
     }
 }
 
 impl Report for Checkup {
     fn is_well(&self) -> bool {
         self.stages.iter().all(|stage| stage.faults.is_empty())
+    }
+
+    fn not_judged(&self) -> Vec<String> {
+        self.not_judged.clone()
     }
 
     fn write(&self, page: &mut Page) {

@@ -16,8 +16,19 @@ pub(super) fn shim(facts: &Facts) -> StageHealth {
     let asked = facts.kubelets.as_deref().unwrap_or_default();
     let on_shim = asked.iter().filter(|kubelet| kubelet.is_on_shim).count();
     let detail = format!("under kubelet on {on_shim} of the {} asked", count(asked.len(), "node"));
-    let evidence = facts.kubelets.as_ref().map_err(String::clone).map(|_| (on_shim > 0).then_some(detail));
+    // Few may ask a kubelet, and where no release has installed the shim, that is only context.
+    let is_unreleased = facts.pods.is_ok()
+        && facts.nodes.as_ref().is_ok_and(|nodes| nodes.iter().all(|node| node.label(SHIM_LABEL).is_none()));
+    let evidence = match &facts.kubelets {
+        Err(error) if !is_unreleased => Err(error.clone()),
+        _ => Ok((on_shim > 0).then_some(detail)),
+    };
     let mut health = begin("shim", facts, evidence);
+    if let Err(error) = &facts.kubelets
+        && health.owner == Owner::Stock
+    {
+        health.notes.push(format!("A shim that was installed by hand would not be seen: {error}"));
+    }
 
     let left = left_behind(facts, "shim", SHIM_LABEL);
     if !left.is_empty() {
@@ -87,8 +98,19 @@ pub(super) fn cni(facts: &Facts) -> StageHealth {
         health.owner = Owner::Podpath;
         health.fault(
             format!("A release has left 00-podpath.conflist on {}, and nothing keeps their routes.", some_of(&left, 3)),
-            "Turn cni.enabled on again. Or install another network, and on each node delete that file, replace the pods, and \
-             take off the label podpath.dev/cni.",
+            "Turn cni.enabled on again. Or install another network, and go node by node: drain it, delete that file, and take \
+             off the label podpath.dev/cni. Pods that stay on podpath's bridge may not reach the other network's.",
+            Vec::new(),
+        );
+    }
+    if !facts.not_taken_over.is_empty() {
+        let fault = format!(
+            "Another network is on {}, and the agent does not replace one unasked.",
+            some_of(&facts.not_taken_over, 3)
+        );
+        health.fault(
+            fault,
+            "Upgrade with cni.takeOver=true to replace it, or with cni.enabled=false to keep it.",
             Vec::new(),
         );
     }

@@ -1,7 +1,9 @@
 //! Whether our network enforces the cluster's NetworkPolicies. An agent's admin port is on its node's loopback, so
 //! its log tells why it does not.
 
-use futures::future::try_join_all;
+use std::collections::HashSet;
+
+use futures::future::{join_all, try_join_all};
 use k8s_openapi::api::core::v1::Pod;
 use podpath_client::api::{Error, Request};
 use podpath_objects::names::{STAGE_LABEL, enforcement};
@@ -21,12 +23,26 @@ pub(super) async fn complaints(cluster: &Cluster, pods: &[Pod]) -> Result<Vec<Co
     agents.retain(|pod| pod.phase() == "Running");
     agents.sort_by_key(|pod| pod.is_ready());
     let read = async |agent: &Pod| {
-        let path = Kind::POD.path(&cluster.podpath_namespace, agent.name()) + "/log";
-        let log = cluster.client.send(&Request::get(path).accept("*/*").query("tailLines", "1000")).await?;
-        let reason = complaint(&String::from_utf8_lossy(&log), agent.is_ready());
+        let reason = complaint(&log_of(agent, cluster).await?, agent.is_ready());
         Ok::<_, Error>(reason.map(|reason| Complaint { node: agent.node_name().to_owned(), reason }))
     };
     Ok(try_join_all(agents.into_iter().take(LOGS_READ).map(read)).await?.into_iter().flatten().collect())
+}
+
+async fn log_of(agent: &Pod, cluster: &Cluster) -> Result<String, Error> {
+    let path = Kind::POD.path(&cluster.podpath_namespace, agent.name()) + "/log";
+    let log = cluster.client.send(&Request::get(path).accept("*/*").query("tailLines", "1000")).await?;
+    Ok(String::from_utf8_lossy(&log).into_owned())
+}
+
+/// The nodes whose agent is not ready, and asks for its flag `--take-over`. That it is not ready is told anyway.
+pub(super) async fn not_taken_over(cluster: &Cluster, pods: &[Pod]) -> Vec<String> {
+    let unready = pods.iter().filter(|pod| pod.label(STAGE_LABEL) == Some("cni") && !pod.is_ready());
+    let ask = async |agent: &Pod| {
+        let log = log_of(agent, cluster).await.ok()?;
+        log.contains("--take-over").then(|| agent.node_name().to_owned())
+    };
+    join_all(unready.take(LOGS_READ).map(ask)).await.into_iter().flatten().collect()
 }
 
 /// Any fault but a missing right keeps the agent from being ready, so in a ready one's log it is past.
@@ -49,12 +65,38 @@ fn is_told_to_enforce(agent: &Pod) -> bool {
 }
 
 pub(super) fn check(health: &mut StageHealth, facts: &Facts) {
+    let others = health.check("whether there are policies of other kinds", &facts.other_policies);
+    if let Some(others) = others.filter(|others| !others.is_empty()) {
+        let fault = format!("podpath's network does not enforce these: {}.", some_of(others, 3));
+        health.fault(
+            fault,
+            "Write them as NetworkPolicies and delete them, or use the network that they are for.",
+            Vec::new(),
+        );
+    }
+    let without = nodes_without_agent(facts);
+    if !without.is_empty() {
+        health.notes.push(format!("No agent runs on {}.", some_of(&without, 3)));
+    }
+
     let policies = health.check("whether there are NetworkPolicies", &facts.network_policies);
     let Some(policies) = policies.filter(|policies| !policies.is_empty()) else { return };
     let agents = facts.pods_of("cni");
     if agents.is_empty() {
         health.unchecked.push("whether NetworkPolicies are enforced: no agent runs as a pod".to_owned());
         return;
+    }
+    if !without.is_empty() {
+        let fault = format!(
+            "On {}, podpath does not enforce the NetworkPolicy {}.",
+            some_of(&without, 3),
+            some_of(policies, 3)
+        );
+        health.fault(
+            fault,
+            "Let the agent onto every node with cni.nodeSelector, unless another network enforces there.",
+            Vec::new(),
+        );
     }
     let off: Vec<_> =
         agents.iter().filter(|agent| !is_told_to_enforce(agent)).map(|agent| agent.node_name()).collect();
@@ -78,6 +120,13 @@ pub(super) fn check(health: &mut StageHealth, facts: &Facts) {
             .notes
             .push(format!("The logs of {} were not read.", count(agents.len() - LOGS_READ, "more agent")));
     }
+}
+
+/// Where some nodes have one.
+fn nodes_without_agent(facts: &Facts) -> Vec<&str> {
+    let covered: HashSet<_> = facts.pods_of("cni").into_iter().map(PodExt::node_name).collect();
+    let nodes = facts.nodes.iter().flatten().map(Object::name);
+    nodes.filter(|node| !covered.is_empty() && !covered.contains(node)).collect()
 }
 
 #[cfg(test)]

@@ -1,21 +1,24 @@
-//! What the shadows have found, and whether it is safe to switch.
+//! What the shadows have found, and how much that says.
 
 use k8s_openapi::api::core::v1::Pod;
 use podpath_client::api::{Error, Request};
 use podpath_daemon::shadow::Outcome;
 use podpath_objects::names::STAGE_LABEL;
 use podpath_objects::object::Kind;
+use podpath_objects::text::count;
 
 use super::facts::{Facts, Known, Tally, known};
 use super::health::StageHealth;
 use super::pods::begin;
 use crate::cluster::Cluster;
-use crate::objects::Object;
+use crate::objects::{ContainerStatusExt, Object, PodExt, time};
 
-const STAGES: [&str; 2] = ["shadow-scheduler", "shadow-controllers"];
+const CONTROLLERS: &str = "shadow-controllers";
+const STAGES: [&str; 2] = ["shadow-scheduler", CONTROLLERS];
 const ADMIN_PORT: u16 = 8080;
 /// With fewer, that none differs says little.
 const ENOUGH: u64 = 100;
+const ENOUGH_ROLLOUTS: usize = 10;
 
 impl Tally {
     fn of(metrics: &str) -> Self {
@@ -57,15 +60,31 @@ pub(super) fn check(facts: &Facts) -> impl Iterator<Item = StageHealth> {
         let compared = same + deliberate + different;
         health.detail = format!("{compared} compared, {different} differ; {deliberate} on purpose, and {races} could not be judged");
         if *different > 0 {
-            let fault = "It is not safe to switch: stock has acted otherwise than we would.";
+            let fault = "Stock has acted otherwise than we would.";
             health.fault(fault, "Read both sides' reasons in its log.", vec![facts.logs(stage)]);
-        } else if compared < ENOUGH {
-            health.notes.push(format!("Too few to tell. Leave it running until it has compared {ENOUGH}."));
-        } else {
-            health.notes.push("By what it has seen since it started, it is safe to switch.".to_owned());
-        }
+        } else if *stage == CONTROLLERS {
+    health.notes.push(of_rollouts(facts));
+} else if compared < ENOUGH {
+    health.notes.push(format!("Too few to tell. Leave it running until it has compared {ENOUGH}."));
+} else {
+    let note = "It agrees with each of stock's decisions that it has seen. That says nothing of two schedulers placing pods at once.";
+    health.notes.push(note.to_owned());
+}
         health
     })
+}
+
+/// The shadow also compares workloads that are at rest or have no pods, which says little.
+fn of_rollouts(facts: &Facts) -> String {
+    let runs = facts.pods_of(CONTROLLERS).into_iter().flat_map(PodExt::statuses);
+    let since = runs.filter_map(|status| time(&status.running()?.started_at)).max();
+    let seen = facts.rollouts.iter().filter(|finished| since.is_some_and(|since| **finished > since)).count();
+    let rolled_out = format!("{} with pods rolled out since it started", count(seen, "Deployment"));
+    if seen < ENOUGH_ROLLOUTS {
+        format!("Too few to tell: {rolled_out}. Leave it running until {ENOUGH_ROLLOUTS} have.")
+    } else {
+        format!("{rolled_out}, and each came to rest as it would have with podpath's controllers.")
+    }
 }
 
 #[cfg(test)]

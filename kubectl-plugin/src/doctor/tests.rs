@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use super::Checkup;
 use super::facts::{Call, Complaint, Facts, Kubelet, Leader, Probe, Registration, Tally};
 use super::gather::runs;
-use crate::output::Report;
+use crate::output::{Report, Verdict};
 
 fn pod(stage: &str, node: &str) -> Pod {
     let metadata = json!({"name": format!("{stage}-on-{node}"), "labels": {"podpath.dev/stage": stage}});
@@ -39,6 +39,9 @@ fn well() -> Facts {
         kubelets: Ok(["a", "b"].map(|node| Kubelet { node: node.to_owned(), is_on_shim: true }).into()),
         has_cni_spans: true,
         network_policies: Ok(Vec::new()),
+        other_policies: Ok(Vec::new()),
+        not_taken_over: Vec::new(),
+        rollouts: Vec::new(),
         policy_complaints: Ok(Vec::new()),
         controllers: live(),
         controller_manager: live(),
@@ -76,7 +79,7 @@ fn forbidden<T>() -> Result<T, String> {
 }
 
 #[test]
-fn each_finding_is_named_and_only_a_fault_fails() {
+fn each_finding_is_named_and_only_a_whole_checkup_passes() {
     const AT_FAULT: &str = "podpath's, at fault";
     const UNCHECKED: &str = "podpath's, not fully checked";
     type Change = fn(&mut Facts);
@@ -141,6 +144,31 @@ fn each_finding_is_named_and_only_a_fault_fails() {
         (|it| it.kubelets = forbidden(), "shim", UNCHECKED, "each kubelet uses: forbidden"),
         (|it| remove_pods(it, "cni"), "cni", AT_FAULT, "left 00-podpath.conflist on a"),
         (|it| it.network_policies = Ok(vec!["a/deny".to_owned()]), "cni", AT_FAULT, "NetworkPolicy a/deny"),
+        (
+            |it| it.other_policies = Ok(vec!["AdminNetworkPolicy a".to_owned()]),
+            "cni",
+            AT_FAULT,
+            "not enforce these: Admin",
+        ),
+        (|it| it.other_policies = forbidden(), "cni", UNCHECKED, "other kinds: forbidden"),
+        (|it| it.not_taken_over = vec!["a".to_owned()], "cni", AT_FAULT, "cni.takeOver=true"),
+        (
+            |it| it.unobserved_deployments = Ok(vec!["a/b".to_owned()]),
+            "controllers",
+            AT_FAULT,
+            "Wait a minute",
+        ),
+        (|it| it.webhook_call = Ok(Call::NotNeeded), "webhook", "podpath's, healthy", "was not called"),
+        (
+            |it| {
+                enforce(it);
+                remove_pods(it, "cni-on-b");
+                it.nodes.as_mut().unwrap()[1].metadata.labels = None;
+            },
+            "cni",
+            AT_FAULT,
+            "On b, podpath does not enforce",
+        ),
         (enforce, "cni", "podpath's, healthy", ""),
         (
             |it| {
@@ -157,7 +185,12 @@ fn each_finding_is_named_and_only_a_fault_fails() {
         let mut facts = well();
         change(&mut facts);
         let checkup = Checkup::of(&facts);
-        assert_eq!(checkup.is_well(), !state.contains("at fault"), "{words}");
+        let unless_at_fault = if *state == UNCHECKED { Verdict::NotJudged } else { Verdict::Well };
+        assert_eq!(
+            checkup.verdict(),
+            if state.contains("at fault") { Verdict::Wrong } else { unless_at_fault },
+            "{words}"
+        );
         assert_eq!(checkup.stages.len(), 5);
         for health in &checkup.stages {
             let text = json!(health).to_string();
@@ -185,12 +218,22 @@ fn the_controllers_flag_is_read_as_stock_reads_it() {
 }
 
 #[test]
-fn it_is_safe_to_switch_after_enough_comparisons_and_no_difference() {
-    for (same, different, words) in [(99, 0, "Too few to tell"), (100, 0, "it is safe"), (900, 1, "not safe")]
-    {
+fn a_shadow_says_how_much_it_has_seen() {
+    for (stage, same, different, rollouts, words) in [
+        ("shadow-scheduler", 99, 0, 0, "Too few to tell"),
+        ("shadow-scheduler", 100, 0, 0, "agrees with each"),
+        ("shadow-scheduler", 900, 1, 0, "acted otherwise"),
+        ("shadow-controllers", 100, 0, 0, "Too few to tell: 0 Deployments"),
+        ("shadow-controllers", 100, 0, 10, "10 Deployments with pods rolled out since it started, and each"),
+    ] {
         let mut facts = well();
-        facts.pods.as_mut().unwrap().push(pod("shadow-scheduler", "a"));
-        facts.shadows.push(("shadow-scheduler", Ok(Tally { same, different, races: 500, deliberate: 0 })));
+        let mut shadow = pod(stage, "a");
+        let running = json!([{"state": {"running": {"startedAt": "2026-01-02T00:00:00Z"}}}]);
+        shadow.status.as_mut().unwrap().container_statuses = serde_json::from_value(running).unwrap();
+        facts.pods.as_mut().unwrap().push(shadow);
+        facts.rollouts = vec!["2026-01-01T00:00:00Z".parse().unwrap(); 50];
+        facts.rollouts.resize(50 + rollouts, "2026-01-03T00:00:00Z".parse().unwrap());
+        facts.shadows.push((stage, Ok(Tally { same, different, races: 500, deliberate: 0 })));
         let checkup = Checkup::of(&facts);
         assert_eq!(checkup.is_well(), different == 0);
         assert!(json!(checkup.stages[5]).to_string().contains(words), "{words}");

@@ -46,7 +46,7 @@ async fn call(cluster: &Cluster, enforce: ValidatingWebhook) -> Known<Call> {
     let selector = selector.map_err(|error| error.to_string())?;
     let mut namespaces: Vec<Namespace> = known(cluster.client.all("", &[]).await)?;
     namespaces.retain(|namespace| selector.matches(namespace.labels()));
-    let mut obstacle = "no namespace has opted in with the label podpath.dev/enforce".to_owned();
+    let mut outcome = Ok(Call::NotNeeded);
     for namespace in namespaces.iter().take(NAMESPACES_TRIED) {
         let request =
             Request::create(Kind::POD.collection(namespace.name()), &any_pod()).query("dryRun", "All");
@@ -58,9 +58,9 @@ async fn call(cluster: &Cluster, enforce: ValidatingWebhook) -> Known<Call> {
         if error.contains(&format!("{ENFORCE}\" denied")) {
             return Ok(Call::Answered);
         }
-        obstacle = error;
+        outcome = Err(error);
     }
-    Err(obstacle)
+    outcome
 }
 
 fn any_pod() -> Pod {

@@ -1,110 +1,35 @@
-//! The policies of `-f`. One that the apiserver would refuse, or read otherwise than it was meant, is an error.
+//! The policies of `-f`.
 
-use std::path::PathBuf;
-
-use anyhow::{Context, Result, bail, ensure};
-use k8s_openapi::api::networking::v1::{NetworkPolicy, NetworkPolicyPeer, NetworkPolicyPort};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use kube::core::Selector;
-use podpath_objects::json::text;
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use podpath_objects::json::{group_and_version, text};
+use podpath_objects::object::Kind;
 use podpath_objects::text::count;
-use podpath_rules::cidr;
-use serde_json::Value;
+use podpath_reach::read_policy;
 
-pub(super) fn read(
-    paths: &[PathBuf],
-    namespace: &str,
-    notes: &mut Vec<String>,
-) -> Result<Vec<NetworkPolicy>> {
+use super::report::Reach;
+use crate::manifests::FileArgs;
+
+pub(super) fn read(files: &FileArgs, namespace: &str, reach: &mut Reach) -> Result<Vec<NetworkPolicy>> {
+    const KIND: Kind = Kind::NETWORK_POLICY;
     let mut policies = Vec::new();
     let mut others = 0;
-    for path in paths {
-        for file in podpath_manifests::files(path)? {
-            for object in podpath_manifests::objects_in(&file).with_context(|| file.display().to_string())? {
-                if object["kind"] != "NetworkPolicy" {
-                    others += 1;
-                    continue;
-                }
-                let place =
-                    format!("{}: NetworkPolicy {:?}", file.display(), text(&object["metadata"]["name"]));
-                policies.push(policy(object, namespace).context(place)?);
-            }
+    for (file, object) in files.objects(&mut reach.not_judged)? {
+        // A group with no dot is no other vendor's, so there the object is a mistake.
+        let group = group_and_version(&object).0;
+        if object["kind"] != KIND.name || group != KIND.group() && group.contains('.') {
+            others += 1;
+            continue;
         }
+        let place = format!("{}: NetworkPolicy {:?}", file.display(), text(&object["metadata"]["name"]));
+        policies.push(read_policy(object, namespace).context(place)?);
     }
-    ensure!(paths.is_empty() || !policies.is_empty(), "the files hold no NetworkPolicy");
+    ensure!(files.filename.is_empty() || !policies.is_empty(), "the files hold no NetworkPolicy");
     if others > 0 {
-        notes.push(format!(
-            "Of the files, only NetworkPolicies are tried: {} left out.",
-            count(others, "other object")
-        ));
+        let others = count(others, "other object");
+        reach
+            .notes
+            .push(format!("Of the files, only Kubernetes' NetworkPolicies are tried: {others} left out."));
     }
     Ok(policies)
-}
-
-fn policy(mut object: Value, namespace: &str) -> Result<NetworkPolicy> {
-    podpath_objects::json::drop_nulls(&mut object);
-    // Older clusters exported one.
-    object.as_object_mut().map(|fields| fields.remove("status"));
-    let mut unknown = None;
-    let mut policy: NetworkPolicy =
-        serde_ignored::deserialize(&object, |path| unknown = Some(path.to_string().replace(".?", "")))?;
-    if let Some(field) = unknown {
-        bail!("unknown field {field}");
-    }
-    ensure!(policy.metadata.name.is_some(), "it has no metadata.name");
-    policy.metadata.namespace.get_or_insert_with(|| namespace.to_owned());
-    let spec = policy.spec.get_or_insert_default();
-    spec.pod_selector.iter().try_for_each(check_selector)?;
-    for kind in spec.policy_types.iter().flatten() {
-        ensure!(
-            kind == "Ingress" || kind == "Egress",
-            "the policy type {kind:?} is neither Ingress nor Egress"
-        );
-    }
-    let ingress = spec.ingress.iter().flatten().map(|rule| (&rule.from, &rule.ports));
-    let egress = spec.egress.iter().flatten().map(|rule| (&rule.to, &rule.ports));
-    for (peers, ports) in ingress.chain(egress) {
-        peers.iter().flatten().try_for_each(check_peer)?;
-        ports.iter().flatten().try_for_each(check_port)?;
-    }
-    Ok(policy)
-}
-
-fn check_selector(selector: &LabelSelector) -> Result<()> {
-    Ok(Selector::try_from(selector.clone()).map(drop)?)
-}
-
-fn check_peer(peer: &NetworkPolicyPeer) -> Result<()> {
-    let selectors: Vec<_> = peer.pod_selector.iter().chain(&peer.namespace_selector).collect();
-    ensure!(selectors.is_empty() == peer.ip_block.is_some(), "a peer needs either an ipBlock or selectors");
-    if let Some(block) = &peer.ip_block {
-        let parse = |text: &str| cidr::parse(text).with_context(|| format!("{text:?} is not a CIDR"));
-        let range = parse(&block.cidr)?;
-        for text in block.except.iter().flatten() {
-            let hole = parse(text)?;
-            ensure!(range.contains(&hole) && range != hole, "{text} is not a part of {}", block.cidr);
-        }
-    }
-    selectors.into_iter().try_for_each(check_selector)
-}
-
-fn check_port(port: &NetworkPolicyPort) -> Result<()> {
-    let protocol = port.protocol.as_deref().unwrap_or("TCP");
-    ensure!(["TCP", "UDP", "SCTP"].contains(&protocol), "the protocol {protocol:?} is not TCP, UDP or SCTP");
-    match (&port.port, port.end_port) {
-        (Some(IntOrString::Int(first)), last) => {
-            let last = last.unwrap_or(*first);
-            ensure!(
-                1 <= *first && *first <= last && last <= 65_535,
-                "{first} to {last} is not a range of ports"
-            );
-        }
-        (_, Some(_)) => bail!("endPort needs a port by number"),
-        (Some(IntOrString::String(name)), None) => {
-            ensure!(name.contains(|c: char| c.is_ascii_lowercase()), "{name:?} is not a port's name");
-        }
-        (None, None) => {}
-    }
-    Ok(())
 }

@@ -1,24 +1,27 @@
 //! `reach`: whether NetworkPolicies allow a connection, which rule decides, and what would allow it.
 
+mod directory;
+mod dns;
 mod files;
+mod judge;
+mod names;
 mod parties;
 mod report;
+mod services;
 mod targets;
 mod words;
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
-
 use anyhow::{Result, ensure};
-use k8s_openapi::api::networking::v1::NetworkPolicy;
-use podpath_reach::{Connection, Decision, Direction, remedy};
+use podpath_objects::text::some_of;
 
-use self::parties::{Namespaces, Party};
-use self::report::{Judged, Reach};
-use self::targets::Target;
+use self::directory::Directory;
+use self::judge::Rules;
+use self::report::Reach;
 use self::words::{Destination, Place};
 use crate::cluster::Cluster;
-use crate::objects::Object;
+use crate::manifests::FileArgs;
+use crate::other_policies;
+use crate::target::ObjectKind;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -26,80 +29,63 @@ pub(crate) struct Args {
     #[arg(value_parser = words::place)]
     from: Place,
 
-    /// The same, or svc/NAME; then a port's number or name, and /udp or /sctp [default: each port that it declares]
+    /// The same, svc/NAME, a host name or a URL; then a port's number or name, and /udp or /sctp [default: each port that it declares]
     #[arg(value_name = "TO[:PORT]", value_parser = words::destination)]
     to: Destination,
 
-    /// Try these NetworkPolicies as if they were applied: a file, a folder of them, or - for standard input
-    #[arg(short, long, value_name = "FILE")]
-    filename: Vec<PathBuf>,
+    #[command(flatten)]
+    files: FileArgs,
 }
 
 pub(crate) async fn run(args: &Args, cluster: &Cluster) -> Result<Reach> {
     let mut reach = Reach::default();
-    let tried = files::read(&args.filename, &cluster.namespace, &mut reach.notes)?;
+    let tried = files::read(&args.files, &cluster.namespace, &mut reach)?;
+    let mut directory = Directory::new(cluster);
     let from = match &args.from {
-        Place::Address(address) => parties::at(*address, true, cluster, &mut reach.notes).await?,
+        Place::Address(address) => directory.at(*address).await?,
+        Place::Word(name) => parties::named(ObjectKind::Pod, &cluster.namespace, name, cluster).await?,
         Place::Object { namespace, kind, name } => {
             parties::named(*kind, namespace.as_deref().unwrap_or(&cluster.namespace), name, cluster).await?
         }
     };
-    let targets = targets::of(&args.to, &from, cluster, &mut reach.notes).await?;
-
-    let parties = targets.iter().map(|target| &target.party).chain([&from]);
-    let mut namespaces = Namespaces::new();
-    let mut policies: Vec<NetworkPolicy> = Vec::new();
-    for name in parties.filter_map(Party::namespace).collect::<BTreeSet<_>>() {
-        namespaces.insert(name.to_owned(), parties::namespace_labels(name, cluster).await?);
-        policies.extend(cluster.client.all(name, &[]).await?);
-    }
-    for policy in tried {
-        policies.retain(|other| other.full_name() != policy.full_name());
-        policies.push(policy);
-    }
-    for target in &targets {
-        reach.judge(&from, target, &namespaces, &policies);
-    }
+    let (targets, is_by_name) = targets::of(&args.to, &from, &mut directory).await?;
     ensure!(
-        targets.is_empty() || !reach.connections.is_empty(),
+        targets.is_empty() || targets.iter().any(|target| from.address_like(target.end.address).is_some()),
         "the two have no address of the same family"
     );
-    Ok(reach)
-}
+    reach.leads_nowhere = targets.is_empty() && directory.not_judged.is_empty();
+    reach.not_judged.append(&mut directory.not_judged);
+    reach.notes.append(&mut directory.notes);
 
-impl Reach {
-    fn judge(&mut self, from: &Party, target: &Target, namespaces: &Namespaces, policies: &[NetworkPolicy]) {
-        let Some(source) = from.addresses.iter().find(|source| source.is_ipv4() == target.address.is_ipv4())
-        else {
-            return;
+    let mut rules = Rules::default();
+    rules.read(&from, &targets, &tried, cluster).await?;
+    targets.iter().for_each(|target| reach.judge(&from, target, &rules));
+    if from.namespace().is_some() && (is_by_name || rules.isolates_for_egress(&from)) {
+        let asked = async {
+            let servers = dns::servers(&from, &mut directory).await?;
+            rules.read(&from, &servers, &tried, cluster).await.map(|()| servers)
         };
-        let connection = Connection {
-            from: from.end(*source, namespaces),
-            to: target.party.end(target.address, namespaces),
-            protocol: &target.protocol,
-            port: target.port,
-        };
-        // What a pod sends to its own address never leaves it.
-        let policies = if *source == target.address && target.through.is_none() { &[] } else { policies };
-        let [egress, ingress] = [Direction::Egress, Direction::Ingress].map(|direction| {
-            let decision = connection.decide(direction, policies);
-            if matches!(decision, Decision::Denied { .. }) {
-                // One policy may serve for a whole Service.
-                let with_remedies = [policies, &self.remedies].concat();
-                self.remedies.extend(remedy(&connection, direction, &with_remedies));
-            }
-            decision
-        });
-        self.connections.push(Judged {
-            from: from.name(*source),
-            to: target.party.name(target.address),
-            address: target.address,
-            protocol: target.protocol.clone(),
-            port: target.port,
-            through: target.through.clone(),
-            allowed: egress.allows() && ingress.allows(),
-            egress,
-            ingress,
-        });
+        let servers = asked.await;
+        reach.judge_dns(servers, is_by_name, &from, &rules);
+        if is_by_name {
+            reach.not_judged.append(&mut directory.not_judged);
+        }
     }
+
+    let namespaces = rules.namespaces.keys().map(String::as_str).collect();
+    match other_policies::find(&cluster.client, &namespaces).await {
+        Ok(found) if found.is_empty() => {}
+        Ok(found) => reach
+            .not_judged
+            .push(format!("policies of other kinds, which may overrule this: {}", some_of(&found, 3))),
+        Err(error) => {
+            reach.not_judged.push(format!("whether policies of other kinds overrule this: {error}"))
+        }
+    }
+    if !reach.remedies.is_empty() {
+        reach.notes.push(
+            "This is what the policies mean. Whether your network enforces them is not checked.".to_owned(),
+        );
+    }
+    Ok(reach)
 }

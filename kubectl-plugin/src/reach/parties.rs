@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
-use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::api::core::v1::{Container, Namespace, Pod, PodSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use kube::ResourceExt;
 use kube::core::Selector;
 use podpath_client::api::Request;
@@ -13,6 +14,7 @@ use podpath_objects::object::Kind;
 use podpath_reach::{End, Host};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 
 use crate::cluster::Cluster;
 use crate::objects::{Object, PodExt};
@@ -20,9 +22,9 @@ use crate::target::ObjectKind;
 
 #[derive(Clone)]
 pub(super) struct Party {
-    pub pod: Option<Pod>,
+    pub pod: Option<Rc<Pod>>,
     /// Set for a node, and for a pod in its network.
-    node: Option<String>,
+    pub node: Option<String>,
     pub addresses: Vec<IpAddr>,
 }
 
@@ -33,10 +35,28 @@ impl Party {
 
     pub(super) fn of_pod(pod: Pod) -> Result<Self> {
         ensure!(!has_ended(&pod), "the pod {} has ended", pod.full_name());
-        let addresses = addresses(&pod);
+        let listed = pod.status.iter().flat_map(|status| status.pod_ips.iter().flatten());
+        let addresses: Vec<_> = listed.filter_map(|address| address.ip.parse().ok()).collect();
         ensure!(!addresses.is_empty(), "the pod {} has no address yet", pod.full_name());
         let is_on_host = pod.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true));
-        Ok(Self { node: is_on_host.then(|| pod.node_name().to_owned()), addresses, pod: Some(pod) })
+        Ok(Self {
+            node: is_on_host.then(|| pod.node_name().to_owned()),
+            addresses,
+            pod: Some(slim(pod).into()),
+        })
+    }
+
+    pub(super) fn of_node(name: &str, address: IpAddr) -> Self {
+        Self { node: Some(name.to_owned()), ..Self::outside(address) }
+    }
+
+    /// The node that it is, or is on.
+    pub(super) fn on_node(&self) -> Option<&str> {
+        self.node.as_deref().or(self.pod.as_deref().map(Pod::node_name))
+    }
+
+    pub(super) fn address_like(&self, other: IpAddr) -> Option<IpAddr> {
+        self.addresses.iter().copied().find(|own| own.is_ipv4() == other.is_ipv4())
     }
 
     /// That of a pod which policies can select.
@@ -55,7 +75,7 @@ impl Party {
 
     pub(super) fn end<'a>(&'a self, address: IpAddr, namespaces: &'a Namespaces) -> End<'a> {
         let labels = self.namespace().and_then(|name| namespaces.get(name));
-        let host = match (&self.node, self.pod.as_ref().zip(labels)) {
+        let host = match (&self.node, self.pod.as_deref().zip(labels)) {
             (Some(node), _) => Host::Node(node),
             (None, Some((pod, namespace_labels))) => Host::Pod { pod, namespace_labels },
             (None, None) => Host::Outside,
@@ -85,13 +105,37 @@ pub(super) async fn get<T: DeserializeOwned>(
     }
 }
 
-fn has_ended(pod: &Pod) -> bool {
-    matches!(pod.phase(), "Succeeded" | "Failed")
+/// Only what policies and ports depend on, since a Service may have thousands of pods.
+fn slim(pod: Pod) -> Pod {
+    let containers = |all: Vec<Container>| {
+        let with_ports = all.into_iter().filter(|container| container.ports.is_some());
+        let slim = |it: Container| Container {
+            ports: it.ports,
+            restart_policy: it.restart_policy,
+            ..Container::default()
+        };
+        let mut kept: Vec<_> = with_ports.map(slim).collect();
+        kept.shrink_to_fit();
+        kept
+    };
+    let spec = pod.spec.map(|spec| PodSpec {
+        containers: containers(spec.containers),
+        init_containers: spec.init_containers.map(containers),
+        node_name: spec.node_name,
+        dns_policy: spec.dns_policy,
+        dns_config: spec.dns_config,
+        ..PodSpec::default()
+    });
+    let ObjectMeta { name, generate_name, namespace, labels, .. } = pod.metadata;
+    Pod {
+        metadata: ObjectMeta { name, generate_name, namespace, labels, ..ObjectMeta::default() },
+        spec,
+        status: None,
+    }
 }
 
-pub(super) fn addresses(pod: &Pod) -> Vec<IpAddr> {
-    let listed = pod.status.iter().flat_map(|status| status.pod_ips.iter().flatten());
-    listed.filter_map(|address| address.ip.parse().ok()).collect()
+fn has_ended(pod: &Pod) -> bool {
+    matches!(pod.phase(), "Succeeded" | "Failed")
 }
 
 /// A workload stands for one of its pods, as it does in `kubectl exec`.
@@ -113,48 +157,26 @@ pub(super) async fn named(kind: ObjectKind, namespace: &str, name: &str, cluster
     }
     let workload: Workload = get(kind.api(), namespace, name, cluster).await?;
     let selector = Selector::try_from(workload.spec.selector)?.to_string();
-    let mut pods: Vec<Pod> = cluster.client.all(namespace, &[("labelSelector", &selector)]).await?;
-    pods.sort_by_key(|pod| pod.is_terminating());
-    let party = pods.into_iter().find_map(|pod| Party::of_pod(pod).ok());
+    // A selector may take in the pods of another workload too, so only those that the workload made count.
+    let mut best = None;
+    let consider = |json: &RawValue| {
+        let pod: Pod = serde_json::from_str(json.get())?;
+        let rank = (!is_made_by(&pod, name), pod.is_terminating());
+        if best.as_ref().is_none_or(|(least, _)| rank < *least)
+            && let Ok(party) = Party::of_pod(pod)
+        {
+            best = Some((rank, party));
+        }
+        Ok(())
+    };
+    cluster.client.each(Kind::POD, namespace, &[("labelSelector", &selector)], consider).await?;
+    let party = best.filter(|((is_foreign, _), _)| !is_foreign).map(|(_, party)| party);
     party.with_context(|| format!("{kind}/{name} has no pod with an address"))
 }
 
-/// A pod, a node, or else something outside. The apiserver finds a pod only by its first address, so for the other
-/// family all are read.
-pub(super) async fn at(
-    address: IpAddr,
-    may_be_second: bool,
-    cluster: &Cluster,
-    notes: &mut Vec<String>,
-) -> Result<Party> {
-    let by_address = format!("status.podIP={address}");
-    let selector = if may_be_second { "" } else { &by_address };
-    let mut holders = Vec::new();
-    let query = [("fieldSelector", selector)];
-    let listed = cluster.client.each(Kind::POD, "", &query, |text| {
-        let party = Party::of_pod(serde_json::from_str(text.get())?).ok();
-        holders.extend(party.filter(|party| party.node.is_none() && party.addresses.contains(&address)));
-        Ok(())
-    });
-    match listed.await {
-        Err(error) if error.is_forbidden() => {
-            notes.push(format!("{address} is taken to be no pod's: {error}"))
-        }
-        outcome => outcome?,
-    }
-    if let Some(holder) = holders.pop() {
-        return Ok(Party { addresses: vec![address], ..holder });
-    }
-    let nodes: Vec<Node> = match cluster.client.all("", &[]).await {
-        Err(error) if error.is_forbidden() => {
-            notes.push(format!("{address} is taken to be no node's: {error}"));
-            Vec::new()
-        }
-        outcome => outcome?,
-    };
-    let has_it = |node: &&Node| {
-        let mut listed = node.status.iter().flat_map(|status| status.addresses.iter().flatten());
-        listed.any(|listed| listed.address.parse() == Ok(address))
-    };
-    Ok(Party { node: nodes.iter().find(has_it).map(ResourceExt::name_any), ..Party::outside(address) })
+/// A Deployment names each ReplicaSet after itself and the hash that its pods have as a label.
+fn is_made_by(pod: &Pod, workload: &str) -> bool {
+    let set = pod.label("pod-template-hash").map(|hash| format!("{workload}-{hash}"));
+    let mut controllers = pod.owner_references().iter().filter(|owner| owner.controller == Some(true));
+    controllers.any(|owner| owner.name == workload || Some(&owner.name) == set.as_ref())
 }

@@ -11,7 +11,12 @@ use crate::output::Report;
 use crate::page::{Page, Style};
 
 #[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Reach {
+    pub(super) not_judged: Vec<String>,
+    /// A Service has no ready endpoint.
+    #[serde(skip)]
+    pub(super) leads_nowhere: bool,
     pub(super) connections: Vec<Judged>,
     /// With these applied too, every connection is allowed.
     pub(super) remedies: Vec<NetworkPolicy>,
@@ -19,6 +24,7 @@ pub(crate) struct Reach {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Judged {
     pub from: String,
     pub to: String,
@@ -26,7 +32,14 @@ pub(super) struct Judged {
     pub protocol: String,
     pub port: u16,
     pub through: Option<String>,
+    /// It is the lookup of the destination's name.
+    pub dns: bool,
+    /// What may take the place of the client's address on the way.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub seen_as: Vec<IpAddr>,
     pub allowed: bool,
+    /// False if the answer depends on which of those it is.
+    pub judged: bool,
     pub egress: Decision,
     pub ingress: Decision,
 }
@@ -35,15 +48,25 @@ impl Judged {
     fn is_like(&self, other: &Self) -> bool {
         let same_way =
             (&self.through, &self.protocol, self.port) == (&other.through, &other.protocol, other.port);
-        same_way && self.egress == other.egress && self.ingress == other.ingress
+        same_way
+            && (self.judged, &self.seen_as) == (other.judged, &other.seen_as)
+            && self.egress == other.egress
+            && self.ingress == other.ingress
     }
 
     fn write(&self, alike: usize, page: &mut Page) {
-        let (style, verb) = if self.allowed { (Style::Green, "can") } else { (Style::Red, "cannot") };
+        let (style, verb) = match (self.judged, self.allowed) {
+            (false, _) => (Style::Yellow, "may not"),
+            (true, true) => (Style::Green, "can"),
+            (true, false) => (Style::Red, "cannot"),
+        };
         let socket = SocketAddr::new(self.address, self.port);
         let mut line = format!("{} {verb} reach {} at {socket}/{}", self.from, self.to, self.protocol);
         if let Some(service) = &self.through {
             line += &format!(", through {service}");
+        }
+        if self.dns {
+            line += ", for DNS";
         }
         if alike > 0 {
             line += &format!(" (and {} like it)", count(alike, "other"));
@@ -51,6 +74,14 @@ impl Judged {
         page.say(0, style, &line);
         page.say(2, Style::Plain, &explain("egress", &self.egress));
         page.say(2, Style::Plain, &explain("ingress", &self.ingress));
+        if !self.seen_as.is_empty() {
+            let addresses: Vec<_> = self.seen_as.iter().map(IpAddr::to_string).collect();
+            page.say(
+                2,
+                Style::Dim,
+                &format!("A node passes it on, so it comes from {}.", addresses.join(" or ")),
+            );
+        }
     }
 }
 
@@ -70,7 +101,12 @@ fn explain(direction: &str, decision: &Decision) -> String {
 
 impl Report for Reach {
     fn is_well(&self) -> bool {
-        !self.connections.is_empty() && self.connections.iter().all(|connection| connection.allowed)
+        !self.leads_nowhere
+            && self.connections.iter().all(|connection| connection.allowed || !connection.judged)
+    }
+
+    fn not_judged(&self) -> Vec<String> {
+        self.not_judged.clone()
     }
 
     fn write(&self, page: &mut Page) {
@@ -84,6 +120,7 @@ impl Report for Reach {
         for (connection, alike) in groups {
             connection.write(alike, page);
         }
+        page.notes(&self.notes);
         if !self.remedies.is_empty() {
             page.heading("This would allow it, for all pods with the same labels:");
         }
@@ -95,6 +132,5 @@ impl Report for Reach {
                 .lines()
                 .for_each(|line| page.command(0, line));
         }
-        page.notes(&self.notes);
     }
 }

@@ -9,8 +9,14 @@ use crate::target::ObjectKind;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Place {
-    Object { namespace: Option<String>, kind: ObjectKind, name: String },
+    Object {
+        namespace: Option<String>,
+        kind: ObjectKind,
+        name: String,
+    },
     Address(IpAddr),
+    /// A pod in the current namespace, or else a host name.
+    Word(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,7 +39,7 @@ pub(super) fn place(text: &str) -> Result<Place> {
         return Ok(Place::Address(address.to_canonical()));
     }
     let (namespace, kind, name) = match text.split('/').collect::<Vec<_>>()[..] {
-        [name] => (None, ObjectKind::Pod, name),
+        [word] => return object_name(&word.trim_end_matches('.').to_lowercase()).map(Place::Word),
         [first, name] => match ObjectKind::named(first) {
             Ok(kind) => (None, kind, name),
             Err(_) => (Some(first), ObjectKind::Pod, name),
@@ -45,6 +51,13 @@ pub(super) fn place(text: &str) -> Result<Place> {
 }
 
 pub(super) fn destination(text: &str) -> Result<Destination> {
+    if let Some((scheme, rest)) = text.split_once("://") {
+        let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+        let mut to = destination(authority.rsplit('@').next().unwrap_or_default())?;
+        let usual = [("http", 80), ("https", 443)].into_iter().find(|(known, _)| *known == scheme);
+        to.port = to.port.or(usual.map(|(_, port)| PortWord::Number(port)));
+        return Ok(to);
+    }
     let is_address = text.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
     let Some((text, port)) = text.rsplit_once(':').filter(|_| !is_address) else {
         return Ok(Destination { place: place(text)?, port: None, protocol: None });
@@ -75,7 +88,7 @@ mod tests {
     #[test]
     fn a_destination_is_read_as_it_is_typed() {
         for (text, expected) in [
-            ("web", Some("pod/web")),
+            ("web", Some("web")),
             ("shop/web:80", Some("shop/pod/web Number(80)")),
             ("svc/web:http", Some("service/web Name(\"http\")")),
             ("kube-system/svc/kube-dns:53/udp", Some("kube-system/service/kube-dns Number(53) UDP")),
@@ -88,11 +101,13 @@ mod tests {
             ("web:", None),
             ("web:80/icmp", None),
             ("../secrets", None),
-            ("http://web", None),
+            ("http://web", Some("web Number(80)")),
+            ("postgres://me:secret@DB.data.svc.:5432/shop?a=b", Some("db.data.svc Number(5432)")),
         ] {
             let found = destination(text).ok().map(|Destination { place, port, protocol }| {
                 let place = match place {
                     Place::Address(address) => address.to_string(),
+                    Place::Word(word) => word,
                     Place::Object { namespace: Some(namespace), kind, name } => {
                         format!("{namespace}/{kind}/{name}")
                     }

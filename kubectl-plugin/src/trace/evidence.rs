@@ -7,6 +7,7 @@ use podpath_objects::span;
 use podpath_objects::span::Span;
 
 use super::facts::{Facts, Milestone};
+use super::readiness;
 use super::step::{Source, Step, StepKind};
 use crate::objects::{Conditions, ContainerStatusExt, EventExt, Object, PodExt, failure, time};
 
@@ -112,11 +113,27 @@ impl<'a> Evidence<'a> {
 
     fn ready(&self) -> Option<Step> {
         let since = time(&self.pod.holding("Ready")?.last_transition_time);
-        let spanned = self
-            .spans(span::Step::Ready)
-            .next()
-            .map(|span| Step::instant(StepKind::Ready, "", (span.end, Source::Span)));
-        spanned.or_else(|| Some(Step::instant(StepKind::Ready, "", self.refined(Milestone::Ready, since?))))
+        let estimate = || self.estimated_readiness().map(|first| (first, Source::Coarse));
+        let first = self
+            .first_readiness()
+            .or_else(estimate)
+            .or_else(|| Some(self.refined(Milestone::Ready, since?)))?;
+        Some(Step::instant(StepKind::Ready, "", first))
+    }
+
+    /// From a span, or from our watch if the pod has been unready since.
+    fn first_readiness(&self) -> Option<(Timestamp, Source)> {
+        let told = time(&self.pod.holding("Ready")?.last_transition_time);
+        let seen = self.facts.observations.get(&(self.pod.id(), Milestone::Ready)).copied();
+        let seen =
+            seen.filter(|seen| Some(*seen) > self.pod.created() && seen.checked_add(SECOND * 2).ok() < told);
+        let spanned = self.spans(span::Step::Ready).next().map(|span| (span.end, Source::Span));
+        spanned.or(seen.map(|seen| (seen, Source::Observed)))
+    }
+
+    /// Set where nothing tells when the pod was first ready, but that was before its condition says.
+    pub(super) fn estimated_readiness(&self) -> Option<Timestamp> {
+        readiness::earlier_than_told(self.pod, self.facts).filter(|_| self.first_readiness().is_none())
     }
 
     fn spanned_on_node(&self) -> Vec<Step> {
@@ -179,6 +196,15 @@ impl<'a> Evidence<'a> {
                     duration,
                     ..Step::instant(StepKind::ImagePull, image, (began, Source::Coarse))
                 });
+            }
+            // The status tells of a later run than the one that made the pod ready.
+            if self.pod.has_restarted() && self.estimated_readiness().is_some() {
+                let started = readiness::first_start(self.pod, container, self.facts);
+                steps.extend(
+                    started
+                        .map(|at| Step::instant(StepKind::ContainerStart, container, (at, Source::Coarse))),
+                );
+                continue;
             }
             let Some(status) = self.pod.statuses().find(|status| status.name == *container) else { continue };
             let (started, ended) = match status.running() {

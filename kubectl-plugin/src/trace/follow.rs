@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::{Instant, sleep};
 
+use super::events::Followed;
 use super::gather::Target;
 use super::live::Live;
 use super::progress::Progress;
@@ -26,13 +27,19 @@ pub(super) async fn follow(target: &Target<'_>, timeout: Option<Duration>, forma
     let mut complaint = None;
     let mut next_read = began;
     let mut was_complete = false;
+    let mut has_ever_changed = false;
     let mut related = Related::default();
     let mut related_since = began;
     loop {
         let started = Instant::now();
         let is_late = timeout.is_some_and(|timeout| began.elapsed() >= timeout);
-        let mut facts = live.facts(target)?;
         let mut has_changed = false;
+        // If nothing has changed since the first look, the Events that were listed for it still serve.
+        let is_last = (was_complete || is_late) && has_ever_changed;
+        if live.events.as_ref().is_ok_and(|events| events.is_stale(is_last)) {
+            live.events = watch_during(&mut live, &mut has_changed, Followed::start(target)).await?;
+        }
+        let mut facts = live.facts(target)?;
         if started >= next_read || was_complete || is_late {
             complaint =
                 watch_during(&mut live, &mut has_changed, target.read_spans(&facts, &mut reader)).await?;
@@ -61,6 +68,7 @@ pub(super) async fn follow(target: &Target<'_>, timeout: Option<Duration>, forma
         watch_during(&mut live, &mut has_changed, sleep(pause)).await?;
         if has_changed {
             next_read = started;
+            has_ever_changed = true;
         }
     }
 }

@@ -7,7 +7,7 @@ use podpath_objects::span::Span;
 
 use super::facts::Facts;
 use super::report::Trace;
-use super::stuck;
+use super::{events, stuck};
 use crate::cluster::Cluster;
 use crate::diagnosis::{Diagnosis, Related, Workload};
 use crate::inquiry;
@@ -26,9 +26,8 @@ pub(super) struct Target<'a> {
 impl Target<'_> {
     pub(super) async fn trace(&self) -> Result<Trace> {
         let mut facts = self.read_objects().await?;
-        let selector = self.event_selector();
-        match self.cluster.client.all(&self.cluster.namespace, &[("fieldSelector", &selector)]).await {
-            Ok(events) => facts.add_events(events),
+        match events::list(self).await {
+            Ok((events, _)) => facts.add_events(events),
             Err(error) => facts.notes.push(events_note(&error)),
         }
         let mut reader = SpanReader::default();
@@ -85,10 +84,13 @@ impl Target<'_> {
         reader.read(self.cluster, &nodes, age.unwrap_or_default(), |span| self.may_be_subject_of(span)).await
     }
 
-    /// Generated names are cut short, and at admission there may be only their beginning.
     fn may_be_subject_of(&self, span: &Span) -> bool {
-        let mut pairs = span.subject.name.chars().zip(self.name.chars()).take(50);
-        span.subject.namespace == self.cluster.namespace && pairs.all(|(one, other)| one == other)
+        span.subject.namespace == self.cluster.namespace && self.may_have_made(&span.subject.name)
+    }
+
+    /// Generated names are cut short, and at admission there may be only their beginning.
+    pub(super) fn may_have_made(&self, name: &str) -> bool {
+        name.chars().zip(self.name.chars()).take(50).all(|(one, other)| one == other)
     }
 
     pub(super) fn draw(&self, mut facts: Facts, reader: &SpanReader, diagnosis: Diagnosis) -> Trace {

@@ -7,11 +7,12 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{Event, Pod};
+use k8s_openapi::api::core::v1::Pod;
 use kube::Resource;
 use podpath_client::api::Error;
 use podpath_client::watch::{Mirror, Scope, Watchable};
 
+use super::events;
 use super::facts::{Facts, Milestone, Observations};
 use super::gather::{Target, events_note};
 use crate::diagnosis::Workload;
@@ -75,7 +76,7 @@ pub(super) struct Live {
     /// A Deployment's.
     sets: Option<Mirror<ReplicaSet>>,
     pods: Mirror<Pod>,
-    events: Result<Mirror<Event>, Error>,
+    pub events: Result<events::Followed, Error>,
     observations: Observations,
 }
 
@@ -93,8 +94,7 @@ impl Live {
         if target.kind == ObjectKind::Deployment {
             sets = Some(Mirror::in_namespace(client, namespace, pod_scope.clone()).await?);
         }
-        let event_scope = Scope { fields: Some(target.event_selector()), ..Scope::default() };
-        let events = Mirror::in_namespace(client, namespace, event_scope).await;
+        let events = events::Followed::start(target).await;
         let pods = Mirror::in_namespace(client, namespace, pod_scope).await?;
 
         let mut observations = Observations::new();
@@ -116,7 +116,7 @@ impl Live {
             }
             changed = self.workload.changed() => changed?,
             changed = change_of(self.sets.as_mut()) => changed?,
-            changed = change_of(self.events.as_mut().ok()) => {
+            changed = change_of(self.events.as_mut().ok().and_then(events::Followed::mirror)) => {
                 if let Err(error) = changed {
                     self.events = Err(error);
                 }
@@ -142,7 +142,8 @@ impl Live {
             Facts::of_rollout(workload, self.sets.as_ref().map(copies).unwrap_or_default(), pods)
         };
         match &self.events {
-            Ok(events) => facts.add_events(copies(events)),
+            Ok(events::Followed::Watched(mirror)) => facts.add_events(copies(mirror)),
+            Ok(events::Followed::Listed { events, .. }) => facts.add_events(events.clone()),
             Err(error) => facts.notes.push(events_note(error)),
         }
         facts.observations = self.observations.clone();

@@ -1,6 +1,7 @@
 //! `trace KIND/NAME` and `trace POD`.
 
 mod draw;
+mod events;
 mod evidence;
 mod facts;
 mod follow;
@@ -8,6 +9,7 @@ mod gather;
 mod layout;
 mod live;
 mod progress;
+mod readiness;
 mod report;
 mod savings;
 mod step;
@@ -23,7 +25,7 @@ use podpath_objects::duration::parse_duration;
 use self::gather::Target;
 use crate::cluster::Cluster;
 use crate::inquiry::PatienceArgs;
-use crate::output::{Format, Report, print};
+use crate::output::{Format, Report, Verdict, print};
 use crate::target::{self, ObjectKind};
 
 #[derive(clap::Args)]
@@ -44,7 +46,7 @@ pub(crate) struct Args {
     patience: PatienceArgs,
 }
 
-pub(crate) async fn run(args: &Args, cluster: &Cluster, format: Format) -> Result<bool> {
+pub(crate) async fn run(args: &Args, cluster: &Cluster, format: Format) -> Result<Verdict> {
     let (kind, name) = target::parse(&args.object)?;
     let has_a_rollout = !matches!(kind, ObjectKind::CronJob | ObjectKind::Service);
     ensure!(
@@ -63,5 +65,5 @@ pub(crate) async fn run(args: &Args, cluster: &Cluster, format: Format) -> Resul
     } else {
         format.print(&trace, cluster)?;
     }
-    Ok(trace.is_well() && (trace.complete || !args.follow))
+    Ok((trace.is_well() && (trace.complete || !args.follow)).into())
 }

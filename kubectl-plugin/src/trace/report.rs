@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
+use podpath_objects::text::count;
 use serde::Serialize;
 
 use super::evidence::{self, Evidence};
@@ -100,6 +101,11 @@ impl Trace {
         let mut notes = facts.notes.clone();
         let (pods, set_made) = rollout(facts, &mut notes);
         notes.extend(savings::notes(&pods, facts));
+        let estimated =
+            pods.iter().filter(|pod| Evidence { pod, facts }.estimated_readiness().is_some()).count();
+        if estimated > 0 {
+            notes.push(format!("Kubernetes keeps only a pod's last readiness, so the first is drawn at its earliest for {} with a later spell of being unready.", count(estimated, "pod")));
+        }
         let mut shifted = std::collections::BTreeMap::new();
         let path = |pod: &Pod| {
             let Layout { steps, node_shift } = lay_out(set_made.clone(), &Evidence { pod, facts });

@@ -74,7 +74,8 @@ pub(super) fn explain(
         );
     }
     if let Err(diagnosis) = profile.decide(&pod, state) {
-        why.remedies = remedies::find(manifest, &pod, &profile, state);
+        why.remedies = remedies::find(manifest, &pod, &profile, &mut copy);
+        let state = &mut copy.state;
         let lacks_devices = why.blockers.iter().any(|blocker| blocker.plugin == blockers::DEVICES);
         let stays_put = (lacks_devices && is_stocks(&pod)) || why.gang.as_ref().is_some_and(Gang::is_held_up);
         if !stays_put
@@ -171,10 +172,11 @@ impl Placement {
 
 #[cfg(test)]
 mod tests {
+    use podpath_objects::json::merged;
     use serde_json::json;
 
     use super::*;
-    use crate::fixtures::{copy_of, node, pod};
+    use crate::fixtures::{copy_of, node, owned_by, pod};
 
     fn remedies(wanted: &Value, cluster: &[Value]) -> Vec<String> {
         let why = explain(wanted, None, copy_of(cluster)).unwrap();
@@ -211,7 +213,7 @@ What keeps it off nodes
 
 The smallest changes that make it fit; any one is enough
   1. lower the pod's CPU request from 2 to 1.4 → a
-  2. move or delete the pod shop/x → a
+  2. delete the pod shop/x, which is then lost for good → a
      kubectl delete pod -n shop x
 ";
         assert_eq!(page.text, expected);
@@ -225,7 +227,7 @@ The smallest changes that make it fit; any one is enough
         let cluster = [node("a", json!({})), big, enough, small, pod("vital", "1", "a", important)];
         assert_eq!(
             remedies(&pod("web", "0.9", "", json!({})), &cluster),
-            ["move or delete the pod shop/enough → a"]
+            ["delete the pod shop/enough, which is then lost for good → a"]
         );
         assert_eq!(
             remedies(&pod("web", "3.5", "", json!({})), &cluster).len(),
@@ -241,12 +243,61 @@ The smallest changes that make it fit; any one is enough
         let cluster = [node("a", json!({}))];
         assert_eq!(
             remedies(&selecting("disk"), &cluster),
-            ["label a with disk=x → a", "drop disk from the pod's nodeSelector → a"]
+            ["drop disk from the pod's nodeSelector → a", "label a with disk=x → a"]
         );
         assert_eq!(
             remedies(&selecting("kubernetes.io/arch"), &cluster),
             ["drop kubernetes.io/arch from the pod's nodeSelector → a"]
         );
+    }
+
+    #[test]
+    fn a_pod_is_deleted_only_where_that_does_no_harm() {
+        let running = |owner: Value| merged(owner, json!({"status": {"phase": "Running"}}));
+        let other = running(owned_by("ReplicaSet", "other"));
+        let member =
+            merged(other.clone(), json!({"metadata": {"labels": {"scheduling.x-k8s.io/pod-group": "g"}}}));
+        let set = |name: &str| {
+            merged(
+                owned_by("Deployment", "web"),
+                json!({"kind": "ReplicaSet", "metadata": {"name": name, "uid": name}, "spec": {}}),
+            )
+        };
+        let budget = json!({"kind": "PodDisruptionBudget", "metadata": {"namespace": "shop"}, "spec": {"selector": {}}});
+        let spare = node("b", json!({"status": {"allocatable": {"cpu": "2"}}}));
+        let wanted = pod("web", "4", "", owned_by("ReplicaSet", "new"));
+        for (fields, more, expected) in [
+            (other.clone(), vec![spare.clone()], Some("whose replacement fits elsewhere")),
+            (other.clone(), vec![], None),
+            (other, vec![spare.clone(), budget], None),
+            (member, vec![spare.clone()], None),
+            (running(owned_by("ReplicaSet", "old")), vec![spare.clone(), set("old"), set("new")], None),
+            (running(owned_by("Job", "once")), vec![spare], Some("whose work is then lost")),
+            (json!({}), vec![], Some("lost for good")),
+        ] {
+            let cluster =
+                [vec![node("a", json!({})), pod("x", "2", "a", fields), wanted.clone()], more].concat();
+            let found = remedies(&wanted, &cluster);
+            let deletion = found.iter().find(|remedy| remedy.contains("delete"));
+            assert!(found[0].starts_with("lower the pod's"), "{found:?}");
+            assert_eq!(deletion.is_some(), expected.is_some(), "{expected:?}: {found:?}");
+            assert!(deletion.zip(expected).is_none_or(|(remedy, words)| remedy.contains(words)), "{found:?}");
+        }
+    }
+
+    #[test]
+    fn with_a_zone_down_the_spread_is_mended_and_no_replica_is_deleted() {
+        let rule = json!({"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}});
+        let replica =
+            merged(owned_by("ReplicaSet", "web"), json!({"spec": {"topologySpreadConstraints": [rule]}}));
+        let down =
+            json!({"spec": {"taints": [{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]}});
+        let wanted = pod("web-2", "1", "", replica.clone());
+        let cluster =
+            [node("a", json!({})), node("b", down), pod("web-1", "1", "a", replica), wanted.clone()];
+        let found = remedies(&wanted, &cluster);
+        assert_eq!(found[0], "give the pod's spread constraints nodeTaintsPolicy: Honor → a");
+        assert!(!found.concat().contains("delete"), "{found:?}");
     }
 
     #[test]

@@ -29,10 +29,9 @@ pub fn files(path: &Path) -> Result<Vec<PathBuf>> {
         paths.retain(|path| path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
         paths.sort();
         for path in paths {
-            let extension = path.extension().unwrap_or_default();
             if path.is_dir() {
                 collect(&path, depth + 1, found)?;
-            } else if ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+            } else if is_manifest(&path) {
                 found.push(path);
             }
         }
@@ -43,6 +42,12 @@ pub fn files(path: &Path) -> Result<Vec<PathBuf>> {
     }
     let mut found = Vec::new();
     collect(path, 0, &mut found).map(|()| found)
+}
+
+/// Whether a file in a folder is read, by its name.
+pub fn is_manifest(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
 }
 
 /// The file's content, unless it is larger than `limit_mib`.

@@ -8,6 +8,8 @@ use serde_saphyr::{
 };
 
 const MAX_DEPTH: usize = 100;
+/// Keys and values. Parsed, a small map takes a hundred times the room of its text.
+const MAX_NODES: usize = 3_000_000;
 /// The YAML library recurses, and at that depth needs more than a thread has by default.
 const STACK_BYTES: usize = 16 << 20;
 /// What aliases may add to a file, beyond one event for each of its bytes.
@@ -28,11 +30,30 @@ fn invalid(message: impl ToString) -> Invalid {
 }
 
 pub(crate) fn json(source: &str) -> Result<Vec<Value>, Invalid> {
+    if source.len() > MAX_NODES && nodes_in_json(source) > MAX_NODES {
+        return Err(invalid(format!("it has more than {MAX_NODES} keys and values")));
+    }
     let documents: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(source).into_iter().collect();
     let mut documents =
         documents.map_err(|error| Invalid { line: Some(error.line() as u64), ..invalid(error) })?;
     documents.iter_mut().for_each(make_numbers_whole);
     Ok(documents)
+}
+
+/// Each key or value but a document itself follows one of these marks.
+fn nodes_in_json(source: &str) -> usize {
+    let mut bytes = source.bytes();
+    let mut is_in_text = false;
+    let mut nodes = 0;
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => drop(bytes.next()),
+            b'"' => is_in_text = !is_in_text,
+            b'{' | b'[' | b',' | b':' if !is_in_text => nodes += 1,
+            _ => {}
+        }
+    }
+    nodes
 }
 
 pub(crate) fn yaml(source: &str, duplicate_keys: DuplicateKeyPolicy) -> Result<Vec<Value>, Invalid> {
@@ -61,7 +82,7 @@ pub(crate) fn yaml(source: &str, duplicate_keys: DuplicateKeyPolicy) -> Result<V
     })
 }
 
-/// The file's size is limited already, so the budget need only stop what aliases and nesting make of it.
+/// The budget limits what a file becomes, since its own size is limited already.
 fn options(source: &str, duplicate_keys: DuplicateKeyPolicy) -> Options {
     serde_saphyr::options! {
         legacy_octal_numbers: true,
@@ -75,7 +96,7 @@ fn options(source: &str, duplicate_keys: DuplicateKeyPolicy) -> Options {
             max_depth: MAX_DEPTH,
             max_documents: usize::MAX,
             max_events: usize::MAX,
-            max_nodes: usize::MAX,
+            max_nodes: MAX_NODES,
             max_aliases: usize::MAX,
             max_anchors: usize::MAX,
             max_merge_keys: usize::MAX,

@@ -5,6 +5,7 @@
 
 #[cfg(test)]
 mod cases;
+mod manifest;
 mod remedy;
 #[cfg(test)]
 mod tests;
@@ -23,7 +24,8 @@ use kube::core::{Selector, SelectorExt};
 use podpath_rules::cidr;
 use serde::Serialize;
 
-pub use self::remedy::remedy;
+pub use self::manifest::read_policy;
+pub use self::remedy::{add_remedy, remedy};
 
 type Labels = BTreeMap<String, String>;
 

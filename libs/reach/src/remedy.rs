@@ -10,16 +10,23 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 
-use crate::{Connection, Direction, End, Host, Labels, isolating_policies};
+use crate::{Connection, Decision, Direction, End, Host, Labels, isolating_policies};
 
-/// Controllers give these another value at the next rollout or run.
-const PASSING_LABELS: [&str; 5] = [
+/// These differ among a workload's pods, or get another value at the next rollout or run.
+const PASSING_LABELS: [&str; 10] = [
+    "statefulset.kubernetes.io/pod-name",
+    "apps.kubernetes.io/pod-index",
+    "batch.kubernetes.io/job-completion-index",
+    "topology.kubernetes.io/zone",
+    "topology.kubernetes.io/region",
     "pod-template-hash",
     "controller-revision-hash",
     "pod-template-generation",
     "controller-uid",
     "batch.kubernetes.io/controller-uid",
 ];
+/// Each Job of a CronJob has another name, so these serve only a pod that has no other label.
+const JOB_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 const LONGEST_NAME_PART: usize = 63;
 
@@ -60,13 +67,47 @@ pub fn remedy(
     let name = unused_name(connection, direction, pod, policies);
     let metadata = ObjectMeta { name: Some(name), namespace: pod.namespace(), ..ObjectMeta::default() };
     let policy = NetworkPolicy { metadata, spec: Some(spec) };
-    let with_it = [policies, std::slice::from_ref(&policy)].concat();
-    connection.decide(direction, &with_it).allows().then_some(policy)
+    allows(std::slice::from_ref(&policy), connection, direction).then_some(policy)
+}
+
+/// Policies only add to one another, so these allow it whatever the others say.
+fn allows(policies: &[NetworkPolicy], connection: &Connection, direction: Direction) -> bool {
+    matches!(connection.decide(direction, policies), Decision::Allowed { .. })
+}
+
+/// Extends `remedies` so that they allow the connection too, with one policy for each workload and direction.
+pub fn add_remedy(
+    remedies: &mut Vec<NetworkPolicy>,
+    connection: &Connection,
+    direction: Direction,
+    policies: &[NetworkPolicy],
+) {
+    if allows(remedies, connection, direction) {
+        return;
+    }
+    let Some(mut new) = remedy(connection, direction, policies) else { return };
+    let subject = |policy: &NetworkPolicy| {
+        let spec = policy.spec.as_ref().map(|spec| (spec.pod_selector.clone(), spec.policy_types.clone()));
+        (policy.namespace(), spec)
+    };
+    let known = remedies.iter_mut().find(|known| subject(known) == subject(&new));
+    if let Some((known, new)) = known.and_then(|known| known.spec.as_mut()).zip(new.spec.as_mut()) {
+        known.egress.iter_mut().for_each(|rules| rules.extend(new.egress.take().unwrap_or_default()));
+        known.ingress.iter_mut().for_each(|rules| rules.extend(new.ingress.take().unwrap_or_default()));
+        return;
+    }
+    if let Host::Pod { pod, .. } = connection.ends(direction).0.host {
+        new.metadata.name = Some(unused_name(connection, direction, pod, &[policies, remedies].concat()));
+    }
+    remedies.push(new);
 }
 
 fn lasting_labels(pod: &Pod) -> Labels {
     let mut labels = pod.labels().clone();
     labels.retain(|key, _| !PASSING_LABELS.contains(&key.as_str()));
+    if labels.keys().any(|key| !JOB_LABELS.contains(&key.as_str())) {
+        labels.retain(|key, _| !JOB_LABELS.contains(&key.as_str()));
+    }
     labels
 }
 
@@ -90,6 +131,12 @@ fn just(peer: End, subject: &Pod) -> NetworkPolicyPeer {
     }
 }
 
+fn workload_name(pod: &Pod) -> String {
+    let Some(start) = &pod.metadata.generate_name else { return pod.name_any() };
+    let hash = pod.labels().get("pod-template-hash").map_or("", String::as_str);
+    start.strip_suffix(&format!("-{hash}-")).unwrap_or(start).to_owned()
+}
+
 /// Applying it must replace no policy.
 fn unused_name(
     connection: &Connection,
@@ -99,7 +146,7 @@ fn unused_name(
 ) -> String {
     let word = |end: End| {
         let name = match end.host {
-            Host::Pod { pod, .. } => pod.metadata.generate_name.clone().unwrap_or_else(|| pod.name_any()),
+            Host::Pod { pod, .. } => workload_name(pod),
             Host::Node(_) | Host::Outside => end.address.to_string(),
         };
         let name: String = name.replace(['.', ':'], "-").chars().take(LONGEST_NAME_PART).collect();

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use podpath_objects::json::{items, text};
 use podpath_objects::quantity::Quantity;
+use serde::Deserialize;
+use serde_json::Value;
 
 /// A `ResourceList`, exact. A resource that is absent differs from one that is zero.
 pub type Quantities<Name = String> = BTreeMap<Name, Quantity>;
@@ -47,4 +50,16 @@ pub fn raise<Name: Ord + Clone>(total: &mut Quantities<Name>, floor: &Quantities
         let most = total.entry(resource.clone()).or_default();
         *most = (*most).max(*quantity);
     }
+}
+
+/// The `requests` or the `limits` of a container, or those of a pod's `spec` itself. Bad amounts count as none.
+pub fn amounts(holder: &Value, side: &str) -> Quantities {
+    Quantities::deserialize(&holder["resources"][side]).unwrap_or_default()
+}
+
+/// The [`peak`] of the `requests` or the `limits` of the containers in a pod's `spec`.
+pub fn total(spec: &Value, side: &str) -> Quantities {
+    let init =
+        items(&spec["initContainers"]).map(|it| (is_sidecar(text(&it["restartPolicy"])), amounts(it, side)));
+    peak(init, items(&spec["containers"]).map(|it| amounts(it, side)))
 }

@@ -5,7 +5,6 @@ pub mod budget;
 pub mod cidr;
 pub mod classes;
 pub mod containers;
-pub mod defaults;
 pub mod limit_range;
 pub mod node;
 pub mod quota;

@@ -12,6 +12,7 @@ use podpath_scheduler_core::state::{Host, NodeId};
 use podpath_scheduler_core::{Profile, Shortfall, State};
 use serde::Serialize;
 
+use crate::drain::is_taken_away;
 use crate::node_name;
 
 /// A zone may hold thousands, and each of its nodes would repeat them.
@@ -209,6 +210,7 @@ pub fn find(
     state: &mut State,
 ) -> Result<(Vec<Blocker>, Vec<NodeId>), Rejection> {
     let mut nodes = state.nodes().to_vec();
+    nodes.retain(|node| !is_taken_away(&state.host(*node).node));
     nodes.sort_by_cached_key(|node| node_name(state, *node));
     let failures = profile.failures(pod, state, &nodes)?;
     let neighbours = Neighbours::of(pod, state);

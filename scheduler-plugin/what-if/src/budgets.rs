@@ -8,11 +8,28 @@ use podpath_rules::budget::DisruptionBudget;
 use podpath_scheduler_core::model::Pod;
 use serde::Serialize;
 
-/// A pod that does not run yet is evicted whatever the budgets say.
-fn guards(budget: &DisruptionBudget, pod: &Pod) -> bool {
-    pod.running
-        && *pod.metadata.namespace == *budget.metadata.namespace
-        && budget.selects(&pod.identity.labels)
+pub struct Budget {
+    rules: DisruptionBudget,
+    /// All of its pods are healthy, so it will never allow more than it does now.
+    is_at_its_best: bool,
+}
+
+impl Budget {
+    pub(crate) fn read(json: &str) -> serde_json::Result<Self> {
+        let status = serde_json::from_str::<serde_json::Value>(json)?["status"].take();
+        let [healthy, expected] = ["currentHealthy", "expectedPods"].map(|field| status[field].as_u64());
+        Ok(Self {
+            rules: serde_json::from_str(json)?,
+            is_at_its_best: expected > Some(0) && healthy >= expected,
+        })
+    }
+
+    /// A pod that does not run yet is evicted whatever the budgets say.
+    fn guards(&self, pod: &Pod) -> bool {
+        pod.running
+            && *pod.metadata.namespace == *self.rules.metadata.namespace
+            && self.rules.selects(&pod.identity.labels)
+    }
 }
 
 #[derive(Serialize)]
@@ -24,6 +41,8 @@ pub struct Holdup {
     pub pods: Vec<String>,
     /// One of them has another budget too, and the apiserver evicts no such pod.
     pub overlaps: bool,
+    /// Waiting would not help, so the drain would never end.
+    pub for_good: bool,
 }
 
 impl Holdup {
@@ -32,6 +51,7 @@ impl Holdup {
             _ if self.overlaps => {
                 "shares a pod with another budget, and such a pod cannot be evicted".to_owned()
             }
+            _ if self.for_good => "allows no disruption, though all of its pods are healthy".to_owned(),
             0 => "allows no disruption now".to_owned(),
             allowed => {
                 format!("lets {} go at a time, and then waits for ready replacements", count(allowed, "pod"))
@@ -42,17 +62,18 @@ impl Holdup {
 }
 
 /// The budgets that do not let all of `leaving` go at once.
-pub fn holdups(budgets: &[DisruptionBudget], leaving: &[Arc<Pod>]) -> Vec<Holdup> {
+pub fn holdups(budgets: &[Budget], leaving: &[Arc<Pod>]) -> Vec<Holdup> {
     let mut holdups = Vec::new();
     for budget in budgets {
-        let pods: Vec<_> = leaving.iter().filter(|pod| guards(budget, pod)).collect();
-        let overlaps = pods.iter().any(|pod| budgets.iter().filter(|any| guards(any, pod)).count() > 1);
-        if overlaps || pods.len() > budget.disruptions_allowed() {
+        let pods: Vec<_> = leaving.iter().filter(|pod| budget.guards(pod)).collect();
+        let overlaps = pods.iter().any(|pod| budgets.iter().filter(|any| any.guards(pod)).count() > 1);
+        if overlaps || pods.len() > budget.rules.disruptions_allowed() {
             holdups.push(Holdup {
-                budget: budget.metadata.reference(Kind::POD_DISRUPTION_BUDGET).to_string(),
-                disruptions_allowed: budget.disruptions_allowed(),
+                budget: budget.rules.metadata.reference(Kind::POD_DISRUPTION_BUDGET).to_string(),
+                disruptions_allowed: budget.rules.disruptions_allowed(),
                 pods: pods.iter().map(|pod| pod.reference().to_string()).collect(),
                 overlaps,
+                for_good: overlaps || budget.is_at_its_best && budget.rules.disruptions_allowed() == 0,
             });
         }
     }
@@ -84,7 +105,8 @@ mod tests {
             (json!([budget(Value::Null, 0), budget(json!({"matchLabels": {"a": "b"}}), 0)]), "none"),
             (json!([budget(all.clone(), 2), budget(all.clone(), 2)]), "shop/web shares a pod"),
         ] {
-            let found = holdups(&Vec::deserialize(&budgets).unwrap(), &leaving);
+            let read = budgets.as_array().unwrap().iter().map(|it| Budget::read(&it.to_string()).unwrap());
+            let found = holdups(&Vec::from_iter(read), &leaving);
             let text = found.first().map_or("none".to_owned(), |holdup| holdup.text(6));
             assert!(text.starts_with(expected), "{budgets}: {text}");
         }

@@ -25,13 +25,25 @@ pub(super) enum Change {
     DropSelector(String),
     /// The required terms of `nodeAffinity`, `podAffinity` or `podAntiAffinity`.
     DropAffinity(&'static str),
+    /// Leaves the nodes that are down or cordoned out of the spread.
+    HonorTaints,
     SoftenSpread,
     DropHostPorts,
     Uncordon,
     /// One that Kubernetes sets, and takes off once the node is well.
     Mend(Taint),
     Label(String, String),
-    Remove(Reference),
+    Remove(Reference, Fate),
+}
+
+/// What becomes of a pod that is deleted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Fate {
+    MadeAgain,
+    /// It has no controller.
+    Lost,
+    /// Its Job counts it as failed, and may give up.
+    Failed,
 }
 
 impl Change {
@@ -60,6 +72,9 @@ impl Change {
             Self::DropAffinity(kind) => {
                 json_patch::merge(spec, &json!({"affinity": {*kind: {REQUIRED: null}}}))
             }
+            Self::HonorTaints => items_mut(spec.get_mut("topologySpreadConstraints"))
+                .filter(|constraint| constraint["whenUnsatisfiable"] == "DoNotSchedule")
+                .for_each(|constraint| json_patch::merge(constraint, &json!({"nodeTaintsPolicy": "Honor"}))),
             Self::SoftenSpread => {
                 items_mut(spec.get_mut("topologySpreadConstraints")).for_each(|constraint| {
                     json_patch::merge(
@@ -72,7 +87,7 @@ impl Change {
                 items_mut(container.get_mut("ports"))
                     .for_each(|port| json_patch::merge(port, &json!({"hostPort": null})));
             }),
-            Self::Uncordon | Self::Mend(_) | Self::Label(..) | Self::Remove(_) => {}
+            Self::Uncordon | Self::Mend(_) | Self::Label(..) | Self::Remove(..) => {}
         }
     }
 
@@ -81,10 +96,14 @@ impl Change {
         let words: &[&str] = match self {
             Self::Uncordon => &["uncordon", node],
             Self::Label(key, value) => &["label", "node", node, "--overwrite", &format!("{key}={value}")],
-            Self::Remove(pod) => &["delete", "pod", "-n", &pod.namespace, &pod.name],
+            Self::Remove(pod, _) => &["delete", "pod", "-n", &pod.namespace, &pod.name],
             _ => return None,
         };
         Some(words.iter().map(ToString::to_string).collect())
+    }
+
+    pub(super) fn is_to_the_cluster(&self) -> bool {
+        matches!(self, Self::Uncordon | Self::Mend(_) | Self::Label(..) | Self::Remove(..))
     }
 
     /// How much it disturbs, for choosing between remedies.
@@ -94,7 +113,9 @@ impl Change {
             Self::LowerRequest { from, to, .. } => {
                 150 - (i128::from(*to) * 100 / i128::from(*from).max(1)) as i64
             }
-            Self::Remove(_) => 140,
+            Self::HonorTaints => 60,
+            Self::Remove(_, Fate::MadeAgain) => 140,
+            Self::Remove(..) => 1000,
             _ => 100,
         }
     }
@@ -108,12 +129,19 @@ impl Change {
             Self::Tolerate(taint) => write!(f, "have the pod tolerate {}", taint_text(taint)),
             Self::DropSelector(key) => write!(f, "drop {key} from the pod's nodeSelector"),
             Self::DropAffinity(kind) => write!(f, "drop the pod's required {kind}"),
+            Self::HonorTaints => write!(f, "give the pod's spread constraints nodeTaintsPolicy: Honor"),
             Self::SoftenSpread => write!(f, "make the pod's spread constraints ScheduleAnyway"),
             Self::DropHostPorts => write!(f, "drop the pod's host ports"),
             Self::Uncordon => write!(f, "uncordon {node}"),
             Self::Mend(taint) => write!(f, "mend {node}, so that it loses the taint {}", taint.key),
             Self::Label(key, value) => write!(f, "label {node} with {key}={value}"),
-            Self::Remove(pod) => write!(f, "move or delete the pod {pod}"),
+            Self::Remove(pod, Fate::MadeAgain) => {
+                write!(f, "delete the pod {pod}, whose replacement fits elsewhere")
+            }
+            Self::Remove(pod, Fate::Lost) => write!(f, "delete the pod {pod}, which is then lost for good"),
+            Self::Remove(pod, Fate::Failed) => {
+                write!(f, "delete the pod {pod}, whose work is then lost, and whose Job may fail")
+            }
         })
     }
 }

@@ -1,15 +1,21 @@
 //! A cluster's present state, as the scheduler's core takes it.
 
+use std::cell::RefCell;
+
 use anyhow::{Context, Result};
 use futures::future::join_all;
 use podpath_client::api::{Client, Error};
 use podpath_objects::object::Kind;
 use podpath_objects::text::count;
 use podpath_objects::watched::Watched;
-use podpath_scheduler_core::model::{DeviceTaintRule, Object, Pod};
+use podpath_scheduler_core::model::{DeviceTaintRule, Key, Object, Pod};
 use podpath_scheduler_core::state::NodeId;
 use podpath_scheduler_core::{Profile, Settings, State};
+use serde_json::Value;
 use serde_json::value::RawValue;
+
+use crate::Owners;
+use crate::budgets::Budget;
 
 const SEED: u64 = 1;
 
@@ -18,6 +24,12 @@ pub struct ClusterCopy {
     pub profiles: Profiles,
     /// False if the cluster serves no devices, or the user may not list them.
     pub knows_devices: bool,
+    pub owners: Owners,
+    pub budgets: Vec<Budget>,
+    /// The kinds that the user may not list, which count as absent.
+    pub refused: Vec<Kind>,
+    /// How many objects could not be read.
+    pub unreadable: usize,
     /// What could not be read, and so is left out.
     pub notes: Vec<String>,
 }
@@ -26,7 +38,16 @@ impl Default for ClusterCopy {
     fn default() -> Self {
         let mut state = State::default();
         state.seed(SEED);
-        Self { state, profiles: Profiles::default(), knows_devices: true, notes: Vec::new() }
+        Self {
+            state,
+            profiles: Profiles::default(),
+            knows_devices: true,
+            owners: Owners::default(),
+            budgets: Vec::new(),
+            refused: Vec::new(),
+            unreadable: 0,
+            notes: Vec::new(),
+        }
     }
 }
 
@@ -34,11 +55,13 @@ impl ClusterCopy {
     /// Nodes and pods must be readable. Any other kind that is not gets a note.
     pub async fn load(client: &Client, profiles: Profiles) -> Result<Self> {
         let mut copy = Self { profiles, ..Self::default() };
-        let mut refused = Vec::new();
         let mut unreadable = Vec::new();
+        let related = RefCell::new(Related::default());
         let kinds = Object::REQUIRED_KINDS.into_iter().chain(Object::DEVICE_KINDS);
         // The lists arrive in any order. They are applied in one, since that numbers the nodes.
-        for (kind, listed) in join_all(kinds.map(async |kind| (kind, list(client, kind).await))).await {
+        for (kind, listed) in
+            join_all(kinds.map(async |kind| (kind, list(client, kind, &related).await))).await
+        {
             let objects = match listed {
                 // Few may list these, so only a pod that needs devices is told that they are left out.
                 Err(error)
@@ -48,7 +71,7 @@ impl ClusterCopy {
                     continue;
                 }
                 Err(error) if error.is_forbidden() && ![Kind::NODE, Kind::POD].contains(&kind) => {
-                    refused.push(kind.plural);
+                    copy.refused.push(kind);
                     continue;
                 }
                 listed => listed.with_context(|| format!("cannot list {}", kind.plural))?,
@@ -60,8 +83,10 @@ impl ClusterCopy {
                 }
             }
         }
-        if !refused.is_empty() {
-            let kinds = refused.join(", ");
+        Related { owners: copy.owners, budgets: copy.budgets } = related.into_inner();
+        copy.unreadable = unreadable.len();
+        if !copy.refused.is_empty() {
+            let kinds = Vec::from_iter(copy.refused.iter().map(|kind| kind.plural)).join(", ");
             copy.notes.push(format!(
                 "You may not list these across the cluster, so they count as absent: {kinds}."
             ));
@@ -75,13 +100,47 @@ impl ClusterCopy {
         }
         Ok(copy)
     }
+
+    /// Takes in one more object, which names its own kind.
+    pub fn add(&mut self, manifest: &Value) -> serde_json::Result<()> {
+        let object = Object::from_manifest(manifest)?;
+        let mut related =
+            Related { owners: std::mem::take(&mut self.owners), budgets: std::mem::take(&mut self.budgets) };
+        related.note(&object, &manifest.to_string());
+        Related { owners: self.owners, budgets: self.budgets } = related;
+        self.state.apply(object);
+        Ok(())
+    }
 }
 
-async fn list(client: &Client, kind: Kind) -> Result<Vec<serde_json::Result<Object>>, Error> {
+/// What is kept of the objects beside the scheduler's own state.
+#[derive(Default)]
+struct Related {
+    owners: Owners,
+    budgets: Vec<Budget>,
+}
+
+impl Related {
+    fn note(&mut self, object: &Object, json: &str) {
+        match object {
+            Object::Pod(_) | Object::Owner(..) => self.owners.note(json),
+            Object::Budget(_) => self.budgets.extend(Budget::read(json)),
+            _ => {}
+        }
+    }
+}
+
+async fn list(
+    client: &Client,
+    kind: Kind,
+    related: &RefCell<Related>,
+) -> Result<Vec<serde_json::Result<Object>>, Error> {
     let unfinished = if kind == Kind::POD { Pod::FIELD_SELECTOR } else { "" };
     let mut objects = Vec::new();
     let take = |object: &RawValue| {
-        objects.push(Object::read(kind, object.get()));
+        objects.push(
+            Object::read(kind, object.get()).inspect(|read| related.borrow_mut().note(read, object.get())),
+        );
         Ok(())
     };
     client.each(kind, "", &[("fieldSelector", unfinished)], take).await?;
@@ -113,10 +172,9 @@ pub fn node_name(state: &State, node: NodeId) -> String {
     state.host(node).node.metadata.name.to_string()
 }
 
-/// A DaemonSet's pod or a static one, which would come straight back.
-pub(crate) fn belongs_to_its_node(pod: &Pod) -> bool {
-    let affinity = pod.spec.node_rules.as_ref().and_then(|rules| rules.affinity.as_ref());
-    let is_mirror =
-        pod.node_name.as_ref().is_some_and(|node| pod.metadata.name.ends_with(&format!("-{node}")));
-    affinity.is_some_and(|terms| terms.names().is_some()) || (is_mirror && pod.spec.owner.is_none())
+/// How many members of the gang have a node, and are not on their way out.
+pub(crate) fn placed_members(gang: &Key, state: &mut State) -> usize {
+    let nodes = state.nodes();
+    let pods = nodes.iter().flat_map(|node| &state.host(*node).pods);
+    pods.filter(|pod| !pod.terminating && pod.group().as_ref() == Some(gang)).count()
 }

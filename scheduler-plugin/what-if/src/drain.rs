@@ -1,78 +1,186 @@
 //! Where the pods of some nodes would go without those nodes.
 
 use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use podpath_scheduler_core::model::Pod;
+use podpath_objects::uid::Uid;
+use podpath_rules::taint::CORDON;
+use podpath_scheduler_core::model::{Node, Pod, Resources, Taint};
 use podpath_scheduler_core::state::Trial;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::blockers::Obstacle;
-use crate::{Profiles, belongs_to_its_node, node_name};
+use crate::{Owners, Profiles, node_name};
+
+/// The UID of every node that was taken away starts with this.
+const TAKEN_AWAY: &str = "taken away/";
 
 #[derive(Serialize)]
 pub struct Move {
     pub pod: String,
     pub from: String,
     pub to: Option<String>,
+    /// It has no controller, so nothing would make it again.
+    pub lost: bool,
+    /// Only on the first of several pods that ask for the same.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub obstacle: Option<Obstacle>,
+    /// How many others that ask for the same find no node either.
+    #[serde(skip)]
+    pub alike: usize,
     #[serde(skip)]
     pub model: Arc<Pod>,
 }
 
-/// Takes the nodes away, and places their pods elsewhere, the most important and the largest first.
-pub fn without_nodes(names: &[String], profiles: &Profiles, trial: &mut Trial) -> Result<Vec<Move>> {
-    let mut evicted = Vec::new();
-    for name in names {
-        let host =
-            trial.host_named(&name.as_str().into()).with_context(|| format!("there is no node {name:?}"))?;
-        let pods = trial.remove_node(host.id).into_iter();
-        evicted
-            .extend(pods.filter(|pod| !belongs_to_its_node(pod) && !pod.terminating).map(|pod| (pod, name)));
+impl Move {
+    pub fn is_stranded(&self) -> bool {
+        self.to.is_none() && !self.lost
     }
-    evicted.sort_by_key(|(pod, _)| {
-        let size = &pod.spec.requests.actual;
-        (Reverse((pod.spec.priority, size.cpu, size.memory)), pod.reference().to_string())
+}
+
+fn uid_when_taken_away(node: &Node) -> Uid {
+    format!("{TAKEN_AWAY}{}", &*node.metadata.name).as_str().into()
+}
+
+pub(crate) fn is_taken_away(node: &Node) -> bool {
+    node.unschedulable && node.metadata.uid == uid_when_taken_away(node)
+}
+
+/// Takes the nodes away, and places their pods elsewhere, the most important and the largest first. At most
+/// `most_explained` of those that find no node get an obstacle.
+pub fn without_nodes(
+    names: &[String],
+    most_explained: usize,
+    owners: &Owners,
+    profiles: &Profiles,
+    trial: &mut Trial,
+) -> Result<Vec<Move>> {
+    let mut moves = Vec::new();
+    for name in names {
+        let pods = take_away(name, trial)?.into_iter();
+        for pod in pods.filter(|pod| !owners.belongs_to_its_node(pod) && !pod.terminating) {
+            moves.push(Move {
+                pod: pod.reference().to_string(),
+                from: name.clone(),
+                to: None,
+                lost: owners.workload_of(&pod).is_none(),
+                obstacle: None,
+                alike: 0,
+                model: Arc::new(Pod { node_name: None, ..Pod::clone(&pod) }),
+            });
+        }
+    }
+    moves.sort_by_cached_key(|it| {
+        let size = &it.model.spec.requests.actual;
+        (Reverse((it.model.spec.priority, size.cpu, size.memory)), it.pod.clone())
     });
-    let place = |(pod, from): (Arc<Pod>, &String)| {
-        let pod = Arc::new(Pod { node_name: None, ..Pod::clone(&pod) });
-        let profile = profiles.of(&pod);
-        let node = profile.decide(&pod, trial).ok().map(|placement| placement.node);
-        let obstacle = node.is_none().then(|| Obstacle::to(&pod, &profile, trial));
-        node.into_iter().for_each(|node| trial.reserve(pod.clone(), node));
-        let to = node.map(|node| node_name(trial, node));
-        Move { pod: pod.reference().to_string(), from: from.clone(), to, obstacle, model: pod }
-    };
-    Ok(evicted.into_iter().map(place).collect())
+    // One pod may need another to be there first.
+    while place(&mut moves, profiles, trial) {}
+    explain(&mut moves, most_explained, profiles, trial);
+    Ok(moves)
+}
+
+/// A node that is drained or down stays in the cluster, where its zone still counts for a pod's spread.
+fn take_away(name: &str, trial: &mut Trial) -> Result<Vec<Arc<Pod>>> {
+    let host = trial.host_named(&name.into()).with_context(|| format!("there is no node {name:?}"))?;
+    let id = host.id;
+    let mut node = Node { unschedulable: true, allocatable: Resources::default(), ..host.node.clone() };
+    node.metadata.uid = uid_when_taken_away(&node);
+    node.taints.push(Taint::deserialize(json!({"key": CORDON.key, "effect": CORDON.effect}))?);
+    let pods = trial.remove_node(id);
+    trial.set_node(node);
+    Ok(pods)
+}
+
+/// Says whether another round may place more.
+fn place(moves: &mut [Move], profiles: &Profiles, trial: &mut Trial) -> bool {
+    let mut refused = HashSet::new();
+    let mut has_placed = false;
+    for Move { model: pod, to, .. } in moves.iter_mut().filter(|it| it.is_stranded()) {
+        let sort = (pod.spec.clone(), pod.identity.clone());
+        if refused.contains(&sort) {
+            continue;
+        }
+        match profiles.of(pod).decide(pod, trial) {
+            Ok(placement) => {
+                trial.reserve(pod.clone(), placement.node);
+                *to = Some(node_name(trial, placement.node));
+                has_placed = true;
+            }
+            Err(_) => drop(refused.insert(sort)),
+        }
+    }
+    has_placed && refused.iter().any(|(spec, _)| !spec.terms.is_empty() || !spec.spread.is_empty())
+}
+
+fn explain(moves: &mut [Move], most: usize, profiles: &Profiles, trial: &mut Trial) {
+    let mut explained = HashMap::<_, &mut Move>::new();
+    for stranded in moves.iter_mut().filter(|it| it.is_stranded()) {
+        let pod = stranded.model.clone();
+        let sort = (pod.metadata.namespace.clone(), pod.spec.clone());
+        if let Some(first) = explained.get_mut(&sort) {
+            first.alike += 1;
+        } else if explained.len() < most {
+            stranded.obstacle = Some(Obstacle::to(&pod, &profiles.of(&pod), trial));
+            explained.insert(sort, stranded);
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use podpath_objects::json::merged;
 
     use super::*;
     use crate::ClusterCopy;
-    use crate::fixtures::{copy_of, node, pod};
+    use crate::fixtures::{copy_of, node, owned_by, pod};
+
+    fn drain(name: &str, copy: &mut ClusterCopy) -> Vec<Move> {
+        without_nodes(&[name.into()], 6, &copy.owners, &copy.profiles, &mut copy.state.trial()).unwrap()
+    }
+
+    #[test]
+    fn a_zone_that_is_taken_away_still_counts_unless_the_spread_honours_taints() {
+        for (policy, fits) in [("Ignore", false), ("Honor", true)] {
+            let rule = json!({"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}, "nodeTaintsPolicy": policy});
+            let spread =
+                merged(owned_by("ReplicaSet", "web"), json!({"spec": {"topologySpreadConstraints": [rule]}}));
+            let objects = ["a", "b"]
+                .map(|name| [node(name, json!({})), pod(&format!("on-{name}"), "1", name, spread.clone())]);
+            let moves = drain("a", &mut copy_of(objects.as_flattened()));
+            assert_eq!(moves[0].to.is_some(), fits, "{policy}");
+            let blockers = moves[0].obstacle.iter().flat_map(|obstacle| &obstacle.blockers);
+            assert!(blockers.flat_map(|blocker| &blocker.nodes).all(|on| on.node == "b"));
+        }
+    }
 
     #[test]
     fn a_nodes_pods_move_largest_first_and_its_own_stay_behind() {
-        let pods =
-            [("small", "1"), ("big", "4"), ("etcd-a", "1")].map(|(name, cpu)| pod(name, cpu, "a", json!({})));
+        let pods = [
+            pod("small", "1", "a", owned_by("Job", "j")),
+            pod("big", "4", "a", owned_by("Job", "j")),
+            pod("etcd", "1", "a", owned_by("Node", "a")),
+            pod("bare", "2", "a", json!({})),
+        ];
         let mut copy = copy_of(&[&[node("a", json!({})), node("b", json!({}))][..], &pods].concat());
-        let moves = without_nodes(&["a".into()], &copy.profiles, &mut copy.state.trial()).unwrap();
-        let found: Vec<_> = moves.iter().map(|it| (&*it.pod, it.to.as_deref())).collect();
-        assert_eq!(found, [("shop/big", Some("b")), ("shop/small", None)]);
+        let moves = drain("a", &mut copy);
+        let found: Vec<_> = moves.iter().map(|it| (&*it.pod, it.to.as_deref(), it.lost)).collect();
+        assert_eq!(
+            found,
+            [("shop/big", Some("b"), false), ("shop/bare", None, true), ("shop/small", None, false)]
+        );
     }
 
     #[test]
     fn a_drain_is_undone_and_the_same_question_gets_the_same_answer() {
         let nodes = (0..20).map(|index| node(&format!("n{index}"), json!({})));
-        let pods = (0..8).map(|index| pod(&format!("p{index}"), "400m", "n0", json!({})));
+        let pods = (0..8).map(|index| pod(&format!("p{index}"), "400m", "n0", owned_by("Job", "j")));
         let cluster = Vec::from_iter(nodes.chain(pods));
         let ask = |copy: &mut ClusterCopy| {
-            let moves = without_nodes(&["n0".into()], &copy.profiles, &mut copy.state.trial()).unwrap();
+            let moves = drain("n0", copy);
             Vec::from_iter(moves.into_iter().map(|it| it.to.unwrap()))
         };
         let mut copy = copy_of(&cluster);

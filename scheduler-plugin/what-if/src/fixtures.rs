@@ -1,7 +1,6 @@
 //! Small clusters for tests. The kubectl plugin's tests include this module too.
 
 use podpath_objects::json::merged;
-use podpath_scheduler_core::model::Object;
 use podpath_what_if::ClusterCopy;
 use serde_json::{Value, json};
 
@@ -28,7 +27,12 @@ pub(crate) fn pod(name: &str, cpu: &str, node: &str, fields: Value) -> Value {
 pub(crate) fn copy_of(objects: &[Value]) -> ClusterCopy {
     let mut copy = ClusterCopy::default();
     for object in objects {
-        copy.state.apply(Object::from_manifest(object).unwrap());
+        copy.add(object).unwrap();
     }
     copy
+}
+
+/// The fields of an object whose controller has this kind and name. Its UID is its name.
+pub(crate) fn owned_by(kind: &str, name: &str) -> Value {
+    json!({"metadata": {"ownerReferences": [{"kind": kind, "name": name, "uid": name, "controller": true}]}})
 }

@@ -15,7 +15,9 @@ pub mod drain;
 pub mod fit;
 #[cfg(test)]
 mod fixtures;
+pub mod gaps;
+mod owners;
 pub mod remedies;
 
-pub(crate) use self::copy::belongs_to_its_node;
 pub use self::copy::{ClusterCopy, Profiles, is_stocks, node_name};
+pub use self::owners::Owners;

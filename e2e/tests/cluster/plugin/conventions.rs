@@ -32,6 +32,20 @@ fn errors_name_what_is_missing_and_exit_with_2() {
             ("why web --kubeconfig /no/such/file", "/no/such/file"),
             ("why web -o svg", "-o svg is for trace only"),
             ("fit --without-node gone", "there is no node \"gone\""),
+            (
+                &file(
+                    "deep.yaml",
+                    "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {resources: {cpu: 64}}}",
+                )?,
+                "unknown field spec.resources.cpu",
+            ),
+            (
+                &file(
+                    "label.yaml",
+                    "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {nodeSelector: {disk: }}}",
+                )?,
+                "spec.nodeSelector.disk",
+            ),
             (&file("broken.yaml", "a: [")?, "broken.yaml"),
             (
                 &file("service.yaml", "{apiVersion: v1, kind: Service}")?,
@@ -39,7 +53,7 @@ fn errors_name_what_is_missing_and_exit_with_2() {
             ),
             (
                 &file("odd.yaml", "{apiVersion: v1, kind: Pod, metadata: {name: odd}, spec: 7}")?,
-                "Pod \"odd\": its pod has no containers",
+                "Pod \"odd\": spec: invalid type",
             ),
         ] {
             let (code, text) = run(cluster, words).await?;
@@ -54,6 +68,9 @@ fn errors_name_what_is_missing_and_exit_with_2() {
             text.contains("Where web fits is not known") && text.contains("cannot list resource"),
             "{text}"
         );
+
+        let (code, text) = run(cluster, "doctor --as tenant").await?;
+        assert!(code == 2 && text.starts_with("Not judged: webhook"), "{text}");
 
         let folder = cluster.file("bin");
         std::fs::create_dir(&folder)?;

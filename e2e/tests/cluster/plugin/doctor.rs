@@ -21,12 +21,8 @@ fn each_stopped_stage_is_found_with_its_mend() {
         cluster.serve_spans().await?;
         cluster.kubectl_line("run first --image=nginx").await?;
         cluster.kubectl_line("label namespaces --all podpath.dev/enforce-").await?;
-        until_doctor_says(
-            cluster,
-            0,
-            &["webhook      podpath's, not fully checked", "no namespace has opted in"],
-        )
-        .await?;
+        until_doctor_says(cluster, 0, &["webhook      podpath's, healthy", "no namespace has opted in"])
+            .await?;
         cluster.kubectl_line("label namespace default podpath.dev/enforce=baseline").await?;
         let stages = ["webhook", "controllers", "scheduler", "shim", "cni"]
             .map(|stage| format!("{stage:<12} podpath's, healthy"));

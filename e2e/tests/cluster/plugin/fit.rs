@@ -1,5 +1,8 @@
 //! `fit` counts what the scheduler then binds.
 
+mod cases;
+mod differential;
+
 use anyhow::ensure;
 use podpath_client::api::Request;
 use podpath_e2e::cluster::{self, Spec, Stage};
@@ -70,7 +73,7 @@ fn the_count_is_what_gets_bound_and_needs_only_the_right_to_read() {
             cluster.kubectl_line("delete pods -l app=web --force").await?;
             cluster.kubectl_line("uncordon d").await?;
             let (code, text) = run(cluster, "fit --without-node a").await?;
-            assert!(code == 0 && text.contains("default/old → "), "{text}");
+            assert!(code == 1 && text.contains("nothing would make again\n  default/old"), "{text}");
             Ok(())
         },
     );

@@ -1,8 +1,11 @@
-//! `reach`, against an apiserver. That packets do as it says is tested with the network.
+//! `reach`, against an apiserver. `packets` holds it to real connections.
+
+mod packets;
 
 use anyhow::Result;
 use podpath_client::api::Request;
 use podpath_e2e::cluster::{self, Cluster, Spec};
+use podpath_e2e::wait::eventually;
 use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 
@@ -30,6 +33,33 @@ metadata: {name: no-way-out, namespace: default}
 spec: {podSelector: {}, policyTypes: [Egress], egress: [{ports: [{port: 9187}]}]}
 "#;
 
+const DNS: &str = r#"
+apiVersion: v1
+kind: Service
+metadata: {name: kube-dns, namespace: kube-system}
+spec: {clusterIP: 10.96.0.10, ports: [{port: 53, protocol: UDP}]}
+---
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata: {name: kube-dns, namespace: kube-system, labels: {kubernetes.io/service-name: kube-dns}}
+addressType: IPv4
+ports: [{port: 53, protocol: UDP}]
+endpoints: [{addresses: [10.244.1.4]}]
+"#;
+
+const ADMIN_POLICIES: &str = r#"
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: adminnetworkpolicies.policy.networking.k8s.io
+  annotations: {api-approved.kubernetes.io: unapproved}
+spec:
+  group: policy.networking.k8s.io
+  scope: Cluster
+  names: {plural: adminnetworkpolicies, kind: AdminNetworkPolicy}
+  versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
+"#;
+
 /// Its exit code, and all that it printed.
 async fn reach(cluster: &Cluster, line: &str) -> Result<(i32, String)> {
     let program = podpath_e2e::host::binary("kubectl-podpath")?;
@@ -46,8 +76,7 @@ async fn furnish(cluster: &Cluster) -> Result<()> {
     ] {
         let container =
             json!({"name": "a", "image": "a", "ports": [{"name": "metrics", "containerPort": 9187}]});
-        let pod =
-            json!({"metadata": {"name": name, "labels": {"app": app}}, "spec": {"containers": [container]}});
+        let pod = json!({"metadata": {"name": name, "labels": {"app": app}}, "spec": {"nodeName": "a", "containers": [container]}});
         cluster.create(Kind::POD, namespace, &pod).await?;
         let status = json!({"status": {"podIP": address, "podIPs": [{"ip": address}]}});
         cluster
@@ -74,6 +103,14 @@ fn it_names_the_deciding_rule_and_prints_a_policy_that_works() {
             ("web 192.0.2.1", 2, "give one"),
             ("web [2001:db8::1]:80", 2, "no address of the same family"),
             ("web db-0:80", 2, "not found in the namespace \"default\""),
+            ("web db.data:5432", 1, "through service/db:5432"),
+            (
+                "web postgres://db.data.svc.cluster.local:5432/shop",
+                1,
+                "Not judged: whether the client may reach DNS",
+            ),
+            ("-n data db-0 db:5432", 1, "through service/db:5432"),
+            ("data/db-0 example.com:443", 2, "Not judged: the connection to example.com"),
             ("web data/db-0 --as nobody", 2, "forbidden"),
         ] {
             let (found, text) = reach(cluster, line).await?;
@@ -97,6 +134,48 @@ fn it_names_the_deciding_rule_and_prints_a_policy_that_works() {
         cluster.apply(remedies).await?;
         assert_eq!(reach(cluster, "web data/svc/db").await?.0, 0);
         assert_eq!(reach(cluster, "web data/db-0:6433").await?.0, 1);
+
+        let expect = async |line: &str, code: i32, words: &str| {
+            let (found, text) = reach(cluster, line).await?;
+            anyhow::ensure!(found == code && text.contains(words), "{line}: {found}\n{text}");
+            Ok(text)
+        };
+        cluster.apply(DNS).await?;
+        expect("web data/svc/db", 0, "keep the client from DNS").await?;
+        let text = expect("web db.data:5432", 1, "through service/kube-dns:53, for DNS").await?;
+        cluster.apply(&text[text.find("---").unwrap()..]).await?;
+        expect("web db.data:5432", 0, "for DNS").await?;
+        cluster.create_namespace("kube-system", json!({})).await?;
+        let spec = json!({"nodeName": "a", "containers": [{"name": "a", "image": "a"}]});
+        cluster.create(Kind::POD, "kube-system", &json!({"metadata": {"name": "cache", "labels": {"k8s-app": "node-local-dns"}}, "spec": spec})).await?;
+        expect("web db.data:5432", 1, "cidr: 10.96.0.10/32").await?;
+
+        let folder = cluster.file("policies");
+        std::fs::create_dir_all(folder.join("old"))?;
+        let policy = |api: &str, spec: &str| {
+            format!(
+                "---\n{{apiVersion: {api}, kind: NetworkPolicy, metadata: {{name: closed, namespace: ''}}, spec: {spec}}}\n"
+            )
+        };
+        let ours = |spec: &str| policy("networking.k8s.io/v1", spec);
+        std::fs::write(
+            folder.join("closed.yaml"),
+            ours("{}") + &policy("projectcalico.org/v3", "{selector: all()}"),
+        )?;
+        std::fs::write(folder.join("old/open.yaml"), ours("{ingress: [{}]}"))?;
+        let line = format!("data/db-0 web:80 -f {}", folder.display());
+        expect(&line, 1, "Not judged: 1 file in the folders within").await?;
+        expect(&format!("{line} -R"), 0, "1 other object left out").await?;
+        std::fs::write(
+            folder.join("closed.yaml"),
+            ours("{ingress: [{from: [{podSelector: {matchLabels: {role: }}}]}]}"),
+        )?;
+        expect(&line, 2, "matchLabels.role").await?;
+
+        cluster.apply(ADMIN_POLICIES).await?;
+        let policy = "{apiVersion: policy.networking.k8s.io/v1alpha1, kind: AdminNetworkPolicy, metadata: {name: deny}}";
+        eventually("the kind is served", async || cluster.apply(&format!("---\n{policy}")).await).await?;
+        expect("web data/svc/db", 2, "AdminNetworkPolicy.policy.networking.k8s.io deny").await?;
         Ok(())
     });
 }

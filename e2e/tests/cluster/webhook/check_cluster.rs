@@ -1,5 +1,8 @@
 //! `check --cluster`, as a user who may only read.
 
+mod differential;
+mod sparse;
+
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -113,6 +116,22 @@ fn it_judges_files_and_what_runs_by_the_clusters_rules() {
                 "{flags:?} gave {found}, not {text:?}: {printed}"
             );
         }
+
+        // The webhook is registered for no resource, so it need not run.
+        let hook = json!({"name": "a.policies.podpath.dev", "clientConfig": {"service": {"namespace": "tools", "name": "a"}}, "sideEffects": "None", "admissionReviewVersions": ["v1"]});
+        let registration = json!({"metadata": {"name": "podpath"}, "webhooks": [hook]});
+        cluster.create(Kind::VALIDATING_WEBHOOK_CONFIGURATION, "", &registration).await?;
+        let (code, printed) = check(cluster, "reader", &["pod.json"])?;
+        assert!(
+            code == 2 && printed.starts_with("not judged: the policies of podpath's webhook"),
+            "{printed}"
+        );
+        let data = json!({"a.yaml": as_file(&policy("installed", "pods", "Deny", "false"))});
+        cluster
+            .create(CONFIG_MAP, "tools", &json!({"metadata": {"name": "podpath-policies"}, "data": data}))
+            .await?;
+        let (code, printed) = check(cluster, "reader", &["pod.json"])?;
+        assert!(code == 1 && printed.contains("denied by ValidatingAdmissionPolicy/installed"), "{printed}");
 
         let mutations = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/webhook/policies/mutating.yaml");
         let mut mutations: Vec<Value> = serde_saphyr::from_multiple(&std::fs::read_to_string(mutations)?)?;

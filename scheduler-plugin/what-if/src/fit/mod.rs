@@ -1,26 +1,28 @@
 //! How many replicas of some workloads would fit, found by placing them one after another.
 
 mod devices;
+mod gangs;
 mod inputs;
+mod manifests;
+mod placer;
 mod room;
+mod sources;
 mod storage;
 mod workload;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
-use podpath_objects::object::Kind;
-use podpath_rules::quota::Quotas;
-use podpath_scheduler_core::state::{NodeId, Trial};
-use podpath_scheduler_core::{Profile, State};
+use podpath_scheduler_core::model::{Key, Resources};
+use podpath_scheduler_core::state::Trial;
 use serde::Serialize;
 
 pub use self::inputs::Inputs;
+use self::placer::Placer;
 use self::storage::Binder;
 pub use self::workload::MAX_PODS;
-use self::workload::Workload;
-use crate::blockers::{self, Obstacle};
-use crate::{Profiles, node_name};
+use crate::blockers::Obstacle;
+use crate::{Owners, Profiles};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,6 +37,9 @@ pub struct Count {
     pub room_is_at_least: bool,
     /// Its pods that run now, and that the new ones stand in for.
     pub replaces: usize,
+    /// The most that an autoscaler in the files may ask for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_replicas: Option<usize>,
     pub nodes: BTreeMap<String, usize>,
     /// What stops the next.
     pub next: Obstacle,
@@ -45,184 +50,125 @@ pub struct Count {
 pub fn workloads(
     inputs: &mut Inputs,
     most_tried: usize,
+    owners: &Owners,
     profiles: &Profiles,
     trial: &mut Trial,
 ) -> Result<Vec<Count>> {
-    let Inputs { workloads, quotas, binder } = inputs;
-    workloads.sort_by_key(|workload| workload.kind != Kind::DAEMON_SET);
-    let placers: Vec<_> = workloads
-        .iter()
-        .map(|workload| Placer { workload, profile: profiles.of(&workload.sample) })
-        .collect();
-
+    let Inputs { workloads, quotas, binder, least_free, .. } = inputs;
+    workloads.sort_by_key(|workload| !workload.is_daemon_set());
     let running: Vec<_> = trial.nodes().iter().flat_map(|node| trial.host(*node).pods.clone()).collect();
-    let mut counts = Vec::new();
+    let mut placers = Vec::new();
     for workload in &*workloads {
-        let replaces =
-            running.iter().filter(|pod| workload.has(pod)).map(|pod| trial.take(pod.metadata.uid)).count();
-        let name = format!("{}/{}", workload.kind.name.to_lowercase(), workload.name);
-        let namespace = workload.namespace.clone();
-        counts.push(Count {
-            workload: name,
-            namespace,
-            wanted: workload.replicas,
-            replaces,
-            ..Count::default()
-        });
+        let mut placer = Placer::new(workload, profiles.of(&workload.sample));
+        let replaced = running.iter().filter(|pod| workload.has(pod, owners));
+        placer.count.replaces = replaced.map(|pod| trial.take(pod.metadata.uid)).count();
+        placers.push(placer);
     }
-    for (placer, count) in placers.iter().zip(&mut counts) {
-        let placed = if placer.workload.kind == Kind::DAEMON_SET {
-            placer.place_on_each_node(count, quotas, binder, trial)?
+    for placer in &mut placers {
+        if placer.workload.is_daemon_set() {
+            placer.place_on_each_node(quotas, binder, trial)?;
         } else {
-            placer.place_replicas(count, quotas, binder, trial)?
-        };
-        count.fit = placed.len();
-        placed.into_iter().for_each(|node| *count.nodes.entry(node_name(trial, node)).or_default() += 1);
-    }
-    for (placer, count) in placers.iter().zip(&mut counts) {
-        if count.fit == count.wanted && placer.workload.kind != Kind::DAEMON_SET {
-            placer.count_more(count, quotas, most_tried, &mut trial.trial())?;
+            let (admitted, refusal) = placer.admit(placer.count.wanted, quotas, trial);
+            placer.waiting = (0..admitted).collect();
+            placer.count.next = refusal.unwrap_or_default();
         }
     }
-    Ok(counts)
+    // One workload's pods may need those of a later one to be there first.
+    while place_in_turn(&mut placers, least_free, binder, trial)? {}
+    for placer in &mut placers {
+        placer.explain(quotas, most_tried, binder, trial)?;
+    }
+    Ok(placers.into_iter().map(|placer| placer.count).collect())
 }
 
-struct Placer<'a> {
-    workload: &'a Workload,
-    profile: Profile,
-}
-
-impl Placer<'_> {
-    /// How many of `wanted` the quotas take, and why no more. A pod takes its share even if it finds no node.
-    fn admit(&self, wanted: usize, quotas: &mut Quotas, state: &State) -> (usize, Option<Obstacle>) {
-        for ordinal in 0..wanted {
-            if let Err(refusal) = quotas.admit(&self.workload.namespace, &self.workload.usage(ordinal, state))
-            {
-                return (ordinal, Some(Obstacle::refusal(refusal)));
-            }
-        }
-        (wanted, None)
-    }
-
-    fn place_replicas(
-        &self,
-        count: &mut Count,
-        quotas: &mut Quotas,
-        binder: &mut Binder,
-        trial: &mut Trial,
-    ) -> Result<Vec<NodeId>> {
-        let (admitted, refusal) = self.admit(count.wanted, quotas, trial);
-        let (nodes, obstacle) = self.place(0..admitted, binder, trial)?;
-        count.next = obstacle.or(refusal).unwrap_or_default();
-        Ok(nodes)
-    }
-
-    fn place(
-        &self,
-        ordinals: std::ops::Range<usize>,
-        binder: &mut Binder,
-        trial: &mut Trial,
-    ) -> Result<(Vec<NodeId>, Option<Obstacle>)> {
-        let mut nodes = Vec::new();
-        for ordinal in ordinals {
-            let pod = self.workload.replica(ordinal, binder, trial)?;
-            let Ok(placement) = self.profile.decide(&pod, trial) else {
-                return Ok((nodes, Some(Obstacle::to(&pod, &self.profile, trial))));
-            };
-            trial.reserve(pod, placement.node);
-            nodes.push(placement.node);
-        }
-        Ok((nodes, None))
-    }
-
-    /// Sets `count.wanted` to the number of nodes that should have a pod.
-    fn place_on_each_node(
-        &self,
-        count: &mut Count,
-        quotas: &mut Quotas,
-        binder: &mut Binder,
-        trial: &mut Trial,
-    ) -> Result<Vec<NodeId>> {
-        count.wanted = trial.node_count();
-        let pod = self.workload.replica(0, binder, trial)?;
-        let (mut blockers, mut feasible) = match blockers::find(&pod, &self.profile, trial) {
-            Ok(found) => found,
-            Err(rejection) => {
-                count.next = Obstacle::refusal(rejection.to_string());
-                return Ok(Vec::new());
-            }
-        };
-        let unwanted =
-            blockers.extract_if(.., |blocker| ["NodeAffinity", "TaintToleration"].contains(&blocker.plugin));
-        let unwanted: BTreeSet<_> = unwanted.flat_map(|blocker| blocker.nodes).map(|on| on.node).collect();
-        blockers.iter_mut().for_each(|blocker| blocker.nodes.retain(|on| !unwanted.contains(&on.node)));
-        blockers.retain(|blocker| !blocker.nodes.is_empty());
-        count.wanted -= unwanted.len();
-
-        let (admitted, refusal) = self.admit(count.wanted, quotas, trial);
-        count.next = Obstacle { blockers, ..refusal.unwrap_or_default() };
-        feasible.truncate(admitted);
-        for (ordinal, node) in feasible.iter().enumerate() {
-            let pod = self.workload.replica(ordinal, binder, trial)?;
-            trial.reserve(pod, *node);
-        }
-        Ok(feasible)
-    }
-
-    fn count_more(
-        &self,
-        count: &mut Count,
-        quotas: &Quotas,
-        most_tried: usize,
-        trial: &mut Trial,
-    ) -> Result<()> {
-        let Self { workload, profile } = self;
-        let quota = quotas.headroom(&workload.namespace, &workload.usage(count.wanted, trial));
-        let (more, obstacle) = if !workload.has_own_claims()
-            && !trial.needs_devices(&workload.sample)
-            && room::only_requests_matter(&workload.sample, profile)
+/// Says whether any pod got a node.
+fn place_in_turn(
+    placers: &mut [Placer],
+    least_free: &HashMap<Key, Resources>,
+    binder: &mut Binder,
+    trial: &mut Trial,
+) -> Result<bool> {
+    let waiting = |placers: &[Placer]| placers.iter().map(|placer| placer.waiting.len()).sum::<usize>();
+    let before = waiting(placers);
+    let mut tried = BTreeSet::new();
+    for index in 0..placers.len() {
+        if let Some(gang) = gangs::of(placers[index].workload).filter(|_| !placers[index].waiting.is_empty())
+            && tried.insert(format!("{}/{}", &*gang.0, &*gang.1))
         {
-            let more = room::fill(&workload.sample, profile, trial);
-            (more, Some(Obstacle::to(&workload.sample, profile, trial)))
-        } else {
-            let tried = quota.as_ref().map_or(most_tried, |room| room.count.min(most_tried));
-            let mut binder = Binder::default();
-            let (nodes, obstacle) = self.place(count.wanted..count.wanted + tried, &mut binder, trial)?;
-
-            (nodes.len(), obstacle)
-        };
-        (count.room_for_more, count.next) = match quota.filter(|room| room.count <= more) {
-            Some(room) => (room.count, Obstacle::refusal(room.refusal)),
-            None => (more, obstacle.unwrap_or_default()),
-        };
-        count.room_is_at_least = !count.next.is_known();
-        Ok(())
+            start_gang(&gang, placers, least_free.get(&gang), binder, trial)?;
+        }
+        let placer = &mut placers[index];
+        if placer.gang_obstacle.is_none() {
+            let nodes = placer.place(placer.waiting.iter().copied(), binder, trial)?;
+            for node in nodes {
+                placer.waiting.pop_first();
+                placer.add(node, trial);
+            }
+        }
     }
+    Ok(waiting(placers) < before)
+}
+
+fn start_gang(
+    gang: &Key,
+    placers: &mut [Placer],
+    least_free: Option<&Resources>,
+    binder: &mut Binder,
+    trial: &mut Trial,
+) -> Result<()> {
+    let mut placers: Vec<_> =
+        placers.iter_mut().filter(|it| gangs::of(it.workload).as_ref() == Some(gang)).collect();
+    let mut members = Vec::new();
+    let mut origins = HashMap::new();
+    for (index, placer) in placers.iter().enumerate() {
+        for ordinal in &placer.waiting {
+            let pod = placer.workload.replica(*ordinal, binder, trial)?;
+            origins.insert(pod.metadata.uid, (index, *ordinal));
+            members.push(pod);
+        }
+    }
+    let outcome = gangs::start(gang, &members, least_free, &placers[0].profile, trial);
+    placers.iter_mut().for_each(|placer| placer.gang_obstacle = outcome.as_ref().err().cloned());
+    for (pod, node) in outcome.unwrap_or_default() {
+        let (index, ordinal) = origins[&pod.metadata.uid];
+        placers[index].waiting.remove(&ordinal);
+        placers[index].add(node, trial);
+    }
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
-    use podpath_rules::classes::Classes;
-    use podpath_rules::limit_range::LimitRanges;
+    use podpath_objects::json::merged;
+    use podpath_scheduler_core::Profile;
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::fixtures::{copy_of, node, pod};
+    use crate::fit::workload::{Admission, Workload};
+    use crate::fixtures::{copy_of, node, owned_by, pod};
 
     fn workload(kind: &str, name: &str, replicas: usize, cpu: Value) -> Workload {
         let spec = json!({"containers": [{"name": "a", "resources": {"limits": {"cpu": cpu}}}]});
         let template = json!({"metadata": {"labels": {"app": name}}, "spec": spec});
         let spec =
             json!({"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template});
-        let object = json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
-        Workload::read(&object, "shop", &LimitRanges::default(), &Classes::default()).unwrap().unwrap()
+        let object = json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name, "namespace": "shop"}, "spec": spec});
+        Workload::read(&object, Admission::default()).unwrap().unwrap()
     }
 
     #[test]
     fn daemons_go_first_and_a_workload_stands_in_for_its_running_pods() {
         let tainted = json!({"spec": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}});
-        let running = pod("web-1a-2b", "4", "a", json!({"metadata": {"labels": {"app": "web"}}}));
-        let mut copy = copy_of(&[node("a", json!({})), node("b", json!({})), node("c", tainted), running]);
+        let running = pod("web-1a-2b", "4", "a", owned_by("ReplicaSet", "web-1a"));
+        let set = merged(
+            owned_by("Deployment", "web"),
+            json!({"kind": "ReplicaSet", "metadata": {"uid": "web-1a"}, "spec": {}}),
+        );
+        let lookalike =
+            merged(owned_by("ReplicaSet", "web-canary"), json!({"metadata": {"labels": {"app": "web"}}}));
+        let canary = pod("web-canary-1", "0", "a", lookalike);
+        let mut copy =
+            copy_of(&[node("a", json!({})), node("b", json!({})), node("c", tainted), running, set, canary]);
         let wanted = vec![
             workload("Deployment", "web", 2, json!(1.5)),
             workload("DaemonSet", "agent", 1, json!("1")),
@@ -231,6 +177,7 @@ mod tests {
         let counts = workloads(
             &mut Inputs { workloads: wanted, ..Inputs::default() },
             100,
+            &copy.owners,
             &copy.profiles,
             &mut copy.state.trial(),
         )
@@ -260,9 +207,9 @@ mod tests {
         ];
         for cpu in ["0", "1m", "300m", "1", "2.2", "4", "5"] {
             let workload = workload("Deployment", "web", 0, json!(cpu));
-            let placer = Placer { workload: &workload, profile: Profile::default() };
+            let placer = Placer::new(&workload, Profile::default());
             let mut copy = copy_of(&cluster);
-            let (placed, _) = placer.place(0..1000, &mut Binder::default(), &mut copy.state.trial()).unwrap();
+            let placed = placer.place(0..1000, &mut Binder::default(), &mut copy.state.trial()).unwrap();
             assert!(room::only_requests_matter(&workload.sample, &placer.profile));
             assert_eq!(
                 room::fill(&workload.sample, &placer.profile, &mut copy.state.trial()),

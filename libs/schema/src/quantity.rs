@@ -5,27 +5,25 @@ use serde_json::Value;
 
 const UNIT: i128 = 1_000_000_000;
 
-/// Rewrites the `requests` and `limits` of `holder`'s resources.
-pub(super) fn canonicalise(holder: &mut Value) {
-    for side in ["/resources/requests", "/resources/limits"] {
-        for amount in holder
-            .pointer_mut(side)
-            .and_then(Value::as_object_mut)
-            .into_iter()
-            .flat_map(|side| side.values_mut())
-        {
-            let written = amount.as_str().map_or_else(|| amount.to_string(), str::to_owned);
-            *amount = canonical(&written).unwrap_or(written).into();
-        }
-    }
+pub(crate) fn canonicalise(amount: &mut Value) {
+    let written = amount.as_str().map_or_else(|| amount.to_string(), |text| text.trim().to_owned());
+    *amount = canonical(&written).unwrap_or(written).into();
+}
+
+/// A sum, written in the manner of `like`.
+pub(crate) fn written_like(sum: Quantity, like: &str) -> Value {
+    spelt(sum.nanos(), like).into()
 }
 
 fn canonical(written: &str) -> Option<String> {
-    let nanos = written.parse::<Quantity>().ok()?.nanos();
+    Some(spelt(written.parse::<Quantity>().ok()?.nanos(), written))
+}
+
+fn spelt(nanos: i128, written: &str) -> String {
     let is_binary = written.ends_with('i') && nanos % UNIT == 0 && nanos.abs() >= 1024 * UNIT;
     let (mut number, base, suffixes): (_, _, &[&str]) =
         match written.trim_end_matches('E').contains(['e', 'E']) {
-            _ if nanos == 0 => return Some("0".to_owned()),
+            _ if nanos == 0 => return "0".to_owned(),
             _ if is_binary => (nanos / UNIT, 1024, &["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]),
             true if !written.ends_with('i') => {
                 (nanos, 1000, &["e-9", "e-6", "e-3", "", "e3", "e6", "e9", "e12", "e15", "e18"])
@@ -37,7 +35,7 @@ fn canonical(written: &str) -> Option<String> {
         number /= base;
         power += 1;
     }
-    Some(format!("{number}{}", suffixes[power]))
+    format!("{number}{}", suffixes[power])
 }
 
 #[cfg(test)]
