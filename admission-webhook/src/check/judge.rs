@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use podpath_admission::review::Request;
-use podpath_objects::json::group_and_version;
+use podpath_objects::json::{group_and_version, merged};
 use podpath_objects::names::ENFORCE_LABEL;
 use podpath_rules::workload::{containers, pod_from_template, pod_owned_by, pod_pointer, templates_in};
 use podpath_schema::{Shape, creation, defaults, plugins};
@@ -238,6 +238,10 @@ impl<'a> Judge<'a> {
             request.object = mutated;
         }
         creation::apply(&mut request.object);
+        if request.kind() == ("certificates.k8s.io", "CertificateSigningRequest") {
+            let requester = json!({"spec": request.attributes["userInfo"]});
+            request.object = merged(request.object.take(), requester);
+        }
         if let Some(name) = request.object["metadata"].get("name") {
             request.attributes["name"] = name.clone();
         }

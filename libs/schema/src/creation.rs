@@ -12,7 +12,7 @@ use crate::defaults::{self, fill, remove};
 use crate::plugins::add;
 
 pub(crate) const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
-const STAND_IN_TIME: &str = "2000-01-01T00:00:00Z";
+pub(crate) const STAND_IN_TIME: &str = "2000-01-01T00:00:00Z";
 /// From a range that is kept for documentation.
 const STAND_IN_ADDRESS: &str = "192.0.2.1";
 const FIRST_NODE_PORT: u16 = 30_000;
@@ -62,9 +62,33 @@ pub fn apply(object: &mut Value) {
         "Namespace" => add(object, &["spec", "finalizers"], "kubernetes".into()),
         "PersistentVolume" => object["status"] = json!({"lastPhaseTransitionTime": STAND_IN_TIME}),
         "Service" => object.get_mut("spec").filter(|spec| spec.is_object()).into_iter().for_each(allocate),
+        "Node" => drop(object.get_mut("spec").and_then(|spec| remove(spec, "configSource"))),
+        "PersistentVolumeClaim" => object.get_mut("spec").into_iter().for_each(settle_data_source),
+        "ServiceAccount" => {
+            items_mut(object.get_mut("secrets")).for_each(|secret| *secret = json!({"name": secret["name"]}))
+        }
+        "APIService" if object["spec"]["service"].is_null() => {
+            let available = json!({"type": "Available", "status": "True", "reason": "Local", "message": "Local APIServices are always available", "lastTransitionTime": STAND_IN_TIME});
+            object["status"] = json!({"conditions": [available]});
+        }
         _ => {}
     }
     defaults::apply(object);
+    // A claim has no phase until it is read again.
+    if kind == "PersistentVolumeClaim" {
+        object["status"] = json!({});
+    }
+}
+
+/// Each of the two fields follows from the other. The older takes only claims and snapshots.
+fn settle_data_source(spec: &mut Value) {
+    if spec["dataSourceRef"].is_null()
+        && !matches!(text(&spec["dataSource"]["kind"]), "PersistentVolumeClaim" | "VolumeSnapshot")
+    {
+        remove(spec, "dataSource");
+    }
+    let source = Some(&spec["dataSourceRef"]).filter(|source| source["namespace"].is_null());
+    fill(spec, json!({"dataSource": source, "dataSourceRef": spec["dataSource"]}));
 }
 
 fn allocate(spec: &mut Value) {

@@ -1,19 +1,21 @@
 //! What the admission plugins of every cluster add to an object, before any policy or webhook sees it.
 
-use podpath_objects::json::{items, set_default, text};
+use podpath_objects::json::{group_and_version, items, set_default, text};
 use serde_json::{Value, json};
 
+use crate::Schemas;
 use crate::defaults::fill;
 
 /// For an object that has its defaults. What depends on other objects, such as a pod's token, is left to the caller.
 pub fn apply(object: &mut Value) {
-    if object["apiVersion"] != "v1" {
+    if !Schemas::is_built_in_group(group_and_version(object).0) {
         return;
     }
     match text(&object["kind"]) {
         "Pod" => object.get_mut("spec").into_iter().for_each(pod),
         "PersistentVolumeClaim" => protect(object, "kubernetes.io/pvc-protection"),
         "PersistentVolume" => protect(object, "kubernetes.io/pv-protection"),
+        "VolumeAttributesClass" => protect(object, "kubernetes.io/vac-protection"),
         "Node" => {
             let taint = json!({"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"});
             let is_same = |one: &Value| one["key"] == taint["key"] && one["effect"] == taint["effect"];

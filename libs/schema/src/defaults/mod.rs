@@ -104,6 +104,9 @@ fn complete(shape: Shape, value: &mut Value) {
             }
         }
         Value::String(_) | Value::Number(_) if shape.name == QUANTITY => quantity::canonicalise(value),
+        Value::Number(number) if matches!(shape.schema.of, Some(Type::Number)) => {
+            *value = number.as_f64().into()
+        }
         _ => {}
     }
 }

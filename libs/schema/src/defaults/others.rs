@@ -1,14 +1,23 @@
 //! The defaults and conversions of all other kinds that depend on other fields.
 
+use std::collections::HashSet;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use podpath_objects::json::{items, merged, text};
 use serde_json::{Value, json};
 
 use super::{fill, remove};
+use crate::creation::STAND_IN_TIME;
 
 pub(super) fn defaults(type_name: &str, object: &mut Value) {
     match type_name {
+        "meta.v1.ObjectMeta" => {
+            let Some(Value::Array(owners)) = object.get_mut("ownerReferences") else { return };
+            let mut seen = HashSet::new();
+            owners.retain(|owner| seen.insert(owner.to_string()));
+        }
+        "resource.v1.DeviceTaint" => fill(object, json!({"timeAdded": STAND_IN_TIME})),
         "core.v1.Secret" => {
             let Some(Value::Object(plain)) = remove(object, "stringData") else { return };
             let data = plain.into_iter().map(|(key, value)| (key, STANDARD.encode(text(&value))));
@@ -81,7 +90,7 @@ fn service(spec: &mut Value) {
         matches!(kind, "NodePort" | "LoadBalancer") || kind == "ClusterIP" && spec["externalIPs"].is_array();
     let defaults = json!({
         "externalTrafficPolicy": is_external.then_some("Cluster"),
-        "internalTrafficPolicy": (kind != "ExternalName").then_some("Cluster"),
+        "internalTrafficPolicy": matches!(kind, "ClusterIP" | "NodePort" | "LoadBalancer").then_some("Cluster"),
         "allocateLoadBalancerNodePorts": (kind == "LoadBalancer").then_some(true),
     });
     fill(spec, defaults);

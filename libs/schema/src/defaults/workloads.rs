@@ -30,6 +30,11 @@ pub(super) fn defaults(type_name: &str, object: &mut Value) {
             take_the_templates_labels(object);
         }
         "batch.v1.Job" => job(object),
+        "autoscaling.v1.HorizontalPodAutoscaler"
+            if object["metadata"]["annotations"]["autoscaling.alpha.kubernetes.io/metrics"].is_null() =>
+        {
+            fill(object, json!({"spec": {"targetCPUUtilizationPercentage": 80}}));
+        }
         "autoscaling.v2.HorizontalPodAutoscalerBehavior" => {
             let policy = |kind: &str, value: u8| json!({"type": kind, "value": value, "periodSeconds": 15});
             let up = json!({"stabilizationWindowSeconds": 0, "selectPolicy": "Max", "policies": [policy("Pods", 4), policy("Percent", 100)]});
@@ -44,6 +49,9 @@ fn rolling(strategy: &mut Value, settings: Value) {
     fill(strategy, json!({"type": "RollingUpdate"}));
     if strategy["type"] == "RollingUpdate" {
         fill(strategy, json!({"rollingUpdate": settings}));
+    } else if strategy["rollingUpdate"].is_object() {
+        let zeroes: Value = settings.as_object().into_iter().flatten().map(|(name, _)| (name, 0)).collect();
+        fill(strategy, json!({"rollingUpdate": zeroes}));
     }
 }
 

@@ -1,8 +1,8 @@
 //! A policy sees the same object in `check` as in the apiserver, for sparse objects of every built-in kind.
 //!
-//! The policy fails with an error that spells out its object. A mutating one sees even an invalid object.
+//! The policy spells out its object. A mutating one sees even an invalid object.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -18,9 +18,9 @@ use super::sparse::Generator;
 use crate::webhook::{as_file, policy, with_mutating_policies};
 
 const SCHEMAS: &str = include_str!("../../../../../libs/schema/src/built_in.json");
-const TELL: &str = "{'': true}['SEEN%s'.format([dyn(object)])]";
+const TOLD: &str = "'SEEN%s'.format([dyn(object)])";
 /// What only the cluster can choose. It must be there on both sides, or on neither.
-const CHOSEN: &str = "uid creationTimestamp lastPhaseTransitionTime timeAdded clusterIP clusterIPs nodePort \
+const CHOSEN: &str = "uid creationTimestamp lastPhaseTransitionTime lastTransitionTime timeAdded username groups clusterIP clusterIPs nodePort \
     controller-uid batch.kubernetes.io/controller-uid";
 
 /// A kind that can be made, and that policies see.
@@ -49,12 +49,14 @@ async fn served(cluster: &Cluster) -> Result<Vec<Served>> {
     Ok(all)
 }
 
-fn telling(is_mutating: bool) -> String {
-    let [mut policy, mut binding] = policy("tell", "*", "Deny", TELL);
+/// With a mutation, `patch` is the value that it puts in `metadata.generateName`.
+fn telling(patch: Option<&str>) -> String {
+    let [mut policy, mut binding] = policy("tell", "*", "Deny", "false");
+    policy["spec"]["validations"][0]["messageExpression"] = TOLD.into();
     policy["spec"]["matchConstraints"]["resourceRules"][0]["operations"] = json!(["CREATE"]);
     policy["spec"]["matchConstraints"]["objectSelector"] = json!({"matchLabels": {"tell": "it"}});
-    if is_mutating {
-        let patch = json!({"expression": format!("{TELL} ? [] : [JSONPatch{{op: 'remove', path: '/a'}}]")});
+    if let Some(value) = patch {
+        let patch = json!({"expression": format!("[JSONPatch{{op: 'add', path: '/metadata/generateName', value: {value}}}]")});
         let mutations = json!([{"patchType": "JSONPatch", "jsonPatch": patch}]);
         policy["spec"] = json!({"matchConstraints": policy["spec"]["matchConstraints"], "mutations": mutations, "reinvocationPolicy": "Never", "failurePolicy": "Fail"});
         binding["spec"] = json!({"policyName": "tell"});
@@ -67,7 +69,7 @@ fn telling(is_mutating: bool) -> String {
 }
 
 fn seen_in(message: &str) -> Option<Value> {
-    let (_, told) = message.split_once("no such key: SEEN")?;
+    let (_, told) = message.rsplit_once("SEEN")?;
     let mut object = serde_json::Deserializer::from_str(told).into_iter().next()?.expect(message);
     mask(&mut object);
     Some(object)
@@ -79,6 +81,11 @@ fn mask(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(mask),
         Value::Object(fields) => {
             fields.remove("managedFields");
+            // The user of `check` has no UID for a certificate request to take.
+            if fields.contains_key("signerName") {
+                fields.remove("uid");
+                fields.remove("extra");
+            }
             for (name, field) in fields {
                 if CHOSEN.split(' ').any(|known| known == name) {
                     *field = json!("chosen");
@@ -94,12 +101,12 @@ async fn seen_by_stock(cluster: &Cluster, path: &str, object: &Value) -> Result<
     Ok(dry_run(cluster, http::Method::POST, path, object).await?.denial.as_deref().and_then(seen_in))
 }
 
-/// Returns each distinct difference with an example, and the kinds that were compared.
+/// Returns each distinct difference with an example, and how many objects were compared.
 async fn compare(
     cluster: &Cluster,
     policies: &str,
     cases: &[(&Served, Value)],
-) -> Result<(BTreeMap<String, String>, BTreeSet<String>)> {
+) -> Result<(BTreeMap<String, String>, usize)> {
     let folder = tempfile::tempdir()?;
     let mut compared = Vec::new();
     for (served, object) in cases {
@@ -113,15 +120,20 @@ async fn compare(
     let mut check = Command::new(host::binary("podpath-webhook")?);
     check.args(["check", "-o=json", "--level=privileged", "--policies"]).arg(cluster.file("tell.json"));
     let report: Value = serde_json::from_slice(&check.arg(folder.path()).output()?.stdout)?;
-    let is_expected = |error: &&Value| text(error).ends_with("its pod has no containers");
+    let is_expected = |error: &&Value| {
+        ["its pod has no containers", "the schema of"].iter().any(|words| text(error).contains(words))
+    };
     let errors = items(&report["errors"]).filter(|error| !is_expected(error));
     let mut differences: BTreeMap<_, _> = errors.map(|error| (error.to_string(), String::new())).collect();
     let results: BTreeMap<_, _> =
         items(&report["results"]).map(|result| (text(&result["file"]), result)).collect();
-    let mut kinds = BTreeSet::new();
+
     for (file, object, stock) in &compared {
         let Some(result) = results.get(file.to_str().unwrap()) else { continue };
-        let ours = items(&result["denials"]).find_map(|denial| seen_in(text(&denial["message"])));
+        let ours = items(&result["denials"]).map(|denial| &denial["message"]);
+        let ours = ours
+            .chain(items(&result["mutations"][0]["patch"]).map(|it| &it["value"]))
+            .find_map(|told| seen_in(text(told)));
         let ours = ours.with_context(|| format!("the policy saw nothing of {object}: {result}"))?;
         let kind = format!("{}/{}", text(&object["apiVersion"]), text(&object["kind"]));
         for operation in items(&json!(json_patch::diff(&ours, stock))) {
@@ -130,10 +142,8 @@ async fn compare(
             let place = format!("{kind} {}", path.replace(char::is_numeric, ""));
             differences.insert(place, format!("file {file:?}, check {ours:?}, apiserver {stock:?}"));
         }
-        kinds.insert(kind);
     }
-    println!("{} of {} objects compared", results.len(), cases.len());
-    Ok((differences, kinds))
+    Ok((differences, results.len()))
 }
 
 #[test]
@@ -150,6 +160,7 @@ fn a_policy_sees_each_built_in_kind_as_in_the_apiserver() {
         let kinds = served(cluster).await?;
         let mut generator = Generator { schemas: &schemas, random: fastrand::Rng::with_seed(seed) };
         let mut differences = BTreeMap::new();
+        let mut total = 0;
         for is_mutating in [false, true] {
             let mut cases = Vec::new();
             for served in &kinds {
@@ -181,8 +192,9 @@ fn a_policy_sees_each_built_in_kind_as_in_the_apiserver() {
                 }
             }
 
-            let policies = telling(is_mutating);
-            cluster.apply(&policies).await?;
+            // The apiserver shows no patch of an invalid object, so there the mutation fails with the text as its error.
+            let policies = telling(is_mutating.then_some(TOLD));
+            cluster.apply(&telling(is_mutating.then_some(&format!("{{'': ''}}[{TOLD}]")))).await?;
             // Only a mutating policy sees a name that is not valid.
             let probe =
                 json!({"metadata": {"name": if is_mutating { "!" } else { "a" }, "labels": {"tell": "it"}}});
@@ -194,16 +206,17 @@ fn a_policy_sees_each_built_in_kind_as_in_the_apiserver() {
                 Ok(())
             })
             .await?;
-            let (found, compared) = compare(cluster, &policies, &cases).await?;
             let stage = if is_mutating { "mutating" } else { "validating" };
-            differences
-                .extend(found.into_iter().map(|(place, example)| (format!("{stage} {place}"), example)));
-            for name in kinds.iter().map(|served| format!("{}/{}", served.api_version, served.kind)) {
-                if !compared.contains(&name) {
-                    differences.insert(format!("{stage} {name}"), "was never compared".to_owned());
-                }
+            // One kind at a time, since a LimitRange or a class among the files counts for the other objects.
+            for cases in cases.chunks(count.try_into()?) {
+                let (found, compared) = compare(cluster, &policies, cases).await?;
+                differences
+                    .extend(found.into_iter().map(|(place, example)| (format!("{stage} {place}"), example)));
+                ensure!(compared > 0, "no {stage} policy has seen a {}", cases[0].0.kind);
+                total += compared;
             }
         }
+        println!("{total} objects were compared");
         let lines: Vec<_> =
             differences.iter().map(|(place, example)| format!("{place}: {example}")).collect();
         ensure!(lines.is_empty(), "seed {seed}:\n{}", lines.join("\n"));

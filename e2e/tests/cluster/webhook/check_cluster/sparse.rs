@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 /// The apiserver chooses these, or refuses the object before a policy sees it.
 const NOT_THE_AUTHORS: &str = "status managedFields uid resourceVersion selfLink generation creationTimestamp \
     deletionTimestamp deletionGracePeriodSeconds";
+/// The apiserver drops these while their feature gate is off. `check` knows no gates, and keeps them.
+const BEHIND_A_GATE: &str = "restartPolicy restartPolicyRules preferredHolder strategy extendedResourceName capacity \
+    sharedCounters perDeviceNodeSelection nodeAllocatableUpdatePeriodSeconds hostnameOverride";
 const MAX_DEPTH: usize = 12;
 
 pub(super) struct Generator<'a> {
@@ -87,6 +90,9 @@ impl<'a> Generator<'a> {
             self.add_a_field(site, &mut value[name]);
         } else if let Some((name, site)) = self.random.choice(absent) {
             value[name] = self.value(site, MAX_DEPTH - 1);
+            if BEHIND_A_GATE.split(' ').any(|known| known == name) {
+                value.as_object_mut().unwrap().remove(name);
+            }
         }
     }
 }
