@@ -15,6 +15,10 @@ pub(crate) fn write_body(finding: &Finding, page: &mut Page) {
     if let Some(log) = &finding.log {
         write_log(log, page);
     }
+    for change in &finding.changes {
+        page.say(2, Style::Plain, &format!("{}:", change.summary));
+        change.fields.iter().for_each(|field| page.say(4, Style::Plain, field));
+    }
     let mut texts = Vec::new();
     for action in &finding.next {
         if !texts.contains(&&action.text) {
@@ -41,6 +45,10 @@ fn write_log(log: &Log, page: &mut Page) {
         None => page.say(2, Style::Dim, &format!("The log of {container} could not be read.")),
         Some([]) => page.say(2, Style::Plain, &format!("The log of {container} is empty.")),
         Some(lines) => {
+            if let Some(error) = &log.error {
+                page.say(2, Style::Plain, &format!("The last error in the log of {container}:"));
+                page.row(&[(Style::Dim, "    | "), (Style::Bold, error)]);
+            }
             page.say(2, Style::Plain, &format!("The log of {container} ends:"));
             // The bar keeps a line from passing for one of ours.
             for line in lines {

@@ -1,10 +1,11 @@
 //! The objects that can be asked about, by kubectl's names for them.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use anyhow::{Context, Result};
 use podpath_objects::object::Kind;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::cluster::object_name;
 
@@ -81,17 +82,80 @@ impl fmt::Display for ObjectKind {
     }
 }
 
+/// A kind of any group. It prints as kubectl takes it: `ingress`, or `rollout.argoproj.io`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct AnyKind(pub Kind);
+
+impl AnyKind {
+    /// Kubernetes' own kinds need no group to tell them apart.
+    pub(crate) fn is_built_in(self) -> bool {
+        let group = self.0.group();
+        let is_an_add_on = ["gateway.networking.k8s.io", "snapshot.storage.k8s.io"].contains(&group);
+        !group.contains('.') || (group.ends_with(".k8s.io") && !is_an_add_on)
+    }
+
+    /// Workloads come first.
+    fn order(self) -> (usize, &'static str, &'static str) {
+        let known = ObjectKind::ALL.iter().position(|kind| self == *kind);
+        (known.unwrap_or(usize::MAX), self.0.name, self.0.api_version)
+    }
+}
+
+impl From<ObjectKind> for AnyKind {
+    fn from(kind: ObjectKind) -> Self {
+        Self(kind.api())
+    }
+}
+
+impl From<Kind> for AnyKind {
+    fn from(kind: Kind) -> Self {
+        Self(kind)
+    }
+}
+
+impl PartialEq<ObjectKind> for AnyKind {
+    fn eq(&self, other: &ObjectKind) -> bool {
+        self.0 == other.api()
+    }
+}
+
+impl Ord for AnyKind {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.order().cmp(&other.order())
+    }
+}
+
+impl PartialOrd for AnyKind {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Serialize for AnyKind {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.0.name)
+    }
+}
+
+impl fmt::Display for AnyKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.name.to_lowercase())?;
+        if self.is_built_in() { Ok(()) } else { write!(f, ".{}", self.0.group()) }
+    }
+}
+
 /// One object. It prints as `deployment/web`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub(crate) struct Subject {
-    pub kind: ObjectKind,
+    pub kind: AnyKind,
+    /// Empty for a kind that has none.
     pub namespace: String,
     pub name: String,
 }
 
 impl Subject {
-    pub(crate) fn new(kind: ObjectKind, namespace: &str, name: &str) -> Self {
-        Self { kind, namespace: namespace.to_owned(), name: name.to_owned() }
+    pub(crate) fn new(kind: impl Into<AnyKind>, namespace: &str, name: &str) -> Self {
+        Self { kind: kind.into(), namespace: namespace.to_owned(), name: name.to_owned() }
     }
 }
 

@@ -30,6 +30,7 @@ pub(crate) enum Cause {
     MissingResourceClaim,
     MissingDeviceClass,
     NoDevice,
+    GangIncomplete,
 
     // Before its containers run.
     NodeRefused,
@@ -44,16 +45,35 @@ pub(crate) enum Cause {
     PullFailing,
     WrongCommand,
     CannotStart,
-
+    MemoryLimitTooLow,
     // While they run.
     InitHung,
     HookFailing,
+    HookHung,
     CrashLoop,
     OutOfMemory,
     KilledByProbe,
     ProbeFailing,
     ReadinessGate,
 
+    // What a running pod is told of, or tells of.
+    MissingService,
+    MissingPort,
+    StaleSettings,
+    VariableSetTwice,
+    MissingRight,
+    VolumeFull,
+    ErrorsInLog,
+    // On the network.
+    DnsDown,
+    DnsMisconfigured,
+    DnsSettings,
+    PolicyBlocks,
+    // Of a Job or a CronJob.
+    SidecarHoldsJob,
+    MissedSchedule,
+    ScheduleBlocked,
+    NeverSucceeds,
     // At its end.
     PodFailed,
     JobFailed,
@@ -67,12 +87,65 @@ pub(crate) enum Cause {
     // Of a Service.
     NoEndpoints,
     WrongPort,
+    ScaledToZero,
+    UndeclaredPort,
+    WrongProtocol,
+    SelectorTooWide,
+    TrafficPolicy,
+    NoAddress,
+    // Of an Ingress.
+    MissingIngressClass,
+    BadCertificate,
+    // Of a HorizontalPodAutoscaler.
+    MissingTarget,
+    MissingRequest,
+    NoMetrics,
+    CannotScale,
+    AtMaximum,
+    // Of a PodDisruptionBudget or a node.
+    BudgetAllowsNone,
+    BudgetSelectsNothing,
+    DrainBlocked,
+    NodePressure,
+    Cordoned,
+    // Of any kind.
+    ConditionFailing,
 
     /// Something is wrong, and nothing that could be read says what.
     Unknown,
 }
 
 impl Cause {
+    /// As in JSON.
+    pub(crate) fn name(self) -> String {
+        podpath_objects::json::text(&serde_json::json!(self)).to_owned()
+    }
+
+    /// Whether a change of the pod's spec can bring it about.
+    pub(super) fn may_come_with_a_change(self) -> bool {
+        use Cause::*;
+        !matches!(
+            self,
+            Paused | RolloutHeld | NoController | NodeLost | Finalizer | CannotStop | DrainBlocked | DnsDown
+        )
+    }
+
+    pub(super) fn is_of_a_claim(self) -> bool {
+        matches!(
+            self,
+            Self::ClaimUnusable | Self::MissingStorageClass | Self::NoVolume | Self::ProvisioningFailing
+        )
+    }
+
+    /// Whether it is how a program shows that something else is wrong, as often as not.
+    pub(super) fn is_a_symptom(self) -> bool {
+        use Cause::*;
+        matches!(
+            self,
+            InitHung | HookHung | CrashLoop | KilledByProbe | ProbeFailing | PodFailed | JobFailed | Unknown
+        )
+    }
+
     /// Whether an earlier revision of the pod template may well be free of it.
     pub(super) fn lies_in_the_template(self) -> bool {
         matches!(
@@ -81,7 +154,9 @@ impl Cause {
                 | Self::ImageNotFound
                 | Self::WrongCommand
                 | Self::CannotStart
+                | Self::MemoryLimitTooLow
                 | Self::HookFailing
+                | Self::HookHung
                 | Self::CrashLoop
                 | Self::OutOfMemory
                 | Self::KilledByProbe
@@ -95,14 +170,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_cause_in_the_manual_exists() {
-        let manual = include_str!("../../../docs/kubectl-plugin.md");
-        let (_, table) = manual.split_once("| `cause` in JSON |").unwrap();
-        let (table, _) = table.split_once("\n\n").unwrap();
-        let names: Vec<_> = table.split('`').skip(1).step_by(2).collect();
-        assert!(names.contains(&"unknown"), "{names:?}");
-        for name in names {
-            assert!(serde_json::from_value::<Cause>(name.into()).is_ok(), "{name}");
-        }
+    fn the_manual_has_every_cause_and_no_other() {
+        let manual = include_str!("../../../docs/why.md");
+        let tables = manual.split("| `cause` |").skip(1).filter_map(|rest| rest.split("\n\n").next());
+        let cells = tables.flat_map(str::lines).skip(1).filter_map(|row| row.split('|').nth(1));
+        let names = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2));
+        let mut causes: Vec<Cause> = names.map(|name| serde_json::from_value(name.into()).unwrap()).collect();
+        causes.sort();
+        causes.dedup();
+        assert_eq!(causes.len(), Cause::Unknown as usize + 1, "{causes:?}");
     }
 }

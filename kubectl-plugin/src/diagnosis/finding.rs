@@ -12,9 +12,24 @@ use crate::target::{ObjectKind, Subject};
 
 const MAX_EVIDENCE_CHARS: usize = 1000;
 
-#[derive(Debug, Serialize)]
+/// How much a finding hurts, the worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Harm {
+    /// It strikes whatever runs in the cluster, or on a node.
+    Cluster,
+    /// Requests fail, or a workload has no ready pod.
+    Outage,
+    /// A workload still serves, or a Job's work is not done.
+    Degraded,
+    /// Nothing that runs is hurt yet.
+    Minor,
+}
+
+#[derive(Clone, Debug, Serialize)]
 pub(crate) struct Finding {
     pub cause: Cause,
+    pub harm: Harm,
     /// One line, which holds for all of `objects`.
     pub summary: String,
     /// How many pods it holds up, counting those that cannot be made.
@@ -23,17 +38,28 @@ pub(crate) struct Finding {
     pub objects: Vec<Subject>,
     /// Those of the objects asked about that it breaks.
     pub affects: Vec<Subject>,
-    /// The cluster's own message comes first.
     pub evidence: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log: Option<Log>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change>,
     pub next: Vec<Action>,
+    /// It may be meant so, and nothing bears it out.
+    #[serde(skip)]
+    pub(super) is_suspicion: bool,
     /// Findings with one summary are one, unless they differ in this.
     #[serde(skip)]
     scope: Uid,
 }
 
-#[derive(Debug, Serialize)]
+/// How a template differs from an earlier one, or a pod from its template.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Change {
+    pub summary: String,
+    pub fields: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
 pub(crate) struct Log {
     #[serde(skip)]
     pub namespace: String,
@@ -43,6 +69,9 @@ pub(crate) struct Log {
     pub previous: bool,
     /// None unless it was read.
     pub lines: Option<Vec<String>>,
+    /// The line with the error, if it comes before `lines`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -56,6 +85,10 @@ pub(crate) struct Action {
 }
 
 impl Action {
+    pub(crate) fn advice(text: impl Into<String>) -> Self {
+        Self { text: text.into(), command: Vec::new(), mends: false }
+    }
+
     /// The command's arguments, quoted for a shell.
     pub(crate) fn arguments(&self) -> Option<String> {
         let words = self.command.iter().map(String::as_str);
@@ -67,6 +100,9 @@ impl Finding {
     pub(super) fn new(cause: Cause, object: Subject, summary: impl Into<String>) -> Self {
         Self {
             cause,
+            harm: Harm::Minor,
+            changes: Vec::new(),
+            is_suspicion: false,
             summary: clipped(&summary.into(), MAX_EVIDENCE_CHARS),
             pods: usize::from(object.kind == ObjectKind::Pod),
             objects: vec![object],
@@ -83,6 +119,19 @@ impl Finding {
         Self { scope, ..self }
     }
 
+    pub(super) fn suspected(self) -> Self {
+        self.suspected_unless(false)
+    }
+
+    pub(super) fn suspected_unless(self, is_certain: bool) -> Self {
+        Self { is_suspicion: !is_certain, ..self }
+    }
+
+    /// A fault if there is `proof`, which is then evidence, and otherwise a suspicion.
+    pub(super) fn borne_out_by(self, proof: Option<String>) -> Self {
+        self.suspected_unless(proof.is_some()).evidence(proof.unwrap_or_default())
+    }
+
     pub(super) fn evidence(mut self, line: impl AsRef<str>) -> Self {
         self.add_evidence(line.as_ref());
         self
@@ -95,7 +144,7 @@ impl Finding {
     }
 
     pub(super) fn advice(mut self, text: impl Into<String>) -> Self {
-        self.next.push(Action { text: text.into(), command: Vec::new(), mends: false });
+        self.next.push(Action::advice(text));
         self
     }
 
@@ -121,7 +170,9 @@ impl Finding {
     pub(super) fn add_command(&mut self, text: &str, words: &[&str], mends: bool) {
         let namespace = self.objects.first().map_or("", |object| &object.namespace);
         let mut command: Vec<_> = words.iter().map(ToString::to_string).collect();
-        command.extend(["-n".to_owned(), namespace.to_owned()]);
+        if !namespace.is_empty() {
+            command.extend(["-n".to_owned(), namespace.to_owned()]);
+        }
         self.next.push(Action { text: text.to_owned(), command, mends });
     }
 
@@ -131,7 +182,7 @@ impl Finding {
     }
 }
 
-/// Makes one finding of those with one root cause, and puts the widest first. Each comes with one object.
+/// Makes one finding of those with one root cause, and puts the most harmful first. Each comes with one object.
 pub(super) fn group(findings: Vec<Finding>) -> Vec<Finding> {
     let mut groups: Vec<Finding> = Vec::new();
     let mut positions = HashMap::new();
@@ -146,6 +197,7 @@ pub(super) fn group(findings: Vec<Finding>) -> Vec<Finding> {
             continue;
         };
         group.affects.extend(finding.affects);
+        group.harm = group.harm.min(finding.harm);
         if is_new {
             group.pods += finding.pods;
             group.objects.extend(finding.objects);
@@ -159,7 +211,27 @@ pub(super) fn group(findings: Vec<Finding>) -> Vec<Finding> {
         group.next.retain(|action| known.insert(action.clone()));
     }
     groups.sort_by_cached_key(|group| {
-        (Reverse((group.pods, group.affects.len())), group.affects.first().cloned())
+        let width = Reverse((group.pods, group.affects.len()));
+        (group.harm, width, group.cause.is_a_symptom(), group.affects.first().cloned())
     });
-    groups
+    causes_before_symptoms(groups)
+}
+
+/// Moves a finding ahead of the first symptom that it may explain, which is one of an object that it affects too.
+fn causes_before_symptoms(findings: Vec<Finding>) -> Vec<Finding> {
+    let mut first_symptoms = HashMap::new();
+    let mut ranked = Vec::new();
+    for (position, finding) in findings.into_iter().enumerate() {
+        let mut rank = (position, true);
+        for subject in &finding.affects {
+            if finding.cause.is_a_symptom() {
+                first_symptoms.entry(subject.clone()).or_insert(position);
+            } else if let Some(symptom) = first_symptoms.get(subject) {
+                rank = rank.min((*symptom, false));
+            }
+        }
+        ranked.push((rank, finding));
+    }
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().map(|(_, finding)| finding).collect()
 }

@@ -1,35 +1,54 @@
-//! What is wrong with workloads, pods and Services, with no I/O and no clock. `why` and `trace` share it.
+//! What is wrong with the objects of a cluster, with no I/O and no clock. `why` and `trace` share it.
 //!
-//! A rule that needs more than the [`Snapshot`] holds, such as a pod's node or a claim, asks [`Related`] and
-//! goes on without it. The caller reads what was asked for and diagnoses again, so only what bears on a fault
-//! is ever read.
+//! A rule that needs more than the [`Snapshot`] holds, such as a pod's node or a log, asks [`Related`] and
+//! goes on without it. The caller reads what was asked for and diagnoses again.
 
+mod autoscaler;
+mod budget;
 mod cause;
+mod changes;
+mod clues;
+mod difference;
+mod finalizer;
 mod finding;
+mod ingress;
+mod kinds;
+mod log;
 mod model;
+mod node;
+mod other;
 mod pod;
 mod pod_state;
+mod pods;
 mod related;
+mod request;
 mod service;
 mod snapshot;
 #[cfg(test)]
 mod tests;
+mod verdicts;
+mod webhook;
 mod words;
 mod workload;
 
 use serde::Serialize;
 
 pub(crate) use self::cause::Cause;
+use self::finding::Harm;
 pub(crate) use self::finding::{Action, Finding, Log};
-pub(crate) use self::model::{Event, Workload};
-pub(crate) use self::related::{Answer, Events, Question, Related, Table};
+pub(crate) use self::kinds::{AUTOSCALER, Certificate, INGRESS, Service};
+pub(crate) use self::log::LogLine;
+pub(crate) use self::model::{Event, Workload, selector_text};
+pub(crate) use self::related::{Answer, Events, LogSource, Need, Question, Related, Right, Table};
 pub(crate) use self::snapshot::{Focus, Snapshot};
-pub(crate) use self::words::clipped;
 use crate::target::Subject;
 
 /// How one object is.
+#[derive(Clone)]
 enum Health {
     Healthy(String),
+    /// It has this fault, and its annotation says that it is meant to.
+    Expected(Cause),
     /// Not there yet, with no sign of a fault. The text says what it waits for.
     Waiting(String),
     Broken(Vec<Finding>),
@@ -38,6 +57,53 @@ enum Health {
 impl From<Finding> for Health {
     fn from(finding: Finding) -> Self {
         Self::Broken(vec![finding])
+    }
+}
+
+impl Health {
+    fn healthy(detail: &str) -> Self {
+        Self::Healthy(detail.to_owned())
+    }
+
+    fn findings(&self) -> &[Finding] {
+        match self {
+            Self::Broken(findings) => findings,
+            _ => &[],
+        }
+    }
+
+    /// None if all are healthy.
+    fn worst(healths: impl IntoIterator<Item = Self>) -> Option<Self> {
+        let mut findings = Vec::new();
+        let mut waiting = None;
+        let mut expected = None;
+        for health in healths {
+            match health {
+                Self::Broken(more) => findings.extend(more),
+                Self::Waiting(_) => waiting = waiting.or(Some(health)),
+                Self::Expected(_) => expected = Some(health),
+                Self::Healthy(_) => {}
+            }
+        }
+        if findings.is_empty() { waiting.or(expected) } else { Some(Self::Broken(findings)) }
+    }
+
+    fn with(self, concerns: impl IntoIterator<Item = Finding>) -> Judgement {
+        Judgement { health: self, concerns: concerns.into_iter().collect() }
+    }
+}
+
+/// An object's own state, and what else is wrong with it or may be.
+#[derive(Clone)]
+struct Judgement {
+    health: Health,
+    /// Faults and suspicions. A fault among them makes the object broken, whatever its state.
+    concerns: Vec<Finding>,
+}
+
+impl From<Health> for Judgement {
+    fn from(health: Health) -> Self {
+        health.with([])
     }
 }
 
@@ -62,42 +128,11 @@ pub(crate) struct Verdict {
 
 #[derive(Debug, Default)]
 pub(crate) struct Diagnosis {
-    /// One for each root cause, the widest first.
+    /// One for each root cause, the most harmful first.
     pub findings: Vec<Finding>,
+    /// What may be meant so. It makes no object broken.
+    pub suspicions: Vec<Finding>,
+    /// What is or may be wrong with the Services, Ingresses, autoscalers and budgets of a workload that was named.
+    pub nearby: Vec<Finding>,
     pub verdicts: Vec<Verdict>,
-}
-
-impl Diagnosis {
-    pub(crate) fn of(snapshot: &Snapshot, focus: &Focus) -> Self {
-        let mut diagnosis = Self::default();
-        for workload in snapshot.workloads_in(focus) {
-            let health = workload::health(workload, snapshot);
-            diagnosis.add(workload.subject(), health, workload.metadata.deletion_timestamp.is_some());
-        }
-        for member in snapshot.pods_in(focus) {
-            diagnosis.add(member.subject(), pod::health(member, snapshot), member.is_terminating());
-        }
-        for service in snapshot.services_in(focus) {
-            let is_named = matches!(focus, Focus::One(_));
-            diagnosis.add(service.subject(), service::health(service, is_named, snapshot), false);
-        }
-        diagnosis.findings = finding::group(diagnosis.findings);
-        diagnosis
-    }
-
-    fn add(&mut self, subject: Subject, health: Health, is_terminating: bool) {
-        let (state, detail) = match health {
-            Health::Healthy(detail) => (Standing::Healthy, detail),
-            Health::Waiting(detail) if is_terminating => (Standing::Ending, detail),
-            Health::Waiting(detail) => (Standing::Starting, detail),
-            Health::Broken(findings) => {
-                for mut finding in findings {
-                    finding.affects.push(subject.clone());
-                    self.findings.push(finding);
-                }
-                (Standing::Broken, String::new())
-            }
-        };
-        self.verdicts.push(Verdict { subject, state, detail });
-    }
 }

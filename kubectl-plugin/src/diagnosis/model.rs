@@ -2,14 +2,15 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::DeploymentCondition as Condition;
-use k8s_openapi::api::core::v1::{self as core, NodeCondition, ServicePort};
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use podpath_objects::labels::{Labels, Selector};
-use podpath_objects::object::{Meta, OwnerReference};
+use podpath_objects::object::OwnerReference;
 use podpath_objects::uid::Uid;
 use serde::{Deserialize, Serialize};
 
 use crate::objects::{EventExt, text, time};
-use crate::target::{ObjectKind, Subject};
+use crate::target::{AnyKind, ObjectKind, Subject};
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
@@ -31,14 +32,18 @@ pub(crate) struct Metadata {
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
     pub finalizers: Vec<String>,
-    annotations: Annotations,
-    owner_references: Vec<OwnerReference>,
+    pub(super) annotations: Annotations,
+    pub(super) owner_references: Vec<OwnerReference>,
     managed_fields: Vec<Write>,
 }
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-struct Annotations {
+pub(super) struct Annotations {
+    #[serde(rename = "podpath.dev/expected")]
+    pub expected: String,
+    #[serde(rename = "kubernetes.io/ingress.class")]
+    pub ingress_class: String,
     #[serde(rename = "deployment.kubernetes.io/revision")]
     revision: String,
     #[serde(rename = "deprecated.daemonset.template.generation")]
@@ -56,7 +61,8 @@ struct Write {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Spec {
     pub selector: Selector,
-    pub template: Template,
+    template: Template,
+    job_template: JobTemplate,
     replicas: Option<usize>,
     pub paused: bool,
     #[serde(alias = "updateStrategy")]
@@ -69,18 +75,33 @@ pub(crate) struct Spec {
     pub suspend: bool,
     pub managed_by: Option<String>,
     pub concurrency_policy: String,
+    pub schedule: String,
+    pub time_zone: String,
+    pub starting_deadline_seconds: Option<i64>,
 }
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Template {
-    pub metadata: Labelled,
+struct Template {
+    metadata: Labelled,
 }
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Labelled {
-    pub labels: Labels,
+struct JobTemplate {
+    spec: JobSpec,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct JobSpec {
+    template: Template,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct Labelled {
+    labels: Labels,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -94,6 +115,8 @@ pub(crate) struct Strategy {
 #[serde(default)]
 pub(crate) struct RollingUpdate {
     pub partition: usize,
+    #[serde(rename = "maxUnavailable")]
+    pub max_unavailable: Option<IntOrString>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -106,9 +129,33 @@ pub(crate) struct Status {
     desired_number_scheduled: usize,
     pub update_revision: String,
     pub start_time: Option<Timestamp>,
+    pub completion_time: Option<Timestamp>,
+    pub last_schedule_time: Option<Timestamp>,
+    pub last_successful_time: Option<Timestamp>,
     pub succeeded: usize,
     pub failed: usize,
     conditions: Vec<Condition>,
+}
+
+impl Metadata {
+    pub(super) fn subject(&self, kind: impl Into<AnyKind>) -> Subject {
+        Subject::new(kind, &self.namespace, &self.name)
+    }
+
+    /// `namespace/name`, or the name alone for a kind that has no namespace.
+    pub(super) fn full_name(&self) -> String {
+        format!("{}/{}", self.namespace, self.name).trim_start_matches('/').to_owned()
+    }
+
+    pub(super) fn controller(&self) -> Option<Uid> {
+        self.owner_references.iter().find(|owner| owner.controller).map(|owner| owner.uid)
+    }
+
+    /// When it was last written, other than its status.
+    pub(super) fn edited(&self) -> Option<Timestamp> {
+        let writes = self.managed_fields.iter().filter(|write| write.subresource != "status");
+        writes.filter_map(|write| write.time).chain(self.creation_timestamp).max()
+    }
 }
 
 impl Workload {
@@ -122,11 +169,18 @@ impl Workload {
     }
 
     pub(super) fn subject(&self) -> Subject {
-        Subject::new(self.kind, &self.metadata.namespace, &self.metadata.name)
+        self.metadata.subject(self.kind)
     }
 
     pub(super) fn controller(&self) -> Option<Uid> {
-        self.metadata.owner_references.iter().find(|owner| owner.controller).map(|owner| owner.uid)
+        self.metadata.controller()
+    }
+
+    /// The labels in its template.
+    pub(super) fn pod_labels(&self) -> &Labels {
+        let is_cron_job = self.kind == ObjectKind::CronJob;
+        let template = if is_cron_job { &self.spec.job_template.spec.template } else { &self.spec.template };
+        &template.metadata.labels
     }
 
     /// How many pods it should have now.
@@ -160,6 +214,11 @@ impl Workload {
         self.spec.strategy.r#type == "RollingUpdate" && self.status.updated_replicas < due
     }
 
+    /// Whether `kubectl rollout restart` takes it.
+    pub(super) fn can_restart(&self) -> bool {
+        matches!(self.kind, ObjectKind::Deployment | ObjectKind::StatefulSet | ObjectKind::DaemonSet)
+    }
+
     pub(super) fn revision(&self) -> Option<u64> {
         self.metadata.annotations.revision.parse().ok()
     }
@@ -191,8 +250,7 @@ impl Workload {
 
     /// When it was last written, other than its status.
     pub(crate) fn edited(&self) -> Option<Timestamp> {
-        let writes = self.metadata.managed_fields.iter().filter(|write| write.subresource != "status");
-        writes.filter_map(|write| write.time).chain(self.metadata.creation_timestamp).max()
+        self.metadata.edited()
     }
 
     /// When it was last written at all.
@@ -207,82 +265,17 @@ impl Workload {
 }
 
 /// `app=web,tier=front`.
-pub(super) fn selector_text(labels: &Labels) -> String {
+pub(crate) fn selector_text(labels: &Labels) -> String {
     let terms: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
     terms.join(",")
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Service {
-    pub metadata: Meta,
-    pub spec: ServiceSpec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct ServiceSpec {
-    pub r#type: String,
-    pub selector: Labels,
-    pub ports: Vec<ServicePort>,
-}
-
-impl Service {
-    pub(super) fn subject(&self) -> Subject {
-        Subject::new(ObjectKind::Service, &self.metadata.namespace, &self.metadata.name)
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct EndpointSlice {
-    pub metadata: Meta,
-    endpoints: Option<Vec<Endpoint>>,
-    ports: Option<Vec<EndpointPort>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Endpoint {
-    conditions: EndpointConditions,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct EndpointConditions {
-    ready: Option<bool>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct EndpointPort {
-    name: String,
-}
-
-impl EndpointSlice {
-    pub(super) fn has_ready_endpoint(&self) -> bool {
-        self.endpoints.iter().flatten().any(|endpoint| endpoint.conditions.ready != Some(false))
-    }
-
-    pub(super) fn has_port(&self, name: &str) -> bool {
-        self.ports.iter().flatten().any(|port| port.name == name)
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Node {
-    pub status: NodeStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct NodeStatus {
-    pub conditions: Vec<NodeCondition>,
-}
-
 pub(crate) struct Event {
     pub about: Uid,
+    /// The name of that object, which may be gone.
+    pub name: String,
+    /// A second object that it tells of, as `namespace/name`.
+    pub other: Option<String>,
     /// Empty unless it is about one container.
     pub container: String,
     pub reason: String,
@@ -301,6 +294,8 @@ impl From<&core::Event> for Event {
         let container = super::words::between(text(&event.involved_object.field_path), "{", "}");
         Self {
             about: event.subject(),
+            name: text(&event.involved_object.name).to_owned(),
+            other: event.related.as_ref().map(|it| format!("{}/{}", text(&it.namespace), text(&it.name))),
             container: container.unwrap_or_default().to_owned(),
             reason: event.reason().to_owned(),
             message: event.message().to_owned(),

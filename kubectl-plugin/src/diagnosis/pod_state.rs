@@ -1,14 +1,19 @@
 //! A pod in a snapshot. Most are plainly well, and only an outline is kept of those.
 
+use std::net::IpAddr;
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
-use podpath_objects::object::Meta;
+use podpath_objects::object::{Meta, deserialize_time};
+use podpath_objects::uid::Uid;
 use serde::Deserialize;
 
 use crate::target::{ObjectKind, Subject};
 
 /// A container that is up may be between two crashes once it has been restarted this often.
 pub(super) const LOOP_RESTARTS: i32 = 2;
+/// On the pods of a StatefulSet or a DaemonSet.
+pub(super) const REVISION_LABEL: &str = "controller-revision-hash";
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 pub(super) enum Phase {
@@ -19,8 +24,22 @@ pub(super) enum Phase {
     Unfinished,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Annotations {
+    #[serde(rename = "podpath.dev/expected")]
+    pub(super) expected: Box<str>,
+}
+
 pub(crate) struct PodState {
-    pub metadata: Meta,
+    pub metadata: Meta<Annotations>,
+    /// Empty if it has none.
+    pub(super) node: Box<str>,
+    pub(super) address: Option<IpAddr>,
+    /// When the oldest of its running containers began.
+    pub(super) started: Option<Timestamp>,
+    /// Its place among the snapshot's cohorts.
+    pub(super) cohort: Option<usize>,
     pub(super) phase: Phase,
     pub(super) is_ready: bool,
     pub(super) ready_since: Option<Timestamp>,
@@ -30,18 +49,28 @@ pub(crate) struct PodState {
 
 #[derive(Deserialize)]
 struct Outline {
-    metadata: Meta,
+    metadata: Meta<Annotations>,
+    #[serde(default)]
+    spec: Spec,
     #[serde(default)]
     status: Status,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: Box<str>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
+    #[serde(rename = "podIP")]
+    address: String,
     phase: Phase,
     conditions: Vec<Condition>,
-    init_container_statuses: Vec<Restarts>,
-    container_statuses: Vec<Restarts>,
+    init_container_statuses: Vec<ContainerStatus>,
+    container_statuses: Vec<ContainerStatus>,
 }
 
 #[derive(Default, Deserialize)]
@@ -54,13 +83,27 @@ struct Condition {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Restarts {
+struct ContainerStatus {
     restart_count: i32,
+    state: ContainerState,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerState {
+    running: Running,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Running {
+    #[serde(deserialize_with = "deserialize_time")]
+    started_at: Option<Timestamp>,
 }
 
 impl PodState {
     pub(crate) fn read(json: &str) -> serde_json::Result<Self> {
-        let Outline { metadata, status } = serde_json::from_str(json)?;
+        let Outline { metadata, spec, status } = serde_json::from_str(json)?;
         let ready = status.conditions.iter().find(|it| it.r#type == "Ready" && it.status == "True");
         let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses);
         let may_loop = containers.any(|container| container.restart_count >= LOOP_RESTARTS);
@@ -71,6 +114,10 @@ impl PodState {
         };
         let needs_a_look = !is_well || metadata.deletion_timestamp.is_some();
         Ok(Self {
+            node: spec.node_name,
+            address: status.address.parse().ok(),
+            started: status.container_statuses.iter().filter_map(|it| it.state.running.started_at).min(),
+            cohort: None,
             phase: status.phase,
             is_ready: ready.is_some(),
             ready_since: ready.and_then(|ready| ready.last_transition_time.as_ref()?.parse().ok()),
@@ -81,6 +128,19 @@ impl PodState {
 
     pub(super) fn subject(&self) -> Subject {
         Subject::new(ObjectKind::Pod, &self.metadata.namespace, &self.metadata.name)
+    }
+
+    /// Its controller, or the pod itself if it has none.
+    pub(super) fn owner(&self) -> Uid {
+        self.metadata.controller().map_or(self.metadata.uid, |owner| owner.uid)
+    }
+
+    /// What it shares with the pods that were made from the same template.
+    pub(super) fn lineage(&self) -> (Uid, Box<str>) {
+        let makes_like_pods = |kind| ["ReplicaSet", "StatefulSet", "DaemonSet", "Job"].contains(&kind);
+        let owner = self.metadata.controller().filter(|owner| makes_like_pods(&*owner.kind));
+        let revision = self.metadata.labels.get(REVISION_LABEL).unwrap_or_default();
+        (owner.map_or(self.metadata.uid, |owner| owner.uid), revision.into())
     }
 
     pub(super) fn is_terminating(&self) -> bool {
@@ -97,8 +157,9 @@ impl PodState {
     }
 }
 
-fn read_whole(json: &str) -> serde_json::Result<Box<Pod>> {
+pub(super) fn read_whole(json: &str) -> serde_json::Result<Box<Pod>> {
     let mut pod: Box<Pod> = serde_json::from_str(json)?;
     pod.metadata.managed_fields = None;
+    pod.metadata.annotations = None;
     Ok(pod)
 }

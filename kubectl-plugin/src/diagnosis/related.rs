@@ -1,14 +1,24 @@
 //! Objects that are read only once a rule has asked for them.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::Hash;
 
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::storage::v1::StorageClass;
-use podpath_objects::object::{Kind, MetaOnly, is_name};
+use podpath_objects::object::{Kind, is_name};
 use podpath_objects::uid::Uid;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use super::model::{Event, Node};
+use super::kinds::{Certificate, Node, Stored};
+use super::log::LogLine;
+use super::model::Event;
+
+/// How many questions of one table are answered where no fault is known.
+const ALLOWANCE: usize = 150;
 
 pub(crate) enum Answer<T> {
     Found(T),
@@ -31,69 +41,157 @@ impl<T> Answer<T> {
     }
 }
 
+/// Why a rule asks, the most pressing first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Need {
+    /// The answer explains a fault. It is always read, and gets a note if it cannot be.
+    Fault,
+    /// The answer may bear out a suspicion.
+    Hint,
+    /// Nothing is known to be wrong.
+    Routine,
+}
+
 /// An object or, with no name, a list.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Question {
     pub kind: Kind,
     pub namespace: String,
     pub name: String,
+    /// A list's field selector.
+    pub fields: String,
 }
 
-/// Answers, and the questions that have none yet.
-pub(crate) struct Table<T> {
-    answers: HashMap<Question, Answer<T>>,
-    open: RefCell<HashSet<Question>>,
-}
-
-impl<T> Default for Table<T> {
-    fn default() -> Self {
-        Self { answers: HashMap::new(), open: RefCell::default() }
+impl Question {
+    fn new(kind: Kind, namespace: &str, name: &str) -> Self {
+        Self { kind, namespace: namespace.to_owned(), name: name.to_owned(), fields: String::new() }
     }
 }
 
-impl<T> Table<T> {
-    fn ask(&self, kind: Kind, namespace: &str, name: &str) -> Answer<&T> {
-        let question = Question { kind, namespace: namespace.to_owned(), name: name.to_owned() };
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct LogSource {
+    pub namespace: String,
+    pub pod: String,
+    pub container: String,
+    /// Of the run before the present one.
+    pub previous: bool,
+}
+
+/// Something that a ServiceAccount may or may not do.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Right {
+    pub account_namespace: String,
+    pub account: String,
+    pub verb: String,
+    pub group: String,
+    /// With any subresource, as in `pods/log`.
+    pub resource: String,
+    pub name: String,
+    /// Empty for the whole cluster.
+    pub namespace: String,
+}
+
+impl Right {
+    pub(crate) fn user(&self) -> String {
+        format!("system:serviceaccount:{}:{}", self.account_namespace, self.account)
+    }
+
+    pub(crate) fn attributes(&self) -> ResourceAttributes {
+        let (resource, subresource) = self.resource.split_once('/').unwrap_or((&self.resource, ""));
+        ResourceAttributes {
+            verb: Some(self.verb.clone()),
+            group: Some(self.group.clone()),
+            resource: Some(resource.to_owned()),
+            subresource: Some(subresource.to_owned()),
+            name: Some(self.name.clone()),
+            namespace: Some(self.namespace.clone()),
+            ..ResourceAttributes::default()
+        }
+    }
+}
+
+/// Answers, and the questions that have none yet.
+pub(crate) struct Table<T, Q = Question> {
+    answers: HashMap<Q, Answer<T>>,
+    /// With each one's place in the queue.
+    open: RefCell<HashMap<Q, (Need, usize)>>,
+    /// How much of the [`ALLOWANCE`] is used.
+    spent: usize,
+    /// Whether questions were dropped for want of allowance.
+    is_exhausted: bool,
+}
+
+impl<T, Q> Default for Table<T, Q> {
+    fn default() -> Self {
+        Self { answers: HashMap::new(), open: RefCell::default(), spent: 0, is_exhausted: false }
+    }
+}
+
+impl<T, Q: Eq + Hash> Table<T, Q> {
+    pub(super) fn ask(&self, question: Q, need: Need) -> Answer<&T> {
         match self.answers.get(&question) {
             Some(Answer::Found(object)) => Answer::Found(object),
             Some(Answer::Absent) => Answer::Absent,
             Some(Answer::Unknown) => Answer::Unknown,
             None => {
-                self.open.borrow_mut().insert(question);
+                let mut open = self.open.borrow_mut();
+                let place = (need, open.len());
+                open.entry(question).and_modify(|known| *known = place.min(*known)).or_insert(place);
                 Answer::Unknown
             }
         }
     }
 
-    /// A name may come from a message, and it goes into a request's path.
-    fn get(&self, kind: Kind, namespace: &str, name: &str) -> Answer<&T> {
-        if is_name(name) { self.ask(kind, namespace, name) } else { Answer::Unknown }
+    /// The open questions that are to be answered, the most pressing first.
+    pub(crate) fn take_questions(&mut self) -> Vec<(Q, Need)> {
+        let mut open: Vec<_> = self.open.take().into_iter().collect();
+        open.sort_by_key(|(_, place)| *place);
+        let needed = open.iter().take_while(|(_, (need, _))| *need == Need::Fault).count();
+        let allowed = (open.len() - needed).min(ALLOWANCE - self.spent);
+        self.spent += allowed;
+        self.is_exhausted |= needed + allowed < open.len();
+        open.into_iter().take(needed + allowed).map(|(question, (need, _))| (question, need)).collect()
     }
 
-    pub(crate) fn take_questions(&mut self) -> HashSet<Question> {
-        self.open.take()
-    }
-
-    pub(crate) fn answer(&mut self, question: Question, answer: Answer<T>) {
+    pub(crate) fn answer(&mut self, question: Q, answer: Answer<T>) {
         self.answers.insert(question, answer);
     }
 }
 
-/// A namespace's Events, by the object that they are about, the latest last.
+impl<T> Table<T> {
+    /// A name may come from a message, and it goes into a request's path.
+    pub(super) fn get(&self, kind: Kind, namespace: &str, name: &str, need: Need) -> Answer<&T> {
+        let is_sound = is_name(name) && (namespace.is_empty() || is_name(namespace));
+        if is_sound { self.ask(Question::new(kind, namespace, name), need) } else { Answer::Unknown }
+    }
+
+    fn list(&self, kind: Kind, namespace: &str) -> Option<&T> {
+        self.ask(Question::new(kind, namespace, ""), Need::Fault).found()
+    }
+}
+
+/// A namespace's Events.
 #[derive(Default)]
-pub(crate) struct Events(HashMap<Uid, Vec<Event>>);
+pub(crate) struct Events {
+    /// By the object that they are about, the latest last.
+    by_object: HashMap<Uid, Vec<Event>>,
+    preempted: Vec<Uid>,
+}
 
 impl FromIterator<Event> for Events {
     fn from_iter<I: IntoIterator<Item = Event>>(events: I) -> Self {
-        let mut by_object = HashMap::<_, Vec<_>>::new();
+        let mut all = Self::default();
         for event in events {
-            by_object.entry(event.about).or_default().push(event);
+            if event.reason == "Preempted" {
+                all.preempted.push(event.about);
+            }
+            all.by_object.entry(event.about).or_default().push(event);
         }
         // Most have whole seconds. Of two in one second, the warning is the one that still holds.
-        for events in by_object.values_mut() {
+        for events in all.by_object.values_mut() {
             events.sort_by_key(|event| (event.time.map(|time| time.as_second()), event.is_warning));
         }
-        Self(by_object)
+        all
     }
 }
 
@@ -105,43 +203,94 @@ pub(crate) struct Related {
     pub classes: Table<Vec<StorageClass>>,
     pub volumes: Table<Vec<PersistentVolume>>,
     /// Of these only the metadata is read, so never a Secret's data.
-    pub present: Table<MetaOnly>,
-    /// Why something could not be read, by its kind's plural.
+    pub present: Table<Stored>,
+    pub config_maps: Table<Stored>,
+    /// Objects and lists of kinds that are seldom needed.
+    pub others: Table<Value>,
+    /// Services of other namespaces. One that is found is in the snapshot, with what is behind it.
+    pub neighbours: Table<()>,
+    pub logs: Table<Vec<LogLine>, LogSource>,
+    /// Whether each is granted.
+    pub rights: Table<bool, Right>,
+    /// None for a Secret that holds no certificate.
+    pub certificates: Table<Option<Certificate>>,
+    /// Why something that bears on a fault could not be read, by its kind's plural.
     pub failures: BTreeMap<&'static str, String>,
+    /// The other kinds that could not be read.
+    pub unread: BTreeSet<&'static str>,
 }
 
 impl Related {
     pub(super) fn events(&self, namespace: &str, object: Uid) -> &[Event] {
-        let events = self.events.ask(Kind::EVENT, namespace, "").found();
-        events.and_then(|events| events.0.get(&object)).map_or(&[], Vec::as_slice)
+        // The Events of an object that has no namespace are kept in the default one.
+        let events = self.events.list(Kind::EVENT, if namespace.is_empty() { "default" } else { namespace });
+        events.and_then(|events| events.by_object.get(&object)).map_or(&[], Vec::as_slice)
+    }
+
+    /// The Events of the namespace's pods that were preempted.
+    pub(super) fn preemptions(&self, namespace: &str) -> impl Iterator<Item = &Event> {
+        let events = self.events.list(Kind::EVENT, namespace).into_iter();
+        let of_victims = events.flat_map(|all| all.preempted.iter().filter_map(|pod| all.by_object.get(pod)));
+        of_victims.filter_map(|events| events.iter().rfind(|event| event.reason == "Preempted"))
     }
 
     pub(crate) fn set_events(&mut self, namespace: &str, events: Events) {
-        let question = Question { kind: Kind::EVENT, namespace: namespace.to_owned(), name: String::new() };
-        self.events.answer(question, Answer::Found(events));
-    }
-
-    pub(super) fn node(&self, name: &str) -> Answer<&Node> {
-        self.nodes.get(Kind::NODE, "", name)
+        self.events.answer(Question::new(Kind::EVENT, namespace, ""), Answer::Found(events));
     }
 
     pub(super) fn claim(&self, namespace: &str, name: &str) -> Answer<&PersistentVolumeClaim> {
-        self.claims.get(Kind::PERSISTENT_VOLUME_CLAIM, namespace, name)
+        self.claims.get(Kind::PERSISTENT_VOLUME_CLAIM, namespace, name, Need::Fault)
     }
 
     pub(super) fn classes(&self) -> Option<&Vec<StorageClass>> {
-        self.classes.ask(Kind::STORAGE_CLASS, "", "").found()
+        self.classes.list(Kind::STORAGE_CLASS, "")
     }
 
     pub(super) fn volumes(&self) -> Option<&Vec<PersistentVolume>> {
-        self.volumes.ask(Kind::PERSISTENT_VOLUME, "", "").found()
+        self.volumes.list(Kind::PERSISTENT_VOLUME, "")
     }
 
-    pub(super) fn metadata(&self, kind: Kind, namespace: &str, name: &str) -> Answer<&MetaOnly> {
-        self.present.get(kind, namespace, name)
+    pub(super) fn metadata(&self, kind: Kind, namespace: &str, name: &str) -> Answer<&Stored> {
+        self.present.get(kind, namespace, name, Need::Fault)
+    }
+
+    pub(super) fn config_map(&self, namespace: &str, name: &str) -> Answer<&Stored> {
+        self.config_maps.get(Kind::CONFIG_MAP, namespace, name, Need::Routine)
+    }
+
+    pub(super) fn object(&self, kind: Kind, namespace: &str, name: &str) -> Answer<&Value> {
+        self.others.get(kind, namespace, name, Need::Hint)
+    }
+
+    /// The objects that match the field selector `fields`.
+    pub(super) fn list<T: DeserializeOwned>(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        fields: &str,
+    ) -> Option<Vec<T>> {
+        let question = Question { fields: fields.to_owned(), ..Question::new(kind, namespace, "") };
+        Vec::deserialize(self.others.ask(question, Need::Hint).found()?).ok()
     }
 
     pub(crate) fn notes(&self) -> impl Iterator<Item = String> {
         self.failures.iter().map(|(plural, error)| format!("Could not read {plural}: {error}"))
+    }
+
+    /// What the rules asked for in vain, beside the failures.
+    pub(crate) fn left_out(&self) -> Vec<String> {
+        let bounded = [
+            (self.logs.is_exhausted, "logs"),
+            (self.present.is_exhausted, "Secrets"),
+            (self.config_maps.is_exhausted, "ConfigMaps"),
+            (self.neighbours.is_exhausted, "Services of other namespaces"),
+            (self.nodes.is_exhausted, "nodes"),
+            (self.others.is_exhausted, "related objects"),
+            (self.rights.is_exhausted, "rights"),
+        ];
+        let exhausted = bounded.iter().filter(|(is_exhausted, _)| *is_exhausted);
+        let exhausted = exhausted.map(|(_, what)| format!("{what} after the first {ALLOWANCE}"));
+        let unread = self.unread.iter().map(|plural| format!("{plural} that could not be read"));
+        exhausted.chain(unread).collect()
     }
 }

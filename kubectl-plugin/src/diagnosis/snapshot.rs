@@ -1,14 +1,24 @@
 //! The objects that a diagnosis is made from.
 
-use std::collections::{HashMap, HashSet};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
+use podpath_objects::object::Kind;
 use podpath_objects::uid::Uid;
+use serde::de::DeserializeOwned;
 
-use super::model::{EndpointSlice, Service, Workload};
+use super::kinds::{
+    AUTOSCALER, Autoscaler, Budget, EndpointSlice, INGRESS, Ingress, Node, Resource, Service,
+};
+use super::model::{Metadata, Workload};
+use super::other::Other;
 use super::pod_state::PodState;
-use super::related::Related;
-use crate::target::ObjectKind;
+use super::pods::Pods;
+use super::related::{Answer, Need, Related};
+use super::request::Policies;
+use super::{Cause, Health};
+use crate::target::{AnyKind, ObjectKind};
 
 /// What a controller or a scheduler may take to react.
 const REACTION: SignedDuration = SignedDuration::from_secs(10);
@@ -31,103 +41,193 @@ impl Focus {
     }
 }
 
+/// A namespace and a name.
+type Key = (Box<str>, Box<str>);
+
 #[derive(Default)]
 pub(crate) struct Snapshot {
     pub now: Timestamp,
     /// How long a step that shows no error may take.
     pub patience: SignedDuration,
     pub related: Related,
-    /// Whether EndpointSlices could be listed.
-    pub knows_endpoints: bool,
-    workloads: Vec<Workload>,
-    pods: Vec<PodState>,
-    services: Vec<Service>,
-    /// By their Service's namespace and name.
-    slices: HashMap<(Box<str>, Box<str>), Vec<EndpointSlice>>,
+    /// Whether the rules look beyond a pod's start: at the path of its requests, and at what has changed.
+    pub looks_around: bool,
+    /// The namespace that was listed, or empty for all. Objects of any other are only context.
+    pub scope: String,
+    /// The kinds of which the whole scope was listed.
+    pub listed: HashSet<Kind>,
+    pub(super) pods: Pods,
+    pub(super) policies: Policies,
+    pub(super) workloads: Vec<Workload>,
+    pub(super) services: BTreeMap<Key, Service>,
+    pub(super) ingresses: Vec<Ingress>,
+    pub(super) autoscalers: Vec<Autoscaler>,
+    pub(super) budgets: Vec<Budget>,
+    pub(super) nodes: BTreeMap<String, Node>,
+    pub(super) others: Vec<Other>,
+    /// For each Service that selects no pod, what is said of the nearest. It is costly, and never changes.
+    pub(super) near_misses: RefCell<HashMap<Uid, String>>,
+    /// By their Service.
+    slices: HashMap<Key, Vec<EndpointSlice>>,
     /// Each workload's controller, if it has one.
     controllers: HashMap<Uid, Option<Uid>>,
-    /// The rest hold positions in `workloads` and `pods`.
+    /// These two hold positions in `workloads`.
     workloads_by_owner: HashMap<Uid, Vec<usize>>,
-    pods_by_owner: HashMap<Uid, Vec<usize>>,
-    pods_by_namespace: HashMap<Box<str>, Vec<usize>>,
+    workloads_by_uid: HashMap<Uid, usize>,
+    /// The causes that each object's annotation says are meant to be.
+    expected: HashMap<Uid, Box<str>>,
+    known: HashSet<Uid>,
 }
 
 impl Snapshot {
-    /// Takes in an object as the apiserver wrote it, and returns its UID.
-    pub(crate) fn add(&mut self, kind: ObjectKind, json: &str) -> serde_json::Result<Uid> {
-        match kind {
-            ObjectKind::Pod => Ok(self.add_pod(PodState::read(json)?)),
-            ObjectKind::Service => {
-                let service: Service = serde_json::from_str(json)?;
-                let uid = service.metadata.uid;
-                self.services.push(service);
-                Ok(uid)
-            }
-            _ => Ok(self.add_workload(Workload::read(kind, json)?)),
+    /// Takes in an object as the apiserver wrote it, unless it is known, and returns its UID.
+    pub(crate) fn add(&mut self, kind: impl Into<AnyKind>, json: &str) -> serde_json::Result<Uid> {
+        let kind = kind.into();
+        match kind.0 {
+            Kind::POD => self.add_pod(json),
+            Kind::ENDPOINT_SLICE => self.add_slice(json),
+            Kind::NETWORK_POLICY => self.policies.add(json),
+            Kind::SERVICE => self.add_resource(json, |snapshot, service: Service| {
+                let Metadata { namespace, name, .. } = &service.metadata;
+                snapshot.services.insert((namespace.as_str().into(), name.as_str().into()), service);
+            }),
+            Kind::NODE => self.add_resource(json, |snapshot, node: Node| {
+                snapshot.nodes.insert(node.metadata.name.clone(), node);
+            }),
+            INGRESS => self.add_resource(json, |snapshot, ingress| snapshot.ingresses.push(ingress)),
+            AUTOSCALER => self.add_resource(json, |snapshot, scaler| snapshot.autoscalers.push(scaler)),
+            Kind::POD_DISRUPTION_BUDGET => self.add_resource(json, |snapshot, it| snapshot.budgets.push(it)),
+            _ => match ObjectKind::ALL.into_iter().find(|workload| kind == *workload) {
+                Some(kind) => Ok(self.add_workload(Workload::read(kind, json)?)),
+                None => self.add_resource(json, |snapshot, it| snapshot.others.push(Other::new(kind, it))),
+            },
         }
+    }
+
+    /// Returns whether the object is new.
+    fn register(&mut self, uid: Uid, expected: &str) -> bool {
+        if !expected.is_empty() {
+            self.expected.insert(uid, expected.into());
+        }
+        self.known.insert(uid)
+    }
+
+    fn add_resource<Spec: Default + DeserializeOwned, Status: Default + DeserializeOwned>(
+        &mut self,
+        json: &str,
+        keep: impl FnOnce(&mut Self, Resource<Spec, Status>),
+    ) -> serde_json::Result<Uid> {
+        let resource: Resource<Spec, Status> = serde_json::from_str(json)?;
+        let uid = resource.metadata.uid;
+        if self.register(uid, &resource.metadata.annotations.expected) {
+            keep(self, resource);
+        }
+        Ok(uid)
     }
 
     pub(crate) fn add_workload(&mut self, workload: Workload) -> Uid {
         let uid = workload.metadata.uid;
-        self.controllers.insert(uid, workload.controller());
+        if self.register(uid, &workload.metadata.annotations.expected) {
+            self.index(workload);
+        }
+        uid
+    }
+
+    fn index(&mut self, workload: Workload) {
+        self.controllers.insert(workload.metadata.uid, workload.controller());
+        self.workloads_by_uid.insert(workload.metadata.uid, self.workloads.len());
         if let Some(owner) = workload.controller() {
             self.workloads_by_owner.entry(owner).or_default().push(self.workloads.len());
         }
         self.workloads.push(workload);
-        uid
     }
 
-    fn add_pod(&mut self, pod: PodState) -> Uid {
+    fn add_pod(&mut self, json: &str) -> serde_json::Result<Uid> {
+        let pod = PodState::read(json)?;
         let uid = pod.metadata.uid;
-        if let Some(owner) = pod.metadata.controller() {
-            self.pods_by_owner.entry(owner.uid).or_default().push(self.pods.len());
+        if self.register(uid, &pod.metadata.annotations.expected) {
+            self.pods.add(pod, self.looks_around.then_some(json));
         }
-        self.pods_by_namespace.entry(pod.metadata.namespace.clone()).or_default().push(self.pods.len());
-        self.pods.push(pod);
-        uid
+        Ok(uid)
     }
 
-    pub(crate) fn add_slice(&mut self, slice: EndpointSlice) {
+    fn add_slice(&mut self, json: &str) -> serde_json::Result<Uid> {
+        let slice: EndpointSlice = serde_json::from_str(json)?;
+        let uid = slice.metadata.uid;
         if let Some(service) = slice.metadata.labels.get("kubernetes.io/service-name") {
             let key = (slice.metadata.namespace.clone(), service.into());
             self.slices.entry(key).or_default().push(slice);
         }
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.workloads.is_empty() && self.pods.is_empty() && self.services.is_empty()
+        Ok(uid)
     }
 
     /// Leaves out a kind of workload, so that what it owns is judged alone.
     pub(crate) fn forget(&mut self, kind: ObjectKind) {
+        self.listed.remove(&kind.api());
         self.controllers.clear();
         self.workloads_by_owner.clear();
+        self.workloads_by_uid.clear();
         for workload in std::mem::take(&mut self.workloads) {
             if workload.kind != kind {
-                self.add_workload(workload);
+                self.index(workload);
             }
         }
     }
 
+    /// Whether every pod that is known still waits for a node.
+    pub(crate) fn has_no_placed_pod(&self) -> bool {
+        self.pods.all().iter().all(|pod| pod.node.is_empty())
+    }
+
+    pub(super) fn covers(&self, namespace: &str) -> bool {
+        self.scope.is_empty() || namespace.is_empty() || self.scope == namespace
+    }
+
+    /// A neighbour is taken in only with all that is behind it.
+    pub(super) fn knows(&self, kind: Kind, namespace: &str) -> bool {
+        self.listed.contains(&kind) || !self.covers(namespace)
+    }
+
+    pub(super) fn is_asked_about(&self, metadata: &Metadata, focus: &Focus) -> bool {
+        self.covers(&metadata.namespace) && focus.has(metadata.uid)
+    }
+
     pub(super) fn workloads_in(&self, focus: &Focus) -> impl Iterator<Item = &Workload> {
-        self.workloads.iter().filter(|it| self.gets_a_verdict(it.metadata.uid, it.controller(), focus))
+        let asked = self.workloads.iter().filter(|it| self.is_asked_about(&it.metadata, focus));
+        asked.filter(|it| !self.is_judged_with(it.controller(), focus))
     }
 
     pub(super) fn pods_in(&self, focus: &Focus) -> impl Iterator<Item = &PodState> {
-        self.pods.iter().filter(|pod| {
-            let owner = pod.metadata.controller().map(|owner| owner.uid);
-            self.gets_a_verdict(pod.metadata.uid, owner, focus)
-        })
+        let asked = self
+            .pods
+            .all()
+            .iter()
+            .filter(|it| self.covers(&it.metadata.namespace) && focus.has(it.metadata.uid));
+        asked.filter(|pod| !self.is_judged_with(pod.metadata.controller().map(|owner| owner.uid), focus))
     }
 
-    pub(super) fn services_in(&self, focus: &Focus) -> impl Iterator<Item = &Service> {
-        self.services.iter().filter(|service| focus.has(service.metadata.uid))
+    /// The workloads of a namespace that no other workload owns.
+    pub(super) fn workloads_within(&self, namespace: &str) -> impl Iterator<Item = &Workload> {
+        let within = self.workloads.iter().filter(move |it| it.metadata.namespace == namespace);
+        within.filter(|it| it.controller().is_none_or(|owner| !self.controllers.contains_key(&owner)))
     }
 
-    fn gets_a_verdict(&self, object: Uid, owner: Option<Uid>, focus: &Focus) -> bool {
-        let grand_owner = owner.and_then(|owner| *self.controllers.get(&owner)?);
-        let is_judged = |owner: Uid| self.controllers.contains_key(&owner) && focus.has(owner);
-        focus.has(object) && !owner.is_some_and(is_judged) && !grand_owner.is_some_and(is_judged)
+    fn is_judged_with(&self, owner: Option<Uid>, focus: &Focus) -> bool {
+        self.lineage(owner).any(|owner| self.controllers.contains_key(&owner) && focus.has(owner))
+    }
+
+    /// An object, and the workload that controls it. Kubernetes' own workloads go no deeper.
+    fn lineage(&self, object: Option<Uid>) -> impl Iterator<Item = Uid> {
+        object.into_iter().chain(object.and_then(|object| *self.controllers.get(&object)?))
+    }
+
+    pub(super) fn workload(&self, uid: Uid) -> Option<&Workload> {
+        self.workloads_by_uid.get(&uid).map(|position| &self.workloads[*position])
+    }
+
+    /// The Deployment of a ReplicaSet's pod, for one.
+    pub(super) fn top_owner(&self, pod: &PodState) -> Option<&Workload> {
+        self.lineage(Some(pod.owner())).filter_map(|owner| self.workload(owner)).last()
     }
 
     pub(super) fn workloads_of(&self, owner: &Workload) -> Vec<&Workload> {
@@ -136,17 +236,66 @@ impl Snapshot {
     }
 
     pub(super) fn pods_of(&self, owner: &Workload) -> Vec<&PodState> {
-        let positions = self.pods_by_owner.get(&owner.metadata.uid).into_iter().flatten();
-        positions.map(|position| &self.pods[*position]).collect()
+        self.pods.of_owner(owner.metadata.uid)
     }
 
-    pub(super) fn pods_within(&self, namespace: &str) -> impl Iterator<Item = &PodState> + Clone {
-        self.pods_by_namespace.get(namespace).into_iter().flatten().map(|position| &self.pods[*position])
+    /// Its own pods, and those of the workloads that it owns.
+    pub(super) fn pods_under(&self, owner: &Workload) -> Vec<&PodState> {
+        let owners = self.workloads_of(owner).into_iter().chain([owner]);
+        owners.flat_map(|owner| self.pods_of(owner)).collect()
+    }
+
+    pub(super) fn service(&self, namespace: &str, name: &str) -> Answer<&Service> {
+        if !self.covers(namespace) {
+            match self.related.neighbours.get(Kind::SERVICE, namespace, name, Need::Routine) {
+                Answer::Found(()) => {}
+                Answer::Absent => return Answer::Absent,
+                Answer::Unknown => return Answer::Unknown,
+            }
+        }
+        match self.services.get(&(namespace.into(), name.into())) {
+            Some(service) => Answer::Found(service),
+            None if self.listed.contains(&Kind::SERVICE) => Answer::Absent,
+            None => Answer::Unknown,
+        }
     }
 
     pub(super) fn slices_of(&self, service: &Service) -> &[EndpointSlice] {
-        let key = (service.metadata.namespace.clone(), service.metadata.name.clone());
-        self.slices.get(&key).map_or(&[], Vec::as_slice)
+        let Metadata { namespace, name, .. } = &service.metadata;
+        self.slices.get(&(namespace.as_str().into(), name.as_str().into())).map_or(&[], Vec::as_slice)
+    }
+
+    /// The pods that a Service selects and that count as replicas.
+    pub(super) fn pods_behind(&self, service: &Service) -> Vec<&PodState> {
+        let selector = &service.spec.selector;
+        if selector.is_empty() {
+            Vec::new()
+        } else {
+            self.pods.active_with(&service.metadata.namespace, selector)
+        }
+    }
+
+    pub(super) fn node(&self, name: &str, need: Need) -> Answer<&Node> {
+        self.nodes.get(name).map_or_else(|| self.related.nodes.get(Kind::NODE, "", name, need), Answer::Found)
+    }
+
+    /// Whether the annotation of one of these objects, or of its controller, names the cause.
+    pub(super) fn is_expected(&self, objects: &[Uid], cause: Cause) -> bool {
+        let objects = objects.iter().flat_map(|object| self.lineage(Some(*object)));
+        let mut names =
+            objects.filter_map(|object| self.expected.get(&object)).flat_map(|list| list.split(','));
+        names.any(|name| name.trim() == cause.name())
+    }
+
+    /// `health`, without the findings that are expected of these objects.
+    pub(super) fn unless_expected(&self, objects: &[Uid], health: Health) -> Health {
+        let Health::Broken(mut findings) = health else { return health };
+        let first = findings.first().map(|finding| finding.cause);
+        findings.retain(|finding| !self.is_expected(objects, finding.cause));
+        match first {
+            Some(cause) if findings.is_empty() => Health::Expected(cause),
+            _ => Health::Broken(findings),
+        }
     }
 
     /// Zero for a time that is not known.

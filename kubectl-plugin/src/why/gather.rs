@@ -1,204 +1,194 @@
-//! Reading the objects that `why` is asked about, and what they own.
+//! Reading the objects that `why` is asked about, and what surrounds them.
+//!
+//! One object is judged among all of its namespace, as in a sweep, so that the two agree.
 
-use std::cell::RefCell;
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
-use futures::TryStreamExt;
-use futures::future::{join, join_all};
+use futures::future::join;
 use podpath_client::api::{Error, Request};
 use podpath_objects::object::{Kind, MetaOnly};
-use podpath_objects::text::count;
-use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::discovery::Served;
+use super::reader::Reader;
 use crate::cluster::Cluster;
-use crate::diagnosis::{Focus, Snapshot, Workload};
-use crate::target::ObjectKind;
+use crate::diagnosis::{AUTOSCALER, Focus, INGRESS, Snapshot};
+use crate::target::{AnyKind, ObjectKind};
 
-/// Nine lists are read side by side, each with some pages in flight, so this decides the memory that is needed.
-const PAGE_SIZE: &str = "1000";
+/// With the kinds of [`ObjectKind`], those that a sweep is asked about.
+const IN_FRONT: [Kind; 4] = [Kind::ENDPOINT_SLICE, INGRESS, AUTOSCALER, Kind::POD_DISRUPTION_BUDGET];
 
 pub(super) struct Gathered {
     pub snapshot: Snapshot,
     pub focus: Focus,
     /// The kind of the one object that was asked about.
-    pub named: Option<ObjectKind>,
+    pub named: Option<AnyKind>,
+    /// What was asked about, and could not be judged.
+    pub not_judged: Vec<String>,
+    /// What is only context, and could not be read.
     pub notes: Vec<String>,
+    pub left_out: Vec<String>,
 }
 
-pub(super) async fn one(cluster: &Cluster, kind: ObjectKind, name: &str) -> Result<Gathered> {
-    let json: Box<RawValue> = cluster.get(kind.api(), name).await?;
-    let mut reader = Reader::new(cluster, &cluster.namespace);
-    let uid = reader
-        .snapshot
-        .get_mut()
-        .add(kind, json.get())
-        .with_context(|| format!("cannot read {kind}/{name}"))?;
+fn judged_in_a_sweep() -> Vec<Kind> {
+    ObjectKind::ALL.map(ObjectKind::api).into_iter().chain(IN_FRONT).collect()
+}
+
+/// The kinds without which one of `kind` cannot be judged.
+fn needed_for(kind: Kind) -> &'static [Kind] {
     match kind {
-        ObjectKind::Pod => {}
-        ObjectKind::Service => {
-            let others = ObjectKind::ALL.into_iter().filter(|other| *other != kind);
-            reader.read_what_is_allowed(others.collect(), true).await?;
-        }
-        _ => {
-            let selector = Workload::read(kind, json.get())?.label_selector();
-            for owned in owned_kinds(kind) {
-                reader.read(*owned, &selector).await.with_context(|| cannot_list(*owned))?;
-            }
-        }
+        Kind::DEPLOYMENT => &[Kind::REPLICA_SET, Kind::POD],
+        Kind::CRON_JOB => &[Kind::JOB, Kind::POD],
+        INGRESS => &[Kind::SERVICE, Kind::POD],
+        Kind::POD | Kind::NODE | AUTOSCALER => &[],
+        _ => &[Kind::POD],
     }
-    Ok(reader.finish(Focus::One(uid), Some(kind)))
+}
+
+fn has_rules(kind: Kind) -> bool {
+    judged_in_a_sweep().contains(&kind) || kind == Kind::NODE
+}
+
+/// Lists what the rules read of every namespace that they judge, and `more`.
+async fn read_around(reader: &Reader<'_>, more: &[Served], with_others: bool) -> Vec<(Kind, Error)> {
+    let usual = judged_in_a_sweep().into_iter().chain([Kind::NETWORK_POLICY]);
+    let usual = usual.filter(|kind| more.iter().all(|it| it.kind.0 != *kind));
+    let kinds: Vec<_> = usual.map(Served::namespaced).chain(more.iter().cloned()).collect();
+    let others = async {
+        if with_others {
+            reader.read_others().await;
+        }
+    };
+    join(reader.read_all(&kinds), others).await.0
+}
+
+pub(super) async fn one(cluster: &Cluster, served: &Served, name: &str) -> Result<Gathered> {
+    let kind = served.kind.0;
+    if kind == Kind::NAMESPACE {
+        return many(cluster, name, None, None).await;
+    }
+    let namespace = if served.is_namespaced { &cluster.namespace } else { "" };
+    let request = Request::get(kind.path(namespace, name));
+    let request = if kind == Kind::SECRET { request.metadata_only() } else { request };
+    let json: Box<RawValue> = cluster.client.fetch(&request).await.map_err(|error| match error {
+        _ if error.is_not_found() && served.is_namespaced => {
+            anyhow::anyhow!("{error} in the namespace {namespace:?}")
+        }
+        _ => error.into(),
+    })?;
+    let mut reader = Reader::new(cluster, namespace);
+    let snapshot = reader.snapshot.get_mut();
+    let uid =
+        snapshot.add(kind, json.get()).with_context(|| format!("cannot read {}/{name}", served.kind))?;
+    let failures = match kind {
+        // Nothing around a pod bears on it before it has a node.
+        Kind::POD if snapshot.has_no_placed_pod() => Vec::new(),
+        Kind::NODE => {
+            let pods =
+                reader.read(&Served::namespaced(Kind::POD), ("", &format!("spec.nodeName={name}"))).await;
+            let mut failures = reader.read_all(&[Served::namespaced(Kind::POD_DISRUPTION_BUDGET)]).await;
+            failures.extend(pods.err().map(|error| (Kind::POD, error)));
+            failures
+        }
+        _ => read_around(&reader, &[], !has_rules(kind)).await,
+    };
+    let mut gathered = finish(reader, failures, needed_for(kind), &[])?;
+    (gathered.focus, gathered.named) = (Focus::One(uid), Some(served.kind));
+    Ok(gathered)
 }
 
 /// Everything in `namespace`, or in all if that is empty, that is of `kind` and has the labels of `selector`.
 pub(super) async fn many(
     cluster: &Cluster,
     namespace: &str,
-    kind: Option<ObjectKind>,
+    kind: Option<&Served>,
     selector: Option<&str>,
 ) -> Result<Gathered> {
+    let namespace = if kind.is_some_and(|it| !it.is_namespaced) { "" } else { namespace };
     let reader = Reader::new(cluster, namespace);
-    let kinds = match kind {
-        None | Some(ObjectKind::Service) => ObjectKind::ALL.to_vec(),
-        Some(kind) => [&[kind], owned_kinds(kind)].concat(),
+    let is_whole = kind.is_none() && selector.is_none();
+    let mut more = Vec::from_iter(kind.cloned());
+    if is_whole && namespace.is_empty() {
+        more.extend([Kind::NODE, Kind::NAMESPACE].map(Served::namespaced));
+    }
+    let with_others = is_whole || kind.is_some_and(|it| !has_rules(it.kind.0));
+    let (failures, outcome) =
+        join(read_around(&reader, &more, with_others), read_namespace(cluster, namespace, &reader)).await;
+    outcome?;
+    let (needed, asked) = match kind {
+        Some(served) => ([&[served.kind.0], needed_for(served.kind.0)].concat(), vec![served.kind.0]),
+        None => (vec![Kind::POD], judged_in_a_sweep()),
     };
-    let has_services = kinds.contains(&ObjectKind::Service);
-    let readable = reader.read_what_is_allowed(kinds, has_services).await?;
-    let mut focus = Focus::Everything;
-    if kind.is_some() || selector.is_some() {
-        let mut chosen = HashSet::new();
-        for kind in kind.map_or(readable, |kind| vec![kind]) {
+    let mut chosen = HashSet::new();
+    if !is_whole {
+        let readable = asked.iter().filter(|kind| failures.iter().all(|(failed, _)| failed != *kind));
+        for served in readable.map(|it| kind.cloned().unwrap_or_else(|| Served::namespaced(*it))) {
             let take = |json: &str| {
                 serde_json::from_str(json).map(|it: MetaOnly| _ = chosen.insert(it.metadata.uid))
             };
-            reader
-                .each(kind.api(), selector.unwrap_or_default(), take)
-                .await
-                .with_context(|| cannot_list(kind))?;
+            let listed = reader.each(&served, (selector.unwrap_or_default(), ""), take).await;
+            listed.with_context(|| format!("cannot list {}", served.kind.0.plural))?;
         }
-        focus = Focus::Chosen(chosen);
     }
-    // A mistyped namespace is as empty as a healthy one.
-    if reader.snapshot.borrow().is_empty() && !namespace.is_empty() {
-        let reply = cluster.client.send(&Request::get(Kind::NAMESPACE.path("", namespace))).await;
-        ensure!(!reply.is_err_and(|error| error.is_not_found()), "there is no namespace {namespace:?}");
+    let mut gathered = finish(reader, failures, &needed, &asked)?;
+    if !is_whole {
+        gathered.focus = Focus::Chosen(chosen);
     }
-    Ok(reader.finish(focus, None))
+    Ok(gathered)
 }
 
-fn owned_kinds(kind: ObjectKind) -> &'static [ObjectKind] {
-    match kind {
-        ObjectKind::Deployment => &[ObjectKind::ReplicaSet, ObjectKind::Pod],
-        ObjectKind::CronJob => &[ObjectKind::Job, ObjectKind::Pod],
-        ObjectKind::Pod | ObjectKind::Service => &[],
-        _ => &[ObjectKind::Pod],
+/// A mistyped namespace is as empty as a healthy one. Few may read their own namespace, so other errors do not count.
+async fn read_namespace(cluster: &Cluster, name: &str, reader: &Reader<'_>) -> Result<()> {
+    if name.is_empty() {
+        return Ok(());
     }
-}
-
-fn cannot_list(kind: ObjectKind) -> String {
-    format!("cannot list {}", kind.api().plural)
-}
-
-struct Reader<'a> {
-    cluster: &'a Cluster,
-    namespace: &'a str,
-    snapshot: RefCell<Snapshot>,
-    notes: RefCell<Vec<String>>,
-}
-
-#[derive(Deserialize)]
-struct ListPage<'a> {
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-impl<'a> Reader<'a> {
-    fn new(cluster: &'a Cluster, namespace: &'a str) -> Self {
-        Self { cluster, namespace, snapshot: RefCell::default(), notes: RefCell::default() }
+    match cluster.client.fetch::<Box<RawValue>>(&Request::get(Kind::NAMESPACE.path("", name))).await {
+        Ok(json) => _ = reader.snapshot.borrow_mut().add(Kind::NAMESPACE, json.get())?,
+        Err(error) => ensure!(!error.is_not_found(), "there is no namespace {name:?}"),
     }
+    Ok(())
+}
 
-    fn finish(self, focus: Focus, named: Option<ObjectKind>) -> Gathered {
-        let mut notes = self.notes.into_inner();
-        notes.sort();
-        notes.dedup();
-        Gathered { snapshot: self.snapshot.into_inner(), focus, named, notes }
-    }
-
-    /// Pods must be readable. Any other kind that is forbidden gets a note. Returns the kinds that were read.
-    async fn read_what_is_allowed(
-        &self,
-        kinds: Vec<ObjectKind>,
-        with_endpoints: bool,
-    ) -> Result<Vec<ObjectKind>> {
-        let lists = join_all(kinds.iter().map(|kind| self.read(*kind, "")));
-        let endpoints = async { if with_endpoints { self.read_endpoints().await } else { Ok(()) } };
-        let (outcomes, endpoints) = join(lists, endpoints).await;
-        let mut refused = Vec::new();
-        let mut readable = Vec::new();
-        for (kind, outcome) in kinds.into_iter().zip(outcomes) {
-            match outcome {
-                Ok(()) => readable.push(kind),
-                Err(error) if error.is_forbidden() && kind != ObjectKind::Pod => {
-                    refused.push(kind.api().plural)
-                }
-                Err(error) => return Err(error).context(cannot_list(kind)),
-            }
-        }
-        match endpoints {
-            Err(error) if error.is_forbidden() => refused.push(Kind::ENDPOINT_SLICE.plural),
-            outcome => outcome.context("cannot list endpointslices")?,
+/// A kind that could not be listed is an error if it is `needed`. Otherwise it is not judged if it was `asked` about,
+/// and else gets a note.
+fn finish(reader: Reader, failures: Vec<(Kind, Error)>, needed: &[Kind], asked: &[Kind]) -> Result<Gathered> {
+    let mut snapshot = reader.snapshot.into_inner();
+    let (mut not_judged, mut notes) = (Vec::new(), Vec::new());
+    let (mut refused, mut context) = (Vec::new(), Vec::new());
+    for (kind, error) in failures {
+        if needed.contains(&kind) {
+            return Err(error).context(format!("cannot list {}", kind.plural));
         }
         // Without what it owns, a workload would seem to lack its pods.
-        for kind in &readable {
-            if owned_kinds(*kind).iter().any(|owned| !readable.contains(owned)) {
-                self.snapshot.borrow_mut().forget(*kind);
-            }
+        for owner in ObjectKind::ALL.into_iter().filter(|owner| needed_for(owner.api()).contains(&kind)) {
+            snapshot.forget(owner);
         }
-        if !refused.is_empty() {
-            self.note(format!(
-                "You may not list these, so they and their owners are not judged: {}.",
-                refused.join(", ")
-            ));
+        match (asked.contains(&kind), error.is_forbidden()) {
+            (true, true) => refused.push(kind.plural),
+            (false, true) => context.push(kind.plural),
+            (true, false) => not_judged.push(format!("Cannot list {}: {error}", kind.plural)),
+            (false, false) => notes.push(format!("Could not read {}: {error}", kind.plural)),
         }
-        Ok(readable)
     }
-
-    async fn read(&self, kind: ObjectKind, selector: &str) -> Result<(), Error> {
-        let take = |json: &str| self.snapshot.borrow_mut().add(kind, json).map(drop);
-        self.each(kind.api(), selector, take).await
+    if !refused.is_empty() {
+        not_judged.push(format!(
+            "You may not list these, so they and their owners are not judged: {}.",
+            refused.join(", ")
+        ));
     }
-
-    async fn read_endpoints(&self) -> Result<(), Error> {
-        let take =
-            |json: &str| serde_json::from_str(json).map(|slice| self.snapshot.borrow_mut().add_slice(slice));
-        self.each(Kind::ENDPOINT_SLICE, "", take).await?;
-        self.snapshot.borrow_mut().knows_endpoints = true;
-        Ok(())
+    if !context.is_empty() {
+        notes.push(format!(
+            "You may not list these, so a fault that lies in them is not found: {}.",
+            context.join(", ")
+        ));
     }
-
-    /// An object that `take` cannot read gets a note, and holds up no other.
-    async fn each(
-        &self,
-        kind: Kind,
-        selector: &str,
-        mut take: impl FnMut(&str) -> serde_json::Result<()>,
-    ) -> Result<(), Error> {
-        let request = Request::get(kind.collection(self.namespace));
-        let request = request.query("limit", PAGE_SIZE).query("labelSelector", selector);
-        let mut errors = Vec::new();
-        let mut pages = self.cluster.client.pages(request, String::new());
-        while let Some(body) = pages.try_next().await? {
-            let page: ListPage = serde_json::from_slice(&body)?;
-            errors.extend(page.items.into_iter().flatten().filter_map(|item| take(item.get()).err()));
-        }
-        if let Some(first) = errors.first() {
-            self.note(format!("Left out {} that cannot be read: {first}", count(errors.len(), kind.name)));
-        }
-        Ok(())
+    let mut unreadable = reader.unreadable.into_inner();
+    unreadable.dedup();
+    for (kind, sentence) in unreadable {
+        if asked.contains(&kind) || needed.contains(&kind) { &mut not_judged } else { &mut notes }
+            .push(sentence);
     }
-
-    fn note(&self, note: String) {
-        self.notes.borrow_mut().push(note);
-    }
+    let left_out = reader.left_out.into_inner();
+    Ok(Gathered { snapshot, focus: Focus::Everything, named: None, not_judged, notes, left_out })
 }

@@ -1,17 +1,18 @@
 //! Why a container ended.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Container, ContainerStateTerminated, ContainerStatus};
 
 use super::Case;
-use super::readiness::probe_text;
+use super::readiness::{probe_port_note, probe_text};
 use crate::diagnosis::pod_state::{LOOP_RESTARTS, Phase};
 use crate::diagnosis::words::roughly;
 use crate::diagnosis::{Cause, Event, Finding};
-use crate::objects::{ContainerStatusExt, PodExt, failure, text, time};
+use crate::objects::{ContainerStatusExt, Object, PodExt, failure, text, time};
 
 /// kubelet forgets a container's crashes once it has run this long.
 const STEADY: SignedDuration = SignedDuration::from_mins(10);
+const A_DAY: SignedDuration = SignedDuration::from_hours(24);
 /// A clean end, SIGKILL and SIGTERM.
 const EXITS_WHEN_KILLED: [i32; 3] = [0, 137, 143];
 
@@ -23,15 +24,33 @@ impl Case<'_> {
         }
         let run = status.last_terminated()?;
         let is_looping = match status.running() {
-            Some(running) => {
-                let lasted = time(&run.started_at).zip(time(&run.finished_at));
-                let was_brief = lasted.is_some_and(|(start, end)| end.duration_since(start) < STEADY);
-                let is_young = !self.snapshot.is_overdue(time(&running.started_at));
-                status.restart_count >= LOOP_RESTARTS && was_brief && is_young
-            }
+            Some(running) => self.is_between_crashes(status, run, time(&running.started_at)),
             None => status.waiting().is_some_and(|waiting| text(&waiting.reason) == "CrashLoopBackOff"),
         };
         is_looping.then(|| self.ended_badly(container, status, run))
+    }
+
+    /// Whether a container that `started` again is likely to end as its last `run` did.
+    fn is_between_crashes(
+        &self,
+        status: &ContainerStatus,
+        run: &ContainerStateTerminated,
+        started: Option<Timestamp>,
+    ) -> bool {
+        let Some((start, end)) = time(&run.started_at).zip(time(&run.finished_at)) else { return false };
+        let lasted = end.duration_since(start);
+        // A container ends so when its node restarts.
+        let has_crashed = text(&run.reason) != "Unknown";
+        let is_young =
+            !self.snapshot.is_overdue(started) || (has_crashed && self.snapshot.since(started) / 2 < lasted);
+        // Long runs are a loop only if the pod's whole life has been such runs.
+        let average = self.snapshot.since(self.pod.created()) / status.restart_count.max(1).saturating_add(1);
+        let is_regular = has_crashed
+            && run.exit_code != 0
+            && status.restart_count > LOOP_RESTARTS
+            && average / 2 < lasted
+            && lasted < A_DAY;
+        status.restart_count >= LOOP_RESTARTS && is_young && (lasted < STEADY || is_regular)
     }
 
     fn must_keep_running(&self, container: &Container) -> bool {
@@ -107,6 +126,7 @@ impl Case<'_> {
                 .own_finding(Cause::KilledByProbe, summary)
                 .evidence(format!("{ending}; {}", result.message))
                 .evidence(probe_text(probe))
+.evidence(probe_port_note(container, probe))
                 .advice("Correct the probe or, if the program is only slow to start, give it a longer startup probe.");
             return Some(finding);
         }

@@ -1,17 +1,16 @@
 //! A pod that has failed, or is being deleted.
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Container, Pod};
 use kube::ResourceExt;
+use podpath_objects::uid::Uid;
 use podpath_rules::containers::is_sidecar;
-use serde_json::json;
 
 use super::Case;
 use crate::diagnosis::pod_state::Phase;
-use crate::diagnosis::words::roughly;
-use crate::diagnosis::{Cause, Finding, Health};
+use crate::diagnosis::words::{between, roughly};
+use crate::diagnosis::{Cause, Event, Finding, Health, Snapshot, finalizer};
 use crate::objects::{Conditions, ContainerStatusExt, Object, PodExt, text, time};
-use crate::target::Subject;
 
 impl Case<'_> {
     pub(super) fn failed(&self) -> Finding {
@@ -33,6 +32,7 @@ impl Case<'_> {
                 .own_finding(Cause::Evicted, "The pod was evicted")
                 .evidence(told)
                 .evidence(format!("It was on {node}."))
+.evidence(preemption(self.namespace(), self.pod.name(), self.snapshot).unwrap_or_default())
                 .advice("If it used too much of something, request more of that or use less. It will not run again.");
         }
         if message.starts_with("Pod was rejected") {
@@ -68,7 +68,7 @@ impl Case<'_> {
                     "it is being deleted, and waits for the finalizer {finalizer}"
                 ));
             }
-            return remove_finalizer(self.member.subject(), finalizer, self.snapshot.since(asked)).into();
+            return finalizer::held(self.member.subject(), finalizer, self.snapshot.since(asked)).into();
         }
         if let Some(finding) = self.lost_node() {
             return finding.into();
@@ -82,11 +82,18 @@ impl Case<'_> {
         }
         let running = self.pod.statuses().filter(|status| status.running().is_some());
         let running: Vec<_> = running.map(|status| status.name.as_str()).collect();
+        let has_hook = |it: &&Container| it.lifecycle.as_ref().is_some_and(|hooks| hooks.pre_stop.is_some());
+        let hooked = self.pod.containers().filter(has_hook).find(|it| running.contains(&it.name.as_str()));
         let summary = format!("A deleted pod is using its grace period of {}", roughly(grace));
         let finding = self
             .own_finding(Cause::GracePeriod, summary)
             .evidence(format!("{} has {left} left, and is then killed", self.pod.name()))
             .evidence(format!("Still running: {}.", running.join(", ")))
+            .evidence(
+                hooked
+                    .map(|it| format!("The preStop hook of {} must end before it gets SIGTERM.", it.name))
+                    .unwrap_or_default(),
+            )
             .advice("Have the program end on SIGTERM, and check any preStop hook.");
         // Two pods with one identity can ruin its data.
         if self.member.metadata.controller().is_some_and(|owner| &*owner.kind == "StatefulSet") {
@@ -114,22 +121,15 @@ pub(in crate::diagnosis) fn ended(pod: &Pod) -> Option<Timestamp> {
     exits.chain(unready).chain(pod.created()).max()
 }
 
-/// The finding for an object whose first finalizer is `finalizer`.
-pub(in crate::diagnosis) fn remove_finalizer(
-    object: Subject,
-    finalizer: &str,
-    waited: SignedDuration,
-) -> Finding {
-    let path = "/metadata/finalizers/0";
-    let patch = json!([{"op": "test", "path": path, "value": finalizer}, {"op": "remove", "path": path}]);
-    let name = object.to_string();
-    Finding::new(Cause::Finalizer, object, format!("The finalizer {finalizer} holds up a deletion"))
-        .evidence(format!(
-            "{name} was deleted {} ago, and stays until {finalizer} is removed",
-            roughly(waited)
-        ))
-        .remedy(
-            "The controller that set it should remove it. To skip whatever it cleans up:",
-            &["patch", &name, "--type", "json", "-p", &patch.to_string()],
-        )
+/// Tells of the latest preemption of a pod whose name begins with `prefix`.
+pub(in crate::diagnosis) fn preemption(namespace: &str, prefix: &str, snapshot: &Snapshot) -> Option<String> {
+    let is_of_it =
+        |event: &&Event| event.name.strip_prefix(prefix).is_some_and(|rest| rest.matches('-').count() <= 1);
+    let event = snapshot.related.preemptions(namespace).filter(is_of_it).max_by_key(|event| event.time)?;
+    // The message names the preemptor by its UID alone.
+    let uid = between(&event.message, "by pod ", " ").map(Uid::from);
+    let known = snapshot.pods.all().iter().find(|pod| Some(pod.metadata.uid) == uid);
+    let known = known.map(|pod| format!("{}/{}", pod.metadata.namespace, pod.metadata.name));
+    let preemptor = known.or(event.other.clone()).unwrap_or_else(|| "a pod of a higher priority".to_owned());
+    Some(format!("{} was preempted {} ago by {preemptor}.", event.name, roughly(snapshot.since(event.time))))
 }

@@ -3,8 +3,10 @@
 mod claims;
 mod crash;
 mod ending;
+mod image;
 mod pending;
 mod readiness;
+mod sidecar;
 mod start;
 
 use jiff::Timestamp;
@@ -12,10 +14,10 @@ use k8s_openapi::api::core::v1::{Container, ContainerStatus, Pod};
 use podpath_objects::names::PULL_AHEAD_FOR_LABEL;
 use podpath_objects::text::count;
 
-pub(super) use self::ending::{ended, remove_finalizer};
+pub(super) use self::ending::{ended, preemption};
 use super::pod_state::{Phase, PodState};
 use super::words::roughly;
-use super::{Answer, Cause, Event, Finding, Health, Log, Snapshot};
+use super::{Answer, Cause, Event, Finding, Health, Log, Need, Snapshot, node};
 use crate::objects::{Conditions, ContainerStatusExt, Object, PodExt, text, time};
 
 pub(super) fn health(member: &PodState, snapshot: &Snapshot) -> Health {
@@ -25,7 +27,8 @@ pub(super) fn health(member: &PodState, snapshot: &Snapshot) -> Health {
     match &member.whole {
         None if member.phase == Phase::Succeeded => Health::Healthy("completed".to_owned()),
         None => Health::Healthy("ready".to_owned()),
-        Some(Ok(pod)) => Case { member, pod, snapshot }.health(),
+        Some(Ok(pod)) => snapshot
+            .unless_expected(&[member.metadata.uid, member.owner()], Case { member, pod, snapshot }.health()),
         Some(Err(_)) if member.is_ready && member.is_active() => Health::Healthy("ready".to_owned()),
         Some(Err(error)) => {
             let summary = "The pod is not ready, and it cannot be read whole";
@@ -33,6 +36,15 @@ pub(super) fn health(member: &PodState, snapshot: &Snapshot) -> Health {
             finding.inspect("Look at it yourself:", &["describe", "pod", &member.metadata.name]).into()
         }
     }
+}
+
+/// What may be wrong with a pod that has no fault.
+pub(super) fn suspicion(member: &PodState, snapshot: &Snapshot) -> Option<Finding> {
+    let case = Case { member, pod: member.pod().filter(|_| member.is_active())?, snapshot };
+    let finding = if member.node.is_empty() { case.long_in_a_queue() } else { case.held_open() };
+    finding.filter(|it| {
+        it.is_suspicion && !snapshot.is_expected(&[member.metadata.uid, member.owner()], it.cause)
+    })
 }
 
 struct Case<'a> {
@@ -57,20 +69,27 @@ impl Case<'_> {
         {
             return finding.into();
         }
+        if let Some(finding) = self.memory_limit_too_low() {
+            return finding.into();
+        }
         let mut waiting = None;
         for container in self.pod.containers() {
             match self.container(container) {
                 Some(Health::Waiting(what)) => waiting = waiting.or(Some(what)),
                 Some(Health::Broken(findings)) => return Health::Broken(findings),
-                Some(Health::Healthy(_)) | None => {}
+                _ => {}
             }
         }
         if self.member.is_ready {
             let restarts = self.pod.statuses().map(|status| status.restart_count.max(0) as usize).sum();
             return Health::Healthy(format!("ready, after {}", count(restarts, "restart")));
         }
-        let health = waiting.map(Health::Waiting).or_else(|| self.readiness_gate());
-        health.or_else(|| self.before_containers()).unwrap_or_else(|| self.without_a_sign())
+        let health =
+            waiting.map(Health::Waiting).or_else(|| self.readiness_gate()).or_else(|| self.partly_ended());
+        health
+            .or_else(|| self.hook_running())
+            .or_else(|| self.before_containers())
+            .unwrap_or_else(|| self.without_a_sign())
     }
 
     fn container(&self, container: &Container) -> Option<Health> {
@@ -88,7 +107,7 @@ impl Case<'_> {
 
     fn lost_node(&self) -> Option<Finding> {
         let name = self.pod.node_name();
-        let node = match self.snapshot.related.node(name) {
+        let node = match self.snapshot.node(name, Need::Fault) {
             Answer::Found(node) => node,
             Answer::Absent => {
                 let finding = self.finding(Cause::NodeLost, format!("The node {name} does not exist"));
@@ -98,18 +117,7 @@ impl Case<'_> {
             }
             Answer::Unknown => return None,
         };
-        let ready = node.status.conditions.iter().find(|it| it.type_ == "Ready" && it.status != "True")?;
-        let state = if ready.status == "False" { "is not ready" } else { "has stopped reporting" };
-        let since = roughly(self.snapshot.since(time(&ready.last_transition_time)));
-        let finding = self
-            .finding(Cause::NodeLost, format!("The node {name} {state}"))
-            .evidence(format!("{}: {}", text(&ready.reason), text(&ready.message)))
-            .evidence(format!("It has been so for {since}."))
-            .inspect_cluster(
-                "Check the machine, its kubelet and its runtime. If it is gone for good, delete the node.",
-                &["describe", "node", name],
-            );
-        Some(finding)
+        node::lost(node, self.member.subject(), self.snapshot)
     }
 
     /// No rule knows of a fault, so only time can tell.
@@ -121,10 +129,29 @@ impl Case<'_> {
         let mut finding = self.own_finding(Cause::Unknown, "The pod is not ready, and nothing says why");
         let since = roughly(self.snapshot.since(self.last_progress()));
         finding.add_evidence(&format!("Its status on {node} has not moved for {since}."));
+        finding.add_evidence(&self.container_states());
+        let conditions = self.pod.status.iter().flat_map(|status| &status.conditions).flatten();
+        for it in conditions.filter(|condition| condition.status != "True") {
+            finding.add_evidence(&format!("{} is {}. {}", it.type_, it.status, text(&it.message)));
+        }
         if let Some(event) = self.events().iter().rfind(|event| event.is_warning) {
             finding.add_evidence(&format!("Its last warning was {}: {}", event.reason, event.message));
         }
         finding.inspect("Read kubelet's log on its node, and:", &["describe", "pod", self.pod.name()]).into()
+    }
+
+    fn container_states(&self) -> String {
+        let state = |container: &Container| {
+            let status = self.status_of(container)?;
+            let ago = |time: Option<Timestamp>| roughly(self.snapshot.since(time));
+            let state = match (status.running(), status.terminated(), status.waiting()) {
+                (Some(it), ..) => format!("has run for {}", ago(time(&it.started_at))),
+                (_, Some(it), _) => format!("ended with {} {} ago", it.exit_code, ago(time(&it.finished_at))),
+                (.., it) => format!("waits in {}", it.map_or("no state", |it| text(&it.reason))),
+            };
+            Some(format!("{} {state}", container.name))
+        };
+        self.pod.containers().filter_map(state).collect::<Vec<_>>().join("; ")
     }
 
     /// The last time that its status shows a step.
@@ -167,8 +194,7 @@ impl Case<'_> {
 
     /// A finding that only the pods of one owner share.
     fn own_finding(&self, cause: Cause, summary: impl Into<String>) -> Finding {
-        let metadata = &self.member.metadata;
-        self.finding(cause, summary).within(metadata.controller().map_or(metadata.uid, |owner| owner.uid))
+        self.finding(cause, summary).within(self.member.owner())
     }
 
     /// Has the container's last lines read, and says how to get them all.
@@ -179,6 +205,7 @@ impl Case<'_> {
             container: container.name.clone(),
             previous,
             lines: None,
+            error: None,
         });
         let mut words = vec!["logs", self.pod.name(), "-c", &container.name];
         if previous {

@@ -1,17 +1,22 @@
 //! A pod that has no node.
 
-use k8s_openapi::api::core::v1::PodResourceClaim;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaimVolumeSource, PodResourceClaim};
 use podpath_objects::object::Kind;
+use serde_json::json;
 
-use super::Case;
+use super::{Case, preemption};
 use crate::diagnosis::words::{between, roughly};
+use crate::diagnosis::workload::{Maker, explain_to};
 use crate::diagnosis::{Cause, Finding, Health};
 use crate::objects::{Conditions, Object, text, time};
 
+/// Kueue's gates, at which a pod waits its turn.
+const QUEUE_GATES: &str = "kueue.x-k8s.io/";
+
 impl Case<'_> {
     pub(super) fn pending(&self) -> Health {
-        if let Some(finding) = self.gated() {
-            return finding.into();
+        if let Some(health) = self.gated() {
+            return health;
         }
         let condition = self.pod.condition("PodScheduled");
         let message = condition.map_or("", |condition| text(&condition.message));
@@ -22,7 +27,7 @@ impl Case<'_> {
         if let Some(finding) = self.devices(message) {
             return finding.into();
         }
-        if let Some(waiting) = of_claims {
+        if let Some(waiting) = self.refused_claim().or(of_claims) {
             return waiting;
         }
         let Some(condition) = condition else { return self.unseen() };
@@ -43,35 +48,105 @@ impl Case<'_> {
         if let Some(event) = self.events().iter().rfind(|event| event.reason.ends_with("ScaleUp")) {
             finding.add_evidence(&format!("{}: {}", event.reason, event.message));
         }
+        if message.contains("olume") {
+            self.tied_volumes().iter().for_each(|tie| finding.add_evidence(tie));
+        }
+        let preempted = self
+            .pod
+            .metadata
+            .generate_name
+            .as_ref()
+            .and_then(|prefix| preemption(self.namespace(), prefix, self.snapshot));
+        finding.add_evidence(&preempted.unwrap_or_default());
         finding.inspect("See what would let it in:", &["podpath", "why", self.pod.name()]).into()
     }
 
-    fn gated(&self) -> Option<Finding> {
-        let gates = self.pod.spec.as_ref()?.scheduling_gates.as_ref().filter(|gates| !gates.is_empty())?;
-        let names: Vec<_> = gates.iter().map(|gate| gate.name.as_str()).collect();
-        let message = self.pod.condition("PodScheduled").map_or("", |condition| text(&condition.message));
-        let finding = self
-            .finding(Cause::Gated, format!("The scheduling gate {} holds the pod", names.join(", ")))
-            .evidence(message)
+    fn gates(&self) -> Vec<&str> {
+        let gates = self.pod.spec.iter().flat_map(|spec| &spec.scheduling_gates).flatten();
+        gates.map(|gate| gate.name.as_str()).collect()
+    }
+
+    fn gated(&self) -> Option<Health> {
+        let gates = self.gates();
+        let is_due = self.snapshot.is_past_reaction(self.pod.created());
+        Some(match gates.iter().position(|gate| !gate.starts_with(QUEUE_GATES)) {
+            Some(position) if is_due => self.held_by_gate(position).into(),
+            _ => Health::Waiting(format!("it waits at the scheduling gate {}", gates.first()?)),
+        })
+    }
+
+    /// A queue holds a pod for as long as it has to.
+    pub(super) fn long_in_a_queue(&self) -> Option<Finding> {
+        let gates = self.gates();
+        let is_queued = !gates.is_empty() && gates.iter().all(|gate| gate.starts_with(QUEUE_GATES));
+        (is_queued && self.snapshot.is_overdue(self.pod.created())).then(|| self.held_by_gate(0).suspected())
+    }
+
+    fn held_by_gate(&self, position: usize) -> Finding {
+        let gate = self.gates()[position];
+        let path = format!("/spec/schedulingGates/{position}");
+        let patch = json!([{"op": "test", "path": format!("{path}/name"), "value": gate}, {"op": "remove", "path": path}]);
+        self.finding(Cause::Gated, format!("The scheduling gate {gate} holds the pod"))
+            .evidence(self.pod.condition("PodScheduled").map_or("", |condition| text(&condition.message)))
             .remedy(
                 "The controller that set the gate should remove it. To overrule that controller:",
-                &[
-                    "patch",
-                    "pod",
-                    self.pod.name(),
-                    "--type",
-                    "merge",
-                    "-p",
-                    r#"{"spec":{"schedulingGates":null}}"#,
-                ],
-            );
-        Some(finding)
+                &["patch", "pod", self.pod.name(), "--type", "json", "-p", &patch.to_string()],
+            )
+    }
+
+    /// The controller that makes its claims from their templates is refused.
+    fn refused_claim(&self) -> Option<Health> {
+        let claims = self.pod.spec.as_ref()?.resource_claims.as_ref()?;
+        let made =
+            self.pod.status.iter().flat_map(|status| &status.resource_claim_statuses).flatten().count();
+        if made >= claims.iter().filter(|claim| claim.resource_claim_template_name.is_some()).count() {
+            return None;
+        }
+        let event = self.events().iter().rfind(|event| event.reason == "FailedResourceClaimCreation")?;
+        let maker = Maker {
+            subject: self.member.subject(),
+            uid: self.member.owner(),
+            labels: &self.member.metadata.labels,
+        };
+        Some(explain_to(&maker, &event.message, 1, self.snapshot))
+    }
+
+    /// Names the claims whose volumes tie the pod to some nodes.
+    fn tied_volumes(&self) -> Vec<String> {
+        let volumes = self.pod.spec.iter().flat_map(|spec| &spec.volumes).flatten();
+        let tie = |source: &PersistentVolumeClaimVolumeSource| {
+            let claim = self.snapshot.related.claim(self.namespace(), &source.claim_name).found()?;
+            let name = text(&claim.spec.as_ref()?.volume_name);
+            let volume = self.snapshot.related.volumes()?.iter().find(|volume| volume.name() == name)?;
+            let terms = &volume.spec.as_ref()?.node_affinity.as_ref()?.required.as_ref()?.node_selector_terms;
+            let rules = terms.iter().flat_map(|term| &term.match_expressions).flatten();
+            let rules: Vec<_> = rules
+                .map(|it| {
+                    format!("{} {} {}", it.key, it.operator, it.values.clone().unwrap_or_default().join(","))
+                })
+                .collect();
+            Some(format!(
+                "Its claim {} has the volume {name}, which needs a node with {}.",
+                source.claim_name,
+                rules.join("; ")
+            ))
+        };
+        volumes.flat_map(|volume| &volume.persistent_volume_claim).filter_map(tie).collect()
     }
 
     fn unseen(&self) -> Health {
         let scheduler = self.pod.spec.as_ref().map_or("", |spec| text(&spec.scheduler_name));
         if !self.snapshot.is_past_reaction(self.pod.created()) {
             return Health::Waiting(format!("it is queued for the scheduler {scheduler}"));
+        }
+        // A scheduler that waits for a device to be attached writes no condition.
+        let nominated = self.pod.status.as_ref().map_or("", |status| text(&status.nominated_node_name));
+        if !nominated.is_empty()
+            || self.events().iter().any(|event| event.reason == "BindingConditionsPending")
+        {
+            return Health::Waiting(format!(
+                "the scheduler {scheduler} has chosen a node, and waits to bind it"
+            ));
         }
         let age = roughly(self.snapshot.since(self.pod.created()));
         self.finding(Cause::NoScheduler, format!("The scheduler {scheduler} has not acted on the pod"))

@@ -50,6 +50,7 @@ impl Case<'_> {
             .evidence(format!("{name}: {}", result.unwrap_or("no Event tells what the probe found")))
             .evidence(probe_text(probe))
             .evidence(history)
+            .evidence(probe_port_note(container, probe))
             .advice("Check that the probe asks for what the program serves.");
         Some(self.with_log(finding, container, false).into())
     }
@@ -98,6 +99,19 @@ fn time_to_pass(container: &Container, readiness: &Probe) -> SignedDuration {
     SignedDuration::from_secs(
         startup.saturating_add(seconds(readiness, readiness.success_threshold.unwrap_or(1))),
     )
+}
+
+/// Says so if the probe goes to a port that the container does not declare, while it declares others.
+pub(super) fn probe_port_note(container: &Container, probe: &Probe) -> String {
+    let port =
+        probe.http_get.as_ref().map(|get| &get.port).or(probe.tcp_socket.as_ref().map(|socket| &socket.port));
+    let declared: Vec<_> = container.ports.iter().flatten().map(|port| port.container_port).collect();
+    match port {
+        Some(IntOrString::Int(port)) if !declared.is_empty() && !declared.contains(port) => {
+            format!("The container declares only the ports {declared:?}.")
+        }
+        _ => String::new(),
+    }
 }
 
 pub(super) fn probe_text(probe: &Probe) -> String {

@@ -2,9 +2,10 @@
 
 use k8s_openapi::api::core::v1::{Container, ContainerStateWaiting};
 use podpath_objects::object::Kind;
+use podpath_objects::quantity::Quantity;
 
 use super::Case;
-use crate::diagnosis::words::{between, has_any, not_found, roughly};
+use crate::diagnosis::words::{between, has_any, not_found, roughly, shown_value};
 use crate::diagnosis::{Cause, Event, Finding, Health};
 use crate::objects::{Conditions, Object, PodExt, text};
 
@@ -13,6 +14,9 @@ const MOUNT_FAILURES: [&str; 4] =
 const SANDBOX_FAILURES: [&str; 3] = ["FailedCreatePodSandBox", "NetworkNotReady", "FailedCreatePodContainer"];
 /// These come only once the volumes and the sandbox are there.
 const LATER_STEPS: [&str; 4] = ["Pulling", "Pulled", "Created", "Started"];
+
+/// runc needs more than this to start a container.
+const LEAST_MEMORY: i64 = 1 << 20;
 
 impl Case<'_> {
     /// For a pod none of whose containers tells anything.
@@ -99,6 +103,22 @@ impl Case<'_> {
             .evidence(format!("{}: {}", event.reason, event.message))
             .inspect(text, &["describe", "pod", self.pod.name()])
             .evidence(format!("The pod is on {}.", self.pod.node_name()))
+            .evidence(self.claim_behind(&event.message).unwrap_or_default())
+    }
+
+    /// kubelet names a claim's volume, and not the claim.
+    fn claim_behind(&self, message: &str) -> Option<String> {
+        let volume = between(message, "volume \"", "\"")?;
+        let sources =
+            self.pod.spec.as_ref()?.volumes.iter().flatten().flat_map(|it| &it.persistent_volume_claim);
+        let claims = sources
+            .filter_map(|source| self.snapshot.related.claim(self.namespace(), &source.claim_name).found());
+        let mut claims = claims.filter_map(|claim| Some((claim.name(), claim.spec.as_ref()?)));
+        let (name, spec) = claims.find(|(_, spec)| text(&spec.volume_name) == volume)?;
+        Some(format!(
+            "That is the volume of its claim {name} ({}).",
+            spec.access_modes.clone().unwrap_or_default().join(", ")
+        ))
     }
 
     /// A Secret, a ConfigMap or a key that kubelet's `message` misses.
@@ -168,72 +188,52 @@ impl Case<'_> {
         }
     }
 
-    fn pull_failing(&self, container: &Container, waiting: &ContainerStateWaiting) -> Health {
-        let image = text(&container.image);
-        let event = self.event_about(container, &format!("Failed to pull image \"{image}\""));
-        let message = event.map_or(text(&waiting.message), |event| &event.message);
-        if message.contains("pull QPS exceeded") && !self.snapshot.is_overdue(self.bound()) {
-            return Health::Waiting(format!("kubelet has put off the pull of {image}"));
-        }
-        // The image's own name must not be taken for the registry's words.
-        let said = message.replace(image, "").to_lowercase();
-        let refusals =
-            ["401 unauthorized", "403 forbidden", "unauthorized:", "access denied", "authorization failed"];
-        let finding = match text(&waiting.reason) {
-            "InvalidImageName" => self
-                .finding(Cause::InvalidImage, format!("{image:?} is not an image's name"))
-                .evidence(message)
-                .advice(format!("Correct the image of the container {}.", container.name)),
-            "ErrImageNeverPull" => self
-                .finding(
-                    Cause::ImageNotFound,
-                    format!("The image {image} is not on the node, and may not be pulled"),
-                )
-                .evidence(message)
-                .advice("Load it onto the node, or change imagePullPolicy from Never."),
-            _ if has_any(&said, &refusals) => self.pull_denied(image, message),
-            _ if has_any(&said, &[": not found", "manifest unknown"])
-                && !said.contains("no match for platform") =>
-            {
-                self.finding(Cause::ImageNotFound, format!("The registry has no image {image}"))
-                    .evidence(message)
-                    .advice(format!(
-                        "Push it, or correct the name or tag in the container {}.",
-                        container.name
-                    ))
-            }
-            _ => self
-                .finding(Cause::PullFailing, format!("The image {image} cannot be pulled"))
-                .evidence(message)
-                .advice(format!(
-                    "Check that {} can reach the registry and run that image.",
-                    self.pod.node_name()
-                )),
-        };
-        finding.into()
+    /// `128m` is a fraction of a byte, and `128` is bytes.
+    pub(super) fn memory_limit_too_low(&self) -> Option<Finding> {
+        let (container, limit) =
+            self.pod.containers().filter(|_| !self.member.is_ready).find_map(|container| {
+                let limit = &container.resources.as_ref()?.limits.as_ref()?.get("memory")?.0;
+                (1..LEAST_MEMORY)
+                    .contains(&limit.parse::<Quantity>().ok()?.units())
+                    .then_some((container, limit))
+            })?;
+        let summary = format!(
+            "The memory limit {limit} of the container {} is too low for any program",
+            container.name
+        );
+        let warning = self.events().iter().rfind(|event| event.is_warning);
+        let finding = self
+            .own_finding(Cause::MemoryLimitTooLow, summary)
+            .evidence("A plain number is bytes, and m is a thousandth of a byte.")
+            .evidence(warning.map_or("", |event| &event.message))
+            .advice("Write it with Mi or Gi.");
+        Some(finding)
     }
 
-    fn pull_denied(&self, image: &str, message: &str) -> Finding {
-        let secrets = self.pod.spec.iter().flat_map(|spec| &spec.image_pull_secrets).flatten();
-        let names: Vec<_> = secrets.map(|secret| secret.name.as_str()).collect();
-        let namespace = self.namespace();
-        let is_absent =
-            |name: &&&str| self.snapshot.related.metadata(Kind::SECRET, namespace, name).is_absent();
-        if let Some(name) = names.iter().find(is_absent) {
-            return self
-                .finding(Cause::MissingSecret, format!("The Secret {namespace}/{name} does not exist"))
-                .evidence(message)
-                .evidence(format!("The pod names it in imagePullSecrets, and the registry refuses {image}."))
-                .advice("Create it with `kubectl create secret docker-registry`.");
+    /// kubelet reports a container as being created until its postStart hook has ended.
+    pub(super) fn hook_running(&self) -> Option<Health> {
+        let container =
+            self.pod.containers().find(|it| self.status_of(it).is_some_and(|it| it.waiting().is_some()))?;
+        let hook = container.lifecycle.as_ref()?.post_start.as_ref()?;
+        let last = self
+            .events()
+            .iter()
+            .rfind(|event| event.container == container.name && event.reason == "Started")?;
+        let (name, ran) = (&container.name, roughly(self.snapshot.since(last.time)));
+        if !self.snapshot.is_overdue(last.time) {
+            return Some(Health::Waiting(format!("the postStart hook of {name} has run for {ran}")));
         }
-        let logins = match &names[..] {
-            [] => "The pod has no imagePullSecrets.".to_owned(),
-            names => format!("The pod's imagePullSecrets are {}.", names.join(", ")),
-        };
-        self.finding(Cause::PullDenied, format!("The registry refuses the image {image} to the namespace {namespace}"))
-            .evidence(message)
-            .evidence(logins)
-            .advice("Give the pod a login for it. Check the name too: some registries answer so for one that they lack.")
+        let command = hook.exec.as_ref().and_then(|exec| exec.command.as_ref());
+        let finding = self
+            .own_finding(Cause::HookHung, format!("The postStart hook of the container {name} has not ended"))
+            .evidence(format!("{name} started {ran} ago, and kubelet goes on only once the hook has ended"))
+            .evidence(
+                command
+                    .map(|it| format!("The hook runs: {}", shown_value("", &it.join(" "))))
+                    .unwrap_or_default(),
+            )
+            .advice("Find what the hook waits for, and give it a time limit.");
+        Some(finding.into())
     }
 
     /// `message` is kubelet's or the runtime's. The container never ran, so it has no log.

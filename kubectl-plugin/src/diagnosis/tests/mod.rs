@@ -1,15 +1,21 @@
 //! The rules, on objects made by hand. What real controllers and kubelets write is tested in `e2e/tests/plugin`.
 
+mod kinds;
 mod pods;
+mod requests;
 mod workloads;
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1 as core;
 use podpath_objects::json::{merged, text};
+use podpath_objects::object::Kind;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Answer, Diagnosis, Event, Focus, Question, Snapshot, Standing, Table};
+use super::{
+    AUTOSCALER, Answer, Diagnosis, Event, Focus, INGRESS, LogLine, Question, Related, Snapshot, Standing,
+    Table,
+};
 use crate::target::ObjectKind;
 
 const NOW: i64 = 1_000_000_000;
@@ -77,7 +83,7 @@ fn answer<T>(
     read: impl Fn(&Question, Vec<Value>) -> Option<T>,
 ) -> bool {
     let questions = table.take_questions();
-    for question in &questions {
+    for (question, _) in &questions {
         let is_meant = |object: &&Value| {
             object["kind"] == question.kind.name
                 && (question.name.is_empty() || object["metadata"]["name"] == *question.name)
@@ -97,18 +103,47 @@ fn typed<T: DeserializeOwned>(question: &Question, mut found: Vec<Value>) -> Opt
     Some(serde_json::from_value(json).unwrap())
 }
 
+/// Stands among the objects for what `pod` wrote a second ago.
+fn log(pod: &str, lines: &str) -> Value {
+    json!({"log": pod, "lines": lines.lines().map(|line| format!("{} {line}\n", ago(1))).collect::<String>()})
+}
+
+/// Answers the questions about logs and rights. An account has only the verbs of `{"granted": VERB}` objects.
+fn answer_of_pods(related: &mut Related, objects: &[Value]) -> bool {
+    let (logs, rights) = (related.logs.take_questions(), related.rights.take_questions());
+    let has_any = !logs.is_empty() || !rights.is_empty();
+    for (source, _) in logs {
+        let lines = objects.iter().find(|it| it["log"] == *source.pod).map_or("", |it| text(&it["lines"]));
+        related.logs.answer(source, Answer::Found(LogLine::read_all(lines.as_bytes())));
+    }
+    for (right, _) in rights {
+        let is_granted = objects.contains(&json!({"granted": right.verb}));
+        let is_forbidden = objects.contains(&forbidden("SubjectAccessReview"));
+        related.rights.answer(right, if is_forbidden { Answer::Unknown } else { Answer::Found(is_granted) });
+    }
+    has_any
+}
+
+/// As a sweep of the cluster. Nodes are listed only if they have a spec, and custom kinds if they have a plural.
 fn diagnose(objects: &[Value]) -> Diagnosis {
     let objects = [&[object("Node", "a", json!({}))], objects].concat();
     let mut snapshot = Snapshot::default();
     snapshot.now = ago(0);
     snapshot.patience = SignedDuration::from_mins(1);
-    snapshot.knows_endpoints = true;
+    snapshot.looks_around = true;
+    let more = [Kind::ENDPOINT_SLICE, Kind::NETWORK_POLICY, Kind::POD_DISRUPTION_BUDGET, INGRESS, AUTOSCALER];
+    snapshot.listed = ObjectKind::ALL.map(ObjectKind::api).into_iter().chain(more).collect();
     for object in &objects {
-        if let Ok(kind) = ObjectKind::named(text(&object["kind"])) {
-            snapshot.add(kind, &object.to_string()).unwrap();
-        } else if object["kind"] == "EndpointSlice" {
-            snapshot.add_slice(serde_json::from_value(object.clone()).unwrap());
-        }
+        let word = |key| &*text(&object[key]).to_owned().leak();
+        let kind = match snapshot.listed.iter().find(|kind| object["kind"] == kind.name) {
+            Some(kind) => *kind,
+            None if object["kind"] == "Node" && object["spec"].is_object() => Kind::NODE,
+            None if object["plural"].is_string() => {
+                Kind::new(word("apiVersion"), word("kind"), word("plural"))
+            }
+            None => continue,
+        };
+        snapshot.add(kind, &object.to_string()).unwrap();
     }
     loop {
         let diagnosis = Diagnosis::of(&snapshot, &Focus::Everything);
@@ -123,6 +158,9 @@ fn diagnose(objects: &[Value]) -> Diagnosis {
             answer(&mut related.classes, &objects, typed),
             answer(&mut related.volumes, &objects, typed),
             answer(&mut related.present, &objects, typed),
+            answer(&mut related.config_maps, &objects, typed),
+            answer(&mut related.others, &objects, typed),
+            answer_of_pods(related, &objects),
         ];
         if !asked.contains(&true) {
             return diagnosis;
@@ -130,18 +168,30 @@ fn diagnose(objects: &[Value]) -> Diagnosis {
     }
 }
 
-/// Each case is a rule, the objects, their one cause or else the first one's state, and words that are said.
+/// Each case is a rule, the objects, what is found, and words that are said. What is found is the causes, with `?`
+/// after a suspicion's, or else the first object's state.
 #[track_caller]
 fn check<const N: usize>(cases: [(&str, Vec<Value>, &str, &str); N]) {
+    let mut misses = Vec::new();
     for (rule, objects, expected, words) in cases {
-        let diagnosis = diagnose(&objects);
-        let (found, said) = match &diagnosis.findings[..] {
-            [] => (json!(diagnosis.verdicts[0].state), diagnosis.verdicts[0].detail.clone()),
-            [finding] => (json!(finding.cause), json!(finding).to_string()),
-            more => panic!("{rule}: {more:#?}"),
+        let Diagnosis { findings, suspicions, verdicts, .. } = diagnose(&objects);
+        let causes = findings
+            .iter()
+            .map(|it| it.cause.name())
+            .chain(suspicions.iter().map(|it| it.cause.name() + "?"));
+        let (found, said) = match causes.collect::<Vec<_>>().join(" ") {
+            causes if !causes.is_empty() => (causes, json!([&findings, &suspicions]).to_string()),
+            _ => verdicts
+                .first()
+                .map_or_else(Default::default, |it| (text(&json!(it.state)).to_owned(), it.detail.clone())),
         };
-        assert!(found == expected && said.contains(words), "{rule}: {found}: {said}");
-        let has_broken = diagnosis.verdicts.iter().any(|verdict| verdict.state == Standing::Broken);
-        assert_eq!(has_broken, !diagnosis.findings.is_empty(), "{rule}");
+        misses
+            .extend((found != expected || !said.contains(words)).then(|| format!("{rule}: {found}: {said}")));
+        assert_eq!(
+            verdicts.iter().any(|verdict| verdict.state == Standing::Broken),
+            !findings.is_empty(),
+            "{rule}"
+        );
     }
+    assert!(misses.is_empty(), "{}", misses.join("\n"));
 }

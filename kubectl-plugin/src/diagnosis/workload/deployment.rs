@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
 use super::survey::Survey;
 use super::{conclude, held, refusal, unobserved};
 use crate::diagnosis::{Cause, Finding, Health, Snapshot, Workload};
@@ -22,6 +24,16 @@ pub(super) fn health(deployment: &Workload, snapshot: &Snapshot) -> Health {
         }
     }
     offer_undo(deployment, &sets, &mut survey.findings, snapshot);
+    if survey.ready == 0
+        && sets.len() > 1
+        && let Some(strategy) = stops_all_pods(deployment)
+    {
+        for finding in survey.findings.iter_mut().filter(|finding| finding.cause != Cause::GracePeriod) {
+            finding.add_evidence(&format!(
+                "With {strategy}, a rollout stops every old pod before a new one is ready."
+            ));
+        }
+    }
     for set in &sets {
         let active = snapshot.pods_of(set).iter().filter(|pod| pod.is_active()).count();
         survey.add(refusal::of(set, active, snapshot).or_else(|| unobserved(set, snapshot)));
@@ -33,12 +45,29 @@ pub(super) fn health(deployment: &Workload, snapshot: &Snapshot) -> Health {
     let message = progress.map_or("", |progress| text(&progress.message));
     match progress.map_or("", |progress| text(&progress.reason)) {
         "ReplicaSetCreateError" => survey.add(Some(refusal::explain(deployment, message, wanted, snapshot))),
-        "ProgressDeadlineExceeded" if survey.findings.is_empty() && deployment.is_observed() => {
+        "ProgressDeadlineExceeded"
+            if survey.findings.is_empty() && survey.expected.is_none() && deployment.is_observed() =>
+        {
             survey.findings.push(past_its_deadline(deployment, message, survey.waiting.as_deref()));
         }
         _ => {}
     }
     conclude(deployment, survey, has_old_pods, snapshot)
+}
+
+/// The part of its strategy that makes a bad release an outage, if there is one.
+fn stops_all_pods(deployment: &Workload) -> Option<String> {
+    let strategy = &deployment.spec.strategy;
+    match &strategy.rolling_update.max_unavailable {
+        _ if strategy.r#type == "Recreate" => Some("the strategy Recreate".to_owned()),
+        Some(IntOrString::String(share)) if share == "100%" => Some("maxUnavailable 100%".to_owned()),
+        Some(IntOrString::Int(most))
+            if usize::try_from(*most).is_ok_and(|most| most >= deployment.wanted().max(1)) =>
+        {
+            Some(format!("maxUnavailable {most}"))
+        }
+        _ => None,
+    }
 }
 
 fn paused(deployment: &Workload, sets: &[&Workload], has_old_pods: bool) -> Option<Finding> {

@@ -1,4 +1,4 @@
-//! Jobs and CronJobs.
+//! A Job.
 
 use podpath_objects::text::count;
 
@@ -66,39 +66,11 @@ fn failed(job: &Workload, snapshot: &Snapshot) -> Option<Finding> {
             finding.add_evidence(refusal::last_refusal(job, snapshot).unwrap_or_default());
         }
     }
+    if let Some(preemption) =
+        pod::preemption(&job.metadata.namespace, &format!("{}-", job.metadata.name), snapshot)
+    {
+        finding.add_evidence(&preemption);
+        finding = finding.advice("A podFailurePolicy that ignores the condition DisruptionTarget keeps a preemption from counting.");
+    }
     Some(finding.advice("A Job that has failed stays so. Make it anew once the cause is mended."))
-}
-
-/// A CronJob is as its latest Job that has ended, and as those that still run.
-pub(super) fn of_cron_job(cron_job: &Workload, snapshot: &Snapshot) -> Health {
-    if cron_job.spec.suspend {
-        return Health::Healthy("suspended".to_owned());
-    }
-    let mut jobs = snapshot.workloads_of(cron_job);
-    jobs.sort_by_key(|job| job.metadata.creation_timestamp);
-    let (ended, running): (Vec<&Workload>, Vec<_>) =
-        jobs.iter().partition(|job| job.has_succeeded() || job.holding("Failed").is_some());
-    let mut survey = Survey::default();
-    for job in &running {
-        survey.add(Some(super::health(job, snapshot)));
-    }
-    if cron_job.spec.concurrency_policy == "Forbid" {
-        for finding in &mut survey.findings {
-            finding
-                .add_evidence("With the concurrencyPolicy Forbid, no later Job starts until this one ends.");
-        }
-    }
-    survey.add(ended.last().map(|job| super::health(job, snapshot)));
-    if let Some(message) = refusal::last_refusal(cron_job, snapshot) {
-        survey.add(Some(refusal::explain(cron_job, message, 0, snapshot)));
-    }
-    if !survey.findings.is_empty() {
-        return Health::Broken(survey.findings);
-    }
-    match (survey.waiting, running.last(), ended.last()) {
-        (Some(waiting), ..) => Health::Waiting(waiting),
-        (None, Some(job), _) => Health::Healthy(format!("{} is running", job.subject())),
-        (None, None, Some(job)) => Health::Healthy(format!("{} completed", job.subject())),
-        (None, None, None) => Health::Healthy("it has no Job at the moment".to_owned()),
-    }
 }

@@ -1,5 +1,6 @@
 //! What is wrong with a workload: whatever is wrong with its pods, and what keeps it from making them.
 
+mod cron_job;
 mod deployment;
 mod job;
 mod refusal;
@@ -9,12 +10,35 @@ mod survey;
 use podpath_client::stock_probe;
 use podpath_objects::text::count;
 
+pub(super) use self::refusal::{Maker, explain_to};
 use self::survey::Survey;
+use super::request::Requests;
 use super::words::roughly;
-use super::{Cause, Finding, Health, Snapshot, Workload, pod};
+use super::{Cause, Finding, Health, Judgement, Snapshot, Workload, finalizer, pod};
 use crate::target::ObjectKind;
 
+/// Its health, and what is wrong with what its pods need.
+pub(super) fn judge(workload: &Workload, requests: &Requests) -> Judgement {
+    let snapshot = requests.snapshot;
+    let health = health(workload, snapshot);
+    if workload.metadata.deletion_timestamp.is_some() {
+        return health.into();
+    }
+    let pods = snapshot.pods_under(workload);
+    let is_batch = matches!(workload.kind, ObjectKind::Job | ObjectKind::CronJob);
+    let mut concerns = requests.concerns(&pods, is_batch && !health.findings().is_empty());
+    concerns.extend(pods.iter().filter_map(|member| pod::suspicion(member, snapshot)));
+    if workload.kind == ObjectKind::CronJob {
+        concerns.extend(cron_job::schedule(workload, snapshot));
+    }
+    health.with(concerns)
+}
+
 pub(super) fn health(workload: &Workload, snapshot: &Snapshot) -> Health {
+    snapshot.unless_expected(&[workload.metadata.uid], of_its_kind(workload, snapshot))
+}
+
+fn of_its_kind(workload: &Workload, snapshot: &Snapshot) -> Health {
     if workload.metadata.deletion_timestamp.is_some() {
         return terminating(workload, snapshot);
     }
@@ -25,7 +49,7 @@ pub(super) fn health(workload: &Workload, snapshot: &Snapshot) -> Health {
         ObjectKind::Deployment => deployment::health(workload, snapshot),
         ObjectKind::StatefulSet => stateful_set::health(workload, snapshot),
         ObjectKind::Job => job::health(workload, snapshot),
-        ObjectKind::CronJob => job::of_cron_job(workload, snapshot),
+        ObjectKind::CronJob => cron_job::health(workload, snapshot),
         _ => {
             let mut survey = Survey::of(&snapshot.pods_of(workload), workload.wanted(), snapshot);
             survey.add(refusal::of(workload, survey.active, snapshot));
@@ -36,10 +60,7 @@ pub(super) fn health(workload: &Workload, snapshot: &Snapshot) -> Health {
 }
 
 fn terminating(workload: &Workload, snapshot: &Snapshot) -> Health {
-    let mut pods = snapshot.pods_of(workload);
-    for owned in snapshot.workloads_of(workload) {
-        pods.extend(snapshot.pods_of(owned));
-    }
+    let mut pods = snapshot.pods_under(workload);
     pods.retain(|pod| pod.is_terminating());
     let mut survey = Survey::of(&pods, 0, snapshot);
     survey.wait_for_terminating_pods();
@@ -49,7 +70,7 @@ fn terminating(workload: &Workload, snapshot: &Snapshot) -> Health {
     let deleted = workload.metadata.deletion_timestamp;
     match workload.metadata.finalizers.first() {
         Some(finalizer) if pods.is_empty() && snapshot.is_overdue(deleted) => {
-            pod::remove_finalizer(workload.subject(), finalizer, snapshot.since(deleted)).into()
+            finalizer::held(workload.subject(), finalizer, snapshot.since(deleted)).into()
         }
         _ => Health::Waiting("it is being deleted".to_owned()),
     }
@@ -103,6 +124,9 @@ fn conclude(workload: &Workload, mut survey: Survey, is_updating: bool, snapshot
     let ready = format!("{} of {} ready", survey.ready, count(wanted, "pod"));
     if let Some(waiting) = survey.waiting {
         return Health::Waiting(format!("{ready}; {waiting}"));
+    }
+    if let Some(cause) = survey.expected {
+        return Health::Expected(cause);
     }
     let last_change = survey.last_change.max(workload.written());
     if survey.active < wanted && snapshot.is_overdue(last_change) {

@@ -1,11 +1,21 @@
 //! The apiserver refuses what a controller makes.
 
+use podpath_objects::labels::Labels;
 use podpath_objects::object::Kind;
+use podpath_objects::uid::Uid;
 
 use crate::diagnosis::words::{between, has_any, not_found};
-use crate::diagnosis::{Cause, Finding, Health, Snapshot, Workload};
+use crate::diagnosis::{Cause, Finding, Health, Snapshot, Workload, webhook};
 use crate::objects::text;
-use crate::target::ObjectKind;
+use crate::target::{ObjectKind, Subject};
+
+/// The workload whose pod is refused, or the pod whose claim is.
+pub(in crate::diagnosis) struct Maker<'a> {
+    pub subject: Subject,
+    pub uid: Uid,
+    /// The pod's.
+    pub labels: &'a Labels,
+}
 
 /// For a workload that has `active` pods.
 pub(super) fn of(workload: &Workload, active: usize, snapshot: &Snapshot) -> Option<Health> {
@@ -29,10 +39,21 @@ pub(super) fn last_refusal<'a>(workload: &Workload, snapshot: &'a Snapshot) -> O
 }
 
 pub(super) fn explain(workload: &Workload, message: &str, missing: usize, snapshot: &Snapshot) -> Health {
-    let namespace = &workload.metadata.namespace;
-    let subject = workload.subject();
+    let maker =
+        Maker { subject: workload.subject(), uid: workload.metadata.uid, labels: workload.pod_labels() };
+    explain_to(&maker, message, missing, snapshot)
+}
+
+pub(in crate::diagnosis) fn explain_to(
+    maker: &Maker,
+    message: &str,
+    missing: usize,
+    snapshot: &Snapshot,
+) -> Health {
+    let subject = &maker.subject;
+    let namespace = &subject.namespace;
     let shared = |cause, summary: String| Finding::new(cause, subject.clone(), summary).evidence(message);
-    let own = |cause, summary: String| shared(cause, summary).within(workload.metadata.uid);
+    let own = |cause, summary: String| shared(cause, summary).within(maker.uid);
     let quota = between(message, "exceeded quota: ", ",");
     let priority_class = between(message, "no PriorityClass with name ", " was found");
 
@@ -46,9 +67,9 @@ pub(super) fn explain(workload: &Workload, message: &str, missing: usize, snapsh
         )
         .advice("Give every container those that the message names, or add a LimitRange with defaults.")
     } else if let Some(webhook) = between(message, "failed calling webhook \"", "\"") {
-        let lists = "validatingwebhookconfigurations,mutatingwebhookconfigurations";
-        shared(Cause::WebhookFailing, format!("The apiserver cannot call the admission webhook {webhook}"))
-            .inspect_cluster("Bring its server back, or remove its registration:", &["get", lists])
+        webhook::failing(maker, Some(webhook), message, snapshot)
+    } else if message.contains("did not complete within") {
+        webhook::failing(maker, None, message, snapshot)
     } else if has_any(message, &["denied", "violates PodSecurity"]) {
         own(Cause::Denied, format!("{} denies it", denier(message)))
             .advice("Change the template as the message asks, or have the policy exempt it.")

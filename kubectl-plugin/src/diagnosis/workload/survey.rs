@@ -13,6 +13,8 @@ pub(super) struct Survey {
     pub findings: Vec<Finding>,
     /// What the first thing that is under way waits for.
     pub waiting: Option<String>,
+    /// A fault that a pod has, and is meant to.
+    pub expected: Option<Cause>,
     pub active: usize,
     pub ready: usize,
     /// Failed pods that are no longer a fault.
@@ -79,6 +81,7 @@ impl Survey {
         match health {
             Some(Health::Broken(findings)) => self.findings.extend(findings),
             Some(Health::Waiting(what)) if self.waiting.is_none() => self.waiting = Some(what),
+            Some(Health::Expected(cause)) => self.expected = Some(cause),
             _ => {}
         }
     }
