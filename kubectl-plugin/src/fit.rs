@@ -55,6 +55,11 @@ pub(crate) async fn run(args: &Args, cluster: &Cluster) -> Result<Fit> {
     let mut not_judged = Vec::new();
     let objects = args.files.objects(&mut not_judged)?.into_iter().map(|(_, object)| object).collect();
     let mut copy = args.placement.copy(cluster).await?;
+    if !args.without_node.is_empty()
+        && let Err(error) = copy.add_native_groups(&cluster.client).await
+    {
+        not_judged.push(format!("the PodGroups of the pods that would move: {error}"));
+    }
     let mut inputs = Inputs::default();
     if !args.files.filename.is_empty() {
         inputs = Inputs::read(objects, &cluster.namespace, &cluster.client, &mut copy).await?;

@@ -32,6 +32,8 @@ fn read(cluster: &Cluster, report: &mut Report) -> Result<Vec<Document>> {
         webhooks.extend(list(cluster, kind, ["", ""])?.iter().flat_map(|it| items(&it["webhooks"])).cloned());
     }
     let name = |webhook: &Value| text(&webhook["name"]).to_owned();
+    // The scheduler's arbiter is asked about no object that a file can hold.
+    webhooks.retain(|it| !name(it).ends_with(&format!(".arbiter.{GROUP}")));
     let (ours, others): (Vec<_>, Vec<_>) =
         webhooks.iter().partition(|it| name(it).ends_with(&format!(".{GROUP}")));
     if !others.is_empty() {

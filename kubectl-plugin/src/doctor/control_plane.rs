@@ -1,4 +1,4 @@
-//! The checks of the stages that work through the apiserver alone.
+//! The checks of the webhook and the controllers.
 
 use podpath_objects::text::some_of;
 
@@ -28,6 +28,13 @@ pub(super) fn webhook(facts: &Facts) -> StageHealth {
             vec![facts.logs("webhook")],
         ),
         None => {}
+    }
+    if health.check("whether its policies load", &facts.are_policies_stale) == Some(&true) {
+        health.fault(
+            "Its policies do not load, so it enforces the last set that did.",
+            "Its log names the file, or the right that it lacks.",
+            vec![facts.logs("webhook")],
+        );
     }
     check_spread(&mut health, facts);
     health
@@ -108,23 +115,6 @@ fn check_beside_stock(health: &mut StageHealth, facts: &Facts) {
             "To hand over, keep what kube-controller-manager's --controllers flag has (* if there is none), and append {flags}"
         ));
     }
-}
-
-pub(super) fn scheduler(facts: &Facts) -> StageHealth {
-    let mut health = led("scheduler", facts, &facts.scheduler);
-    if !matches!(facts.scheduler, Ok(Leader::Live(_))) {
-        let waiting = health.check("whether pods wait for it", &facts.untouched_pods);
-        if let Some(waiting) = waiting.filter(|waiting| !waiting.is_empty()) {
-            health.fault(
-                format!("These pods name rust-scheduler, which does not run: {}.", some_of(waiting, 3)),
-                "Run rust-scheduler; or take the label podpath.dev/scheduler off their namespace, and schedulerName out of \
-                 their templates, and make them again.",
-                Vec::new(),
-            );
-        }
-    }
-    check_spread(&mut health, facts);
-    health
 }
 
 /// It replaces nothing of stock's, so it has a line only where it runs.

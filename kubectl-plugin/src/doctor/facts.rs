@@ -37,6 +37,22 @@ pub(super) struct Complaint {
     pub reason: String,
 }
 
+/// What the agents that are not ready say of that.
+#[derive(Default)]
+pub(super) struct AgentLogs {
+    pub complaints: Vec<Complaint>,
+    /// The nodes whose agent will not replace another network.
+    pub not_taken_over: Vec<String>,
+}
+
+/// A device that several claims hold, though one has the whole of it.
+pub(super) struct SharedDevice {
+    /// As `driver/pool/device`.
+    pub device: String,
+    /// As `namespace/name`.
+    pub claims: Vec<String>,
+}
+
 /// Since the shadow last started.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Tally {
@@ -73,12 +89,12 @@ pub(super) struct Facts {
     /// Of the nodes that were asked.
     pub kubelets: Known<Vec<Kubelet>>,
     pub has_cni_spans: bool,
+    /// Where a release runs with no agent: the pods that still have an address from podpath's network.
+    pub stranded_pods: Option<Known<Vec<String>>>,
     pub network_policies: Known<Vec<String>>,
     /// Those of other kinds, such as Calico's.
     pub other_policies: Known<Vec<String>>,
-    pub policy_complaints: Known<Vec<Complaint>>,
-    /// The nodes whose agent will not replace another network.
-    pub not_taken_over: Vec<String>,
+    pub agents: AgentLogs,
     pub controllers: Known<Leader>,
     pub controller_manager: Known<Leader>,
     /// Whether kube-controller-manager runs as pods that can be read, and none runs both of stock's controllers.
@@ -90,7 +106,10 @@ pub(super) struct Facts {
     pub pull_ahead: Known<Leader>,
     pub scheduler: Known<Leader>,
     pub untouched_pods: Known<Vec<String>>,
+    pub is_arbiter_unreached: Known<bool>,
+    pub devices_held_twice: Known<Vec<SharedDevice>>,
     pub shadows: Vec<(&'static str, Known<Tally>)>,
     pub registration: Known<Registration>,
     pub webhook_call: Known<Call>,
+    pub are_policies_stale: Known<bool>,
 }

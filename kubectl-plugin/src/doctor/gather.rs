@@ -5,22 +5,24 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use jiff::Timestamp;
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::api::core::v1::{Node, Pod};
-use k8s_openapi::api::networking::v1::NetworkPolicy;
 use podpath_client::api::{Error, Request};
 use podpath_objects::names::{CONTROLLERS, PULL_AHEAD_LEASE, SHIM_LABEL, STAGE_LABEL};
-use podpath_objects::object::Kind;
+use podpath_objects::object::{Kind, MetaOnly};
 use podpath_objects::span::Step;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::facts::{Facts, Known, Kubelet, Leader, Probe, known};
-use super::policies::{complaints, not_taken_over};
+use super::nodes::stranded_pods;
+use super::policies::read_agents;
+use super::scheduler;
 use super::shadows::tallies;
-use super::webhook_call::try_webhook;
+use super::webhook_call::{are_policies_stale, try_webhook};
 use crate::cluster::Cluster;
 use crate::objects::{Conditions, Object, PodExt, Workload, text, time};
 use crate::other_policies;
@@ -43,33 +45,38 @@ impl Facts {
         spans.read(cluster, &sample, Duration::from_secs(86_400), |span| span.step == Step::CniAdd).await;
         let kubelets = join_all(asked.iter().map(|node| kubelet(cluster, node))).await;
         let kubelets = nodes.as_ref().map_err(String::clone).and(known(kubelets.into_iter().collect()));
-        let (registration, webhook_call) = try_webhook(cluster).await;
+        let validating: Known<Vec<ValidatingWebhookConfiguration>> = known(cluster.client.all("", &[]).await);
+        let (registration, webhook_call) = try_webhook(cluster, &validating).await;
         let pods: Known<Vec<Pod>> =
             known(cluster.client.all(&cluster.podpath_namespace, &[("labelSelector", STAGE_LABEL)]).await);
-        let network_policies = known(network_policies(cluster).await);
-        let policy_complaints = match (&pods, &network_policies) {
-            (Ok(pods), Ok(policies)) if !policies.is_empty() => known(complaints(cluster, pods).await),
-            _ => Ok(Vec::new()),
-        };
+        let own_pods = pods.as_deref().unwrap_or_default();
+        let spans = spans.spans();
+        let scheduler_lease = scheduler::lease_name(validating.as_deref().unwrap_or_default());
         let deployments = known(deployments(cluster).await);
         Ok(Self {
             other_policies: known(other_policies::find(&cluster.client, &[""].into()).await),
-            not_taken_over: not_taken_over(cluster, pods.as_deref().unwrap_or_default()).await,
+            agents: read_agents(cluster, own_pods).await,
+            stranded_pods: stranded_pods(cluster, own_pods, &spans).await,
+            are_policies_stale: known(are_policies_stale(cluster, own_pods).await),
             rollouts: deployments.iter().flat_map(|(_, rollouts)| rollouts).copied().collect(),
-            shadows: tallies(cluster, pods.as_deref().unwrap_or_default()).await,
+            shadows: tallies(cluster, own_pods).await,
             namespace: cluster.podpath_namespace.clone(),
             kubectl_flags: cluster.kubectl_flags.clone(),
             pods,
-            has_cni_spans: !spans.spans().is_empty(),
-            network_policies,
-            policy_complaints,
+            has_cni_spans: !spans.is_empty(),
+            network_policies: known(network_policies(cluster).await),
             controllers: known(leader(cluster, CONTROLLERS).await),
             controller_manager: known(leader(cluster, "kube-controller-manager").await),
             are_stock_flags_off: are_stock_flags_off(cluster).await.unwrap_or(false),
             probes: known(probes(cluster).await),
             unobserved_deployments: deployments.map(|(unobserved, _)| unobserved),
             pull_ahead: known(leader(cluster, PULL_AHEAD_LEASE).await),
-            scheduler: known(leader(cluster, podpath_objects::names::SCHEDULER).await),
+            scheduler: known(leader(cluster, scheduler_lease).await),
+            is_arbiter_unreached: validating
+                .as_deref()
+                .map(scheduler::is_arbiter_unreached)
+                .map_err(String::clone),
+            devices_held_twice: known(scheduler::devices_held_twice(&cluster.client).await),
             untouched_pods: known(untouched_pods(cluster).await),
             registration,
             webhook_call,
@@ -99,8 +106,8 @@ async fn kubelet(cluster: &Cluster, node: &str) -> Result<Kubelet, Error> {
 }
 
 async fn network_policies(cluster: &Cluster) -> Result<Vec<String>, Error> {
-    let policies: Vec<NetworkPolicy> = cluster.client.all("", &[]).await?;
-    Ok(policies.iter().map(Object::full_name).collect())
+    let policies: Vec<MetaOnly> = cluster.client.list(Kind::NETWORK_POLICY, "", &[]).await?;
+    Ok(policies.iter().map(|it| format!("{}/{}", it.metadata.namespace, it.metadata.name)).collect())
 }
 
 /// Without their images and the like, which are most of a node.

@@ -4,9 +4,11 @@ mod control_plane;
 mod facts;
 mod gather;
 mod health;
+mod metrics;
 mod nodes;
 mod pods;
 mod policies;
+mod scheduler;
 mod shadows;
 #[cfg(test)]
 mod tests;
@@ -37,7 +39,7 @@ impl Checkup {
         let mut stages = vec![
             control_plane::webhook(facts),
             control_plane::controllers(facts),
-            control_plane::scheduler(facts),
+            scheduler::check(facts),
             nodes::shim(facts),
             nodes::cni(facts),
         ];

@@ -2,14 +2,18 @@
 
 use std::collections::HashSet;
 
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use podpath_objects::names::{CNI_LABEL, SHIM_LABEL, STAGE_LABEL};
+use podpath_objects::object::Kind;
+use podpath_objects::span::Span;
 use podpath_objects::text::{count, some_of};
+use serde_json::value::RawValue;
 
-use super::facts::Facts;
+use super::facts::{Facts, Known, known};
 use super::health::{Owner, StageHealth};
 use super::pods::begin;
 use super::policies;
+use crate::cluster::Cluster;
 use crate::objects::{Conditions, Object, PodExt, text};
 
 pub(super) fn shim(facts: &Facts) -> StageHealth {
@@ -88,7 +92,9 @@ fn check_kubelets(health: &mut StageHealth, facts: &Facts, left: &[&str]) {
 }
 
 pub(super) fn cni(facts: &Facts) -> StageHealth {
-    let detail = facts.has_cni_spans.then(|| "has given pods their addresses".to_owned());
+    // Spans outlast the network that left them.
+    let is_left = facts.stranded_pods.as_ref().is_some_and(|pods| pods.as_ref().is_ok_and(Vec::is_empty));
+    let detail = (facts.has_cni_spans && !is_left).then(|| "has given pods their addresses".to_owned());
     let evidence = facts.pods.as_ref().map_err(String::clone).map(|_| detail);
     let mut health = begin("cni", facts, evidence);
     health.check("its nodes", &facts.nodes);
@@ -99,14 +105,23 @@ pub(super) fn cni(facts: &Facts) -> StageHealth {
         health.fault(
             format!("A release has left 00-podpath.conflist on {}, and nothing keeps their routes.", some_of(&left, 3)),
             "Turn cni.enabled on again. Or install another network, and go node by node: drain it, delete that file, and take \
-             off the label podpath.dev/cni. Pods that stay on podpath's bridge may not reach the other network's.",
+             off the label podpath.dev/cni.",
             Vec::new(),
         );
     }
-    if !facts.not_taken_over.is_empty() {
+    let stranded =
+        facts.stranded_pods.as_ref().and_then(|pods| health.check("which pods are still on it", pods));
+    if let Some(pods) = stranded.filter(|pods| !pods.is_empty() && left.is_empty()) {
+        health.fault(
+            format!("No agent runs, and these pods are still on podpath's network: {}.", some_of(pods, 3)),
+            "Replace them, so that the network which is there now wires them. It neither knows their addresses nor enforces policies on them.",
+            Vec::new(),
+        );
+    }
+    if !facts.agents.not_taken_over.is_empty() {
         let fault = format!(
             "Another network is on {}, and the agent does not replace one unasked.",
-            some_of(&facts.not_taken_over, 3)
+            some_of(&facts.agents.not_taken_over, 3)
         );
         health.fault(
             fault,
@@ -127,6 +142,34 @@ pub(super) fn cni(facts: &Facts) -> StageHealth {
         }
     }
     health
+}
+
+/// None unless a release runs without the agent, and the plugin has left `spans` of its ADDs.
+pub(super) async fn stranded_pods(
+    cluster: &Cluster,
+    own: &[Pod],
+    spans: &[Span],
+) -> Option<Known<Vec<String>>> {
+    let has_release = own.iter().any(|pod| pod.label("app.kubernetes.io/name") == Some("podpath"));
+    if !has_release || spans.is_empty() || own.iter().any(|pod| pod.label(STAGE_LABEL) == Some("cni")) {
+        return None;
+    }
+    let mut given = HashSet::new();
+    for span in spans {
+        let addresses = span.attributes.get("addresses").into_iter().flat_map(|list| list.split(','));
+        given.extend(addresses.map(|address| (span.subject.uid.as_str(), address)));
+    }
+    let mut stranded = Vec::new();
+    let take = |json: &RawValue| {
+        let pod: Pod = serde_json::from_str(json.get())?;
+        let address = pod.status.as_ref().map_or("", |status| text(&status.pod_ip));
+        if given.contains(&(text(&pod.metadata.uid), address)) {
+            stranded.push(pod.full_name());
+        }
+        Ok(())
+    };
+    let listed = cluster.client.each(Kind::POD, "", &[("fieldSelector", "status.phase=Running")], take).await;
+    Some(known(listed).map(|_| stranded))
 }
 
 /// The nodes that have the label, and no pod of the stage.

@@ -1,55 +1,44 @@
-//! Whether our network enforces the cluster's NetworkPolicies. An agent's admin port is on its node's loopback, so
-//! its log tells why it does not.
+//! Whether our network enforces the cluster's NetworkPolicies. An agent that does not is not ready. Its admin port is
+//! on its node's loopback, so its log tells why.
 
 use std::collections::HashSet;
 
-use futures::future::{join_all, try_join_all};
+use futures::future::join_all;
 use k8s_openapi::api::core::v1::Pod;
-use podpath_client::api::{Error, Request};
+use podpath_client::api::Request;
 use podpath_objects::names::{STAGE_LABEL, enforcement};
 use podpath_objects::object::Kind;
-use podpath_objects::text::{count, some_of};
+use podpath_objects::text::some_of;
 
-use super::facts::{Complaint, Facts};
+use super::facts::{AgentLogs, Complaint, Facts};
 use super::health::StageHealth;
 use crate::cluster::Cluster;
 use crate::objects::{Object, PodExt};
 
 const LOGS_READ: usize = 50;
 
-/// Of the agents that are not ready, and of a few others.
-pub(super) async fn complaints(cluster: &Cluster, pods: &[Pod]) -> Result<Vec<Complaint>, Error> {
-    let mut agents: Vec<_> = pods.iter().filter(|pod| pod.label(STAGE_LABEL) == Some("cni")).collect();
-    agents.retain(|pod| pod.phase() == "Running");
-    agents.sort_by_key(|pod| pod.is_ready());
-    let read = async |agent: &Pod| {
-        let reason = complaint(&log_of(agent, cluster).await?, agent.is_ready());
-        Ok::<_, Error>(reason.map(|reason| Complaint { node: agent.node_name().to_owned(), reason }))
-    };
-    Ok(try_join_all(agents.into_iter().take(LOGS_READ).map(read)).await?.into_iter().flatten().collect())
-}
-
-async fn log_of(agent: &Pod, cluster: &Cluster) -> Result<String, Error> {
-    let path = Kind::POD.path(&cluster.podpath_namespace, agent.name()) + "/log";
-    let log = cluster.client.send(&Request::get(path).accept("*/*").query("tailLines", "1000")).await?;
-    Ok(String::from_utf8_lossy(&log).into_owned())
-}
-
-/// The nodes whose agent is not ready, and asks for its flag `--take-over`. That it is not ready is told anyway.
-pub(super) async fn not_taken_over(cluster: &Cluster, pods: &[Pod]) -> Vec<String> {
+/// That an agent is not ready is a fault by itself, so a log that cannot be read only leaves out the cause.
+pub(super) async fn read_agents(cluster: &Cluster, pods: &[Pod]) -> AgentLogs {
     let unready = pods.iter().filter(|pod| pod.label(STAGE_LABEL) == Some("cni") && !pod.is_ready());
-    let ask = async |agent: &Pod| {
-        let log = log_of(agent, cluster).await.ok()?;
-        log.contains("--take-over").then(|| agent.node_name().to_owned())
+    let read = async |agent: &Pod| {
+        let path = Kind::POD.path(&cluster.podpath_namespace, agent.name()) + "/log";
+        let request = Request::get(path).accept("*/*").query("tailLines", "1000");
+        Some((agent.node_name().to_owned(), cluster.client.send(&request).await.ok()?))
     };
-    join_all(unready.take(LOGS_READ).map(ask)).await.into_iter().flatten().collect()
+    let mut found = AgentLogs::default();
+    for (node, log) in join_all(unready.take(LOGS_READ).map(read)).await.into_iter().flatten() {
+        let log = String::from_utf8_lossy(&log);
+        if log.contains("--take-over") {
+            found.not_taken_over.push(node.clone());
+        }
+        found.complaints.extend(complaint(&log).map(|reason| Complaint { node, reason }));
+    }
+    found
 }
 
-/// Any fault but a missing right keeps the agent from being ready, so in a ready one's log it is past.
-fn complaint(log: &str, is_ready: bool) -> Option<String> {
+fn complaint(log: &str) -> Option<String> {
     let (state, line) = log.lines().rev().find_map(|line| Some((field(line, "enforcement")?, line)))?;
-    let stands = state == enforcement::FORBIDDEN || (state == enforcement::AT_FAULT && !is_ready);
-    stands.then(|| field(line, "reason").unwrap_or_default())
+    (state == enforcement::AT_FAULT).then(|| field(line, "reason").unwrap_or_default())
 }
 
 /// A field of a line in either of the log's formats, both of which quote a text as JSON does.
@@ -73,6 +62,12 @@ pub(super) fn check(health: &mut StageHealth, facts: &Facts) {
             "Write them as NetworkPolicies and delete them, or use the network that they are for.",
             Vec::new(),
         );
+    }
+    if let Some(first) = facts.agents.complaints.first() {
+        let nodes: Vec<_> = facts.agents.complaints.iter().map(|complaint| &complaint.node).collect();
+        let fault =
+            format!("NetworkPolicy is not enforced in full on {}: {}.", some_of(&nodes, 3), first.reason);
+        health.fault(fault, "Read the agent's log.", vec![facts.logs("cni")]);
     }
     let without = nodes_without_agent(facts);
     if !without.is_empty() {
@@ -105,21 +100,6 @@ pub(super) fn check(health: &mut StageHealth, facts: &Facts) {
             format!("On {}, nothing enforces the NetworkPolicy {}.", some_of(&off, 3), some_of(policies, 3));
         health.fault(fault, "Upgrade with cni.networkPolicy=true.", Vec::new());
     }
-    let Some(complaints) = health.check("whether its agents enforce NetworkPolicy", &facts.policy_complaints)
-    else {
-        return;
-    };
-    if let Some(first) = complaints.first() {
-        let nodes: Vec<_> = complaints.iter().map(|complaint| &complaint.node).collect();
-        let fault =
-            format!("NetworkPolicy is not enforced in full on {}: {}.", some_of(&nodes, 3), first.reason);
-        health.fault(fault, "Read the agent's log.", vec![facts.logs("cni")]);
-    }
-    if agents.len() > LOGS_READ {
-        health
-            .notes
-            .push(format!("The logs of {} were not read.", count(agents.len() - LOGS_READ, "more agent")));
-    }
 }
 
 /// Where some nodes have one.
@@ -136,18 +116,13 @@ mod tests {
     #[test]
     fn the_last_word_on_enforcement_counts() {
         let fault = r#"2026-01-01T00:00:00Z  WARN NetworkPolicy is not enforced in full enforcement="at-fault" reason="load \"x\" now""#;
-        let right = r#"{"message":"NetworkPolicy is not enforced, for lack of a right","enforcement":"forbidden","reason":"forbidden"}"#;
-        for (log, is_ready, expected) in [
-            (format!("{fault}\nINFO installed"), false, Some("load \"x\" now")),
-            (fault.to_owned(), true, None),
-            (format!("{fault}\n{right}"), true, Some("forbidden")),
-            (
-                format!("{right}\nWARN NetworkPolicy is enforced from now on enforcement=\"whole\""),
-                true,
-                None,
-            ),
+        let right = r#"{"message":"NetworkPolicy is not enforced in full","enforcement":"at-fault","reason":"forbidden"}"#;
+        for (log, expected) in [
+            (format!("{fault}\nINFO installed"), Some("load \"x\" now")),
+            (format!("{fault}\n{right}"), Some("forbidden")),
+            (format!("{right}\nWARN NetworkPolicy is enforced in full again enforcement=\"whole\""), None),
         ] {
-            assert_eq!(complaint(&log, is_ready).as_deref(), expected, "{log}");
+            assert_eq!(complaint(&log).as_deref(), expected, "{log}");
         }
     }
 }

@@ -1,21 +1,19 @@
 //! What the shadows have found, and how much that says.
 
 use k8s_openapi::api::core::v1::Pod;
-use podpath_client::api::{Error, Request};
 use podpath_daemon::shadow::Outcome;
 use podpath_objects::names::STAGE_LABEL;
-use podpath_objects::object::Kind;
 use podpath_objects::text::count;
 
 use super::facts::{Facts, Known, Tally, known};
 use super::health::StageHealth;
+use super::metrics::{metrics_of, sample};
 use super::pods::begin;
 use crate::cluster::Cluster;
 use crate::objects::{ContainerStatusExt, Object, PodExt, time};
 
 const CONTROLLERS: &str = "shadow-controllers";
 const STAGES: [&str; 2] = ["shadow-scheduler", CONTROLLERS];
-const ADMIN_PORT: u16 = 8080;
 /// With fewer, that none differs says little.
 const ENOUGH: u64 = 100;
 const ENOUGH_ROLLOUTS: usize = 10;
@@ -23,8 +21,7 @@ const ENOUGH_ROLLOUTS: usize = 10;
 impl Tally {
     fn of(metrics: &str) -> Self {
         let count = |outcome: Outcome| {
-            let name = format!("podpath_shadow_comparisons_total{{result=\"{}\"}} ", outcome.label());
-            metrics.lines().find_map(|line| line.strip_prefix(&name)?.parse().ok()).unwrap_or(0)
+            sample(metrics, &format!("podpath_shadow_comparisons_total{{result=\"{}\"}}", outcome.label()))
         };
         Self {
             same: count(Outcome::Same),
@@ -39,39 +36,39 @@ pub(super) async fn tallies(cluster: &Cluster, pods: &[Pod]) -> Vec<(&'static st
     let mut tallies = Vec::new();
     for stage in STAGES {
         if let Some(pod) = pods.iter().find(|pod| pod.label(STAGE_LABEL) == Some(stage)) {
-            tallies.push((stage, known(tally(cluster, pod).await)));
+            tallies.push((stage, known(metrics_of(pod, cluster).await).map(|metrics| Tally::of(&metrics))));
         }
     }
     tallies
 }
 
-async fn tally(cluster: &Cluster, pod: &Pod) -> Result<Tally, Error> {
-    let path =
-        Kind::POD.path(&cluster.podpath_namespace, &format!("{}:{ADMIN_PORT}/proxy/metrics", pod.name()));
-    Ok(Tally::of(&String::from_utf8_lossy(&cluster.client.send(&Request::get(path).accept("*/*")).await?)))
+pub(super) fn check(facts: &Facts) -> impl Iterator<Item = StageHealth> {
+    facts.shadows.iter().map(|(stage, tally)| check_one(stage, tally, facts))
 }
 
-pub(super) fn check(facts: &Facts) -> impl Iterator<Item = StageHealth> {
-    facts.shadows.iter().map(|(stage, tally)| {
-        let mut health = begin(stage, facts, Ok(None));
-        let Some(Tally { same, races, deliberate, different }) = health.check("what it has found", tally) else {
-            return health;
-        };
-        let compared = same + deliberate + different;
-        health.detail = format!("{compared} compared, {different} differ; {deliberate} on purpose, and {races} could not be judged");
-        if *different > 0 {
-            let fault = "Stock has acted otherwise than we would.";
-            health.fault(fault, "Read both sides' reasons in its log.", vec![facts.logs(stage)]);
-        } else if *stage == CONTROLLERS {
-    health.notes.push(of_rollouts(facts));
-} else if compared < ENOUGH {
-    health.notes.push(format!("Too few to tell. Leave it running until it has compared {ENOUGH}."));
-} else {
-    let note = "It agrees with each of stock's decisions that it has seen. That says nothing of two schedulers placing pods at once.";
-    health.notes.push(note.to_owned());
+fn check_one(stage: &'static str, tally: &Known<Tally>, facts: &Facts) -> StageHealth {
+    let mut health = begin(stage, facts, Ok(None));
+    let Some(Tally { same, races, deliberate, different }) = health.check("what it has found", tally) else {
+        return health;
+    };
+    let compared = same + deliberate + different;
+    health.detail = format!(
+        "{compared} compared, {different} differ; {deliberate} on purpose, and {races} could not be judged"
+    );
+    if *different > 0 {
+        let fault = "Stock has acted otherwise than we would.";
+        health.fault(fault, "Read both sides' reasons in its log.", vec![facts.logs(stage)]);
+    } else {
+        health.notes.push(if stage == CONTROLLERS { of_rollouts(facts) } else { of_decisions(compared) });
+    }
+    health
 }
-        health
-    })
+
+fn of_decisions(compared: u64) -> String {
+    if compared < ENOUGH {
+        return format!("Too few to tell. Leave it running until it has compared {ENOUGH}.");
+    }
+    "It agrees with each of stock's decisions that it has seen. That says nothing of two schedulers placing pods at once.".to_owned()
 }
 
 /// The shadow also compares workloads that are at rest or have no pods, which says little.

@@ -2,7 +2,9 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use serde_json::{Value, json};
 
 use super::Checkup;
-use super::facts::{Call, Complaint, Facts, Kubelet, Leader, Probe, Registration, Tally};
+use super::facts::{
+    AgentLogs, Call, Complaint, Facts, Kubelet, Leader, Probe, Registration, SharedDevice, Tally,
+};
 use super::gather::runs;
 use crate::output::{Report, Verdict};
 
@@ -40,9 +42,9 @@ fn well() -> Facts {
         has_cni_spans: true,
         network_policies: Ok(Vec::new()),
         other_policies: Ok(Vec::new()),
-        not_taken_over: Vec::new(),
+        agents: AgentLogs::default(),
+        stranded_pods: None,
         rollouts: Vec::new(),
-        policy_complaints: Ok(Vec::new()),
         controllers: live(),
         controller_manager: live(),
         are_stock_flags_off: true,
@@ -51,6 +53,9 @@ fn well() -> Facts {
         pull_ahead: Ok(Leader::Absent),
         scheduler: live(),
         untouched_pods: Ok(Vec::new()),
+        is_arbiter_unreached: Ok(false),
+        devices_held_twice: Ok(Vec::new()),
+        are_policies_stale: Ok(false),
         shadows: Vec::new(),
         registration: Ok(Registration::Whole),
         webhook_call: Ok(Call::Answered),
@@ -72,6 +77,14 @@ fn enforce(facts: &mut Facts) {
         let container = json!([{"name": "agent", "args": ["--network-policy=true"]}]);
         pod.spec.as_mut().unwrap().containers = serde_json::from_value(container).unwrap();
     }
+}
+
+fn leave_the_network(facts: &mut Facts, stranded: &[&str]) {
+    remove_pods(facts, "cni");
+    for node in facts.nodes.as_mut().unwrap() {
+        node.metadata.labels.as_mut().unwrap().remove("podpath.dev/cni");
+    }
+    facts.stranded_pods = Some(Ok(stranded.iter().map(ToString::to_string).collect()));
 }
 
 fn forbidden<T>() -> Result<T, String> {
@@ -124,6 +137,22 @@ fn each_finding_is_named_and_only_a_whole_checkup_passes() {
             "Nobody runs",
         ),
         (|it| it.scheduler = forbidden(), "scheduler", UNCHECKED, "its Lease: forbidden"),
+        (|it| it.are_policies_stale = Ok(true), "webhook", AT_FAULT, "the last set that did"),
+        (|it| it.are_policies_stale = forbidden(), "webhook", UNCHECKED, "policies load: forbidden"),
+        (|it| it.is_arbiter_unreached = Ok(true), "scheduler", AT_FAULT, "pending pods go first"),
+        (|it| it.is_arbiter_unreached = forbidden(), "scheduler", UNCHECKED, "its arbiter: forbidden"),
+        (|it| it.devices_held_twice = forbidden(), "scheduler", UNCHECKED, "held twice: forbidden"),
+        (
+            |it| {
+                let claims = ["a/one", "b/two"].map(str::to_owned).into();
+                it.devices_held_twice = Ok(vec![SharedDevice { device: "gpu/a/0".to_owned(), claims }]);
+            },
+            "scheduler",
+            AT_FAULT,
+            "gpu/a/0 by a/one and b/two",
+        ),
+        (|it| leave_the_network(it, &["a/web"]), "cni", AT_FAULT, "still on podpath's network: a/web"),
+        (|it| leave_the_network(it, &[]), "cni", "not podpath's", ""),
         (crowd, "scheduler", AT_FAULT, "kubectl delete pod -n home scheduler-on-a --context 'my cluster'"),
         (
             |it| {
@@ -151,7 +180,7 @@ fn each_finding_is_named_and_only_a_whole_checkup_passes() {
             "not enforce these: Admin",
         ),
         (|it| it.other_policies = forbidden(), "cni", UNCHECKED, "other kinds: forbidden"),
-        (|it| it.not_taken_over = vec!["a".to_owned()], "cni", AT_FAULT, "cni.takeOver=true"),
+        (|it| it.agents.not_taken_over = vec!["a".to_owned()], "cni", AT_FAULT, "cni.takeOver=true"),
         (
             |it| it.unobserved_deployments = Ok(vec!["a/b".to_owned()]),
             "controllers",
@@ -173,8 +202,8 @@ fn each_finding_is_named_and_only_a_whole_checkup_passes() {
         (
             |it| {
                 enforce(it);
-                it.policy_complaints =
-                    Ok(vec![Complaint { node: "b".to_owned(), reason: "no module".to_owned() }]);
+                it.agents.complaints =
+                    vec![Complaint { node: "b".to_owned(), reason: "no module".to_owned() }];
             },
             "cni",
             AT_FAULT,

@@ -1,4 +1,4 @@
-//! Whether the webhook is registered, and whether the apiserver gets an answer from it.
+//! Whether the webhook is registered, whether the apiserver gets an answer from it, and whether its policies load.
 
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhook, ValidatingWebhookConfiguration,
@@ -8,30 +8,39 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::ResourceExt;
 use kube::core::{Selector, SelectorExt};
 use podpath_client::api::{Error, Request};
+use podpath_objects::names::STAGE_LABEL;
 use podpath_objects::object::Kind;
 
 use super::facts::{Call, Known, Registration, known};
+use super::metrics::{metrics_of, sample};
 use crate::cluster::Cluster;
-use crate::objects::Object;
+use crate::objects::{Object, PodExt};
 
 const OURS: &str = ".podpath.dev";
 /// The one that fails closed, so that a pod which gets in proves an answer.
 const ENFORCE: &str = "enforce.podpath.dev";
 const NAMESPACES_TRIED: usize = 5;
 
-pub(super) async fn try_webhook(cluster: &Cluster) -> (Known<Registration>, Known<Call>) {
-    match known(registration(cluster).await) {
+pub(super) async fn try_webhook(
+    cluster: &Cluster,
+    validating: &Known<Vec<ValidatingWebhookConfiguration>>,
+) -> (Known<Registration>, Known<Call>) {
+    match registration(cluster, validating).await {
         Ok((registration, Some(enforce))) => (Ok(registration), call(cluster, enforce).await),
         Ok((registration, None)) => (Ok(registration), Err(format!("{ENFORCE} is not registered"))),
         Err(error) => (Err(error.clone()), Err(error)),
     }
 }
 
-async fn registration(cluster: &Cluster) -> Result<(Registration, Option<ValidatingWebhook>), Error> {
-    let mutating: Vec<MutatingWebhookConfiguration> = cluster.client.all("", &[]).await?;
-    let validating: Vec<ValidatingWebhookConfiguration> = cluster.client.all("", &[]).await?;
+async fn registration(
+    cluster: &Cluster,
+    validating: &Known<Vec<ValidatingWebhookConfiguration>>,
+) -> Known<(Registration, Option<ValidatingWebhook>)> {
+    let validating = validating.as_ref()?;
+    let mutating: Vec<MutatingWebhookConfiguration> = known(cluster.client.all("", &[]).await)?;
     let mutates = mutating.iter().flat_map(|it| &it.webhooks).flatten().any(|it| it.name.ends_with(OURS));
-    let enforce = validating.into_iter().flat_map(|it| it.webhooks).flatten().find(|it| it.name == ENFORCE);
+    let enforce =
+        validating.iter().flat_map(|it| &it.webhooks).flatten().find(|it| it.name == ENFORCE).cloned();
     let registration = match (mutates, enforce.is_some()) {
         (true, true) => Registration::Whole,
         (false, false) => Registration::Absent,
@@ -61,6 +70,18 @@ async fn call(cluster: &Cluster, enforce: ValidatingWebhook) -> Known<Call> {
         outcome = Err(error);
     }
     outcome
+}
+
+pub(super) async fn are_policies_stale(cluster: &Cluster, pods: &[Pod]) -> Result<bool, Error> {
+    for replica in pods
+        .iter()
+        .filter(|pod| pod.label(STAGE_LABEL) == Some("webhook") && pod.has_arrived() && !pod.is_terminating())
+    {
+        if sample(&metrics_of(replica, cluster).await?, "podpath_admission_policies_stale") > 0 {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn any_pod() -> Pod {

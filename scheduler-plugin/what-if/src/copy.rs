@@ -8,7 +8,7 @@ use podpath_client::api::{Client, Error};
 use podpath_objects::object::Kind;
 use podpath_objects::text::count;
 use podpath_objects::watched::Watched;
-use podpath_scheduler_core::model::{DeviceTaintRule, Key, Object, Pod};
+use podpath_scheduler_core::model::{DeviceTaintRule, Key, NativeGroup, Object, Pod, is_native};
 use podpath_scheduler_core::state::NodeId;
 use podpath_scheduler_core::{Profile, Settings, State};
 use serde_json::Value;
@@ -101,6 +101,23 @@ impl ClusterCopy {
         Ok(copy)
     }
 
+    /// Kubernetes' own PodGroups can hold their members to a topology. They are read only if a member has a node.
+    pub async fn add_native_groups(&mut self, client: &Client) -> Result<(), Error> {
+        if !self.state.gangs.placed().any(|(_, name)| is_native(name)) {
+            return Ok(());
+        }
+        for version in NativeGroup::VERSIONS {
+            let take = |json: &RawValue| {
+                Object::read(NativeGroup::KIND, json.get()).map(|group| drop(self.state.apply(group)))
+            };
+            match client.each(version, "", &[], take).await {
+                Err(error) if error.is_not_found() => {}
+                outcome => return outcome.map(drop),
+            }
+        }
+        Ok(())
+    }
+
     /// Takes in one more object, which names its own kind.
     pub fn add(&mut self, manifest: &Value) -> serde_json::Result<()> {
         let object = Object::from_manifest(manifest)?;
@@ -168,13 +185,11 @@ pub fn is_stocks(pod: &Pod) -> bool {
     &*pod.spec.scheduler_name == "default-scheduler"
 }
 
-pub fn node_name(state: &State, node: NodeId) -> String {
-    state.host(node).node.metadata.name.to_string()
+/// The gang that the pod joins, if its scheduler knows that kind of gang.
+pub(crate) fn gang_of(pod: &Pod) -> Option<Key> {
+    pod.group().filter(|_| !is_stocks(pod) || pod.spec.scheduling_group.is_some())
 }
 
-/// How many members of the gang have a node, and are not on their way out.
-pub(crate) fn placed_members(gang: &Key, state: &mut State) -> usize {
-    let nodes = state.nodes();
-    let pods = nodes.iter().flat_map(|node| &state.host(*node).pods);
-    pods.filter(|pod| !pod.terminating && pod.group().as_ref() == Some(gang)).count()
+pub fn node_name(state: &State, node: NodeId) -> String {
+    state.host(node).node.metadata.name.to_string()
 }

@@ -7,12 +7,15 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use podpath_objects::uid::Uid;
 use podpath_rules::taint::CORDON;
-use podpath_scheduler_core::model::{Node, Pod, Resources, Taint};
+use podpath_scheduler_core::Eviction;
+use podpath_scheduler_core::model::{Identity, Node, Pod, Resources, Shared, Spec, Taint};
+use podpath_scheduler_core::reason::{Reason, Rule};
 use podpath_scheduler_core::state::Trial;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::blockers::Obstacle;
+use crate::copy::gang_of;
 use crate::{Owners, Profiles, node_name};
 
 /// The UID of every node that was taken away starts with this.
@@ -97,23 +100,95 @@ fn take_away(name: &str, trial: &mut Trial) -> Result<Vec<Arc<Pod>>> {
 
 /// Says whether another round may place more.
 fn place(moves: &mut [Move], profiles: &Profiles, trial: &mut Trial) -> bool {
-    let mut refused = HashSet::new();
-    let mut has_placed = false;
-    for Move { model: pod, to, .. } in moves.iter_mut().filter(|it| it.is_stranded()) {
-        let sort = (pod.spec.clone(), pod.identity.clone());
-        if refused.contains(&sort) {
-            continue;
-        }
-        match profiles.of(pod).decide(pod, trial) {
-            Ok(placement) => {
-                trial.reserve(pod.clone(), placement.node);
-                *to = Some(node_name(trial, placement.node));
-                has_placed = true;
-            }
-            Err(_) => drop(refused.insert(sort)),
+    let mut gangs = HashMap::<_, Vec<usize>>::new();
+    for (index, stranded) in moves.iter().enumerate().filter(|(_, it)| it.is_stranded()) {
+        if let Some(gang) = gang_of(&stranded.model) {
+            gangs.entry(gang).or_default().push(index);
         }
     }
-    has_placed && refused.iter().any(|(spec, _)| !spec.terms.is_empty() || !spec.spread.is_empty())
+    let mut refusals = Refusals::default();
+    let mut has_placed = false;
+    for index in 0..moves.len() {
+        let pod = moves[index].model.clone();
+        if let Some(members) = gang_of(&pod).and_then(|gang| gangs.remove(&gang)) {
+            has_placed |= place_together(moves, &members, profiles, trial);
+        }
+        if !moves[index].is_stranded() || refusals.cover(&pod) {
+            continue;
+        }
+        match profiles.of(&pod).decide(&pod, trial) {
+            Ok(placement) => {
+                trial.reserve(pod, placement.node);
+                moves[index].to = Some(node_name(trial, placement.node));
+                has_placed = true;
+            }
+            Err(diagnosis) => refusals.add(&pod, diagnosis.reasons.iter().map(|(reason, _)| reason)),
+        }
+    }
+    has_placed && refusals.may_pass()
+}
+
+/// One by one, the first member could choose a rack that is too small for the rest. Says whether all got a node.
+fn place_together(moves: &mut [Move], members: &[usize], profiles: &Profiles, trial: &mut Trial) -> bool {
+    let pods: Vec<_> = members.iter().map(|index| moves[*index].model.clone()).collect();
+    let Some(first) = pods.first() else { return false };
+    let found = profiles.of(first).place_gang(&pods, pods.len(), Eviction::Never, trial);
+    if found.placements.len() < pods.len() {
+        return false;
+    }
+    let indexes: HashMap<_, _> = pods.iter().map(|pod| pod.metadata.uid).zip(members).collect();
+    for (pod, placement) in found.placements {
+        moves[*indexes[&pod.metadata.uid]].to = Some(node_name(trial, placement.node));
+        trial.reserve(pod, placement.node);
+    }
+    true
+}
+
+/// The pods that found no node in one round, so that others like them are not tried on every node again.
+#[derive(Default)]
+struct Refusals {
+    /// Of those that every node refused for what the node itself is or has free. Labels and volumes play no part in
+    /// that, and a StatefulSet's pods differ by nothing else.
+    demands: HashSet<Demand>,
+    others: HashSet<(Shared<Spec>, Shared<Identity>)>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Demand(Spec);
+
+impl Demand {
+    fn of(pod: &Pod) -> Self {
+        Self(Spec { owner: None, volumes: Default::default(), ..Spec::clone(&pod.spec) })
+    }
+}
+
+impl Refusals {
+    fn add<'a>(&mut self, pod: &Pod, reasons: impl Iterator<Item = &'a Reason>) {
+        let is_the_nodes_own = |reason: &Reason| {
+            matches!(
+                reason,
+                Reason::Insufficient { .. }
+                    | Reason::Taint(_)
+                    | Reason::Rule(Rule::Cordoned | Rule::NodeAffinity)
+            )
+        };
+        let mut reasons = reasons.peekable();
+        if reasons.peek().is_some() && reasons.all(is_the_nodes_own) {
+            self.demands.insert(Demand::of(pod));
+        } else {
+            self.others.insert((pod.spec.clone(), pod.identity.clone()));
+        }
+    }
+
+    fn cover(&self, pod: &Pod) -> bool {
+        self.others.contains(&(pod.spec.clone(), pod.identity.clone()))
+            || self.demands.contains(&Demand::of(pod))
+    }
+
+    /// Whether placing more pods could let a refused one in.
+    fn may_pass(&self) -> bool {
+        self.others.iter().any(|(spec, _)| !spec.terms.is_empty() || !spec.spread.is_empty())
+    }
 }
 
 fn explain(moves: &mut [Move], most: usize, profiles: &Profiles, trial: &mut Trial) {
@@ -172,6 +247,27 @@ mod tests {
             found,
             [("shop/big", Some("b"), false), ("shop/bare", None, true), ("shop/small", None, false)]
         );
+    }
+
+    #[test]
+    fn a_gang_moves_to_a_rack_that_holds_all_of_it() {
+        let metadata = json!({
+            "labels": {"scheduling.x-k8s.io/pod-group": "train"},
+            "annotations": {"kueue.x-k8s.io/podset-required-topology": "rack"},
+        });
+        let member = merged(owned_by("Job", "train"), json!({"metadata": metadata}));
+        let in_rack = |name, rack: &str, cpu: &str| {
+            node(
+                name,
+                json!({"metadata": {"labels": {"rack": rack}}, "status": {"allocatable": {"cpu": cpu}}}),
+            )
+        };
+        let nodes =
+            [in_rack("a", "1", "6"), in_rack("b", "2", "5"), in_rack("c", "3", "3"), in_rack("d", "3", "3")];
+        let members = ["one", "two"].map(|name| pod(name, "3", "a", member.clone()));
+        let moves = drain("a", &mut copy_of(&[&nodes[..], &members].concat()));
+        let found: HashSet<_> = moves.iter().map(|it| it.to.as_deref()).collect();
+        assert_eq!(found, [Some("c"), Some("d")].into());
     }
 
     #[test]

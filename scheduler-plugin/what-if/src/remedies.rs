@@ -17,8 +17,8 @@ use serde_json::Value;
 
 use crate::blockers::Neighbours;
 use crate::change::{Change, Fate};
-use crate::copy::placed_members;
-use crate::{ClusterCopy, budgets, is_stocks, node_name};
+use crate::copy::gang_of;
+use crate::{ClusterCopy, budgets, node_name};
 
 const MAX_REMEDIES: usize = 5;
 const MAX_CHANGES: usize = 10;
@@ -110,9 +110,9 @@ fn lost_by(change: &Change) -> Option<String> {
 }
 
 /// False for a member of a gang that needs others to get a node too, so that room for this one starts nothing.
-fn would_start_alone(pod: &Pod, state: &mut State) -> bool {
-    let Some(gang) = pod.group().filter(|_| !is_stocks(pod)) else { return true };
-    state.gang_minimum(&gang).is_some_and(|minimum| minimum <= placed_members(&gang, state) + 1)
+fn would_start_alone(pod: &Pod, state: &State) -> bool {
+    let Some(gang) = gang_of(pod) else { return true };
+    state.gang_minimum(&gang).is_some_and(|minimum| minimum <= state.staying_members(&gang).count() + 1)
 }
 
 /// In millionths of what is needed.

@@ -1,8 +1,11 @@
 //! `doctor` on a cluster that is well, and then has faults.
 
 use anyhow::{Result, ensure};
+use podpath_client::api::Request;
 use podpath_e2e::cluster::{self, Cluster, Spec, Stage};
 use podpath_e2e::wait::eventually;
+use podpath_objects::object::Kind;
+use serde_json::json;
 
 use crate::plugin::run;
 
@@ -13,6 +16,21 @@ async fn until_doctor_says(cluster: &Cluster, code: i32, phrases: &[&str]) -> Re
         Ok(())
     })
     .await
+}
+
+async fn give_a_device_twice(cluster: &Cluster) -> Result<()> {
+    let spec = json!({"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}});
+    let result = json!({"request": "gpu", "driver": "gpu.example.com", "pool": "a", "device": "0"});
+    let status = json!({"status": {"allocation": {"devices": {"results": [result]}}}});
+    for name in ["one", "two"] {
+        cluster
+            .create(Kind::RESOURCE_CLAIM, "default", &json!({"metadata": {"name": name}, "spec": spec}))
+            .await?;
+        // The arbiter is not asked about a write that is made in the scheduler's own name.
+        let patch = Request::merge_patch(Kind::RESOURCE_CLAIM.path("default", name) + "/status", &status);
+        cluster.client().send(&patch.query("fieldManager", "rust-scheduler")).await?;
+    }
+    Ok(())
 }
 
 #[test]
@@ -32,6 +50,10 @@ fn each_stopped_stage_is_found_with_its_mend() {
         cluster.start_stage(Stage::Controllers).await?;
         let phrases = ["podpath's, standing by", "append ,-deployment-controller,-replicaset-controller"];
         until_doctor_says(cluster, 0, &phrases).await?;
+
+        give_a_device_twice(cluster).await?;
+        let phrases = ["Several claims hold 1 device at once: gpu.example.com/a/0 by default/one and"];
+        until_doctor_says(cluster, 1, &phrases).await?;
 
         cluster.stop_stage(Stage::Scheduler)?;
         cluster

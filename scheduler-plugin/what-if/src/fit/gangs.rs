@@ -7,13 +7,10 @@ use podpath_scheduler_core::state::{NodeId, Trial};
 use podpath_scheduler_core::{Eviction, Profile};
 
 use super::workload::Workload;
-use crate::copy::placed_members;
-use crate::is_stocks;
+use crate::copy::gang_of;
 
-/// The gang that the workload's pods join, if their scheduler knows that kind of gang.
 pub(super) fn of(workload: &Workload) -> Option<Key> {
-    let pod = &workload.sample;
-    pod.group().filter(|_| !is_stocks(pod) || pod.spec.scheduling_group.is_some())
+    gang_of(&workload.sample)
 }
 
 /// Gives nodes to as many of `members` as the gang lacks of its minimum, or says why it cannot start.
@@ -26,7 +23,7 @@ pub(super) fn start(
 ) -> Result<Vec<(Arc<Pod>, NodeId)>, String> {
     let name = &*gang.1;
     let minimum = trial.gang_minimum(gang).ok_or_else(|| format!("its PodGroup {name} does not exist"))?;
-    let placed = placed_members(gang, trial);
+    let placed = trial.staying_members(gang).count();
     let lacking = minimum.saturating_sub(placed);
     if lacking == 0 {
         return Ok(Vec::new());

@@ -1,6 +1,6 @@
 //! The files' objects, completed with what the cluster has.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
@@ -252,9 +252,8 @@ impl Inputs {
                 if !self.workloads.iter().filter_map(gangs::of).any(is_named) {
                     continue;
                 }
-                for group in self.list(kind, &namespace, sources).await {
-                    let uid =
-                        format!("{}/{namespace}/{}", kind.api_version, text(&group["metadata"]["name"]));
+                for (name, group) in self.pod_groups(kind, &namespace, sources).await {
+                    let uid = format!("{}/{namespace}/{name}", kind.api_version);
                     let made = merged(group, json!({"metadata": {"uid": uid}}));
                     let object = Object::read(kind, &made.to_string()).with_context(|| title(&made))?;
                     if let Object::PodGroup(group) = &object {
@@ -265,6 +264,23 @@ impl Inputs {
             }
         }
         Ok(())
+    }
+
+    /// By name. Kubernetes' own kind may be served, or written in a file, in any of several versions.
+    async fn pod_groups(
+        &mut self,
+        kind: Kind,
+        namespace: &str,
+        sources: &Sources<'_>,
+    ) -> BTreeMap<String, Value> {
+        let versions = if kind == NativeGroup::KIND { NativeGroup::VERSIONS.to_vec() } else { vec![kind] };
+        let mut groups = Vec::new();
+        for version in &versions {
+            groups.extend(self.list(*version, namespace, &Sources { files: &[], ..*sources }).await);
+        }
+        self.not_judged.dedup();
+        groups.extend(versions.iter().flat_map(|version| sources.in_files(*version, namespace)).cloned());
+        groups.into_iter().map(|group| (text(&group["metadata"]["name"]).to_owned(), group)).collect()
     }
 }
 
