@@ -6,7 +6,7 @@ use anyhow::Result;
 use podpath_e2e::cluster::Cluster;
 use serde_json::Value;
 
-const BUILT_IN: &str = include_str!("../../../../admission-webhook/src/schema/built_in.json");
+const BUILT_IN: &str = include_str!("../../../../libs/schema/src/built_in.json");
 
 /// Keeps what a mutation needs.
 fn trim(schema: &mut Value) {
@@ -53,9 +53,7 @@ pub(crate) async fn assert_current(cluster: &Cluster) -> Result<()> {
     if served != BUILT_IN {
         let file = concat!(env!("CARGO_TARGET_TMPDIR"), "/built_in.json");
         std::fs::write(file, served)?;
-        panic!(
-            "the apiserver's schemas differ from admission-webhook/src/schema/built_in.json; they are in {file}"
-        );
+        panic!("the apiserver's schemas differ from libs/schema/src/built_in.json; they are in {file}");
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use podpath_objects::quantity::Quantity;
 use super::Case;
 use crate::diagnosis::words::{between, has_any, not_found, roughly, shown_value};
 use crate::diagnosis::{Cause, Event, Finding, Health};
-use crate::objects::{Conditions, Object, PodExt, text};
+use crate::objects::{Conditions, ContainerStatusExt, Object, PodExt, text};
 
 const MOUNT_FAILURES: [&str; 4] =
     ["FailedMount", "FailedAttachVolume", "FailedMapVolume", "FailedPrepareDynamicResources"];
