@@ -129,7 +129,7 @@ shim:
   podAnnotations: {}
   priorityClassName: ""
 
-# Nodes need nft, and for NetworkPolicy the kernel module br_netfilter.
+# Nodes need nft.
 cni:
   enabled: false
   adminPort: 9473
@@ -137,7 +137,7 @@ cni:
   takeOver: false
   # Enforce the cluster's NetworkPolicies. With false the agents remove their rules.
   networkPolicy: true
-  # Which nodes are reached through VXLAN: auto (those behind a router), always or never.
+  # Which nodes are reached through VXLAN: auto (those that pods' packets do not reach directly), always or never.
   overlay: auto
   binDir: /opt/cni/bin
   confDir: /etc/cni/net.d

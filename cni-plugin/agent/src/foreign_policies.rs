@@ -7,12 +7,13 @@ use podpath_objects::object::{MetaOnly, collection_path};
 use serde::Deserialize;
 
 /// Each API group with its resources. The chart gives the right to list them.
-const KINDS: [(&str, &[&str]); 4] = [
+const KINDS: [(&str, &[&str]); 5] = [
     (
         "policy.networking.k8s.io",
         &["adminnetworkpolicies", "baselineadminnetworkpolicies", "clusternetworkpolicies"],
     ),
     ("crd.projectcalico.org", &["networkpolicies", "globalnetworkpolicies"]),
+    ("projectcalico.org", &["networkpolicies", "globalnetworkpolicies"]),
     ("cilium.io", &["ciliumnetworkpolicies", "ciliumclusterwidenetworkpolicies"]),
     ("crd.antrea.io", &["networkpolicies", "clusternetworkpolicies"]),
 ];

@@ -13,6 +13,7 @@ mod foreign_policies;
 mod host_root;
 mod install;
 mod kernel;
+mod masqueraded;
 mod network;
 mod options;
 mod paths;

@@ -197,8 +197,9 @@ impl Agent<'_> {
         let paths = reach.paths(&own, &all);
 
         host_root::within(root, || self.kernel.keep(&own, &all, &paths, &reach.blocked))?;
-        let ports =
-            host_root::within(root, || self.ports.keep(&host, conflist.bridge(), &own.pod_ranges, &present));
+        let ports = host_root::within(root, || {
+            self.ports.keep(&host, self.kernel.reader(), conflist.bridge(), &own.pod_ranges, &present)
+        });
         let firewall =
             host_root::within(root, || firewall::let_pods_through(self.kernel.reader(), &own.pod_ranges));
         self.network.send_replace(NodeNetwork {

@@ -8,10 +8,11 @@ use anyhow::{Context, Result, ensure};
 use ipnet::IpNet;
 use podpath_cni::bridge::{ensure_bridge, routed_pods, sealed};
 use podpath_cni::first_host;
-use podpath_cni::netlink::{KernelRoute, Link, MAIN_TABLE, Neighbour, Netlink, unless_present};
+use podpath_cni::netlink::{KernelRoute, Link, MAIN_TABLE, Neighbour, Netlink, Nftables, unless_present};
 use podpath_cni::policy_gate::Owner;
 
 use crate::announce::announce;
+use crate::masqueraded;
 
 #[derive(Default)]
 pub(super) struct Ports {
@@ -23,6 +24,7 @@ impl Ports {
     pub(super) fn keep(
         &mut self,
         host: &Netlink,
+        nftables: &Nftables,
         bridge: &str,
         pod_ranges: &[IpNet],
         routes: &[KernelRoute],
@@ -38,19 +40,36 @@ impl Ports {
         let routed: HashMap<_, _> = in_main_table.map(|route| (route.destination, route.link)).collect();
 
         let mut failure = Ok(());
-        let mut open = Vec::new();
+        let mut unrouted = Vec::new();
         for port in &ports {
             let is_routed = |pod: &Neighbour| routed.get(&pod.address.into()) == Some(&Some(port.index));
             let known = node.pods_on(port);
             if port.is_sealed() && !known.is_empty() && known.iter().all(is_routed) {
                 continue;
             }
-            match node.route_to(port) {
-                Ok(true) if !port.is_sealed() => open.push(port),
-                Ok(_) => {}
-                Err(error) => failure = failure.and(unless_gone(host, port, Err::<(), _>(error))),
+            match node.addresses_on(port) {
+                Ok(addresses) if addresses.is_empty() => {}
+                Ok(addresses) => unrouted.push((port, addresses)),
+                Err(error) => failure = failure.and(unless_gone(host, port, Err(error))),
             }
         }
+
+        let on_open_ports =
+            unrouted.iter().filter(|(port, _)| !port.is_sealed()).flat_map(|(_, addresses)| addresses);
+        let moving: HashSet<_> = on_open_ports.map(|pod| pod.address).collect();
+        if !moving.is_empty()
+            && let Err(error) = masqueraded::untie(bridge.index, &moving)
+        {
+            tracing::warn!(%error, "cannot keep running pods' connections through node ports");
+        }
+        let mut open = Vec::new();
+        for (port, addresses) in unrouted {
+            match node.route_to(port, &addresses) {
+                Ok(()) => open.extend(Some(port).filter(|port| !port.is_sealed())),
+                Err(error) => failure = failure.and(unless_gone(host, port, Err(error))),
+            }
+        }
+        failure = failure.and(masqueraded::resume(nftables).context("cannot let new connections in again"));
         keep_proxies(host, &bridge, pod_ranges)?;
 
         // Before the ports close, so that no packet is lost; and after, for a pod that asked its neighbour meanwhile.
@@ -70,6 +89,12 @@ impl Ports {
     }
 }
 
+#[derive(Clone, Copy)]
+struct PodAddress {
+    address: IpAddr,
+    gateway: IpAddr,
+}
+
 struct Wiring<'a> {
     host: &'a Netlink,
     bridge: &'a Link,
@@ -82,8 +107,8 @@ impl Wiring<'_> {
         self.neighbours.iter().filter(|pod| pod.link == port.index).copied().collect()
     }
 
-    /// False if the port leads to no pod of our ranges. It may be another network's.
-    fn route_to(&mut self, port: &Link) -> Result<bool> {
+    /// Empty if the port leads to no pod of our ranges. It may be another network's.
+    fn addresses_on(&self, port: &Link) -> Result<Vec<PodAddress>> {
         let known = self.pods_on(port);
         let addresses = match Owner::from_alias(&port.alias) {
             Some(owner) => owner.addresses,
@@ -92,13 +117,13 @@ impl Wiring<'_> {
         };
         let with_gateway = |address: IpAddr| {
             let gateway = first_host(*self.pod_ranges.iter().find(|range| range.contains(&address))?)?;
-            (gateway != address).then_some((address, gateway))
+            (gateway != address).then_some(PodAddress { address, gateway })
         };
-        let addresses: Vec<_> = addresses.into_iter().filter_map(with_gateway).collect();
-        if addresses.is_empty() {
-            return Ok(false);
-        }
-        let mac = match known.first() {
+        Ok(addresses.into_iter().filter_map(with_gateway).collect())
+    }
+
+    fn route_to(&mut self, port: &Link, addresses: &[PodAddress]) -> Result<()> {
+        let mac = match self.pods_on(port).first() {
             Some(pod) => pod.mac,
             None => self.host.peer_mac(port)?.context("it has no other end")?,
         };
@@ -106,10 +131,10 @@ impl Wiring<'_> {
             self.neighbours.iter().filter(|other| other.link != port.index).copied().collect();
         // Such a port is sealed all the same, and gets nothing that is another's.
         if others.iter().any(|other| other.mac == mac) {
-            return Ok(true);
+            return Ok(());
         }
         self.host.fix_mac_on_port(port.index, mac, true)?;
-        for (address, gateway) in addresses {
+        for &PodAddress { address, gateway } in addresses {
             if others.iter().all(|other| other.address != address) {
                 let pod = Neighbour { link: port.index, address, mac };
                 sealed::introduce(self.host, pod, gateway)?;
@@ -117,7 +142,7 @@ impl Wiring<'_> {
                 self.neighbours.push(pod);
             }
         }
-        Ok(true)
+        Ok(())
     }
 
     fn announce(&self, ports: &[Link]) -> io::Result<()> {

@@ -14,7 +14,7 @@ use super::tunnel;
 
 /// Leads our pods through the tunnel to the node ports of far nodes. Masqueraded, a pod would pass for the outside there.
 const NODE_PORT_TABLE: u8 = 112;
-const NODE_PORTS: RangeInclusive<u16> = 30_000..=32_767;
+pub(super) const NODE_PORTS: RangeInclusive<u16> = 30_000..=32_767;
 
 #[derive(Default)]
 pub(super) struct Routes {

@@ -2,9 +2,10 @@
 
 mod address;
 mod batch;
+pub mod conntrack;
 mod link;
 mod neighbour;
-pub mod netfilter;
+mod netfilter;
 mod nftables;
 mod removals;
 mod route;

@@ -138,7 +138,7 @@ fn forget_flows(mut ports: Vec<(u8, u16)>) {
     let forget = || {
         let own: Vec<_> =
             Netlink::open()?.addresses(None)?.iter().map(|found| found.address.addr()).collect();
-        netfilter::forget_connections(|protocol, to, port| {
+        conntrack::forget_connections(|protocol, to, port| {
             ports.contains(&(protocol, port)) && (to.is_loopback() || own.contains(&to))
         })
     };

@@ -35,6 +35,8 @@ const PARTS: &[(&str, Part)] = &[
     ("controllers-stock", |runs| Box::pin(controllers::beside_stock(runs))),
     ("devices", |runs| Box::pin(scheduler::devices::run(runs))),
     ("policy", |runs| Box::pin(policy::run(runs))),
+    ("policy-joins", |runs| Box::pin(policy::joins::run(runs))),
+    ("policy-wiring", |runs| Box::pin(policy::wiring::run(runs))),
     ("scale", |runs| Box::pin(scale::run(runs))),
     ("scale-mixed", |runs| Box::pin(scale::mixed::run(runs))),
     ("scheduler-anti-affinity", |runs| Box::pin(scheduler::beside_stock(Shape::AntiAffinity, runs))),

@@ -108,8 +108,12 @@ impl Compiler {
 
     /// Rules for what reaches the input hook and is no pod's call to its node.
     fn not_to_the_node(&self) -> Vec<String> {
-        // The node may use its own address in the pods' range.
-        let mut rules = vec!["iif lo accept".to_owned()];
+        let mut rules = vec![
+            // The node may use its own address in the pods' range.
+            "iif lo accept".to_owned(),
+            // A bridge hands frames for these MACs straight to the node, so their source has not been checked.
+            "ether daddr & ff:ff:ff:ff:ff:f0 == 01:80:c2:00:00:00 drop".to_owned(),
+        ];
         let Some(own) = &self.setting.beside_services else { return rules };
         for family in IpFamily::BOTH {
             let of_family = own.iter().filter(|address| IpFamily::of(**address) == family);

@@ -12,7 +12,7 @@ use ipnet::IpNet;
 use podpath_cni::bridge::routed_pods;
 use podpath_cni::first_host;
 use podpath_cni::netlink::Netlink;
-use podpath_cni::netlink::netfilter::Conntrack;
+use podpath_cni::netlink::conntrack::Conntrack;
 
 #[derive(Default)]
 pub(super) struct Connections {

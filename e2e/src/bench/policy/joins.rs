@@ -30,7 +30,7 @@ async fn until_routed(lab: &Lab, number: u32) -> Result<()> {
     eventually("the node has its route", async || lab.sh(1, &look).map(drop)).await
 }
 
-pub(super) async fn run(runs: usize) -> Result<Row> {
+pub(crate) async fn run(runs: usize) -> Result<Vec<Row>> {
     let lab = Lab::start(1).await?;
     let mut count = 0;
     let mut samples = [Vec::new(), Vec::new()];
@@ -53,5 +53,5 @@ pub(super) async fn run(runs: usize) -> Result<Row> {
     }
     let [baseline, ours] = samples;
     let row = Row::new("A node joins 5,000", "an agent's CPU, ms", Some(1.5)).against("500 nodes");
-    Ok(Row { ours, baseline, ..row })
+    Ok(vec![Row { ours, baseline, ..row }])
 }

@@ -1,7 +1,8 @@
 //! A node under NetworkPolicies beside the same node with none, and the tunnel beside direct routes.
 
-mod joins;
+pub(super) mod joins;
 mod traffic;
+pub(super) mod wiring;
 
 use std::net::Ipv4Addr;
 use std::ops::Range;
@@ -171,6 +172,14 @@ impl Scene {
         Ok([median(&times).context("no change")?, cpu])
     }
 
+    /// Milliseconds from removing all rules until packets are judged again.
+    async fn flush(&self) -> Result<f64> {
+        let began = Instant::now();
+        self.lab.sh(1, "nft flush ruleset")?;
+        self.until_passes(&self.here[1], &self.here[0], false).await?;
+        Ok(began.elapsed().as_secs_f64() * 1e3)
+    }
+
     /// Median milliseconds. Each pod's policies are new to the node, or else those of a pod that is there.
     async fn add(&mut self, is_new_app: bool) -> Result<f64> {
         let mut times = Vec::new();
@@ -207,6 +216,7 @@ struct Sample {
     remote_change: [f64; 2],
     local_change: f64,
     peak_mib: f64,
+    flush: f64,
 }
 
 pub(super) async fn run(runs: usize) -> Result<Vec<Row>> {
@@ -231,6 +241,9 @@ pub(super) async fn run(runs: usize) -> Result<Vec<Row>> {
             sample.add = [scene.add(false).await?, scene.add(true).await?];
             sample.traffic = traffic(&scene.here[0], &scene.here[1])?;
             sample.peak_mib = Usage::of(scene.lab.cluster.sandbox().pid(AGENT)?)?.peak_resident_mib;
+            if are_present {
+                sample.flush = scene.flush().await?;
+            }
             samples.push(sample);
         }
     }
@@ -254,11 +267,11 @@ pub(super) async fn run(runs: usize) -> Result<Vec<Row>> {
         growth.reading([&with, &small], |sample| sample.remote_change[1]),
         longer("ADD of a further replica, ms longer", 0),
         longer("ADD of an app that is new to the node, ms longer", 1),
+        alone("in force again after nft flush ruleset, ms", 1000.0, |sample| sample.flush),
         alone("agent's peak memory, MiB", 40.0, |sample| sample.peak_mib),
     ];
     drop(scene);
     rows.extend(tunnel(runs).await?);
-    rows.push(joins::run(runs).await?);
     Ok(rows)
 }
 

@@ -12,6 +12,7 @@ mod packets;
 mod policy;
 mod protocol;
 mod take_over;
+mod upgrade;
 
 use anyhow::{Context, Result};
 use podpath_e2e::cni_lab::{LEASES, Pod, bridge, sh};

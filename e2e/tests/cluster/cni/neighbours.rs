@@ -16,7 +16,7 @@ use crate::cni::policy::{
 };
 
 /// As the stock plugin wires pods on our bridge, and as releases before `routeBetweenPods` did.
-fn open_bridge() -> Value {
+pub(super) fn open_bridge() -> Value {
     let ipam =
         json!({"type": "host-local", "ranges": [[{"subnet": "10.244.1.0/24"}], [{"subnet": "fd44:1::/64"}]]});
     json!({"cniVersion": "1.0.0", "name": "podpath", "type": "bridge", "isDefaultGateway": true, "hairpinMode": true, "ipam": ipam})
@@ -31,7 +31,7 @@ async fn start_unready(lab: &Lab, flags: &[&str], words: &str) -> Result<()> {
     }
 }
 
-fn write_config(lab: &Lab, name: &str, config: &Value) -> Result<()> {
+pub(super) fn write_config(lab: &Lab, name: &str, config: &Value) -> Result<()> {
     lab.sh(1, &format!("mkdir -p /etc/cni/net.d; cd /etc/cni/net.d; echo '{config}' >new; mv new {name}"))
         .map(drop)
 }

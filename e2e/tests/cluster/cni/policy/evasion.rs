@@ -82,7 +82,18 @@ fn a_pod_gets_nowhere_by_anothers_address_a_broadcast_or_a_link_local_address() 
         send(&trio.stranger, "0.0.0.0:0", "10.244.1.255:9000", b"a broadcast")?;
         until_counted(lab, "source", 4.0).await?;
         until_counted(lab, "ingress", 2.0).await?;
-        hears_only_its_friend(&server, &trio)
+        hears_only_its_friend(&server, &trio)?;
+
+        // A bridge hands a frame for this MAC to the node, and does not check its source.
+        let node = lab.node_party(1)?;
+        hold_at_once(&datagrams(&[(&trio.stranger.party, &node, true)]))?;
+        for gateway in ["10.244.1.1", "fd44:1::1"] {
+            lab.sh_in(
+                &trio.stranger,
+                &format!("ip neighbour replace {gateway} dev eth0 lladdr 01:80:c2:00:00:0e"),
+            )?;
+        }
+        hold_at_once(&datagrams(&[(&trio.stranger.party, &node, false), (&trio.friend.party, &node, true)]))
     });
 }
 
