@@ -19,7 +19,7 @@ use self::rules::Rule;
 pub(crate) use self::settings::Portmap;
 use self::settings::{Mapping, Protocol};
 use crate::namespace::{lock_own, set_sysctl};
-use crate::netlink::{Family, Netlink, netfilter};
+use crate::netlink::{Family, Netlink, conntrack};
 use crate::protocol::{Attachment, AttachmentId, Config, Context, Error, Outcome, Result};
 use crate::{iptables, nft};
 

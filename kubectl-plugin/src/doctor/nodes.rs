@@ -131,6 +131,7 @@ pub(super) fn cni(facts: &Facts) -> StageHealth {
     }
     if health.is_ours() {
         policies::check(&mut health, facts);
+        check_availability(&mut health, facts);
     }
     let unplugged = ailing(facts, &["NetworkPluginNotReady"]);
     if !unplugged.is_empty() {
@@ -142,6 +143,25 @@ pub(super) fn cni(facts: &Facts) -> StageHealth {
         }
     }
     health
+}
+
+/// Calico sets this condition when it stops, and the agent may not write to nodes.
+fn check_availability(health: &mut StageHealth, facts: &Facts) {
+    let ready_agents = facts.pods_of("cni").into_iter().filter(|agent| agent.is_ready());
+    let served: HashSet<_> = ready_agents.map(PodExt::node_name).collect();
+    let unavailable =
+        facts.nodes.iter().flatten().filter(|node| node.holding("NetworkUnavailable").is_some());
+    let nodes: Vec<_> = unavailable.map(Object::name).filter(|node| served.contains(node)).collect();
+    let Some(first) = nodes.first() else { return };
+    let patch = r#"{"status":{"conditions":[{"type":"NetworkUnavailable","status":"False"}]}}"#;
+    health.fault(
+        format!(
+            "The condition NetworkUnavailable keeps new pods off {}, where the agent is ready.",
+            some_of(&nodes, 3)
+        ),
+        "If an earlier network has left it, clear it on each.",
+        vec![facts.kubectl(&["patch", "node", first, "--subresource=status", "-p", patch])],
+    );
 }
 
 /// None unless a release runs without the agent, and the plugin has left `spans` of its ADDs.

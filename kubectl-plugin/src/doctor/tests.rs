@@ -198,6 +198,17 @@ fn each_finding_is_named_and_only_a_whole_checkup_passes() {
             AT_FAULT,
             "On b, podpath does not enforce",
         ),
+        (
+            |it| {
+                let conditions =
+                    ["Ready", "NetworkUnavailable"].map(|kind| json!({"type": kind, "status": "True"}));
+                it.nodes.as_mut().unwrap()[1].status =
+                    serde_json::from_value(json!({"conditions": conditions})).unwrap();
+            },
+            "cni",
+            AT_FAULT,
+            "kubectl patch node b",
+        ),
         (enforce, "cni", "podpath's, healthy", ""),
         (
             |it| {
