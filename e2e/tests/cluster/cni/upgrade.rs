@@ -80,7 +80,7 @@ async fn as_the_release_leaves_it(lab: &Lab) -> Result<Vec<LabPod>> {
     )?;
     std::fs::write(
         lab.node(1).path("/run/released.nft"),
-        [include_str!("released.nft"), PORT_OF_THE_NODE].concat(),
+        [include_str!("released_agent.nft"), PORT_OF_THE_NODE].concat(),
     )?;
     lab.sh(1, "nft -f /run/released.nft")?;
     let mut pods = Vec::new();
