@@ -40,6 +40,7 @@ const PARTS: &[(&str, Part)] = &[
     ("scale", |runs| Box::pin(scale::run(runs))),
     ("scale-mixed", |runs| Box::pin(scale::mixed::run(runs))),
     ("scheduler-anti-affinity", |runs| Box::pin(scheduler::beside_stock(Shape::AntiAffinity, runs))),
+    ("scheduler-beside", |runs| Box::pin(scheduler::beside::run(runs))),
     ("scheduler-core", |runs| Box::pin(async move { scheduler::core::decisions(runs) })),
     ("scheduler-gang", |runs| Box::pin(scheduler::contention::gang(runs))),
     ("scheduler-heavy", |runs| Box::pin(scheduler::heavy::run(runs))),

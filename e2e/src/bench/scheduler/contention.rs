@@ -5,7 +5,7 @@ use podpath_objects::object::Kind;
 use serde_json::json;
 
 use super::shape::{NODES, Shape};
-use super::{PODS, Sample, Side, measure, rows, with_nodes};
+use super::{PODS, Side, alternate, measure, rows, with_nodes};
 use crate::bench::{NO_LEASE, Row};
 use crate::cluster::{Cluster, Stage};
 use crate::scheduling::{self, POD_GROUP_LABEL, PRIORITY_CLASS, create_all, merged, pod};
@@ -15,16 +15,6 @@ const FULL_NODES: usize = 1000;
 const PREEMPTORS: usize = 500;
 const GANG: usize = 1000;
 const HOPELESS: usize = 1000;
-
-async fn alternate(runs: usize, sample: impl AsyncFn(bool) -> Result<Sample>) -> Result<[Vec<Sample>; 2]> {
-    let mut ours = Vec::new();
-    let mut baseline = Vec::new();
-    for _ in 0..runs {
-        ours.push(sample(true).await?);
-        baseline.push(sample(false).await?);
-    }
-    Ok([ours, baseline])
-}
 
 /// Each node holds four pods of 900m, and each preemptor asks for 3 CPUs, and so evicts three.
 pub(crate) async fn preemption(runs: usize) -> Result<Vec<Row>> {

@@ -1,5 +1,6 @@
 //! The scheduler: from a cold start until every pod is bound.
 
+pub(super) mod beside;
 pub(super) mod contention;
 pub(super) mod core;
 pub(super) mod devices;
@@ -46,6 +47,17 @@ pub(super) async fn beside_stock(shape: Shape, runs: usize) -> Result<Vec<Row>> 
         rows(&format!("{PODS} {shape} pods on {NODES} nodes"), &ours, &stock, [wall, cpu, 0.3].map(Some));
     rows[0].floor = floor;
     Ok(rows)
+}
+
+/// Takes turns between the side that is measured, for which `sample` gets true, and its baseline.
+async fn alternate<T>(runs: usize, sample: impl AsyncFn(bool) -> Result<T>) -> Result<[Vec<T>; 2]> {
+    let mut ours = Vec::new();
+    let mut baseline = Vec::new();
+    for _ in 0..runs {
+        ours.push(sample(true).await?);
+        baseline.push(sample(false).await?);
+    }
+    Ok([ours, baseline])
 }
 
 /// Wall time, CPU and memory, with their targets.
