@@ -208,6 +208,18 @@ fn nothing_passes_in_silence() {
     for (policies, input, code, text) in [
         (String::new(), POD, 2, "error: nothing is enforced"),
         (exemption.to_owned(), POD, 0, "1 allowed"),
+        (
+            exemption.to_owned(),
+            &secret.replace("password: a", "password: 48e1207"),
+            2,
+            ": a word at line 1 reads",
+        ),
+        (
+            policy("Validating", "pods", json!({"validations": [{"expression": "true", "message": "a\nb"}]})),
+            POD,
+            2,
+            "must be one line",
+        ),
         (validating("secrets", "false"), lease, 0, "warning: nothing is enforced"),
         (validating("secrets", "false"), &format!("{POD}  hostPID: true"), 1, "baseline:latest"),
         (validating("secrets", "!('password' in object.data)"), secret, 1, "failed expression"),

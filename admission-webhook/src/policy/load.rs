@@ -108,6 +108,7 @@ fn policy(document: &Document, is_mutating: bool, all: &[Document]) -> Result<Po
         compiler.declare(variable.name, &variable.expression)?;
     }
     let validations = spec.validations.into_iter().map(|validation| {
+        ensure!(!validation.message.trim().contains(['\n', '\r']), "a validation's message must be one line");
         let computed = Some(validation.message_expression.trim()).filter(|source| !source.is_empty());
         Ok(Validation {
             expression: compiler.compile(Role::Validation, &validation.expression)?,

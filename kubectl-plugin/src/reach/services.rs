@@ -159,11 +159,10 @@ fn is_chosen(
     let keeps_to_the_node = match entry {
         Entry::Member(host) => return is_ready && text(&endpoint.hostname) == host,
         Entry::Inside | Entry::ClusterIp(_) => !is_headless && text(&spec.internal_traffic_policy) == "Local",
-        // kube-proxy makes an exception for pods, and for its own node.
+        // kube-proxy makes an exception for its own node and for pods. But the answer to another node's pod would
+        // not come back by this node, so that connection fails.
         Entry::NodePort { .. } | Entry::External(_) => {
-            text(&spec.external_traffic_policy) == "Local"
-                && from.namespace().is_none()
-                && from.on_node() != entry.node(from)
+            text(&spec.external_traffic_policy) == "Local" && from.on_node() != entry.node(from)
         }
     };
     let is_there = entry.node(from).is_none_or(|node| text(&endpoint.node_name) == node);

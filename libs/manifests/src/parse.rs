@@ -69,10 +69,7 @@ pub(crate) fn yaml(source: &str, duplicate_keys: DuplicateKeyPolicy) -> Result<V
         // kubectl takes `"a"# note`, and the library has no option for it.
         match unspaced_comment(&error, &source).filter(|_| reread < REREAD_BYTES) {
             Some(position) => source.insert(position, ' '),
-            None => {
-                let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-                return Err(Invalid { line: error.location().map(|location| location.line()), message });
-            }
+            None => return Err(refusal(&error)),
         }
         reread += source.len();
     };
@@ -80,6 +77,18 @@ pub(crate) fn yaml(source: &str, duplicate_keys: DuplicateKeyPolicy) -> Result<V
         let reader = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, read);
         reader.map_err(invalid)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
+}
+
+fn refusal(error: &serde_saphyr::Error) -> Invalid {
+    let line = error.location().map(|location| location.line());
+    let message = match error {
+        // The library would print the word, which may be a password that lacks its quotes.
+        serde_saphyr::Error::NonFiniteFloat { location, .. } => {
+            format!("a word at line {} reads as too large a number; quote it", location.line())
+        }
+        _ => error.render_with_formatter(&serde_saphyr::UserMessageFormatter),
+    };
+    Invalid { line, message }
 }
 
 /// The budget limits what a file becomes, since its own size is limited already.

@@ -277,6 +277,9 @@ impl Obstacle {
 
     pub fn to(pod: &Pod, profile: &Profile, state: &mut State) -> Self {
         match find(pod, profile, state) {
+            Ok((blockers, feasible)) if blockers.is_empty() && feasible.is_empty() => {
+                Self::refusal("there is no node to try".to_owned())
+            }
             Ok((blockers, _)) => Self { rejection: None, blockers },
             Err(rejection) => Self::refusal(rejection.to_string()),
         }

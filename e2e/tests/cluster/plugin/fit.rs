@@ -128,8 +128,13 @@ fn volumes_quotas_and_budgets_count_as_they_do_for_stock() {
         let path = Kind::POD.path("default", "guarded");
         cluster.client().send(&Request::merge_patch(format!("{path}/status"), &running)).await?;
         cluster.kubectl_line("create pdb guard --selector=app=guarded --min-available=1").await?;
-        let (_, text) = run(cluster, "fit --without-node a").await?;
-        assert!(text.contains("default/guard allows no disruption now: default/guarded"), "{text}");
-        Ok(())
+        eventually("the budget has its status", async || {
+            let (_, text) = run(cluster, "fit --without-node a").await?;
+            let held =
+                "default/guard allows no disruption, though all of its pods are healthy: default/guarded";
+            ensure!(text.contains(held) && text.contains("there is no node to try"), "{text}");
+            Ok(())
+        })
+        .await
     });
 }

@@ -1,6 +1,7 @@
 //! `why` and `fit` on devices and gangs, beside what the scheduler then does.
 
 use anyhow::{Result, ensure};
+use podpath_client::api::Request;
 use podpath_e2e::cluster::{self, Cluster, Stage};
 use podpath_e2e::devices::{self, CLAIM, CLASS, SLICE, TEMPLATE};
 use podpath_e2e::scheduling::{self, POD_GROUP_LABEL, create_all, merged, node, pod};
@@ -70,6 +71,10 @@ fn the_request_that_fails_is_named_with_its_numbers_and_holders() {
             "a: 4 matching, 0 free; in the way: default/holder",
         ];
         says(cluster, &format!("fit -f {}", file.display()), 0, &fit).await?;
+        let owner =
+            json!({"apiVersion": "batch/v1", "kind": "Job", "name": "old", "uid": "1", "controller": true});
+        let owned = json!({"metadata": {"ownerReferences": [owner]}});
+        cluster.client().send(&Request::merge_patch(Kind::POD.path("default", "holder"), &owned)).await?;
         says(
             cluster,
             "fit --without-node a",

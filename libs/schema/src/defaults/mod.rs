@@ -5,6 +5,8 @@ mod others;
 mod pods;
 mod workloads;
 
+use std::collections::HashSet;
+
 use podpath_objects::json::drop_nulls;
 use serde_json::{Value, json};
 
@@ -18,6 +20,11 @@ pub fn apply(object: &mut Value) {
     let shape = Shape::built_in(object);
     drop_zeroes(shape, object);
     complete(shape, object);
+    // Only the object's own owners are made distinct, and not those of a template in it.
+    if let Some(Value::Array(owners)) = object.pointer_mut("/metadata/ownerReferences") {
+        let mut seen = HashSet::new();
+        owners.retain(|owner| seen.insert(owner.to_string()));
+    }
 }
 
 /// Gives a custom object the defaults of its CustomResourceDefinition.

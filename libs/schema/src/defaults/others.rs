@@ -1,7 +1,5 @@
 //! The defaults and conversions of all other kinds that depend on other fields.
 
-use std::collections::HashSet;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use podpath_objects::json::{items, merged, text};
@@ -12,11 +10,6 @@ use crate::creation::STAND_IN_TIME;
 
 pub(super) fn defaults(type_name: &str, object: &mut Value) {
     match type_name {
-        "meta.v1.ObjectMeta" => {
-            let Some(Value::Array(owners)) = object.get_mut("ownerReferences") else { return };
-            let mut seen = HashSet::new();
-            owners.retain(|owner| seen.insert(owner.to_string()));
-        }
         "resource.v1.DeviceTaint" => fill(object, json!({"timeAdded": STAND_IN_TIME})),
         "core.v1.Secret" => {
             let Some(Value::Object(plain)) = remove(object, "stringData") else { return };
@@ -73,6 +66,13 @@ pub(super) fn defaults(type_name: &str, object: &mut Value) {
         "resource.v1.ExactDeviceRequest" | "resource.v1.DeviceSubRequest" => {
             fill(object, json!({"allocationMode": "ExactCount"}));
             fill(object, json!({"count": (object["allocationMode"] == "ExactCount").then_some(1)}));
+        }
+        "apiextensions.v1.CustomResourceConversion"
+            if ["clientConfig", "conversionReviewVersions"]
+                .iter()
+                .all(|field| object["webhook"][field].is_null()) =>
+        {
+            remove(object, "webhook");
         }
         "apiextensions.v1.CustomResourceDefinition" => custom_resource_definition(object),
         _ => {}

@@ -1,6 +1,6 @@
 //! Placing the replicas of one workload.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use podpath_rules::quota::Quotas;
@@ -10,7 +10,7 @@ use podpath_scheduler_core::{Profile, State};
 use super::storage::Binder;
 use super::workload::Workload;
 use super::{Count, room};
-use crate::blockers::{self, Obstacle};
+use crate::blockers::Obstacle;
 use crate::drain::is_taken_away;
 use crate::node_name;
 
@@ -107,30 +107,42 @@ impl<'a> Placer<'a> {
         binder: &mut Binder,
         trial: &mut Trial,
     ) -> Result<()> {
-        self.count.wanted =
-            trial.nodes().iter().filter(|node| !is_taken_away(&trial.host(**node).node)).count();
-        let pod = self.workload.replica(0, binder, trial)?;
-        let (mut blockers, mut feasible) = match blockers::find(&pod, &self.profile, trial) {
-            Ok(found) => found,
-            Err(rejection) => {
-                self.count.next = Obstacle::refusal(rejection.to_string());
-                return Ok(());
-            }
-        };
+        let mut nodes: BTreeMap<_, _> = (trial.nodes().iter())
+            .filter(|node| !is_taken_away(&trial.host(**node).node))
+            .map(|node| (node_name(trial, *node), *node))
+            .collect();
+        self.count.wanted = nodes.len();
+        let sample = self.workload.replica(0, binder, trial)?;
+        let before = Obstacle::to(&sample, &self.profile, trial);
+        if before.rejection.is_some() {
+            self.count.next = before;
+            return Ok(());
+        }
         let unwanted =
-            blockers.extract_if(.., |blocker| ["NodeAffinity", "TaintToleration"].contains(&blocker.plugin));
-        let unwanted: BTreeSet<_> = unwanted.flat_map(|blocker| blocker.nodes).map(|on| on.node).collect();
-        blockers.iter_mut().for_each(|blocker| blocker.nodes.retain(|on| !unwanted.contains(&on.node)));
-        blockers.retain(|blocker| !blocker.nodes.is_empty());
-        self.count.wanted -= unwanted.len();
+            before.blockers.iter().filter(|it| ["NodeAffinity", "TaintToleration"].contains(&it.plugin));
+        for on in unwanted.flat_map(|blocker| &blocker.nodes) {
+            nodes.remove(&on.node);
+        }
+        self.count.wanted = nodes.len();
 
         let (admitted, refusal) = self.admit(self.count.wanted, quotas, trial);
-        self.count.next = Obstacle { blockers, ..refusal.unwrap_or_default() };
-        feasible.truncate(admitted);
-        for (ordinal, node) in feasible.iter().enumerate() {
-            let pod = self.workload.replica(ordinal, binder, trial)?;
-            trial.reserve(pod, *node);
-            self.add(*node, trial);
+        let mut refusing = BTreeSet::new();
+        for (name, node) in nodes {
+            // Its pods may need or repel one another, so each is tried beside those before it.
+            let pod = self.workload.replica_for(&name, self.count.fit, binder, trial)?;
+            if !self.profile.failures(&pod, trial, &[node]).is_ok_and(|all| all.iter().all(Vec::is_empty)) {
+                refusing.insert(name);
+            } else if self.count.fit < admitted {
+                trial.reserve(pod, node);
+                self.add(node, trial);
+            }
+        }
+        self.count.next = refusal.unwrap_or_default();
+        if !refusing.is_empty() {
+            let mut blockers = self.obstacle_to(self.count.fit, binder, trial)?.blockers;
+            blockers.iter_mut().for_each(|blocker| blocker.nodes.retain(|on| refusing.contains(&on.node)));
+            blockers.retain(|blocker| !blocker.nodes.is_empty());
+            self.count.next.blockers = blockers;
         }
         Ok(())
     }

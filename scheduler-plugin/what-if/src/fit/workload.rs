@@ -159,13 +159,37 @@ impl Workload {
 
     /// Makes a replica, and adds the claims that would be made for it.
     pub(super) fn replica(&self, ordinal: usize, binder: &mut Binder, trial: &mut Trial) -> Result<Arc<Pod>> {
+        self.replica_with(json!({}), ordinal, binder, trial)
+    }
+
+    /// A DaemonSet's pod, whose controller ties it to one node in place of its required node affinity.
+    pub(super) fn replica_for(
+        &self,
+        node: &str,
+        ordinal: usize,
+        binder: &mut Binder,
+        trial: &mut Trial,
+    ) -> Result<Arc<Pod>> {
+        let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
+        let required =
+            json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
+        self.replica_with(json!({"affinity": {"nodeAffinity": required}}), ordinal, binder, trial)
+    }
+
+    fn replica_with(
+        &self,
+        spec: Value,
+        ordinal: usize,
+        binder: &mut Binder,
+        trial: &mut Trial,
+    ) -> Result<Arc<Pod>> {
         let name = self.pod_name(ordinal);
         let uid = Uid::from(format!("{}/{}/{name}", self.kind, self.namespace).as_str());
         let pod = match &self.numbered {
             Some(object) => self.admission.pod(object, ordinal)?,
             None => self.pod.clone(),
         };
-        let mut pod = merged(pod, json!({"metadata": {"name": name, "uid": uid}}));
+        let mut pod = merged(pod, json!({"metadata": {"name": name, "uid": uid}, "spec": spec}));
         for template in &self.claims {
             binder.add_claim(&template.claim, &self.namespace, &template.name_for(&name), trial)?;
         }

@@ -138,8 +138,10 @@ fn each_way_to_address_a_pod_is_judged_as_its_packets_fare() {
         )?;
         let nodes = [first.as_str(), second.as_str()];
         let ways = ways(cluster, &server, nodes).await?;
-        eventually("with no policy, each way leads from the server's own node", async || {
-            let answering = answering(cluster, "near", &ways).await?;
+        eventually("with no policy, each way leads there from some client", async || {
+            let (mut answering, from_far) =
+                tokio::try_join!(answering(cluster, "near", &ways), answering(cluster, "far", &ways))?;
+            answering.extend(from_far);
             ensure!(ways.iter().all(|(_, address)| answering.contains(address)), "only {answering:?}");
             Ok(())
         })

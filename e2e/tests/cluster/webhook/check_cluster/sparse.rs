@@ -90,9 +90,26 @@ impl<'a> Generator<'a> {
             self.add_a_field(site, &mut value[name]);
         } else if let Some((name, site)) = self.random.choice(absent) {
             value[name] = self.value(site, MAX_DEPTH - 1);
-            if BEHIND_A_GATE.split(' ').any(|known| known == name) {
+            if is_gated(name) {
                 value.as_object_mut().unwrap().remove(name);
+            } else {
+                drop_gated(&mut value[name]);
             }
         }
+    }
+}
+
+fn is_gated(field: &str) -> bool {
+    BEHIND_A_GATE.split(' ').any(|known| known == field)
+}
+
+fn drop_gated(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_gated),
+        Value::Object(fields) => {
+            fields.retain(|name, _| !is_gated(name));
+            fields.values_mut().for_each(drop_gated);
+        }
+        _ => {}
     }
 }
