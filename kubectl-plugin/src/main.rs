@@ -51,7 +51,7 @@ struct Args {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Say what is wrong with a pod, a workload, a Service, a namespace or the whole cluster
+    /// Say what is wrong with an object of any kind, a namespace or the whole cluster
     Why(why::Args),
     /// Draw a workload's latest rollout, or one pod's start, as a waterfall
     Trace(trace::Args),

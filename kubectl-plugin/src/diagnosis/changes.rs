@@ -7,11 +7,14 @@ use super::difference::{self, Fields, fields};
 use super::finding::Change;
 use super::kinds::CONTROLLER_REVISION;
 use super::pod_state::{PodState, REVISION_LABEL};
+use super::words::has_any;
 use super::{Finding, Snapshot, Workload, webhook};
 use crate::target::ObjectKind;
 
 /// The parts of a pod's spec that Kubernetes itself leaves as the template has them.
-const KEPT: [&str; 11] = [
+const KEPT: [&str; 13] = [
+    "affinity",
+    "volumes",
     "containers",
     "initContainers",
     "dnsPolicy",
@@ -48,7 +51,7 @@ pub(super) fn add(finding: &mut Finding, snapshot: &Snapshot) {
         );
     }
     if let Some((member, pod)) = pod.and_then(|pod| Some((pod, snapshot.pods.sample_of(pod)?))) {
-        let fields = from_template(&template, &json!(pod.spec));
+        let fields = from_template(maker.kind, &template, &json!(pod.spec));
         if !fields.is_empty() {
             let editors = webhook::editors_of(member, snapshot);
             finding
@@ -112,14 +115,16 @@ fn of_revisions(maker: &Workload, pod: Option<&PodState>, snapshot: &Snapshot) -
 }
 
 /// Leaves out what controllers and the apiserver give every pod.
-fn from_template(template: &Value, pod: &Value) -> Vec<String> {
+fn from_template(maker: ObjectKind, template: &Value, pod: &Value) -> Vec<String> {
+    let of_maker = match maker {
+        ObjectKind::DaemonSet => "nodeAffinity.required",
+        ObjectKind::StatefulSet => "].persistentVolumeClaim",
+        _ => "env[JOB_COMPLETION_INDEX]",
+    };
+    let given = ["[kube-api-access", "hostPort", "affinity.podA", of_maker];
     let kept = |spec| -> Fields {
         let is_kept = |path: &str| KEPT.contains(&path.split(['.', '[']).next().unwrap_or_default());
-        let is_given = |path: &str| {
-            ["volumeMounts[kube-api-access", "env[JOB_COMPLETION_INDEX]", "hostPort"]
-                .iter()
-                .any(|it| path.contains(it))
-        };
+        let is_given = |path: &str| has_any(path, &given);
         fields(spec).into_iter().filter(|(path, _)| is_kept(path) && !is_given(path)).collect()
     };
     let (mut template, pod) = (kept(template), kept(pod));

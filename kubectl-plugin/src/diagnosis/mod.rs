@@ -132,7 +132,7 @@ pub(crate) struct Diagnosis {
     pub findings: Vec<Finding>,
     /// What may be meant so. It makes no object broken.
     pub suspicions: Vec<Finding>,
-    /// What is or may be wrong with the Services, Ingresses, autoscalers and budgets of a workload that was named.
+    /// What is or may be wrong with what stands in front of an object that was named, or behind it.
     pub nearby: Vec<Finding>,
     pub verdicts: Vec<Verdict>,
 }

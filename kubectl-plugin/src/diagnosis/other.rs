@@ -39,7 +39,7 @@ const GANG_LABEL: &str = "scheduling.x-k8s.io/pod-group";
 const DEPTH: usize = 4;
 
 pub(super) struct Other {
-    kind: AnyKind,
+    pub kind: AnyKind,
     pub metadata: Metadata,
     conditions: Vec<Condition>,
     phase: String,
@@ -126,12 +126,17 @@ pub(super) fn judge(object: &Other, is_chosen: bool, requests: &Requests) -> Opt
         _ if let Some(ending) = finalizer::health(object.kind, metadata, snapshot) => ending.into(),
         _ if object.is_gang() => return Some(gang(object, snapshot).into()),
         _ if is_chosen => with_what_it_owns(object, requests),
-        // Its owner tells whether it matters.
-        _ if metadata.controller().is_some() => return None,
-        _ => object.failing(snapshot)?.into(),
+        _ => object.failing(snapshot).filter(|_| !is_told_by_its_owner(object, snapshot))?.into(),
     };
     let Judgement { health, .. } = &judgement;
     (is_chosen || !matches!(health, Health::Healthy(_))).then_some(judgement)
+}
+
+/// An owner with conditions of its own says whether this object matters. An old revision or attempt does not.
+fn is_told_by_its_owner(object: &Other, snapshot: &Snapshot) -> bool {
+    let owner = object.metadata.controller();
+    owner.is_some()
+        && snapshot.others.iter().any(|it| Some(it.metadata.uid) == owner && !it.conditions.is_empty())
 }
 
 fn with_what_it_owns(object: &Other, requests: &Requests) -> Judgement {

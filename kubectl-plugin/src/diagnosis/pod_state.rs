@@ -86,12 +86,20 @@ struct Condition {
 struct ContainerStatus {
     restart_count: i32,
     state: ContainerState,
+    last_state: ContainerState,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ContainerState {
     running: Running,
+    terminated: Terminated,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Terminated {
+    reason: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -106,7 +114,8 @@ impl PodState {
         let Outline { metadata, spec, status } = serde_json::from_str(json)?;
         let ready = status.conditions.iter().find(|it| it.r#type == "Ready" && it.status == "True");
         let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses);
-        let may_loop = containers.any(|container| container.restart_count >= LOOP_RESTARTS);
+        let may_loop = containers
+            .any(|it| it.restart_count >= LOOP_RESTARTS || it.last_state.terminated.reason == "OOMKilled");
         let is_well = match status.phase {
             Phase::Succeeded => true,
             Phase::Failed => false,

@@ -17,7 +17,7 @@ use super::kinds::{Certificate, Node, Stored};
 use super::log::LogLine;
 use super::model::Event;
 
-/// How many questions of one table are answered where no fault is known.
+/// How many questions of one table are answered as hints, and as many as routine.
 const ALLOWANCE: usize = 150;
 
 pub(crate) enum Answer<T> {
@@ -115,15 +115,20 @@ pub(crate) struct Table<T, Q = Question> {
     answers: HashMap<Q, Answer<T>>,
     /// With each one's place in the queue.
     open: RefCell<HashMap<Q, (Need, usize)>>,
-    /// How much of the [`ALLOWANCE`] is used.
-    spent: usize,
+    /// How much of each [`ALLOWANCE`] is used.
+    spent: BTreeMap<Need, usize>,
     /// Whether questions were dropped for want of allowance.
     is_exhausted: bool,
 }
 
 impl<T, Q> Default for Table<T, Q> {
     fn default() -> Self {
-        Self { answers: HashMap::new(), open: RefCell::default(), spent: 0, is_exhausted: false }
+        Self {
+            answers: HashMap::new(),
+            open: RefCell::default(),
+            spent: BTreeMap::new(),
+            is_exhausted: false,
+        }
     }
 }
 
@@ -146,11 +151,14 @@ impl<T, Q: Eq + Hash> Table<T, Q> {
     pub(crate) fn take_questions(&mut self) -> Vec<(Q, Need)> {
         let mut open: Vec<_> = self.open.take().into_iter().collect();
         open.sort_by_key(|(_, place)| *place);
-        let needed = open.iter().take_while(|(_, (need, _))| *need == Need::Fault).count();
-        let allowed = (open.len() - needed).min(ALLOWANCE - self.spent);
-        self.spent += allowed;
-        self.is_exhausted |= needed + allowed < open.len();
-        open.into_iter().take(needed + allowed).map(|(question, (need, _))| (question, need)).collect()
+        open.retain(|(_, (need, _))| {
+            let spent = self.spent.entry(*need).or_default();
+            let is_allowed = *need == Need::Fault || *spent < ALLOWANCE;
+            *spent += usize::from(is_allowed);
+            self.is_exhausted |= !is_allowed;
+            is_allowed
+        });
+        open.into_iter().map(|(question, (need, _))| (question, need)).collect()
     }
 
     pub(crate) fn answer(&mut self, question: Q, answer: Answer<T>) {

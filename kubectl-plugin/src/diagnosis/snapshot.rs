@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use podpath_objects::object::Kind;
 use podpath_objects::uid::Uid;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::kinds::{
     AUTOSCALER, Autoscaler, Budget, EndpointSlice, INGRESS, Ingress, Node, Resource, Service,
@@ -85,8 +85,8 @@ impl Snapshot {
         let kind = kind.into();
         match kind.0 {
             Kind::POD => self.add_pod(json),
-            Kind::ENDPOINT_SLICE => self.add_slice(json),
-            Kind::NETWORK_POLICY => self.policies.add(json),
+            Kind::ENDPOINT_SLICE => self.add_slice(json).and_then(|()| self.add_bare(kind, json)),
+            Kind::NETWORK_POLICY => self.policies.add(json).and_then(|()| self.add_bare(kind, json)),
             Kind::SERVICE => self.add_resource(json, |snapshot, service: Service| {
                 let Metadata { namespace, name, .. } = &service.metadata;
                 snapshot.services.insert((namespace.as_str().into(), name.as_str().into()), service);
@@ -125,6 +125,13 @@ impl Snapshot {
         Ok(uid)
     }
 
+    /// Takes in the metadata alone, so that the object can be named, or be found held by a finalizer.
+    fn add_bare(&mut self, kind: AnyKind, json: &str) -> serde_json::Result<Uid> {
+        self.add_resource(json, |snapshot, it: Resource<IgnoredAny, IgnoredAny>| {
+            snapshot.others.push(Other::new(kind, Resource { metadata: it.metadata, ..Resource::default() }));
+        })
+    }
+
     pub(crate) fn add_workload(&mut self, workload: Workload) -> Uid {
         let uid = workload.metadata.uid;
         if self.register(uid, &workload.metadata.annotations.expected) {
@@ -151,14 +158,13 @@ impl Snapshot {
         Ok(uid)
     }
 
-    fn add_slice(&mut self, json: &str) -> serde_json::Result<Uid> {
+    fn add_slice(&mut self, json: &str) -> serde_json::Result<()> {
         let slice: EndpointSlice = serde_json::from_str(json)?;
-        let uid = slice.metadata.uid;
         if let Some(service) = slice.metadata.labels.get("kubernetes.io/service-name") {
             let key = (slice.metadata.namespace.clone(), service.into());
             self.slices.entry(key).or_default().push(slice);
         }
-        Ok(uid)
+        Ok(())
     }
 
     /// Leaves out a kind of workload, so that what it owns is judged alone.

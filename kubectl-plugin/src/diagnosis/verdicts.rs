@@ -5,6 +5,7 @@ use podpath_objects::uid::Uid;
 
 use super::kinds::{AUTOSCALER, INGRESS};
 use super::model::Metadata;
+use super::other::Other;
 use super::pod_state::PodState;
 use super::request::Requests;
 use super::{
@@ -19,11 +20,17 @@ const DETAILED: usize = 40;
 impl Diagnosis {
     pub(crate) fn of(snapshot: &Snapshot, focus: &Focus) -> Self {
         let requests = Requests::new(snapshot);
-        let mut diagnosis = Court::sit(&requests, focus);
+        let mut diagnosis = Verdicts::on(&requests, focus);
         if let Focus::One(named) = focus {
-            let around = Court::sit(&requests, &in_front_of(*named, snapshot));
+            let is_a_policy = |it: &Other| it.metadata.uid == *named && it.kind.0 == Kind::NETWORK_POLICY;
+            let is_a_policy = snapshot.others.iter().any(is_a_policy);
+            let focus = if is_a_policy { Focus::Everything } else { around(*named, snapshot) };
+            let around = Verdicts::on(&requests, &focus);
             let told: Vec<_> = diagnosis.findings.iter().chain(&diagnosis.suspicions).collect();
-            let is_new = |finding: &Finding| !told.iter().any(|other| other.summary == finding.summary);
+            let is_new = |finding: &Finding| {
+                (!is_a_policy || finding.cause == Cause::PolicyBlocks)
+                    && !told.iter().any(|other| other.summary == finding.summary)
+            };
             diagnosis.nearby = around.findings.into_iter().chain(around.suspicions).filter(is_new).collect();
         }
         for list in [&mut diagnosis.findings, &mut diagnosis.suspicions, &mut diagnosis.nearby] {
@@ -38,8 +45,24 @@ impl Diagnosis {
     }
 }
 
+fn around(named: Uid, snapshot: &Snapshot) -> Focus {
+    Focus::Chosen(in_front_of(named, snapshot).into_iter().chain(behind(named, snapshot)).collect())
+}
+
+/// The workloads, or else the pods, that a Service or an Ingress sends requests to.
+fn behind(named: Uid, snapshot: &Snapshot) -> Vec<Uid> {
+    let ingress = snapshot.ingresses.iter().find(|it| it.metadata.uid == named);
+    let is_meant = |service: &Metadata| {
+        let is_a_backend = ingress.into_iter().flat_map(ingress::backends).any(|it| it.name == service.name);
+        service.uid == named || (is_a_backend && snapshot.covers(&service.namespace))
+    };
+    let services = snapshot.services.values().filter(|service| is_meant(&service.metadata));
+    let pods = services.flat_map(|service| snapshot.pods_behind(service));
+    pods.map(|pod| snapshot.top_owner(pod).map_or(pod.metadata.uid, |owner| owner.metadata.uid)).collect()
+}
+
 /// The Services, Ingresses, autoscalers and budgets of a workload or a pod.
-fn in_front_of(named: Uid, snapshot: &Snapshot) -> Focus {
+fn in_front_of(named: Uid, snapshot: &Snapshot) -> Vec<Uid> {
     let workload = snapshot.workload(named);
     let pods =
         workload.map_or_else(|| snapshot.pods_in(&Focus::One(named)).collect(), |it| snapshot.pods_under(it));
@@ -62,54 +85,54 @@ fn in_front_of(named: Uid, snapshot: &Snapshot) -> Focus {
     let all = (ingresses.map(|it| &it.metadata).chain(scalers.map(|it| &it.metadata)))
         .chain(budgets.map(|it| &it.metadata))
         .chain(services.iter().copied());
-    Focus::Chosen(all.map(|metadata| metadata.uid).collect())
+    all.map(|metadata| metadata.uid).collect()
 }
 
-struct Court<'a> {
+struct Verdicts<'a> {
     snapshot: &'a Snapshot,
     focus: &'a Focus,
     diagnosis: Diagnosis,
 }
 
-impl<'a> Court<'a> {
-    fn sit(requests: &Requests<'a>, focus: &'a Focus) -> Diagnosis {
+impl<'a> Verdicts<'a> {
+    fn on(requests: &Requests<'a>, focus: &'a Focus) -> Diagnosis {
         let snapshot = requests.snapshot;
-        let mut court = Self { snapshot, focus, diagnosis: Diagnosis::default() };
+        let mut verdicts = Self { snapshot, focus, diagnosis: Diagnosis::default() };
         for workload in snapshot.workloads_in(focus) {
-            court.judge_workload(workload, requests);
+            verdicts.judge_workload(workload, requests);
         }
         for member in snapshot.pods_in(focus) {
-            court.judge_pod(member, requests);
+            verdicts.judge_pod(member, requests);
         }
         for service in snapshot.services.values() {
-            court.judge(Kind::SERVICE, &service.metadata, Harm::Outage, || requests.judge(service));
+            verdicts.judge(Kind::SERVICE, &service.metadata, Harm::Outage, || requests.judge(service));
         }
         let is_named = matches!(focus, Focus::One(_));
         for it in &snapshot.ingresses {
-            court.judge(INGRESS, &it.metadata, Harm::Outage, || ingress::judge(it, is_named, requests));
+            verdicts.judge(INGRESS, &it.metadata, Harm::Outage, || ingress::judge(it, is_named, requests));
         }
         for it in &snapshot.autoscalers {
-            court.judge(AUTOSCALER, &it.metadata, Harm::Minor, || autoscaler::judge(it, snapshot));
+            verdicts.judge(AUTOSCALER, &it.metadata, Harm::Minor, || autoscaler::judge(it, snapshot));
         }
         for it in &snapshot.budgets {
-            court.judge(Kind::POD_DISRUPTION_BUDGET, &it.metadata, Harm::Minor, || {
+            verdicts.judge(Kind::POD_DISRUPTION_BUDGET, &it.metadata, Harm::Minor, || {
                 budget::judge(it, snapshot)
             });
         }
         for it in snapshot.nodes.values() {
-            court.judge(Kind::NODE, &it.metadata, Harm::Minor, || node::judge(it, snapshot));
+            verdicts.judge(Kind::NODE, &it.metadata, Harm::Minor, || node::judge(it, snapshot));
         }
         for it in snapshot.others.iter().filter(|it| snapshot.is_asked_about(&it.metadata, focus)) {
             let is_chosen = !matches!(focus, Focus::Everything);
             if let Some(judgement) = other::judge(it, is_chosen, requests) {
                 let is_terminating = it.metadata.deletion_timestamp.is_some();
-                court.record(it.subject(), &[it.metadata.uid], is_terminating, Harm::Minor, judgement);
+                verdicts.record(it.subject(), &[it.metadata.uid], is_terminating, Harm::Minor, judgement);
             }
         }
-        let Diagnosis { findings, suspicions, .. } = &mut court.diagnosis;
+        let Diagnosis { findings, suspicions, .. } = &mut verdicts.diagnosis;
         *findings = finding::group(std::mem::take(findings));
         *suspicions = finding::group(std::mem::take(suspicions));
-        court.diagnosis
+        verdicts.diagnosis
     }
 
     fn judge_workload(&mut self, workload: &Workload, requests: &Requests) {

@@ -17,7 +17,7 @@ use crate::diagnosis::{Answer, Diagnosis, Focus, Need, Question, Snapshot, Table
 const READS_AT_ONCE: usize = 16;
 /// A kubelet that does not answer must not hold up the rest.
 const LOG_DEADLINE: Duration = Duration::from_secs(5);
-const LOGS_AT_ONCE: usize = 64;
+const LOGS_AT_ONCE: u16 = 64;
 
 #[derive(clap::Args)]
 pub(crate) struct PatienceArgs {
@@ -73,7 +73,7 @@ async fn answer_questions(cluster: &Cluster, snapshot: &mut Snapshot) -> bool {
         objects(&mut related.others, async |it| reads::object_or_list(client, it).await),
         objects(&mut related.certificates, async |it| reads::certificate(client, it).await),
         objects(&mut related.neighbours, async |it| neighbours.read(client, it).await),
-        fill(&mut related.logs, LOGS_AT_ONCE, |_| "logs", async |it| reads::log(&hasty, it).await),
+        fill(&mut related.logs, LOGS_AT_ONCE.into(), |_| "logs", async |it| reads::log(&hasty, it).await),
         fill(
             &mut related.rights,
             READS_AT_ONCE,

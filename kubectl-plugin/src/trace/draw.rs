@@ -1,6 +1,4 @@
-//! A trace as text, and as SVG.
-
-use std::fmt::Write;
+//! A trace as text.
 
 use jiff::SignedDuration;
 use podpath_objects::text::{count, one_line, some_of};
@@ -14,20 +12,20 @@ use crate::page::{Page, Style, fitted};
 
 /// The columns AT and TOOK, with their margins.
 const TIMES_WIDTH: usize = 23;
-const MAX_LABEL: usize = 28;
+pub(super) const MAX_LABEL: usize = 28;
 /// Pauses between two of kubelet's calls that are shorter than this share one line.
 const BRIEF: SignedDuration = SignedDuration::from_millis(10);
 
 /// A line of the waterfall, with where its bar starts and ends, from 0 to 1.
-struct Row<'a> {
-    step: &'a Step,
-    label: String,
-    at: String,
-    bar: (f64, f64),
+pub(super) struct Row<'a> {
+    pub step: &'a Step,
+    pub label: String,
+    pub at: String,
+    pub bar: (f64, f64),
 }
 
 impl Row<'_> {
-    fn took(&self) -> String {
+    pub(super) fn took(&self) -> String {
         let is_instant = self.step.duration.is_zero() && !self.step.unfinished;
         if is_instant {
             String::new()
@@ -36,24 +34,33 @@ impl Row<'_> {
         }
     }
 
-    fn remark(&self) -> &str {
+    pub(super) fn remark(&self) -> &str {
         self.step.error.as_ref().unwrap_or(&self.step.detail)
     }
 
-    fn colours(&self) -> (Style, &'static str) {
-        match self.step.kind.clock() {
-            _ if self.step.error.is_some() => (Style::Red, "#d1242f"),
-            _ if self.step.kind.is_wait() => (Style::Dim, "#afb8c1"),
-            Clock::Controllers => (Style::Blue, "#0969da"),
-            Clock::Scheduler => (Style::Magenta, "#8250df"),
-            Clock::Node => (Style::Cyan, "#1b7c83"),
-            Clock::Observer => (Style::Green, "#1a7f37"),
-        }
+    pub(super) fn shade(&self) -> Shade {
+        let (style, colour, meaning) = match self.step.kind.clock() {
+            _ if self.step.error.is_some() => (Style::Red, "#d1242f", "failed"),
+            _ if self.step.kind.is_wait() => (Style::Dim, "#afb8c1", "waiting"),
+            Clock::Controllers => (Style::Blue, "#0969da", "controllers and admission"),
+            Clock::Scheduler => (Style::Magenta, "#8250df", "scheduler"),
+            Clock::Node => (Style::Cyan, "#1b7c83", "on the node"),
+            Clock::Observer => (Style::Green, "#1a7f37", "ready"),
+        };
+        Shade { style, colour, meaning }
     }
 }
 
+/// How a bar is coloured in a terminal and in SVG, and what the legend calls that.
+#[derive(Clone, Copy)]
+pub(super) struct Shade {
+    style: Style,
+    pub colour: &'static str,
+    pub meaning: &'static str,
+}
+
 /// With a sentence on the pauses that were left out, if any were.
-fn rows(path: &Path) -> (Vec<Row<'_>>, Option<String>) {
+pub(super) fn rows(path: &Path) -> (Vec<Row<'_>>, Option<String>) {
     let total = path.end().duration_since(path.start()).as_secs_f64().max(1e-6);
     let (brief, shown): (Vec<_>, Vec<_>) = path
         .steps
@@ -97,66 +104,16 @@ impl Trace {
         )
     }
 
-    fn slowest_step(&self) -> Option<String> {
+    pub(super) fn slowest_step(&self) -> Option<String> {
         let path = self.pods.first()?;
         let step = path.slowest()?;
         let share = 100.0 * step.duration.div_duration_f64(path.end().duration_since(path.start()));
         Some(format!("Slowest step: {}, {} ({share:.0}%)", step.label, took(step.duration, step.source)))
     }
 
-    fn path_title(&self, path: &Path) -> String {
+    pub(super) fn path_title(&self, path: &Path) -> String {
         let node = if path.node.is_empty() { String::new() } else { format!(" on {}", path.node) };
         format!("{}{}{node}", if self.pods.len() > 1 { "The slowest pod, " } else { "" }, path.name)
-    }
-
-    pub(super) fn to_svg(&self) -> String {
-        const BARS: (f64, f64) = (380.0, 340.0);
-        let mut body = String::new();
-        let mut y = 6;
-        let text = |x: f64, y: i32, style: &str, text: &str| {
-            let text = one_line(text)
-                .replace('&', "&amp;")
-                .replace('<', "&lt;")
-                .replace('>', "&gt;")
-                .replace(['\u{fffe}', '\u{ffff}'], "");
-            format!("<text x=\"{x:.0}\" y=\"{y}\" {style}>{text}</text>\n")
-        };
-        let stuck =
-            self.stuck.iter().map(|stuck| fitted(&format!("{}: {}", stuck_title(stuck), stuck.message), 140));
-        let titles = [self.headline()]
-            .into_iter()
-            .chain(self.slowest_step())
-            .chain(stuck)
-            .chain(self.pods.first().map(|path| self.path_title(path)));
-        for title in titles {
-            y += 22;
-            body += &text(16.0, y, "font-weight=\"bold\"", title.trim_end());
-        }
-        let (rows, brief) = self.pods.first().map(rows).unwrap_or_default();
-        for row in rows {
-            y += 20;
-            let x = BARS.0 + row.bar.0 * BARS.1;
-            let width = ((row.bar.1 - row.bar.0) * BARS.1).max(2.0);
-            let _ = writeln!(
-                body,
-                "<rect x=\"{x:.1}\" y=\"{}\" width=\"{width:.1}\" height=\"13\" fill=\"{}\"/>",
-                y - 11,
-                row.colours().1
-            );
-            body += &text(16.0, y, "", fitted(&row.label, MAX_LABEL).trim_end());
-            body += &text(280.0, y, "text-anchor=\"end\"", &row.at);
-            body += &text(368.0, y, "text-anchor=\"end\"", &row.took());
-            body += &text(BARS.0 + BARS.1 + 14.0, y, "fill=\"#59636e\"", fitted(row.remark(), 48).trim_end());
-        }
-        for note in brief.iter().chain(&self.notes) {
-            y += 20;
-            body += &text(16.0, y, "fill=\"#59636e\"", fitted(note, 145).trim_end());
-        }
-        format!(
-            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"1100\" height=\"{}\" font-family=\"monospace\" font-size=\"12\" \
-             xml:space=\"preserve\">\n<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n{body}</svg>\n",
-            y + 16
-        )
     }
 }
 
@@ -188,7 +145,7 @@ fn waterfall(path: &Path, page: &mut Page) {
         let beside = if is_beside { format!("  {remark}") } else { String::new() };
         page.row(&[
             (weight, &columns(&row.label, &row.at, &row.took())),
-            (row.colours().0, &bar),
+            (row.shade().style, &bar),
             (style, &beside),
         ]);
         if !is_beside && !remark.is_empty() {

@@ -14,6 +14,7 @@ mod report;
 mod savings;
 mod step;
 mod stuck;
+mod svg;
 #[cfg(test)]
 mod tests;
 

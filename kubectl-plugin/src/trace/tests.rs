@@ -220,6 +220,15 @@ fn a_rollback_that_started_no_pod_has_no_time() {
 }
 
 #[test]
+fn an_svg_has_headings_an_axis_and_a_legend_of_its_colours() {
+    let svg = trace(&spanned(0, 0)).to_svg();
+    for words in [">STEP<", ">TOOK<", ">0<", "<line ", ">scheduler<", ">on the node<", ">waiting<"] {
+        assert!(svg.contains(words), "{words} in {svg}");
+    }
+    assert!(!svg.contains(">failed<"));
+}
+
+#[test]
 fn text_from_the_cluster_stays_text_in_an_svg() {
     let mut facts = spanned(0, 0);
     facts.spans.get_mut("web").unwrap()[4].error = Some("</text><script>&\u{1}".into());

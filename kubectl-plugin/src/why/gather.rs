@@ -17,7 +17,9 @@ use crate::diagnosis::{AUTOSCALER, Focus, INGRESS, Snapshot};
 use crate::target::{AnyKind, ObjectKind};
 
 /// With the kinds of [`ObjectKind`], those that a sweep is asked about.
-const IN_FRONT: [Kind; 4] = [Kind::ENDPOINT_SLICE, INGRESS, AUTOSCALER, Kind::POD_DISRUPTION_BUDGET];
+const IN_FRONT: [Kind; 3] = [INGRESS, AUTOSCALER, Kind::POD_DISRUPTION_BUDGET];
+/// Read only for what they say of other objects.
+const CONTEXT: [Kind; 2] = [Kind::ENDPOINT_SLICE, Kind::NETWORK_POLICY];
 
 pub(super) struct Gathered {
     pub snapshot: Snapshot,
@@ -47,12 +49,12 @@ fn needed_for(kind: Kind) -> &'static [Kind] {
 }
 
 fn has_rules(kind: Kind) -> bool {
-    judged_in_a_sweep().contains(&kind) || kind == Kind::NODE
+    judged_in_a_sweep().contains(&kind) || CONTEXT.contains(&kind) || kind == Kind::NODE
 }
 
 /// Lists what the rules read of every namespace that they judge, and `more`.
 async fn read_around(reader: &Reader<'_>, more: &[Served], with_others: bool) -> Vec<(Kind, Error)> {
-    let usual = judged_in_a_sweep().into_iter().chain([Kind::NETWORK_POLICY]);
+    let usual = judged_in_a_sweep().into_iter().chain(CONTEXT);
     let usual = usual.filter(|kind| more.iter().all(|it| it.kind.0 != *kind));
     let kinds: Vec<_> = usual.map(Served::namespaced).chain(more.iter().cloned()).collect();
     let others = async {
@@ -167,15 +169,12 @@ fn finish(reader: Reader, failures: Vec<(Kind, Error)>, needed: &[Kind], asked: 
         match (asked.contains(&kind), error.is_forbidden()) {
             (true, true) => refused.push(kind.plural),
             (false, true) => context.push(kind.plural),
-            (true, false) => not_judged.push(format!("Cannot list {}: {error}", kind.plural)),
+            (true, false) => not_judged.push(format!("{}, which cannot be listed: {error}", kind.plural)),
             (false, false) => notes.push(format!("Could not read {}: {error}", kind.plural)),
         }
     }
     if !refused.is_empty() {
-        not_judged.push(format!(
-            "You may not list these, so they and their owners are not judged: {}.",
-            refused.join(", ")
-        ));
+        not_judged.push(format!("{}, which you may not list, and their owners", refused.join(", ")));
     }
     if !context.is_empty() {
         notes.push(format!(

@@ -8,7 +8,7 @@ mod placement;
 mod reader;
 mod report;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use podpath_client::api::{Error, Request};
 use podpath_objects::object::Kind;
 use podpath_scheduler_core::model::Pod;
@@ -24,7 +24,6 @@ pub(crate) use self::report::Why;
 use crate::cluster::{Cluster, object_name};
 use crate::diagnosis::{Diagnosis, INGRESS};
 use crate::inquiry::{self, PatienceArgs};
-use crate::output::{Format, Report};
 use crate::placement::PlacementArgs;
 use crate::target::{AnyKind, ObjectKind, Subject};
 
@@ -47,20 +46,9 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     placement: PlacementArgs,
-    #[arg(from_global)]
-    output: Format,
 }
 
 pub(crate) async fn run(args: &Args, cluster: &Cluster) -> Result<Why> {
-    let why = judge(args, cluster).await?;
-    if why.is_well() && !why.not_judged.is_empty() {
-        args.output.print(&why, cluster)?;
-        bail!("not all that was asked about could be judged");
-    }
-    Ok(why)
-}
-
-async fn judge(args: &Args, cluster: &Cluster) -> Result<Why> {
     let Gathered { mut snapshot, focus, named, not_judged, mut notes, left_out } =
         gather(args, cluster).await?;
     snapshot.patience = args.patience.get();
@@ -106,7 +94,8 @@ fn never_looked_at(named: Option<AnyKind>, diagnosis: &Diagnosis) -> Vec<String>
     let has_certificates =
         named.is_none() && diagnosis.verdicts.iter().any(|verdict| verdict.subject.kind.0 == INGRESS);
     let certificates = has_certificates.then_some("certificates, unless their Ingress is named");
-    certificates.into_iter().chain(["real requests and their answers", "metrics"]).map(String::from).collect()
+    let always = ["real requests and their answers", "metrics", "what Secrets hold"];
+    certificates.into_iter().chain(always).map(String::from).collect()
 }
 
 async fn gather(args: &Args, cluster: &Cluster) -> Result<Gathered> {

@@ -25,8 +25,20 @@ const OTHERS_DEADLINE: Duration = Duration::from_secs(5);
 /// that often have finalizers, of which the metadata is enough.
 const WITH_STATUS: [&str; 4] =
     ["persistentvolumeclaims", "persistentvolumes", "replicationcontrollers", "apiservices"];
-const WITH_FINALIZERS: [&str; 4] =
-    ["configmaps", "serviceaccounts", "resourceclaims", "customresourcedefinitions"];
+const WITH_FINALIZERS: [&str; 12] = [
+    "configmaps",
+    "serviceaccounts",
+    "resourcequotas",
+    "roles",
+    "rolebindings",
+    "clusterroles",
+    "clusterrolebindings",
+    "resourceclaims",
+    "storageclasses",
+    "volumeattachments",
+    "ingressclasses",
+    "customresourcedefinitions",
+];
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 pub(super) struct Reader<'a> {
@@ -104,8 +116,7 @@ impl<'a> Reader<'a> {
             errors.extend(page.items.into_iter().flatten().filter_map(|item| take(item.get()).err()));
         }
         if let Some(first) = errors.first() {
-            let sentence =
-                format!("Left out {} that cannot be read: {first}", count(errors.len(), kind.name));
+            let sentence = format!("{} that cannot be read: {first}", count(errors.len(), kind.name));
             self.unreadable.borrow_mut().push((kind, sentence));
         }
         Ok(())
@@ -122,7 +133,8 @@ impl<'a> Reader<'a> {
             return self.left_out.borrow_mut().push("custom kinds".to_owned());
         };
         let is_worth_it = |it: &Served| {
-            !it.kind.is_built_in() || [WITH_STATUS, WITH_FINALIZERS].concat().contains(&it.kind.0.plural)
+            let plural = &it.kind.0.plural;
+            !it.kind.is_built_in() || WITH_STATUS.contains(plural) || WITH_FINALIZERS.contains(plural)
         };
         kinds.retain(|it| is_worth_it(it) && (it.is_namespaced || self.namespace.is_empty()));
         let read = async |served: &Served| {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use podpath_objects::names::EXPECTED_ANNOTATION;
 use podpath_objects::text::{count, some_of};
 use serde::Serialize;
 
@@ -46,8 +47,11 @@ impl Report for Why {
         self.findings.is_empty() && !self.placement.as_ref().is_some_and(Placement::fits_nowhere)
     }
 
+    fn not_judged(&self) -> Vec<String> {
+        self.not_judged.clone()
+    }
+
     fn write(&self, page: &mut Page) {
-        self.not_judged.iter().for_each(|sentence| page.say(0, Style::Yellow, sentence));
         match (self.named, &self.placement) {
             (Some(kind), Some(placement))
                 if kind == ObjectKind::Pod && (placement.node.is_none() || self.findings.is_empty()) =>
@@ -58,12 +62,21 @@ impl Report for Why {
             (None, _) => self.write_many(page),
         }
         self.write_all(&self.suspicions, "Suspected: ", "more suspicion", page);
-        self.write_all(&self.nearby, "In front of it: ", "more cause", page);
+        if let Some(first) = self.suspicions.first() {
+            let example = format!("{EXPECTED_ANNOTATION}={}", first.cause.name());
+            page.row(&[]);
+            page.say(
+                0,
+                Style::Dim,
+                &format!("An annotation such as {example} silences what is meant to be so."),
+            );
+        }
+        self.write_all(&self.nearby, "Nearby: ", "more cause", page);
         if self.named.is_none() {
             self.write_the_rest(page);
         }
         page.notes(&self.notes);
-        if self.is_well() && !self.objects.is_empty() {
+        if self.is_well() {
             page.say(0, Style::Dim, &format!("Not looked at: {}.", self.not_looked_at.join("; ")));
         }
     }

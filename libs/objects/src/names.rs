@@ -18,6 +18,8 @@ pub const SCHEDULER_LABEL: &str = "podpath.dev/scheduler";
 
 /// On a workload whose images are to be pulled ahead.
 pub const PULL_AHEAD_ANNOTATION: &str = "podpath.dev/pull-ahead";
+/// On any object: the causes, with commas between them, that `kubectl podpath why` is not to report of it.
+pub const EXPECTED_ANNOTATION: &str = "podpath.dev/expected";
 /// On the controllers' DaemonSet, to let Helm remove it while no other Deployment controller runs.
 pub const ALLOW_REMOVAL_ANNOTATION: &str = "podpath.dev/allow-removal";
 

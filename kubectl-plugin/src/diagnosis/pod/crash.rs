@@ -12,6 +12,7 @@ use crate::objects::{ContainerStatusExt, Object, PodExt, failure, text, time};
 
 /// kubelet forgets a container's crashes once it has run this long.
 const STEADY: SignedDuration = SignedDuration::from_mins(10);
+const LATELY: SignedDuration = SignedDuration::from_hours(1);
 const A_DAY: SignedDuration = SignedDuration::from_hours(24);
 /// A clean end, SIGKILL and SIGTERM.
 const EXITS_WHEN_KILLED: [i32; 3] = [0, 137, 143];
@@ -51,6 +52,26 @@ impl Case<'_> {
             && average / 2 < lasted
             && lasted < A_DAY;
         status.restart_count >= LOOP_RESTARTS && is_young && (lasted < STEADY || is_regular)
+    }
+
+    /// A ready pod is in no loop, as far as can be told, but it ran out of memory or crashed again within the hour.
+    pub(super) fn crashed_lately(&self) -> Option<Finding> {
+        let suspicion = |container: &Container| {
+            let status = self.status_of(container)?;
+            let run = status.last_terminated()?;
+            let end = time(&run.finished_at)?;
+            // Crashes in a pod's first minutes are how many programs wait for one another.
+            let is_repeated = status.restart_count >= LOOP_RESTARTS
+                && run.exit_code != 0
+                && text(&run.reason) != "Unknown"
+                && end.duration_since(self.pod.created()?) > STEADY;
+            let ago = self.snapshot.since(Some(end));
+            let counts = ago < LATELY && (is_repeated || text(&run.reason) == "OOMKilled");
+            let recovery = format!("That was {} ago, and it runs again.", roughly(ago));
+            counts.then(|| self.ended_badly(container, status, run).evidence(recovery).suspected())
+        };
+        let is_well = self.member.is_ready && self.health().findings().is_empty();
+        self.pod.containers().filter(|_| is_well).find_map(suspicion)
     }
 
     fn must_keep_running(&self, container: &Container) -> bool {
@@ -126,7 +147,7 @@ impl Case<'_> {
                 .own_finding(Cause::KilledByProbe, summary)
                 .evidence(format!("{ending}; {}", result.message))
                 .evidence(probe_text(probe))
-.evidence(probe_port_note(container, probe))
+                .evidence(probe_port_note(container, probe))
                 .advice("Correct the probe or, if the program is only slow to start, give it a longer startup probe.");
             return Some(finding);
         }

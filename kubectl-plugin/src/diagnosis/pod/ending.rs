@@ -32,7 +32,7 @@ impl Case<'_> {
                 .own_finding(Cause::Evicted, "The pod was evicted")
                 .evidence(told)
                 .evidence(format!("It was on {node}."))
-.evidence(preemption(self.namespace(), self.pod.name(), self.snapshot).unwrap_or_default())
+                .evidence(preemption(self.namespace(), self.pod.name(), self.snapshot).unwrap_or_default())
                 .advice("If it used too much of something, request more of that or use less. It will not run again.");
         }
         if message.starts_with("Pod was rejected") {

@@ -41,7 +41,11 @@ pub(super) fn health(member: &PodState, snapshot: &Snapshot) -> Health {
 /// What may be wrong with a pod that has no fault.
 pub(super) fn suspicion(member: &PodState, snapshot: &Snapshot) -> Option<Finding> {
     let case = Case { member, pod: member.pod().filter(|_| member.is_active())?, snapshot };
-    let finding = if member.node.is_empty() { case.long_in_a_queue() } else { case.held_open() };
+    let finding = if member.node.is_empty() {
+        case.long_in_a_queue()
+    } else {
+        case.held_open().or_else(|| case.crashed_lately())
+    };
     finding.filter(|it| {
         it.is_suspicion && !snapshot.is_expected(&[member.metadata.uid, member.owner()], it.cause)
     })
@@ -130,6 +134,11 @@ impl Case<'_> {
         let since = roughly(self.snapshot.since(self.last_progress()));
         finding.add_evidence(&format!("Its status on {node} has not moved for {since}."));
         finding.add_evidence(&self.container_states());
+        if let Some((container, _)) = self.waiting_with_a_hook() {
+            let name = &container.name;
+            finding
+                .add_evidence(&format!("{name} has a postStart hook, and shows as waiting until that ends."));
+        }
         let conditions = self.pod.status.iter().flat_map(|status| &status.conditions).flatten();
         for it in conditions.filter(|condition| condition.status != "True") {
             finding.add_evidence(&format!("{} is {}. {}", it.type_, it.status, text(&it.message)));

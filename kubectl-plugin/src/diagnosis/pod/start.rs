@@ -1,6 +1,6 @@
 //! What keeps kubelet from starting a container: volumes, the sandbox, the image, its config, its command.
 
-use k8s_openapi::api::core::v1::{Container, ContainerStateWaiting};
+use k8s_openapi::api::core::v1::{Container, ContainerStateWaiting, LifecycleHandler};
 use podpath_objects::object::Kind;
 use podpath_objects::quantity::Quantity;
 
@@ -211,10 +211,14 @@ impl Case<'_> {
     }
 
     /// kubelet reports a container as being created until its postStart hook has ended.
-    pub(super) fn hook_running(&self) -> Option<Health> {
+    pub(super) fn waiting_with_a_hook(&self) -> Option<(&Container, &LifecycleHandler)> {
         let container =
             self.pod.containers().find(|it| self.status_of(it).is_some_and(|it| it.waiting().is_some()))?;
-        let hook = container.lifecycle.as_ref()?.post_start.as_ref()?;
+        Some((container, container.lifecycle.as_ref()?.post_start.as_ref()?))
+    }
+
+    pub(super) fn hook_running(&self) -> Option<Health> {
+        let (container, hook) = self.waiting_with_a_hook()?;
         let last = self
             .events()
             .iter()

@@ -45,6 +45,23 @@ const TOOLS: [&str; 6] = ["curl", "wget", "nc", "nslookup", "ping", "dig"];
 const NOT_HOSTS: [&str; 10] =
     ["localhost", "true", "false", "none", "null", "tcp", "udp", "http", "https", "any"];
 const NOT_NETWORK: [&str; 8] = ["file", "unix", "s3", "s3a", "gs", "sqlite", "docker", "oci"];
+/// What resolvers and their callers write just before a name that they did not find.
+const LOOKED_UP: [&str; 11] = [
+    "lookup",
+    "bad address",
+    "resolve host",
+    "resolve host:",
+    "can't resolve",
+    "failed to resolve",
+    "can't find",
+    "enotfound",
+    "in upstream",
+    "host name",
+    "hostexception:",
+];
+/// After those words, these are still part of the sentence.
+const PLAIN_WORDS: [&str; 12] =
+    ["not", "or", "is", "for", "in", "of", "to", "name", "host", "failed", "failure", "error"];
 const SEPARATORS: [char; 16] =
     [',', ';', '"', '\'', '`', '(', ')', '[', ']', '{', '}', '<', '>', '|', '=', '\\'];
 
@@ -162,17 +179,13 @@ pub(super) fn in_log(line: &LogLine) -> Vec<Address> {
     let words: Vec<_> = text.split_whitespace().collect();
     let mut addresses = Vec::new();
     for (position, word) in words.iter().enumerate() {
-        let before = position.checked_sub(1).map_or(String::new(), |position| words[position].to_lowercase());
-        let leads =
-            ["lookup", "address", "host", "host:", "resolve", "find", "enotfound", "upstream", "name"];
-        let is_looked_up =
-            line.is_lookup_failure() && (leads.contains(&&*before) || before.ends_with("hostexception:"));
+        let before = words[position.saturating_sub(2)..position].join(" ").to_lowercase();
+        let is_looked_up = line.is_lookup_failure() && LOOKED_UP.iter().any(|lead| before.ends_with(lead));
         let port = words.get(position + 1..position + 3).filter(|next| next[0] == "port");
         let port = port.and_then(|next| next[1].trim_end_matches([':', ',', '.']).parse().ok());
         for part in word.split(SEPARATORS) {
             let Some(address) = parse(part) else { continue };
-            let is_plain_word =
-                ["not", "or", "is", "for", "in", "resolution", "name", "host"].contains(&part);
+            let is_plain_word = PLAIN_WORDS.contains(&part.trim_end_matches([':', '.']));
             let has_the_shape = address.port.or(port).is_some() || address.host.contains(['.', '-']);
             if !is_plain_word && (is_looked_up || has_the_shape) {
                 addresses.push(Address { port: address.port.or(port), is_marked: is_looked_up, ..address });
@@ -243,6 +256,10 @@ mod tests {
             ("Failed to connect to web port 80 after 1 ms: Connection refused", "web:80"),
             ("wget: can't connect to remote host (10.0.0.7): Connection refused", "10.0.0.7"),
             ("could not connect to server: Connection refused", ""),
+            ("could not translate host name \"db\" to address: Name or service not known", "db!"),
+            ("lookup db: no such host (attempt 3)", "db!"),
+            ("DNS lookup failed: no such host", ""),
+            ("timeout: can't find config", ""),
         ] {
             assert_eq!(listed(in_log(&LogLine::read_all(line.as_bytes())[0])), expected, "{line}");
         }

@@ -7,7 +7,7 @@ use podpath_objects::text::some_of;
 
 use super::address::{self, Address};
 use super::client::Client;
-use super::{Requests, policy};
+use super::{Requests, dns, policy};
 use crate::diagnosis::words::nearest;
 use crate::diagnosis::{Answer, Cause, Finding, LogLine, Need, Service, Snapshot};
 
@@ -154,6 +154,10 @@ impl<'a> Requests<'a> {
 
     fn missing_service(&self, client: &Client, call: &Call) -> Option<Finding> {
         let is_qualified = call.address.host.contains(".svc");
+        // Such a pod asks its node's DNS, which knows machines by short names.
+        if !is_qualified && dns::is_bypassed(client) {
+            return None;
+        }
         let is_plain = if call.is_in_file { is_qualified } else { call.is_firm };
         if !is_plain && !call.is_unresolved && (call.source.is_none() || call.complaint.is_none()) {
             return None;
@@ -197,8 +201,8 @@ pub(in crate::diagnosis) fn alternatives(namespace: &str, name: &str, snapshot: 
 
 fn missing_port(client: &Client, call: &Call, service: &Service) -> Option<Finding> {
     let port = call.address.port.filter(|_| service.maps_ports())?;
-    // A low number after a name is more often a version.
-    let is_plain = call.address.is_marked || call.complaint.is_some() || port >= 80;
+    // A low number after a name is more often a version, or a line's number.
+    let is_plain = call.address.is_marked || port >= 80;
     if !is_plain || service.spec.ports.iter().any(|it| it.port == i32::from(port)) {
         return None;
     }

@@ -10,11 +10,30 @@ use crate::diagnosis::{Cause, Finding, Health, Need, Service, Snapshot};
 use crate::objects::text;
 
 const NAMESPACE: &str = "kube-system";
-const SERVICE: &str = "kube-dns";
+/// The DNS Service's namespace and name: the usual ones, then Kubespray's, RKE2's and OpenShift's.
+const SERVICES: [(&str, &str); 4] = [
+    (NAMESPACE, "kube-dns"),
+    (NAMESPACE, "coredns"),
+    (NAMESPACE, "rke2-coredns-rke2-coredns"),
+    ("openshift-dns", "dns-default"),
+];
 const CONFIG_MAP: &str = "coredns";
 
 pub(in crate::diagnosis) fn is_dns(service: &Service) -> bool {
-    service.metadata.namespace == NAMESPACE && service.metadata.name == SERVICE
+    SERVICES.contains(&(&service.metadata.namespace, &service.metadata.name))
+}
+
+/// A later name is tried only once the one before is known to be absent.
+fn service(snapshot: &Snapshot) -> Option<&Service> {
+    SERVICES
+        .iter()
+        .map(|(namespace, name)| snapshot.service(namespace, name))
+        .find(|it| !it.is_absent())?
+        .found()
+}
+
+pub(super) fn is_bypassed(client: &Client) -> bool {
+    bypass(client, service(client.snapshot)).is_some()
 }
 
 /// Puts what keeps the DNS Service from having endpoints into one finding.
@@ -31,7 +50,7 @@ pub(in crate::diagnosis) fn outage(service: &Service, health: Health) -> Health 
 
 pub(super) fn of_client(client: &Client, calls: &[Call], requests: &Requests) -> Option<Finding> {
     let snapshot = requests.snapshot;
-    let dns = snapshot.service(NAMESPACE, SERVICE).found();
+    let dns = service(snapshot);
     let log = client.log(Need::Routine);
     let failure =
         log.iter().rfind(|line| line.is_lookup_failure() || (line.is_network_failure && line.says(&[":53"])));

@@ -41,7 +41,7 @@ fn selector(of_api: Option<&LabelSelector>) -> Selector {
 }
 
 impl Policies {
-    pub(in crate::diagnosis) fn add(&mut self, json: &str) -> serde_json::Result<Uid> {
+    pub(in crate::diagnosis) fn add(&mut self, json: &str) -> serde_json::Result<()> {
         let mut policy: NetworkPolicy = serde_json::from_str(json)?;
         policy.metadata.managed_fields = None;
         policy.metadata.annotations = None;
@@ -50,7 +50,7 @@ impl Policies {
         if self.known.insert(uid) {
             self.by_namespace.entry(policy.namespace().unwrap_or_default()).or_default().push((pods, policy));
         }
-        Ok(uid)
+        Ok(())
     }
 
     fn of(&self, pod: &PodState) -> Rc<[NetworkPolicy]> {
@@ -227,6 +227,8 @@ pub(super) fn cut_from_dns(client: &Client, dns: Option<&Service>, need: Option<
         client.namespace(),
         some_of(&policies, 4)
     );
+    let (namespace, name) =
+        dns.map_or(("kube-system", "kube-dns"), |dns| (&dns.metadata.namespace, &dns.metadata.name));
     let finding = client
         .finding(Cause::PolicyBlocks, summary)
         .evidence(format!(
@@ -237,7 +239,7 @@ pub(super) fn cut_from_dns(client: &Client, dns: Option<&Service>, need: Option<
         .evidence(need.unwrap_or_default())
         .inspect(
             "For a policy that would allow it:",
-            &["podpath", "reach", &client.lead.metadata.name, "kube-system/svc/kube-dns:53/udp"],
+            &["podpath", "reach", &client.lead.metadata.name, &format!("{namespace}/svc/{name}:53/udp")],
         );
     Some(finding)
 }

@@ -148,8 +148,10 @@ fn undeclared(
         finding(Cause::UndeclaredPort, service, &format!("sends to port {target}, which its pods do not declare"))
             .advice("Set targetPort to the port that the program listens on. If it does listen there, declare the port.")
     };
-    let elsewhere =
-        listening.iter().find(|line| known.iter().any(|(number, _)| has_number(&line.text, number)));
+    // A program may tell of its port for metrics, and not of its main one.
+    let mut main =
+        listening.iter().filter(|line| !line.says(&["metric", "health", "admin", "debug", "probe"]));
+    let elsewhere = main.find(|line| known.iter().any(|(number, _)| has_number(&line.text, number)));
     let elsewhere = elsewhere.filter(|_| is_alone && finding.cause == Cause::UndeclaredPort);
     let proof = complaint.filter(|_| is_alone).or_else(|| Some(client?.quote(elsewhere?)));
     Some(

@@ -1,13 +1,16 @@
-//! The rules, on objects made by hand. What real controllers and kubelets write is tested in `e2e/tests/plugin`.
+//! The rules, on objects made by hand. What real controllers and kubelets write is tested in `e2e/tests/cluster/plugin`.
 
 mod kinds;
 mod pods;
 mod requests;
 mod workloads;
 
+use std::slice;
+
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1 as core;
 use podpath_objects::json::{merged, text};
+use podpath_objects::names::EXPECTED_ANNOTATION;
 use podpath_objects::object::Kind;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -69,6 +72,38 @@ fn event(about: &str, reason: &str, message: &str, age: i64) -> Value {
         "message": message,
         "lastTimestamp": ago(age),
     })
+}
+
+/// A ready pod with the label `app`, whose container has these fields.
+fn running(app: &str, container: Value) -> Value {
+    let container = merged(json!({"name": "main", "image": app}), container);
+    let state = json!({"name": "main", "ready": true, "state": {"running": {"startedAt": ago(3000)}}});
+    let fields = json!({"metadata": {"labels": {"app": app}}, "spec": {"containers": [container]}});
+    merged(merged(ready_pod(&format!("{app}-1")), fields), json!({"status": {"containerStatuses": [state]}}))
+}
+
+fn service(name: &str, spec: Value) -> Value {
+    let spec = merged(json!({"selector": {"app": name}, "ports": [{"port": 80}]}), spec);
+    object("Service", name, json!({"spec": spec}))
+}
+
+fn slice(service: &str) -> Value {
+    let metadata = json!({"labels": {"kubernetes.io/service-name": service}});
+    object(
+        "EndpointSlice",
+        &format!("{service}-a"),
+        json!({"metadata": metadata, "endpoints": [{}], "ports": [{}]}),
+    )
+}
+
+/// The Service `web` with one pod on port 80, and `more`.
+fn with_web(spec: Value, more: &[Value]) -> Vec<Value> {
+    let pod = running("web", json!({"ports": [{"containerPort": 80}]}));
+    [&[pod, service("web", spec), slice("web")], more].concat()
+}
+
+fn expecting(causes: &str, object: Value) -> Value {
+    merged(object, json!({"metadata": {"annotations": {EXPECTED_ANNOTATION: causes}}}))
 }
 
 /// Stands among the objects for a kind that may not be read.

@@ -102,7 +102,7 @@ fn services() {
         ("a mistyped selector", vec![service("wbe"), labelled(ready_pod("p"))], "no-endpoints", "nearest is p, with app=web"),
         ("no slice is written", vec![service("web"), labelled(ready_pod("p"))], "no-endpoints", "kube-controller-manager"),
         ("its pod is broken", vec![service("web"), labelled(crashing("p"))], "crash-loop", "\"pods\":1,"),
-        ("it is scaled to zero", vec![service("web"), workload("Deployment", "web", 0, json!({}))], "healthy", ""),
+        ("it is scaled to zero", vec![service("web"), workload("Deployment", "web", 0, json!({}))], "scaled-to-zero?", ""),
     ]);
 }
 

@@ -12,6 +12,9 @@ use crate::diagnosis::{Cause, Finding, Health, Snapshot, Workload};
 /// No time zone is further from UTC.
 const ZONES: SignedDuration = SignedDuration::from_hours(14);
 
+/// The controller's warnings for a start that it has not made.
+const MISSES: [&str; 3] = ["MissSchedule", "UnknownTimeZone", "UnparseableSchedule"];
+
 /// A CronJob is as its latest Job that has ended, and as those that still run.
 pub(super) fn health(cron_job: &Workload, snapshot: &Snapshot) -> Health {
     if cron_job.spec.suspend {
@@ -79,12 +82,18 @@ pub(super) fn schedule(cron_job: &Workload, snapshot: &Snapshot) -> Option<Findi
     }
     let jobs = snapshot.workloads_of(cron_job);
     let running = jobs.iter().find(|job| !job.has_succeeded() && job.holding("Failed").is_none());
-    if !has_come_due(cron_job, cron_job.status.last_schedule_time.max(cron_job.edited()), 1, snapshot) {
-        return never_succeeds(cron_job, &jobs, snapshot);
-    }
+    let last_word = cron_job.status.last_schedule_time.max(cron_job.edited());
+    let next = last_word.and_then(|after| due(cron_job, after));
+    let events = snapshot.related.events(&cron_job.metadata.namespace, cron_job.metadata.uid);
+    let is_told = |reasons: &[&str]| {
+        events.last().is_some_and(|event| reasons.contains(&&*event.reason) && event.time >= last_word)
+    };
     match running.filter(|_| cron_job.spec.concurrency_policy == "Forbid") {
-        Some(job) => Some(blocked(cron_job, job, &jobs, snapshot)),
-        None => missed(cron_job, &jobs, snapshot),
+        Some(job) if snapshot.is_past_reaction(next) || is_told(&["JobAlreadyActive"]) => {
+            Some(blocked(cron_job, job, &jobs, snapshot))
+        }
+        None if snapshot.is_overdue(next) || is_told(&MISSES) => missed(cron_job, &jobs, snapshot),
+        _ => never_succeeds(cron_job, &jobs, snapshot),
     }
 }
 
