@@ -20,6 +20,9 @@ const NODES_FOR_FIT: usize = 2000;
 const PODS: usize = 20_000;
 const BROKEN: usize = 500;
 const REPLICAS: usize = 50;
+const SERVICES: usize = 2000;
+const POLICIES: usize = 1000;
+const INGRESSES: usize = 500;
 const WORKLOADS_IN_CHART: usize = 15;
 
 struct Cost {
@@ -59,9 +62,18 @@ pub(super) async fn run(runs: usize) -> Result<Vec<Row>> {
 
     add_nodes(&cluster, NODES_FOR_FIT..NODES).await?;
     add_workloads(&cluster).await?;
-    let report: Value = serde_json::from_slice(&cluster.plugin("why -A -o json")?.output().await?.stdout)?;
+    add_ways_in(&cluster).await?;
+    let report: Value =
+        serde_json::from_slice(&cluster.plugin("why -A --patience 0s -o json")?.output().await?.stdout)?;
     let found: u64 = items(&report["findings"]).filter_map(|finding| finding["pods"].as_u64()).sum();
     ensure!(found == BROKEN as u64, "why -A found {found} broken pods");
+    let judged = |kind: &str| {
+        items(&report["objects"]).filter(|it| it["kind"] == kind && it["state"] != "broken").count()
+    };
+    ensure!(
+        judged("Service") >= SERVICES && judged("Ingress") == INGRESSES,
+        "why -A blames what is in order"
+    );
     cluster.create(Kind::POD, "default", &pod("pending", "2", json!({}))).await?;
 
     let mut one = Row::new("why: 5,000 nodes and 20,000 pods", "wall, s", Some(1.0)).against("kubectl get");
@@ -141,6 +153,39 @@ async fn add_workloads(cluster: &Cluster) -> Result<()> {
         anyhow::Ok(())
     };
     stream::iter(0..PODS / REPLICAS).map(add).buffer_unordered(32).try_collect().await
+}
+
+/// Services with their EndpointSlices, NetworkPolicies and Ingresses for the Deployments, all in order.
+async fn add_ways_in(cluster: &Cluster) -> Result<()> {
+    const NETWORKING: &str = "networking.k8s.io/v1";
+    let app = |number: usize| json!({"app": format!("app{}", number % (PODS / REPLICAS))});
+    let named = |number: usize, fields| merged(json!({"metadata": {"name": format!("way{number}")}}), fields);
+    let service = |number| named(number, json!({"spec": {"selector": app(number), "ports": [{"port": 80}]}}));
+    create_all(cluster, Kind::SERVICE, "default", (0..SERVICES).map(service)).await?;
+    let slice = |number| {
+        let endpoint = |replica| json!({"addresses": [format!("10.244.1.{}", replica + 1)], "conditions": {"ready": true}});
+        let endpoints = Vec::from_iter((0..REPLICAS).map(endpoint));
+        let metadata = json!({"labels": {"kubernetes.io/service-name": format!("way{number}")}});
+        named(
+            number,
+            json!({"metadata": metadata, "addressType": "IPv4", "endpoints": endpoints, "ports": [{"port": 80}]}),
+        )
+    };
+    create_all(cluster, Kind::ENDPOINT_SLICE, "default", (0..SERVICES).map(slice)).await?;
+    let policy = |number: usize| {
+        let rule =
+            json!({"from": [{"podSelector": {"matchLabels": app(number + 1)}}], "ports": [{"port": 80}]});
+        named(number, json!({"spec": {"podSelector": {"matchLabels": app(number)}, "ingress": [rule]}}))
+    };
+    create_all(cluster, Kind::NETWORK_POLICY, "default", (0..POLICIES).map(policy)).await?;
+    let class = named(0, json!({"spec": {"controller": "example.com/ingress"}}));
+    cluster.create(Kind::new(NETWORKING, "IngressClass", "ingressclasses"), "", &class).await?;
+    let ingress = |number| {
+        let backend = json!({"service": {"name": format!("way{number}"), "port": {"number": 80}}});
+        named(number, json!({"spec": {"ingressClassName": "way0", "defaultBackend": backend}}))
+    };
+    create_all(cluster, Kind::new(NETWORKING, "Ingress", "ingresses"), "default", (0..INGRESSES).map(ingress))
+        .await
 }
 
 /// The broken pods are spread over all Deployments, and have three causes.

@@ -44,7 +44,7 @@ fn serves(kind: &KindCluster) -> Result<()> {
     deploy(kind, true)?;
     denies_a_privileged_pod(kind)?;
     ensure!(schedulers_of_nginx(kind)? == "rust-scheduler");
-    kind.until("kubectl podpath why -n podpath-system")?;
+    kind.until("kubectl podpath why -A && ! kubectl podpath why -A | grep Suspected")?;
     kind.until(HEALTHY).map(drop)
 }
 

@@ -125,6 +125,13 @@ fn the_checker_finds_a_planted_bug_for_each_rule() {
     cluster::test(soak::spec(), async |cluster| {
         use Rule::*;
         let soak = Soak::start(cluster, 2).await?;
+        eventually("why finds nothing in the workload at rest", async || {
+            let said = cluster.plugin(&format!("why -n {NAMESPACE}"))?.output().await?;
+            let said = String::from_utf8(said.stdout)?;
+            ensure!(said.starts_with("Nothing is wrong"), "{said}");
+            Ok(())
+        })
+        .await?;
         for rule in [
             AddressLeaked,
             Unsettled,

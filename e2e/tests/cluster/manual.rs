@@ -26,7 +26,7 @@ const COMMANDS: [(&str, &str); 14] = [
     ("kubectl-podpath fit", "kubectl-plugin.md"),
     ("kubectl-podpath reach", "kubectl-plugin.md"),
     ("kubectl-podpath trace", "kubectl-plugin.md"),
-    ("kubectl-podpath why", "kubectl-plugin.md"),
+    ("kubectl-podpath why", "why.md"),
 ];
 
 /// Of cargo, helm, kind, kubectl and kubelet.

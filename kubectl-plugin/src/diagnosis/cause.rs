@@ -172,8 +172,16 @@ mod tests {
     #[test]
     fn the_manual_has_every_cause_and_no_other() {
         let manual = include_str!("../../../docs/why.md");
-        let tables = manual.split("| `cause` |").skip(1).filter_map(|rest| rest.split("\n\n").next());
-        let cells = tables.flat_map(str::lines).skip(1).filter_map(|row| row.split('|').nth(1));
+        let (_, section) = manual
+            .split_once(
+                "
+## Causes
+",
+            )
+            .unwrap();
+        let rows = section.lines().take_while(|line| !line.starts_with('#'));
+        let rows = rows.filter(|row| row.starts_with("| ") && !row.contains("`cause`"));
+        let cells = rows.filter_map(|row| row.split('|').find(|cell| cell.starts_with(" `")));
         let names = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2));
         let mut causes: Vec<Cause> = names.map(|name| serde_json::from_value(name.into()).unwrap()).collect();
         causes.sort();

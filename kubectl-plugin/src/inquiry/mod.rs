@@ -58,7 +58,7 @@ async fn answer_questions(cluster: &Cluster, snapshot: &mut Snapshot) -> bool {
     let client = &cluster.client;
     let hasty = client.with_limits(Limits {
         deadline: client.limits().deadline.min(LOG_DEADLINE),
-        concurrency: LOGS_AT_ONCE as u16,
+        concurrency: LOGS_AT_ONCE,
     });
     let neighbours = neighbours::Neighbours::default();
     let related = &mut snapshot.related;

@@ -5,129 +5,18 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use podpath_e2e::cluster::{self, Cluster, Spec, Stage};
+use podpath_e2e::cluster::{self, Cluster, Spec};
 use podpath_e2e::wait::{PATIENCE, eventually};
-use podpath_objects::json::{drop_nulls, items, merged, text};
-use serde::Deserialize;
+use podpath_objects::json::{items, text};
 use serde_json::{Value, json};
 
+use crate::plugin::case::{Case, apply};
 use crate::plugin::{json, run};
 
 /// So that what merely takes too long is found soon.
 const IMPATIENT: &str = "--patience 10s";
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Case {
-    name: String,
-    /// `shop` unless given.
-    namespace: Option<String>,
-    /// `Deployment` unless given.
-    kind: Option<String>,
-    /// Either the state of an object that has no fault, or the cause.
-    state: Option<String>,
-    cause: Option<String>,
-    /// Words of the finding, in JSON.
-    #[serde(default)]
-    says: Vec<String>,
-    /// The finding has commands that mend it.
-    #[serde(default)]
-    mends: bool,
-    /// kubectl's words, for once it has settled. Such a case is applied ahead of the other broken ones.
-    then: Option<Vec<String>>,
-    /// These three are laid over a workload of one pod that sleeps.
-    spec: Option<Value>,
-    pod: Option<Value>,
-    container: Option<Value>,
-    /// The pod's.
-    annotations: Option<Value>,
-    finalizers: Option<Value>,
-    /// The source of a volume at `/data`, or the spec of a claim for one.
-    volume: Option<Value>,
-    claim: Option<Value>,
-}
-
-fn over(base: Value, more: &Option<Value>) -> Value {
-    merged(base, more.clone().unwrap_or_else(|| json!({})))
-}
-
 impl Case {
-    fn namespace(&self) -> &str {
-        self.namespace.as_deref().unwrap_or("shop")
-    }
-
-    fn kind(&self) -> &str {
-        self.kind.as_deref().unwrap_or("Deployment")
-    }
-
-    fn words(&self) -> String {
-        format!("{}/{} -n {}", self.kind(), self.name, self.namespace())
-    }
-
-    fn is(&self, object: &Value) -> bool {
-        object["kind"] == self.kind()
-            && object["namespace"] == self.namespace()
-            && object["name"] == *self.name
-    }
-
-    fn template(&self, scheduler: &str) -> Value {
-        let mut container = json!({"name": "main", "image": "busybox", "imagePullPolicy": "IfNotPresent", "command": ["sleep", "inf"]});
-        let mut spec = json!({"terminationGracePeriodSeconds": 1, "automountServiceAccountToken": false});
-        let of_claim =
-            self.claim.as_ref().map(|_| json!({"persistentVolumeClaim": {"claimName": self.name}}));
-        if let Some(source) = self.volume.clone().or(of_claim) {
-            spec["volumes"] = json!([merged(json!({"name": "data"}), source)]);
-            container["volumeMounts"] = json!([{"name": "data", "mountPath": "/data"}]);
-        }
-        if ["Job", "CronJob"].contains(&self.kind()) {
-            spec["restartPolicy"] = json!("Never");
-        }
-        // The causes that concern devices rest on kube-scheduler's words.
-        if self.pod.as_ref().is_none_or(|pod| pod["resourceClaims"].is_null()) {
-            spec["schedulerName"] = json!(scheduler);
-        }
-        spec["containers"] = json!([over(container, &self.container)]);
-        let metadata = json!({"labels": {"app": self.name}, "annotations": self.annotations, "finalizers": self.finalizers});
-        json!({"metadata": metadata, "spec": over(spec, &self.pod)})
-    }
-
-    fn manifests(&self, scheduler: &str) -> Vec<Value> {
-        let template = self.template(scheduler);
-        let labels = json!({"app": self.name});
-        let (version, body) = match self.kind() {
-            "Pod" => ("v1", template),
-            "Service" => (
-                "v1",
-                json!({"spec": over(json!({"selector": labels, "ports": [{"port": 80}]}), &self.spec)}),
-            ),
-            "Job" => ("batch/v1", json!({"spec": over(json!({"template": template}), &self.spec)})),
-            "CronJob" => {
-                let job = json!({"spec": over(json!({"template": template}), &self.spec)});
-                ("batch/v1", json!({"spec": {"schedule": "0 0 29 2 *", "jobTemplate": job}}))
-            }
-            _ => {
-                let spec = json!({"selector": {"matchLabels": labels}, "template": template});
-                ("apps/v1", json!({"spec": over(spec, &self.spec)}))
-            }
-        };
-        let metadata = json!({"name": self.name, "namespace": self.namespace(), "labels": labels});
-        let mut manifests =
-            vec![merged(json!({"apiVersion": version, "kind": self.kind(), "metadata": metadata}), body)];
-        if self.claim.is_some() {
-            let spec =
-                json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-            let spec = over(spec, &self.claim);
-            manifests.push(json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}));
-        }
-        manifests.iter_mut().for_each(drop_nulls);
-        manifests
-    }
-
-    /// Empty if the object is gone.
-    fn state_in<'a>(&self, report: &'a Value) -> &'a str {
-        items(&report["objects"]).find(|object| self.is(object)).map_or("", |object| text(&object["state"]))
-    }
-
     /// Its one finding, if that is the right one.
     fn finding_in<'a>(&self, report: &'a Value) -> Result<&'a Value> {
         let affects_it = |finding: &&Value| items(&finding["affects"]).any(|object| self.is(object));
@@ -155,13 +44,6 @@ impl Case {
         ensure!(commands.is_empty() != self.mends, "{}: {commands:?}", self.words());
         Ok(commands)
     }
-}
-
-async fn apply(cluster: &Cluster, cases: &[&Case]) -> Result<()> {
-    let scheduler =
-        if cluster.is_ours(Stage::Scheduler) { Stage::Scheduler.program() } else { "default-scheduler" };
-    let manifests: Vec<_> = cases.iter().flat_map(|case| case.manifests(scheduler)).collect();
-    cluster.apply(&json!({"apiVersion": "v1", "kind": "List", "items": manifests}).to_string()).await
 }
 
 /// With a pause, so that asking over and over leaves the cluster some CPU.
@@ -231,7 +113,6 @@ async fn find_causes(cluster: &Cluster, mut open: Vec<&Case>) -> Result<()> {
                     open.push(case);
                 }
             }
-            std::fs::write("/tmp/why-misses.txt", misses.join("\n"))?; // DEBUG
             ensure!(open.len() < before, "{}", misses.join("\n"));
             Ok(())
         })
@@ -243,7 +124,12 @@ async fn find_causes(cluster: &Cluster, mut open: Vec<&Case>) -> Result<()> {
 async fn many_are_grouped_and_chosen(cluster: &Cluster) -> Result<()> {
     let report = json(cluster, "why -n shop").await?;
     let widths: Vec<_> = items(&report["findings"]).map(|finding| finding["pods"].as_u64()).collect();
-    assert!(widths[0] == Some(40) && widths.is_sorted_by(|one, other| one >= other), "{widths:?}");
+    assert!(widths.contains(&Some(40)), "{widths:?}");
+    let rank = |finding: &Value| {
+        ["cluster", "outage", "degraded", "minor"].iter().position(|it| finding["harm"] == *it)
+    };
+    let harms: Vec<_> = items(&report["findings"]).map(rank).collect();
+    assert!(harms[0] == Some(0) && harms.is_sorted(), "{harms:?}");
     let of_login = |finding: &&Value| finding["summary"] == "The Secret shop/login does not exist";
     let of_login: Vec<_> = items(&report["findings"]).filter(of_login).collect();
     assert!(
@@ -255,7 +141,7 @@ async fn many_are_grouped_and_chosen(cluster: &Cluster) -> Result<()> {
         ("why -n fine -l app=web", 0, "Healthy: deployment/web, service/web."),
         ("why sts -n fine", 0, "Healthy: statefulset/db."),
         ("why deploy web -n fine", 0, "deployment/web is healthy: 2 of 2 pods ready."),
-        ("why svc/idle -n fine", 1, "deployment/idle wants no pods"),
+        ("why svc/idle -n fine", 0, "deployment/idle wants no pods"),
         ("why deploy/huge -n shop", 1, "lower the pod's CPU request"),
         ("why pods -A -l app=bad-tag", 1, "shop/pod/bad-tag-"),
         ("why -n shopp", 2, "there is no namespace \"shopp\""),

@@ -1,4 +1,4 @@
-# Workloads, and what `why` must say of each. The fields are those of `Case` in catalogue.rs.
+# Workloads, and what `why` must say of each. The fields are those of `Case` in case.rs.
 
 # Nothing is wrong with these.
 - {name: web, namespace: fine, state: healthy, spec: {replicas: 2}}
@@ -125,7 +125,7 @@
   pod: {imagePullSecrets: [{name: registry}]}
 - name: bad-rollout
   cause: image-not-found
-  says: [Revision 1]
+  says: [Revision 1, "containers[main].image: busybox → busybox:next"]
   mends: true
   then: [set image deploy/bad-rollout main=busybox:next]
 - name: predecessor

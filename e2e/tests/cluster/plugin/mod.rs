@@ -1,10 +1,12 @@
 //! `kubectl podpath`, run through kubectl.
 
+mod case;
 mod catalogue;
 mod collector;
 mod conventions;
 mod doctor;
 mod fit;
+mod in_service;
 mod reach;
 mod remedies;
 mod resource_claims;

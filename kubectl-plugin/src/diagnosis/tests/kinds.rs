@@ -241,7 +241,7 @@ fn a_finding_says_what_changed() {
 fn findings_come_in_the_order_of_their_harm() {
     let objects = [
         custom("c", json!({"metadata": {"deletionTimestamp": ago(500), "finalizers": ["a/b"]}})),
-        waiting("p", "ErrImagePull", "not found"),
+        waiting("p", "ErrImagePull", "app:1: not found"),
         service("web", json!({})),
         object(
             "Node",

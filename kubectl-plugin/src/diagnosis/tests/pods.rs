@@ -115,7 +115,7 @@ fn while_its_containers_run() {
         ("ready between two crashes", vec![up(5, 4, run(1, "Error", 25))], "crash-loop", "\"previous\":true"),
         ("one crash is no loop", vec![up(5, 1, run(1, "Error", 25))], "healthy", ""),
         ("nor is a node's restart", vec![up(5, 4, run(255, "Unknown", 90_000))], "healthy", "4 restarts"),
-        ("nor are old ones", vec![up(300, 4, run(1, "Error", 25))], "healthy", ""),
+        ("one that has outlasted them may be over it", vec![up(300, 4, run(1, "Error", 25))], "crash-loop?", "runs again"),
         ("memory, with no limit", vec![with_container("p", json!({"state": run(137, "OOMKilled", 30)}))], "out-of-memory", "no memory limit"),
         ("SIGKILL alone is not memory", vec![ended(137)], "crash-loop", "137"),
         ("a kill whose Event was dropped", vec![ended(137), old_kill.clone()], "killed-by-probe", "port 80"),

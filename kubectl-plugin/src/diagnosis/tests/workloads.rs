@@ -98,7 +98,7 @@ fn services() {
     #[rustfmt::skip]
     check([
         ("it has endpoints", vec![service("web"), object("EndpointSlice", "e", slice)], "healthy", ""),
-        ("it has no selector", vec![object("Service", "s", json!({}))], "healthy", ""),
+        ("it has no selector", vec![object("Service", "s", json!({}))], "no-endpoints?", "Nothing was found"),
         ("a mistyped selector", vec![service("wbe"), labelled(ready_pod("p"))], "no-endpoints", "nearest is p, with app=web"),
         ("no slice is written", vec![service("web"), labelled(ready_pod("p"))], "no-endpoints", "kube-controller-manager"),
         ("its pod is broken", vec![service("web"), labelled(crashing("p"))], "crash-loop", "\"pods\":1,"),
