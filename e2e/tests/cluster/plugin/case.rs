@@ -139,9 +139,12 @@ impl Case {
     }
 }
 
-pub(crate) async fn apply(cluster: &Cluster, cases: &[&Case]) -> Result<()> {
+pub(crate) async fn create(cluster: &Cluster, cases: &[&Case]) -> Result<()> {
     let scheduler =
         if cluster.is_ours(Stage::Scheduler) { Stage::Scheduler.program() } else { "default-scheduler" };
     let manifests: Vec<_> = cases.iter().flat_map(|case| case.manifests(scheduler)).collect();
-    cluster.apply(&json!({"apiVersion": "v1", "kind": "List", "items": manifests}).to_string()).await
+    // Server-side apply would refuse a variable that is set twice.
+    let file = cluster.file("cases.json");
+    std::fs::write(&file, json!({"apiVersion": "v1", "kind": "List", "items": manifests}).to_string())?;
+    cluster.kubectl_line(&format!("create -f {}", file.display())).await.map(drop)
 }

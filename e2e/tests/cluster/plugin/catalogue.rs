@@ -10,7 +10,7 @@ use podpath_e2e::wait::{PATIENCE, eventually};
 use podpath_objects::json::{items, text};
 use serde_json::{Value, json};
 
-use crate::plugin::case::{Case, apply};
+use crate::plugin::case::{Case, create};
 use crate::plugin::{json, run};
 
 /// So that what merely takes too long is found soon.
@@ -64,7 +64,7 @@ async fn prepare(cluster: &Cluster) -> Result<()> {
 
 /// Starts the cases that are well at first. None that stays so may have a finding at any time on the way.
 async fn start_well(cluster: &Cluster, cases: &[&Case]) -> Result<()> {
-    apply(cluster, cases).await?;
+    create(cluster, cases).await?;
     let mut blamed = BTreeSet::new();
     eventually("the first cases have settled", async || {
         let report = why_all(cluster, "").await?;
@@ -187,7 +187,7 @@ fn check(spec: Spec) {
         prepare(cluster).await?;
         start_well(cluster, &first).await?;
         cluster.sandbox().kill("node2-kubelet")?;
-        apply(cluster, &rest).await?;
+        create(cluster, &rest).await?;
         find_causes(cluster, broken).await?;
 
         many_are_grouped_and_chosen(cluster).await?;

@@ -11,7 +11,7 @@ use podpath_objects::json::{items, merged};
 use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 
-use crate::plugin::case::{Case, apply};
+use crate::plugin::case::{Case, create};
 use crate::plugin::{json, run};
 
 const IMPATIENT: &str = "--patience 5s";
@@ -57,7 +57,7 @@ async fn prepare(cluster: &Cluster) -> Result<String> {
 }
 
 async fn start(cluster: &Cluster, cases: &[&Case]) -> Result<()> {
-    apply(cluster, cases).await?;
+    create(cluster, cases).await?;
     cluster.kubectl_line("wait --for=condition=Ready -n broken pod/stale pod/bereft --timeout=2m").await?;
     // Times in a pod's status are whole seconds, and the Secret must be written in a later one.
     sweep(cluster, "broken").await?;
@@ -136,7 +136,7 @@ async fn it_says_what_it_left_out(cluster: &Cluster, certificate: &str) -> Resul
 
 async fn faults_of_the_cluster(cluster: &Cluster) -> Result<()> {
     let dns = json!({"name": "kube-dns", "namespace": "kube-system", "service": {"ports": [{"port": 53, "protocol": "UDP"}]}});
-    apply(cluster, &[&serde_json::from_value(dns)?]).await?;
+    create(cluster, &[&serde_json::from_value(dns)?]).await?;
     says(cluster, "svc/kube-dns -n kube-system", 0, "it has ready endpoints").await?;
     says(cluster, "-n twin", 0, "Nothing is wrong").await?;
     cluster.kubectl_line("create configmap coredns -n kube-system --from-literal=Corefile=forward").await?;
