@@ -119,7 +119,9 @@ async fn says(cluster: &Cluster, arguments: &str, code: i32, words: &str) -> Res
 async fn it_says_what_it_left_out(cluster: &Cluster, certificate: &str) -> Result<()> {
     let said = says(cluster, "-n twin", 0, "Nothing is wrong").await?;
     assert!(
-        said.lines().last().is_some_and(|line| line.starts_with("Not looked at: certificates")),
+        said.lines()
+            .last()
+            .is_some_and(|line| line.starts_with("Not looked at: ") && line.contains("certificates")),
         "{said}"
     );
     says(cluster, "ing/secure -n twin", 0, "is healthy").await?;

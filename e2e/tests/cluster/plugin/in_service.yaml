@@ -127,7 +127,7 @@
 - {name: closed, kind: Service, cause: policy-blocks, says: [nobody reach port 80], twin: {}}
 
 # Ingresses.
-- {name: nginx, kind: IngressClass, body: {apiVersion: networking.k8s.io/v1, spec: {controller: example.com/nginx}}}
+- {name: nginx, kind: IngressClass, body: {apiVersion: networking.k8s.io/v1, spec: {controller: example.com/nginx}}, twin: {name: spare}}
 - name: classless
   kind: Ingress
   cause: missing-ingress-class
