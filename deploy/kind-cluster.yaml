@@ -3,6 +3,7 @@ kind: Cluster
 apiVersion: kind.x-k8s.io/v1alpha4
 networking:
   disableDefaultCNI: true
+  kubeProxyMode: iptables
 nodes:
   - role: control-plane
   - role: worker

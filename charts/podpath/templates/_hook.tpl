@@ -58,10 +58,8 @@ spec:
         - name: PODPATH_NOT_A_HOOK
           valueFrom:
             configMapKeyRef: {name: podpath-not-a-hook, key: applied, optional: true}
-        {{- range $values.env }}
-        {{- if include "podpath.takesVariable" (list . false) }}
+        {{- range include "podpath.envWithoutTokens" .root | fromJsonArray }}
         - {{ toJson . }}
-        {{- end }}
         {{- end }}
       resources:
         requests: {cpu: 5m, memory: 16Mi}

@@ -106,9 +106,11 @@ httpGet: {path: {{ index . 2 }}, port: admin{{ if $port }}, host: 127.0.0.1{{ en
 timeoutSeconds: 5
 {{- end }}
 
-{{/* Takes a list of a variable and whether the container exports spans. A collector's token goes to no other. */}}
-{{- define "podpath.takesVariable" -}}
-{{ if or (index . 1) (not (hasPrefix "OTEL_" (index . 0).name)) }}true{{ end }}
+{{/* The user's variables for a container that exports no spans, as JSON. A collector's token goes to no such container. */}}
+{{- define "podpath.envWithoutTokens" -}}
+{{- $kept := list }}
+{{- range .Values.env }}{{ if not (hasPrefix "OTEL_" .name) }}{{ $kept = append $kept . }}{{ end }}{{ end }}
+{{- toJson $kept }}
 {{- end }}
 
 {{/* stage, the container's other ports. What every daemon's container has, but for its mounts. */}}
@@ -124,10 +126,8 @@ env:
     valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
   - name: POD_NAME
     valueFrom: {fieldRef: {fieldPath: metadata.name}}
-  {{- range $root.Values.env }}
-  {{- if include "podpath.takesVariable" (list . $exportsSpans) }}
+  {{- range $exportsSpans | ternary $root.Values.env (include "podpath.envWithoutTokens" $root | fromJsonArray) }}
   - {{ toJson . }}
-  {{- end }}
   {{- end }}
 readinessProbe:
   {{- include "podpath.probe" (list $root (index . 1) "/readyz") | nindent 2 }}

@@ -11,11 +11,6 @@
 {{ if and (dig (index . 1) "enabled" false (index . 0).Values.AsMap) (not (include "podpath.shadows" .)) }}true{{ end }}
 {{- end }}
 
-{{/* Empty unless the scheduler is a shadow. */}}
-{{- define "podpath.isShadow" -}}
-{{ include "podpath.shadows" (list . "scheduler") }}
-{{- end }}
-
 {{/* Empty if the release has only shadows, or nothing at all. */}}
 {{- define "podpath.hasStages" -}}
 {{ range list "webhook" "scheduler" "controllers" "pullAhead" "shim" "cni" }}{{ include "podpath.runs" (list $ .) }}{{ end }}

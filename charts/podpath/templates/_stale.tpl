@@ -47,8 +47,12 @@ each one's API path to its group, resource, namespace and name.
 {{- define "podpath.staleObjects" -}}
 {{- $on := dict "enabled" true "shadow" false }}
 {{- $everything := dict "shadow" (dict "enabled" false) }}
-{{- range list "webhook" "scheduler" "controllers" "pullAhead" "shim" "flowSchema" "podMonitor" "prometheusRule" "dashboard" }}
+{{- range list "controllers" "pullAhead" "shim" "flowSchema" "podMonitor" "prometheusRule" "dashboard" }}
 {{- $_ := set $everything . $on }}
+{{- end }}
+{{- /* More replicas bring a disruption budget, and each of the scheduler's has a Service. */}}
+{{- range list "webhook" "scheduler" }}
+{{- $_ := set $everything . (merge (dict "replicas" (max 5 (get $.Values .).replicas)) $on) }}
 {{- end }}
 {{- $_ := set $everything "cni" (dict "enabled" true "networkPolicy" true) }}
 {{- $_ := set $everything "spans" (dict "enabled" true "readers" (list (dict "kind" "Group" "name" "any"))) }}

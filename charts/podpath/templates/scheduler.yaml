@@ -13,7 +13,6 @@ cluster:
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceslices], verbs: [list, watch]}
-  # It creates and deletes only the claims that serve extended resources.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch, patch, update, create, delete]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch, update]}
   # From Kubernetes 1.36, writing an allocation or a reservation takes this too.
@@ -23,11 +22,10 @@ cluster:
   - {apiGroups: [""], resources: [bindings, pods/binding], verbs: [create]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-  # Run by hand, it makes and deletes the configuration itself.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [{{ include "podpath.scheduler.lease" . | quote }}]
-    verbs: [patch, create, delete]
+    verbs: [patch]
   {{- if .Values.scheduler.installCRD }}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -40,9 +38,38 @@ local:
     resources: [leases]
     resourceNames: [{{ include "podpath.scheduler.lease" . | quote }}]
     verbs: [get, patch]
+limits:
+  {{- include "podpath.limit.lease" (include "podpath.scheduler.lease" .) | nindent 2 }}
+  - &registration
+    apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    operations: [UPDATE]
+    only: >-
+      object.?webhooks.orValue([]).all(webhook, has(webhook.clientConfig.service)
+      && webhook.clientConfig.service.namespace == '{{ .Release.Namespace }}'
+      && webhook.clientConfig.service.name.matches('^rust-scheduler-[0-9]+$'))
+    message: it may register only its own Services
+  - <<: *registration
+    only: >-
+      object.?webhooks.orValue([]).all(webhook, webhook.failurePolicy == 'Ignore' && webhook.timeoutSeconds <= 2
+      && webhook.?rules.orValue([]).all(rule, rule.resources.all(name, name in ['bindings', 'pods/binding', 'resourceclaims/status'])))
+    message: it may register only for Bindings and the status of ResourceClaims, and must fail open within 2 s
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    operations: [CREATE, DELETE]
+    only: "'resource.kubernetes.io/extended-resource-claim' in (request.operation == 'CREATE' ? object : oldObject).metadata.?annotations.orValue({})"
+    message: it may create and delete only the claims that serve extended resources
+  {{- if .Values.scheduler.installCRD }}
+  # Two replicas may apply it at once.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    operations: [UPDATE]
+    only: object.spec == oldObject.spec
+    message: it may create the PodGroup CRD, and not change it
+  {{- end }}
 {{- end }}
 
-{{- if and .Values.scheduler.enabled (not (include "podpath.isShadow" .)) }}
+{{- if include "podpath.runs" (list . "scheduler") }}
 {{- $scheduler := .Values.scheduler }}
 {{- $header := dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration" }}
 {{- $config := merge (deepCopy $scheduler.config) $header | toYaml }}
@@ -61,32 +88,6 @@ kind: ValidatingWebhookConfiguration
 metadata:
   name: {{ include "podpath.scheduler.lease" . | quote }}
   labels: {{- include "podpath.labels" . | nindent 4 }}
----
-# RBAC cannot keep the scheduler from asking to see other objects, or from holding requests up.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: podpath-scheduler-registration
-  labels: {{- include "podpath.labels" . | nindent 4 }}
-spec:
-  matchConstraints:
-    resourceRules:
-      - {apiGroups: [admissionregistration.k8s.io], apiVersions: ["*"], resources: [validatingwebhookconfigurations], operations: [CREATE, UPDATE]}
-  matchConditions:
-    - name: by-the-scheduler
-      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:rust-scheduler"
-  validations:
-    - message: the scheduler may ask only about Bindings and the status of ResourceClaims, and must fail open within 2 s
-      expression: >-
-        object.?webhooks.orValue([]).all(hook, hook.failurePolicy == 'Ignore' && hook.timeoutSeconds <= 2 &&
-        hook.?rules.orValue([]).all(rule, rule.resources.all(name, name in ['bindings', 'pods/binding', 'resourceclaims/status'])))
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: podpath-scheduler-registration
-  labels: {{- include "podpath.labels" . | nindent 4 }}
-spec: {policyName: podpath-scheduler-registration, validationActions: [Deny]}
 {{- range until (int $scheduler.replicas) }}
 ---
 # One for each replica, since only the leader can answer.
@@ -122,7 +123,7 @@ spec:
           command: [podpath-installer, create-crd, {{ .Files.Get "files/podgroup-crd.json" | fromJson | toJson | quote }}]
           {{- include "podpath.image" . | nindent 10 }}
           {{- include "podpath.unprivileged" . | nindent 10 }}
-          env: {{ toJson .Values.env }}
+          env: {{ include "podpath.envWithoutTokens" . }}
           resources: {{ toJson $scheduler.resources }}
       {{- end }}
       containers:

@@ -65,10 +65,8 @@ spec:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
-            {{- range .Values.env }}
-            {{- if include "podpath.takesVariable" (list . false) }}
+            {{- range include "podpath.envWithoutTokens" . | fromJsonArray }}
             - {{ toJson . }}
-            {{- end }}
             {{- end }}
           resources: {{ toJson $shim.resources }}
           volumeMounts:

@@ -1,7 +1,6 @@
 //! Image rewrite: kubelet keeps using the pod's names, and the runtime pulls and stores under the rewritten ones.
 
 mod rules;
-mod wire;
 
 use std::collections::BTreeMap;
 
@@ -9,6 +8,7 @@ use bytes::Bytes;
 use http::request::Parts;
 use http::{Request, Response, header};
 use podpath_daemon::Metrics;
+use podpath_protobuf as protobuf;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prost::Message;
@@ -95,9 +95,9 @@ impl Images {
                 return None;
             };
             tracing::debug!(image = original, from = rewrite.name, "pulling as a rule says");
-            let mut edited = wire::edit_text(&message, IMAGE, |_| vec![rewrite.name.clone()])?;
+            let mut edited = protobuf::edit_text(&message, IMAGE, |_| vec![rewrite.name.clone()])?;
             if !rewrite.same_registry {
-                edited = wire::edit(&edited, PULL_CREDENTIALS, &mut |_| Vec::new())?;
+                edited = protobuf::edit(&edited, PULL_CREDENTIALS, &mut |_| Vec::new())?;
             }
             Some((original, rewrite, edited))
         });
@@ -137,7 +137,7 @@ async fn with_stored_names(
     runtime: &Runtime,
 ) -> Option<Vec<u8>> {
     let mut stored = BTreeMap::new();
-    for name in paths.iter().flat_map(|path| wire::texts(&message, path)).collect::<Vec<_>>() {
+    for name in paths.iter().flat_map(|path| protobuf::texts(&message, path)).collect::<Vec<_>>() {
         if let Some(rewrite) = rules.rewrite(&name)
             && let Ok(Some(_)) = runtime.image(&rewrite.name).await
         {
@@ -148,15 +148,17 @@ async fn with_stored_names(
         return None;
     }
     paths.iter().try_fold(message.to_vec(), |message, path| {
-        wire::edit_text(&message, path, |name| vec![stored.get(name).map_or(name, String::as_str).to_owned()])
+        protobuf::edit_text(&message, path, |name| {
+            vec![stored.get(name).map_or(name, String::as_str).to_owned()]
+        })
     })
 }
 
 /// Lists each image under its original names too. The node's status gets them, and so the scheduler.
 fn with_original_names(message: &[u8], rules: &Rules) -> Option<Vec<u8>> {
     [REPO_TAGS, REPO_DIGESTS].iter().try_fold(message.to_vec(), |message, path| {
-        let listed = wire::texts(&message, path);
-        wire::edit_text(&message, path, |stored| {
+        let listed = protobuf::texts(&message, path);
+        protobuf::edit_text(&message, path, |stored| {
             rules.originals(stored).filter(|name| !listed.contains(name)).chain([stored.to_owned()]).collect()
         })
     })

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use podpath_client::api::Request;
-use podpath_objects::json::text;
+use podpath_objects::json::{items_mut, text};
+use podpath_objects::names::SCHEDULER;
 use podpath_objects::object::collection_path;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Cluster;
 use crate::host::stdout_of;
@@ -38,7 +39,15 @@ impl Cluster {
             "--set=leaseNamespace=kube-system,pullAhead.enabled=true",
             "--no-hooks",
         ];
-        let objects = podpath_manifests::objects(template(&self.tools, "helm", &flags)?.as_bytes())?;
+        let mut objects = podpath_manifests::objects(template(&self.tools, "helm", &flags)?.as_bytes())?;
+        // Run by hand, the scheduler also makes and deletes its webhook configuration.
+        for role in objects.iter_mut().filter(|object| object["metadata"]["name"] == SCHEDULER) {
+            for rule in items_mut(role.get_mut("rules")) {
+                if rule["resources"][0] == "validatingwebhookconfigurations" {
+                    rule["verbs"] = json!(["patch", "create", "delete"]);
+                }
+            }
+        }
         Ok(self.chart_objects.get_or_init(|| objects))
     }
 

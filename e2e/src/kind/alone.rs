@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
+use super::cluster::proxy_mode;
 use super::{Check, KindCluster, denies_a_privileged_pod, deploy, without_restarts};
 
 pub(super) const CHECKS: &[Check] = &[
@@ -18,11 +19,15 @@ fn helm(kind: &KindCluster, flags: &str) -> Result<()> {
 }
 
 pub(super) fn stock_cluster(kind: &KindCluster) -> Result<()> {
-    let config = "{kind: Cluster, apiVersion: kind.x-k8s.io/v1alpha4, networking: {disableDefaultCNI: true, kubeProxyMode: nftables}, \
-                  nodes: [{role: control-plane}, {role: worker}]}";
+    let config = json!({
+        "apiVersion": "kind.x-k8s.io/v1alpha4",
+        "kind": "Cluster",
+        "networking": {"disableDefaultCNI": true, "kubeProxyMode": proxy_mode()},
+        "nodes": [{"role": "control-plane"}, {"role": "worker"}],
+    });
     kind.feed(
         "kind create cluster --name $KIND_NAME --config - --image ${KIND_IMAGE:-kindest/node:v1.34.0}",
-        config,
+        &config.to_string(),
     )?;
     kind.sh(
         "\"$CHECKOUT/deploy/scripts/image\" >image; kind load docker-image --name $KIND_NAME $(cat image)

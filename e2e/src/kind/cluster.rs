@@ -50,6 +50,7 @@ impl KindCluster {
         }
         command
             .env("HELM_NAMESPACE", NAMESPACE)
+            .env("KUBE_PROXY_MODE", proxy_mode())
             .env("BIN", self.folder.path().join("bin"))
             .env("PROFILE", std::env::var("PROFILE").unwrap_or_else(|_| "quick".to_owned()))
             .stdin(Stdio::piped())
@@ -116,6 +117,13 @@ impl KindCluster {
                     | grep -v '{\"span\"'";
         anyhow::anyhow!("{error:#}\n{}", self.sh(look).unwrap_or_else(|error| error.to_string()))
     }
+}
+
+/// kube-proxy's usual mode on kind's own node images. One that is assembled offline has `nft` alone.
+pub(super) fn proxy_mode() -> String {
+    let is_kinds_own = std::env::var("KIND_IMAGE").map_or(true, |image| image.contains("kindest/node"));
+    let usual = if is_kinds_own { "iptables" } else { "nftables" };
+    std::env::var("KUBE_PROXY_MODE").unwrap_or_else(|_| usual.to_owned())
 }
 
 impl Drop for KindCluster {

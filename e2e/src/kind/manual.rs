@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    HEALTHY, KindCluster, denies_a_privileged_pod, deploy, is_served, requests, schedulers_of_nginx,
-    without_restarts,
+    HEALTHY, KindCluster, denies_a_privileged_pod, deploy, has_nothing_of_the_chart, is_served, requests,
+    schedulers_of_nginx, without_restarts,
 };
 use crate::cluster::chart::checkout;
 
@@ -128,9 +128,7 @@ fn wires_pods(kind: &KindCluster) -> Result<()> {
 fn leaves_nothing(kind: &KindCluster) -> Result<()> {
     has_shims(kind, 0)?;
     kind.on_each("test ! -e /usr/local/bin/podpath-cri-shim; test ! -e /etc/cni/net.d/00-podpath.conflist")?;
-    let kinds = "clusterroles,clusterrolebindings,priorityclasses,flowschemas,validatingadmissionpolicies,\
-                 validatingwebhookconfigurations,mutatingwebhookconfigurations";
-    kind.sh(&format!("test -z \"$(kubectl get {kinds} -l app.kubernetes.io/name=podpath -o name)\""))?;
+    has_nothing_of_the_chart(kind)?;
     kind.sh("test -z \"$(kubectl get nodes -o yaml | grep -E 'podpath.dev/(shim|cni): ')\"")?;
     is_served(kind)?;
     deploy(kind, false)

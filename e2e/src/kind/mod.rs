@@ -95,6 +95,22 @@ fn without_restarts(kind: &KindCluster, act: impl FnOnce() -> Result<()>) -> Res
     Ok(())
 }
 
+fn has_nothing_of_the_chart(kind: &KindCluster) -> Result<()> {
+    let kinds = "pods,jobs,services,configmaps,serviceaccounts,roles,clusterroles,clusterrolebindings,priorityclasses,flowschemas,\
+                 validatingadmissionpolicies,validatingadmissionpolicybindings,\
+                 validatingwebhookconfigurations,mutatingwebhookconfigurations";
+    let list = format!("kubectl get {kinds} -A -l app.kubernetes.io/name=podpath -o name");
+    kind.until(&format!("left=$({list}); echo $left; test -z \"$left\"")).map(drop)
+}
+
+/// Waits until the apiserver asks our scheduler about other schedulers' Bindings.
+fn arbitrates(kind: &KindCluster) -> Result<()> {
+    let leader = "$(kubectl get lease -n podpath-system rust-scheduler -o jsonpath={.spec.holderIdentity} | grep -o '^rust-scheduler-[0-9]*')";
+    let metrics =
+        format!("kubectl get --raw /api/v1/namespaces/podpath-system/pods/{leader}:8080/proxy/metrics");
+    kind.until(&format!("{metrics} | grep -x 'podpath_scheduler_arbiter_called 1'")).map(drop)
+}
+
 fn denies_a_privileged_pod(kind: &KindCluster) -> Result<()> {
     kind.until("(kubectl run a -n shop --image=a --privileged --dry-run=server || true) 2>&1 | grep 'enforce.podpath.dev.* denied'").map(drop)
 }

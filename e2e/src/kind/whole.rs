@@ -7,8 +7,9 @@ use podpath_objects::json::text;
 use serde_json::Value;
 
 use super::{
-    Check, GUARD, HEALTHY, KindCluster, denies_a_privileged_pod, deploy, doctor_says, is_served, requests,
-    schedulers_of_nginx, until_nodes_reach_nginx, without_restarts,
+    Check, GUARD, HEALTHY, KindCluster, arbitrates, denies_a_privileged_pod, deploy, doctor_says,
+    has_nothing_of_the_chart, is_served, requests, schedulers_of_nginx, until_nodes_reach_nginx,
+    without_restarts,
 };
 
 pub(super) const CHECKS: &[Check] = &[
@@ -44,6 +45,7 @@ fn serves(kind: &KindCluster) -> Result<()> {
     deploy(kind, true)?;
     denies_a_privileged_pod(kind)?;
     ensure!(schedulers_of_nginx(kind)? == "rust-scheduler");
+    arbitrates(kind)?;
     kind.until("kubectl podpath why -A && ! kubectl podpath why -A | grep Suspected")?;
     kind.until(HEALTHY).map(drop)
 }
@@ -228,8 +230,7 @@ fn uninstalls(kind: &KindCluster) -> Result<()> {
     ensure!(kind.kubelets_on_shim()? == 0);
     kind.on_each("test ! -e /usr/local/bin/podpath-cri-shim; test -x /opt/cni/bin/podpath-cni; test -s /etc/cni/net.d/00-podpath.conflist")?;
     kind.sh("kubectl get crd podgroups.scheduling.x-k8s.io; kubectl wait nodes --all --for=condition=Ready --timeout=1m")?;
-    let kinds = "pods,jobs,serviceaccounts,roles,clusterroles,clusterrolebindings,priorityclasses,validatingwebhookconfigurations,mutatingwebhookconfigurations";
-    kind.until(&format!("! kubectl get {kinds} -A -l app.kubernetes.io/name=podpath -o name | grep ."))?;
+    has_nothing_of_the_chart(kind)?;
     doctor_says(kind, 1, "left 00-podpath.conflist")?;
     deploy(kind, false)
 }

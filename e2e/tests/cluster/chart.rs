@@ -117,6 +117,7 @@ fn tokens_go_only_to_the_containers_that_use_them() -> Result<()> {
     for object in objects("helm", &[ALL, "--set=env[0].name=OTEL_EXPORTER_OTLP_HEADERS,env[0].value=token"])?
     {
         let pod = &object["spec"]["template"]["spec"];
+        assert!(!pod["initContainers"].to_string().contains("OTEL_"), "{pod}");
         if pod["containers"].to_string().contains("OTEL_") {
             holders.push(object["metadata"]["name"].clone());
         }

@@ -16,7 +16,7 @@ use serde_json::Value;
 /// One replica of each is enough here, and starts sooner.
 const SMALL: &str = "--set=webhook.replicas=1,scheduler.replicas=1,spans.enabled=false,cni.takeOver=true,scheduler.installCRD=false";
 const KINDS: &str = "statefulsets,daemonsets,services,configmaps,secrets,serviceaccounts,roles,rolebindings,clusterroles,\
-    clusterrolebindings,priorityclasses,flowschemas,validatingadmissionpolicies,validatingadmissionpolicybindings,\
+    clusterrolebindings,poddisruptionbudgets,priorityclasses,flowschemas,validatingadmissionpolicies,validatingadmissionpolicybindings,\
     validatingwebhookconfigurations,mutatingwebhookconfigurations";
 const OUR_CONFLIST: &str = "/etc/cni/net.d/00-podpath.conflist";
 const BAD_POLICY: &str = "--set=webhook.policies.typo\\.yaml=apiVersion: admissionregistration.k8s.io/v1\nkind: ValidatingAdmisionPolicy";
@@ -119,7 +119,7 @@ impl<'a> Helm<'a> {
         if let Some(flags) = flags {
             let rendered = template(self.cluster.tools(), "helm", &[&[SMALL, "--no-hooks"], flags].concat())?;
             let objects = podpath_manifests::objects(rendered.as_bytes())?;
-            wanted.extend(objects.iter().filter(|object| object["kind"] != "PodDisruptionBudget").map(name));
+            wanted.extend(objects.iter().map(name));
         }
         // While there is a release, a hook that failed keeps its Job.
         let kinds = if flags.is_some() { KINDS.to_owned() } else { format!("{KINDS},jobs,pods") };

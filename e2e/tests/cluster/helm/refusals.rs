@@ -62,10 +62,13 @@ fn a_refusal_names_every_obstacle_and_leaves_a_release_that_helm_can_go_on_with(
         until_stuck_pod_names("default-scheduler").await?;
 
         // Helm does not count what an upgrade made that then timed out.
-        let never_ready = "--set=pullAhead.enabled=true,pullAhead.nodeSelector.nowhere=at-all";
+        let never_ready =
+            "--set=scheduler.enabled=true,scheduler.replicas=3,scheduler.nodeSelector.nowhere=at-all";
         let timing_out = [upgrade(&fewer), vec![never_ready, "--no-hooks", "--timeout=1s"]].concat();
         assert!(!helm.run(&timing_out).await?.0);
-        cluster.kubectl_line("get -n podpath-system statefulset/podpath-pull-ahead").await?;
+        cluster
+            .kubectl_line("get -n podpath-system statefulset/rust-scheduler service/rust-scheduler-2")
+            .await?;
         helm.succeed(&upgrade(&fewer)).await?;
         helm.until_objects_are(Some(&fewer)).await?;
 

@@ -5,10 +5,12 @@ use podpath_e2e::cluster::chart::{NAMESPACE, checkout, template};
 use podpath_e2e::cluster::{self, Cluster, Spec};
 use podpath_e2e::host;
 use podpath_e2e::wait::eventually;
-use podpath_objects::json::text;
+use podpath_objects::json::{merged, text};
 use podpath_objects::object::Kind;
+use podpath_scheduler_core::model::EXTENDED_ANNOTATION;
 use serde_json::{Value, json};
 
+const CRD: &str = "podgroups.scheduling.x-k8s.io";
 const SCENE: &str = "---
 {apiVersion: v1, kind: Node, metadata: {name: own, labels: {zone: a}}}
 ---
@@ -86,6 +88,36 @@ fn attempts() -> Vec<Attempt> {
             attempts.push(("podpath-webhook", "PUT", kind.path("", "podpath"), body, is_allowed));
         }
     }
+    let arbiter = Kind::VALIDATING_WEBHOOK_CONFIGURATION.path("", "rust-scheduler");
+    for (client, resource, failure_policy, seconds, is_allowed) in [
+        (service("rust-scheduler-1"), "pods/binding", "Ignore", 2, true),
+        (service("rust-scheduler-1"), "pods/binding", "Fail", 2, false),
+        (service("rust-scheduler-1"), "pods/binding", "Ignore", 30, false),
+        (service("rust-scheduler-1"), "secrets", "Ignore", 2, false),
+        (service("another"), "pods/binding", "Ignore", 2, false),
+        (json!({"url": "https://webhook.example"}), "pods/binding", "Ignore", 2, false),
+    ] {
+        let limits = json!({"failurePolicy": failure_policy, "timeoutSeconds": seconds});
+        let body = json!({"webhooks": [merged(registration(client, resource), limits)]});
+        attempts.push(("rust-scheduler", "PATCH", arbiter.clone(), body, is_allowed));
+    }
+    let claim = |annotations| json!({"metadata": {"name": "a", "annotations": annotations}, "spec": {}});
+    let claims = || Kind::RESOURCE_CLAIM.collection("default");
+    let crd = Kind::CUSTOM_RESOURCE_DEFINITION.path("", CRD);
+    attempts.extend([
+        ("rust-scheduler", "DELETE", arbiter, Value::Null, false),
+        (
+            "rust-scheduler",
+            "PATCH",
+            Kind::VALIDATING_WEBHOOK_CONFIGURATION.path("", "podpath"),
+            json!({}),
+            false,
+        ),
+        ("rust-scheduler", "POST", claims(), claim(json!({EXTENDED_ANNOTATION: "true"})), true),
+        ("rust-scheduler", "POST", claims(), claim(json!({})), false),
+        ("rust-scheduler", "PATCH", crd.clone(), json!({}), true),
+        ("rust-scheduler", "PATCH", crd, json!({"spec": {"names": {"categories": ["all"]}}}), false),
+    ]);
     let deployment = |name, replicas| {
         let mut deployment = json!(podpath_client::stock_probe::deployment());
         deployment["metadata"]["name"] = json!(name);
@@ -104,9 +136,10 @@ fn attempts() -> Vec<Attempt> {
         ("podpath-controllers", "podpath-controllers"),
         ("podpath-pull-ahead", "podpath-pull-ahead"),
         ("podpath-cri-shim", "podpath-shim-turn"),
+        ("rust-scheduler", "rust-scheduler"),
     ] {
         attempts.push((account, "POST", leases(), named(lease), true));
-        attempts.push((account, "POST", leases(), named("rust-scheduler"), false));
+        attempts.push((account, "POST", leases(), named("another"), false));
     }
     let pods = || Kind::POD.collection("default");
     attempts.extend([
@@ -169,6 +202,7 @@ fn each_account_can_do_only_what_its_stage_does() {
         });
         cluster.apply(&objects.iter().map(Value::to_string).collect::<String>()).await?;
         cluster.apply(SCENE).await?;
+        the_right_to_one_crd_is_enough(cluster).await?;
         // The apiserver takes up a policy a moment after it is written.
         eventually("each attempt ends as it should", async || {
             let mut wrong = Vec::new();
@@ -181,25 +215,13 @@ fn each_account_can_do_only_what_its_stage_does() {
             ensure!(wrong.is_empty(), "{wrong:#?}");
             Ok(())
         })
-        .await?;
-        the_right_to_one_crd_is_enough(cluster).await
+        .await
     });
 }
 
 async fn the_right_to_one_crd_is_enough(cluster: &Cluster) -> Result<()> {
-    const NAME: &str = "podgroups.scheduling.x-k8s.io";
-    cluster
-        .kubectl_line(&format!(
-            "create clusterrole crd --verb=get,create,patch --resource=crds --resource-name={NAME}"
-        ))
-        .await?;
-    cluster
-        .kubectl_line(&format!(
-            "create clusterrolebinding crd --clusterrole=crd --serviceaccount={NAMESPACE}:podpath-shadow"
-        ))
-        .await?;
     let installer = host::binary("podpath-installer")?.display().to_string();
-    let kubeconfig = format!("--kubeconfig={}", cluster.kubeconfig_for("podpath-shadow")?.display());
+    let kubeconfig = format!("--kubeconfig={}", cluster.kubeconfig_for("rust-scheduler")?.display());
     let create =
         |definition: &str| cluster.control().run(&[&installer, &kubeconfig, "create-crd", definition]);
     let ours = std::fs::read_to_string(checkout().join("charts/podpath/files/podgroup-crd.json"))?;
@@ -207,7 +229,7 @@ async fn the_right_to_one_crd_is_enough(cluster: &Cluster) -> Result<()> {
     assert!(create(&ours.replace("scheduling.x-k8s.io", "another.example")).is_err());
 
     create(&ours.replace("\"kind\": \"PodGroup\"", "\"kind\": \"PodGroup\", \"categories\": [\"new\"]"))?;
-    let stored = cluster.get(&Kind::CUSTOM_RESOURCE_DEFINITION.path("", NAME)).await?;
+    let stored = cluster.get(&Kind::CUSTOM_RESOURCE_DEFINITION.path("", CRD)).await?;
     assert_eq!(stored["spec"]["names"]["categories"], Value::Null);
     Ok(())
 }
