@@ -32,7 +32,7 @@ data:
 {{- if and $hasWebhook (or $values.webhook.policies $values.webhook.existingPolicies) }}
 {{- $policies = $values.webhook.existingPolicies | default "podpath-next-policies" }}
 {{- $paramRules := concat (include "podpath.policyNeeds" . | fromJson).params ($values.webhook.paramRules | default list) }}
-{{- $load := list "--" (print "--param-rules=" (toJson $paramRules)) "/etc/podpath/policies" .Release.Namespace }}
+{{- $load := list "--" (print "--param-rules=" ($paramRules | default list | toJson)) "/etc/podpath/policies" .Release.Namespace }}
 {{- $args = concat $args $load $values.webhook.excludeNamespaces }}
 {{- $events = print "pre-install," $events }}
 {{- with $values.webhook.policies }}

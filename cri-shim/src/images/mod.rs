@@ -154,12 +154,13 @@ async fn with_stored_names(
     })
 }
 
-/// Lists each image under its original names too. The node's status gets them, and so the scheduler.
+/// Lists each image under its original name too. The node's status gets that, and so the scheduler.
 fn with_original_names(message: &[u8], rules: &Rules) -> Option<Vec<u8>> {
     [REPO_TAGS, REPO_DIGESTS].iter().try_fold(message.to_vec(), |message, path| {
         let listed = protobuf::texts(&message, path);
         protobuf::edit_text(&message, path, |stored| {
-            rules.originals(stored).filter(|name| !listed.contains(name)).chain([stored.to_owned()]).collect()
+            let original = rules.original(stored).filter(|name| !listed.contains(name));
+            original.into_iter().chain([stored.to_owned()]).collect()
         })
     })
 }

@@ -103,11 +103,12 @@ impl Rules {
         Some(Rewrite { name: rewritten, fallback: rule.fallback, same_registry })
     }
 
-    /// The names that are rewritten to `stored`.
-    pub(crate) fn originals<'a>(&'a self, stored: &'a str) -> impl Iterator<Item = String> + 'a {
+    /// The name that is rewritten to `stored`. None if several are, since only one of them may have been pulled.
+    pub(crate) fn original(&self, stored: &str) -> Option<String> {
         let candidates = self.0.iter().filter_map(|rule| in_full(&rule.from.join(rule.to.strip(stored)?)?));
-        candidates
-            .filter(move |original| self.rewrite(original).is_some_and(|rewrite| rewrite.name == stored))
+        let mut originals = candidates
+            .filter(|original| self.rewrite(original).is_some_and(|rewrite| rewrite.name == stored));
+        originals.next().filter(|first| originals.all(|other| other == *first))
     }
 }
 
@@ -179,10 +180,18 @@ mod tests {
         ] {
             assert_eq!(rules.rewrite(name).map(|rewrite| rewrite.name).as_deref(), expected, "{name}");
             if let Some(stored) = expected {
-                assert_eq!(rules.originals(stored).collect::<Vec<_>>(), [in_full(name).unwrap()], "{name}");
+                assert_eq!(rules.original(stored), in_full(name), "{name}");
             }
         }
-        assert_eq!(rules.originals("mirror.example/hub/redis:7").count(), 0, "redis goes elsewhere");
+        assert_eq!(rules.original("mirror.example/hub/redis:7"), None, "redis goes elsewhere");
+    }
+
+    #[test]
+    fn an_image_that_several_names_lead_to_is_listed_under_none_of_them() {
+        let to_one = ["a.example", "b.example"].map(|from| json!({"from": from, "to": "mirror.example"}));
+        let rules: Rules = serde_json::from_value(to_one.into()).unwrap();
+        assert_eq!(rules.rewrite("b.example/x:1").unwrap().name, "mirror.example/x:1");
+        assert_eq!(rules.original("mirror.example/x:1"), None);
     }
 
     #[test]

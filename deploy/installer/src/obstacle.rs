@@ -17,7 +17,7 @@ impl Obstacle {
     /// Adds the command that makes the hooks remove `workload` regardless.
     pub(crate) fn with_override<K: Resource<DynamicType = ()>>(mut self, workload: &K) -> Self {
         self.remedy += &format!(
-            "\nTo go on all the same: kubectl annotate --namespace {} {}/{} {ALLOW_REMOVAL_ANNOTATION}=true",
+            "\nTo go on all the same, run `kubectl annotate --namespace {} {}/{} {ALLOW_REMOVAL_ANNOTATION}=true`.",
             workload.namespace().unwrap_or_default(),
             K::kind(&()).to_lowercase(),
             workload.name_any(),
@@ -30,7 +30,7 @@ pub(crate) fn is_overridden(workload: &impl Resource) -> bool {
     workload.annotations().get(ALLOW_REMOVAL_ANNOTATION).is_some_and(|value| value == "true")
 }
 
-/// Fails unless `obstacles` is empty. They are printed as plain lines, which Helm shows as they are.
+/// Fails unless `obstacles` is empty. Helm 4 shows the lines as one quoted string, so backticks mark each command.
 pub(crate) fn refuse_for(obstacles: &[Obstacle], afterwards: &str) -> Result<()> {
     for (number, Obstacle { cause, remedy }) in (1..).zip(obstacles) {
         println!("\n{number}. {}\n   {}", printable(cause), printable(remedy).replace('\n', "\n   "));

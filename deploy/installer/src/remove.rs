@@ -61,9 +61,9 @@ pub(crate) async fn run(args: &Args, release: &Release) -> Result<()> {
 /// Helm marks the revision as uninstalling before it runs this hook, and upgrades no such release.
 fn way_back(Release { name, namespace, .. }: &Release) -> String {
     format!(
-        "Then uninstall again. To keep the release, or to upgrade it, first run:\n  \
-         helm rollback {name} --namespace {namespace} \
-         $(helm history {name} --namespace {namespace} | awk '/uninstalling/ {{ last = $1 }} END {{ print last }}')"
+        "Then uninstall again. To keep the release, or to upgrade it, first run \
+         `helm rollback {name} --namespace {namespace} \
+         $(helm history {name} --namespace {namespace} | awk '/uninstalling/ {{ last = $1 }} END {{ print last }}')`."
     )
 }
 

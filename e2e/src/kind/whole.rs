@@ -70,7 +70,7 @@ fn ends_enforcement(kind: &KindCluster) -> Result<()> {
         ensure!(refusal.contains(obstacle), "{refusal}");
     }
     denies_a_privileged_pod(kind)?;
-    let advice = refusal.lines().find_map(|line| Some(&line[line.find("helm rollback")?..]));
+    let advice = refusal.split('`').find(|part| part.starts_with("helm rollback"));
     kind.sh(advice.context(refusal.clone())?)?;
     kind.sh("helm upgrade podpath \"$CHECKOUT/charts/podpath\" --reuse-values --set cni.networkPolicy=false --timeout 5m")?;
     until_nodes_reach_nginx(kind, true)?;

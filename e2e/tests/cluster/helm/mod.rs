@@ -84,9 +84,7 @@ impl<'a> Helm<'a> {
 
     /// Runs, in a shell, the command of `refusal` that begins with `start`.
     async fn follow_advice(&self, refusal: &str, start: &str) -> Result<()> {
-        let printed = refusal.replace("\\n", "\n");
-        let command =
-            printed.lines().find_map(|line| Some(&line[line.find(start)?..])).context(printed.clone())?;
+        let command = refusal.split('`').find(|part| part.starts_with(start)).context(refusal.to_owned())?;
         let tools = self.cluster.tools();
         let script = format!(
             "helm() {{ {:?} \"$@\"; }}; kubectl() {{ {:?} \"$@\"; }}; {command}",
