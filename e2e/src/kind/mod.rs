@@ -22,7 +22,7 @@ const PARTS: [(&str, &[Check]); 4] =
 /// It needs a build of the first release, so it runs only when it is named.
 const UPGRADE: &str = "upgrade";
 
-const HEALTHY: &str = "test $(kubectl podpath doctor | grep -c \"podpath's, healthy\") = 5 || { kubectl podpath doctor; false; }";
+const HEALTHY: &str = "test $(kubectl podpath doctor | grep -cE \"^(webhook|controllers|scheduler|shim|cni) +podpath's, healthy\") = 5 || { kubectl podpath doctor; false; }";
 
 const GUARD: &str = "---
 {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: guard, namespace: shop},
@@ -118,7 +118,7 @@ fn denies_a_privileged_pod(kind: &KindCluster) -> Result<()> {
 /// Waits until `doctor` exits with `code`, and has these words.
 fn doctor_says(kind: &KindCluster, code: u8, words: &str) -> Result<String> {
     eventually_blocking("doctor says so", || {
-        let said = kind.sh("kubectl podpath doctor && echo 'exit 0' || echo \"exit $?\"")?;
+        let said = kind.sh("kubectl podpath doctor | tr -s ' ' && echo 'exit 0' || echo \"exit $?\"")?;
         ensure!(said.contains(words) && said.ends_with(&format!("exit {code}")), "{said}");
         Ok(said)
     })

@@ -39,7 +39,7 @@ fn applied(kind: &KindCluster) -> Result<()> {
              kubectl rollout status -n podpath-system statefulset --timeout 2m"
         ))?;
         denies_a_privileged_pod(kind)?;
-        doctor_says(kind, 0, "webhook      podpath's, healthy")?;
+        doctor_says(kind, 0, "webhook podpath's, healthy")?;
     }
     let categories = kind.sh(&format!("kubectl get {CRD} -o jsonpath={{.spec.names.categories}}"))?;
     ensure!(categories.contains("theirs"), "another's CRD was overwritten");
@@ -94,5 +94,5 @@ fn left_behind(kind: &KindCluster) -> Result<()> {
 fn has_no_shim(kind: &KindCluster) -> Result<()> {
     ensure!(kind.kubelets_on_shim()? == 0);
     kind.on_each("test ! -e /usr/local/bin/podpath-cri-shim")?;
-    doctor_says(kind, 0, "shim         not podpath's").map(drop)
+    doctor_says(kind, 0, "shim not podpath's").map(drop)
 }
