@@ -10,9 +10,10 @@
 //! `stock_check` suspects that kube-controller-manager does the same work, and no pod that gets traffic is
 //! deleted until its Service's `endpoints` will follow.
 //!
-//! `shadow` has the snapshot and the plans, and performs none.
+//! `shadow` has the snapshot and the plans, and performs none. `beside` runs the controllers that stock lacks.
 
 mod action;
+mod beside;
 mod cli;
 mod context;
 mod deployment;

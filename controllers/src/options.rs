@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use clap::ArgAction::Set;
+use clap::ValueEnum;
 use podpath_objects::duration::parse_duration;
 use podpath_objects::object::Kind;
 
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct Options {
-    /// The controllers to run. pull-ahead needs a process of its own
+    /// The controllers to run. All but deployment and replicaset work beside stock's, and share a second process
     #[arg(long, value_delimiter = ',', default_value = "deployment,replicaset")]
     pub(crate) controllers: Vec<Choice>,
 
@@ -49,6 +50,13 @@ impl Options {
         Controller::ALL.into_iter().filter(|controller| self.runs(*controller))
     }
 
+    /// The name of the first that works beside stock's controllers, and not in their place.
+    pub(crate) fn beside_stock(&self) -> Option<String> {
+        let first =
+            self.controllers.iter().find(|it| !matches!(it, Choice::Deployment | Choice::ReplicaSet))?;
+        Some(first.to_possible_value()?.get_name().to_owned())
+    }
+
     pub(crate) fn needs_deployments(&self) -> bool {
         self.runs(Controller::Deployment)
     }
@@ -63,7 +71,7 @@ impl Options {
 }
 
 /// A word of `--controllers`.
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub(crate) enum Choice {
     Deployment,
     #[value(name = "replicaset")]

@@ -1,5 +1,10 @@
 {{/* Which stages the values ask for. `helm upgrade --reuse-values` brings none of the keys that the installed chart lacked. */}}
 
+{{/* Their sections of the values, as a JSON list. */}}
+{{- define "podpath.stages" -}}
+{{ concat (list "webhook" "controllers" "scheduler") (include "podpath.beside.all" . | fromJsonArray) (list "shim" "cni") | toJson }}
+{{- end }}
+
 {{/* Takes a list of the root context and a stage. Empty unless that stage's shadow runs. */}}
 {{- define "podpath.shadows" -}}
 {{- $values := (index . 0).Values.AsMap -}}
@@ -13,7 +18,7 @@
 
 {{/* Empty if the release has only shadows, or nothing at all. */}}
 {{- define "podpath.hasStages" -}}
-{{ range list "webhook" "scheduler" "controllers" "pullAhead" "shim" "cni" }}{{ include "podpath.runs" (list $ .) }}{{ end }}
+{{ range include "podpath.stages" . | fromJsonArray }}{{ include "podpath.runs" (list $ .) }}{{ end }}
 {{- end }}
 
 {{/* The names that the release's scheduler serves, as a JSON list. */}}
@@ -36,7 +41,7 @@
 {{- define "podpath.checkValues" -}}
 {{- $values := .Values.AsMap }}
 {{- $faults := list }}
-{{- range list "webhook" "scheduler" "controllers" "pullAhead" "shim" "cni" }}
+{{- range include "podpath.stages" . | fromJsonArray }}
 {{- if eq (dig . "enabled" false $values | toString) "true" }}
 {{- if dig "shadow" "enabled" false $values }}
 {{- $faults = append $faults (printf "shadow.enabled installs nothing else, so %s.enabled must be false" .) }}

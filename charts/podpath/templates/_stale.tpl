@@ -25,7 +25,7 @@ each one's API path to its group, resource, namespace and name.
 {{- $_ := set $context.Values $section $merged }}
 {{- end }}
 {{- $objects := dict }}
-{{- range list "cni" "controllers" "flow-schema" "monitoring" "pod-monitor" "priority-class" "pull-ahead" "scheduler" "shadow" "shim" "spans" "webhook" }}
+{{- range list "beside" "cni" "controllers" "flow-schema" "monitoring" "pod-monitor" "priority-class" "pull-ahead" "scheduler" "shadow" "shim" "spans" "webhook" }}
 {{- range include (printf "%s/%s.yaml" $root.Template.BasePath .) $context | splitList "\n---\n" }}
 {{- $object := fromYaml . }}
 {{- with $object.Error }}{{ fail . }}{{ end }}
@@ -47,7 +47,7 @@ each one's API path to its group, resource, namespace and name.
 {{- define "podpath.staleObjects" -}}
 {{- $on := dict "enabled" true "shadow" false }}
 {{- $everything := dict "shadow" (dict "enabled" false) }}
-{{- range list "controllers" "pullAhead" "shim" "flowSchema" "podMonitor" "prometheusRule" "dashboard" }}
+{{- range concat (include "podpath.stages" . | fromJsonArray) (list "flowSchema" "podMonitor" "prometheusRule" "dashboard") }}
 {{- $_ := set $everything . $on }}
 {{- end }}
 {{- /* More replicas bring a disruption budget, and each of the scheduler's has a Service. */}}
@@ -57,6 +57,11 @@ each one's API path to its group, resource, namespace and name.
 {{- $_ := set $everything "cni" (dict "enabled" true "networkPolicy" true) }}
 {{- $_ := set $everything "spans" (dict "enabled" true "readers" (list (dict "kind" "Group" "name" "any"))) }}
 {{- $stale := include "podpath.objects" (list . $everything) | fromJson }}
+{{- /* The pod beside stock's has another name once those before are off. */}}
+{{- range include "podpath.beside.all" . | fromJsonArray | initial }}
+{{- $_ := set $everything . (dict "enabled" false) }}
+{{- $stale = merge $stale (include "podpath.objects" (list $ $everything) | fromJson) }}
+{{- end }}
 {{- $stale = merge $stale (include "podpath.objects" (list . (dict "shadow" (dict "enabled" true))) | fromJson) }}
 {{- range $path, $_ := include "podpath.objects" (list . dict) | fromJson }}{{ $_ := unset $stale $path }}{{ end }}
 {{- toJson $stale }}

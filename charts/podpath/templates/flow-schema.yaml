@@ -1,7 +1,8 @@
 {{- $accounts := list }}
-{{- range $key, $account := dict "controllers" "podpath-controllers" "pullAhead" "podpath-pull-ahead" "scheduler" "rust-scheduler" }}
+{{- range $key, $account := dict "controllers" "podpath-controllers" "scheduler" "rust-scheduler" }}
 {{- if include "podpath.runs" (list $ $key) }}{{ $accounts = append $accounts $account }}{{ end }}
 {{- end }}
+{{- with include "podpath.beside.stage" . }}{{ $accounts = append $accounts (print "podpath-" .) }}{{ end }}
 {{- if and $accounts (dig "flowSchema" "enabled" true .Values.AsMap) }}
 # Without this, a Lease's renewals wait in the same queue of the apiserver as its holder's other writes.
 apiVersion: flowcontrol.apiserver.k8s.io/v1

@@ -34,11 +34,7 @@ impl Cluster {
             return Ok(objects);
         }
         // Run by hand, the stages keep their Leases in kube-system.
-        let flags = [
-            "--values=values-kind.yaml",
-            "--set=leaseNamespace=kube-system,pullAhead.enabled=true",
-            "--no-hooks",
-        ];
+        let flags = ["--values=values-kind.yaml", "--set=leaseNamespace=kube-system", "--no-hooks"];
         let mut objects = podpath_manifests::objects(template(&self.tools, "helm", &flags)?.as_bytes())?;
         // Run by hand, the scheduler also makes and deletes its webhook configuration.
         for role in objects.iter_mut().filter(|object| object["metadata"]["name"] == SCHEDULER) {

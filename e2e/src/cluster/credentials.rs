@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::chart::NAMESPACE;
 use super::network::{CONTROL_ADDRESS, KUBERNETES_SERVICE};
-use super::stage::{PULL_AHEAD, Stage};
+use super::stage::{BESIDE_STOCK, Stage};
 use crate::host::{hand_to_caller, write_private};
 use crate::sandbox::state::{APISERVER_PORT, Layout};
 
@@ -54,7 +54,8 @@ impl Credentials {
         let public = format!("-----BEGIN PUBLIC KEY-----\n{public}\n-----END PUBLIC KEY-----\n");
         write_private(&credentials.pki("service-account.pub"), public)?;
 
-        let ours = Stage::ALL.map(Stage::program).into_iter().chain([PULL_AHEAD, super::shadows::ACCOUNT]);
+        let ours = Stage::ALL.map(Stage::program).into_iter().chain([super::shadows::ACCOUNT]);
+        let ours = ours.chain(BESIDE_STOCK.iter().map(|(_, account)| *account));
         let components = [CONTROLLER_MANAGER, SCHEDULER, PROXY].into_iter().chain(ours.clone());
         let users = components.map(|user| (user.to_owned(), "components"));
         let users = users.chain(layout.nodes.iter().map(|node| (kubelet_user(&node.name), "system:nodes")));

@@ -1,6 +1,7 @@
 //! Kubernetes in a sandbox, with each stage ours or stock.
 
 mod access;
+mod beside;
 pub mod chart;
 mod control_plane;
 mod credentials;

@@ -9,6 +9,9 @@ pub const CNI_BINARIES: &str = "/opt/cni/bin";
 /// The controller's service account, and its daemon on the control plane.
 pub const PULL_AHEAD: &str = "podpath-pull-ahead";
 
+/// The chart's section and the service account of each controller that works beside stock's, in the chart's order.
+pub(super) const BESIDE_STOCK: &[(&str, &str)] = &[("pullAhead", PULL_AHEAD)];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Stage {
     Webhook,

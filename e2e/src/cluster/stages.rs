@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::Cluster;
 use super::control_plane::path_flag;
-use super::stage::{CNI_BINARIES, CONTAINERD_SOCKET, PULL_AHEAD, SHIM_SOCKET, Stage};
+use super::stage::{CNI_BINARIES, CONTAINERD_SOCKET, SHIM_SOCKET, Stage};
 use crate::host;
 
 const WEBHOOK_FLAGS: [&str; 3] =
@@ -74,24 +74,6 @@ impl Cluster {
             self.until_webhook_is_called().await?;
         }
         Ok(())
-    }
-
-    /// Starts the controller that pulls ahead as the chart does, in place of a running one. Says its admin port.
-    pub async fn start_pull_ahead(&self, extra: &[&str]) -> Result<u16> {
-        const PORT: u16 = 9110;
-        self.add_from_chart("PriorityClass").await?;
-        let mut command = vec![
-            host::binary(Stage::Controllers.program())?.display().to_string(),
-            path_flag("kubeconfig", &self.kubeconfig_for(PULL_AHEAD)?),
-            format!("--admin-address=127.0.0.1:{PORT}"),
-            format!("--pull-ahead-priority-class={PULL_AHEAD}"),
-            "--controllers=pull-ahead".to_owned(),
-        ];
-        command.extend(extra.iter().map(ToString::to_string));
-        self.sandbox.start(self.control(), PULL_AHEAD, &command)?;
-        self.until("pull-ahead is ready", async || self.control().http_get(PORT, "/readyz").map(drop))
-            .await?;
-        Ok(PORT)
     }
 
     /// Waits until both of our controllers are in `state`, such as `active` or `stock_runs`.
