@@ -112,6 +112,21 @@ pullAhead:
   podAnnotations: {}
   priorityClassName: ""
 
+# Makes the eviction of a Deployment's pod wait until its replacement is available. It works beside the stock controllers,
+# and may evict pods in every namespace.
+move:
+  enabled: false
+  replicas: 2
+  args: []
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  priorityClassName: ""
+
 # Restarts each node's kubelet once, one node at a time. Needs kubeadm's or kind's systemd units.
 shim:
   enabled: false

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use futures::FutureExt;
 use futures::future::join_all;
-use podpath_client::api::Client;
+use podpath_client::api::{Client, ClientArgs, load_kubeconfig};
 use podpath_client::lease::{Elections, LeaseArgs};
 use podpath_daemon::Daemon;
+use podpath_move::Mover;
 use podpath_objects::names::PULL_AHEAD_LEASE;
 use podpath_pull_ahead::PullAhead;
 
@@ -15,6 +16,7 @@ use crate::options::{Choice, Options};
 pub(crate) async fn run(
     options: &Options,
     lease: &LeaseArgs,
+    connection: &ClientArgs,
     client: &Client,
     daemon: &Daemon,
 ) -> Result<()> {
@@ -24,6 +26,10 @@ pub(crate) async fn run(
         let controller = PullAhead::new(&options.pull_ahead, daemon);
         let work = async move |client| controller.run(&client).await;
         tasks.push(elections.lead(PULL_AHEAD_LEASE, work).boxed_local());
+    }
+    if options.controllers.contains(&Choice::Move) {
+        let apiserver = load_kubeconfig(connection.kubeconfig.as_deref(), None).await?.cluster_url;
+        tasks.push(Mover::start(&options.moves, &apiserver, client, daemon).await?.run(&elections));
     }
 
     // When one task fails, the others stop in good order, and release their Leases.

@@ -46,7 +46,7 @@ pub fn main() -> ExitCode {
         }
         let client = args.client.connect(PROGRAM, &daemon.metrics).await?;
         if beside_stock.is_some() {
-            return beside::run(&args.options, &args.lease, &client, &daemon).await;
+            return beside::run(&args.options, &args.lease, &args.client, &client, &daemon).await;
         }
         if args.shadow.shadow {
             let comparing = shadow::run(&args.options, args.shadow.shadow_patience, &client, &daemon);

@@ -35,6 +35,9 @@ pub(crate) struct Options {
 
     #[command(flatten)]
     pub(crate) pull_ahead: podpath_pull_ahead::Options,
+
+    #[command(flatten)]
+    pub(crate) moves: podpath_move::Options,
 }
 
 impl Options {
@@ -77,6 +80,7 @@ pub(crate) enum Choice {
     #[value(name = "replicaset")]
     ReplicaSet,
     PullAhead,
+    Move,
 }
 
 /// One of the two that stand in for stock's.

@@ -110,7 +110,7 @@ pub fn main() -> ExitCode {
             outcome = lead(&args.lease, config.lease_name(), &client, &leading, work) => outcome,
             never = scheduler.wind_down(&leading.shutdown) => match never {},
         };
-        arbiter.withdraw(&client).await;
+        arbiter.webhook.withdraw(&client).await;
         outcome
     })
 }

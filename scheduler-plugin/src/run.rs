@@ -100,7 +100,7 @@ impl Scheduler {
         let reviews = Reviews { questions: arbiter.questions(), are_needed: needs_reviews, proof };
         tokio::select! {
             never = on_own_thread(async move || scheduler.schedule(&own_client, watches, reviews).await) => never,
-            never = arbiter.keep_registered(client, is_wanted, proving) => never,
+            never = arbiter.webhook.keep_registered(client, is_wanted, proving) => never,
             never = self.recorder.write(client) => never,
         }
     }

@@ -43,6 +43,10 @@ spec:
     metadata: {{- include "podpath.podMetadata" (dict "root" $root "stage" $section) | nindent 6 }}
     spec:
       {{- include "podpath.placement" (list $root $section $name "podpath") | nindent 6 }}
+      {{- if gt (int ($values.replicas | default 1)) 1 }}
+      topologySpreadConstraints:
+        - {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {podpath.dev/stage: {{ $stage }}}}}
+      {{- end }}
       containers:
         - name: {{ $stage }}
           command: [podpath-controllers]

@@ -3,6 +3,7 @@
 mod cni;
 mod commands;
 mod controllers;
+mod moves;
 mod policy;
 mod report;
 mod scale;
@@ -34,6 +35,7 @@ const PARTS: &[(&str, Part)] = &[
     ("controllers-growth", |runs| Box::pin(controllers::growth(runs))),
     ("controllers-stock", |runs| Box::pin(controllers::beside_stock(runs))),
     ("devices", |runs| Box::pin(scheduler::devices::run(runs))),
+    ("moves", |runs| Box::pin(moves::run(runs))),
     ("policy", |runs| Box::pin(policy::run(runs))),
     ("policy-joins", |runs| Box::pin(policy::joins::run(runs))),
     ("policy-wiring", |runs| Box::pin(policy::wiring::run(runs))),

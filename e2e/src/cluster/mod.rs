@@ -28,7 +28,7 @@ use self::credentials::Credentials;
 pub(crate) use self::node::BRIDGE;
 pub use self::node::{LEASES, leases};
 pub use self::shadows::Shadow;
-pub use self::stage::{CNI_BINARIES, CONTAINERD_SOCKET, PULL_AHEAD, SHIM_SOCKET, Stage};
+pub use self::stage::{CNI_BINARIES, CONTAINERD_SOCKET, MOVE, PULL_AHEAD, SHIM_SOCKET, Stage};
 use crate::host::{self, shell_word};
 use crate::sandbox::{Machine, Sandbox};
 use crate::tools::Tools;

@@ -8,9 +8,10 @@ pub const CNI_BINARIES: &str = "/opt/cni/bin";
 
 /// The controller's service account, and its daemon on the control plane.
 pub const PULL_AHEAD: &str = "podpath-pull-ahead";
+pub const MOVE: &str = "podpath-move";
 
 /// The chart's section and the service account of each controller that works beside stock's, in the chart's order.
-pub(super) const BESIDE_STOCK: &[(&str, &str)] = &[("pullAhead", PULL_AHEAD)];
+pub(super) const BESIDE_STOCK: &[(&str, &str)] = &[("pullAhead", PULL_AHEAD), ("move", MOVE)];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Stage {

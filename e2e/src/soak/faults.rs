@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use http::StatusCode;
 
+use super::drains::Mover;
 use crate::cluster::{Cluster, Stage};
 use crate::proxy::{self, Proxy};
 
@@ -23,6 +24,8 @@ pub(super) enum Fault {
     ControllerManager(Outage),
     /// The scheduler's leader, while it binds a gang and again while it evicts it.
     KillAmidGangs,
+    /// Of the node whose pod has traffic.
+    Drain(Mover),
     RestartApiserver,
     CompactEtcd,
     RestartContainerd,
@@ -43,6 +46,8 @@ impl Fault {
             Self::ControllerManager(Outage::Frozen),
             Self::ControllerManager(Outage::Restarted),
             Self::KillAmidGangs,
+            Self::Drain(Mover::Lives),
+            Self::Drain(Mover::IsKilled),
             Self::RestartApiserver,
             Self::CompactEtcd,
             Self::RestartContainerd,

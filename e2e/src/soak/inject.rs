@@ -78,6 +78,7 @@ impl Soak<'_> {
                 let goes_first = random.bool();
                 self.under_traffic(async || self.roll_through(outage, goes_first).await).await?;
             }
+            Fault::Drain(mover) => self.under_traffic(async || self.drain_served(mover).await).await?,
             Fault::RestartApiserver => cluster.start_apiserver().await?,
             Fault::CompactEtcd => {
                 let relists = || {

@@ -1,6 +1,7 @@
 //! `make soak`: all five stages under churn and faults, with a checker that watches every write.
 
 mod checker;
+mod drains;
 mod faults;
 mod gangs;
 mod guarded;
@@ -117,6 +118,7 @@ impl<'a> Soak<'a> {
         let random = soak.random.fork();
         soak.deploy_guarded().await?;
         soak.deploy_served().await?;
+        soak.start_mover().await?;
         soak.deploy(random).await?;
         soak.settle(PATIENCE).await?;
         ensure!(soak.violations().is_empty(), "before any fault: {:?}", soak.violations());

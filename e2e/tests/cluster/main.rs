@@ -14,6 +14,7 @@ mod libs;
 mod local_cluster;
 mod manual;
 mod monitoring;
+mod moves;
 mod path;
 mod plugin;
 mod scheduler;

@@ -35,7 +35,7 @@ const OTHER_PROGRAMS_FLAGS: &str = "--config-dir --container-runtime-endpoint --
     --set-json --set-string --tail --wait";
 
 /// What a chart value in the manual begins with.
-const CHART_SECTIONS: &str = "cni controllers dashboard flowSchema image podMonitor prometheusRule pullAhead scheduler shadow shim spans webhook";
+const CHART_SECTIONS: &str = "cni controllers dashboard flowSchema image move podMonitor prometheusRule pullAhead scheduler shadow shim spans webhook";
 const STAGE_SECTIONS: [&str; 6] = ["cni", "controllers", "pullAhead", "scheduler", "shim", "webhook"];
 
 /// They are named like metrics.

@@ -69,6 +69,9 @@ pub enum Reason {
     RequestEntityTooLarge = 413,
     #[default]
     Invalid = 422,
+    /// No policy may give this one.
+    #[serde(skip_deserializing)]
+    TooManyRequests = 429,
 }
 
 /// The answer to a request. The default allows it.

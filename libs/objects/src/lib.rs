@@ -22,6 +22,7 @@ pub mod file;
 pub mod json;
 mod kinds;
 pub mod labels;
+pub mod moving;
 pub mod names;
 pub mod object;
 pub mod outbox;

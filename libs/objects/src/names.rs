@@ -20,6 +20,8 @@ pub const SCHEDULER_LABEL: &str = "podpath.dev/scheduler";
 pub const PULL_AHEAD_ANNOTATION: &str = "podpath.dev/pull-ahead";
 /// On any object: the causes, with commas between them, that `kubectl podpath why` is not to report of it.
 pub const EXPECTED_ANNOTATION: &str = "podpath.dev/expected";
+/// A label or an annotation of a Deployment. With `"false"`, its pods are evicted with no new pod first.
+pub const MOVE: &str = "podpath.dev/move";
 /// On the controllers' DaemonSet, to let Helm remove it while no other Deployment controller runs.
 pub const ALLOW_REMOVAL_ANNOTATION: &str = "podpath.dev/allow-removal";
 
@@ -55,6 +57,15 @@ pub const WEBHOOKS_DIGEST_ANNOTATION: &str = "podpath.dev/webhooks-digest";
 /// On the scheduler's webhook configuration: [`ARBITER_UNREACHED`] while the apiserver cannot call the scheduler.
 pub const ARBITER_ANNOTATION: &str = "podpath.dev/arbiter";
 pub const ARBITER_UNREACHED: &str = "unreached";
+
+/// The Lease of the controller that moves pods, and its webhook configuration.
+pub const MOVE_LEASE: &str = "podpath-move";
+/// On a pod, to ask for its move with no eviction.
+pub const MOVE_NOW_ANNOTATION: &str = "podpath.dev/move-now";
+/// On a pod that has left its ReplicaSet for a move. It holds a [`crate::moving::Moving`].
+pub const MOVING_ANNOTATION: &str = "podpath.dev/moving";
+/// On the webhook configuration for moves, as [`ARBITER_ANNOTATION`] is on the scheduler's.
+pub const MOVE_WEBHOOK_ANNOTATION: &str = "podpath.dev/move-webhook";
 
 /// What the apiserver, and podpath's controllers, draw the end of a generated name from.
 pub const GENERATED_NAME_ALPHABET: &str = "bcdfghjklmnpqrstvwxz2456789";

@@ -6,6 +6,7 @@ pub mod cidr;
 pub mod classes;
 pub mod containers;
 pub mod limit_range;
+pub mod moves;
 pub mod node;
 pub mod quota;
 pub mod taint;

@@ -2,11 +2,8 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Result, anyhow};
-use http::StatusCode;
-use hyper::body::Incoming;
+use podpath_admission::leader::Reviewer;
 use podpath_admission::review::{Reason, Request, Response};
-use podpath_admission::server::{self, Pools, Refusal};
 use podpath_client::api::{self, Client};
 use podpath_daemon::Metrics;
 use podpath_objects::json::text;
@@ -20,19 +17,13 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot};
 
-use super::registration::{PROBE, Scope};
 use crate::planner::{Answer, Review, Write};
 
 pub(crate) type Question = (Review, oneshot::Sender<Answer>);
 
 pub(super) struct Desk {
-    /// Begins every path. An apiserver shows no credentials, and a review from anyone else could take room.
-    pub secret: String,
     planner: Mutex<Option<mpsc::UnboundedSender<Question>>>,
-    /// The registration by which the last probe came.
-    probed: Mutex<Option<Scope>>,
     client: Client,
-    pools: Pools,
     reviews: Family<[(&'static str, &'static str); 1], Counter>,
 }
 
@@ -41,31 +32,22 @@ fn lock<T>(value: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Desk {
-    pub(super) fn new(client: &Client, metrics: &Metrics) -> Result<Self> {
-        let random = ring::rand::generate(&ring::rand::SystemRandom::new())
-            .map_err(|_| anyhow!("no random numbers"))?;
-        Ok(Self {
-            secret: format!("{:032x}", u128::from_le_bytes(random.expose())),
+    pub(super) fn new(client: &Client, metrics: &Metrics) -> Self {
+        Self {
             planner: Mutex::default(),
-            probed: Mutex::default(),
             client: client.with_limits(client.limits()),
-            pools: Pools::default(),
             reviews: metrics.register(
                 "scheduler_reviews",
                 "Other schedulers' writes, by verdict",
                 Family::default(),
             ),
-        })
+        }
     }
 
     pub(super) fn open(&self) -> mpsc::UnboundedReceiver<Question> {
         let (sender, questions) = mpsc::unbounded_channel();
         *lock(&self.planner) = Some(sender);
         questions
-    }
-
-    pub(super) fn take_probe(&self) -> Option<Scope> {
-        lock(&self.probed).take()
     }
 
     /// None if the write cannot be judged.
@@ -107,34 +89,20 @@ impl Desk {
     }
 }
 
-pub(super) struct Handler(pub Arc<Desk>);
-
-impl server::Handler for Handler {
-    async fn respond(&self, request: http::Request<Incoming>) -> Result<String, Refusal> {
-        let desk = &self.0;
-        let scope = Scope::ALL.into_iter().find(|scope| request.uri().path() == scope.path(&desk.secret));
-        let scope = scope.ok_or_else(|| (StatusCode::NOT_FOUND, "no such path".to_owned()))?;
-        let request = desk.pools.read(request.into_body()).await?.parse(false)?;
+impl Reviewer for Desk {
+    async fn review(&self, request: &Request) -> Response {
         let mut response = Response::default();
-        if request.object["metadata"]["name"] == PROBE && request.attributes["dryRun"] == true {
-            *lock(&desk.probed) = Some(scope);
-        } else {
-            let verdict = match desk.judge(&request).await {
-                Some(Answer::Allowed) => "allowed",
-                Some(Answer::UnknownPod) | None => "unjudged",
-                Some(Answer::Denied(why)) => {
-                    tracing::debug!(
-                        namespace = request.namespace(),
-                        name = request.attribute("name"),
-                        why,
-                        "denied a write"
-                    );
-                    response.denial = Some((Reason::Forbidden, why));
-                    "denied"
-                }
-            };
-            desk.reviews.get_or_create(&[("verdict", verdict)]).inc();
-        }
-        Ok(response.to_review(&request).to_string())
+        let verdict = match self.judge(request).await {
+            Some(Answer::Allowed) => "allowed",
+            Some(Answer::UnknownPod) | None => "unjudged",
+            Some(Answer::Denied(why)) => {
+                let (namespace, name) = (request.namespace(), request.attribute("name"));
+                tracing::debug!(namespace, name, why, "denied a write");
+                response.denial = Some((Reason::Forbidden, why));
+                "denied"
+            }
+        };
+        self.reviews.get_or_create(&[("verdict", verdict)]).inc();
+        response
     }
 }

@@ -77,14 +77,14 @@ impl ServingCertificate {
 }
 
 /// A certificate that lasts as long as the process, for a program that registers itself anew whenever it leads.
-pub struct OwnCertificate {
+pub(crate) struct OwnCertificate {
     pub acceptor: TlsAcceptor,
     /// What the registration must trust, in PEM.
     pub bundle: String,
 }
 
 impl OwnCertificate {
-    pub fn new(host: String) -> Result<Self> {
+    pub(crate) fn new(host: String) -> Result<Self> {
         let certificate = ServingCertificate::self_signed(vec![host])?;
         let bundle = certificate.authorities.iter().map(Authority::pem).collect();
         let serving = Arc::new(serving::Serving::default());

@@ -139,8 +139,8 @@ impl Client {
                     }
                     let asks_for_repeat =
                         head.status.is_server_error() && head.headers.contains_key(header::RETRY_AFTER);
-                    let is_repeated =
-                        head.status == StatusCode::TOO_MANY_REQUESTS || asks_for_repeat && repeats_left > 0;
+                    let is_repeated = head.status == StatusCode::TOO_MANY_REQUESTS && request.waits_out_429
+                        || asks_for_repeat && repeats_left > 0;
                     let error = Error::from_reply(head.status, &body.collect_bytes().await?);
                     (error, is_repeated.then(|| retry_after(&head.headers)))
                 }

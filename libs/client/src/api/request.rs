@@ -19,12 +19,13 @@ pub struct Request {
     accept: HeaderValue,
     content_type: HeaderValue,
     body: Bytes,
+    pub(super) waits_out_429: bool,
 }
 
 impl Request {
     /// A request whose body is JSON text already.
     pub fn new(method: Method, path: String, body: impl Into<Bytes>) -> Self {
-        Self { method, path, accept: JSON, content_type: JSON, body: body.into() }
+        Self { method, path, accept: JSON, content_type: JSON, body: body.into(), waits_out_429: true }
     }
 
     /// Reads an object or a list.
@@ -71,6 +72,11 @@ impl Request {
     /// Deletes this very object, never a successor of the same name.
     pub fn delete(object: &Reference) -> Self {
         Self::new(Method::DELETE, object.path(), json!({"preconditions": {"uid": object.uid}}).to_string())
+    }
+
+    /// For an eviction, where a 429 is a disruption budget's answer.
+    pub fn failing_on_429(self) -> Self {
+        Self { waits_out_429: false, ..self }
     }
 
     /// Adds a query parameter, escaped.
@@ -121,6 +127,7 @@ impl Request {
             accept: head.headers.remove(header::ACCEPT).unwrap_or(JSON),
             content_type: head.headers.remove(header::CONTENT_TYPE).unwrap_or(JSON),
             body: body.collect_bytes().await?,
+            waits_out_429: true,
         })
     }
 

@@ -11,7 +11,7 @@ mod record;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use podpath_daemon::Daemon;
+use podpath_daemon::{CancellationToken, Daemon};
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::time::timeout;
 
@@ -61,17 +61,27 @@ impl<'a> Elections<'a> {
     pub async fn lead(
         &self,
         name: &str,
+        work: impl AsyncFnMut(Client) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        self.lead_until(&self.daemon.shutdown, name, work).await
+    }
+
+    /// As [`Self::lead`], for work that outlasts the signal to shut down.
+    pub async fn lead_until(
+        &self,
+        shutdown: &CancellationToken,
+        name: &str,
         mut work: impl AsyncFnMut(Client) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let Self { args, client, daemon, .. } = *self;
         let mut candidate = args.leader_elect.then(|| Candidate::new(args, name, client));
         let mut outcome = Ok(());
-        while outcome.is_ok() && !daemon.shutdown.is_cancelled() {
+        while outcome.is_ok() && !shutdown.is_cancelled() {
             let term = match &mut candidate {
                 None => Term::endless(),
                 Some(candidate) => tokio::select! {
                     term = candidate.campaign(&daemon.readiness) => term,
-                    () = daemon.shutdown.cancelled() => break,
+                    () = shutdown.cancelled() => break,
                 },
             };
             self.count_terms(1);
@@ -82,7 +92,7 @@ impl<'a> Elections<'a> {
                 }
             };
             let stop = async {
-                daemon.shutdown.cancelled().await;
+                shutdown.cancelled().await;
                 term.end();
                 timeout(DRAIN, client.drain()).await
             };
@@ -92,14 +102,14 @@ impl<'a> Elections<'a> {
                 () = renewals => tracing::warn!(lease = name, "stopped leading"),
                 ended = work(client.during(term.clone())) => {
                     outcome = ended;
-                    daemon.shutdown.cancel();
+                    shutdown.cancel();
                 }
             }
             term.end();
             self.count_terms(-1);
             // Its own Lease is free to this process at once, but its last writes need the time that a successor gives them.
             let margin = args.leader_elect_lease_duration - args.leader_elect_renew_deadline;
-            daemon.shutdown.run_until_cancelled(tokio::time::sleep(margin)).await;
+            shutdown.run_until_cancelled(tokio::time::sleep(margin)).await;
         }
         if let Some(candidate) = &mut candidate {
             candidate.release().await;

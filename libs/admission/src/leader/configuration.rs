@@ -1,4 +1,4 @@
-//! The arbiter's ValidatingWebhookConfiguration.
+//! The leader's ValidatingWebhookConfiguration.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -7,20 +7,18 @@ use http::Method;
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{MatchCondition, RuleWithOperations, ValidatingWebhook};
-use podpath_admission::registration::Address;
 use podpath_client::api::{Client, Error, Request};
-use podpath_objects::names::{ARBITER_ANNOTATION, ARBITER_UNREACHED, GROUP};
+use podpath_objects::names::{ARBITER_UNREACHED, GROUP};
 use podpath_objects::object::{Kind, Meta, MetaOnly, format_time};
 use serde_json::json;
 
+use super::{Duty, Hook};
+use crate::registration::Address;
+
 const KIND: Kind = Kind::VALIDATING_WEBHOOK_CONFIGURATION;
-/// The name of no pod.
-pub(super) const PROBE: &str = "podpath-arbiter-probe";
 pub(super) const RENEWAL: Duration = Duration::from_secs(120);
 /// A registration that a killed leader leaves behind matches nothing after this long.
 const LIFETIME: Duration = Duration::from_secs(300);
-/// A review waits for the decision that is under way, which takes under a second.
-const TIMEOUT_SECONDS: i32 = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Scope {
@@ -36,14 +34,8 @@ impl Scope {
     }
 }
 
-/// A dry run, which reaches admission though no such pod exists.
-pub(super) fn probe() -> Request {
-    let binding = json!({"metadata": {"name": PROBE}, "target": {"kind": "Node", "name": PROBE}});
-    Request::post("/api/v1/namespaces/default/bindings".to_owned(), &binding).query("dryRun", "All")
-}
-
-pub(super) struct Registration {
-    name: String,
+pub(super) struct Configuration {
+    pub duty: Duty,
     address: Address,
     bundle: String,
     secret: String,
@@ -51,18 +43,18 @@ pub(super) struct Registration {
     written: Mutex<Option<Meta>>,
 }
 
-impl Registration {
-    pub(super) fn new(name: &str, address: Address, bundle: String, secret: String) -> Self {
-        Self { name: name.to_owned(), address, bundle, secret, written: Mutex::default() }
+impl Configuration {
+    pub(super) fn new(duty: Duty, address: Address, bundle: String, secret: String) -> Self {
+        Self { duty, address, bundle, secret, written: Mutex::default() }
     }
 
     pub(super) async fn write(&self, client: &Client, scope: Scope) -> Result<(), Error> {
-        let path = KIND.path("", &self.name);
+        let path = KIND.path("", &self.duty.name);
         let state = if scope == Scope::Whole { "registered" } else { ARBITER_UNREACHED };
         let configuration = json!({
             "apiVersion": KIND.api_version,
             "kind": KIND.name,
-            "metadata": {"name": self.name, "annotations": {ARBITER_ANNOTATION: state}},
+            "metadata": {"name": self.duty.name, "annotations": {self.duty.annotation: state}},
             "webhooks": self.webhooks(scope),
         });
         let written: MetaOnly = match client.fetch(&Request::merge_patch(path.clone(), &configuration)).await
@@ -70,7 +62,7 @@ impl Registration {
             // Behind a Service it is a release's, and must not come back while that is being removed.
             Err(error) if error.is_not_found() && matches!(self.address, Address::Url(_)) => {
                 // Unlike a POST, this needs the right for one name only.
-                let apply = http::Request::patch(format!("{path}?fieldManager={}", self.name))
+                let apply = http::Request::patch(format!("{path}?fieldManager={}", self.duty.name))
                     .header("content-type", "application/apply-patch+yaml")
                     .body(configuration.to_string().into_bytes());
                 client.kube().request(apply.map_err(|error| Error::Transport(error.to_string()))?).await?
@@ -86,7 +78,7 @@ impl Registration {
         let Some(written) = self.written.lock().unwrap_or_else(PoisonError::into_inner).take() else {
             return Ok(());
         };
-        let path = KIND.path("", &self.name);
+        let path = KIND.path("", &self.duty.name);
         let unchanged = json!({"resourceVersion": written.resource_version});
         let request = if written.labels.get("app.kubernetes.io/managed-by").is_some() {
             Request::merge_patch(path, &json!({"metadata": unchanged, "webhooks": null}))
@@ -100,68 +92,47 @@ impl Registration {
     }
 
     fn webhooks(&self, scope: Scope) -> Vec<ValidatingWebhook> {
-        let bindings = rule("", &["bindings", "pods/binding"], "CREATE");
+        let Duty { name, hooks, probe_name, .. } = &self.duty;
         if scope == Scope::Probes {
-            return vec![self.webhook(
-                "bindings",
-                bindings,
-                scope,
-                &[format!("object.metadata.name == '{PROBE}'")],
-            )];
+            let is_probe = format!("object.metadata.name == '{probe_name}'");
+            return Vec::from_iter(hooks.first().map(|hook| self.webhook(hook, scope, is_probe)));
         }
-        let is_others = format!(
-            "!has(request.options.fieldManager) || request.options.fieldManager != {}",
-            json!(self.name)
-        );
+        let is_others =
+            format!("!has(request.options.fieldManager) || request.options.fieldManager != {}", json!(name));
         // A write's own entry in managedFields is the only clock that a match condition has.
         let ends = format_time(Timestamp::now() + LIFETIME);
         let is_current = format!(
             "!has(object.metadata.managedFields) || object.metadata.managedFields.all(it, !has(it.time) || it.time < '{ends}')"
         );
-        let allocates =
-            "has(object.status.allocation) && !(has(oldObject.status) && has(oldObject.status.allocation))"
-                .to_owned();
-        let claims = rule("resource.k8s.io", &["resourceclaims/status"], "UPDATE");
-        vec![
-            self.webhook("bindings", bindings, scope, &[is_others.clone(), is_current.clone()]),
-            self.webhook("allocations", claims, scope, &[is_others, allocates, is_current]),
-        ]
+        let whole = |hook: &Hook| {
+            let conditions = [Some(&*is_others), hook.condition, Some(&*is_current)].into_iter().flatten();
+            let expression =
+                Vec::from_iter(conditions.map(|condition| format!("({condition})"))).join(" && ");
+            self.webhook(hook, scope, expression)
+        };
+        hooks.iter().map(whole).collect()
     }
 
-    fn webhook(
-        &self,
-        name: &str,
-        rule: RuleWithOperations,
-        scope: Scope,
-        conditions: &[String],
-    ) -> ValidatingWebhook {
+    fn webhook(&self, hook: &Hook, scope: Scope, expression: String) -> ValidatingWebhook {
         let mut client_config = self.address.client_config(&scope.path(&self.secret));
         client_config.ca_bundle = Some(ByteString(self.bundle.clone().into_bytes()));
-        let expression =
-            Vec::from_iter(conditions.iter().map(|condition| format!("({condition})"))).join(" && ");
+        let rule = RuleWithOperations {
+            api_groups: Some(vec![hook.group.to_owned()]),
+            api_versions: Some(vec!["v1".to_owned()]),
+            resources: Some(hook.resources.iter().map(ToString::to_string).collect()),
+            operations: Some(vec![hook.operation.to_owned()]),
+            scope: Some("Namespaced".to_owned()),
+        };
         ValidatingWebhook {
-            name: format!("{name}.arbiter.{GROUP}"),
+            name: format!("{}.{GROUP}", hook.name),
             admission_review_versions: vec!["v1".to_owned()],
             side_effects: "NoneOnDryRun".to_owned(),
             failure_policy: Some("Ignore".to_owned()),
-            timeout_seconds: Some(TIMEOUT_SECONDS),
+            timeout_seconds: Some(self.duty.timeout_seconds),
             client_config,
             rules: Some(vec![rule]),
-            match_conditions: Some(vec![MatchCondition {
-                name: "of-other-schedulers".to_owned(),
-                expression,
-            }]),
+            match_conditions: Some(vec![MatchCondition { name: "of-others".to_owned(), expression }]),
             ..ValidatingWebhook::default()
         }
-    }
-}
-
-fn rule(group: &str, resources: &[&str], operation: &str) -> RuleWithOperations {
-    RuleWithOperations {
-        api_groups: Some(vec![group.to_owned()]),
-        api_versions: Some(vec!["v1".to_owned()]),
-        resources: Some(resources.iter().map(ToString::to_string).collect()),
-        operations: Some(vec![operation.to_owned()]),
-        scope: Some("Namespaced".to_owned()),
     }
 }

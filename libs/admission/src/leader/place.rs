@@ -1,27 +1,29 @@
-//! Where the arbiter listens, and how the apiserver is told to reach it.
+//! Where the webhook listens, and how the apiserver is told to reach it.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
-use podpath_admission::registration::Address;
+use anyhow::Context;
 use podpath_objects::object::is_name;
+use tokio::net::TcpListener;
 
-#[derive(Clone, Debug, clap::Args)]
-pub(crate) struct ArbiterArgs {
-    /// Where the apiserver asks about other schedulers' writes [default: the address from which the apiserver is reached, and any free port]
-    #[arg(long, value_name = "IP:PORT")]
-    arbiter_listen: Option<SocketAddr>,
+use crate::registration::Address;
 
-    /// A Service whose port 443 leads to this replica alone. The webhook configuration must then exist, and is never created
-    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = parse_service, requires = "arbiter_listen")]
-    arbiter_service: Option<(String, String)>,
+pub struct Place {
+    /// The flag that gives `listen`.
+    pub flag: &'static str,
+    /// With none, the address from which the apiserver is reached, and any free port.
+    pub listen: Option<SocketAddr>,
+    /// The namespace and name of a Service whose port 443 leads to this replica alone.
+    pub service: Option<(String, String)>,
 }
 
-impl ArbiterArgs {
-    pub(super) async fn listen_address(&self, apiserver: &http::Uri) -> SocketAddr {
-        match self.arbiter_listen {
+impl Place {
+    pub(super) async fn bind(&self, apiserver: &http::Uri) -> anyhow::Result<TcpListener> {
+        let listen = match self.listen {
             Some(address) => address,
             None => SocketAddr::new(own_address(apiserver).await, 0),
-        }
+        };
+        TcpListener::bind(listen).await.with_context(|| format!("{} {listen}", self.flag))
     }
 
     pub(super) async fn address(
@@ -29,7 +31,7 @@ impl ArbiterArgs {
         mut listening: SocketAddr,
         apiserver: &http::Uri,
     ) -> anyhow::Result<Address> {
-        if let Some((namespace, name)) = self.arbiter_service.clone() {
+        if let Some((namespace, name)) = self.service.clone() {
             return Ok(Address::Service { namespace, name, port: 443 });
         }
         if listening.ip().is_unspecified() {
@@ -53,7 +55,7 @@ async fn own_address(apiserver: &http::Uri) -> IpAddr {
     peers.find_map(from).map_or(Ipv4Addr::LOCALHOST.into(), |own| own.ip())
 }
 
-fn parse_service(text: &str) -> Result<(String, String), &'static str> {
+pub fn parse_service(text: &str) -> Result<(String, String), &'static str> {
     let parts = text.split_once('/').filter(|(namespace, name)| is_name(namespace) && is_name(name));
     parts.map(|(namespace, name)| (namespace.to_owned(), name.to_owned())).ok_or("expected NAMESPACE/NAME")
 }
