@@ -1,6 +1,6 @@
 {{/*
 A hook's rights. Takes a dict of root, and what the hook does: guards, guardsControllers, guardsNetwork, withdraws,
-cleansUp with stale, and uninstalls.
+cleansUp with stale, undoesMoves, and uninstalls with mover.
 */}}
 {{- define "podpath.hook.rights" -}}
 {{- $home := .root.Release.Namespace }}
@@ -24,6 +24,9 @@ cluster:
   {{- end }}
   {{- if .guardsNetwork }}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list]}
+  {{- end }}
+  {{- if .undoesMoves }}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
   {{- end }}
   {{- if .cleansUp }}
   - {apiGroups: [""], resources: [pods], verbs: [watch, delete]}
@@ -50,6 +53,9 @@ local:
   {{- if .withdraws }}
   - {apiGroups: [""], resources: [secrets], verbs: [deletecollection]}
   {{- end }}
+  {{- with .mover }}
+  - {apiGroups: [apps], resources: [statefulsets], resourceNames: [podpath-{{ . }}], verbs: [delete]}
+  {{- end }}
   {{- if .uninstalls }}
   - {apiGroups: [apps], resources: [daemonsets], resourceNames: [podpath-cri-shim, podpath-node], verbs: [delete]}
   - {apiGroups: [batch], resources: [jobs], verbs: [delete]}
@@ -63,6 +69,9 @@ limits:
   {{- include "podpath.limit.nodeLabels" (list "podpath.dev/shim" "podpath.dev/cni") | nindent 2 }}
   {{- if .guardsControllers }}
   {{- include "podpath.limit.probes" (list "deployments" "replicasets") | nindent 2 }}
+  {{- end }}
+  {{- if .undoesMoves }}
+  {{- include "podpath.limit.moves" . | nindent 2 }}
   {{- end }}
   {{- if $runsPods }}
   - apiGroups: [""]

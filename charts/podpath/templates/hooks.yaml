@@ -5,6 +5,7 @@ has all three, because a rollback runs the hooks of the revision that it goes to
 {{- include "podpath.checkValues" . }}
 {{- $values := .Values }}
 {{- $hasWebhook := include "podpath.runs" (list . "webhook") }}
+{{- $mover := include "podpath.runs" (list . "move") | empty | ternary "" (include "podpath.beside.stage" .) }}
 {{- $needStock := print "--need-stock=" (include "podpath.leaseNamespace" .) }}
 {{- $networkRemover := print "--network-remover=" (include "podpath.hook.networkRemover" . | fromYaml | toJson) }}
 {{- $cleanup := list $networkRemover (print "--shim-remover=" (include "podpath.hook.shimRemover" . | fromYaml | toJson)) }}
@@ -55,6 +56,7 @@ data: {{- toYaml . | nindent 2 }}
 {{- $args = prepend $cleanup "settle" }}
 {{- $events = "post-upgrade,post-rollback" }}
 {{- if not (include "podpath.canRoute" .) }}{{ $args = append $args "--no-routing" }}{{ end }}
+{{- if not $mover }}{{ $args = append $args "--no-moves" }}{{ end }}
 {{- if $values.shim.enabled }}{{ $args = append $args "podpath-cri-shim" }}{{ end }}
 {{- if $values.cni.enabled }}{{ $args = append $args "podpath-node" }}{{ end }}
 {{- if $values.controllers.enabled }}{{ $args = append $args "podpath-controllers" }}{{ end }}
@@ -62,10 +64,11 @@ data: {{- toYaml . | nindent 2 }}
 {{- $events = print "post-install," $events }}
 {{- if $values.spans.enabled }}{{ $args = append $args "podpath-spans" }}{{ end }}
 {{- end }}
-{{- $rights = include "podpath.hook.rights" (dict "root" . "cleansUp" true "stale" $stale "uninstalls" false) }}
+{{- $rights = include "podpath.hook.rights" (dict "root" . "cleansUp" true "stale" $stale "undoesMoves" (not $mover) "uninstalls" false) }}
 {{- include "podpath.hook" (dict "root" . "name" "ready" "events" $events "args" $args "rights" $rights) }}
 
 {{- $args = concat (list "remove" $needStock) $cleanup }}
 {{- if $hasWebhook }}{{ $args = append $args "--unregister" }}{{ end }}
-{{- $rights = include "podpath.hook.rights" (dict "root" . "guards" true "guardsControllers" true "guardsNetwork" true "cleansUp" true "stale" $stale "uninstalls" true) }}
+{{- with $mover }}{{ $args = append $args (print "--mover=" .) }}{{ end }}
+{{- $rights = include "podpath.hook.rights" (dict "root" . "guards" true "guardsControllers" true "guardsNetwork" true "cleansUp" true "stale" $stale "undoesMoves" true "uninstalls" true "mover" $mover) }}
 {{- include "podpath.hook" (dict "root" . "name" "remove" "events" "pre-delete" "args" $args "rights" $rights) }}

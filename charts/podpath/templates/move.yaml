@@ -9,20 +9,21 @@ cluster:
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-  # Run by hand, it makes and deletes the configuration itself.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [podpath-move]
-    verbs: [patch, create, delete]
+    verbs: [patch]
 limits:
   {{- include "podpath.limit.moves" . | nindent 2 }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
-    operations: [CREATE, UPDATE]
+    operations: [UPDATE]
     only: >-
       object.?webhooks.orValue([]).all(hook, hook.failurePolicy == 'Ignore' && hook.timeoutSeconds <= 5
-      && hook.?rules.orValue([]).all(rule, rule.resources == ['pods/eviction']))
-    message: it may ask only about evictions, and must fail open within 5 s
+      && hook.?rules.orValue([]).all(rule, rule.resources == ['pods/eviction']) && has(hook.clientConfig.service)
+      && hook.clientConfig.service.namespace == '{{ .Release.Namespace }}'
+      && hook.clientConfig.service.name.matches('^podpath-{{ include "podpath.beside.stage" . }}-[0-9]+$'))
+    message: it may register only its own Services, only for evictions, and must fail open within 5 s
 {{- end }}
 
 {{/* A limit to the changes that begin and undo a pod's move. */}}

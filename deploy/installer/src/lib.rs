@@ -6,6 +6,7 @@ mod controllers;
 mod crd;
 mod leftovers;
 mod marks;
+mod moves;
 mod network;
 mod node_pod;
 mod objects;

@@ -11,7 +11,7 @@ use podpath_objects::names::{CNI_LABEL, SHIM_LABEL};
 use crate::obstacle::refuse_for;
 use crate::release::{Release, WEBHOOK_CONFIGURATION, delete};
 use crate::settle::Cleanup;
-use crate::{controllers, leftovers, marks, network, scheduler, shim};
+use crate::{controllers, leftovers, marks, moves, network, scheduler, shim};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -22,6 +22,10 @@ pub(crate) struct Args {
     /// Delete the webhook's configurations
     #[arg(long)]
     unregister: bool,
+
+    /// The stage of the pods in which the controller that moves pods runs
+    #[arg(long, value_name = "STAGE")]
+    mover: Option<String>,
 
     #[command(flatten)]
     cleanup: Cleanup,
@@ -44,6 +48,10 @@ pub(crate) async fn run(args: &Args, release: &Release) -> Result<()> {
     if args.unregister {
         unregister(release).await?;
     }
+    if let Some(stage) = &args.mover {
+        moves::stop_mover(stage, release).await?;
+    }
+    moves::undo(release).await?;
     leftovers::delete_objects(&cleanup.stale, release).await?;
     leftovers::delete_failed_hooks(release).await?;
     scheduler::delete_routed_pods(release).await?;

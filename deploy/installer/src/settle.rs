@@ -10,7 +10,7 @@ use podpath_objects::names::{CNI_LABEL, SHIM_LABEL};
 
 use crate::objects::{is_reachable, is_terminating, node_name, ready_status};
 use crate::release::Release;
-use crate::{leftovers, marks, network, node_pod, scheduler, shim, wait};
+use crate::{leftovers, marks, moves, network, node_pod, scheduler, shim, wait};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -20,6 +20,10 @@ pub(crate) struct Args {
     /// The release has no scheduler that pods can be routed to
     #[arg(long)]
     no_routing: bool,
+
+    /// The release has no controller that moves pods
+    #[arg(long)]
+    no_moves: bool,
 
     #[command(flatten)]
     cleanup: Cleanup,
@@ -44,6 +48,9 @@ pub(crate) struct Cleanup {
 pub(crate) async fn run(args: &Args, release: &Release) -> Result<()> {
     let cleanup = &args.cleanup;
     leftovers::delete_objects(&cleanup.stale, release).await?;
+    if args.no_moves {
+        moves::undo(release).await?;
+    }
     wait::run(&args.daemon_sets, release).await?;
     marks::record(release).await?;
     if args.no_routing {

@@ -1,8 +1,8 @@
 //! Starting the controllers that work beside stock's.
 
 use anyhow::{Context, Result};
-use podpath_objects::json::text;
-use serde_json::Value;
+use podpath_objects::json::{items_mut, text};
+use serde_json::{Value, json};
 
 use super::Cluster;
 use super::chart::template;
@@ -27,6 +27,7 @@ impl Cluster {
         let words = ["Role", "AdmissionPolicy", "PriorityClass"];
         objects.retain(|object| words.iter().any(|word| text(&object["kind"]).contains(word)));
         objects.retain(|object| object["metadata"]["name"] == *account);
+        objects.iter_mut().for_each(allow_registering_by_hand);
         self.apply(&objects.iter().map(Value::to_string).collect::<String>()).await?;
 
         let names: Vec<_> =
@@ -47,5 +48,16 @@ impl Cluster {
 
     pub async fn start_pull_ahead(&self, extra: &[&str]) -> Result<u16> {
         self.start_beside_stock(&["pullAhead"], extra).await
+    }
+}
+
+/// With no Service, the controller that moves pods makes its webhook configuration itself, and gives its own address.
+fn allow_registering_by_hand(object: &mut Value) {
+    const RESOURCE: &str = "validatingwebhookconfigurations";
+    for rule in items_mut(object.get_mut("rules")).filter(|rule| rule["resources"][0] == RESOURCE) {
+        rule["verbs"] = json!(["patch", "create", "delete"]);
+    }
+    if let Some(Value::Array(limits)) = object.pointer_mut("/spec/validations") {
+        limits.retain(|limit| !text(&limit["expression"]).contains(RESOURCE));
     }
 }

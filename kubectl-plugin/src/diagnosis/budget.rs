@@ -6,7 +6,7 @@ use podpath_objects::text::count;
 
 use super::kinds::Budget;
 use super::pod_state::PodState;
-use super::{Cause, Finding, Health, Judgement, Need, Snapshot, selector_text};
+use super::{Cause, Finding, Health, Judgement, Need, Snapshot, moves, selector_text};
 
 pub(super) fn covers(budget: &Budget, labels: &Labels) -> bool {
     budget.spec.selector.as_ref().is_some_and(|selector| selector.matches(labels))
@@ -113,5 +113,8 @@ pub(super) fn blocked_drains(budget: &Budget, only: Option<&str>, snapshot: &Sna
         };
         Finding::new(Cause::DrainBlocked, pod.subject(), summary).evidence(evidence).advice(advice)
     };
-    pods.iter().filter(is_held).filter(is_cordoned).map(of_pod).collect()
+    // The replacement of a pod that moves counts too, so the budget then has one to spare.
+    let is_met = rival.is_none() && status.current_healthy >= status.desired_healthy;
+    let stays = |pod: &&&PodState| !(is_met && moves::of(pod).is_none() && moves::would_move(pod, snapshot));
+    pods.iter().filter(is_held).filter(is_cordoned).filter(stays).map(of_pod).collect()
 }

@@ -83,6 +83,7 @@ pub(crate) enum Cause {
     GracePeriod,
     Finalizer,
     CannotStop,
+    MoveUnfinished,
 
     // Of a Service.
     NoEndpoints,
@@ -126,7 +127,15 @@ impl Cause {
         use Cause::*;
         !matches!(
             self,
-            Paused | RolloutHeld | NoController | NodeLost | Finalizer | CannotStop | DrainBlocked | DnsDown
+            Paused
+                | RolloutHeld
+                | NoController
+                | NodeLost
+                | Finalizer
+                | CannotStop
+                | DrainBlocked
+                | DnsDown
+                | MoveUnfinished
         )
     }
 

@@ -15,6 +15,7 @@ mod ingress;
 mod kinds;
 mod log;
 mod model;
+mod moves;
 mod node;
 mod other;
 mod pod;

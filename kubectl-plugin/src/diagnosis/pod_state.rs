@@ -29,6 +29,8 @@ pub(super) enum Phase {
 pub(crate) struct Annotations {
     #[serde(rename = "podpath.dev/expected")]
     pub(super) expected: Box<str>,
+    #[serde(rename = "podpath.dev/moving")]
+    pub(super) moving: Box<str>,
 }
 
 pub(crate) struct PodState {

@@ -105,6 +105,7 @@ pub(super) struct Facts {
     pub rollouts: Vec<Timestamp>,
     pub pull_ahead: Known<Leader>,
     pub scheduler: Known<Leader>,
+    pub moves: super::moves::Moves,
     pub untouched_pods: Known<Vec<String>>,
     pub is_arbiter_unreached: Known<bool>,
     pub devices_held_twice: Known<Vec<SharedDevice>>,

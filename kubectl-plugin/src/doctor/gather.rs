@@ -10,7 +10,7 @@ use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use podpath_client::api::{Error, Request};
-use podpath_objects::names::{CONTROLLERS, PULL_AHEAD_LEASE, SHIM_LABEL, STAGE_LABEL};
+use podpath_objects::names::{CONTROLLERS, MOVE_LEASE, PULL_AHEAD_LEASE, SHIM_LABEL, STAGE_LABEL};
 use podpath_objects::object::{Kind, MetaOnly};
 use podpath_objects::span::Step;
 use serde::Deserialize;
@@ -18,6 +18,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::facts::{Facts, Known, Kubelet, Leader, Probe, known};
+use super::moves::Moves;
 use super::nodes::stranded_pods;
 use super::policies::read_agents;
 use super::scheduler;
@@ -77,6 +78,7 @@ impl Facts {
                 .map(scheduler::is_arbiter_unreached)
                 .map_err(String::clone),
             devices_held_twice: known(scheduler::devices_held_twice(&cluster.client).await),
+            moves: Moves::gather(cluster, known(leader(cluster, MOVE_LEASE).await), &validating).await,
             untouched_pods: known(untouched_pods(cluster).await),
             registration,
             webhook_call,

@@ -5,6 +5,7 @@ mod facts;
 mod gather;
 mod health;
 mod metrics;
+mod moves;
 mod nodes;
 mod pods;
 mod policies;
@@ -44,6 +45,7 @@ impl Checkup {
             nodes::cni(facts),
         ];
         stages.extend(control_plane::pull_ahead(facts));
+        stages.extend(moves::check(facts));
         stages.extend(shadows::check(facts));
         Self { not_judged: stages.iter().filter_map(StageHealth::not_judged).collect(), stages }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use kube::ResourceExt;
 use podpath_client::api::{Client, Error};
-use podpath_objects::names::{ARBITER_ANNOTATION, ARBITER_UNREACHED, SCHEDULER};
+use podpath_objects::names::{ARBITER_ANNOTATION, ARBITER_UNREACHED, MOVE_LEASE, SCHEDULER};
 use podpath_objects::object::{Kind, Meta};
 use podpath_objects::text::{count, some_of};
 use podpath_scheduler_core::model::Allocation;
@@ -20,7 +20,7 @@ use crate::objects::Object;
 /// The arbiter's configuration is named as the Lease, which a scheduler's own configuration may rename.
 pub(super) fn lease_name(configurations: &[ValidatingWebhookConfiguration]) -> &str {
     let is_the_charts = |it: &ValidatingWebhookConfiguration| {
-        it.label("app.kubernetes.io/name") == Some("podpath") && it.name() != "podpath"
+        it.label("app.kubernetes.io/name") == Some("podpath") && !["podpath", MOVE_LEASE].contains(&it.name())
     };
     let is_an_arbiters = |it: &&ValidatingWebhookConfiguration| {
         is_the_charts(it) || it.annotations().contains_key(ARBITER_ANNOTATION)

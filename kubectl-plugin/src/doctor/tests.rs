@@ -6,6 +6,7 @@ use super::facts::{
     AgentLogs, Call, Complaint, Facts, Kubelet, Leader, Probe, Registration, SharedDevice, Tally,
 };
 use super::gather::runs;
+use super::moves::{Moves, Webhook};
 use crate::output::{Report, Verdict};
 
 fn pod(stage: &str, node: &str) -> Pod {
@@ -27,6 +28,11 @@ fn probes(is_answered: bool) -> Vec<Probe> {
     ["deployment-controller", "replicaset-controller"]
         .map(|controller| Probe { controller, is_answered })
         .into()
+}
+
+fn moves(leader: Leader, webhook: Webhook, stranded: &[&str]) -> Moves {
+    let stranded = stranded.iter().map(|name| ("shop".to_owned(), name.to_string())).collect();
+    Moves { leader: Ok(leader), webhook: Ok(webhook), stranded: Ok(stranded) }
 }
 
 /// All five stages on two nodes.
@@ -52,6 +58,7 @@ fn well() -> Facts {
         unobserved_deployments: Ok(Vec::new()),
         pull_ahead: Ok(Leader::Absent),
         scheduler: live(),
+        moves: moves(Leader::Absent, Webhook::Absent, &[]),
         untouched_pods: Ok(Vec::new()),
         is_arbiter_unreached: Ok(false),
         devices_held_twice: Ok(Vec::new()),
@@ -139,6 +146,25 @@ fn each_finding_is_named_and_only_a_whole_checkup_passes() {
         (|it| it.scheduler = forbidden(), "scheduler", UNCHECKED, "its Lease: forbidden"),
         (|it| it.are_policies_stale = Ok(true), "webhook", AT_FAULT, "the last set that did"),
         (|it| it.are_policies_stale = forbidden(), "webhook", UNCHECKED, "policies load: forbidden"),
+        (
+            |it| it.moves = moves(Leader::Live("a".into()), Webhook::Registered, &[]),
+            "move",
+            "podpath's, healthy",
+            "led by a",
+        ),
+        (
+            |it| it.moves = moves(Leader::Live("a".into()), Webhook::Unreached, &[]),
+            "move",
+            AT_FAULT,
+            "port 8443",
+        ),
+        (|it| it.moves = moves(Leader::Gone, Webhook::Empty, &[]), "move", AT_FAULT, "No replica holds"),
+        (
+            |it| it.moves = moves(Leader::Gone, Webhook::Absent, &["web"]),
+            "move",
+            AT_FAULT,
+            "delete pod -n shop web",
+        ),
         (|it| it.is_arbiter_unreached = Ok(true), "scheduler", AT_FAULT, "pending pods go first"),
         (|it| it.is_arbiter_unreached = forbidden(), "scheduler", UNCHECKED, "its arbiter: forbidden"),
         (|it| it.devices_held_twice = forbidden(), "scheduler", UNCHECKED, "held twice: forbidden"),

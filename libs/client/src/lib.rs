@@ -3,5 +3,6 @@
 pub mod api;
 pub mod events;
 pub mod lease;
+pub mod moving;
 pub mod stock_probe;
 pub mod watch;

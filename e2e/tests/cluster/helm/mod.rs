@@ -1,5 +1,6 @@
 //! The chart under real Helm, with its own pods and hooks. `make test-kind` adds the shim, which needs systemd.
 
+mod moves;
 mod refusals;
 mod rights;
 mod sequences;

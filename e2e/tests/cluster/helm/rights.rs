@@ -141,6 +141,23 @@ fn attempts() -> Vec<Attempt> {
         attempts.push((account, "POST", leases(), named(lease), true));
         attempts.push((account, "POST", leases(), named("another"), false));
     }
+    // Moves share pull-ahead's account here.
+    for account in ["podpath-pull-ahead", "podpath-remove"] {
+        let leaving =
+            json!({"annotations": {"podpath.dev/moving": "{}"}, "labels": {"pod-template-hash": "a"}});
+        for (patch, is_allowed) in [
+            (json!({"metadata": leaving}), true),
+            (label("pod-template-hash", json!("a")), false),
+            (
+                json!({"metadata": {"annotations": {"podpath.dev/moving": "{}"}, "labels": {"app": "a"}}}),
+                false,
+            ),
+            (json!({"metadata": {"annotations": {"a": "b"}}}), false),
+            (json!({"spec": {"activeDeadlineSeconds": 1}}), false),
+        ] {
+            attempts.push((account, "PATCH", Kind::POD.path("default", "running"), patch, is_allowed));
+        }
+    }
     let pods = || Kind::POD.collection("default");
     attempts.extend([
         (
@@ -192,7 +209,7 @@ fn each_account_can_do_only_what_its_stage_does() {
         let rendered = template(
             cluster.tools(),
             "helm",
-            &["--values=values-kind.yaml", "--set=pullAhead.enabled=true", &policies],
+            &["--values=values-kind.yaml", "--set=pullAhead.enabled=true,move.enabled=true", &policies],
         )?;
         let mut objects = podpath_manifests::objects(rendered.as_bytes())?;
         objects.retain(|object| {

@@ -17,7 +17,7 @@ use podpath_objects::text::count;
 pub(super) use self::ending::{ended, preemption};
 use super::pod_state::{Phase, PodState};
 use super::words::roughly;
-use super::{Answer, Cause, Event, Finding, Health, Log, Need, Snapshot, node};
+use super::{Answer, Cause, Event, Finding, Health, Log, Need, Snapshot, moves, node};
 use crate::objects::{Conditions, ContainerStatusExt, Object, PodExt, text, time};
 
 pub(super) fn health(member: &PodState, snapshot: &Snapshot) -> Health {
@@ -26,6 +26,7 @@ pub(super) fn health(member: &PodState, snapshot: &Snapshot) -> Health {
     }
     match &member.whole {
         None if member.phase == Phase::Succeeded => Health::Healthy("completed".to_owned()),
+        None if moves::of(member).is_some() => Health::Healthy(format!("ready; {}", moves::describe(member))),
         None => Health::Healthy("ready".to_owned()),
         Some(Ok(pod)) => snapshot
             .unless_expected(&[member.metadata.uid, member.owner()], Case { member, pod, snapshot }.health()),

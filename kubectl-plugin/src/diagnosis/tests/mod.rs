@@ -1,6 +1,7 @@
 //! The rules, on objects made by hand. What real controllers and kubelets write is tested in `e2e/tests/cluster/plugin`.
 
 mod kinds;
+mod moves;
 mod pods;
 mod requests;
 mod workloads;

@@ -14,7 +14,7 @@ pub(super) use self::refusal::{Maker, explain_to};
 use self::survey::Survey;
 use super::request::Requests;
 use super::words::roughly;
-use super::{Cause, Finding, Health, Judgement, Snapshot, Workload, finalizer, pod};
+use super::{Cause, Finding, Health, Judgement, Snapshot, Workload, finalizer, moves, pod};
 use crate::target::ObjectKind;
 
 /// Its health, and what is wrong with what its pods need.
@@ -46,7 +46,7 @@ fn of_its_kind(workload: &Workload, snapshot: &Snapshot) -> Health {
         return Health::Healthy("it is a probe, which podpath's controllers leave unanswered".to_owned());
     }
     match workload.kind {
-        ObjectKind::Deployment => deployment::health(workload, snapshot),
+        ObjectKind::Deployment => moves::add_to(deployment::health(workload, snapshot), workload, snapshot),
         ObjectKind::StatefulSet => stateful_set::health(workload, snapshot),
         ObjectKind::Job => job::health(workload, snapshot),
         ObjectKind::CronJob => cron_job::health(workload, snapshot),
