@@ -127,6 +127,20 @@ move:
   podAnnotations: {}
   priorityClassName: ""
 
+# Has kubelet probe each starting pod as soon as it may be ready. It works beside the stock controllers, and may change one
+# annotation of any pod. It shares pullAhead's pod, if that is on: that pod takes each value from the first section that sets it.
+promptReadiness:
+  enabled: false
+  args: []
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  priorityClassName: ""
+
 # Restarts each node's kubelet once, one node at a time. Needs kubeadm's or kind's systemd units.
 shim:
   enabled: false

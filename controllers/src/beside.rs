@@ -7,7 +7,8 @@ use podpath_client::api::{Client, ClientArgs, load_kubeconfig};
 use podpath_client::lease::{Elections, LeaseArgs};
 use podpath_daemon::Daemon;
 use podpath_move::Mover;
-use podpath_objects::names::PULL_AHEAD_LEASE;
+use podpath_objects::names::{PROMPT_READINESS_LEASE, PULL_AHEAD_LEASE};
+use podpath_prompt_readiness::PromptReadiness;
 use podpath_pull_ahead::PullAhead;
 
 use crate::options::{Choice, Options};
@@ -22,6 +23,20 @@ pub(crate) async fn run(
 ) -> Result<()> {
     let elections = Elections::new(lease, client, daemon)?;
     let mut tasks = Vec::new();
+    if options.controllers.contains(&Choice::PromptReadiness) {
+        let mut controller = PromptReadiness::new(&options.prompt_readiness, daemon);
+        let elections = &elections;
+        tasks.push(
+            async move {
+                let outcome = elections
+                    .lead(PROMPT_READINESS_LEASE, async |client| controller.run(&client).await)
+                    .await;
+                controller.tidy(client).await;
+                outcome
+            }
+            .boxed_local(),
+        );
+    }
     if options.controllers.contains(&Choice::PullAhead) {
         let controller = PullAhead::new(&options.pull_ahead, daemon);
         let work = async move |client| controller.run(&client).await;

@@ -34,6 +34,9 @@ pub(crate) struct Options {
     pub(crate) wait_for_endpoints: bool,
 
     #[command(flatten)]
+    pub(crate) prompt_readiness: podpath_prompt_readiness::Options,
+
+    #[command(flatten)]
     pub(crate) pull_ahead: podpath_pull_ahead::Options,
 
     #[command(flatten)]
@@ -79,6 +82,7 @@ pub(crate) enum Choice {
     Deployment,
     #[value(name = "replicaset")]
     ReplicaSet,
+    PromptReadiness,
     PullAhead,
     Move,
 }

@@ -3,7 +3,7 @@ groups:
   - name: podpath
     rules:
       - alert: PodpathStageDown
-        expr: max by (podpath_dev_stage) (up{podpath_dev_stage=~"webhook|controllers|scheduler|pull-ahead|move"}) == 0
+        expr: max by (podpath_dev_stage) (up{podpath_dev_stage=~"webhook|controllers|scheduler|pull-ahead|move|prompt-readiness"}) == 0
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -5,7 +5,7 @@ podpath.SECTION.rights, as podpath.account takes them but for its Lease, and pod
 
 {{/* Their sections, as a JSON list. */}}
 {{- define "podpath.beside.all" -}}
-{{ list "pullAhead" "move" | toJson }}
+{{ list "pullAhead" "move" "promptReadiness" | toJson }}
 {{- end }}
 
 {{/* Those that are on. */}}

@@ -117,7 +117,7 @@ timeoutSeconds: 5
 {{- define "podpath.daemon" -}}
 {{- $root := index . 0 -}}
 {{- $stage := get $root.Values (index . 1) -}}
-{{- $exportsSpans := has (index . 1) (list "webhook" "scheduler" "controllers" "spans") -}}
+{{- $exportsSpans := has (index . 1) (include "podpath.beside.all" $root | fromJsonArray | concat (list "webhook" "scheduler" "controllers" "spans")) -}}
 {{ include "podpath.image" $root }}
 resources: {{ toJson $stage.resources }}
 ports: {{ slice . 2 | concat (list (dict "name" "admin" "containerPort" ($stage.adminPort | default 8080))) | toJson }}

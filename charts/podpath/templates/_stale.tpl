@@ -25,7 +25,7 @@ each one's API path to its group, resource, namespace and name.
 {{- $_ := set $context.Values $section $merged }}
 {{- end }}
 {{- $objects := dict }}
-{{- range list "beside" "cni" "controllers" "flow-schema" "monitoring" "move" "pod-monitor" "priority-class" "pull-ahead" "scheduler" "shadow" "shim" "spans" "webhook" }}
+{{- range list "beside" "cni" "controllers" "flow-schema" "monitoring" "move" "pod-monitor" "priority-class" "prompt-readiness" "pull-ahead" "scheduler" "shadow" "shim" "spans" "webhook" }}
 {{- range include (printf "%s/%s.yaml" $root.Template.BasePath .) $context | splitList "\n---\n" }}
 {{- $object := fromYaml . }}
 {{- with $object.Error }}{{ fail . }}{{ end }}

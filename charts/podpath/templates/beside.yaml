@@ -40,7 +40,7 @@ spec:
   selector:
     matchLabels: {podpath.dev/stage: {{ $stage }}}
   template:
-    metadata: {{- include "podpath.podMetadata" (dict "root" $root "stage" $section) | nindent 6 }}
+    metadata: {{- include "podpath.podMetadata" (dict "root" $root "stage" $section "spans" "all") | nindent 6 }}
     spec:
       {{- include "podpath.placement" (list $root $section $name "podpath") | nindent 6 }}
       {{- if gt (int ($values.replicas | default 1)) 1 }}
@@ -56,6 +56,7 @@ spec:
             - {{ quote . }}
             {{- end }}
             - --leader-elect-resource-namespace={{ $leases }}
+            - --spans={{ .Values.spans.enabled }}
             {{- include "podpath.daemonArgs" (list $root $section) | nindent 12 }}
           {{- include "podpath.daemon" (concat (list $root $section) $ports) | nindent 10 }}
           {{- include "podpath.unprivileged" . | nindent 10 }}

@@ -57,7 +57,7 @@ mod tests {
             "tolerations": [{"key": "spot", "operator": "Exists"}],
             "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": not_arm}}},
         }));
-        let template = Template::of(&spec, None).unwrap();
+        let template = Template::of(&spec).unwrap();
         let mut found = Occupied::default();
         for (image, node, phase) in [("new", "pulling", "Pending"), ("old", "gone", "Failed")] {
             found.add(&pod(image, node, phase), &template);

@@ -1,19 +1,20 @@
-//! The pod that makes a node pull, and what its status says. There is no I/O here.
+//! The pod that makes a node pull. There is no I/O here.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{
-    Affinity, Capabilities, Container, ContainerStatus, NodeAffinity, NodeSelector, NodeSelectorRequirement,
-    Pod, PodSecurityContext, PodSpec, ResourceRequirements, SeccompProfile, SecurityContext,
+    Affinity, Capabilities, Container, NodeAffinity, NodeSelector, NodeSelectorRequirement, Pod,
+    PodSecurityContext, PodSpec, ResourceRequirements, SeccompProfile, SecurityContext,
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
-use kube::ResourceExt;
 use podpath_objects::digest::short_digest;
 use podpath_objects::names::{
     PULL_AHEAD_CONTAINER_PREFIX, PULL_AHEAD_FOR_LABEL, PULL_AHEAD_NODE_ANNOTATION,
     PULL_AHEAD_ROUND_ANNOTATION,
 };
+use podpath_objects::object::Reference;
 use podpath_rules::node::required_nodes;
 use serde_json::json;
 
@@ -21,21 +22,12 @@ use serde_json::json;
 const NO_SUCH_COMMAND: &str = "/proc/podpath-only-pulls-this-image";
 const NOBODY: i64 = 65534;
 /// kubelet then ends the pod by itself, even if we are gone.
-const DEADLINE_SECONDS: i64 = 1800;
+pub(super) const DEADLINE: Duration = Duration::from_secs(1800);
 const HINTS: [(&str, &str); 3] = [
     ("cluster-autoscaler.kubernetes.io/safe-to-evict", "true"),
     ("sidecar.istio.io/inject", "false"),
     ("linkerd.io/inject", "disabled"),
 ];
-const PULL_ERRORS: [&str; 5] = [
-    "ErrImagePull",
-    "ImagePullBackOff",
-    "InvalidImageName",
-    "RegistryUnavailable",
-    "SignatureValidationFailed",
-];
-/// kubelet gets to these only once it has the image.
-const LATER_ERRORS: [&str; 3] = ["CreateContainerConfigError", "CreateContainerError", "RunContainerError"];
 
 /// What all the pullers of one round share.
 pub(super) struct Template {
@@ -46,10 +38,9 @@ pub(super) struct Template {
 
 impl Template {
     /// None if there is nothing to pull.
-    pub(super) fn of(workload: &PodSpec, priority_class: Option<&String>) -> Option<Self> {
-        let pulled = containers(workload).filter(|it| it.image_pull_policy.as_deref() != Some("Never"));
-        let images: BTreeMap<_, _> =
-            pulled.filter_map(|it| Some((it.image.as_ref()?, it.image_pull_policy.as_ref()))).collect();
+    pub(super) fn of(workload: &PodSpec) -> Option<Self> {
+        let pulled = images(workload).filter(|(_, policy)| policy.is_none_or(|policy| policy != "Never"));
+        let images: BTreeMap<_, _> = pulled.collect();
         if images.is_empty() {
             return None;
         }
@@ -69,9 +60,8 @@ impl Template {
             node_selector: workload.node_selector.clone(),
             affinity: required_nodes(workload).cloned().map(requiring),
             tolerations: workload.tolerations.clone(),
-            priority_class_name: priority_class.cloned(),
             restart_policy: Some("Never".into()),
-            active_deadline_seconds: Some(DEADLINE_SECONDS),
+            active_deadline_seconds: Some(DEADLINE.as_secs().cast_signed()),
             termination_grace_period_seconds: Some(0),
             security_context: Some(PodSecurityContext {
                 run_as_non_root: Some(true),
@@ -89,40 +79,68 @@ impl Template {
 
     /// Whether `pod` has each of the images.
     pub(super) fn is_met_by(&self, pod: &PodSpec) -> bool {
-        self.spec.containers.iter().all(|wanted| containers(pod).any(|held| held.image == wanted.image))
+        images(&self.spec).all(|(wanted, _)| images(pod).any(|(held, _)| held == wanted))
+    }
+
+    /// It asks of a node what the workload's pods ask, but for resources.
+    pub(super) fn spec(&self) -> &PodSpec {
+        &self.spec
     }
 
     /// Its name follows from the round and the node, so a create can be repeated.
     pub(super) fn puller(
         &self,
-        owner: &OwnerReference,
-        node: &str,
+        workload: &Reference,
+        node: &Reference,
         amounts: &BTreeMap<String, Quantity>,
+        priority_class: Option<&String>,
     ) -> Pod {
         let mut spec = self.spec.clone();
-        spec.affinity = Some(requiring(only(node, required_nodes(&self.spec))));
+        spec.priority_class_name = priority_class.cloned();
+        spec.affinity = Some(requiring(only(&node.name, required_nodes(&self.spec))));
         for container in &mut spec.containers {
             let amounts = Some(amounts.clone());
             container.resources =
                 Some(ResourceRequirements { requests: amounts.clone(), limits: amounts, claims: None });
         }
-        let notes = [(PULL_AHEAD_ROUND_ANNOTATION, self.digest.as_str()), (PULL_AHEAD_NODE_ANNOTATION, node)]
-            .into_iter()
-            .chain(HINTS);
+        let notes =
+            [(PULL_AHEAD_ROUND_ANNOTATION, self.digest.as_str()), (PULL_AHEAD_NODE_ANNOTATION, &*node.name)]
+                .into_iter()
+                .chain(HINTS);
         let metadata = ObjectMeta {
-            name: Some(name_for(owner, "pull", &format!("{} {node}", self.digest))),
-            labels: Some([(PULL_AHEAD_FOR_LABEL.to_owned(), owner.uid.clone())].into()),
+            name: Some(name_for(workload, &format!("{} {}", self.digest, node.name))),
+            labels: Some([(PULL_AHEAD_FOR_LABEL.to_owned(), workload.uid.to_string())].into()),
             annotations: Some(notes.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()),
-            // Not as its controller, which would have the workload's own controller claim or release it.
-            owner_references: Some(vec![owner.clone()]),
+            // `kubectl drain` refuses a pod that has no controller. The workload cannot be that, since its own
+            // controller would claim or release the pod.
+            owner_references: Some(vec![
+                owner(workload),
+                OwnerReference { controller: Some(true), ..owner(node) },
+            ]),
             ..ObjectMeta::default()
         };
         Pod { metadata, spec: Some(spec), status: None }
     }
 }
 
-fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
-    spec.init_containers.iter().flatten().chain(&spec.containers)
+/// Each image with its pull policy. kubelet pulls a volume's image as it pulls a container's, so a puller has a
+/// container for either.
+fn images(spec: &PodSpec) -> impl Iterator<Item = (&String, Option<&String>)> {
+    let volumes = spec.volumes.iter().flatten().filter_map(|volume| volume.image.as_ref());
+    let of_volumes = volumes.map(|volume| (&volume.reference, &volume.pull_policy));
+    let containers = spec.init_containers.iter().flatten().chain(&spec.containers);
+    let of_containers = containers.map(|container| (&container.image, &container.image_pull_policy));
+    of_volumes.chain(of_containers).filter_map(|(image, policy)| Some((image.as_ref()?, policy.as_ref())))
+}
+
+fn owner(object: &Reference) -> OwnerReference {
+    OwnerReference {
+        api_version: object.kind.api_version.into(),
+        kind: object.kind.name.into(),
+        name: object.name.to_string(),
+        uid: object.uid.to_string(),
+        ..OwnerReference::default()
+    }
 }
 
 fn container(index: usize, image: &str, policy: Option<&String>) -> Container {
@@ -162,71 +180,22 @@ fn only(node: &str, among: Option<&NodeSelector>) -> NodeSelector {
 }
 
 /// `web-pull-0a1b2c3d4e`. It is the same for the same owner and `seed`, and short enough for a host name.
-pub(super) fn name_for(owner: &OwnerReference, word: &str, seed: &str) -> String {
+pub(super) fn name_for(owner: &Reference, seed: &str) -> String {
     let prefix = owner.name[..owner.name.floor_char_boundary(40)].trim_end_matches(['.', '-']);
-    format!("{prefix}-{word}-{}", short_digest(format!("{} {seed}", owner.uid)))
-}
-
-pub(super) fn round_of(puller: &Pod) -> &str {
-    puller.annotations().get(PULL_AHEAD_ROUND_ANNOTATION).map_or("", String::as_str)
-}
-
-pub(super) fn node_of(puller: &Pod) -> &str {
-    puller.annotations().get(PULL_AHEAD_NODE_ANNOTATION).map_or("", String::as_str)
-}
-
-#[derive(Debug, PartialEq)]
-pub(super) enum Outcome {
-    Pulled,
-    Failed(String),
-    /// The node would not take the pod. It is full, or not for this workload after all.
-    Skipped,
-}
-
-/// None while it is still at work.
-pub(super) fn outcome(puller: &Pod) -> Option<Outcome> {
-    let status = puller.status.as_ref()?;
-    // Admission may have added containers.
-    let ours = status
-        .container_statuses
-        .iter()
-        .flatten()
-        .filter(|it| it.name.starts_with(PULL_AHEAD_CONTAINER_PREFIX));
-    let ours: Vec<_> = ours.collect();
-    if let Some(failure) = ours.iter().copied().find_map(pull_error) {
-        return Some(Outcome::Failed(failure));
-    }
-    if !ours.is_empty() && ours.iter().copied().all(has_image) {
-        return Some(Outcome::Pulled);
-    }
-    if status.reason.as_deref() == Some("DeadlineExceeded") {
-        return Some(Outcome::Failed(format!("the pull took over {} minutes", DEADLINE_SECONDS / 60)));
-    }
-    let mut conditions = status.conditions.iter().flatten();
-    let is_unschedulable = conditions.any(|it| it.reason.as_deref() == Some("Unschedulable"));
-    (is_unschedulable || status.phase.as_deref() == Some("Failed")).then_some(Outcome::Skipped)
-}
-
-fn pull_error(container: &ContainerStatus) -> Option<String> {
-    let waiting = container.state.as_ref()?.waiting.as_ref()?;
-    let reason = waiting.reason.as_deref().filter(|reason| PULL_ERRORS.contains(reason))?;
-    Some(format!("{}: {}", container.image, waiting.message.as_deref().unwrap_or(reason)))
-}
-
-fn has_image(container: &ContainerStatus) -> bool {
-    let reason = container.state.as_ref().and_then(|state| state.waiting.as_ref()?.reason.as_deref());
-    !container.image_id.is_empty() || reason.is_some_and(|reason| LATER_ERRORS.contains(&reason))
+    format!("{prefix}-pull-{}", short_digest(format!("{} {seed}", owner.uid)))
 }
 
 #[cfg(test)]
 mod tests {
+    use kube::ResourceExt;
+    use podpath_objects::object::Kind;
     use serde_json::Value;
 
     use super::*;
     use crate::read;
 
     fn template(spec: &Value) -> Option<Template> {
-        Template::of(&read(spec), None)
+        Template::of(&read(spec))
     }
 
     #[test]
@@ -240,6 +209,9 @@ mod tests {
             (json!({"initContainers": [{"name": "i", "image": "a:1"}]}), false),
             (json!({"initContainers": [{"name": "i", "image": "local", "imagePullPolicy": "Never"}]}), false),
             (json!({"initContainers": [{"name": "i", "image": "b:1"}]}), true),
+            (json!({"volumes": [{"name": "v", "emptyDir": {}}]}), false),
+            (json!({"volumes": [{"name": "v", "image": {"reference": "model:1"}}]}), true),
+            (json!({"volumes": [{"name": "v", "image": {"reference": "model:1", "pullPolicy": "Never"}}]}), false),
             (json!({"imagePullSecrets": [{"name": "login"}]}), true),
             (json!({"serviceAccountName": "other"}), true),
         ];
@@ -249,6 +221,16 @@ mod tests {
         assert_eq!(
             digest(json!({"containers": [{"name": "a", "image": "a", "imagePullPolicy": "Never"}]})),
             None
+        );
+    }
+
+    #[test]
+    fn a_pod_with_an_older_image_volume_lacks_an_image() {
+        let spec = |model: &str| json!({"containers": [{"name": "a", "image": "a"}], "volumes": [{"name": "v", "image": {"reference": model}}]});
+        let template = template(&spec("model:2")).unwrap();
+        assert_eq!(
+            ["model:1", "model:2"].map(|model| template.is_met_by(&read(&spec(model)))),
+            [false, true]
         );
     }
 
@@ -263,8 +245,11 @@ mod tests {
             "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
             "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}, "podAntiAffinity": {}},
         });
-        let owner = OwnerReference { name: format!("{}.b", "a".repeat(39)), ..OwnerReference::default() };
-        let puller = template(&spec).unwrap().puller(&owner, "node1", &BTreeMap::new());
+        let named =
+            |kind, name: &str| Reference { kind, namespace: "".into(), name: name.into(), uid: name.into() };
+        let workload = named(Kind::DEPLOYMENT, &format!("{}.b", "a".repeat(39)));
+        let puller =
+            template(&spec).unwrap().puller(&workload, &named(Kind::NODE, "node1"), &BTreeMap::new(), None);
         assert!(podpath_objects::object::is_name(&puller.name_any()) && puller.name_any().len() <= 63);
         let text = json!(puller).to_string();
         for taken in ["serve", "hostPort", "hostNetwork", "claimName", "podAntiAffinity"] {
@@ -274,29 +259,6 @@ mod tests {
         for (index, zone) in ["a", "b"].into_iter().enumerate() {
             assert_eq!(terms[index]["matchExpressions"][0]["values"], json!([zone]));
             assert_eq!(terms[index]["matchFields"][0]["values"], json!(["node1"]));
-        }
-    }
-
-    #[test]
-    fn the_status_tells_the_outcome() {
-        let waiting = |reason: &str| json!({"name": "pull-ahead-0", "image": "a", "state": {"waiting": {"reason": reason}}});
-        let ended = json!({"name": "pull-ahead-1", "imageID": "sha256:1", "state": {"terminated": {"exitCode": 128}}});
-        let injected = json!({"name": "proxy", "state": {"waiting": {"reason": "ErrImagePull"}}});
-        let unscheduled = json!([{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]);
-        let failed = |text: &str| Some(Outcome::Failed(text.into()));
-        #[rustfmt::skip]
-        let cases = [
-            (json!({"phase": "Pending"}), None),
-            (json!({"containerStatuses": [waiting("ContainerCreating"), ended]}), None),
-            (json!({"containerStatuses": [ended, injected]}), Some(Outcome::Pulled)),
-            (json!({"containerStatuses": [waiting("CreateContainerError")]}), Some(Outcome::Pulled)),
-            (json!({"containerStatuses": [waiting("ErrImagePull"), ended]}), failed("a: ErrImagePull")),
-            (json!({"phase": "Failed", "reason": "DeadlineExceeded"}), failed("the pull took over 30 minutes")),
-            (json!({"phase": "Failed", "reason": "OutOfpods"}), Some(Outcome::Skipped)),
-            (json!({"conditions": unscheduled}), Some(Outcome::Skipped)),
-        ];
-        for (status, expected) in cases {
-            assert_eq!(outcome(&read(&json!({"metadata": {}, "status": status}))), expected, "{status}");
         }
     }
 }

@@ -40,7 +40,9 @@ impl Cluster {
             format!("--controllers={}", names.join(",")),
         ];
         command.extend(extra.iter().map(ToString::to_string));
-        self.sandbox.start(self.control(), account, &command)?;
+        let spans = self.span_file(Stage::Controllers.program())?;
+        command.extend(spans.as_ref().map(|_| "--spans".to_owned()));
+        self.sandbox.start_printing_to(spans, self.control(), account, &command)?;
         let is_ready = async || self.control().http_get(ADMIN_PORT, "/readyz").map(drop);
         self.until(&format!("{account} is ready"), is_ready).await?;
         Ok(ADMIN_PORT)

@@ -9,9 +9,11 @@ pub const CNI_BINARIES: &str = "/opt/cni/bin";
 /// The controller's service account, and its daemon on the control plane.
 pub const PULL_AHEAD: &str = "podpath-pull-ahead";
 pub const MOVE: &str = "podpath-move";
+pub const PROMPT_READINESS: &str = "podpath-prompt-readiness";
 
 /// The chart's section and the service account of each controller that works beside stock's, in the chart's order.
-pub(super) const BESIDE_STOCK: &[(&str, &str)] = &[("pullAhead", PULL_AHEAD), ("move", MOVE)];
+pub(crate) const BESIDE_STOCK: &[(&str, &str)] =
+    &[("pullAhead", PULL_AHEAD), ("move", MOVE), ("promptReadiness", PROMPT_READINESS)];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Stage {

@@ -186,6 +186,32 @@ fn each_stage_takes_the_usual_values_and_keeps_its_own_label() -> Result<()> {
 }
 
 #[test]
+fn the_controllers_beside_stock_share_the_pod_of_the_first_that_is_on() -> Result<()> {
+    let values =
+        "--set=promptReadiness.enabled=true,promptReadiness.nodeSelector.pool=b,promptReadiness.args={--b}";
+    for (more, name, controllers) in [
+        ("--set=pullAhead.args={--a}", "podpath-prompt-readiness", "prompt-readiness"),
+        (
+            "--set=pullAhead.args={--a},pullAhead.enabled=true",
+            "podpath-pull-ahead",
+            "pull-ahead,prompt-readiness",
+        ),
+    ] {
+        let mut workloads =
+            objects("helm", &[values, more, "--set=webhook.enabled=false,scheduler.enabled=false"])?;
+        workloads.retain(|object| object["kind"] == "StatefulSet");
+        let [workload] = &workloads[..] else { panic!("{workloads:?}") };
+        let pod = &workload["spec"]["template"]["spec"];
+        assert_eq!([&workload["metadata"]["name"], &pod["serviceAccountName"]], [name; 2]);
+        assert_eq!(pod["nodeSelector"]["pool"], "b");
+        let has = |arg: &str| podpath_objects::json::items(&pod["containers"][0]["args"]).any(|it| it == arg);
+        assert!(has(&format!("--controllers={controllers}")) && has("--b"), "{pod}");
+        assert_eq!(has("--a"), name == "podpath-pull-ahead");
+    }
+    Ok(())
+}
+
+#[test]
 fn the_apiserver_takes_every_object_whatever_the_values() {
     cluster::test(Spec::default(), async |cluster| {
         let unusual = [

@@ -35,8 +35,9 @@ const OTHER_PROGRAMS_FLAGS: &str = "--config-dir --container-runtime-endpoint --
     --set-json --set-string --tail --wait";
 
 /// What a chart value in the manual begins with.
-const CHART_SECTIONS: &str = "cni controllers dashboard flowSchema image move podMonitor prometheusRule pullAhead scheduler shadow shim spans webhook";
-const STAGE_SECTIONS: [&str; 6] = ["cni", "controllers", "pullAhead", "scheduler", "shim", "webhook"];
+const CHART_SECTIONS: &str = "cni controllers dashboard flowSchema image move podMonitor prometheusRule promptReadiness pullAhead scheduler shadow shim spans webhook";
+const STAGE_SECTIONS: [&str; 7] =
+    ["cni", "controllers", "promptReadiness", "pullAhead", "scheduler", "shim", "webhook"];
 
 /// They are named like metrics.
 const NFTABLES_TABLES: [&str; 3] = ["podpath_hostports", "podpath_node", "podpath_policy"];

@@ -1,4 +1,4 @@
-//! What pulling ahead and the prompt relist saved.
+//! What pulling ahead, the prompt relist and prompt readiness saved.
 
 use std::collections::BTreeSet;
 
@@ -35,6 +35,11 @@ pub(super) fn notes(pods: &[&Pod], facts: &Facts) -> Vec<String> {
         let total = took(sum(&waits), Source::Observed);
         notes.push(format!("The prompt relist saved {} about {total} in all.", count(waits.len(), "pod")));
     }
+    let periods: Vec<_> = pods.iter().filter_map(|pod| saved_by_prompts(pod, facts)).collect();
+    if !periods.is_empty() {
+        let total = took(sum(&periods), Source::Observed);
+        notes.push(format!("Prompt readiness saved {} about {total} in all.", count(periods.len(), "pod")));
+    }
     notes
 }
 
@@ -52,7 +57,10 @@ fn saved_by_pulling_ahead(pod: &Pod, ahead: &[&Event], facts: &Facts) -> Option<
     let is_there =
         |event: &&Event| event.source.as_ref().is_some_and(|source| text(&source.host) == pod.node_name());
     let on_its_node = ahead.iter().copied().filter(is_there);
-    let images: BTreeSet<_> = pod.containers().map(|container| text(&container.image)).collect();
+    let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+    let of_volumes = volumes.filter_map(|volume| volume.image.as_ref()?.reference.as_deref());
+    let images: BTreeSet<_> =
+        pod.containers().map(|container| text(&container.image)).chain(of_volumes).collect();
     let mut saved = SignedDuration::ZERO;
     for image in images {
         let Some(pulled_ahead) = longest_pull(image, on_its_node.clone()) else { continue };
@@ -75,4 +83,10 @@ fn saved_by_the_relist(pod: &Pod, facts: &Facts) -> Option<SignedDuration> {
     let is_probed =
         pod.app_containers().iter().any(|it| it.readiness_probe.is_some() || it.startup_probe.is_some());
     (!is_probed && pod.has_arrived()).then(|| RELIST_PERIOD - SignedDuration::from_millis(held.into()))
+}
+
+fn saved_by_prompts(pod: &Pod, facts: &Facts) -> Option<SignedDuration> {
+    let span = facts.spans_of(pod.name(), pod.id()).find(|span| span.step == Step::ReadinessPrompt)?;
+    let saved: u32 = span.attribute("savedMs")?.parse().ok()?;
+    (saved > 0).then(|| SignedDuration::from_millis(saved.into()))
 }

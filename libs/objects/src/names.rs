@@ -4,6 +4,7 @@
 pub const SCHEDULER: &str = "rust-scheduler";
 /// The controllers' program and Lease.
 pub const CONTROLLERS: &str = "podpath-controllers";
+pub const PROMPT_READINESS_LEASE: &str = "podpath-prompt-readiness";
 pub const PULL_AHEAD_LEASE: &str = "podpath-pull-ahead";
 /// The API group of podpath's own documents, and the end of each webhook's name.
 pub const GROUP: &str = "podpath.dev";
@@ -16,6 +17,8 @@ pub const FILL_LABEL: &str = "podpath.dev/fill";
 pub const REQUESTS_LABEL: &str = "podpath.dev/default-requests";
 pub const SCHEDULER_LABEL: &str = "podpath.dev/scheduler";
 
+/// `false` on a pod that is not to be prompted. A label of this name does as well.
+pub const PROMPT_READINESS_ANNOTATION: &str = "podpath.dev/prompt-readiness";
 /// On a workload whose images are to be pulled ahead.
 pub const PULL_AHEAD_ANNOTATION: &str = "podpath.dev/pull-ahead";
 /// On any object: the causes, with commas between them, that `kubectl podpath why` is not to report of it.
@@ -40,6 +43,9 @@ pub const PULL_AHEAD_ROUND_ANNOTATION: &str = "podpath.dev/pull-ahead-round";
 pub const PULL_AHEAD_NODE_ANNOTATION: &str = "podpath.dev/pull-ahead-node";
 /// Begins the name of each container of such a pod. `kubectl podpath trace` knows kubelet's Events by it.
 pub const PULL_AHEAD_CONTAINER_PREFIX: &str = "pull-ahead-";
+
+/// On a pod while it starts. Each change makes kubelet probe it. The value counts the writes so far.
+pub const READINESS_PROMPTS_ANNOTATION: &str = "podpath.dev/readiness-prompts";
 
 /// On the objects that test whether kube-controller-manager runs a controller. The value is that controller.
 pub const STOCK_PROBE_LABEL: &str = "podpath.dev/stock-probe";

@@ -41,6 +41,8 @@ pub enum Step {
     ContainerStart,
     /// A container's whole life, told once it has ended.
     ContainerRun,
+    /// From when its containers ran until they were ready, if kubelet was prompted to probe them.
+    ReadinessPrompt,
     /// The instant at which the controllers saw the pod turn ready.
     Ready,
 }
@@ -50,7 +52,7 @@ impl Step {
     pub fn program(self) -> &'static str {
         match self {
             Self::Admission => "podpath-webhook",
-            Self::ReplicaSetCreate | Self::PodCreate | Self::Ready => CONTROLLERS,
+            Self::ReplicaSetCreate | Self::PodCreate | Self::ReadinessPrompt | Self::Ready => CONTROLLERS,
             Self::Queue | Self::Bind => SCHEDULER,
             Self::CniAdd => "podpath-cni",
             Self::Sandbox

@@ -1,5 +1,6 @@
 //! The scheduler and the controllers beside stock on a large cluster that is at rest.
 
+pub(super) mod beside;
 pub(super) mod mixed;
 mod shapes;
 

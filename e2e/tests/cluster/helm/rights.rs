@@ -134,6 +134,7 @@ fn attempts() -> Vec<Attempt> {
     }
     for (account, lease) in [
         ("podpath-controllers", "podpath-controllers"),
+        ("podpath-prompt-readiness", "podpath-prompt-readiness"),
         ("podpath-pull-ahead", "podpath-pull-ahead"),
         ("podpath-cri-shim", "podpath-shim-turn"),
         ("rust-scheduler", "rust-scheduler"),
@@ -159,6 +160,8 @@ fn attempts() -> Vec<Attempt> {
         }
     }
     let pods = || Kind::POD.collection("default");
+    let running = || Kind::POD.path("default", "running");
+    let annotation = |key: &str| json!({"metadata": {"annotations": {key: "1"}}});
     attempts.extend([
         (
             "podpath-prepare",
@@ -171,6 +174,18 @@ fn attempts() -> Vec<Attempt> {
         ("podpath-pull-ahead", "POST", pods(), pod(json!({"podpath.dev/pull-ahead-for": "a"})), true),
         ("podpath-pull-ahead", "POST", pods(), pod(json!({})), false),
         ("podpath-pull-ahead", "DELETE", Kind::POD.path("default", "running"), Value::Null, false),
+        ("podpath-pull-ahead", "PATCH", running(), annotation("podpath.dev/readiness-prompts"), false),
+        ("podpath-prompt-readiness", "PATCH", running(), annotation("podpath.dev/readiness-prompts"), true),
+        ("podpath-prompt-readiness", "PATCH", running(), annotation("other"), false),
+        ("podpath-prompt-readiness", "PATCH", running(), label("other", json!("a")), false),
+        (
+            "podpath-prompt-readiness",
+            "PATCH",
+            running(),
+            json!({"spec": {"activeDeadlineSeconds": 1}}),
+            false,
+        ),
+        ("podpath-prompt-readiness", "POST", pods(), pod(json!({"podpath.dev/pull-ahead-for": "a"})), false),
         ("podpath-webhook", "GET", Kind::CONFIG_MAP.collection(""), Value::Null, false),
     ]);
     attempts
@@ -212,6 +227,10 @@ fn each_account_can_do_only_what_its_stage_does() {
             &["--values=values-kind.yaml", "--set=pullAhead.enabled=true,move.enabled=true", &policies],
         )?;
         let mut objects = podpath_manifests::objects(rendered.as_bytes())?;
+        // It has an account of its own only while pull-ahead is off.
+        let alone = template(cluster.tools(), "helm", &["--set=promptReadiness.enabled=true"])?;
+        let alone = podpath_manifests::objects(alone.as_bytes())?.into_iter();
+        objects.extend(alone.filter(|object| object["metadata"]["name"] == "podpath-prompt-readiness"));
         objects.retain(|object| {
             ["Role", "Admission", "WebhookConfiguration"]
                 .iter()

@@ -1,7 +1,9 @@
 //! From kubectl to a running pod.
 
+mod prompt_readiness;
 mod prompt_relist;
 mod pull_ahead;
+mod pull_ahead_limit;
 mod stalls;
 
 use anyhow::{Context, Result, ensure};

@@ -143,12 +143,14 @@ fn a_paused_deployments_nodes_are_warmed_and_the_trace_says_what_that_saved() {
 
 #[test]
 fn every_kind_is_warmed_with_its_own_login_and_told_when_it_cannot_be() {
-    cluster::test(two_nodes(), async |cluster| {
+    let apiserver_flags = vec!["--feature-gates=ImageVolume=true".into()];
+    cluster::test(Spec { apiserver_flags, ..two_nodes() }, async |cluster| {
         let port = cluster.start_pull_ahead(&[]).await?;
         let on_delete = json!({"updateStrategy": {"type": "OnDelete"}});
 
         let image = "registry.example/private/busybox";
         let agents = Shop::open(cluster, "agents", "DaemonSet", on_delete.clone()).await?;
+        cluster.kubectl_line("cordon node1").await?;
         agents.release(image).await?;
         agents.until_warned("PullAheadFailed", image).await?;
         eventually("both nodes have failed", async || {
@@ -168,10 +170,19 @@ fn every_kind_is_warmed_with_its_own_login_and_told_when_it_cannot_be() {
         agents.kubectl(r#"patch serviceaccount agent -p {"imagePullSecrets":[{"name":"login"}]}"#).await?;
         agents.kubectl("set serviceaccount daemonset/web agent").await?;
         agents.until_all_nodes_have(image).await?;
+        cluster.kubectl_line("uncordon node1").await?;
 
         let store = Shop::open(cluster, "store", "StatefulSet", on_delete).await?;
         store.release("registry.example/hub/busybox").await?;
         store.until_all_nodes_have("registry.example/hub/busybox").await?;
+        let model = json!({"name": "model", "image": {"reference": "models.example/hub/busybox"}});
+        store
+            .kubectl(&format!(
+                "patch statefulset/web -p {}",
+                json!({"spec": {"template": {"spec": {"volumes": [model]}}}})
+            ))
+            .await?;
+        store.until_all_nodes_have("models.example/hub/busybox").await?;
 
         let tight = Shop::open(cluster, "tight", "Deployment", json!({})).await?;
         tight.kubectl("create quota few --hard=pods=2").await?;

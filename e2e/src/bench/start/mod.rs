@@ -1,4 +1,6 @@
-//! Pods on real kubelets, with pulling ahead or the prompt relist, and without.
+//! Pods on real kubelets, with each way to a faster start, and without.
+
+pub(super) mod readiness;
 
 use std::time::{Duration, Instant};
 
@@ -6,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Pod;
 use podpath_client::watch::{Mirror, Scope};
+use podpath_objects::json::{merged, text};
 use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 
@@ -17,6 +20,7 @@ use crate::wait::{PATIENCE, eventually};
 
 const SINGLE_PODS: usize = 30;
 const BURST: usize = 50;
+const HEAVY_IMAGE: &str = "registry.example/heavy/nginx";
 const RESIDENT: &str = "resident";
 const WITHOUT: &str = "without";
 
@@ -33,26 +37,51 @@ pub(super) async fn rollout(runs: usize) -> Result<Vec<Row>> {
 async fn time_rollout(pulls_ahead: bool) -> Result<f64> {
     let cluster = Cluster::start(Spec { nodes: 4, ..Spec::default() }).await?;
     cluster.start_pull_ahead(&[]).await?;
-    let labels = json!({"app": "web"});
-    let apart = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}});
-    let mut spec = pod_spec();
-    spec["affinity"] =
-        json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}});
-    let deployment = json!({
-        "metadata": {"name": "web", "annotations": {"podpath.dev/pull-ahead": pulls_ahead.to_string()}},
+    let annotations = json!({"podpath.dev/pull-ahead": pulls_ahead.to_string()});
+    roll_out(
+        &cluster,
+        &merged(one_on_each_node(pod_spec()), json!({"metadata": {"annotations": annotations}})),
+    )
+    .await?;
+    time_update(&cluster, "web", HEAVY_IMAGE).await
+}
+
+/// Of 4 pods.
+fn deployment(name: &str, pod_spec: Value, rolling_update: Value) -> Value {
+    let labels = json!({"app": name});
+    json!({
+        "metadata": {"name": name},
         "spec": {
             "replicas": 4,
-            "strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}},
+            "strategy": {"rollingUpdate": rolling_update},
             "selector": {"matchLabels": labels},
-            "template": {"metadata": {"labels": labels}, "spec": spec},
+            "template": {"metadata": {"labels": labels}, "spec": pod_spec},
         },
-    });
-    let rolled_out = "rollout status deployment/web --timeout=120s";
-    cluster.create(Kind::DEPLOYMENT, "default", &deployment).await?;
-    cluster.kubectl_line(rolled_out).await?;
+    })
+}
+
+/// The Deployment `web`, each of whose new pods must pull on a node of its own.
+fn one_on_each_node(mut pod_spec: Value) -> Value {
+    let apart =
+        json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "web"}}});
+    pod_spec["affinity"] =
+        json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}});
+    deployment("web", pod_spec, json!({"maxSurge": 0, "maxUnavailable": 1}))
+}
+
+async fn roll_out(cluster: &Cluster, deployment: &Value) -> Result<()> {
+    cluster.create(Kind::DEPLOYMENT, "default", deployment).await?;
+    until_rolled_out(cluster, text(&deployment["metadata"]["name"])).await
+}
+
+async fn until_rolled_out(cluster: &Cluster, name: &str) -> Result<()> {
+    cluster.kubectl_line(&format!("rollout status deployment/{name} --timeout=180s")).await.map(drop)
+}
+
+async fn time_update(cluster: &Cluster, name: &str, image: &str) -> Result<f64> {
     let began = Instant::now();
-    cluster.kubectl_line("set image deployment/web main=registry.example/heavy/nginx").await?;
-    cluster.kubectl_line(rolled_out).await?;
+    cluster.kubectl_line(&format!("set image deployment/{name} main={image}")).await?;
+    until_rolled_out(cluster, name).await?;
     Ok(began.elapsed().as_secs_f64())
 }
 
