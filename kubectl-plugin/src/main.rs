@@ -2,7 +2,6 @@
 
 mod cluster;
 mod completion;
-mod diagnosis;
 mod doctor;
 mod findings;
 mod fit;
@@ -11,7 +10,6 @@ mod fit;
 mod fixtures;
 mod inquiry;
 mod manifests;
-mod objects;
 mod other_policies;
 mod output;
 mod page;
@@ -26,6 +24,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::{CommandFactory, Parser, Subcommand};
+use podpath_diagnosis::{self as diagnosis, objects};
 use podpath_objects::text::one_line;
 
 use self::cluster::{Cluster, ClusterArgs};

@@ -1,5 +1,5 @@
 //! The user's manual against the product. What the manual shows is promised to keep working, so each flag, chart
-//! value, metric and label in it must exist. The kubectl plugin's own tests do the same for its causes.
+//! value, metric and label in it must exist. The diagnosis' own tests do the same for its causes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
