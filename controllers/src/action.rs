@@ -9,6 +9,7 @@ use podpath_objects::object::Reference;
 use serde_json::Value;
 
 use crate::endpoints::Hold;
+use crate::inspection::Inspection;
 use crate::model::{Digest, NewPod};
 
 /// Given why a create or delete failed (nothing, if that is not to be told), the status patch to write.
@@ -23,6 +24,8 @@ pub(crate) struct Plan {
     pub again_at: Option<Timestamp>,
     /// Why pods that are to go are not deleted yet.
     pub hold: Option<Hold>,
+    /// Pods of a release that look troubled, and are to be diagnosed.
+    pub inspection: Option<Box<Inspection>>,
 }
 
 impl From<Vec<Action>> for Plan {

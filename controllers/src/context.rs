@@ -6,6 +6,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::{Notify, Semaphore, watch};
 
 use crate::endpoints::Holds;
+use crate::inspection::Inspections;
 use crate::metrics::Metrics;
 use crate::options::{Controller, Options};
 use crate::queue::Queue;
@@ -26,6 +27,7 @@ pub(crate) struct Context {
     /// How many owners are being written for.
     pub(crate) writing: Gauge,
     pub(crate) holds: Holds,
+    pub(crate) inspections: Inspections,
     /// Makes the watches of Deployments, ReplicaSets and pods start anew.
     pub(crate) relist: Notify,
     gates: [Gate; 2],
@@ -43,6 +45,7 @@ impl Context {
             turns: Semaphore::new(SYNCS_AT_ONCE),
             writing: Gauge::default(),
             holds: Holds::new(recorder, &metrics.rollouts_held),
+            inspections: Inspections::default(),
             relist: Notify::new(),
             gates: Controller::ALL.map(|controller| Gate::new(controller, metrics)),
             queues: Controller::ALL.map(|controller| Queue::new(controller, &metrics.queued)),

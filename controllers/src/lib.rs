@@ -10,6 +10,8 @@
 //! `stock_check` suspects that kube-controller-manager does the same work, and no pod that gets traffic is
 //! deleted until its Service's `endpoints` will follow.
 //!
+//! A Deployment that asks for it has its new pods put to `why`'s diagnosis, by an `inspection`.
+//!
 //! `shadow` has the snapshot and the plans, and performs none. `beside` runs the controllers that stock lacks.
 
 mod action;
@@ -21,6 +23,7 @@ mod endpoints;
 mod executor;
 mod expectations;
 mod index;
+mod inspection;
 mod metrics;
 mod model;
 mod options;

@@ -17,6 +17,7 @@ use tracing::Instrument;
 
 use crate::action::{Action, Plan};
 use crate::context::Context;
+use crate::deployment::Releases;
 use crate::executor::{Executor, Failure, LastSync, Outcome};
 use crate::expectations::Expectations;
 use crate::metrics::Counted;
@@ -127,12 +128,21 @@ async fn plan_when_listed(owner: &Owner, context: &Context) -> Option<Planned> {
     let reference = metadata.reference(owner.controller.kind());
     last_sync.unsettled_pods.retain(|name| !snapshot.shows_pod(&reference, name));
     let plan = match owner.controller {
-        Controller::Deployment => {
-            snapshot.plan_deployment(owner.uid, last_sync.taken_set_name.as_deref(), Timestamp::now())
-        }
+        Controller::Deployment => plan_deployment(owner.uid, &last_sync, &snapshot, context),
         Controller::ReplicaSet => plan_replica_set(owner.uid, &snapshot, context),
     };
     Some(Planned { plan: plan?, owner: reference, version: metadata.resource_version, last_sync })
+}
+
+fn plan_deployment(uid: Uid, last_sync: &LastSync, snapshot: &Snapshot, context: &Context) -> Option<Plan> {
+    let fault = context.inspections.fault_of(uid);
+    let releases = Releases::Judged(fault.as_ref());
+    let mut plan =
+        snapshot.plan_deployment(uid, last_sync.taken_set_name.as_deref(), releases, Timestamp::now())?;
+    if let Some(inspection) = plan.inspection.take() {
+        context.inspections.request(uid, *inspection);
+    }
+    Some(plan)
 }
 
 /// Notes a hold while the snapshot cannot change, so that no EndpointSlice arrives unheard in between.

@@ -14,7 +14,7 @@ use crate::metrics::Metrics;
 use crate::options::Options;
 use crate::stock_check::StockCheck;
 use crate::watches::Watches;
-use crate::{endpoints, reconcile};
+use crate::{endpoints, inspection, reconcile};
 
 /// What lasts from one term to the next.
 pub(crate) struct Controllers {
@@ -50,6 +50,7 @@ impl Controllers {
         tasks.push(watches.pods().boxed_local());
         if options.needs_deployments() {
             tasks.push(watches.deployments().boxed_local());
+            tasks.push(inspection::run(&context).boxed_local());
         }
         if options.needs_nodes() {
             tasks.push(watches.nodes().boxed_local());

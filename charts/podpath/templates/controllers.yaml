@@ -10,7 +10,8 @@ cluster:
   # To delete no pod that would stay in a Service's endpoints.
   - {apiGroups: [""], resources: [services], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  # Listed to tell why the pods of a Deployment with podpath.dev/on-failure do not start.
+  - {apiGroups: [""], resources: [events], verbs: [list, create, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-controller-manager], verbs: [list, watch]}
 local:
   # For the probe that finds a stock twin.

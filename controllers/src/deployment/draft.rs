@@ -7,6 +7,7 @@ use podpath_client::events::Severity;
 use serde_json::json;
 
 use super::new_set::find_new;
+use super::release::{Releases, Trial};
 use crate::action::{Action, Plan};
 use crate::model::{Deployment, DeploymentStatus, Object, Pod, ReplicaSet};
 
@@ -23,6 +24,7 @@ pub(crate) struct DeploymentInputs<'a> {
     pub pods_of: &'a dyn Fn(&ReplicaSet) -> Vec<&'a Pod>,
     /// A ReplicaSet name that was found to be in use.
     pub taken_name: Option<&'a str>,
+    pub releases: Releases<'a>,
     pub surge_counts_terminating: bool,
     pub now: Timestamp,
 }
@@ -33,6 +35,8 @@ pub(super) struct Set<'a> {
     /// Those that are to change.
     pub annotations: BTreeMap<&'a str, String>,
     pub min_ready_seconds: i32,
+    /// As its status says, less the pods that a release on trial cannot rely on yet.
+    pub available_replicas: i64,
 }
 
 impl<'a> Set<'a> {
@@ -53,7 +57,7 @@ impl<'a> Set<'a> {
 
     /// The available pods that will still be there once it has shrunk to its size.
     pub(super) fn available(&self) -> i64 {
-        self.stored.status.available_replicas.min(self.size)
+        self.available_replicas.min(self.size)
     }
 }
 
@@ -68,6 +72,7 @@ pub(super) struct Draft<'a> {
     pub created: Option<(String, i64)>,
     pub revision: Option<String>,
     pub status: DeploymentStatus,
+    pub trial: Trial,
     pub plan: Plan,
 }
 
@@ -82,10 +87,21 @@ impl<'a> Draft<'a> {
             size: stored.spec.replicas,
             annotations: BTreeMap::new(),
             min_ready_seconds: stored.spec.min_ready_seconds,
+            available_replicas: stored.status.available_replicas,
         };
         let sets = stored.into_iter().map(draft).collect();
         let status = deployment.status.clone();
-        Self { deployment, inputs, sets, new, created: None, revision: None, status, plan: Plan::default() }
+        Self {
+            deployment,
+            inputs,
+            sets,
+            new,
+            created: None,
+            revision: None,
+            status,
+            trial: Trial::None,
+            plan: Plan::default(),
+        }
     }
 
     /// The positions of the old sets, oldest first.
@@ -117,7 +133,9 @@ impl<'a> Draft<'a> {
     pub(super) fn finish(self) -> Plan {
         let Self { deployment, mut plan, sets, status, revision, new, .. } = self;
         let mut actions = Vec::new();
-        for (position, Set { stored, size, annotations, min_ready_seconds }) in sets.into_iter().enumerate() {
+        for (position, Set { stored, size, annotations, min_ready_seconds, .. }) in
+            sets.into_iter().enumerate()
+        {
             let before = stored.spec.replicas;
             if size == before && annotations.is_empty() && min_ready_seconds == stored.spec.min_ready_seconds
             {

@@ -2,6 +2,8 @@
 
 mod draft;
 mod new_set;
+mod outcome;
+mod release;
 mod revision;
 mod rollout;
 mod scale;
@@ -14,6 +16,8 @@ use podpath_client::events::Severity;
 use self::draft::Draft;
 pub(crate) use self::draft::{DESIRED_REPLICAS, DeploymentInputs};
 pub(crate) use self::new_set::{edited_by_admission, stands_for};
+pub(crate) use self::release::Releases;
+use self::release::Trial;
 pub(crate) use self::status::is_stuck;
 use crate::action::{Action, Plan};
 use crate::model::{Deployment, Object};
@@ -44,19 +48,24 @@ pub(crate) fn plan<'a>(deployment: &'a Deployment, inputs: &'a DeploymentInputs<
         tracing::debug!(revision, "rolling back, as its annotation asks");
         return draft.roll_back(revision).into();
     }
+    let on_failure = draft.on_failure();
+    if on_failure.is_some() {
+        draft.note_success();
+    }
     draft.note_pause();
     draft.sync_revision();
-    if spec.paused || draft.was_scaled() {
+    let way_back = draft.judge_release(on_failure);
+    // Going back is a rollout to the last good set.
+    let new = draft.new;
+    draft.new = way_back.or(new);
+    let only_scales = spec.paused || draft.was_scaled();
+    if only_scales {
         tracing::debug!(
             paused = spec.paused,
             replicas = spec.replicas,
             "only scaling, since it is paused or was scaled"
         );
         draft.scale();
-        if spec.paused && revision::rollback_target(deployment).is_none() {
-            draft.trim_history();
-        }
-        draft.count();
     } else {
         tracing::debug!(
             recreates = spec.recreates(),
@@ -70,10 +79,19 @@ pub(crate) fn plan<'a>(deployment: &'a Deployment, inputs: &'a DeploymentInputs<
         } else {
             draft.roll();
         }
-        if !draft.resizes() && status::is_complete(deployment, &deployment.status) {
-            draft.trim_history();
-        }
-        draft.count();
+    }
+    draft.new = new;
+    let is_at_rest = if only_scales {
+        spec.paused && revision::rollback_target(deployment).is_none()
+    } else {
+        !draft.resizes() && status::is_complete(deployment, &deployment.status)
+    };
+    // The way back must stay open.
+    if is_at_rest && draft.trial == Trial::None {
+        draft.trim_history();
+    }
+    draft.count();
+    if !only_scales {
         draft.judge_progress();
     }
     draft.finish()

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use podpath_client::events::Severity;
-use podpath_objects::names::STANDS_FOR_ANNOTATION;
+use podpath_objects::names::{OUTCOME_ANNOTATION, STANDS_FOR_ANNOTATION};
 use serde_json::{Value, json};
 
 use super::draft::{DESIRED_REPLICAS, Draft, MAX_REPLICAS, REVISION, Set, scaling_report};
@@ -15,8 +15,16 @@ use crate::ownership::controlled_by;
 
 const HISTORY: &str = "deployment.kubernetes.io/revision-history";
 const ROLLBACK_TO: &str = "deprecated.deployment.rollback.to";
-const NOT_COPIED: [&str; 7] =
-    [REVISION, HISTORY, DESIRED_REPLICAS, MAX_REPLICAS, ROLLBACK_TO, LAST_APPLIED, STANDS_FOR_ANNOTATION];
+const NOT_COPIED: [&str; 8] = [
+    OUTCOME_ANNOTATION,
+    REVISION,
+    HISTORY,
+    DESIRED_REPLICAS,
+    MAX_REPLICAS,
+    ROLLBACK_TO,
+    LAST_APPLIED,
+    STANDS_FOR_ANNOTATION,
+];
 const MAX_HISTORY_LENGTH: usize = 2000;
 
 fn copied(annotations: &Annotations) -> impl Iterator<Item = (&str, &str)> {
@@ -27,7 +35,7 @@ pub(super) fn rollback_target(deployment: &Deployment) -> Option<i64> {
     deployment.metadata.annotations.get(ROLLBACK_TO)?.parse().ok()
 }
 
-fn revision_of(set: &Set) -> i64 {
+pub(super) fn revision_of(set: &Set) -> i64 {
     set.number(REVISION).unwrap_or(0)
 }
 

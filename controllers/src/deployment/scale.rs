@@ -18,7 +18,7 @@ impl Draft<'_> {
         let replicas = self.deployment.spec.replicas;
         let active: Vec<_> = (0..self.sets.len()).filter(|set| self.sets[*set].size > 0).collect();
         let is_saturated = |set: &Set| {
-            (set.size, set.stored.status.available_replicas) == (replicas, replicas)
+            (set.size, set.available_replicas) == (replicas, replicas)
                 && set.number(DESIRED_REPLICAS) == Some(replicas)
         };
         match active[..] {

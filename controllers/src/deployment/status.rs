@@ -3,13 +3,14 @@
 use jiff::Timestamp;
 
 use super::draft::Draft;
+use super::release::Trial;
 use crate::model::{
     Condition, ConditionStatus, Deployment, DeploymentStatus, REPLICA_FAILURE, ReplicaSetStatus,
 };
 
-const PROGRESSING: &str = "Progressing";
-const COMPLETE: &str = "NewReplicaSetAvailable";
-const TIMED_OUT: &str = "ProgressDeadlineExceeded";
+pub(super) const PROGRESSING: &str = "Progressing";
+pub(super) const COMPLETE: &str = "NewReplicaSetAvailable";
+pub(super) const TIMED_OUT: &str = "ProgressDeadlineExceeded";
 const PAUSED: &str = "DeploymentPaused";
 
 pub(super) fn progressing(
@@ -30,10 +31,11 @@ pub(crate) fn is_stuck(deployment: &Deployment) -> bool {
     deployment.status.conditions.get(PROGRESSING).is_some_and(|condition| condition.reason == TIMED_OUT)
 }
 
-fn has_progressed(before: &DeploymentStatus, after: &DeploymentStatus) -> bool {
+/// On trial, a pod may be ready only between two crashes.
+fn has_progressed(before: &DeploymentStatus, after: &DeploymentStatus, trial: Trial) -> bool {
     after.updated_replicas > before.updated_replicas
         || after.replicas - after.updated_replicas < before.replicas - before.updated_replicas
-        || after.ready_replicas > before.ready_replicas
+        || (trial == Trial::None && after.ready_replicas > before.ready_replicas)
         || after.available_replicas > before.available_replicas
 }
 
@@ -69,7 +71,7 @@ impl Draft<'_> {
         let sum = |each: fn(&ReplicaSetStatus) -> i64| {
             self.total(|set| each(&set.stored.status)).min(i32::MAX.into())
         };
-        let available = sum(|status| status.available_replicas);
+        let available = self.total(|set| set.available_replicas).min(i32::MAX.into());
         let wanted = self.total(|set| set.size) + self.created.as_ref().map_or(0, |(_, size)| *size);
         let reporting =
             self.sets.iter().map(|set| &set.stored.status).filter(|it| it.observed_generation > 0);
@@ -104,6 +106,7 @@ impl Draft<'_> {
     pub(super) fn judge_progress(&mut self) {
         match self.deployment.spec.progress_deadline() {
             None => self.status.conditions.remove(PROGRESSING),
+            Some(_) if self.trial == Trial::Failed => {}
             Some(deadline) => self.judge_against(deadline),
         }
         let mut sets = self.new.into_iter().chain(self.old());
@@ -133,7 +136,7 @@ impl Draft<'_> {
                 COMPLETE,
                 format!("{subject} has successfully progressed."),
             );
-        } else if has_progressed(&self.deployment.status, &self.status) {
+        } else if has_progressed(&self.deployment.status, &self.status, self.trial) {
             let message = format!("{subject} is progressing.");
             self.status.conditions.renew(progressing(
                 ConditionStatus::True,
@@ -148,7 +151,7 @@ impl Draft<'_> {
                 format!("{subject} has timed out progressing."),
             );
         }
-        self.plan.again_at = self.due(deadline);
+        self.plan.again_at = self.plan.again_at.into_iter().chain(self.due(deadline)).min();
     }
 
     fn due(&self, deadline: i64) -> Option<Timestamp> {

@@ -15,7 +15,7 @@ use podpath_objects::watched::Watched;
 
 pub(crate) use self::conditions::{Conditions, REPLICA_FAILURE};
 pub(crate) use self::name_hash::NameHash;
-pub(crate) use self::pod::{Node, Pod};
+pub(crate) use self::pod::{Node, Phase, Pod};
 pub(crate) use self::service::{EndpointSlice, Service};
 pub(crate) use self::template::{Digest, HASH_LABEL, NewPod, PodTemplate, SpreadConstraint};
 pub(crate) use self::workload::{

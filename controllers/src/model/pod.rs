@@ -53,6 +53,10 @@ impl Pod {
         !self.deleting && !self.has_ended()
     }
 
+    pub(crate) fn has_restarted(&self) -> bool {
+        self.restarts != (0, 0)
+    }
+
     pub(crate) fn has_ended(&self) -> bool {
         self.phase == Phase::Ended
     }

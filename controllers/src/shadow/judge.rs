@@ -13,6 +13,7 @@ use tokio::time::Instant;
 
 use crate::action::{Action, Plan};
 use crate::deployment::DESIRED_REPLICAS;
+use crate::deployment::Releases;
 use crate::model::{Object, REPLICA_FAILURE};
 use crate::options::{Controller, Options};
 use crate::progress::ProgressMetrics;
@@ -82,7 +83,7 @@ impl Judge {
     fn compare(&self, owner: Uid, time: Timestamp) -> Option<(Comparison, Option<Timestamp>)> {
         let snapshot = &self.snapshot;
         let (controller, reference, status, plan) = if let Some(deployment) = snapshot.deployment(owner) {
-            let plan = snapshot.plan_deployment(owner, None, time)?;
+            let plan = snapshot.plan_deployment(owner, None, Releases::AsStock, time)?;
             (Controller::Deployment, deployment.reference(), json!(deployment.status), plan)
         } else {
             let set = snapshot.replica_set(owner)?;

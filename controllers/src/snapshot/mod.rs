@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use podpath_client::watch::Event;
 use podpath_objects::labels::Labels;
+use podpath_objects::names::ON_FAILURE_ANNOTATION;
 use podpath_objects::object::Reference;
 use podpath_objects::span::{Span, Step, Subject};
 use podpath_objects::uid::Uid;
@@ -161,8 +162,12 @@ impl Snapshot {
 
     fn wake_owners_of_pod(&self, pod: &Pod, wakes: &mut Vec<Wake>) {
         if let Some(owner) = pod.controller {
-            if self.sets.get(owner).is_some() {
+            if let Some(set) = self.sets.get(owner) {
                 wakes.push(Wake::Changed(owner));
+                // A restart need not show in the set's status. The set has its Deployment's annotations.
+                if set.metadata.annotations.get(ON_FAILURE_ANNOTATION).is_some() {
+                    wakes.extend(set.controller().map(Wake::Changed));
+                }
             }
             return;
         }

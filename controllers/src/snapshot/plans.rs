@@ -10,13 +10,20 @@ use crate::ownership::check_for_orphans;
 use crate::{deployment, replica_set};
 
 impl Snapshot {
-    pub(crate) fn plan_deployment(&self, uid: Uid, taken_name: Option<&str>, now: Timestamp) -> Option<Plan> {
+    pub(crate) fn plan_deployment(
+        &self,
+        uid: Uid,
+        taken_name: Option<&str>,
+        releases: deployment::Releases,
+        now: Timestamp,
+    ) -> Option<Plan> {
         let deployment = self.deployments.get(uid)?;
         let inputs = deployment::DeploymentInputs {
             sets: self.sets.controlled_by(uid, deployment.namespace()).collect(),
             orphans: self.sets.orphans(deployment.namespace()).collect(),
             pods_of: &|set| self.pods_of(set),
             taken_name,
+            releases,
             surge_counts_terminating: self.options.surge_counts_terminating,
             now,
         };

@@ -37,10 +37,19 @@ pub(crate) async fn diagnose(cluster: &Cluster, snapshot: &mut Snapshot, focus: 
     snapshot.now = Timestamp::now();
     // What was read for an earlier diagnosis stays true, but for the logs.
     snapshot.related.logs = Table::default();
+    consult(cluster, snapshot, |snapshot| Diagnosis::of(snapshot, focus)).await
+}
+
+/// What `rules` say once all that they ask for is read.
+pub(crate) async fn consult<T>(
+    cluster: &Cluster,
+    snapshot: &mut Snapshot,
+    rules: impl Fn(&Snapshot) -> T,
+) -> T {
     loop {
-        let diagnosis = Diagnosis::of(snapshot, focus);
+        let outcome = rules(snapshot);
         if !answer_questions(cluster, snapshot).await {
-            return diagnosis;
+            return outcome;
         }
     }
 }

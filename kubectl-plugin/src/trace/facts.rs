@@ -38,6 +38,8 @@ pub(super) struct Facts {
     /// By their subject's name, the earliest first.
     pub spans: HashMap<String, Vec<Span>>,
     pub observations: Observations,
+    /// Its controller has given up on it, or its pods have a fault that will not pass.
+    pub has_failed: bool,
     pub now: Timestamp,
     pub notes: Vec<String>,
 }

@@ -1,4 +1,4 @@
-//! `--follow`: redrawing a trace until every pod is ready.
+//! `--follow`: redrawing a trace until every pod is ready, or none will be.
 
 use std::time::Duration;
 
@@ -53,7 +53,7 @@ pub(super) async fn follow(target: &Target<'_>, timeout: Option<Duration>, forma
         }
         let diagnosing = target.diagnose(&mut facts, &mut related);
         let diagnosis = watch_during(&mut live, &mut has_changed, diagnosing).await??;
-        let has_failed = facts.workload.as_ref().is_some_and(|job| job.holding("Failed").is_some());
+        let has_failed = facts.has_failed;
 
         let trace = target.draw(facts, &reader, diagnosis);
         if is_late || has_failed || (trace.complete && was_complete) {

@@ -9,7 +9,7 @@ use super::facts::Facts;
 use super::report::Trace;
 use super::{events, stuck};
 use crate::cluster::Cluster;
-use crate::diagnosis::{Diagnosis, Related, Workload};
+use crate::diagnosis::{Diagnosis, Related, Snapshot, Workload};
 use crate::inquiry;
 use crate::objects::{Object, PodExt};
 use crate::spans::SpanReader;
@@ -61,6 +61,13 @@ impl Target<'_> {
         let (mut snapshot, focus) = stuck::snapshot(facts, &self.cluster.namespace, std::mem::take(related))?;
         snapshot.patience = self.patience;
         let diagnosis = inquiry::diagnose(self.cluster, &mut snapshot, &focus).await;
+        let maker = facts.set.as_ref().map(Object::id).or(facts.workload.as_ref().map(|it| it.metadata.uid));
+        let new = facts.pods.iter().map(Object::id).collect();
+        let is_hopeless =
+            |snapshot: &Snapshot| snapshot.lasting_fault(maker.unwrap_or_default(), &new).is_some();
+        facts.has_failed = !diagnosis.findings.is_empty()
+            && (facts.workload.as_ref().is_some_and(Workload::has_failed)
+                || inquiry::consult(self.cluster, &mut snapshot, is_hopeless).await);
         *related = snapshot.related;
         facts.notes.extend(related.notes());
         Ok(diagnosis)

@@ -47,6 +47,9 @@ pub struct Finding {
     /// It may be meant so, and nothing bears it out.
     #[serde(skip)]
     pub(crate) is_suspicion: bool,
+    /// The name of the Secret, key, image or the like that a pod needs and does not get.
+    #[serde(skip)]
+    pub(crate) lacks: String,
     /// Findings with one summary are one, unless they differ in this.
     #[serde(skip)]
     scope: Uid,
@@ -103,6 +106,7 @@ impl Finding {
             harm: Harm::Minor,
             changes: Vec::new(),
             is_suspicion: false,
+            lacks: String::new(),
             summary: clipped(&summary.into(), MAX_EVIDENCE_CHARS),
             pods: usize::from(object.kind == ObjectKind::Pod),
             objects: vec![object],
@@ -117,6 +121,10 @@ impl Finding {
     /// Keeps it apart from the same finding under another owner.
     pub(crate) fn within(self, scope: Uid) -> Self {
         Self { scope, ..self }
+    }
+
+    pub(crate) fn lacking(self, name: &str) -> Self {
+        Self { lacks: name.to_owned(), ..self }
     }
 
     pub(crate) fn suspected(self) -> Self {

@@ -24,6 +24,7 @@ mod pod;
 mod pod_state;
 mod pods;
 mod related;
+mod release;
 mod request;
 mod service;
 mod snapshot;

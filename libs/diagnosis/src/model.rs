@@ -42,6 +42,8 @@ pub struct Metadata {
 pub(crate) struct Annotations {
     #[serde(rename = "podpath.dev/expected")]
     pub expected: String,
+    #[serde(rename = "podpath.dev/on-failure")]
+    pub on_failure: String,
     #[serde(rename = "kubernetes.io/ingress.class")]
     pub ingress_class: String,
     #[serde(rename = "deployment.kubernetes.io/revision")]
@@ -235,6 +237,12 @@ impl Workload {
         }
     }
 
+    /// Whether its controller has given up on a Job, or on the rollout of a Deployment's latest spec.
+    pub fn has_failed(&self) -> bool {
+        let reason = self.condition("Progressing").map(|condition| text(&condition.reason));
+        self.holding("Failed").is_some() || (self.is_observed() && reason == Some("ProgressDeadlineExceeded"))
+    }
+
     pub fn has_succeeded(&self) -> bool {
         self.holding("Complete").or(self.holding("SuccessCriteriaMet")).is_some()
     }
@@ -282,7 +290,8 @@ pub struct Event {
     pub message: String,
     pub is_warning: bool,
     pub count: i32,
-    /// When it last happened.
+    /// When it first and last happened.
+    pub first_time: Option<Timestamp>,
     pub time: Option<Timestamp>,
 }
 
@@ -301,6 +310,7 @@ impl From<&core::Event> for Event {
             message: event.message().to_owned(),
             is_warning: event.is_warning(),
             count: series.and_then(|series| series.count).or(event.count).unwrap_or(1),
+            first_time: time(&event.first_timestamp).or(event.event_time.as_ref().map(|time| time.0)),
             time: precise.max(time(&event.last_timestamp)),
         }
     }

@@ -30,6 +30,14 @@ pub(crate) fn lost(node: &Node, object: Subject, snapshot: &Snapshot) -> Option<
     Some(finding)
 }
 
+/// Whether it is not ready, or reports any other fault.
+pub(crate) fn is_troubled(node: &Node) -> bool {
+    node.status.conditions.iter().any(|condition| match &*condition.type_ {
+        "Ready" => condition.status != "True",
+        sort => condition.status == "True" && (sort.ends_with("Pressure") || PROBLEMS.contains(&sort)),
+    })
+}
+
 pub(crate) fn judge(node: &Node, snapshot: &Snapshot) -> Judgement {
     let name = &node.metadata.name;
     let subject = node.metadata.subject(Kind::NODE);

@@ -40,8 +40,8 @@ fn slot<'a, T: Default>(map: &'a mut HashMap<Box<str>, T>, key: &str) -> Option<
 }
 
 impl Pods {
-    /// `json` is what `pod` was read from. It is None if no rule will need the spec of a pod that is well.
-    pub(crate) fn add(&mut self, mut pod: PodState, json: Option<&str>) {
+    /// `json` is what `pod` was read from.
+    pub(crate) fn add(&mut self, mut pod: PodState, json: &str) {
         let position = self.all.len();
         if let Some(owner) = pod.metadata.controller() {
             self.by_owner.entry(owner.uid).or_default().push(position);
@@ -56,7 +56,7 @@ impl Pods {
             }
         }
         if !pod.node.is_empty() && pod.phase != Phase::Succeeded && !pod.is_terminating() {
-            pod.cohort = json.and_then(|json| self.join(&pod, json, position));
+            pod.cohort = self.join(&pod, json, position);
         }
         self.all.push(pod);
     }

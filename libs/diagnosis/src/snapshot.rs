@@ -91,9 +91,7 @@ impl Snapshot {
                 let Metadata { namespace, name, .. } = &service.metadata;
                 snapshot.services.insert((namespace.as_str().into(), name.as_str().into()), service);
             }),
-            Kind::NODE => self.add_resource(json, |snapshot, node: Node| {
-                snapshot.nodes.insert(node.metadata.name.clone(), node);
-            }),
+            Kind::NODE => self.add_node(json),
             INGRESS => self.add_resource(json, |snapshot, ingress| snapshot.ingresses.push(ingress)),
             AUTOSCALER => self.add_resource(json, |snapshot, scaler| snapshot.autoscalers.push(scaler)),
             Kind::POD_DISRUPTION_BUDGET => self.add_resource(json, |snapshot, it| snapshot.budgets.push(it)),
@@ -149,11 +147,17 @@ impl Snapshot {
         self.workloads.push(workload);
     }
 
-    fn add_pod(&mut self, json: &str) -> serde_json::Result<Uid> {
+    pub fn add_node(&mut self, json: &str) -> serde_json::Result<Uid> {
+        self.add_resource(json, |snapshot, node: Node| {
+            snapshot.nodes.insert(node.metadata.name.clone(), node);
+        })
+    }
+
+    pub fn add_pod(&mut self, json: &str) -> serde_json::Result<Uid> {
         let pod = PodState::read(json)?;
         let uid = pod.metadata.uid;
         if self.register(uid, &pod.metadata.annotations.expected) {
-            self.pods.add(pod, self.looks_around.then_some(json));
+            self.pods.add(pod, json);
         }
         Ok(uid)
     }

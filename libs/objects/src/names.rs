@@ -21,6 +21,10 @@ pub const SCHEDULER_LABEL: &str = "podpath.dev/scheduler";
 pub const PROMPT_READINESS_ANNOTATION: &str = "podpath.dev/prompt-readiness";
 /// On a workload whose images are to be pulled ahead.
 pub const PULL_AHEAD_ANNOTATION: &str = "podpath.dev/pull-ahead";
+/// On a Deployment: `fail` or `go-back`, for a release that cannot work.
+pub const ON_FAILURE_ANNOTATION: &str = "podpath.dev/on-failure";
+/// On such a Deployment's ReplicaSets: how the rollout to each has ended.
+pub const OUTCOME_ANNOTATION: &str = "podpath.dev/outcome";
 /// On any object: the causes, with commas between them, that `kubectl podpath why` is not to report of it.
 pub const EXPECTED_ANNOTATION: &str = "podpath.dev/expected";
 /// A label or an annotation of a Deployment. With `"false"`, its pods are evicted with no new pod first.

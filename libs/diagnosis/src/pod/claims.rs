@@ -54,6 +54,7 @@ impl Case<'_> {
         }
         let refusal = self.events().iter().rfind(|event| event.reason == "FailedBinding");
         self.finding(Cause::MissingClaim, format!("The claim {}/{name} does not exist", self.namespace()))
+            .lacking(name)
             .evidence(message)
             .evidence(refusal.map_or("", |event| &event.message))
             .evidence(format!("The pod's volume {} names it.", volume.name))

@@ -56,7 +56,7 @@ impl Case<'_> {
                     self.pod.node_name()
                 )),
         };
-        finding.into()
+        if finding.lacks.is_empty() { finding.lacking(image) } else { finding }.into()
     }
 
     /// The image that kubelet's `message` is about, and what names it. A volume's failure shows in each container that
@@ -85,6 +85,7 @@ impl Case<'_> {
         if let Some(name) = names.iter().find(is_absent) {
             return self
                 .finding(Cause::MissingSecret, format!("The Secret {namespace}/{name} does not exist"))
+                .lacking(name)
                 .evidence(message)
                 .evidence(format!("The pod names it in imagePullSecrets, and the registry refuses {image}."))
                 .advice("Create it with `kubectl create secret docker-registry`.");

@@ -137,6 +137,7 @@ impl Case<'_> {
             }
             let finding = self
                 .finding(cause, format!("The {} {namespace}/{name} does not exist", kind.name))
+                .lacking(name)
                 .evidence(message)
                 .inspect(
                     "Create it, or name one that exists. kubelet tries again by itself.",
@@ -147,6 +148,7 @@ impl Case<'_> {
         let (kind, name, key) = self.missing_key(message)?;
         let finding = self
             .finding(Cause::MissingKey, format!("The {kind} {namespace}/{name} has no key {key}"))
+            .lacking(key)
             .evidence(message)
             .inspect("Add the key, or name one that it has:", &["describe", &kind.to_lowercase(), name]);
         Some(finding.into())

@@ -46,7 +46,7 @@ impl<'a> Requests<'a> {
         let client = |cohort: &'a super::pods::Cohort| {
             let client = Client::new(&cohort.sample, snapshot.pods.of_cohort(cohort).collect(), snapshot)?;
             let is_a_puller = client.lead.metadata.labels.get(PULL_AHEAD_FOR_LABEL).is_some();
-            (snapshot.covers(client.namespace()) && !is_a_puller).then_some(client)
+            (snapshot.looks_around && snapshot.covers(client.namespace()) && !is_a_puller).then_some(client)
         };
         Self {
             snapshot,

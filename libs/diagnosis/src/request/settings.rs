@@ -16,7 +16,7 @@ pub(crate) struct Use<'a> {
     pub key: Option<&'a str>,
     /// Such as `the variable PASSWORD of the container main`.
     pub place: String,
-    is_optional: bool,
+    pub is_optional: bool,
     /// A container reads it once, at its start.
     is_read_once: bool,
 }

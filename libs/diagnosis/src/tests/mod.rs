@@ -3,6 +3,7 @@
 mod kinds;
 mod moves;
 mod pods;
+mod releases;
 mod requests;
 mod workloads;
 
@@ -162,6 +163,11 @@ fn answer_of_pods(related: &mut Related, objects: &[Value]) -> bool {
 
 /// As a sweep of the cluster. Nodes are listed only if they have a spec, and custom kinds if they have a plural.
 fn diagnose(objects: &[Value]) -> Diagnosis {
+    consult(objects, |snapshot| Diagnosis::of(snapshot, &Focus::Everything))
+}
+
+/// What `rules` say once their questions are answered.
+fn consult<T>(objects: &[Value], rules: impl Fn(&Snapshot) -> T) -> T {
     let objects = [&[object("Node", "a", json!({}))], objects].concat();
     let mut snapshot = Snapshot::default();
     snapshot.now = ago(0);
@@ -182,7 +188,7 @@ fn diagnose(objects: &[Value]) -> Diagnosis {
         snapshot.add(kind, &object.to_string()).unwrap();
     }
     loop {
-        let diagnosis = Diagnosis::of(&snapshot, &Focus::Everything);
+        let outcome = rules(&snapshot);
         let related = &mut snapshot.related;
         let events = |question: &Question, found| {
             Some(typed::<Vec<core::Event>>(question, found)?.iter().map(Event::from).collect())
@@ -199,7 +205,7 @@ fn diagnose(objects: &[Value]) -> Diagnosis {
             answer_of_pods(related, &objects),
         ];
         if !asked.contains(&true) {
-            return diagnosis;
+            return outcome;
         }
     }
 }

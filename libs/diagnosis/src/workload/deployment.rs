@@ -88,6 +88,13 @@ fn paused(deployment: &Workload, sets: &[&Workload], has_old_pods: bool) -> Opti
 
 fn past_its_deadline(deployment: &Workload, message: &str, waiting: Option<&str>) -> Finding {
     let subject = deployment.subject();
+    if !deployment.metadata.annotations.on_failure.is_empty() {
+        return Finding::new(Cause::DeadlineExceeded, subject, "The rollout has failed")
+            .within(deployment.metadata.uid)
+            .evidence(message)
+            .evidence(waiting.unwrap_or_default())
+            .advice("Correct the template. The next one rolls out as usual.");
+    }
     Finding::new(Cause::DeadlineExceeded, subject.clone(), "The rollout is past its progress deadline")
         .within(deployment.metadata.uid)
         .evidence(message)

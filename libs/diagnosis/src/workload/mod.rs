@@ -10,7 +10,7 @@ mod survey;
 use podpath_client::stock_probe;
 use podpath_objects::text::count;
 
-pub(super) use self::refusal::{Maker, explain_to};
+pub(super) use self::refusal::{Maker, explain_to, of as refusal};
 use self::survey::Survey;
 use super::request::Requests;
 use super::words::roughly;

@@ -18,7 +18,7 @@ pub(crate) struct Maker<'a> {
 }
 
 /// For a workload that has `active` pods.
-pub(super) fn of(workload: &Workload, active: usize, snapshot: &Snapshot) -> Option<Health> {
+pub(crate) fn of(workload: &Workload, active: usize, snapshot: &Snapshot) -> Option<Health> {
     let missing = workload.wanted().saturating_sub(active);
     if workload.kind == ObjectKind::ReplicaSet {
         let condition = workload.holding("ReplicaFailure").filter(|_| active != workload.wanted())?;
@@ -78,12 +78,15 @@ pub(crate) fn explain_to(maker: &Maker, message: &str, missing: usize, snapshot:
             Cause::MissingServiceAccount,
             format!("The ServiceAccount {namespace}/{account} does not exist"),
         )
+        .lacking(account)
         .remedy("Correct serviceAccountName, or create it:", &["create", "serviceaccount", account])
     } else if let Some(class) = priority_class {
         shared(Cause::MissingClass, format!("The PriorityClass {class} does not exist"))
+            .lacking(class)
             .inspect_cluster("Create it, or name one that exists:", &["get", "priorityclasses"])
     } else if let Some(class) = not_found(message, "RuntimeClass") {
         shared(Cause::MissingClass, format!("The RuntimeClass {class} does not exist"))
+            .lacking(class)
             .inspect_cluster("Create it, or name one that exists:", &["get", "runtimeclasses"])
     } else if has_any(message, &[" usage per ", "limit to request ratio per "]) {
         own(Cause::LimitRange, format!("A LimitRange of the namespace {namespace} refuses it"))

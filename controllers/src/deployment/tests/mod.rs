@@ -3,7 +3,10 @@ use podpath_objects::uid::Uid;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::{ReplicaSet, read};
+
+mod releases;
+
+use crate::model::{Pod, ReplicaSet, read};
 
 const NOW: &str = "2030-01-01T01:00:00Z";
 
@@ -43,6 +46,10 @@ fn annotated(mut set: Value, pairs: &[(&str, &str)]) -> Value {
 
 /// `sets` are oldest first.
 fn plan_for(deployment: &Value, sets: &[Value]) -> Plan {
+    plan_with(deployment, sets, &[], Releases::Judged(None))
+}
+
+fn plan_with(deployment: &Value, sets: &[Value], pods: &[Pod], releases: Releases) -> Plan {
     let mut sets: Vec<ReplicaSet> = sets.iter().map(read).collect();
     for (set, second) in sets.iter_mut().zip(0..) {
         set.metadata.creation_timestamp = Timestamp::from_second(second).ok();
@@ -50,8 +57,9 @@ fn plan_for(deployment: &Value, sets: &[Value]) -> Plan {
     let inputs = DeploymentInputs {
         sets: sets.iter().collect(),
         orphans: Vec::new(),
-        pods_of: &|_| Vec::new(),
+        pods_of: &|set| pods.iter().filter(|pod| pod.controller == Some(set.metadata.uid)).collect(),
         taken_name: None,
+        releases,
         surge_counts_terminating: false,
         now: NOW.parse().unwrap(),
     };
