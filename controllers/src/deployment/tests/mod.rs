@@ -218,6 +218,7 @@ fn an_unreadable_set_holds_its_deployment() {
         orphans: Vec::new(),
         pods_of: &|_| Vec::new(),
         taken_name: None,
+        releases: Releases::Judged(None),
         surge_counts_terminating: false,
         now: Timestamp::UNIX_EPOCH,
     };

@@ -10,6 +10,7 @@ mod faults;
 mod lease;
 mod mirror;
 mod nodes;
+mod releases;
 mod reports;
 mod rollouts;
 mod scenarios;

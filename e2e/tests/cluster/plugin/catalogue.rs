@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use podpath_e2e::cluster::{self, Cluster, Spec};
+use podpath_e2e::cluster::{self, Cluster, Spec, Stage};
 use podpath_e2e::wait::{PATIENCE, eventually};
 use podpath_objects::json::{items, text};
+use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 
 use crate::plugin::case::{Case, create};
@@ -65,6 +66,7 @@ async fn prepare(cluster: &Cluster) -> Result<()> {
 /// Starts the cases that are well at first. None that stays so may have a finding at any time on the way.
 async fn start_well(cluster: &Cluster, cases: &[&Case]) -> Result<()> {
     create(cluster, cases).await?;
+    put_on_trial(cluster).await?;
     let mut blamed = BTreeSet::new();
     eventually("the first cases have settled", async || {
         let report = why_all(cluster, "").await?;
@@ -176,6 +178,37 @@ async fn a_tenant_is_told_what_is_unread(cluster: &Cluster) -> Result<()> {
     .await
 }
 
+/// Has our controllers, if they run, judge each Deployment's release.
+async fn put_on_trial(cluster: &Cluster) -> Result<()> {
+    if cluster.is_ours(Stage::Controllers) {
+        cluster
+            .kubectl_line("annotate deployments -A -l app --overwrite podpath.dev/on-failure=fail")
+            .await?;
+    }
+    Ok(())
+}
+
+async fn just_the_hopeless_releases_have_failed(cluster: &Cluster, cases: &[Case]) -> Result<()> {
+    const LASTING: &str = "denied missing-class missing-claim missing-secret missing-config-map missing-key invalid-image \
+        image-not-found pull-denied wrong-command cannot-start crash-loop out-of-memory hook-failing killed-by-probe";
+    eventually("each release that cannot work has failed, and no other", async || {
+        let deployments = cluster.list(Kind::DEPLOYMENT, "").await?;
+        let mut misjudged = Vec::new();
+        for case in cases.iter().filter(|case| case.kind() == "Deployment") {
+            let is_it = |it: &&Value| {
+                it["metadata"]["name"] == *case.name && it["metadata"]["namespace"] == case.namespace()
+            };
+            let conditions = &deployments.iter().find(is_it).context("it is gone")?["status"]["conditions"];
+            let has_failed = items(conditions).any(|it| it["reason"] == "ProgressDeadlineExceeded");
+            let lasts = !case.mends && LASTING.split(' ').any(|cause| case.cause.as_deref() == Some(cause));
+            misjudged.extend((has_failed != lasts).then(|| format!("{}: {conditions}", case.name)));
+        }
+        ensure!(misjudged.is_empty(), "{}", misjudged.join("\n"));
+        Ok(())
+    })
+    .await
+}
+
 fn check(spec: Spec) {
     let manager_flags = ["--node-monitor-grace-period=35s", "--kube-api-qps=200"].map(String::from).into();
     cluster::test(Spec { nodes: 2, manager_flags, ..spec }, async |cluster| {
@@ -188,6 +221,7 @@ fn check(spec: Spec) {
         start_well(cluster, &first).await?;
         cluster.sandbox().kill("node2-kubelet")?;
         create(cluster, &rest).await?;
+        put_on_trial(cluster).await?;
         find_causes(cluster, broken).await?;
 
         many_are_grouped_and_chosen(cluster).await?;
@@ -209,6 +243,9 @@ fn check(spec: Spec) {
         .await?;
         for case in cases.iter().filter(|case| case.mends && case.kind() != "Pod") {
             cluster.kubectl_line(&format!("rollout status {} --timeout=60s", case.words())).await?;
+        }
+        if cluster.is_ours(Stage::Controllers) {
+            just_the_hopeless_releases_have_failed(cluster, &cases).await?;
         }
         Ok(())
     });
