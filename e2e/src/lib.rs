@@ -14,6 +14,7 @@ pub mod drain;
 pub mod host;
 pub mod kind;
 pub mod network_lab;
+pub mod plans;
 pub mod proxy;
 pub mod registry;
 pub mod sandbox;

@@ -41,7 +41,7 @@ pub(crate) async fn answer() -> Result<bool> {
         }
         ("-o" | "--output", _) => Ok(["text", "json", "svg"].map(String::from).into()),
         ("-n" | "--namespace" | "--podpath-namespace", _) => names(Kind::NAMESPACE, "").await,
-        ("--without-node", _) => names(Kind::NODE, "").await,
+        ("--without-node" | "--add-nodes-like", _) => names(Kind::NODE, "").await,
         _ if begun.starts_with('-') => {
             Ok(command.get_arguments().filter_map(|flag| Some(format!("--{}", flag.get_long()?))).collect())
         }

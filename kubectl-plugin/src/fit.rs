@@ -1,13 +1,16 @@
-//! `fit -f FILE` and `fit --without-node NAME`. They only read.
+//! `fit`: whether files' workloads fit, or the pods of nodes that are drained or down, and with how many more nodes.
 
-use anyhow::{Result, ensure};
-use podpath_objects::object::Kind;
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use podpath_objects::object::{Kind, MetaOnly};
 use podpath_objects::text::{count, some_of};
 use podpath_scheduler_core::model::Pod;
 use podpath_what_if::blockers::Obstacle;
 use podpath_what_if::budgets::{self, Holdup};
-use podpath_what_if::drain::{self, Move};
+use podpath_what_if::drain::{self, Departures, Move};
 use podpath_what_if::fit::{self, Count, Inputs, MAX_PODS};
+use podpath_what_if::new_nodes::{self, Template};
 use podpath_what_if::{ClusterCopy, gaps};
 use serde::Serialize;
 
@@ -21,7 +24,7 @@ use crate::placement::{PlacementArgs, write_blockers};
 const MOST_TRIED: usize = 500;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("question").args(["filename", "without_node"]).multiple(true).required(true))]
+#[command(group = clap::ArgGroup::new("question").args(["filename", "without_node", "outage", "add_nodes_like"]).multiple(true).required(true))]
 pub(crate) struct Args {
     #[command(flatten)]
     files: FileArgs,
@@ -29,6 +32,14 @@ pub(crate) struct Args {
     /// Take this node away first, and place its pods elsewhere
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     without_node: Vec<String>,
+
+    /// Lose the nodes with these labels as an outage does: they stay in the cluster, tainted, with their pods
+    #[arg(long, value_name = "SELECTOR", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    outage: Option<String>,
+
+    /// Say how many more nodes like this one are needed; alone, for the pods that are pending
+    #[arg(long, value_name = "NODE")]
+    add_nodes_like: Option<String>,
 
     #[command(flatten)]
     placement: PlacementArgs,
@@ -39,6 +50,10 @@ pub(crate) struct Args {
 pub(crate) struct Fit {
     not_judged: Vec<String>,
     without_nodes: Vec<String>,
+    /// The nodes that are down.
+    outage: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    add_nodes: Option<NewNodes>,
     moves: Vec<Move>,
     /// The disruption budgets that would hold up the drain.
     budgets: Vec<Holdup>,
@@ -51,11 +66,51 @@ pub(crate) struct Fit {
     limit: usize,
 }
 
+/// The rest of the report is of the cluster with these nodes.
+#[derive(Serialize)]
+struct NewNodes {
+    like: String,
+    needed: usize,
+    /// The pods that have no place even then.
+    unplaced: usize,
+}
+
+/// The copy, and the pods in it that need a node.
+async fn gather(args: &Args, cluster: &Cluster) -> Result<(ClusterCopy, Departures)> {
+    let mut departures = Departures { drained: args.without_node.clone(), ..Departures::default() };
+    if let Some(selector) = &args.outage {
+        let nodes = cluster.client.list::<MetaOnly>(Kind::NODE, "", &[("labelSelector", selector)]).await;
+        departures
+            .outage
+            .nodes
+            .extend(nodes.context("--outage")?.iter().map(|it| it.metadata.name.to_string()));
+        ensure!(!departures.outage.nodes.is_empty(), "no node has the labels {selector:?}");
+    }
+    let is_for_pending =
+        args.files.filename.is_empty() && args.without_node.is_empty() && args.outage.is_none();
+    let mut watcher = |kind, json: &str| match kind {
+        Kind::POD if args.outage.is_some() => departures.outage.note_pod(json),
+        Kind::POD if is_for_pending => {
+            let waits = |pod: &Pod| pod.node_name.is_none() && !pod.gated && !pod.terminating;
+            departures.pending.extend(serde_json::from_str(json).ok().filter(waits));
+        }
+        _ => {}
+    };
+    let copy = ClusterCopy::load(&cluster.client, args.placement.profiles()?, &mut watcher).await?;
+    Ok((copy, departures))
+}
+
+fn unplaced(moves: &[Move], workloads: &[Count]) -> usize {
+    let counts = workloads.iter().filter(|count| !count.is_for_each_node);
+    moves.iter().filter(|it| it.is_stranded()).count() + counts.map(|it| it.wanted - it.fit).sum::<usize>()
+}
+
 pub(crate) async fn run(args: &Args, cluster: &Cluster) -> Result<Fit> {
     let mut not_judged = Vec::new();
     let objects = args.files.objects(&mut not_judged)?.into_iter().map(|(_, object)| object).collect();
-    let mut copy = args.placement.copy(cluster).await?;
-    if !args.without_node.is_empty()
+    let (mut copy, departures) = gather(args, cluster).await?;
+    let loses_nodes = !args.without_node.is_empty() || args.outage.is_some();
+    if (loses_nodes || !departures.pending.is_empty())
         && let Err(error) = copy.add_native_groups(&cluster.client).await
     {
         not_judged.push(format!("the PodGroups of the pods that would move: {error}"));
@@ -64,31 +119,58 @@ pub(crate) async fn run(args: &Args, cluster: &Cluster) -> Result<Fit> {
     if !args.files.filename.is_empty() {
         inputs = Inputs::read(objects, &cluster.namespace, &cluster.client, &mut copy).await?;
         not_judged.append(&mut inputs.not_judged);
-        let replaces_nodes = inputs.nodes > 0 && !args.without_node.is_empty();
+        let replaces_nodes = inputs.nodes > 0 && loses_nodes;
         let asks = inputs.samples().next().is_some() || replaces_nodes || !not_judged.is_empty();
         ensure!(asks, "the files hold no pod, and nothing that makes pods");
     }
 
     let limit = args.placement.limit();
     let most_tried = if limit == usize::MAX { MAX_PODS } else { MOST_TRIED };
-    let mut trial = copy.state.trial();
-    let moves = drain::without_nodes(&args.without_node, limit, &copy.owners, &copy.profiles, &mut trial)?;
-    let workloads = fit::workloads(&mut inputs, most_tried, &copy.owners, &copy.profiles, &mut trial)?;
-    drop(trial);
+    let template =
+        args.add_nodes_like.as_ref().map(|name| Template::of(name, &copy.owners, &copy.state)).transpose()?;
+    let mut try_with = |nodes: usize, most_explained: usize, most_tried: usize| {
+        copy.draw_afresh();
+        let ClusterCopy { state, owners, profiles, .. } = &mut copy;
+        let mut trial = state.trial();
+        template.iter().for_each(|template| template.add(nodes, owners, &mut trial));
+        let moves = drain::without_nodes(&departures, most_explained, owners, profiles, &mut trial)?;
+        anyhow::Ok((moves, fit::workloads(&mut inputs, most_tried, owners, profiles, &mut trial)?))
+    };
+    let mut needed = 0;
+    if template.is_some() {
+        needed = new_nodes::fewest(|nodes| {
+            try_with(nodes, 0, 0).map(|(moves, counts)| unplaced(&moves, &counts))
+        })?;
+    }
+    let (moves, workloads) = try_with(needed, limit, most_tried)?;
+    let add_nodes = args.add_nodes_like.clone().map(|like| NewNodes {
+        like,
+        needed,
+        unplaced: unplaced(&moves, &workloads),
+    });
+    if add_nodes.as_ref().is_some_and(|new| new.unplaced > 0)
+        && pods(&inputs, &moves).any(|pod| copy.state.needs_devices(pod))
+    {
+        not_judged.push("the devices that new nodes would have".to_owned());
+    }
 
-    let budgets = budgets::holdups(&copy.budgets, &Vec::from_iter(moves.iter().map(|it| it.model.clone())));
+    let evicted = moves.iter().filter(|it| it.from.is_some() && !it.is_in_outage);
+    let evicted: Vec<_> = evicted.map(|it| it.model.clone()).collect();
+    let budgets = budgets::holdups(&copy.budgets, &evicted);
     let mut gaps = Vec::new();
-    if !moves.is_empty() {
+    if loses_nodes && !moves.is_empty() {
         match gaps::find(&moves, &budgets, &cluster.client).await {
             Ok(found) => gaps = found,
             Err(error) => copy.notes.push(format!("Which Services would have a gap is not known: {error}")),
         }
     }
-    not_judged.extend(unseen(&inputs, &moves, &copy));
+    not_judged.extend(copy.unseen(&Vec::from_iter(pods(&inputs, &moves)), !evicted.is_empty()));
     Ok(Fit {
         not_judged,
         without_nodes: args.without_node.clone(),
-        not_considered: not_considered(&inputs, &moves),
+        not_considered: not_considered(&inputs, &moves, &departures),
+        outage: departures.outage.nodes,
+        add_nodes,
         moves,
         budgets,
         gaps,
@@ -102,29 +184,13 @@ fn pods<'a>(inputs: &'a Inputs, moves: &'a [Move]) -> impl Iterator<Item = &'a P
     inputs.samples().chain(moves.iter().map(|it| &*it.model))
 }
 
-/// What the copy lacks, where these pods depend on it.
-fn unseen(inputs: &Inputs, moves: &[Move], copy: &ClusterCopy) -> Vec<String> {
-    let any = |has: fn(&Pod) -> bool| pods(inputs, moves).any(has);
-    let matters = |kind: &&Kind| match **kind {
-        Kind::POD_DISRUPTION_BUDGET => !moves.is_empty(),
-        Kind::NAMESPACE => any(|pod| pod.spec.terms.iter().any(|term| term.pods.namespace_labels.is_some())),
-        // These bear on scores, and on which pods are replaced. Neither lets more fit.
-        Kind::SERVICE | Kind::REPLICA_SET | Kind::STATEFUL_SET | Kind::REPLICATION_CONTROLLER => false,
-        _ => any(|pod| pod.spec.volumes != Default::default()),
-    };
-    let mut kinds: Vec<_> = copy.refused.iter().filter(matters).map(|kind| kind.plural).collect();
-    if !copy.knows_devices && any(|pod| pod.spec.has_resource_claims) {
-        kinds.push("the devices of resource claims");
+fn not_considered(inputs: &Inputs, moves: &[Move], departures: &Departures) -> Vec<String> {
+    let mut left_out = vec!["preemption"];
+    left_out.extend(departures.pending.is_empty().then_some("pods that are pending"));
+    left_out.push("autoscalers");
+    if !departures.outage.nodes.is_empty() {
+        left_out.push("how long it takes until pods are evicted and volumes are detached");
     }
-    let refused = (!kinds.is_empty())
-        .then(|| format!("{}, which cannot be listed across the cluster", kinds.join(", ")));
-    let unreadable =
-        (copy.unreadable > 0).then(|| format!("{} that could not be read", count(copy.unreadable, "object")));
-    refused.into_iter().chain(unreadable).collect()
-}
-
-fn not_considered(inputs: &Inputs, moves: &[Move]) -> Vec<String> {
-    let mut left_out = vec!["preemption", "pods that are pending", "autoscalers"];
     if inputs.samples().next().is_some() {
         left_out.extend(["admission webhooks and policies", "a rollout's surge"]);
     }
@@ -148,13 +214,18 @@ impl Fit {
 
     fn write_moves(&self, page: &mut Page) {
         let (placed, left): (Vec<_>, Vec<_>) = self.moves.iter().partition(|it| it.to.is_some());
-        let nodes = self.without_nodes.join(", ");
-        let pods = count(self.moves.len(), "pod");
-        page.say(
-            0,
-            verdict(left.is_empty()),
-            &format!("Without {nodes}: {} of {pods} fit elsewhere.", placed.len()),
-        );
+        let (fit, pods) = (placed.len(), count(self.moves.len(), "pod"));
+        let down = (!self.outage.is_empty()).then(|| format!("{} down", some_of(&self.outage, self.limit)));
+        let drained = (!self.without_nodes.is_empty()).then(|| self.without_nodes.join(", "));
+        let summary = match (drained, down) {
+            (Some(drained), Some(down)) => {
+                format!("Without {drained}, and with {down}: {fit} of {pods} fit elsewhere.")
+            }
+            (Some(drained), None) => format!("Without {drained}: {fit} of {pods} fit elsewhere."),
+            (None, Some(down)) => format!("With {down}: {fit} of {pods} fit elsewhere."),
+            (None, None) => format!("Pending: {fit} of {pods} fit."),
+        };
+        page.say(0, verdict(left.is_empty()), &summary);
         let lines: Vec<_> =
             placed.iter().filter_map(|it| Some(format!("{} → {}", it.pod, it.to.as_ref()?))).collect();
         page.say(2, Style::Plain, &some_of(&lines, self.limit));
@@ -175,6 +246,16 @@ impl Fit {
             page.heading("Pods that nothing would make again");
             page.say(2, Style::Red, &some_of(&lost, self.limit));
         }
+        let mut stuck = BTreeMap::<_, Vec<_>>::new();
+        left.iter()
+            .filter_map(|it| Some((it.stuck?, &it.pod)))
+            .for_each(|(why, pod)| stuck.entry(why).or_default().push(pod));
+        if !stuck.is_empty() {
+            page.heading("Pods that would not be replaced while their node is down");
+        }
+        for (why, pods) in stuck {
+            page.say(2, Style::Red, &format!("{}: {why}", some_of(&pods, self.limit)));
+        }
         if !self.gaps.is_empty() {
             page.heading("Services that would have no ready pod until a new one starts");
             page.say(2, Style::Yellow, &some_of(&self.gaps, self.limit));
@@ -188,6 +269,20 @@ impl Fit {
     }
 }
 
+impl NewNodes {
+    fn write(&self, page: &mut Page) {
+        let Self { like, needed, unplaced } = self;
+        let (nodes, pods) = (count(*needed, "more node"), count(*unplaced, "pod"));
+        let summary = match (needed, unplaced) {
+            (0, 0) => format!("No more nodes like {like} are needed."),
+            (0, _) => format!("More nodes like {like} would not help: {pods} would still find no place."),
+            (_, 0) => format!("Needed: {nodes} like {like}. With that:"),
+            _ => format!("Needed: {nodes} like {like}, and {pods} would still find no place. With that:"),
+        };
+        page.say(0, verdict(needed + unplaced == 0), &summary);
+    }
+}
+
 fn verdict(fits: bool) -> Style {
     if fits { Style::Green } else { Style::Red }
 }
@@ -195,6 +290,7 @@ fn verdict(fits: bool) -> Style {
 impl Report for Fit {
     fn is_well(&self) -> bool {
         self.moves.iter().all(|it| it.to.is_some())
+            && self.add_nodes.as_ref().is_none_or(|new| new.needed == 0)
             && self.budgets.iter().all(|holdup| !holdup.for_good)
             && self.workloads.iter().all(|count| count.fit == count.wanted)
     }
@@ -204,7 +300,8 @@ impl Report for Fit {
     }
 
     fn write(&self, page: &mut Page) {
-        if !self.without_nodes.is_empty() {
+        self.add_nodes.iter().for_each(|new| new.write(page));
+        if !self.without_nodes.is_empty() || !self.outage.is_empty() || !self.moves.is_empty() {
             self.write_moves(page);
         }
         for Count {

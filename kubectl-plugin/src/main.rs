@@ -15,6 +15,7 @@ mod output;
 mod page;
 mod placement;
 mod reach;
+mod rebalance;
 mod spans;
 mod target;
 mod trace;
@@ -56,6 +57,8 @@ enum Command {
     Trace(trace::Args),
     /// Count how many replicas would fit, or whether a node's pods would fit elsewhere
     Fit(fit::Args),
+    /// Plan the moves that mend drifted spread and preferences, or that free nodes
+    Rebalance(rebalance::Args),
     /// Say whether NetworkPolicies let a pod reach a pod, a Service or an address, and which rule decides
     Reach(reach::Args),
     /// Say which stages are podpath's, whether they are healthy, and how to mend them
@@ -77,6 +80,7 @@ async fn run(Args { command, output, cluster }: Args) -> Result<Verdict> {
             let cluster = connect().await?;
             output.print(&fit::run(&args, &cluster).await?, &cluster)
         }
+        Command::Rebalance(args) => rebalance::run(&args, &connect().await?, output).await,
         Command::Reach(args) => {
             let cluster = connect().await?;
             output.print(&reach::run(&args, &cluster).await?, &cluster)

@@ -1,4 +1,4 @@
-//! What `why` and `fit` share: the flags for a copy of the cluster, and the text of what keeps a pod off nodes.
+//! What `why`, `fit` and `rebalance` share: the flags for a copy of the cluster, and the text of what keeps a pod off nodes.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -26,13 +26,13 @@ pub(crate) struct PlacementArgs {
 
 impl PlacementArgs {
     pub(crate) async fn copy(&self, cluster: &Cluster) -> Result<ClusterCopy> {
-        let mut profiles = Profiles::default();
-        if let Some(path) = &self.scheduler_config {
-            profiles.0 = Config::load(path)
-                .with_context(|| format!("--scheduler-config {}", path.display()))?
-                .profiles;
-        }
-        ClusterCopy::load(&cluster.client, profiles).await
+        ClusterCopy::load(&cluster.client, self.profiles()?, &mut |_, _| {}).await
+    }
+
+    pub(crate) fn profiles(&self) -> Result<Profiles> {
+        let Some(path) = &self.scheduler_config else { return Ok(Profiles::default()) };
+        let config = Config::load(path).with_context(|| format!("--scheduler-config {}", path.display()))?;
+        Ok(Profiles(config.profiles))
     }
 
     /// How many of a long list the text shows.

@@ -76,7 +76,7 @@ async fn measure(cluster: &Cluster, nodes: usize, runs: usize) -> Result<Vec<Vec
 }
 
 /// As last seen, at most a few milliseconds before the end.
-async fn cost(cluster: &Cluster, line: &str, code: i32) -> Result<Usage> {
+pub(super) async fn cost(cluster: &Cluster, line: &str, code: i32) -> Result<Usage> {
     let mut child = cluster.plugin(line)?.stdout(Stdio::null()).spawn()?;
     let pid = child.id().context("it has no process")?;
     let mut usage = Usage::of(pid)?;

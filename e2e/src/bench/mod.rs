@@ -5,6 +5,7 @@ mod commands;
 mod controllers;
 mod moves;
 mod policy;
+mod rebalance;
 mod report;
 mod scale;
 mod scheduler;
@@ -39,6 +40,8 @@ const PARTS: &[(&str, Part)] = &[
     ("policy", |runs| Box::pin(policy::run(runs))),
     ("policy-joins", |runs| Box::pin(policy::joins::run(runs))),
     ("policy-wiring", |runs| Box::pin(policy::wiring::run(runs))),
+    ("rebalance", |runs| Box::pin(rebalance::carried_out(runs))),
+    ("rebalance-scale", |runs| Box::pin(rebalance::at_scale(runs))),
     ("scale", |runs| Box::pin(scale::run(runs))),
     ("scale-mixed", |runs| Box::pin(scale::mixed::run(runs))),
     ("scheduler-anti-affinity", |runs| Box::pin(scheduler::beside_stock(Shape::AntiAffinity, runs))),

@@ -12,7 +12,7 @@ use podpath_e2e::host;
 use serde_json::Value;
 
 /// Each command, and the page that describes it.
-const COMMANDS: [(&str, &str); 14] = [
+const COMMANDS: [(&str, &str); 15] = [
     ("podpath-controllers", "controllers.md"),
     ("podpath-cri-shim", "cri-shim.md"),
     ("podpath-cri-shim install", "cri-shim.md"),
@@ -25,6 +25,7 @@ const COMMANDS: [(&str, &str); 14] = [
     ("kubectl-podpath doctor", "kubectl-plugin.md"),
     ("kubectl-podpath fit", "kubectl-plugin.md"),
     ("kubectl-podpath reach", "kubectl-plugin.md"),
+    ("kubectl-podpath rebalance", "rebalance.md"),
     ("kubectl-podpath trace", "kubectl-plugin.md"),
     ("kubectl-podpath why", "why.md"),
 ];

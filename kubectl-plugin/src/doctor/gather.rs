@@ -153,6 +153,11 @@ async fn untouched_pods(cluster: &Cluster) -> Result<Vec<String>, Error> {
     Ok(pods.iter().map(Object::full_name).collect())
 }
 
+/// Whether the Lease of this name is held and renewed.
+pub(crate) async fn is_led(cluster: &Cluster, name: &str) -> Result<bool, Error> {
+    Ok(matches!(leader(cluster, name).await?, Leader::Live(_)))
+}
+
 /// Our clock may be off, so a Lease that looks stale is read once more before it counts as such.
 async fn leader(cluster: &Cluster, name: &str) -> Result<Leader, Error> {
     let Some(lease) = newest_lease(cluster, name).await? else { return Ok(Leader::Absent) };

@@ -19,6 +19,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use self::facts::Facts;
+pub(crate) use self::gather::is_led;
 use self::health::StageHealth;
 use crate::cluster::Cluster;
 use crate::output::Report;

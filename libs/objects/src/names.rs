@@ -6,6 +6,7 @@ pub const SCHEDULER: &str = "rust-scheduler";
 pub const CONTROLLERS: &str = "podpath-controllers";
 pub const PROMPT_READINESS_LEASE: &str = "podpath-prompt-readiness";
 pub const PULL_AHEAD_LEASE: &str = "podpath-pull-ahead";
+pub const MOVE_LEASE: &str = "podpath-move";
 /// The API group of podpath's own documents, and the end of each webhook's name.
 pub const GROUP: &str = "podpath.dev";
 

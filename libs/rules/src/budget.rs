@@ -36,6 +36,11 @@ impl DisruptionBudget {
         self.status.disruptions_allowed.try_into().unwrap_or(0)
     }
 
+    /// A label that each pod of the budget has, if its selector names one.
+    pub fn required_label(&self) -> Option<(&str, &str)> {
+        self.spec.selector.as_ref()?.match_labels.iter().next()
+    }
+
     /// Whether the budget covers a pod of its namespace. No selector covers none, and an empty one covers all.
     pub fn selects(&self, labels: &Labels) -> bool {
         self.spec.selector.as_ref().is_some_and(|selector| selector.matches(labels))

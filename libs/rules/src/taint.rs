@@ -6,6 +6,9 @@ use k8s_openapi::api::core::v1 as core;
 
 /// A cordoned node takes only the pods that tolerate this.
 pub const CORDON: Taint = Taint { key: "node.kubernetes.io/unschedulable", value: "", effect: "NoSchedule" };
+/// Pods leave a node that has stopped answering, unless they tolerate this.
+pub const UNREACHABLE: Taint =
+    Taint { key: "node.kubernetes.io/unreachable", value: "", effect: "NoExecute" };
 
 #[derive(Clone, Copy, Debug)]
 pub struct Taint<'a> {

@@ -51,6 +51,7 @@ pub use self::decide::{Placement, Ranking};
 pub use self::devices::Shortfall;
 pub use self::diagnosis::{Blockers, Diagnosis};
 pub use self::gang::{Eviction, GangPlacement};
+pub use self::plugins::SpreadCounts;
 pub use self::preempt::{NoPreemption, Preemption};
 pub use self::profile::{Profile, Settings};
 pub use self::state::State;

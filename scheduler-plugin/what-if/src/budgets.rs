@@ -1,5 +1,6 @@
 //! The disruption budgets that would hold up a drain.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use podpath_objects::object::Kind;
@@ -24,11 +25,48 @@ impl Budget {
         })
     }
 
+    pub(crate) fn name(&self) -> &str {
+        &self.rules.metadata.name
+    }
+
+    pub(crate) fn allows_a_disruption(&self) -> bool {
+        self.rules.disruptions_allowed() > 0
+    }
+
+    pub(crate) fn is_at_its_best(&self) -> bool {
+        self.is_at_its_best
+    }
+
     /// A pod that does not run yet is evicted whatever the budgets say.
     fn guards(&self, pod: &Pod) -> bool {
         pod.running
             && *pod.metadata.namespace == *self.rules.metadata.namespace
             && self.rules.selects(&pod.identity.labels)
+    }
+}
+
+/// A namespace, and a label or none.
+type Filing<'a> = (&'a str, Option<(&'a str, &'a str)>);
+
+/// Finds a pod's budgets without trying all of them.
+pub(crate) struct BudgetIndex<'a>(HashMap<Filing<'a>, Vec<&'a Budget>>);
+
+impl<'a> BudgetIndex<'a> {
+    pub(crate) fn of(budgets: &'a [Budget]) -> Self {
+        let mut index = HashMap::<_, Vec<_>>::new();
+        for budget in budgets {
+            index
+                .entry((&*budget.rules.metadata.namespace, budget.rules.required_label()))
+                .or_default()
+                .push(budget);
+        }
+        Self(index)
+    }
+
+    pub(crate) fn guarding<'b>(&'b self, pod: &'b Pod) -> Vec<&'b Budget> {
+        let labels = pod.identity.labels.iter().map(Some).chain([None]);
+        let filed = labels.filter_map(|label| self.0.get(&(&*pod.metadata.namespace, label)));
+        filed.flatten().copied().filter(|budget| budget.guards(pod)).collect()
     }
 }
 

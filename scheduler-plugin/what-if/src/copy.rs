@@ -52,15 +52,22 @@ impl Default for ClusterCopy {
 }
 
 impl ClusterCopy {
-    /// Nodes and pods must be readable. Any other kind that is not gets a note.
-    pub async fn load(client: &Client, profiles: Profiles) -> Result<Self> {
+    /// Nodes and pods must be readable. Any other kind that is not gets a note. `watcher` sees each object's
+    /// JSON, for what the copy does not keep.
+    pub async fn load(
+        client: &Client,
+        profiles: Profiles,
+        watcher: &mut dyn FnMut(Kind, &str),
+    ) -> Result<Self> {
         let mut copy = Self { profiles, ..Self::default() };
         let mut unreadable = Vec::new();
         let related = RefCell::new(Related::default());
+        let watcher = RefCell::new(watcher);
+        let watch = |kind, json: &str| watcher.borrow_mut()(kind, json);
         let kinds = Object::REQUIRED_KINDS.into_iter().chain(Object::DEVICE_KINDS);
         // The lists arrive in any order. They are applied in one, since that numbers the nodes.
         for (kind, listed) in
-            join_all(kinds.map(async |kind| (kind, list(client, kind, &related).await))).await
+            join_all(kinds.map(async |kind| (kind, list(client, kind, &related, &watch).await))).await
         {
             let objects = match listed {
                 // Few may list these, so only a pod that needs devices is told that they are left out.
@@ -118,6 +125,34 @@ impl ClusterCopy {
         Ok(())
     }
 
+    /// What the copy lacks, where it bears on placing `pods`, or on any eviction.
+    pub fn unseen(&self, pods: &[&Pod], evicts: bool) -> Vec<String> {
+        let any = |has: fn(&Pod) -> bool| pods.iter().any(|pod| has(pod));
+        let matters = |kind: &&Kind| match **kind {
+            Kind::POD_DISRUPTION_BUDGET => evicts,
+            Kind::NAMESPACE => {
+                any(|pod| pod.spec.terms.iter().any(|term| term.pods.namespace_labels.is_some()))
+            }
+            // These bear on scores, and on which pods are replaced. Neither lets more fit.
+            Kind::SERVICE | Kind::REPLICA_SET | Kind::STATEFUL_SET | Kind::REPLICATION_CONTROLLER => false,
+            _ => any(|pod| pod.spec.volumes != Default::default()),
+        };
+        let mut kinds: Vec<_> = self.refused.iter().filter(matters).map(|kind| kind.plural).collect();
+        if !self.knows_devices && any(|pod| pod.spec.has_resource_claims) {
+            kinds.push("the devices of resource claims");
+        }
+        let refused = (!kinds.is_empty())
+            .then(|| format!("{}, which cannot be listed across the cluster", kinds.join(", ")));
+        let unreadable = (self.unreadable > 0)
+            .then(|| format!("{} that could not be read", count(self.unreadable, "object")));
+        refused.into_iter().chain(unreadable).collect()
+    }
+
+    /// The next question gets the answer that it would have got as the first.
+    pub fn draw_afresh(&mut self) {
+        self.state.seed(SEED);
+    }
+
     /// Takes in one more object, which names its own kind.
     pub fn add(&mut self, manifest: &Value) -> serde_json::Result<()> {
         let object = Object::from_manifest(manifest)?;
@@ -151,10 +186,12 @@ async fn list(
     client: &Client,
     kind: Kind,
     related: &RefCell<Related>,
+    watch: &dyn Fn(Kind, &str),
 ) -> Result<Vec<serde_json::Result<Object>>, Error> {
     let unfinished = if kind == Kind::POD { Pod::FIELD_SELECTOR } else { "" };
     let mut objects = Vec::new();
     let take = |object: &RawValue| {
+        watch(kind, object.get());
         objects.push(
             Object::read(kind, object.get()).inspect(|read| related.borrow_mut().note(read, object.get())),
         );

@@ -8,14 +8,14 @@ use anyhow::{Context, Result};
 use podpath_objects::uid::Uid;
 use podpath_rules::taint::CORDON;
 use podpath_scheduler_core::Eviction;
-use podpath_scheduler_core::model::{Identity, Node, Pod, Resources, Shared, Spec, Taint};
+use podpath_scheduler_core::model::{Effect, Identity, Node, Pod, Resources, Shared, Spec, Taint, Text};
 use podpath_scheduler_core::reason::{Reason, Rule};
-use podpath_scheduler_core::state::Trial;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use podpath_scheduler_core::state::{NodeId, Trial};
+use serde::Serialize;
 
 use crate::blockers::Obstacle;
 use crate::copy::gang_of;
+use crate::outage::{Outage, unreachable};
 use crate::{Owners, Profiles, node_name};
 
 /// The UID of every node that was taken away starts with this.
@@ -24,10 +24,17 @@ const TAKEN_AWAY: &str = "taken away/";
 #[derive(Serialize)]
 pub struct Move {
     pub pod: String,
-    pub from: String,
+    /// None for a pod that is pending.
+    pub from: Option<String>,
     pub to: Option<String>,
     /// It has no controller, so nothing would make it again.
     pub lost: bool,
+    /// Why no replacement is made while its node is down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stuck: Option<&'static str>,
+    /// Its node is down, so it is not evicted, and no budget has a say.
+    #[serde(skip)]
+    pub is_in_outage: bool,
     /// Only on the first of several pods that ask for the same.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub obstacle: Option<Obstacle>,
@@ -39,9 +46,32 @@ pub struct Move {
 }
 
 impl Move {
-    pub fn is_stranded(&self) -> bool {
-        self.to.is_none() && !self.lost
+    fn of(pod: &Pod, from: Option<&String>) -> Self {
+        Self {
+            pod: pod.reference().to_string(),
+            from: from.cloned(),
+            to: None,
+            lost: false,
+            stuck: None,
+            is_in_outage: false,
+            obstacle: None,
+            alike: 0,
+            model: Arc::new(Pod { node_name: None, ..pod.clone() }),
+        }
     }
+
+    /// Whether it needs a node, and has none.
+    pub fn is_stranded(&self) -> bool {
+        self.to.is_none() && !self.lost && self.stuck.is_none()
+    }
+}
+
+/// The pods that need a node, and the nodes that they come from.
+#[derive(Default)]
+pub struct Departures {
+    pub drained: Vec<String>,
+    pub outage: Outage,
+    pub pending: Vec<Pod>,
 }
 
 fn uid_when_taken_away(node: &Node) -> Uid {
@@ -49,30 +79,30 @@ fn uid_when_taken_away(node: &Node) -> Uid {
 }
 
 pub(crate) fn is_taken_away(node: &Node) -> bool {
-    node.unschedulable && node.metadata.uid == uid_when_taken_away(node)
+    node.allocatable.pods == 0 && node.metadata.uid == uid_when_taken_away(node)
 }
 
 /// Takes the nodes away, and places their pods elsewhere, the most important and the largest first. At most
 /// `most_explained` of those that find no node get an obstacle.
 pub fn without_nodes(
-    names: &[String],
+    Departures { drained, outage, pending }: &Departures,
     most_explained: usize,
     owners: &Owners,
     profiles: &Profiles,
     trial: &mut Trial,
 ) -> Result<Vec<Move>> {
-    let mut moves = Vec::new();
-    for name in names {
-        let pods = take_away(name, trial)?.into_iter();
-        for pod in pods.filter(|pod| !owners.belongs_to_its_node(pod) && !pod.terminating) {
+    let mut moves: Vec<_> = pending.iter().map(|pod| Move::of(pod, None)).collect();
+    let down = outage.nodes.iter().map(|name| (name, true));
+    for (name, is_in_outage) in down.chain(drained.iter().map(|name| (name, false))) {
+        let (node, pods) = take_away(name, if is_in_outage { unreachable } else { cordoned }, trial)?;
+        for pod in pods.iter().filter(|pod| !owners.belongs_to_its_node(pod) && !pod.terminating) {
+            let stuck = is_in_outage.then(|| outage.leave_behind(pod, node, owners, trial)).flatten();
+            let lost = owners.workload_of(pod).is_none();
             moves.push(Move {
-                pod: pod.reference().to_string(),
-                from: name.clone(),
-                to: None,
-                lost: owners.workload_of(&pod).is_none(),
-                obstacle: None,
-                alike: 0,
-                model: Arc::new(Pod { node_name: None, ..Pod::clone(&pod) }),
+                lost,
+                stuck: stuck.filter(|_| !lost),
+                is_in_outage,
+                ..Move::of(pod, Some(name))
             });
         }
     }
@@ -87,15 +117,23 @@ pub fn without_nodes(
 }
 
 /// A node that is drained or down stays in the cluster, where its zone still counts for a pod's spread.
-fn take_away(name: &str, trial: &mut Trial) -> Result<Vec<Arc<Pod>>> {
+fn take_away(name: &str, change: fn(&Node) -> Node, trial: &mut Trial) -> Result<(NodeId, Vec<Arc<Pod>>)> {
     let host = trial.host_named(&name.into()).with_context(|| format!("there is no node {name:?}"))?;
     let id = host.id;
-    let mut node = Node { unschedulable: true, allocatable: Resources::default(), ..host.node.clone() };
+    if is_taken_away(&host.node) {
+        return Ok((id, Vec::new()));
+    }
+    let mut node = Node { allocatable: Resources::default(), ..change(&host.node) };
     node.metadata.uid = uid_when_taken_away(&node);
-    node.taints.push(Taint::deserialize(json!({"key": CORDON.key, "effect": CORDON.effect}))?);
     let pods = trial.remove_node(id);
-    trial.set_node(node);
-    Ok(pods)
+    Ok((trial.set_node(node), pods))
+}
+
+/// The node as `kubectl cordon` and the node controller leave it.
+pub(crate) fn cordoned(node: &Node) -> Node {
+    let mut node = Node { unschedulable: true, ..node.clone() };
+    node.taints.push(Taint { key: CORDON.key.into(), value: Text::default(), effect: Effect::NoSchedule });
+    node
 }
 
 /// Says whether another round may place more.
@@ -208,13 +246,15 @@ fn explain(moves: &mut [Move], most: usize, profiles: &Profiles, trial: &mut Tri
 #[cfg(test)]
 mod tests {
     use podpath_objects::json::merged;
+    use serde_json::json;
 
     use super::*;
     use crate::ClusterCopy;
     use crate::fixtures::{copy_of, node, owned_by, pod};
 
     fn drain(name: &str, copy: &mut ClusterCopy) -> Vec<Move> {
-        without_nodes(&[name.into()], 6, &copy.owners, &copy.profiles, &mut copy.state.trial()).unwrap()
+        let departures = Departures { drained: vec![name.into()], ..Departures::default() };
+        without_nodes(&departures, 6, &copy.owners, &copy.profiles, &mut copy.state.trial()).unwrap()
     }
 
     #[test]

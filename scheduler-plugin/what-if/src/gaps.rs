@@ -41,16 +41,25 @@ pub async fn find(moves: &[Move], holdups: &[Holdup], client: &Client) -> Result
         leaving.remove(pod.as_str());
     }
     let mut loses_all = BTreeMap::new();
-    let take = |json: &serde_json::value::RawValue| {
+    let take =
+        |service, pod: String| *loses_all.entry(service).or_insert(true) &= leaving.contains(pod.as_str());
+    each_ready_pod(client, take).await?;
+    Ok(loses_all.into_iter().filter(|(_, has_gap)| *has_gap).map(|(service, _)| service).collect())
+}
+
+/// Hands each Service to `take` with each of its ready pods, both as `namespace/name`.
+pub(crate) async fn each_ready_pod(
+    client: &Client,
+    mut take: impl FnMut(String, String),
+) -> Result<(), Error> {
+    let read = |json: &serde_json::value::RawValue| {
         let Slice { metadata, endpoints } = serde_json::from_str(json.get())?;
         let Some(service) = metadata.labels.get("kubernetes.io/service-name") else { return Ok(()) };
+        let namespace = &metadata.namespace;
         for endpoint in endpoints.iter().flatten().filter(|it| it.conditions.ready != Some(false)) {
-            let pod = format!("{}/{}", metadata.namespace, endpoint.target_ref.name);
-            *loses_all.entry(format!("{}/{service}", metadata.namespace)).or_insert(true) &=
-                leaving.contains(pod.as_str());
+            take(format!("{namespace}/{service}"), format!("{namespace}/{}", endpoint.target_ref.name));
         }
         Ok(())
     };
-    client.each(Kind::ENDPOINT_SLICE, "", &[], take).await?;
-    Ok(loses_all.into_iter().filter(|(_, has_gap)| *has_gap).map(|(service, _)| service).collect())
+    client.each(Kind::ENDPOINT_SLICE, "", &[], read).await
 }

@@ -38,9 +38,19 @@ impl Owners {
         self.0.extend(owner_references.into_iter().find(|owner| owner.controller).map(|owner| (uid, owner)));
     }
 
+    /// Gives `pod` the controller of `sibling`.
+    pub(crate) fn note_sibling(&mut self, pod: &Pod, sibling: &Pod) {
+        let controller = self.controller_of(sibling).cloned();
+        self.0.extend(controller.map(|controller| (pod.metadata.uid, controller)));
+    }
+
+    pub(crate) fn controller_of(&self, pod: &Pod) -> Option<&OwnerReference> {
+        self.0.get(&pod.metadata.uid)
+    }
+
     /// The pod's controller, or the controller of its ReplicaSet. None if nothing would make the pod again.
     pub(crate) fn workload_of(&self, pod: &Pod) -> Option<&OwnerReference> {
-        let controller = self.0.get(&pod.metadata.uid)?;
+        let controller = self.controller_of(pod)?;
         Some(self.0.get(&controller.uid).unwrap_or(controller))
     }
 

@@ -8,6 +8,7 @@ mod doctor;
 mod fit;
 mod in_service;
 mod reach;
+mod rebalance;
 mod remedies;
 mod resource_claims;
 mod trace;

@@ -88,7 +88,7 @@ pub struct Headroom {
 }
 
 /// Quotas whose use is counted here, and not taken from their status.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Quotas(Vec<Quota>);
 
 impl Quotas {

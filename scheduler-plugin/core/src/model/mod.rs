@@ -40,8 +40,8 @@ pub use self::gang::{
     AnyMember, Counts, DisruptionMode, GangRules, Member, NativeGroup, PodGroup, PodGroupStatus, Runs,
     is_native,
 };
-pub(crate) use self::node::{Effect, Toleration};
-pub use self::node::{Node, Taint};
+pub(crate) use self::node::Toleration;
+pub use self::node::{Effect, Node, Taint};
 pub(crate) use self::node_rules::{MatchCost, PreferredTerm};
 pub use self::node_rules::{NodeAffinity, NodeRules, NodeSelector, NodeTerm};
 pub use self::object::Object;
@@ -49,8 +49,8 @@ pub(crate) use self::object::StorageObject;
 pub(crate) use self::pod::TopologyRequest;
 pub use self::pod::{Disruption, HostPort, Pod, Spec};
 pub(crate) use self::pod_devices::{ClaimSource, ExtendedRequest, PodClaim};
-pub use self::pod_rules::{Identity, Role, Spread};
-pub(crate) use self::pod_rules::{PodSelector, SpreadSpec, Term};
+pub use self::pod_rules::{Identity, Role, Spread, Term};
+pub(crate) use self::pod_rules::{PodSelector, SpreadSpec};
 pub(crate) use self::requests::Requests;
 pub use self::resources::{Resource, Resources};
 pub use self::storage::{Claim, StorageClass, Volume};
@@ -60,9 +60,9 @@ pub(crate) use self::workloads::OwnerKind;
 pub use self::workloads::{Namespace, Owner, ReplicaSet, ReplicationController, Service, StatefulSet};
 
 /// The node label that holds its host name.
-pub(crate) const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 /// The node label that holds its zone.
-pub(crate) const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
 /// A namespace, empty for an object that has none, and a name.
 pub type Key = (Text, Text);

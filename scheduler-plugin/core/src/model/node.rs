@@ -89,7 +89,7 @@ impl Taint {
     }
 
     /// Whether it keeps out a pod with these tolerations.
-    pub(crate) fn bars(&self, tolerations: &[Toleration]) -> bool {
+    pub fn bars(&self, tolerations: &[Toleration]) -> bool {
         self.borrowed().bars(tolerations)
     }
 }

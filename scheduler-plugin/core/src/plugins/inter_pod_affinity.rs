@@ -58,6 +58,13 @@ fn selected_by(term: &Term, state: &mut State) -> Option<TallyId> {
     tally(vec![term.pods.clone()], topology, state).filter(|tally| !state.census.counts(*tally).is_empty())
 }
 
+impl State {
+    /// How many pods that `term` selects are in the domain of `node`.
+    pub fn pods_near(&mut self, term: &Term, node: NodeId) -> u32 {
+        selected_by(term, self).and_then(|tally| self.census.around(tally, node)).unwrap_or(0)
+    }
+}
+
 /// The terms of placed pods that select `pod`, unless their carriers are in no domain.
 fn selecting(pod: &Pod, state: &State) -> impl Iterator<Item = (Role, TallyId)> {
     let can_afford = state.spend(state.census.steps_to_find_terms(&pod.identity));

@@ -37,6 +37,7 @@ use self::node_ports::NodePorts;
 use self::node_resources_fit::NodeResourcesFit;
 use self::node_unschedulable::NodeUnschedulable;
 use self::taint_toleration::TaintToleration;
+pub use self::topology_spread::SpreadCounts;
 use self::topology_spread::TopologySpread;
 use self::volume_binding::VolumeBinding;
 use self::volume_limits::VolumeLimits;

@@ -3,8 +3,9 @@
 use super::arguments::{Arguments, Build};
 use crate::framework::{Filter, MAX_SCORE, Score, Verdict};
 use crate::model::{HOSTNAME_LABEL, Node, Pod, Spread, SpreadSpec, ZONE_LABEL};
+use crate::profile::Profile;
 use crate::reason::{Failure, Rule};
-use crate::state::{Change, Counts, Host, NodeId, Query, Scope, State, TallyId, TopologyId};
+use crate::state::{Change, Counts, Domain, Host, NodeId, Query, Scope, State, TallyId, TopologyId};
 
 const SKEWED: Failure = Failure::resolvable(Rule::Spread);
 const UNLABELLED: Failure = Failure::unresolvable(Rule::SpreadLabel);
@@ -117,6 +118,39 @@ fn scarce(keys: &[TopologyId], state: &State) -> Vec<TopologyId> {
     let mut scarce: Vec<_> = keys.iter().copied().filter(|key| covered(key) < state.node_count()).collect();
     scarce.sort_by_key(covered);
     scarce
+}
+
+/// One of a pod's constraints, and the pods that it counts in each domain.
+pub struct SpreadCounts {
+    pub constraint: Spread,
+    pub counts: Counts,
+    topology: TopologyId,
+}
+
+impl SpreadCounts {
+    /// None if the node lacks the constraint's label.
+    pub fn domain(&self, node: NodeId, state: &State) -> Option<Domain> {
+        state.census.topology(self.topology).domain(node)
+    }
+}
+
+impl Profile {
+    /// For the pod's own constraints, or else those that the profile's configuration gives it.
+    pub fn spread_counts(&self, pod: &Pod, state: &mut State) -> Vec<SpreadCounts> {
+        let defaults = self.settings.arguments.default_spread.clone().unwrap_or_default();
+        let plugin = TopologySpread { defaults, built_in: false };
+        let mut all = Vec::new();
+        for hard in [true, false] {
+            let constraints = plugin.constraints(pod, state, hard);
+            let keys = topologies(&constraints, state).unwrap_or_default();
+            let within = scarce(&keys, state);
+            all.extend(constraints.into_iter().zip(keys).filter_map(|(constraint, topology)| {
+                let (population, _) = Population::of(&constraint, topology, &within, pod, state)?;
+                Some(SpreadCounts { counts: population.counts(state).clone(), constraint, topology })
+            }));
+        }
+        all
+    }
 }
 
 /// The most pods that a domain may hold for the new one to join them.

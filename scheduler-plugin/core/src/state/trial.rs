@@ -63,7 +63,7 @@ impl Trial<'_> {
     }
 
     /// Takes the pod off its node for good, so that its resource claims can be given other devices.
-    pub(crate) fn delete_pod(&mut self, pod: &Pod) {
+    pub fn delete_pod(&mut self, pod: &Pod) {
         self.take_leaving_claims(pod.metadata.uid);
         self.edit_claims(self.state.claims_after_deleting(pod));
     }

@@ -41,6 +41,9 @@ pub struct Count {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_replicas: Option<usize>,
     pub nodes: BTreeMap<String, usize>,
+    /// A DaemonSet wants one pod on each node.
+    #[serde(skip)]
+    pub is_for_each_node: bool,
     /// What stops the next.
     pub next: Obstacle,
 }
@@ -55,6 +58,8 @@ pub fn workloads(
     trial: &mut Trial,
 ) -> Result<Vec<Count>> {
     let Inputs { workloads, quotas, binder, least_free, .. } = inputs;
+    // The same inputs may be asked about again.
+    let quotas = &mut quotas.clone();
     workloads.sort_by_key(|workload| !workload.is_daemon_set());
     let running: Vec<_> = trial.nodes().iter().flat_map(|node| trial.host(*node).pods.clone()).collect();
     let mut placers = Vec::new();

@@ -31,6 +31,7 @@ impl<'a> Placer<'a> {
             namespace: workload.namespace.clone(),
             wanted: workload.replicas,
             max_replicas: workload.most_replicas,
+            is_for_each_node: workload.is_daemon_set(),
             ..Count::default()
         };
         Self { workload, profile, count, waiting: BTreeSet::new(), gang_obstacle: None }
