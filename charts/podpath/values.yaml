@@ -65,7 +65,7 @@ scheduler:
   replicas: 2
   # A KubeSchedulerConfiguration, without apiVersion and kind.
   config: {}
-  # Have the scheduler's pod create the CRD for gangs, unless there is one. Uninstalling keeps it.
+  # Have the scheduler's pod create the CRDs of PodGroup and ElasticQuota, where there are none. Uninstalling keeps them.
   installCRD: true
   args: []
   resources:

@@ -53,7 +53,12 @@ impl App {
         let container = json!({"name": "main", "image": "pause", "resources": {"requests": requests}});
         // With no kubelet, only such a pod is ever deleted.
         let spec = merged(rule, json!({"containers": [container], "terminationGracePeriodSeconds": 0}));
-        Self { template: json!({"metadata": {"labels": {"app": name}}, "spec": spec}), name, millicores, replicas }
+        Self {
+            template: json!({"metadata": {"labels": {"app": name}}, "spec": spec}),
+            name,
+            millicores,
+            replicas,
+        }
     }
 
     /// As a Deployment or a ReplicaSet.
@@ -67,7 +72,10 @@ impl App {
 pub fn numbered_node(number: usize) -> Value {
     let size = json!({"cpu": "16", "memory": "64Gi"});
     let labels = json!({ZONE: format!("zone{}", number % 3)});
-    node(&format!("node{number}"), json!({"metadata": {"labels": labels}, "status": {"capacity": size, "allocatable": size}}))
+    node(
+        &format!("node{number}"),
+        json!({"metadata": {"labels": labels}, "status": {"capacity": size, "allocatable": size}}),
+    )
 }
 
 pub fn start_stock(cluster: &Cluster) -> Result<()> {
@@ -76,7 +84,11 @@ pub fn start_stock(cluster: &Cluster) -> Result<()> {
 }
 
 /// Fills three quarters of the nodes' CPU, and then halves each Deployment.
-pub async fn spread_and_halve(cluster: &Cluster, nodes: impl Iterator<Item = usize>, seed: u64) -> Result<Vec<App>> {
+pub async fn spread_and_halve(
+    cluster: &Cluster,
+    nodes: impl Iterator<Item = usize>,
+    seed: u64,
+) -> Result<Vec<App>> {
     let nodes: Vec<_> = nodes.map(numbered_node).collect();
     let mut room = nodes.len() as u64 * NODE_MILLICORES * 3 / 4;
     create_all(cluster, Kind::NODE, "", nodes).await?;
@@ -92,7 +104,10 @@ pub async fn spread_and_halve(cluster: &Cluster, nodes: impl Iterator<Item = usi
     for app in &mut apps {
         app.replicas /= 2;
         let halved = json!({"spec": {"replicas": app.replicas}});
-        cluster.client().send(&Request::merge_patch(Kind::DEPLOYMENT.path("default", &app.name), &halved)).await?;
+        cluster
+            .client()
+            .send(&Request::merge_patch(Kind::DEPLOYMENT.path("default", &app.name), &halved))
+            .await?;
     }
     eventually("each pod that is left has a node", async || {
         let pods = until_decided(cluster, "app", apps.iter().map(|app| app.replicas).sum()).await?;
@@ -106,7 +121,8 @@ pub async fn spread_and_halve(cluster: &Cluster, nodes: impl Iterator<Item = usi
 /// The pods that `selector` selects, once there are so many and the scheduler has seen each.
 async fn until_decided(cluster: &Cluster, selector: &str, count: u64) -> Result<Vec<Value>> {
     eventually(&format!("the scheduler has seen {count} pods with {selector}"), async || {
-        let pods: Vec<Value> = cluster.client().list(Kind::POD, "default", &[("labelSelector", selector)]).await?;
+        let pods: Vec<Value> =
+            cluster.client().list(Kind::POD, "default", &[("labelSelector", selector)]).await?;
         ensure!(pods.len() as u64 == count && pods.iter().all(|pod| pod["status"]["conditions"].is_array()));
         Ok(pods)
     })
@@ -131,7 +147,10 @@ pub async fn carry_out(cluster: &Cluster, plan: &Value, apps: &[App]) -> Result<
         let (namespace, name) = (text(&step["namespace"]), text(&step["pod"]));
         let app = apps.iter().find(|app| name.split('-').next() == Some(&app.name)).context("no such app")?;
         let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
-        cluster.client().send(&Request::post(Kind::POD.path(namespace, name) + "/eviction", &eviction)).await?;
+        cluster
+            .client()
+            .send(&Request::post(Kind::POD.path(namespace, name) + "/eviction", &eviction))
+            .await?;
         until_decided(cluster, &format!("app={}", app.name), app.replicas).await?;
     }
     Ok(())

@@ -2,11 +2,12 @@
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
+use http::Method;
 use podpath_client::api::Request;
 pub use podpath_objects::json::merged;
 use podpath_objects::object::Kind;
 use podpath_objects::watched::Watched;
-use podpath_scheduler_core::model::PodGroup;
+use podpath_scheduler_core::model::{ElasticQuota, PodGroup};
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, Spec, Stage};
@@ -17,6 +18,7 @@ pub const STOCK: &str = "kube-scheduler";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const POD_GROUP_LABEL: &str = "scheduling.x-k8s.io/pod-group";
+pub const GPU: &str = "nvidia.com/gpu";
 pub const PRIORITY_CLASS: Kind = Kind::PRIORITY_CLASS;
 
 /// With no controller manager, nothing would take the not-ready taint off a node, or a finalizer off a claim.
@@ -38,6 +40,26 @@ pub fn pod(name: &str, cpu: &str, fields: Value) -> Value {
     let container = json!({"name": "main", "image": "pause", "resources": {"requests": requests}});
     let spec = json!({"schedulerName": Stage::Scheduler.program(), "containers": [container]});
     merged(json!({"metadata": {"name": name}, "spec": spec}), fields)
+}
+
+/// With 8 GPUs, and the CPUs for them.
+pub fn gpu_node(name: &str, fields: Value) -> Value {
+    let size = json!({"cpu": "96", "memory": "768Gi", GPU: "8"});
+    node(name, merged(json!({"status": {"capacity": size, "allocatable": size}}), fields))
+}
+
+/// A pod that runs to its end on so many GPUs.
+pub fn gpu_pod(name: &str, gpus: usize, fields: Value) -> Value {
+    let mut pod = pod(name, "1", merged(json!({"spec": {"restartPolicy": "Never"}}), fields));
+    pod["spec"]["containers"][0]["resources"]["limits"] = json!({GPU: gpus.to_string()});
+    pod
+}
+
+/// At once, as a kubelet would have it once the pod has stopped.
+pub async fn remove_pod(cluster: &Cluster, namespace: &str, name: &str) -> Result<()> {
+    let options = json!({"gracePeriodSeconds": 0}).to_string();
+    let request = Request::new(Method::DELETE, Kind::POD.path(namespace, name), options);
+    Ok(cluster.client().send(&request).await.map(drop)?)
 }
 
 /// Creates the objects, many at once, each in the namespace that it names or else in `namespace`.
@@ -91,4 +113,13 @@ pub async fn create_pod_group(cluster: &Cluster, namespace: &str, name: &str, mi
     let group =
         json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}, "spec": spec});
     cluster.create(kind, namespace, &group).await.map(drop)
+}
+
+/// Installs the CRD too.
+pub async fn create_gpu_quota(cluster: &Cluster, namespace: &str, min: usize, max: usize) -> Result<()> {
+    let kind = ElasticQuota::KIND;
+    cluster.apply(&ElasticQuota::definition().to_string()).await?;
+    let spec = json!({"min": {GPU: min}, "max": {GPU: max}});
+    let quota = json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": "gpus"}, "spec": spec});
+    eventually("the quota is made", async || cluster.create(kind, namespace, &quota).await.map(drop)).await
 }

@@ -53,6 +53,8 @@ pub(crate) struct ClusterArgs {
 pub(crate) struct Cluster {
     pub client: Client,
     pub namespace: String,
+    /// It is from the command line, and not from the context.
+    pub is_namespace_given: bool,
     pub podpath_namespace: String,
     /// What kubectl needs to reach this cluster, which need not be the current context's.
     pub kubectl_flags: Vec<String>,
@@ -88,6 +90,7 @@ impl Cluster {
         Ok(Self {
             client,
             namespace,
+            is_namespace_given: args.namespace.is_some(),
             podpath_namespace: args.podpath_namespace.clone(),
             kubectl_flags: args.kubectl_flags(),
         })

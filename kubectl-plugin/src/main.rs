@@ -14,6 +14,7 @@ mod other_policies;
 mod output;
 mod page;
 mod placement;
+mod queue;
 mod reach;
 mod rebalance;
 mod spans;
@@ -59,6 +60,8 @@ enum Command {
     Fit(fit::Args),
     /// Plan the moves that mend drifted spread and preferences, or that free nodes
     Rebalance(rebalance::Args),
+    /// Show who waits for podpath's scheduler, what is held for whom, and each team's use
+    Queue(queue::Args),
     /// Say whether NetworkPolicies let a pod reach a pod, a Service or an address, and which rule decides
     Reach(reach::Args),
     /// Say which stages are podpath's, whether they are healthy, and how to mend them
@@ -81,6 +84,10 @@ async fn run(Args { command, output, cluster }: Args) -> Result<Verdict> {
             output.print(&fit::run(&args, &cluster).await?, &cluster)
         }
         Command::Rebalance(args) => rebalance::run(&args, &connect().await?, output).await,
+        Command::Queue(args) => {
+            let cluster = connect().await?;
+            output.print(&queue::run(&args, &cluster).await?, &cluster)
+        }
         Command::Reach(args) => {
             let cluster = connect().await?;
             output.print(&reach::run(&args, &cluster).await?, &cluster)

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::parser::ValueSource;
@@ -11,9 +12,10 @@ use podpath_client::api::{ClientArgs, load_kubeconfig};
 use podpath_client::lease::{LeaseArgs, lead};
 use podpath_daemon::shadow::ShadowArgs;
 use podpath_daemon::{CancellationToken, Daemon, DaemonArgs};
+use podpath_objects::duration::parse_duration;
 use podpath_objects::names::SCHEDULER;
 use podpath_scheduler_core::config::Config;
-use podpath_scheduler_core::model::PodGroup;
+use podpath_scheduler_core::model::{ElasticQuota, PodGroup};
 use podpath_span_export::SpanArgs;
 
 use crate::arbiter::{Arbiter, ArbiterArgs};
@@ -32,9 +34,13 @@ struct Args {
     #[arg(long)]
     replace_default_scheduler: bool,
 
-    /// Print the PodGroup CustomResourceDefinition, and exit
-    #[arg(long)]
-    print_crd: bool,
+    /// How long a gang or a large pod waits before room is held for it, or "never"
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_patience)]
+    hold_after: Patience,
+
+    /// Print a CustomResourceDefinition, and exit
+    #[arg(long, value_name = "KIND", num_args = 0..=1, default_missing_value = "podgroups")]
+    print_crd: Option<Crd>,
 
     #[command(flatten)]
     arbiter: ArbiterArgs,
@@ -49,6 +55,21 @@ struct Args {
     spans: SpanArgs,
     #[command(flatten)]
     shadow: ShadowArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Crd {
+    Podgroups,
+    Elasticquotas,
+}
+
+/// With a name of its own, so that clap does not take the flag for optional.
+type Patience = Option<Duration>;
+
+fn parse_patience(text: &str) -> Result<Patience, String> {
+    const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+    let duration = (text != "never").then(|| parse_duration(text)).transpose();
+    duration.map(|duration| duration.map(|it| it.min(LONGEST))).map_err(|error| error.to_string())
 }
 
 impl Args {
@@ -86,12 +107,16 @@ impl Args {
 pub fn main() -> ExitCode {
     let given = Args::command().get_matches();
     let mut args = Args::from_arg_matches(&given).unwrap_or_else(|error| error.exit());
-    if args.print_crd {
-        return writeln!(std::io::stdout(), "{:#}", PodGroup::definition())
+    if let Some(crd) = args.print_crd {
+        let definition = match crd {
+            Crd::Podgroups => PodGroup::definition(),
+            Crd::Elasticquotas => ElasticQuota::definition(),
+        };
+        return writeln!(std::io::stdout(), "{definition:#}")
             .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     podpath_daemon::run(&args.daemon.clone(), async |daemon| {
-        let config = args.configure(&given)?;
+        let config = Config { hold_after: args.hold_after, ..args.configure(&given)? };
         args.spans.start(&daemon.metrics)?;
         let client = args.client.connect(SCHEDULER, &daemon.metrics).await?;
         if args.shadow.shadow {

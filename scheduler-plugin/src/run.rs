@@ -26,6 +26,7 @@ const SLICE: Duration = Duration::from_millis(2);
 const WIND_DOWN: Duration = Duration::from_secs(10);
 /// How long after our last write another scheduler may still act without having seen it.
 const LAST_REVIEWS: Duration = Duration::from_secs(1);
+const SURVEY_PERIOD: Duration = Duration::from_secs(3);
 pub(crate) const SWEEP_PERIOD: Duration = Duration::from_secs(300);
 
 /// Decisions have a thread of their own, so that the Lease and the admin port never wait behind one. It ends when this
@@ -117,6 +118,8 @@ impl Scheduler {
         let mut others = FuturesUnordered::new();
         let mut sweeps = interval(SWEEP_PERIOD);
         sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut surveys = interval(SURVEY_PERIOD);
+        surveys.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             // A decision is made no sooner than it can be sent, so that it is made on the latest state.
             let is_listed = watches.are_listed();
@@ -190,6 +193,7 @@ impl Scheduler {
                 () = sleep_until(last_reviews.into()), if is_idle && busy.is_some() => busy = None,
                 () = executor.binding_stalled() => {}
                 _ = sweeps.tick() => planner.sweep(),
+                _ = surveys.tick(), if is_listed && planner.needs_survey() => planner.take_survey(Instant::now()),
                 () = turn => {}
             }
         }

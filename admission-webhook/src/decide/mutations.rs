@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use podpath_objects::names::{FILL_LABEL, REQUESTS_LABEL, SCHEDULER, SCHEDULER_LABEL};
 use podpath_objects::quantity::Quantity;
+use podpath_rules::gang::FOREIGN_MARKS;
 use serde_json::Value;
 
 use super::Case;
@@ -58,7 +59,7 @@ pub(super) fn apply(case: &Case, requests: &DefaultRequests, pod: &mut Cow<Value
             }
             value => value == Some(wanted),
         };
-    if is_new && is_routable(&pod["spec"]) && opted_in(SCHEDULER_LABEL, SCHEDULER, "not routed") {
+    if is_new && is_routable(pod) && opted_in(SCHEDULER_LABEL, SCHEDULER, "not routed") {
         pod.to_mut()["spec"]["schedulerName"] = SCHEDULER.into();
     }
     if is_new && opted_in(REQUESTS_LABEL, "true", "requests not filled in") {
@@ -76,12 +77,17 @@ pub(super) fn apply(case: &Case, requests: &DefaultRequests, pod: &mut Cow<Value
     }
 }
 
-fn is_routable(spec: &Value) -> bool {
+fn is_routable(pod: &Value) -> bool {
+    let spec = &pod["spec"];
+    let has_mark =
+        |key: &&str| ["labels", "annotations"].iter().any(|field| !pod["metadata"][field][key].is_null());
     matches!(text(&spec["schedulerName"]), "" | "default-scheduler")
         && text(&spec["nodeName"]).is_empty()
         // A gang of Kubernetes' own, by its name since 1.36 and in 1.35. We read only 1.37's form of its group.
         && spec["schedulingGroup"].is_null()
         && spec["workloadRef"].is_null()
+        // Another scheduler's gang, which ours would refuse.
+        && !FOREIGN_MARKS.iter().any(has_mark)
 }
 
 /// A limit, or an amount for the whole pod, already stands for the request, and ours might exceed it.

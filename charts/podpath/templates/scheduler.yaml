@@ -4,7 +4,7 @@
 
 {{- define "podpath.scheduler.rights" -}}
 cluster:
-  - {apiGroups: [""], resources: [namespaces, nodes, replicationcontrollers, services], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces, nodes, replicationcontrollers, resourcequotas, services], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
@@ -17,8 +17,9 @@ cluster:
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch, update]}
   # From Kubernetes 1.36, writing an allocation or a reservation takes this too.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [update, patch]}
-  - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
-  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
+  - {apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [elasticquotas], verbs: [list, watch]}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [elasticquotas/status, podgroups/status], verbs: [patch]}
   - {apiGroups: [""], resources: [bindings, pods/binding], verbs: [create]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
@@ -29,7 +30,7 @@ cluster:
   {{- if .Values.scheduler.installCRD }}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [podgroups.scheduling.x-k8s.io]
+    resourceNames: [elasticquotas.scheduling.x-k8s.io, podgroups.scheduling.x-k8s.io]
     verbs: [get, patch, create]
   {{- end }}
 local:
@@ -65,7 +66,7 @@ limits:
     resources: [customresourcedefinitions]
     operations: [UPDATE]
     only: object.spec == oldObject.spec
-    message: it may create the PodGroup CRD, and not change it
+    message: it may create its CRDs, and not change them
   {{- end }}
 {{- end }}
 
@@ -81,6 +82,25 @@ kind: ConfigMap
 metadata: {{- include "podpath.metadata" (list . "rust-scheduler") | nindent 2 }}
 data:
   config.yaml: | {{- $config | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: podpath-view
+  labels: {{- include "podpath.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - {apiGroups: [scheduling.x-k8s.io], resources: [elasticquotas, podgroups], verbs: [get, list, watch]}
+---
+# A team does not set its own quota.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: podpath-edit
+  labels: {{- include "podpath.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [create, update, patch, delete, deletecollection]}
 ---
 # The leader fills this in, once some pod names the scheduler.
 apiVersion: admissionregistration.k8s.io/v1
@@ -120,7 +140,12 @@ spec:
       {{- if $scheduler.installCRD }}
       initContainers:
         - name: crd
-          command: [podpath-installer, create-crd, {{ .Files.Get "files/podgroup-crd.json" | fromJson | toJson | quote }}]
+          command:
+            - podpath-installer
+            - create-crd
+            {{- range list "podgroup" "elasticquota" }}
+            - {{ $.Files.Get (printf "files/%s-crd.json" .) | fromJson | toJson | quote }}
+            {{- end }}
           {{- include "podpath.image" . | nindent 10 }}
           {{- include "podpath.unprivileged" . | nindent 10 }}
           env: {{ include "podpath.envWithoutTokens" . }}

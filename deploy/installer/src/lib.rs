@@ -75,10 +75,10 @@ enum Step {
     Settle(settle::Args),
     /// Before an uninstall: refuse it if it would break the cluster, and else undo what Helm cannot
     Remove(remove::Args),
-    /// Create a CustomResourceDefinition, unless there is one of its name
+    /// Create each CustomResourceDefinition, unless there is one of its name
     CreateCrd {
-        #[arg(value_name = "JSON")]
-        definition: String,
+        #[arg(value_name = "JSON", required = true)]
+        definitions: Vec<String>,
     },
     /// Do nothing until stopped
     Idle,
@@ -114,8 +114,12 @@ impl Args {
             Step::Prepare(args) => unless_stopped(stop, prepare::run(args, &connect().await?)).await,
             Step::Settle(args) => unless_stopped(stop, settle::run(args, &connect().await?)).await,
             Step::Remove(args) => unless_stopped(stop, remove::run(args, &connect().await?)).await,
-            Step::CreateCrd { definition } => {
-                crd::create_unless_present(definition, &connect().await?.client).await
+            Step::CreateCrd { definitions } => {
+                let client = connect().await?.client;
+                for definition in definitions {
+                    crd::create_unless_present(definition, &client).await?;
+                }
+                Ok(())
             }
         }
     }

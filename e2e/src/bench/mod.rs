@@ -40,6 +40,8 @@ const PARTS: &[(&str, Part)] = &[
     ("policy", |runs| Box::pin(policy::run(runs))),
     ("policy-joins", |runs| Box::pin(policy::joins::run(runs))),
     ("policy-wiring", |runs| Box::pin(policy::wiring::run(runs))),
+    ("queue-long", |runs| Box::pin(scheduler::queue::run(runs))),
+    ("queue-stream", |runs| Box::pin(scheduler::mixed_jobs::run(runs))),
     ("rebalance", |runs| Box::pin(rebalance::carried_out(runs))),
     ("rebalance-scale", |runs| Box::pin(rebalance::at_scale(runs))),
     ("scale", |runs| Box::pin(scale::run(runs))),

@@ -28,7 +28,9 @@ pub(super) async fn carried_out(runs: usize) -> Result<Vec<Row>> {
             outcomes.push(plans::free_nodes(&cluster, &apps, headroom).await?);
         }
         let work = format!("rebalance --free-nodes --headroom={headroom}: {NODES} nodes");
-        let row = |measure, at_most, read: fn(&Outcome) -> f64| Row::new(&work, measure, at_most).reading([&outcomes, &[]], read);
+        let row = |measure, at_most, read: fn(&Outcome) -> f64| {
+            Row::new(&work, measure, at_most).reading([&outcomes, &[]], read)
+        };
         let needed = outcomes.iter().map(|it| it.needed as f64).collect();
         rows.extend([
             Row { baseline: needed, ..row("nodes left", Some(1.05), |it| it.left as f64).against("needed") },
@@ -72,7 +74,11 @@ async fn fill(cluster: &Cluster) -> Result<()> {
         let set = cluster.create(Kind::REPLICA_SET, "default", &app.manifest()).await?;
         let mut nodes = Vec::new();
         for _ in 0..REPLICAS {
-            let node = turns.by_ref().take(MANY_NODES).find(|node| free[*node] >= app.millicores).context("no room")?;
+            let node = turns
+                .by_ref()
+                .take(MANY_NODES)
+                .find(|node| free[*node] >= app.millicores)
+                .context("no room")?;
             free[node] -= app.millicores;
             nodes.push(node);
         }

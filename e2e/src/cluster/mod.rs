@@ -29,7 +29,9 @@ pub(crate) use self::node::BRIDGE;
 pub use self::node::{LEASES, leases};
 pub use self::shadows::Shadow;
 pub(crate) use self::stage::BESIDE_STOCK;
-pub use self::stage::{CNI_BINARIES, CONTAINERD_SOCKET, MOVE, PROMPT_READINESS, PULL_AHEAD, SHIM_SOCKET, Stage};
+pub use self::stage::{
+    CNI_BINARIES, CONTAINERD_SOCKET, MOVE, PROMPT_READINESS, PULL_AHEAD, SHIM_SOCKET, Stage,
+};
 use crate::host::{self, shell_word};
 use crate::sandbox::{Machine, Sandbox};
 use crate::tools::Tools;

@@ -5,7 +5,7 @@ use podpath_e2e::cluster::chart::{checkout, template};
 use podpath_e2e::cluster::{self, Spec};
 use podpath_e2e::tools::Tools;
 use podpath_objects::object::Kind;
-use podpath_scheduler_core::model::PodGroup;
+use podpath_scheduler_core::model::{ElasticQuota, PodGroup};
 use serde_json::{Value, json};
 
 const ALL: &str = "--values=values-kind.yaml";
@@ -27,13 +27,17 @@ fn both_helms_give_the_same_objects_each_time() -> Result<()> {
 }
 
 #[test]
-fn the_crd_is_the_schedulers_own() -> Result<()> {
-    let shipped = std::fs::read(checkout().join("charts/podpath/files/podgroup-crd.json"))?;
-    assert_eq!(
-        serde_json::from_slice::<Value>(&shipped)?,
-        PodGroup::definition(),
-        "run rust-scheduler --print-crd"
-    );
+fn the_crds_are_the_schedulers_own() -> Result<()> {
+    for (name, definition) in
+        [("podgroup", PodGroup::definition()), ("elasticquota", ElasticQuota::definition())]
+    {
+        let shipped = std::fs::read(checkout().join(format!("charts/podpath/files/{name}-crd.json")))?;
+        assert_eq!(
+            serde_json::from_slice::<Value>(&shipped)?,
+            definition,
+            "run rust-scheduler --print-crd {name}s"
+        );
+    }
     Ok(())
 }
 

@@ -12,7 +12,7 @@ use podpath_e2e::host;
 use serde_json::Value;
 
 /// Each command, and the page that describes it.
-const COMMANDS: [(&str, &str); 15] = [
+const COMMANDS: [(&str, &str); 16] = [
     ("podpath-controllers", "controllers.md"),
     ("podpath-cri-shim", "cri-shim.md"),
     ("podpath-cri-shim install", "cri-shim.md"),
@@ -24,6 +24,7 @@ const COMMANDS: [(&str, &str); 15] = [
     ("rust-scheduler", "scheduler.md"),
     ("kubectl-podpath doctor", "kubectl-plugin.md"),
     ("kubectl-podpath fit", "kubectl-plugin.md"),
+    ("kubectl-podpath queue", "kubectl-plugin.md"),
     ("kubectl-podpath reach", "kubectl-plugin.md"),
     ("kubectl-podpath rebalance", "rebalance.md"),
     ("kubectl-podpath trace", "kubectl-plugin.md"),

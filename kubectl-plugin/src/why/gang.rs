@@ -9,7 +9,9 @@ use podpath_client::api::Request;
 use podpath_objects::object::Kind;
 use podpath_objects::text::{count, some_of};
 use podpath_objects::watched::Watched;
-use podpath_scheduler_core::model::{self, Member, NativeGroup, Object, Pod, PodGroup, Runs};
+use podpath_scheduler_core::model::{
+    Member, NativeGroup, Object, Pod, PodGroup, Runs, Spelling, VolcanoGroup,
+};
 use podpath_scheduler_core::{Eviction, Profile, State};
 use podpath_what_if::{ClusterCopy, node_name};
 use serde::{Deserialize, Serialize};
@@ -56,9 +58,8 @@ pub(super) struct Members {
 /// gang of `pod`. None if it has none, or the PodGroups may not be listed.
 pub(super) async fn load(pod: &Pod, copy: &mut ClusterCopy, cluster: &Cluster) -> Result<Option<Members>> {
     let gang = pod.group();
-    for kind in [PodGroup::KIND, served_version(cluster).await] {
-        let is_native = kind != PodGroup::KIND;
-        let read_as = if is_native { NativeGroup::KIND } else { kind };
+    let versions = [PodGroup::KIND, served_version(cluster).await, VolcanoGroup::KIND];
+    for (read_as, kind) in Object::GANG_KINDS.into_iter().zip(versions) {
         let mut take = |object: &RawValue| {
             Object::read(read_as, object.get()).map(|group| drop(copy.state.apply(group)))
         };
@@ -66,7 +67,7 @@ pub(super) async fn load(pod: &Pod, copy: &mut ClusterCopy, cluster: &Cluster) -
         if gang.is_some() && outcome.as_ref().is_err_and(|error| error.is_forbidden()) {
             outcome = cluster.client.each(kind, &pod.metadata.namespace, &[], &mut take).await;
         }
-        let is_its_kind = gang.as_ref().is_some_and(|(_, name)| model::is_native(name) == is_native);
+        let is_its_kind = gang.as_ref().is_some_and(|(_, name)| Spelling::of(name).kind() == Some(read_as));
         if let Err(error) = outcome
             && is_its_kind
             && !error.is_not_found()
@@ -125,6 +126,7 @@ impl Members {
 
 pub(super) fn explain(pod: &Pod, members: Members, profile: &Profile, state: &mut State) -> Option<Gang> {
     let key = pod.group()?;
+    members.live.iter().for_each(|member| state.gangs.note_pod(member));
     let (placed, waiting): (Vec<_>, Vec<_>) = members.live.into_iter().partition(|it| it.node_name.is_some());
     let mut gang = Gang {
         name: key.1.to_string(),

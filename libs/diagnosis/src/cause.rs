@@ -31,6 +31,7 @@ pub enum Cause {
     MissingDeviceClass,
     NoDevice,
     GangIncomplete,
+    GangStuck,
 
     // Before its containers run.
     NodeRefused,

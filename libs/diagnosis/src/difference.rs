@@ -50,7 +50,7 @@ pub(crate) fn between(old: &Fields, new: &Fields) -> Vec<String> {
         let items = path.match_indices(']').map(|(end, _)| &path[..=end]);
         // An item with no name says nothing without its fields.
         let mut named = items.filter(|item| {
-            !item.trim_end_matches(']').rsplit('[').next().is_some_and(|key| key.parse::<u8>().is_ok())
+            item.trim_end_matches(']').rsplit('[').next().is_none_or(|key| key.parse::<u8>().is_err())
         });
         let whole =
             named.find(|item| has(old, item) != has(new, item)).filter(|_| !path.ends_with("].value"));

@@ -35,7 +35,7 @@ pub type Service = Resource<ServiceSpec, ServiceStatus>;
 pub(crate) type Ingress = Resource<IngressSpec, IngressStatus>;
 pub(crate) type Autoscaler = Resource<HorizontalPodAutoscalerSpec, HorizontalPodAutoscalerStatus>;
 pub(crate) type Budget = Resource<BudgetSpec, PodDisruptionBudgetStatus>;
-pub type Node = Resource<NodeSpec, NodeStatus>;
+pub(crate) type Node = Resource<NodeSpec, NodeStatus>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -83,7 +83,7 @@ impl Service {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct EndpointSlice {
+pub(crate) struct EndpointSlice {
     pub metadata: Meta,
     endpoints: Option<Vec<Endpoint>>,
     ports: Option<Vec<EndpointPort>>,

@@ -45,6 +45,7 @@ pub use self::log::LogLine;
 pub use self::model::{Event, Workload, selector_text};
 pub use self::related::{Answer, Events, LogSource, Need, Question, Related, Right, Table};
 pub use self::snapshot::{Focus, Snapshot};
+pub use self::words::roughly;
 use crate::target::Subject;
 
 /// How one object is.

@@ -7,6 +7,7 @@ use podpath_objects::json::{items, text};
 use podpath_objects::object::{Kind, OwnerReference};
 use podpath_objects::text::{count, some_of};
 use podpath_objects::uid::Uid;
+use podpath_rules::queue::TO_END_THAT;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -260,7 +261,8 @@ fn gang(group: &Other, snapshot: &Snapshot) -> Health {
     if active.is_empty() {
         return group.failing(snapshot).unwrap_or_else(|| Health::healthy("it has no members at the moment"));
     }
-    if there < group.minimum && active.iter().any(|pod| pod.node.is_empty()) {
+    let is_stuck = group.message.contains(TO_END_THAT);
+    if there < group.minimum && !is_stuck && active.iter().any(|pod| pod.node.is_empty()) {
         let what =
             format!("has {there} of the {} that it needs, so none is placed", count(group.minimum, "pod"));
         if !snapshot.is_overdue(active.iter().filter_map(|pod| pod.metadata.creation_timestamp).max()) {

@@ -26,14 +26,14 @@ pub(crate) enum Phase {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Annotations {
+pub(crate) struct Annotations {
     #[serde(rename = "podpath.dev/expected")]
     pub(crate) expected: Box<str>,
     #[serde(rename = "podpath.dev/moving")]
     pub(crate) moving: Box<str>,
 }
 
-pub struct PodState {
+pub(crate) struct PodState {
     pub metadata: Meta<Annotations>,
     /// Empty if it has none.
     pub(crate) node: Box<str>,
@@ -112,7 +112,7 @@ struct Running {
 }
 
 impl PodState {
-    pub fn read(json: &str) -> serde_json::Result<Self> {
+    pub(crate) fn read(json: &str) -> serde_json::Result<Self> {
         let Outline { metadata, spec, status } = serde_json::from_str(json)?;
         let ready = status.conditions.iter().find(|it| it.r#type == "Ready" && it.status == "True");
         let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses);

@@ -19,7 +19,7 @@ pub(crate) fn has_any(message: &str, phrases: &[&str]) -> bool {
 }
 
 /// `45 s`, `3 min`, `5 h`, `4 days`.
-pub(crate) fn roughly(duration: SignedDuration) -> String {
+pub fn roughly(duration: SignedDuration) -> String {
     match duration.as_secs().max(0) {
         seconds @ ..120 => format!("{seconds} s"),
         seconds @ ..7200 => format!("{} min", seconds / 60),

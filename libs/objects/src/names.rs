@@ -6,7 +6,6 @@ pub const SCHEDULER: &str = "rust-scheduler";
 pub const CONTROLLERS: &str = "podpath-controllers";
 pub const PROMPT_READINESS_LEASE: &str = "podpath-prompt-readiness";
 pub const PULL_AHEAD_LEASE: &str = "podpath-pull-ahead";
-pub const MOVE_LEASE: &str = "podpath-move";
 /// The API group of podpath's own documents, and the end of each webhook's name.
 pub const GROUP: &str = "podpath.dev";
 
@@ -20,6 +19,8 @@ pub const SCHEDULER_LABEL: &str = "podpath.dev/scheduler";
 
 /// `false` on a pod that is not to be prompted. A label of this name does as well.
 pub const PROMPT_READINESS_ANNOTATION: &str = "podpath.dev/prompt-readiness";
+/// On a pod template, as an annotation or a label: so many of one controller's pods are a gang.
+pub const GANG_SIZE_ANNOTATION: &str = "podpath.dev/gang-size";
 /// On a workload whose images are to be pulled ahead.
 pub const PULL_AHEAD_ANNOTATION: &str = "podpath.dev/pull-ahead";
 /// On a Deployment: `fail` or `go-back`, for a release that cannot work.

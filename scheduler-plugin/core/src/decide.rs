@@ -68,6 +68,14 @@ impl Profile {
         self.decide_in(&mut Pass::alone(), pod, state)
     }
 
+    /// As [`Profile::decide`], for a pod that is known to fit no other nodes.
+    pub fn decide_among(&self, pod: &Pod, state: &mut State, nodes: Vec<NodeId>) -> Option<Placement> {
+        let feasible = self.feasible(pod, state, nodes);
+        let ranking = self.rank(pod, state, feasible);
+        Some(Placement { node: ranking.pick(&mut state.random)?, ranking })
+            .filter(|_| !state.is_over_budget())
+    }
+
     /// As [`Profile::decide`], for one of several like pods.
     pub(super) fn decide_in(
         &self,
@@ -193,7 +201,7 @@ impl Profile {
 
     pub(super) fn prepare<'a>(&'a self, pod: &'a Pod, state: &mut State) -> Result<Checks<'a>, Rejected> {
         if let Some(unsupported) = pod.spec.unsupported {
-            return Err((Blockers::default(), Rejection::Other(unsupported.message().into())));
+            return Err((Blockers::default(), Rejection::Other(unsupported.to_string())));
         }
         self.prepare_beside(None, pod, state)
     }

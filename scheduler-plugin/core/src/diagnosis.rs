@@ -81,6 +81,11 @@ impl Diagnosis {
             || self.reasons.iter().any(|(reason, _)| is_ours(reason))
     }
 
+    /// Whether the pod could have some node, if pods left it.
+    pub fn has_hope(&self) -> bool {
+        !self.resolvable.is_empty()
+    }
+
     /// Whether the devices that a claim has already keep the pod from some node.
     pub fn has_claim_out_of_reach(&self) -> bool {
         self.reasons.iter().any(|(reason, _)| *reason == Reason::Rule(Rule::ResourceClaimOutOfReach))

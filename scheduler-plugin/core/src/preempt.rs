@@ -1,4 +1,4 @@
-//! Choosing pods of lower priority to make way.
+//! Choosing pods to make way: those of a lower priority, or of a team that borrows.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -102,7 +102,7 @@ impl Profile {
             return Err(NoPreemption::VictimsAreLeaving);
         }
         let wanted = self.settings.arguments.preemption.candidates_among(diagnosis.resolvable.len());
-        let mut search = Search::new(diagnosis, wanted, state);
+        let mut search = Search::new(pod, diagnosis, wanted, state);
         state.as_attempt(|state| search.least_harmful(self, pod, state)).map_err(NoPreemption::NoCandidate)
     }
 
@@ -139,8 +139,12 @@ pub(super) struct Search {
 }
 
 impl Search {
-    pub(super) fn new(diagnosis: &Diagnosis, wanted: usize, state: &mut State) -> Self {
+    pub(super) fn new(pod: &Pod, diagnosis: &Diagnosis, wanted: usize, state: &mut State) -> Self {
         let mut nodes = VecDeque::from(diagnosis.resolvable.clone());
+        if state.asker.is_foreseeing {
+            state.put_nearest_first(pod, nodes.make_contiguous());
+            return Self { nodes, wanted: 1, may_find_clean: false };
+        }
         nodes.rotate_left(state.random.usize(..=nodes.len()));
         Self { nodes, wanted: wanted.max(1), may_find_clean: true }
     }
@@ -154,7 +158,7 @@ impl Search {
     ) -> Result<Preemption, Box<Diagnosis>> {
         let mut failed = Diagnosis { nodes: state.node_count(), ..Diagnosis::default() };
         failed.count(NOT_HELPFUL, failed.nodes.saturating_sub(self.nodes.len()));
-        if !state.has_pods_below(pod.spec.priority) {
+        if !state.has_victims_for(pod) {
             failed.count(NO_VICTIMS, self.nodes.len());
             return Err(Box::new(failed));
         }
@@ -189,24 +193,24 @@ impl Search {
 }
 
 impl Checks<'_> {
-    fn victims_on(&self, state: &mut State, node: NodeId, failed: &mut Diagnosis) -> Option<Preemption> {
-        let pods = &state.host(node).pods;
-        state.spend(4 + pods.len());
-        let lower = |other: &&Arc<Pod>| {
-            other.spec.priority < self.pod.spec.priority && !state.gangs.is_unreadable_for(other)
-        };
-        let mut lower: Vec<_> = pods.iter().filter(lower).cloned().collect();
+    pub(super) fn victims_on(
+        &self,
+        state: &mut State,
+        node: NodeId,
+        failed: &mut Diagnosis,
+    ) -> Option<Preemption> {
+        state.spend(4 + state.host(node).pods.len());
+        let lower = state.displaceable(self.pod, state.host(node));
         if lower.is_empty() {
             failed.count(NO_VICTIMS, 1);
             return None;
         }
-        most_important_first(&mut lower);
         let mut trial = state.trial();
         if self.pod.may_use_devices() {
             trial.free_devices(node, false);
         }
         let singly = self.single_victims(&mut trial, node, lower.clone(), failed)?;
-        if trial.breaks_a_gang(&singly.victims) {
+        if !trial.asker.is_foreseeing && trial.breaks_a_gang(&singly.victims) {
             return self.victims_among_gangs(&mut trial, node, &lower, failed);
         }
         Some(singly)
@@ -227,7 +231,8 @@ impl Checks<'_> {
             failures.into_iter().for_each(|failure| failed.count(failure.reason, 1));
             return None;
         }
-        let (protected, unprotected) = split_by_budget(&trial, lower);
+        let (protected, unprotected) =
+            if trial.asker.is_foreseeing { (Vec::new(), lower) } else { split_by_budget(&trial, lower) };
         let mut preemption = Preemption { node, victims: Vec::new(), violations: 0 };
         for (others, violation) in [(protected, 1), (unprotected, 0)] {
             for other in others {
@@ -261,7 +266,10 @@ impl Checks<'_> {
 impl State {
     /// Whether pods that were preempted are still on the node that `pod` is nominated to.
     pub fn awaits_victims(&self, pod: &Pod) -> bool {
-        let leaving = |other: &Arc<Pod>| other.spec.priority < pod.spec.priority && self.is_doomed(other);
+        let may_have_reclaimed = self.teams.get(&pod.metadata.namespace).is_some();
+        let leaving = |other: &Arc<Pod>| {
+            (other.spec.priority < pod.spec.priority || may_have_reclaimed) && self.is_doomed(other)
+        };
         self.nominated_host(pod.metadata.uid).is_some_and(|host| host.pods.iter().any(leaving))
     }
 }

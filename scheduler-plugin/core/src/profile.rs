@@ -3,8 +3,9 @@
 use super::diagnosis::Blockers;
 use super::model::{Node, Pod, Text};
 use super::plugins::dynamic_resources::{self, DynamicResources};
+use super::plugins::elastic_quota::{self, ElasticQuota};
 use super::plugins::gang_topology::{self, GangTopology};
-use super::plugins::{Arguments, PLUGINS};
+use super::plugins::{Arguments, PLUGINS, reads_peers};
 use super::state::{Change, Host, State};
 use crate::framework::{AnyFilter, Score};
 
@@ -60,6 +61,7 @@ impl From<Settings> for Profile {
             filters.push((dynamic_resources::NAME, Box::new(DynamicResources { is_off: true })));
         }
         filters.push((gang_topology::NAME, Box::new(GangTopology)));
+        filters.insert(0, (elastic_quota::NAME, Box::new(ElasticQuota { scheduler: settings.name.clone() })));
         let scores = settings.scores.iter().filter_map(score).collect();
         Self { settings, filters, scores }
     }
@@ -75,6 +77,27 @@ impl Profile {
     /// Whether `VolumeBinding` is on.
     pub fn binds_volumes(&self) -> bool {
         self.settings.filters.contains(&"VolumeBinding")
+    }
+
+    /// Whether the pod that `blockers` kept out lacks resources, devices or quota on some node.
+    pub fn lacks_room(&self, blockers: Blockers) -> bool {
+        blockers.include(Blockers::ROOM) || self.names(blockers).any(is_about_room)
+    }
+
+    pub fn lacks_quota(&self, blockers: Blockers) -> bool {
+        self.names(blockers).any(|name| name == elastic_quota::NAME)
+    }
+
+    /// Those of `blockers` whose verdict the coming or going of a pod can turn, other than by the room that it leaves.
+    pub fn about_other_pods(&self, blockers: Blockers) -> Blockers {
+        let mut about = Blockers::default();
+        for position in blockers.filters() {
+            let name = self.filters[position].0;
+            if reads_peers(name) || matches!(name, "NodePorts" | "VolumeRestrictions" | "NodeVolumeLimits") {
+                about |= Blockers::filter(position);
+            }
+        }
+        about
     }
 
     /// Whether more devices, or a change to its claims, may let in a pod that `blockers` kept out.
@@ -110,9 +133,17 @@ impl Profile {
         blockers.include(Blockers::NO_NODES)
             || blockers.include(Blockers::ROOM)
             || !self.filters.iter().any(|(_, filter)| filter.has_no_use_for(pod, host, state))
-            || blockers
-                .filters()
-                .any(|position| self.filters[position].1.is_helped_elsewhere(pod, before, host))
+            || self.node_helps_elsewhere(pod, blockers, (before, host))
+    }
+
+    /// Whether the change of a node may let the pod onto other nodes.
+    pub fn node_helps_elsewhere(
+        &self,
+        pod: &Pod,
+        blockers: Blockers,
+        (before, host): (Option<&Node>, &Host),
+    ) -> bool {
+        blockers.filters().any(|position| self.filters[position].1.is_helped_elsewhere(pod, before, host))
     }
 
     /// Whether `change`, or its undoing, could turn the verdict of the filter called `name`.
@@ -139,4 +170,8 @@ impl Profile {
     pub(super) fn names(&self, blockers: Blockers) -> impl Iterator<Item = &'static str> {
         blockers.filters().map(|position| self.filters[position].0)
     }
+}
+
+fn is_about_room(filter: &str) -> bool {
+    matches!(filter, "NodeResourcesFit" | dynamic_resources::NAME | elastic_quota::NAME)
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use podpath_objects::names::SCHEDULER;
+use podpath_rules::queue::PAST_MAX;
 
 use crate::model::{Resource, Taint, Text};
 
@@ -23,6 +24,8 @@ pub enum Reason {
         /// What the node has left.
         free: i64,
     },
+    /// The pod would take its namespace past the max of its ElasticQuota.
+    PastMax(Resource),
     /// The pod names the nodes that this plugin lets it have, and this is none of them.
     NotNamed(&'static str),
 }
@@ -47,6 +50,7 @@ impl fmt::Display for Reason {
             Self::Taint(_) => f.write_str("node(s) had untolerated taint(s)"),
             Self::Insufficient { resource: Resource::Pods, .. } => f.write_str("Too many pods"),
             Self::Insufficient { resource, .. } => write!(f, "Insufficient {resource}"),
+            Self::PastMax(resource) => write!(f, "{PAST_MAX} {resource}"),
             Self::NotNamed(plugin) => write!(f, "node(s) didn't satisfy plugin(s) [{plugin}]"),
         }
     }

@@ -103,7 +103,10 @@ impl<'a> Executor<'a> {
                 self.report(&pod, version, &report, victims).await
             }
             Action::BindVolumes { pod, bindings } => self.bind_volumes(pod, bindings).await,
-            Action::ReportGroup { group, status } => self.report_group(&group, status).await,
+            Action::ReportGroup { group, status, is_rewording } => {
+                self.report_group(&group, status, is_rewording).await
+            }
+            Action::ReportQuota { quota, used } => self.report_quota(&quota, used).await,
             Action::Evict(eviction) => Outcome::Evicted(self.evict_all(eviction).await),
             Action::Nominate { pod, version, node } => self.nominate(&pod, version, &node).await,
             Action::Denominate(pod) => self.denominate(&pod).await,

@@ -1,4 +1,4 @@
-//! Writes to volumes, claims and PodGroups.
+//! Writes to volumes, claims, PodGroups and ElasticQuotas.
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -6,9 +6,9 @@ use podpath_client::api::Request;
 use podpath_client::events::{Event, object_reference};
 use podpath_objects::uid::Uid;
 use podpath_objects::watched::Watched;
-use podpath_scheduler_core::model::{Claim, Header, PodGroup, PodGroupStatus, Volume};
+use podpath_scheduler_core::model::{Claim, ElasticQuota, Header, PodGroup, PodGroupStatus, Volume};
 use podpath_scheduler_core::state::AssumedBinding;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Executor, FAILED};
 use crate::planner::Outcome;
@@ -25,16 +25,30 @@ impl Executor<'_> {
         Outcome::Settled
     }
 
-    pub(super) async fn report_group(&self, group: &Header, status: PodGroupStatus) -> Outcome {
+    pub(super) async fn report_quota(&self, quota: &Header, used: Value) -> Outcome {
+        let regarding = quota.reference(ElasticQuota::KIND);
+        // A merge patch would keep the resources that the spec no longer names.
+        let patch = json!([{"op": "add", "path": "/status", "value": {"used": used}}]);
+        let written =
+            self.group_reporter.send(&Request::json_patch(regarding.path() + "/status", &patch)).await;
+        if let Err(error) = &written {
+            tracing::warn!(quota = %regarding, error = error.to_string(), "cannot write an ElasticQuota's status");
+        }
+        Outcome::QuotaReported { quota: quota.uid, has_held: written.is_ok() }
+    }
+
+    pub(super) async fn report_group(
+        &self,
+        group: &Header,
+        status: PodGroupStatus,
+        is_rewording: bool,
+    ) -> Outcome {
         let regarding = group.reference(PodGroup::KIND);
         let request = Request::merge_patch(regarding.path() + "/status", &json!({"status": status}));
-        if let Err(error) = self.group_reporter.send(&request).await {
+        let written = if is_rewording { &self.reporter } else { &self.group_reporter }.send(&request).await;
+        if let Err(error) = &written {
             tracing::warn!(group = %regarding, error = error.to_string(), "cannot write a PodGroup's status");
-            if error.is_ambiguous() || matches!(error.code(), Some(409 | 429)) {
-                return Outcome::GroupNotReported(group.key());
-            }
-        }
-        if !status.message.is_empty() {
+        } else if !status.message.is_empty() {
             let (severity, reason, action) = FAILED;
             self.recorder.record(Event {
                 regarding,
@@ -45,7 +59,7 @@ impl Executor<'_> {
                 action: Some(action),
             });
         }
-        Outcome::Settled
+        Outcome::GroupReported { group: group.key(), has_held: written.is_ok() }
     }
 }
 

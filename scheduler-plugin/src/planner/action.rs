@@ -56,6 +56,12 @@ pub(crate) enum Action {
     ReportGroup {
         group: Header,
         status: PodGroupStatus,
+        /// Only its message is new, so it waits behind the other writes.
+        is_rewording: bool,
+    },
+    ReportQuota {
+        quota: Header,
+        used: serde_json::Value,
     },
 }
 
@@ -180,5 +186,12 @@ pub(crate) enum Outcome {
         sent: Arc<ResourceClaim>,
         current: Result<Box<ResourceClaim>, String>,
     },
-    GroupNotReported(Key),
+    GroupReported {
+        group: Key,
+        has_held: bool,
+    },
+    QuotaReported {
+        quota: Uid,
+        has_held: bool,
+    },
 }

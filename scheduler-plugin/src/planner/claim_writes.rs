@@ -57,7 +57,7 @@ impl Planner {
         let mut has_more = false;
         match current {
             // The claim is still marked as being written, so what was assumed is kept until the reply is in.
-            Ok(claim) => has_more = self.state.devices.apply(DeviceObject::Claim(*claim)).has_more,
+            Ok(claim) => has_more = self.state.apply_device(DeviceObject::Claim(*claim)).has_more,
             Err(error) if was_giving => {
                 let error = format!("cannot write ResourceClaim {}: {error}", key.1);
                 unserved.iter().for_each(|waiter| self.devices_failed(waiter.uid, &error, now));
@@ -65,15 +65,16 @@ impl Planner {
             Err(_) => return self.could_not_take_back(&key, now),
         }
         let mut change = self.state.devices.edit_claim(&key, |record| record.writing = None);
-        change.has_more |= has_more;
+        if has_more {
+            (change.has_more, change.node) = (true, None);
+        }
         self.devices_changed(change, now);
     }
 
     /// Its pods ask again after a pause, and not at once.
     fn could_not_take_back(&mut self, key: &Key, now: Instant) {
         let change = self.state.devices.edit_claim(key, |record| record.writing = None);
-        let pods = self.queue.unschedulable().filter(|(pod, ..)| change.is_to_claim_of(pod));
-        for uid in Vec::from_iter(pods.map(|(pod, ..)| pod.metadata.uid)) {
+        for uid in self.queue.users_of(&change) {
             self.queue.wake_by(uid, now + self.backoff.limit);
         }
         change.waiters.iter().for_each(|waiter| self.check_devices(waiter.uid, now));

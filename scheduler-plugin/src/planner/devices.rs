@@ -7,7 +7,8 @@ use podpath_scheduler_core::config::DEVICE_TIMEOUT;
 use podpath_scheduler_core::model::{DeviceObject, Node, Pod, Preparation};
 use podpath_scheduler_core::state::{DeviceChange, Edits, Writing};
 
-use super::queue::{Entry, QueueState};
+use super::offers::Offer;
+use super::queue::{Blocked, Entry, QueueState};
 use super::{Action, Planner};
 
 enum Progress {
@@ -23,7 +24,7 @@ enum Progress {
 
 impl Planner {
     pub(super) fn apply_device(&mut self, object: DeviceObject, now: Instant) {
-        let change = self.state.devices.apply(object);
+        let change = self.state.apply_device(object);
         if let Some(claim) = &change.claim {
             self.note_allocation(claim, now);
         }
@@ -160,13 +161,24 @@ impl Planner {
         if change.has_more {
             self.others.note_room(None, now);
         }
-        let mut helped = Vec::new();
-        for (pod, profile, blockers) in self.queue.unschedulable() {
-            if change.is_to_claim_of(pod)
-                || (change.has_more && self.profiles[*profile].devices_may_help(pod, *blockers))
-            {
-                helped.push(pod.metadata.uid);
-            }
+        let mut helped = self.queue.users_of(change);
+        if let Some(node) = change.node.as_ref().filter(|_| change.has_more) {
+            self.offer(Offer::Node(node.clone()));
+            let nominees = self.state.host_named(node).into_iter().flat_map(|host| &host.nominees);
+            let preemptors = nominees.filter(|pod| pod.may_use_devices()).map(|pod| pod.metadata.uid);
+            helped.extend(preemptors.filter(|uid| self.state.hold_of(*uid).is_none()));
+        }
+        if change.has_more {
+            let may_help = |blocked: &&Blocked| {
+                !(blocked.is_parked && change.node.is_some())
+                    && self.profiles[blocked.profile].devices_may_help(&blocked.pod, blocked.blockers)
+            };
+            // A pod that lacks devices and is not parked is watchful.
+            let waiting: Vec<_> = match change.node {
+                Some(_) => self.queue.watchful().map(|(blocked, _)| blocked).filter(may_help).collect(),
+                None => self.queue.unschedulable().filter(may_help).collect(),
+            };
+            helped.extend(waiting.into_iter().map(|blocked| blocked.pod.metadata.uid));
         }
         for uid in helped {
             // A nominee must be back before any other pod can take what was freed for it.

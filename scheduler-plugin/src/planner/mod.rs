@@ -9,15 +9,22 @@ mod claim_writes;
 mod devices;
 mod eviction;
 mod gang;
+mod holds;
+mod job;
+mod offers;
 mod others;
+mod outlook;
+mod parked;
 mod queue;
 mod refusal;
 mod span;
 mod status;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod volumes;
 mod wake;
+mod writes;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -26,18 +33,24 @@ use jiff::Timestamp;
 use podpath_objects::backoff::Backoff;
 use podpath_objects::object::{Kind, Version};
 use podpath_objects::uid::Uid;
+use podpath_objects::watched::Watched;
 use podpath_scheduler_core::config::Config;
-use podpath_scheduler_core::model::{GangRules, Object, Pod, Text};
+use podpath_scheduler_core::model::{ElasticQuota, GangRules, Object, Pod, Text};
 use podpath_scheduler_core::state::{Availability, Change, STEPS};
 use podpath_scheduler_core::{Profile, State};
 
 pub(crate) use self::action::{Action, Cause, ClaimWrite, Eviction, ExtendedStatus, Outcome, Report};
 use self::eviction::Evictions;
 use self::gang::{GangTracker, Rounds};
+use self::holds::Holds;
+use self::job::JobId;
+use self::offers::Offers;
 use self::others::Others;
 pub(crate) use self::others::{Answer, Review, Write};
-use self::queue::{Queue, QueueState};
+use self::parked::Parked;
+use self::queue::{Blocked, Entry, Queue, QueueState};
 use self::refusal::Refusals;
+use self::survey::Survey;
 use crate::metrics::Metrics;
 
 /// How long the watch may take to show a write that was answered, before the write is doubted.
@@ -47,6 +60,10 @@ pub(crate) struct Planner {
     profiles: Vec<Profile>,
     state: State,
     queue: Queue,
+    parked: Parked,
+    offers: Offers,
+    holds: Holds,
+    survey: Survey,
     refusals: Refusals,
     gangs: GangTracker,
     backoff: Backoff,
@@ -87,6 +104,10 @@ impl Planner {
             is_closing: false,
             storage_changed: false,
             queue: Queue::default(),
+            parked: Parked::default(),
+            offers: Offers::default(),
+            holds: Holds::new(config.hold_after),
+            survey: Survey::default(),
             refusals: Refusals::default(),
             actions: Vec::new(),
             metrics,
@@ -94,6 +115,7 @@ impl Planner {
     }
 
     pub(crate) fn apply(&mut self, object: Object, now: Instant) {
+        self.survey.is_outdated = true;
         let changes = match object {
             Object::Pod(pod) => {
                 let profile = self.profile_of(&pod);
@@ -113,7 +135,8 @@ impl Planner {
                 let rules = GangRules::from(&*group);
                 return self.apply_group(*group, rules, now);
             }
-            Object::NativeGroup(native) => return self.apply_group(native.group, native.rules, now),
+            Object::ForeignGroup(it) => return self.apply_group(it.group, it.rules, now),
+            Object::ResourceQuota(quota) => return self.gangs.quotas.apply(quota.0),
             Object::Device(object) => return self.apply_device(*object, now),
             Object::Node(node) => return self.apply_node(node, now),
             object => self.state.apply(object),
@@ -127,39 +150,55 @@ impl Planner {
 
     /// In seconds since 1970, as the apiserver's times are.
     fn second(&self, now: Instant) -> i64 {
-        self.started.1.as_second() + now.saturating_duration_since(self.started.0).as_secs().cast_signed()
+        self.millisecond(now) / 1000
+    }
+
+    fn millisecond(&self, now: Instant) -> i64 {
+        self.started.1.as_millisecond() + now.saturating_duration_since(self.started.0).as_millis() as i64
     }
 
     pub(crate) fn set_availability(&mut self, kind: Kind, availability: Availability, now: Instant) {
         let change = self.state.set_availability(kind, availability);
         self.devices_changed(change, now);
-        if Object::GANG_KINDS.contains(&kind) {
+        if Object::GANG_KINDS.contains(&kind) || kind == ElasticQuota::KIND {
             // More pods may have become fair to evict.
-            self.wake_those(now, |planner, pod, _, _| {
+            self.wake_those(now, |planner, Blocked { pod, .. }, _| {
                 pod.group().is_some() || planner.state.has_pods_below(pod.spec.priority)
             });
         }
     }
 
     pub(crate) fn delete(&mut self, uid: Uid, now: Instant) {
+        self.survey.is_outdated = true;
         self.gangs.forget(uid);
+        self.gangs.quotas.delete(uid);
         self.evictions.forget(uid);
         self.others.forget(uid);
         self.delete_group(uid, now);
-        if let Some(change) = self.state.devices.remove(uid) {
+        if let Some(change) = self.state.delete_device(uid) {
             return self.devices_changed(change, now);
         }
-        self.stop_awaiting_devices(uid, now);
-        self.queue.remove(uid);
+        self.dequeue(uid, now);
         let change = self.state.delete(uid);
         self.changed(change, now);
+    }
+
+    fn dequeue(&mut self, uid: Uid, now: Instant) -> Option<Entry> {
+        let had_room = self.queue.get(uid)?.state().has_room();
+        self.stop_awaiting_devices(uid, now);
+        let entry = self.queue.remove(uid)?;
+        self.parked.remove(uid);
+        self.end_wait(&JobId::Pod(uid), now);
+        if let Some(gang) = entry.pod.group().filter(|_| !had_room) {
+            self.gangs.note_loss(gang, false);
+        }
+        Some(entry)
     }
 
     fn apply_other_pod(&mut self, pod: Pod, now: Instant) -> Vec<Change> {
         let uid = pod.metadata.uid;
         let mut changes = Vec::new();
-        self.stop_awaiting_devices(uid, now);
-        match self.queue.remove(uid) {
+        match self.dequeue(uid, now) {
             Some(entry) if pod.node_name.is_some() => self.metrics.bound_after(now - entry.first_seen),
             // It is being deleted, and so can no longer be bound.
             Some(_) => changes.extend(self.state.unplace(uid)),
@@ -172,9 +211,12 @@ impl Planner {
     fn apply_pending(&mut self, pod: Arc<Pod>, profile: usize, now: Instant) {
         let uid = pod.metadata.uid;
         let version = pod.metadata.resource_version;
+        self.state.note_pod(&pod);
         let Some(entry) = self.queue.get_mut(uid) else {
-            self.state.devices.note_pod(&pod);
-            self.queue.add(pod.clone(), profile, now);
+            let was_refused =
+                pod.unscheduled.as_ref().is_some_and(|shown| shown.reason == Report::UNSCHEDULABLE);
+            let created = pod.created.filter(|_| was_refused).map(Timestamp::as_millisecond);
+            self.queue.add(pod.clone(), profile, created.unwrap_or(i64::MAX).min(self.millisecond(now)), now);
             return self.adopt_nomination(pod, now);
         };
         if version <= entry.pod.metadata.resource_version {
@@ -190,7 +232,7 @@ impl Planner {
         match entry.state() {
             state if state.has_room() => return,
             QueueState::Paused if entry.backoff_ends <= now => self.queue.set(uid, QueueState::Ready, None),
-            QueueState::Unschedulable(_) if renominated || !old.is_like(&pod) => self.queue.wake(uid, now),
+            QueueState::Unschedulable if renominated || !old.is_like(&pod) => self.queue.wake(uid, now),
             _ => {}
         }
         if renominated {
@@ -218,7 +260,8 @@ impl Planner {
                 self.volumes_not_bound(pod, &bindings, &error, now)
             }
             Outcome::ClaimWritten { sent, current } => self.claim_written(&sent, current, now),
-            Outcome::GroupNotReported(group) => self.gangs.status_was_lost(&group),
+            Outcome::GroupReported { group, has_held } => self.gangs.reported(&group, has_held, now),
+            Outcome::QuotaReported { quota, has_held } => self.quota_reported(quota, has_held, now),
             Outcome::NotBound { pod, sent, error } => self.not_bound(pod, sent, error, now),
             Outcome::Reported { pod, version, spared, of_gangs } => {
                 if let Some(eviction) = of_gangs {
@@ -305,6 +348,7 @@ impl Planner {
             self.resume_partial_gangs(now);
             self.look_for_conflicts(now);
         }
+        self.state.now = self.second(now);
         self.check_others(now);
         self.check_evictions(now);
         self.actions.extend(self.gangs.take_reports(now));
@@ -315,10 +359,16 @@ impl Planner {
         }
         self.check_gangs(now);
         self.announce_waits();
-        let Some(uid) = self.queue.next(now).filter(|_| !self.is_closing) else {
+        if self.is_closing {
             return !self.actions.is_empty();
-        };
-        self.attempt(uid, now);
+        }
+        let next = self.queue.next(now);
+        if self.check_holds(next, now) || self.take_up_offer(next, now) {
+            return true;
+        }
+        // A look at holds may have made another pod ready.
+        let Some(uid) = self.queue.next(now) else { return !self.actions.is_empty() };
+        self.attempt(uid, Vec::new(), now);
         true
     }
 
@@ -329,13 +379,16 @@ impl Planner {
     /// When [`Planner::step`] next has something to do, if nothing else happens.
     pub(crate) fn next_step(&self, now: Instant) -> Option<Instant> {
         let has_news = self.storage_changed || self.gangs.has_unchecked() || !self.unannounced.is_empty();
+        let of_queue = self.queue.has_work().then_some(now).or(self.queue.next_timer());
         let of_queue =
-            self.queue.has_work().then_some(now).or(self.queue.next_timer()).filter(|_| !self.is_closing);
+            [of_queue, self.offers.next_due(now), self.holds.next_due(now)].into_iter().flatten().min();
+        let of_queue = of_queue.filter(|_| !self.is_closing);
         let timers = [
             self.evictions.next_due(),
             self.rounds.next_due(),
             self.others.next_due(),
             self.gangs.next_report(now),
+            self.gangs.quotas.next_due(now),
         ];
         timers.into_iter().chain([has_news.then_some(now), of_queue]).flatten().min()
     }
@@ -351,6 +404,7 @@ impl Planner {
 
     pub(crate) fn sweep(&mut self) {
         self.sweep_others();
+        self.queue.take_unparked().into_iter().for_each(|uid| self.parked.remove(uid));
         self.refusals.over_budget.clear();
         self.state.sweep();
     }

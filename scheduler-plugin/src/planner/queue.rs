@@ -23,17 +23,18 @@ use podpath_objects::object::Version;
 use podpath_objects::uid::Uid;
 use podpath_scheduler_core::Blockers;
 use podpath_scheduler_core::model::{Key, Pod};
-use podpath_scheduler_core::state::AssumedBinding;
+use podpath_scheduler_core::state::{AssumedBinding, DeviceChange};
 
 use super::action::Report;
+use super::refusal::Refusal;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum QueueState {
     Ready,
     /// Worth another try, but failed of late: until its back-off is over, ready pods go first.
     BackingOff,
-    /// Waits for a change that these filters care about.
-    Unschedulable(Blockers),
+    /// Waits for a change that may help it.
+    Unschedulable,
     /// Waits for its timer, or for a newer version of itself.
     Paused,
     /// Has its room on a node, until its resource claims are written and ready or the time is up.
@@ -78,6 +79,14 @@ pub(super) struct Entry {
     pub status: StatusWrites,
     /// Since when it has had a node, and let another scheduler's pods go first.
     pub yielding_since: Option<Instant>,
+    /// In milliseconds since 1970. It goes back to before this leader's term, if the pod was refused then.
+    pub waiting_since_ms: i64,
+    /// Its last attempt was for room that proved of no use to it.
+    pub was_offered_in_vain: bool,
+    /// It has let pods of other teams go first, since it would borrow.
+    pub has_stood_back: bool,
+    /// Why it is unschedulable, while it is.
+    pub refusal: Option<Refusal>,
     state: QueueState,
     urgent: bool,
     rank: Rank,
@@ -96,6 +105,8 @@ pub(super) struct StatusWrites {
     pub last: Option<Report>,
     pub in_flight: bool,
     pub count: u32,
+    /// How many in a row have failed.
+    pub failures: u32,
     /// A mere change of wording waits until then.
     pub quiet_until: Option<Instant>,
     /// There is more to report once the write in flight has ended.
@@ -130,12 +141,26 @@ struct Rank {
     uid: Uid,
 }
 
+pub(super) struct Blocked {
+    pub pod: Arc<Pod>,
+    pub profile: usize,
+    pub blockers: Blockers,
+    /// Room that comes free is offered to it, or to its gang, and so need not wake it.
+    pub is_parked: bool,
+}
+
 #[derive(Default)]
 pub(super) struct Queue {
     entries: HashMap<Uid, Entry>,
     ready: BTreeSet<Rank>,
     backing_off: BTreeSet<Rank>,
-    unschedulable: HashMap<Uid, (Arc<Pod>, usize, Blockers)>,
+    unschedulable: HashMap<Uid, Blocked>,
+    /// Those of them that the coming or going of any pod may help, with the blockers that it may lift.
+    watchful: HashMap<Uid, Blockers>,
+    /// And those that name a resource claim, by its namespace and name.
+    by_claim: BTreeSet<(Key, Uid)>,
+    /// Parked pods that have since been woken.
+    unparked: Vec<Uid>,
     timers: BTreeSet<(Instant, Uid)>,
     awaiting_volumes: HashSet<Uid>,
     round: u64,
@@ -154,7 +179,7 @@ impl Queue {
         self.entries.get_mut(&uid)
     }
 
-    pub(super) fn add(&mut self, pod: Arc<Pod>, profile: usize, now: Instant) {
+    pub(super) fn add(&mut self, pod: Arc<Pod>, profile: usize, waiting_since_ms: i64, now: Instant) {
         let uid = pod.metadata.uid;
         let version = pod.metadata.resource_version;
         let status = StatusWrites { last: Report::shown_by(&pod), ..StatusWrites::default() };
@@ -169,6 +194,10 @@ impl Queue {
             backoff_ends: now,
             was_costly: false,
             yielding_since: None,
+            waiting_since_ms,
+            was_offered_in_vain: false,
+            has_stood_back: false,
+            refusal: None,
             volumes: None,
             awaited_claims: Vec::new(),
             status,
@@ -192,7 +221,13 @@ impl Queue {
         match std::mem::replace(&mut entry.state, state) {
             QueueState::Ready => drop(self.ready.remove(&entry.rank)),
             QueueState::BackingOff => drop(self.backing_off.remove(&entry.rank)),
-            QueueState::Unschedulable(_) => drop(self.unschedulable.remove(&uid)),
+            QueueState::Unschedulable => {
+                self.watchful.remove(&uid);
+                if let Some(Blocked { pod, is_parked, .. }) = self.unschedulable.remove(&uid) {
+                    pod.claim_keys().for_each(|claim| _ = self.by_claim.remove(&(claim, uid)));
+                    self.unparked.extend(is_parked.then_some(uid));
+                }
+            }
             QueueState::AwaitingVolumes { .. } => drop(self.awaiting_volumes.remove(&uid)),
             QueueState::Paused
             | QueueState::AwaitingDevices { .. }
@@ -212,14 +247,22 @@ impl Queue {
             QueueState::Ready => drop(self.ready.insert(entry.rank)),
             QueueState::AwaitingVolumes { .. } => drop(self.awaiting_volumes.insert(uid)),
             QueueState::BackingOff => drop(self.backing_off.insert(entry.rank)),
-            QueueState::Unschedulable(blockers) => {
-                drop(self.unschedulable.insert(uid, (pod.clone(), entry.profile, blockers)))
+            QueueState::Unschedulable => {
+                self.by_claim.extend(pod.claim_keys().map(|claim| (claim, uid)));
+                let (pod, profile) = (pod.clone(), entry.profile);
+                self.unschedulable
+                    .insert(uid, Blocked { pod, profile, blockers: Blockers::default(), is_parked: false });
             }
             QueueState::Paused
             | QueueState::AwaitingDevices { .. }
             | QueueState::AwaitingGang
             | QueueState::Binding => {}
         }
+        self.set_timer(uid, timer);
+    }
+
+    fn set_timer(&mut self, uid: Uid, timer: Option<Instant>) {
+        let Some(entry) = self.entries.get_mut(&uid) else { return };
         if let Some(old) = std::mem::replace(&mut entry.timer, timer) {
             self.timers.remove(&(old, uid));
         }
@@ -244,7 +287,7 @@ impl Queue {
     /// Has an unschedulable pod tried again.
     pub(super) fn wake(&mut self, uid: Uid, now: Instant) {
         let Some(entry) = self.entries.get(&uid) else { return };
-        if !matches!(entry.state, QueueState::Unschedulable(_)) {
+        if entry.state != QueueState::Unschedulable {
             return;
         }
         if entry.was_costly && entry.backoff_ends > now {
@@ -258,23 +301,72 @@ impl Queue {
 
     /// As [`Queue::wake`], whatever its back-off.
     pub(super) fn make_ready(&mut self, uid: Uid) {
-        if self.get(uid).is_some_and(|entry| matches!(entry.state, QueueState::Unschedulable(_))) {
+        if self.get(uid).is_some_and(|entry| entry.state == QueueState::Unschedulable) {
             self.set(uid, QueueState::Ready, None);
         }
     }
 
     /// Has an unschedulable pod tried again at `time`, if not sooner.
     pub(super) fn wake_by(&mut self, uid: Uid, time: Instant) {
-        if let Some(&Entry { state: state @ QueueState::Unschedulable(_), timer, .. }) =
-            self.entries.get(&uid)
-        {
-            self.set(uid, state, Some(timer.map_or(time, |timer| timer.min(time))));
+        if let Some(entry) = self.get(uid).filter(|entry| entry.state == QueueState::Unschedulable) {
+            self.set_timer(uid, Some(entry.timer.map_or(time, |timer| timer.min(time))));
         }
     }
 
-    /// Each with its profile.
-    pub(super) fn unschedulable(&self) -> impl Iterator<Item = &(Arc<Pod>, usize, Blockers)> {
+    /// Whether a pod that was offered room in vain of late must wait for its back-off. It is then tried anyway.
+    pub(super) fn sits_out(&mut self, uid: Uid, now: Instant) -> bool {
+        let entry = self.get(uid).filter(|entry| entry.was_offered_in_vain || entry.was_costly);
+        let ends = entry.map(|entry| entry.backoff_ends).filter(|ends| *ends > now);
+        ends.map(|ends| self.wake_by(uid, ends)).is_some()
+    }
+
+    /// Adds to what keeps an unschedulable pod out. Of that, `watched` may be lifted by any pod's coming or going.
+    pub(super) fn block(&mut self, uid: Uid, blockers: Blockers, watched: Blockers) {
+        let Some(blocked) = self.unschedulable.get_mut(&uid) else { return };
+        blocked.blockers |= blockers;
+        if watched != Blockers::default() {
+            *self.watchful.entry(uid).or_default() |= watched;
+        }
+    }
+
+    pub(super) fn park(&mut self, uid: Uid, watched: Blockers) {
+        let Some(blocked) = self.unschedulable.get_mut(&uid) else { return };
+        blocked.is_parked = true;
+        self.watchful.remove(&uid);
+        self.block(uid, watched, watched);
+    }
+
+    pub(super) fn is_parked(&self, uid: Uid) -> bool {
+        self.unschedulable.get(&uid).is_some_and(|blocked| blocked.is_parked)
+    }
+
+    pub(super) fn take_unparked(&mut self) -> Vec<Uid> {
+        std::mem::take(&mut self.unparked)
+    }
+
+    pub(super) fn unschedulable(&self) -> impl ExactSizeIterator<Item = &Blocked> {
         self.unschedulable.values()
+    }
+
+    pub(super) fn watchful(&self) -> impl Iterator<Item = (&Blocked, Blockers)> {
+        self.watchful.iter().filter_map(|(uid, blockers)| Some((self.unschedulable.get(uid)?, *blockers)))
+    }
+
+    /// The unschedulable pods whose claim has changed.
+    pub(super) fn users_of(&self, change: &DeviceChange) -> Vec<Uid> {
+        let Some(claim) = &change.claim else { return Vec::new() };
+        let from = self.by_claim.range((claim.clone(), Uid::default())..);
+        let users = from.take_while(|(key, _)| key == claim).map(|(_, uid)| *uid);
+        users.chain(change.owner.filter(|uid| self.unschedulable.contains_key(uid))).collect()
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.values()
+    }
+
+    /// Whether any pod but the first is ready.
+    pub(super) fn has_more_ready(&self) -> bool {
+        self.ready.len() > 1
     }
 
     /// The pod whose turn it is. It stays in its state until it is moved.

@@ -12,7 +12,8 @@ use super::queue::QueueState;
 use super::{Action, Planner, Report};
 
 /// The least time between two writes to one pod that differ only in their message.
-const REWORDING: Backoff = Backoff { first: Duration::from_secs(5), limit: Duration::from_secs(300) };
+pub(super) const REWORDING: Backoff =
+    Backoff { first: Duration::from_secs(5), limit: Duration::from_secs(300) };
 
 impl Planner {
     pub(super) fn report(&mut self, uid: Uid, report: Report, victims: Vec<Arc<Pod>>, now: Instant) {
@@ -48,14 +49,22 @@ impl Planner {
         let Some(entry) = self.queue.get_mut(uid) else { return };
         entry.status.in_flight = false;
         entry.version = entry.version.max(version.unwrap_or_default());
+        entry.status.failures = version.map_or(entry.status.failures.saturating_add(1), |_| 0);
         if version.is_none() {
             entry.status.last = None;
         }
+        // One failure may be a race with another writer. More are a refusal, which will not pass soon.
+        let retry = entry
+            .status
+            .failures
+            .checked_sub(1)
+            .filter(|more| *more > 0)
+            .map(|more| now + REWORDING.delay(more));
         let backoff_ends = entry.backoff_ends;
         if entry.state().has_room() {
             self.unannounced.extend(std::mem::take(&mut entry.status.outdated).then_some(uid));
         } else if version.is_none() || !spared.is_empty() {
-            self.queue.wake_by(uid, backoff_ends);
+            self.queue.wake_by(uid, retry.map_or(backoff_ends, |retry| retry.max(backoff_ends)));
         } else if std::mem::take(&mut entry.status.outdated) {
             self.queue.wake(uid, now);
         } else if entry.state() == QueueState::Paused && backoff_ends <= now {

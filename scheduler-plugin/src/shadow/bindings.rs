@@ -49,7 +49,7 @@ impl Judge {
         let mut standing = doubt.objections.clone();
         standing.retain(|(plugin, _)| was_watched && !self.may_be_a_race(&doubt, plugin));
         let is_deliberate = |(plugin, _): &Objection| {
-            *plugin == "GangTopology"
+            ["GangTopology", "ElasticQuota"].contains(plugin)
                 || (*plugin == "PodTopologySpread" && has_empty_spread_selector(&doubt.pod))
                 || (*plugin == "InterPodAffinity" && has_only_negative_namespace_selector(&doubt.pod))
         };

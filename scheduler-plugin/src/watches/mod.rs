@@ -10,8 +10,9 @@ use podpath_objects::uid::Uid;
 use podpath_objects::watched::Watched;
 use podpath_scheduler_core::model::{
     AnyMember, Attachment, Capacity, Claim, CsiDriver, CsiNode, DeviceClass, DeviceTaintRule,
-    DisruptionBudget, Member, Namespace, NativeGroup, Node, Object, Pod, PodGroup, ReplicaSet,
-    ReplicationController, ResourceClaim, ResourceSlice, Service, StatefulSet, StorageClass, Volume,
+    DisruptionBudget, ElasticQuota, Member, Namespace, NativeGroup, Node, Object, Pod, PodGroup, ReplicaSet,
+    ReplicationController, ResourceClaim, ResourceQuota, ResourceSlice, Service, Spelling, StatefulSet,
+    StorageClass, VolcanoGroup, Volume,
 };
 use podpath_scheduler_core::state::Availability;
 
@@ -20,7 +21,7 @@ mod optional;
 pub(crate) enum Update {
     Applied(Object),
     Deleted(Uid),
-    /// A pod that names a PodGroup or, with none, has ceased to.
+    /// A pod that names a gang or, with none, has ceased to.
     Member(Uid, Option<Box<Member>>),
     Availability(Kind, Availability),
 }
@@ -40,8 +41,8 @@ pub(crate) struct Watches {
     has_ended_a_list: bool,
     /// Joins the others with the first PodGroup.
     members: Option<Batches>,
-    /// And with the first of Kubernetes' own.
-    native_members: Option<Batches>,
+    /// And with the first gang of another spelling.
+    other_members: Option<Batches>,
 }
 
 impl Watches {
@@ -64,6 +65,9 @@ impl Watches {
             of::<Attachment>,
             of_optional::<PodGroup>,
             |client, _| optional::watch::<NativeGroup>(&NativeGroup::VERSIONS, client),
+            of_optional::<VolcanoGroup>,
+            of_optional::<ElasticQuota>,
+            of_optional::<ResourceQuota>,
             of_optional::<DeviceClass>,
             of_optional::<ResourceSlice>,
             of_optional::<ResourceClaim>,
@@ -71,10 +75,11 @@ impl Watches {
         ];
         let batches = select_all(kinds.map(|start| start(client, readiness)));
         let listing = Object::kinds().collect();
-        let native_members =
-            Some(members::<AnyMember>(client, |AnyMember(member)| member.is_native().then_some(member)));
+        let unlabelled =
+            |AnyMember(member)| member.group().is_some_and(|gang| is_unlabelled(&gang.1)).then_some(member);
+        let other_members = Some(members::<AnyMember>(client, unlabelled));
         let members = Some(members::<Member>(client, Some));
-        Self { batches, listing, has_ended_a_list: false, members, native_members }
+        Self { batches, listing, has_ended_a_list: false, members, other_members }
     }
 
     /// While any kind is being listed the picture is partial, and nothing may be decided.
@@ -102,12 +107,21 @@ impl Watches {
         if let Some(members) = self.members.take_if(|_| updates.iter().any(is_group)) {
             self.batches.push(members);
         }
-        let is_native_group = |update: &Update| matches!(update, Update::Applied(Object::NativeGroup(_)));
-        if let Some(members) = self.native_members.take_if(|_| updates.iter().any(is_native_group)) {
+        let is_other_member = |update: &Update| match update {
+            Update::Applied(Object::Pod(pod)) => {
+                pod.membership.as_ref().is_some_and(|it| is_unlabelled(&it.gang))
+            }
+            _ => false,
+        };
+        if let Some(members) = self.other_members.take_if(|_| updates.iter().any(is_other_member)) {
             self.batches.push(members);
         }
         updates
     }
+}
+
+fn is_unlabelled(gang: &str) -> bool {
+    Spelling::of(gang) != Spelling::SchedulerPlugins
 }
 
 /// It holds up no decision: until it is listed, a gang merely waits for members that have succeeded.

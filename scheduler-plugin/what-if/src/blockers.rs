@@ -90,7 +90,10 @@ impl Neighbours {
         let around = |domains: &'a Domains| {
             domains.iter().filter_map(|(key, pods)| pods.get(host.node.labels.get(key)?)).flatten().collect()
         };
-        let here = host.pods.iter().chain(host.nominees_ahead_of(pod));
+        let is_ahead = |other: &&Arc<Pod>| {
+            other.spec.priority >= pod.spec.priority && other.metadata.uid != pod.metadata.uid
+        };
+        let here = host.pods.iter().chain(host.nominees.iter().filter(is_ahead));
         match &failure.reason {
             _ if !failure.resolvable => Vec::new(),
             Reason::Insufficient { resource, .. } => {

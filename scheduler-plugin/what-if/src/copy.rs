@@ -8,7 +8,7 @@ use podpath_client::api::{Client, Error};
 use podpath_objects::object::Kind;
 use podpath_objects::text::count;
 use podpath_objects::watched::Watched;
-use podpath_scheduler_core::model::{DeviceTaintRule, Key, NativeGroup, Object, Pod, is_native};
+use podpath_scheduler_core::model::{DeviceTaintRule, ElasticQuota, Key, NativeGroup, Object, Pod, Spelling};
 use podpath_scheduler_core::state::NodeId;
 use podpath_scheduler_core::{Profile, Settings, State};
 use serde_json::Value;
@@ -64,7 +64,8 @@ impl ClusterCopy {
         let related = RefCell::new(Related::default());
         let watcher = RefCell::new(watcher);
         let watch = |kind, json: &str| watcher.borrow_mut()(kind, json);
-        let kinds = Object::REQUIRED_KINDS.into_iter().chain(Object::DEVICE_KINDS);
+        let kinds =
+            Object::REQUIRED_KINDS.into_iter().chain(Object::DEVICE_KINDS).chain([ElasticQuota::KIND]);
         // The lists arrive in any order. They are applied in one, since that numbers the nodes.
         for (kind, listed) in
             join_all(kinds.map(async |kind| (kind, list(client, kind, &related, &watch).await))).await
@@ -75,6 +76,9 @@ impl ClusterCopy {
                     if Object::DEVICE_KINDS.contains(&kind) && matches!(error.code(), Some(403 | 404)) =>
                 {
                     copy.knows_devices &= kind == DeviceTaintRule::KIND;
+                    continue;
+                }
+                Err(error) if kind == ElasticQuota::KIND && matches!(error.code(), Some(403 | 404)) => {
                     continue;
                 }
                 Err(error) if error.is_forbidden() && ![Kind::NODE, Kind::POD].contains(&kind) => {
@@ -110,7 +114,7 @@ impl ClusterCopy {
 
     /// Kubernetes' own PodGroups can hold their members to a topology. They are read only if a member has a node.
     pub async fn add_native_groups(&mut self, client: &Client) -> Result<(), Error> {
-        if !self.state.gangs.placed().any(|(_, name)| is_native(name)) {
+        if !self.state.gangs.placed().any(|(_, name)| Spelling::of(name) == Spelling::Kubernetes) {
             return Ok(());
         }
         for version in NativeGroup::VERSIONS {
@@ -224,7 +228,7 @@ pub fn is_stocks(pod: &Pod) -> bool {
 
 /// The gang that the pod joins, if its scheduler knows that kind of gang.
 pub(crate) fn gang_of(pod: &Pod) -> Option<Key> {
-    pod.group().filter(|_| !is_stocks(pod) || pod.spec.scheduling_group.is_some())
+    pod.group().filter(|(_, name)| !is_stocks(pod) || Spelling::of(name) == Spelling::Kubernetes)
 }
 
 pub fn node_name(state: &State, node: NodeId) -> String {

@@ -5,6 +5,8 @@ pub(super) mod contention;
 pub(super) mod core;
 pub(super) mod devices;
 pub(super) mod heavy;
+pub(super) mod mixed_jobs;
+pub(super) mod queue;
 mod shape;
 
 use std::time::{Duration, Instant};

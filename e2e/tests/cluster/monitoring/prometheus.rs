@@ -6,9 +6,11 @@ use anyhow::{Context, Result, ensure};
 use podpath_e2e::cluster::chart::{checkout, template};
 use podpath_e2e::cluster::{self, Cluster, Shadow, Spec, Stage};
 use podpath_e2e::network_lab::POLICY;
+use podpath_e2e::scheduling;
 use podpath_e2e::tools::Tools;
 use podpath_e2e::wait::eventually;
 use podpath_objects::json::{items, text};
+use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 
 const PORT: u16 = 9090;
@@ -93,6 +95,10 @@ fn every_panel_has_data_and_a_stage_that_stops_fires_its_alert() {
         cluster.start_shadows(&[]).await?;
         cluster.create_namespace("shop", json!({"podpath.dev/scheduler": "rust-scheduler"})).await?;
         cluster.create(POLICY, "shop", &json!({"metadata": {"name": "closed"}, "spec": {}})).await?;
+        scheduling::create_gpu_quota(cluster, "shop", 1, 1).await?;
+        cluster.create(Kind::POD, "shop", &scheduling::gpu_pod("waiting", 2, json!({}))).await?;
+        let gpus = json!({"status": {"capacity": {scheduling::GPU: "1"}}}).to_string();
+        cluster.kubectl(&["patch", "node/node1", "--subresource=status", "-p", &gpus]).await?;
         start_prometheus(cluster).await?;
         cluster.kubectl_line("create deployment nginx -n shop --image=nginx").await?;
         until_results(cluster, "sum by (step) (podpath_pod_start_duration_seconds_count) > 0", |steps| {

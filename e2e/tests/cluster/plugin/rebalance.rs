@@ -25,24 +25,36 @@ fn a_plan_holds_when_stock_carries_it_out_and_a_second_finds_nothing() {
         cluster::test(scheduling::spec(), async |cluster| {
             plans::start_stock(cluster)?;
             let apps = plans::spread_and_halve(cluster, (0..NODES).filter(|it| it % 3 < 2), seed).await?;
-            create_all(cluster, Kind::NODE, "", (0..NODES).filter(|it| it % 3 == 2).map(numbered_node)).await?;
+            create_all(cluster, Kind::NODE, "", (0..NODES).filter(|it| it % 3 == 2).map(numbered_node))
+                .await?;
 
-            let spread = apps.iter().filter(|app| app.template["spec"]["topologySpreadConstraints"].is_array());
+            let spread =
+                apps.iter().filter(|app| app.template["spec"]["topologySpreadConstraints"].is_array());
             let mut fewest = 0;
             for app in spread.clone() {
                 let counts = by_zone(cluster, &app.name).await?;
-                let above = counts.iter().map(|pods| pods.saturating_sub(app.replicas.div_ceil(3))).sum::<u64>();
+                let above =
+                    counts.iter().map(|pods| pods.saturating_sub(app.replicas.div_ceil(3))).sum::<u64>();
                 fewest += above.max(counts.iter().map(|pods| (app.replicas / 3).saturating_sub(*pods)).sum());
             }
             let plan = plans::plan(cluster, "").await?;
-            assert!(fewest > 0 && items(&plan["moves"]).count() as u64 == fewest, "{seed}: {fewest} {plan:#}");
+            assert!(
+                fewest > 0 && items(&plan["moves"]).count() as u64 == fewest,
+                "{seed}: {fewest} {plan:#}"
+            );
             assert_eq!(run(cluster, "rebalance").await?.0, 1);
             plans::carry_out(cluster, &plan, &apps).await?;
             for app in spread {
                 let counts = by_zone(cluster, &app.name).await?;
-                assert!(counts.iter().all(|a| counts.iter().all(|b| a.abs_diff(*b) <= 1)), "{seed}: {counts:?}");
+                assert!(
+                    counts.iter().all(|a| counts.iter().all(|b| a.abs_diff(*b) <= 1)),
+                    "{seed}: {counts:?}"
+                );
             }
-            assert_eq!(run(cluster, "rebalance").await?, (0, "No spread or preference has drifted.\n".into()));
+            assert_eq!(
+                run(cluster, "rebalance").await?,
+                (0, "No spread or preference has drifted.\n".into())
+            );
 
             let outcome = plans::free_nodes(cluster, &apps, 10).await?;
             assert!(outcome.left * 100 <= outcome.needed * 105, "{seed}: {outcome:?}");
@@ -54,7 +66,11 @@ fn a_plan_holds_when_stock_carries_it_out_and_a_second_finds_nothing() {
 
 async fn by_zone(cluster: &Cluster, app: &str) -> Result<[u64; 3]> {
     let mut counts = [0; 3];
-    for pod in cluster.client().list::<Value>(Kind::POD, "default", &[("labelSelector", &format!("app={app}"))]).await? {
+    for pod in cluster
+        .client()
+        .list::<Value>(Kind::POD, "default", &[("labelSelector", &format!("app={app}"))])
+        .await?
+    {
         counts[text(&pod["spec"]["nodeName"]).trim_start_matches("node").parse::<usize>()? % 3] += 1;
     }
     Ok(counts)
@@ -64,7 +80,8 @@ fn workload(kind: Kind, name: &str, replicas: usize, cpu: &str, fields: Value) -
     let container = json!({"name": "main", "image": "pause", "resources": {"requests": {"cpu": cpu}}});
     let spec = json!({"containers": [container], "terminationGracePeriodSeconds": 0});
     let template = merged(json!({"metadata": {"labels": {"app": name}}, "spec": spec}), fields);
-    let spec = json!({"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template});
+    let spec =
+        json!({"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template});
     json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}, "spec": spec})
 }
 
@@ -108,10 +125,14 @@ fn the_script_moves_pods_with_devices_and_budgets_one_at_a_time() {
         cluster.create(Kind::NODE, "", &node("old", json!({}))).await?;
         cluster.create(CLASS, "", &devices::class(DRIVER)).await?;
         cluster.create(SLICE, "", &devices::slice(DRIVER, "old", [json!({})])).await?;
-        cluster.create(TEMPLATE, "default", &devices::template("gpu", devices::asking(DRIVER, json!({})))).await?;
+        cluster
+            .create(TEMPLATE, "default", &devices::template("gpu", devices::asking(DRIVER, json!({}))))
+            .await?;
         let model = workload(Kind::STATEFUL_SET, "model", 1, "1", devices::using_template("gpu"));
         cluster.create(Kind::STATEFUL_SET, "default", &model).await?;
-        cluster.create(Kind::DEPLOYMENT, "default", &workload(Kind::DEPLOYMENT, "web", 2, "500m", json!({}))).await?;
+        cluster
+            .create(Kind::DEPLOYMENT, "default", &workload(Kind::DEPLOYMENT, "web", 2, "500m", json!({})))
+            .await?;
         cluster.kubectl_line("create pdb web --selector=app=web --min-available=1").await?;
         until_bound(cluster, 3).await?;
         make_ready(cluster).await?;
@@ -171,19 +192,27 @@ fn fit_foretells_an_outage_and_the_nodes_that_make_up_for_it() {
         let mut agent = workload(Kind::DAEMON_SET, "agent", 0, "1", json!({}));
         agent["spec"].as_object_mut().context("no spec")?.remove("replicas");
         cluster.create(Kind::DAEMON_SET, "default", &agent).await?;
-        cluster.create(Kind::STATEFUL_SET, "default", &workload(Kind::STATEFUL_SET, "db", 1, "0", json!({}))).await?;
+        cluster
+            .create(Kind::STATEFUL_SET, "default", &workload(Kind::STATEFUL_SET, "db", 1, "0", json!({})))
+            .await?;
         until_bound(cluster, 2).await?;
         cluster.create(Kind::NODE, "", &zoned("b1")).await?;
         until_bound(cluster, 3).await?;
-        cluster.create(Kind::DEPLOYMENT, "default", &workload(Kind::DEPLOYMENT, "web", 6, "1", json!({}))).await?;
+        cluster
+            .create(Kind::DEPLOYMENT, "default", &workload(Kind::DEPLOYMENT, "web", 6, "1", json!({})))
+            .await?;
         until_bound(cluster, 9).await?;
 
         let outage = format!("fit --outage {ZONE}=a");
         let (code, text) = run(cluster, &outage).await?;
-        for words in ["With a1 down: 0 of 4 pods fit elsewhere.", "default/db-0: a StatefulSet makes no new pod"] {
+        for words in
+            ["With a1 down: 0 of 4 pods fit elsewhere.", "default/db-0: a StatefulSet makes no new pod"]
+        {
             assert!(code == 1 && text.contains(words), "{text}");
         }
-        let needed = async |flags: &str| anyhow::Ok(json(cluster, &format!("{flags} --add-nodes-like b1")).await?["addNodes"].take());
+        let needed = async |flags: &str| {
+            anyhow::Ok(json(cluster, &format!("{flags} --add-nodes-like b1")).await?["addNodes"].take())
+        };
         assert_eq!(needed(&outage).await?, json!({"like": "b1", "needed": 1, "unplaced": 0}));
         assert_eq!(run(cluster, "fit --add-nodes-like b1").await?.0, 0);
 

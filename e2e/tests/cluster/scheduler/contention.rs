@@ -44,7 +44,7 @@ pub(super) async fn gang(scene: &Scene<'_>, name: &str, size: usize, fields: Val
 pub(super) async fn group_shows(scene: &Scene<'_>, name: &str, field: &str, text: &str) -> Result<()> {
     eventually(&format!("the group's {field} is {text}"), async || {
         let status = scene.cluster.get(&PodGroup::KIND.path(scene.name, name)).await?["status"].take();
-        ensure!(status[field].as_str().is_some_and(|shown| shown.starts_with(text)), "{status}");
+        ensure!(status[field].as_str().is_some_and(|shown| shown.contains(text)), "{status}");
         Ok(())
     })
     .await

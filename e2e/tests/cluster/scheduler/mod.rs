@@ -6,6 +6,7 @@ mod contention;
 mod differential;
 mod faults;
 mod pending;
+mod queue;
 mod resource_claims;
 mod scene;
 mod volumes;

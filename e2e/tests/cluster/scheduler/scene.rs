@@ -60,9 +60,8 @@ impl<'a> Scene<'a> {
         Ok(self.cluster.client().send(&Request::merge_patch(path, &patch)).await.map(drop)?)
     }
 
-    /// At once, as a kubelet would have it once the pod has stopped.
     pub(crate) async fn remove(&self, pod: &str) -> Result<()> {
-        self.delete(Kind::POD.path(self.name, pod)).await
+        scheduling::remove_pod(self.cluster, self.name, pod).await
     }
 
     pub(crate) async fn delete(&self, path: String) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::core::v1::{PersistentVolumeClaimVolumeSource, PodResourceClaim};
 use podpath_objects::object::Kind;
+use podpath_rules::queue::{TO_END_THAT, waits_its_turn};
 use serde_json::json;
 
 use super::{Case, preemption};
@@ -20,6 +21,12 @@ impl Case<'_> {
         }
         let condition = self.pod.condition("PodScheduled");
         let message = condition.map_or("", |condition| text(&condition.message));
+        if waits_its_turn(message) {
+            return Health::Waiting(format!("it waits its turn: {message}"));
+        }
+        if let Some(finding) = self.stuck_gang(message) {
+            return finding.into();
+        }
         let of_claims = self.claims(message);
         if let Some(Health::Broken(findings)) = of_claims {
             return Health::Broken(findings);
@@ -59,6 +66,23 @@ impl Case<'_> {
             .and_then(|prefix| preemption(self.namespace(), prefix, self.snapshot));
         finding.add_evidence(&preempted.unwrap_or_default());
         finding.inspect("See what would let it in:", &["podpath", "why", self.pod.name()]).into()
+    }
+
+    /// podpath's scheduler has found that the pod's gang will wait for ever, and how to end that.
+    fn stuck_gang(&self, message: &str) -> Option<Finding> {
+        let (reason, command) = message.split_once(TO_END_THAT)?;
+        let words = shlex::split(command)?;
+        let words = Vec::from_iter(words.iter().map(String::as_str));
+        let ["kubectl", "-n", _, words @ ..] = &words[..] else { return None };
+        let finding =
+            self.own_finding(Cause::GangStuck, "The pod's gang will wait for ever").evidence(reason);
+        match *words.first()? {
+            "patch" => {
+                Some(finding.remedy("Suspend one gang, and resume it once the others have ended:", words))
+            }
+            "delete" => Some(finding.remedy("Have a gang give up what it holds:", words)),
+            _ => None,
+        }
     }
 
     fn gates(&self) -> Vec<&str> {

@@ -1,3 +1,5 @@
+use podpath_rules::queue::{ROOM_IS_HELD, TO_END_THAT, WAITS_ITS_TURN};
+
 use super::*;
 
 fn made(age: i64, pod: Value) -> Value {
@@ -158,4 +160,22 @@ fn a_name_in_a_message_stays_text() {
         waiting("p", "CreateContainerConfigError", "couldn't find key k in Secret shop/$(reboot) ../x");
     let arguments = diagnose(&[hostile]).findings[0].next[0].arguments();
     assert_eq!(arguments.as_deref(), Some("describe secret '$(reboot) ../x' -n shop"));
+}
+
+#[test]
+fn the_queue_of_podpaths_scheduler() {
+    let told = |message: &str| {
+        let scheduled = merged(condition("PodScheduled", "False", 3000), json!({"message": message}));
+        vec![pod("p", json!({"spec": {"nodeName": ""}, "status": {"conditions": [scheduled]}}))]
+    };
+    let full = "0/2 nodes are available: 2 Insufficient nvidia.com/gpu.";
+    let stuck = format!("{full} {TO_END_THAT}");
+    #[rustfmt::skip]
+    check([
+        ("no end in sight", told(full), "unschedulable", ""),
+        ("its turn comes", told(&format!("{full} {WAITS_ITS_TURN}")), "starting", "waits its turn"),
+        ("room is held", told(&format!("{full} {ROOM_IS_HELD}")), "starting", "Room is held"),
+        ("a lost rack", told(&format!("{stuck} kubectl -n shop delete pods -l a=b")), "gang-stuck", r#"["delete","pods","-l","a=b","-n","shop"]"#),
+        ("no other command is passed on", told(&format!("{stuck} kubectl -n shop exec a")), "unschedulable", ""),
+    ]);
 }

@@ -47,6 +47,8 @@ pub struct Config {
     pub profiles: Vec<Settings>,
     /// How long a pod that failed waits.
     pub backoff: Backoff,
+    /// How long a gang or a large pod waits before room is held for it. None if it never is.
+    pub hold_after: Option<Duration>,
     /// `clientConnection.kubeconfig`.
     pub kubeconfig: Option<PathBuf>,
     /// From `clientConnection.qps` and `burst`.
@@ -132,6 +134,7 @@ impl Default for Config {
         Self {
             profiles: vec![Settings::default()],
             backoff,
+            hold_after: Some(Duration::from_secs(30)),
             kubeconfig: None,
             rate_limit: None,
             election: Election::default(),

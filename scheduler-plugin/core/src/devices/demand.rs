@@ -130,6 +130,11 @@ impl Demand {
         Some(Cow::Owned(wanted))
     }
 
+    /// Whether all that [`Demand::size`] counts is to be found among the devices of `node`.
+    pub(crate) fn is_whole_on(&self, node: &Node) -> bool {
+        self.extended.iter().all(|(resource, ..)| node.allocatable.get(resource) == 0)
+    }
+
     /// Whether any device is yet to be chosen.
     pub(crate) fn is_open(&self) -> bool {
         !self.wanted.is_empty() || self.whole_extended.is_some()

@@ -12,6 +12,7 @@ mod victims;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+pub use self::sorts::Likeness;
 use self::sorts::Sorts;
 use crate::devices::Demand;
 use crate::diagnosis::{Blockers, Diagnosis};
@@ -64,7 +65,7 @@ impl Profile {
         let mut members = members.to_vec();
         // The large ones are the hardest to fit, and like pods end up side by side.
         members.sort_by_cached_key(|pod| (Reverse(size(pod, state)), pod.metadata.name.clone()));
-        state.as_attempt(|state| {
+        let search = |state: &mut State| {
             let sorts = Sorts::of(&members, state);
             let gang = GangSearch { profile: self, members: &members, sorts: &sorts, wanted, eviction };
             let mut found = gang.place_sets(state);
@@ -79,7 +80,8 @@ impl Profile {
                 found.obstacle = Some(Box::new(Diagnosis::over_budget(state.node_count())));
             }
             found
-        })
+        };
+        state.as_attempt(|state| state.asking_for(&members, search))
     }
 }
 

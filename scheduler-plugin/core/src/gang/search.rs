@@ -118,7 +118,9 @@ impl MemberSearch<'_> {
                 let Some(placement) = placement else { return true };
 
                 // A gang that is evicted whole leaves room on nodes that the lead's search has passed over.
-                if placement.victims.iter().any(|victim| victim.group().is_some()) {
+                if !trial.asker.is_foreseeing
+                    && placement.victims.iter().any(|victim| victim.group().is_some())
+                {
                     self.lead = None;
                 }
                 trial.carry_out(pod, &placement, evicting);
@@ -149,7 +151,11 @@ impl MemberSearch<'_> {
     fn find_placement(&mut self, pod: &Arc<Pod>, evicting: bool, state: &mut State) -> Option<Preemption> {
         let placement = self.follow_lead(pod, state).or_else(|| self.search_anew(pod, evicting, state))?;
         // A placement that is taken from another member is none gained.
-        placement.victims.iter().all(|victim| victim.group() != pod.group()).then_some(placement)
+        placement
+            .victims
+            .iter()
+            .all(|victim| victim.membership.is_none() || victim.group() != pod.group())
+            .then_some(placement)
     }
 
     /// The lead found no room, and only its eviction has made any since.
@@ -189,11 +195,13 @@ impl MemberSearch<'_> {
         let blockers = diagnosis.blockers;
         self.found.blockers |= blockers;
         let diagnosis = self.found.obstacle.insert(diagnosis);
-        if !(evicting && profile.settings.preempts && state.gangs.may_preempt(pod)) {
+        let may_preempt = profile.settings.preempts && state.gangs.may_preempt(pod);
+        if !(evicting && (may_preempt || state.asker.is_foreseeing)) {
             return None;
         }
         let alone = profile.settings.arguments.preemption.candidates_among(diagnosis.resolvable.len());
-        let mut search = Search::new(diagnosis, alone.min((CANDIDATES / self.gang.wanted).max(2)), state);
+        let mut search =
+            Search::new(pod, diagnosis, alone.min((CANDIDATES / self.gang.wanted).max(2)), state);
         let placement = search.least_harmful(profile, pod, state);
         let placement = placement.map_err(|failed| self.found.blockers |= failed.blockers).ok()?;
         self.lead = Some(Lead { pod: pod.clone(), blockers, node: placement.node, search });

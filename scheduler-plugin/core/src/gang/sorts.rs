@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use podpath_objects::uid::Uid;
 
 use crate::devices::Demand;
-use crate::model::{HOSTNAME_LABEL, Identity, Pod, PodClaim, PodSelector, Role, Shared, Text};
+use crate::model::{HOSTNAME_LABEL, Identity, Key, Pod, PodClaim, PodSelector, Role, Shared, Spec, Text};
 use crate::state::{Host, State, TallyId};
 
 pub(super) struct Sort {
@@ -35,6 +35,30 @@ pub(super) struct Standing {
     peers: Option<Shared<PodSelector>>,
 }
 
+/// Pods that have the same are refused for the same reasons.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Likeness {
+    pub spec: Shared<Spec>,
+    namespace: Text,
+    standing: Standing,
+    /// Only where its gang tells which nodes it may have.
+    gang: Option<Key>,
+}
+
+impl State {
+    /// It holds only until the state changes. None if the pod is like no other.
+    pub fn likeness(&self, pod: &Pod) -> Option<Likeness> {
+        let of_spread = pod.spec.spread.iter().map(|rule| &rule.pods);
+        let selectors = pod.spec.terms.iter().map(|term| &term.pods).chain(of_spread);
+        Some(Likeness {
+            spec: self.equivalence_class(pod)?,
+            namespace: pod.metadata.namespace.clone(),
+            standing: Standing::of(pod, &Vec::from_iter(selectors), self),
+            gang: self.gangs.topology_of(pod).and_then(|_| pod.group()),
+        })
+    }
+}
+
 impl Sorts {
     pub(super) fn of(members: &[Arc<Pod>], state: &State) -> Self {
         let shared = shared_claims(members);
@@ -42,7 +66,7 @@ impl Sorts {
         let specs: HashSet<_> = members.iter().map(|pod| &pod.spec).collect();
         let of_terms = specs.iter().flat_map(|spec| &spec.terms).map(|term| &term.pods);
         let of_spread = specs.iter().flat_map(|spec| &spec.spread).map(|rule| &rule.pods);
-        let selectors: HashSet<_> = of_terms.chain(of_spread).collect();
+        let selectors = Vec::from_iter(HashSet::from_iter(of_terms.chain(of_spread)));
 
         let mut standings = HashMap::default();
         let mut known = HashMap::default();
@@ -153,7 +177,7 @@ impl Sort {
 }
 
 impl Standing {
-    fn of(pod: &Pod, selectors: &HashSet<&Shared<PodSelector>>, state: &State) -> Self {
+    fn of(pod: &Pod, selectors: &[&Shared<PodSelector>], state: &State) -> Self {
         let identity: &Identity = &pod.identity;
         let steps: usize = selectors.iter().map(|pods| pods.steps()).sum();
         let mut standing = Self { by_members: Vec::new(), by_placed_pods: Vec::new(), peers: None };

@@ -107,7 +107,7 @@ impl Checks<'_> {
         for (key, mut pods) in gangs {
             singles.extend(pods.split_off(pods.len().saturating_sub(state.surplus(&key))));
             let gang: Vec<_> = state.staying_members(&key).map(|(pod, _)| pod.clone()).collect();
-            let is_lower = gang.iter().all(|member| member.spec.priority < self.pod.spec.priority);
+            let is_lower = gang.iter().all(|member| state.may_go_with_its_gang(self.pod, member));
             if !pods.is_empty() && is_lower && self.pod.group() != Some(key) {
                 units.push(Unit { pods, gang });
             }

@@ -3,7 +3,9 @@
 //! What many objects have in common is interned: the pods of one Deployment share one [`Identity`] and one
 //! [`Spec`], which compare and hash as pointers.
 
+mod annotations;
 mod csi;
+mod custom;
 mod devices;
 mod features;
 mod gang;
@@ -15,6 +17,7 @@ mod pod;
 mod pod_devices;
 mod pod_from_wire;
 mod pod_rules;
+mod quotas;
 mod requests;
 mod resources;
 mod salvage;
@@ -37,8 +40,8 @@ pub use self::devices::*;
 pub(crate) use self::features::Features;
 pub use self::features::Unsupported;
 pub use self::gang::{
-    AnyMember, Counts, DisruptionMode, GangRules, Member, NativeGroup, PodGroup, PodGroupStatus, Runs,
-    is_native,
+    AnyMember, Counts, DisruptionMode, ForeignGroup, GangRules, Member, Membership, NativeGroup, PodGroup,
+    PodGroupStatus, Runs, Spelling, VolcanoGroup, gang_title,
 };
 pub(crate) use self::node::Toleration;
 pub use self::node::{Effect, Node, Taint};
@@ -51,6 +54,7 @@ pub use self::pod::{Disruption, HostPort, Pod, Spec};
 pub(crate) use self::pod_devices::{ClaimSource, ExtendedRequest, PodClaim};
 pub use self::pod_rules::{Identity, Role, Spread, Term};
 pub(crate) use self::pod_rules::{PodSelector, SpreadSpec};
+pub use self::quotas::{ElasticQuota, ResourceQuota};
 pub(crate) use self::requests::Requests;
 pub use self::resources::{Resource, Resources};
 pub use self::storage::{Claim, StorageClass, Volume};

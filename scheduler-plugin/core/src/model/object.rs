@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use super::{
     Attachment, Capacity, Claim, CsiDriver, CsiNode, DeviceClass, DeviceObject, DeviceTaintRule,
-    DisruptionBudget, Namespace, NativeGroup, Node, Owner, OwnerKind, Pod, PodGroup, ReplicaSet,
-    ReplicationController, ResourceClaim, ResourceSlice, Service, StatefulSet, StorageClass, Volume,
+    DisruptionBudget, ElasticQuota, ForeignGroup, Namespace, NativeGroup, Node, Owner, OwnerKind, Pod,
+    PodGroup, ReplicaSet, ReplicationController, ResourceClaim, ResourceQuota, ResourceSlice, Service,
+    StatefulSet, StorageClass, VolcanoGroup, Volume,
 };
 
 /// Anything that a [`State`](crate::State) takes in.
@@ -31,8 +32,12 @@ pub enum Object {
     Storage(Box<StorageObject>),
     /// A PodGroup.
     PodGroup(Box<PodGroup>),
-    /// A PodGroup of Kubernetes' own.
-    NativeGroup(Box<NativeGroup>),
+    /// A PodGroup of Kubernetes' own, or of Volcano's.
+    ForeignGroup(Box<ForeignGroup>),
+    /// An ElasticQuota.
+    ElasticQuota(Box<ElasticQuota>),
+    /// A ResourceQuota.
+    ResourceQuota(Box<ResourceQuota>),
     /// Anything about devices.
     Device(Box<DeviceObject>),
 }
@@ -91,11 +96,15 @@ impl Object {
     pub const DEVICE_KINDS: [Kind; 4] =
         [DeviceClass::KIND, ResourceSlice::KIND, ResourceClaim::KIND, DeviceTaintRule::KIND];
     /// A cluster may not serve these either.
-    pub const GANG_KINDS: [Kind; 2] = [PodGroup::KIND, NativeGroup::KIND];
+    pub const GANG_KINDS: [Kind; 3] = [PodGroup::KIND, NativeGroup::KIND, VolcanoGroup::KIND];
 
     /// Every kind that bears on scheduling.
     pub fn kinds() -> impl Iterator<Item = Kind> {
-        Self::REQUIRED_KINDS.into_iter().chain(Self::DEVICE_KINDS).chain(Self::GANG_KINDS)
+        Self::REQUIRED_KINDS
+            .into_iter()
+            .chain(Self::DEVICE_KINDS)
+            .chain(Self::GANG_KINDS)
+            .chain([ElasticQuota::KIND])
     }
 
     /// Reads an object that names its own kind. With no `apiVersion`, a PodGroup is the CRD's.
@@ -165,5 +174,8 @@ objects! {
     ResourceClaim => |claim| DeviceObject::Claim(claim).into();
     DeviceTaintRule => |rule| DeviceObject::TaintRule(rule).into();
     PodGroup => |group| Object::PodGroup(Box::new(group));
-    NativeGroup => |group| Object::NativeGroup(Box::new(group));
+    NativeGroup => |group| Object::ForeignGroup(Box::new(group.0));
+    VolcanoGroup => |group| Object::ForeignGroup(Box::new(group.0));
+    ElasticQuota => |quota| Object::ElasticQuota(Box::new(quota));
+    ResourceQuota => |quota| Object::ResourceQuota(Box::new(quota));
 }

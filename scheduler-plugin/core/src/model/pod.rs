@@ -5,8 +5,8 @@ use podpath_objects::object::{Kind, Reference};
 use serde::Deserialize;
 
 use super::{
-    Condition, ExtendedRequest, Features, Header, Identity, NodeRules, OwnerKind, PodClaim, PodVolumes,
-    PreferredTerm, Requests, Shared, Spread, Term, Text, Toleration, Unsupported, wire,
+    Condition, ExtendedRequest, Features, Header, Identity, Key, Membership, NodeRules, OwnerKind, PodClaim,
+    PodVolumes, PreferredTerm, Requests, Shared, Spread, Term, Text, Toleration, Unsupported, wire,
 };
 
 /// A Pod, pending or placed.
@@ -19,6 +19,8 @@ pub struct Pod {
     pub identity: Shared<Identity>,
     /// What it asks for.
     pub spec: Shared<Spec>,
+    /// The gang that it is in.
+    pub membership: Option<Shared<Membership>>,
     /// `metadata.generation`.
     pub generation: i64,
     /// `metadata.creationTimestamp`.
@@ -69,9 +71,28 @@ impl Pod {
         !self.spec.resource_claims.is_empty() || !self.spec.extended_requests.is_empty()
     }
 
+    /// The resource claims that it names.
+    pub fn claim_keys(&self) -> impl Iterator<Item = Key> {
+        let names = self.spec.resource_claims.iter().filter_map(PodClaim::claim_name);
+        names.map(|name| (self.metadata.namespace.clone(), name.clone()))
+    }
+
+    /// Whether it gives its room back in time, with nobody's doing.
+    pub fn will_end(&self) -> bool {
+        self.terminating || self.spec.runs_to_completion || self.spec.active_deadline_seconds.is_some()
+    }
+
+    /// When its deadline ends it, in seconds since 1970. One that has not started starts `now`.
+    pub(crate) fn last_second(&self, now: i64) -> Option<i64> {
+        Some(self.started.map_or(now, Timestamp::as_second) + i64::from(self.spec.active_deadline_seconds?))
+    }
+
     /// Whether the two weigh the same in every decision.
     pub fn is_like(&self, other: &Self) -> bool {
-        self.identity == other.identity && self.spec == other.spec && self.terminating == other.terminating
+        self.identity == other.identity
+            && self.spec == other.spec
+            && self.membership == other.membership
+            && self.terminating == other.terminating
     }
 }
 
@@ -107,8 +128,9 @@ pub struct Spec {
     /// Those entries, without the ones that its status says it does not need.
     pub resource_claims: Box<[PodClaim]>,
     pub extended_requests: Box<[ExtendedRequest]>,
-    /// The gang that `spec.schedulingGroup` names.
-    pub scheduling_group: Option<Text>,
+    /// Its `restartPolicy` is `Never` or `OnFailure`.
+    pub runs_to_completion: bool,
+    pub active_deadline_seconds: Option<u32>,
     pub gang_topology: Option<TopologyRequest>,
     /// What its node must declare.
     pub features: Features,

@@ -3,23 +3,28 @@
 use jiff::Timestamp;
 use podpath_objects::object::OwnerReference;
 
-use super::gang::{labelled_group, native_name, read_topology};
+use super::gang::read_topology;
 use super::pod_devices::{extended_requests, read_claim};
 use super::{
-    Condition, Disruption, Header, HostPort, Identity, NodeRules, OwnerKind, Pod, PodSelector, PodVolumes,
-    Requests, Role, Shared, Spec, Term, Text, TopologyRequest, Unsupported, wire,
+    Condition, Disruption, Header, HostPort, Identity, Membership, NodeRules, OwnerKind, Pod, PodSelector,
+    PodVolumes, Requests, Role, Shared, Spec, Term, Text, TopologyRequest, Unsupported, wire,
 };
 
 impl From<wire::Pod> for Pod {
     fn from(wire::Pod { metadata, mut spec, status }: wire::Pod) -> Self {
         let owner = metadata.controller().and_then(spreading_owner);
         let header = Header::of(&metadata);
-        let gang_topology = read_topology(&metadata);
+        let membership = Membership::read(&metadata, spec.scheduling_group.as_ref());
+        let gang_topology = match &membership {
+            Ok(membership) => read_topology(&metadata, membership.is_some()),
+            Err(unsupported) => Err(*unsupported),
+        };
         let identity = Shared::new(Identity { namespace: header.namespace.clone(), labels: metadata.labels });
         let terminating = metadata.deletion_timestamp.is_some();
         let scheduled = status.condition("PodScheduled");
         Self {
             metadata: header,
+            membership: membership.unwrap_or_default().map(Shared::new),
             generation: metadata.generation,
             created: metadata.creation_timestamp,
             started: status.start_time,
@@ -58,9 +63,8 @@ fn read_spec(
     let requests = Requests::of(&spec, status);
     let extended_requests = extended_requests(&spec).into();
     let features = spec.features();
-    let is_member = spec.scheduling_group.is_some() || labelled_group(&identity.labels).is_some();
     let unsupported =
-        unsupported(&spec, identity).or(gang_topology.as_ref().err().copied().filter(|_| is_member));
+        spec.workload_ref.map(|_| Unsupported::WorkloadRef).or(gang_topology.as_ref().err().copied());
     let host_ports = host_ports(&spec);
     let containers = spec.init_containers.iter().chain(&spec.containers);
     let wire::Affinity { node_affinity, pod_affinity, pod_anti_affinity } = spec.affinity;
@@ -84,11 +88,8 @@ fn read_spec(
         has_resource_claims: !spec.resource_claims.is_empty(),
         resource_claims: spec.resource_claims.iter().filter_map(|claim| read_claim(claim, status)).collect(),
         extended_requests,
-        scheduling_group: spec
-            .scheduling_group
-            .and_then(|group| group.pod_group_name)
-            .as_deref()
-            .map(native_name),
+        runs_to_completion: matches!(&*spec.restart_policy, "Never" | "OnFailure"),
+        active_deadline_seconds: spec.active_deadline_seconds,
         gang_topology: gang_topology.unwrap_or_default(),
         features,
         unsupported,
@@ -145,12 +146,4 @@ fn disruption(status: &wire::PodStatus) -> Disruption {
 fn bound_second(scheduled: &Condition) -> Option<u32> {
     let time = scheduled.last_transition_time.as_ref().filter(|_| scheduled.holds())?;
     time.parse::<Timestamp>().ok()?.as_second().try_into().ok()
-}
-
-fn unsupported(spec: &wire::PodSpec, identity: &Identity) -> Option<Unsupported> {
-    match spec.scheduling_group.as_ref().map(|group| &group.pod_group_name) {
-        Some(Some(_)) if labelled_group(&identity.labels).is_some() => Some(Unsupported::TwoGroups),
-        Some(None) => Some(Unsupported::WorkloadRef),
-        _ => spec.workload_ref.map(|_| Unsupported::WorkloadRef),
-    }
 }

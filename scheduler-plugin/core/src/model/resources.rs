@@ -64,7 +64,7 @@ impl<'de> Deserialize<'de> for Resource {
 }
 
 /// A `ResourceList`, exact. A resource that is absent differs from one that is zero.
-pub(super) type Quantities = containers::Quantities<Resource>;
+pub(crate) type Quantities = containers::Quantities<Resource>;
 
 /// CPU in thousandths, and all else in whole units.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -105,12 +105,22 @@ impl From<Quantities> for Resources {
 }
 
 impl Resources {
+    pub(crate) fn of_other(name: Text, amount: i64) -> Self {
+        Self { other: [(name, amount)].into(), ..Self::default() }
+    }
+
+    /// The extended resources, such as GPUs, that are above zero.
+    pub fn extended(&self) -> impl Iterator<Item = (&Text, i64)> {
+        let other = self.other.iter().map(|(name, amount)| (name, *amount));
+        other.filter(|(name, amount)| *amount > 0 && name.contains('/'))
+    }
+
     /// How many resources it names beyond the four that every node has.
     pub(crate) fn other_count(&self) -> usize {
         self.other.len()
     }
 
-    fn get_other(&self, name: &Text) -> i64 {
+    pub(crate) fn get_other(&self, name: &Text) -> i64 {
         let other = &self.other;
         let position = if other.len() <= FEW {
             other.iter().position(|(held, _)| held == name)

@@ -8,6 +8,7 @@ use podpath_rules::containers::is_sidecar;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::annotations::Annotations;
 use super::resources::Quantities;
 use super::volume_source::Source;
 use super::{Condition, Features, NodeAffinity, Resource, SpreadSpec, Text, Toleration};
@@ -31,6 +32,8 @@ pub(super) struct PodSpec {
     pub node_name: Option<Text>,
     pub priority: i32,
     pub preemption_policy: String,
+    pub restart_policy: String,
+    pub active_deadline_seconds: Option<u32>,
     pub scheduling_gates: Vec<IgnoredAny>,
     pub resource_claims: Vec<ClaimName>,
     pub tolerations: Vec<Toleration>,
@@ -43,23 +46,6 @@ pub(super) struct PodSpec {
     pub scheduling_group: Option<SchedulingGroup>,
     /// What Kubernetes 1.35 calls the group.
     pub workload_ref: Option<IgnoredAny>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Annotations {
-    #[serde(rename = "kueue.x-k8s.io/podset-required-topology")]
-    pub required_topology: Option<Text>,
-    #[serde(rename = "kueue.x-k8s.io/podset-preferred-topology")]
-    pub preferred_topology: Option<Text>,
-    #[serde(rename = "kueue.x-k8s.io/podset-group-name")]
-    pub pod_set_group: Option<Text>,
-    #[serde(rename = "kueue.x-k8s.io/podset-slice-required-topology")]
-    pub slice_topology: Option<IgnoredAny>,
-    #[serde(rename = "kueue.x-k8s.io/podset-slice-required-topology-constraints")]
-    pub slice_constraints: Option<IgnoredAny>,
-    #[serde(rename = "kueue.x-k8s.io/workload")]
-    pub kueue_workload: Option<IgnoredAny>,
 }
 
 #[derive(Debug, Default, Deserialize)]

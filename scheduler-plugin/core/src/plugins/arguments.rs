@@ -31,6 +31,17 @@ pub struct Arguments {
     pub volume_timeout: Duration,
 }
 
+impl Arguments {
+    /// Whether `NodeResourcesFit` leaves the resource unchecked.
+    pub(crate) fn ignores(&self, resource: &Resource) -> bool {
+        let Resource::Other(name) = resource else { return false };
+        name.split_once('/').is_some_and(|(group, _)| {
+            self.ignored_resources.iter().any(|ignored| **ignored == **name)
+                || self.ignored_resource_groups.iter().any(|ignored| ignored == group)
+        })
+    }
+}
+
 impl Default for Arguments {
     fn default() -> Self {
         Self {

@@ -1,4 +1,4 @@
-//! Fills the nodes whose devices are begun, so that others stay whole for the pods that need a whole one.
+//! Fills the nodes whose devices or extended resources are begun, so that others stay whole for the pods that need a whole one.
 
 use super::dynamic_resources::concessions;
 use crate::devices::Demand;
@@ -19,19 +19,24 @@ pub(super) struct DevicePacking;
 
 impl Score for DevicePacking {
     fn score(&self, pod: &Pod, state: &mut State, nodes: &[NodeId]) -> Option<Vec<i64>> {
-        let demand = Demand::of(pod, state).ok()?.filter(Demand::is_open)?;
+        let demand = Demand::of(pod, state).ok()?.filter(Demand::is_open);
+        if demand.is_none() && pod.spec.extended_requests.is_empty() {
+            return None;
+        }
         let divisor = if has_wishes(pod) { DEFERENCE } else { 1 };
-        let size = demand.size();
         let mut scores = Vec::with_capacity(nodes.len());
-        for node in nodes {
-            let supply = demand.supply(&state.host(*node).node, state);
-            let held_after = supply.held.saturating_add(size).min(supply.own);
-            let fullness = ((MAX_SCORE - BEGUN) * held_after as i64).checked_div(supply.own as i64);
-            let begun = if supply.held > 0 { BEGUN } else { 0 };
-            scores.push((begun + fullness.unwrap_or(0)) / divisor);
+        for host in nodes.iter().map(|node| state.host(*node)) {
+            let claimed = demand.iter().map(|demand| {
+                let supply = demand.supply(&host.node, state);
+                score(supply.held as i64, demand.size().min(supply.own) as i64, supply.own as i64)
+            });
+            let listed = pod.spec.requests.actual.extended().map(|(name, count)| {
+                score(host.requested.get_other(name), count, host.node.allocatable.get_other(name))
+            });
+            scores.push(claimed.chain(listed).max().unwrap_or(0) / divisor);
         }
         // No pod takes a later option for the sake of packing.
-        let concessions = concessions(&demand, state, nodes).unwrap_or_default();
+        let concessions = demand.and_then(|demand| concessions(&demand, state, nodes)).unwrap_or_default();
         let fewest = concessions.iter().min();
         for (score, made) in scores.iter_mut().zip(&concessions) {
             if Some(made) != fewest {
@@ -40,6 +45,11 @@ impl Score for DevicePacking {
         }
         Some(scores)
     }
+}
+
+fn score(held: i64, asked: i64, total: i64) -> i64 {
+    let fullness = ((MAX_SCORE - BEGUN) * held.saturating_add(asked).clamp(0, total)).checked_div(total);
+    fullness.map_or(0, |fullness| fullness + if held > 0 { BEGUN } else { 0 })
 }
 
 fn has_wishes(pod: &Pod) -> bool {
@@ -51,12 +61,26 @@ fn has_wishes(pod: &Pod) -> bool {
 
 /// The nodes that are begun, which a sample of the cluster might miss, and whether any of them that is feasible
 /// beats every other node.
-pub(crate) fn nodes_in_use(pod: &Pod, state: &State) -> Option<(Vec<NodeId>, bool)> {
-    let demand = Demand::of(pod, state).ok()?.filter(Demand::is_open)?;
-    let hosts = state.devices.pools.started_nodes().filter_map(|name| state.host_named(name));
-    let mut nodes: Vec<_> = hosts.map(|host| host.id).collect();
+pub(crate) fn nodes_in_use(pod: &Pod, state: &mut State) -> Option<(Vec<NodeId>, bool)> {
+    let demand = Demand::of(pod, state).ok()?.filter(Demand::is_open);
+    let mut nodes = Vec::new();
+    for (name, count) in pod.spec.requests.actual.extended() {
+        let all = state.nodes();
+        state.spend(all.len() / 4);
+        nodes.extend(all.iter().copied().filter(|node| {
+            let host = state.host(*node);
+            let held = host.requested.get_other(name);
+            held > 0 && held.saturating_add(count) <= host.node.allocatable.get_other(name)
+        }));
+        if !nodes.is_empty() || state.is_over_budget() {
+            break;
+        }
+    }
+    if demand.is_some() {
+        nodes.extend(state.devices.pools.started_nodes().filter_map(|name| Some(state.host_named(name)?.id)));
+    }
     state.spend(2 * nodes.len());
     nodes.sort_unstable();
     nodes.dedup();
-    Some((nodes, !has_wishes(pod) && !demand.has_options()))
+    Some((nodes, !has_wishes(pod) && !demand.is_some_and(|demand| demand.has_options())))
 }

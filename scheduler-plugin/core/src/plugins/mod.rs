@@ -4,6 +4,7 @@ mod arguments;
 mod balanced_allocation;
 pub(super) mod device_packing;
 pub(super) mod dynamic_resources;
+pub(super) mod elastic_quota;
 #[cfg(test)]
 mod example;
 pub(super) mod gang_topology;

@@ -16,31 +16,22 @@ impl Build for NodeResourcesFit {
 
 impl NodeResourcesFit {
     fn needs(&self, pod: &Pod) -> impl Iterator<Item = (Resource, i64)> {
-        pod.spec.requests.actual.iter().filter(|(resource, _)| !self.ignores(resource))
-    }
-
-    fn ignores(&self, resource: &Resource) -> bool {
-        let Resource::Other(name) = resource else { return false };
-        name.split_once('/').is_some_and(|(group, _)| {
-            self.0.ignored_resources.iter().any(|ignored| **ignored == **name)
-                || self.0.ignored_resource_groups.iter().any(|ignored| ignored == group)
-        })
+        pod.spec.requests.actual.iter().filter(|(resource, _)| !self.0.ignores(resource))
     }
 
     /// Whether `pod` fits on `host` now, or could by a preemption that it has not yet begun.
     fn has_hope(&self, pod: &Pod, host: &Host, state: &State) -> bool {
-        let may_evict =
-            pod.spec.may_preempt && state.has_pods_below(pod.spec.priority) && !state.awaits_victims(pod);
+        let may_evict = pod.spec.may_preempt && state.has_victims_for(pod) && !state.awaits_victims(pod);
+        let lower = if may_evict { state.displaceable(pod, host) } else { Vec::new() };
         self.needs(pod).all(|(resource, needed)| {
             let total = host.node.allocatable.get(&resource);
             if total == 0 && state.devices.provide(&resource) {
                 return true;
             }
             let of = |other: &std::sync::Arc<Pod>| i128::from(other.spec.requests.actual.get(&resource));
-            let lower = host.pods.iter().filter(|other| other.spec.priority < pod.spec.priority);
             needed <= total && {
-                let evictable = if may_evict { lower.map(of).sum() } else { 0 };
-                let promised: i128 = host.nominees_ahead_of(pod).map(of).sum();
+                let evictable: i128 = lower.iter().map(of).sum();
+                let promised: i128 = state.nominees_ahead_of(pod, host).map(of).sum();
                 i128::from(host.requested.get(&resource)) - evictable + promised <= (total - needed).into()
             }
         })

@@ -1,18 +1,21 @@
 //! What each gang's PodGroup says, and where its members are.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use podpath_objects::object::Kind;
 use podpath_objects::uid::Uid;
-use podpath_objects::watched::Watched;
 
 use super::{NodeId, NodeSet, State, Table};
-use crate::model::{GangRules, Key, NativeGroup, Pod, PodGroup, Text, TopologyRequest, is_native};
+use crate::model::{GangRules, Key, Pod, Spelling, Text, TopologyRequest};
 
 #[derive(Default)]
 pub struct Gangs {
     pub rules: Table<GangRules>,
+    /// Of the gangs that have no PodGroup.
+    implied: HashMap<Key, Implied>,
+    implied_by: HashMap<Uid, Key>,
     succeeded: HashMap<Key, usize>,
     placed: HashMap<Key, HashMap<Uid, (Arc<Pod>, NodeId)>>,
     /// While a gang is tried in some domains: their nodes, and the members that must keep to them.
@@ -20,6 +23,14 @@ pub struct Gangs {
     pub(crate) confined: HashSet<Uid>,
     /// The kinds of PodGroup that may have objects which are not known.
     unreadable: HashSet<Kind>,
+}
+
+/// What the newest member says.
+#[derive(Default)]
+struct Implied {
+    rules: GangRules,
+    created_second: i64,
+    members: usize,
 }
 
 pub(crate) struct Nodes {
@@ -36,8 +47,33 @@ impl FromIterator<NodeId> for Nodes {
 }
 
 impl Gangs {
-    pub fn rules(&self, (namespace, name): &Key) -> Option<&GangRules> {
-        self.rules.get(namespace, name)
+    pub fn rules(&self, gang: &Key) -> Option<&GangRules> {
+        self.rules.get(&gang.0, &gang.1).or_else(|| Some(&self.implied.get(gang)?.rules))
+    }
+
+    /// Takes in the size that a pod gives its gang, if it does.
+    pub fn note_pod(&mut self, pod: &Pod) {
+        self.forget_pod(pod.metadata.uid);
+        let Some((minimum, gang)) = pod.membership.as_ref().and_then(|it| it.size).zip(pod.group()) else {
+            return;
+        };
+        let implied = self.implied.entry(gang.clone()).or_default();
+        implied.members += 1;
+        if implied.members == 1 || pod.created_second() >= implied.created_second {
+            (implied.rules.minimum, implied.created_second) = (minimum, pod.created_second());
+        }
+        self.implied_by.insert(pod.metadata.uid, gang);
+    }
+
+    pub(super) fn forget_pod(&mut self, pod: Uid) {
+        if let Some(gang) = self.implied_by.remove(&pod)
+            && let Entry::Occupied(mut implied) = self.implied.entry(gang)
+        {
+            implied.get_mut().members -= 1;
+            if implied.get().members == 0 {
+                implied.remove();
+            }
+        }
     }
 
     pub(super) fn set_unreadable(&mut self, kind: Kind, is_unreadable: bool) {
@@ -50,8 +86,8 @@ impl Gangs {
 
     /// Whether the PodGroup that `pod` names cannot be listed, so that there is no telling what its gang needs.
     pub fn is_unreadable_for(&self, pod: &Pod) -> bool {
-        let kind = |(_, name): Key| if is_native(&name) { NativeGroup::KIND } else { PodGroup::KIND };
-        !self.unreadable.is_empty() && pod.group().is_some_and(|gang| self.unreadable.contains(&kind(gang)))
+        let kind = || Spelling::of(&pod.membership.as_ref()?.gang).kind();
+        !self.unreadable.is_empty() && kind().is_some_and(|kind| self.unreadable.contains(&kind))
     }
 
     /// The gangs that have a member on a node.
@@ -86,9 +122,6 @@ impl Gangs {
 
     /// Where a member of a gang must be, or would rather be, beside the others.
     pub(crate) fn topology_of(&self, pod: &Pod) -> Option<TopologyRequest> {
-        if pod.spec.scheduling_group.is_none() && pod.spec.gang_topology.is_none() {
-            return None;
-        }
         let of_group = self.rules(&pod.group()?).and_then(|rules| rules.topology.clone());
         let of_group =
             of_group.map(|label| TopologyRequest { label, is_required: true, set: Text::default() });

@@ -53,14 +53,6 @@ impl Host {
         }
     }
 
-    /// The nominees that `pod` must leave room for.
-    pub fn nominees_ahead_of(&self, pod: &Pod) -> impl Iterator<Item = &Arc<Pod>> {
-        let ahead = |nominee: &&Arc<Pod>| {
-            nominee.spec.priority >= pod.spec.priority && nominee.metadata.uid != pod.metadata.uid
-        };
-        self.nominees.iter().filter(ahead)
-    }
-
     pub(super) fn count(&mut self, pod: &Pod, step: i32) {
         self.requested.add(&pod.spec.requests.actual, step.into());
         self.padded.add(&pod.spec.requests.padded, step.into());

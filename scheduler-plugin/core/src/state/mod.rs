@@ -5,12 +5,15 @@ mod budget;
 mod census;
 mod devices;
 mod gangs;
+mod holds;
 mod host;
 mod label_index;
 mod nodes;
+mod shares;
 mod storage;
 mod supply;
 mod table;
+mod teams;
 mod topology;
 mod trial;
 mod workloads;
@@ -21,6 +24,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use podpath_objects::object::Kind;
 use podpath_objects::uid::Uid;
+use podpath_objects::watched::Watched;
 use slab::Slab;
 
 use self::budget::Budget;
@@ -31,6 +35,8 @@ pub use self::devices::{ClaimRecord, Contender, DeviceChange, Edits, Listed, Wri
 pub(crate) use self::devices::{DevicePool, one_line};
 use self::gangs::Gangs;
 pub(crate) use self::gangs::Nodes;
+use self::holds::Asker;
+pub use self::holds::{Hold, Turn};
 pub(crate) use self::host::NodeSet;
 pub use self::host::{Host, NodeId};
 pub(crate) use self::nodes::Selection;
@@ -38,11 +44,12 @@ pub use self::nodes::{Image, Scope};
 pub use self::storage::{AssumedBinding, Storage};
 pub(crate) use self::supply::Pool;
 pub use self::table::Table;
+pub use self::teams::{Team, Teams};
 pub(crate) use self::topology::TopologyId;
 pub use self::topology::{Counts, Domain, Topology};
 pub use self::trial::Trial;
 pub(crate) use self::workloads::Workloads;
-use super::model::{DisruptionBudget, Header, Node, Object, Pod, Text};
+use super::model::{DeviceObject, DisruptionBudget, ElasticQuota, Header, Node, Object, Pod, Text};
 use crate::model::Disruption;
 
 /// Something that may let a pending pod in.
@@ -64,6 +71,8 @@ pub enum Change {
     Storage,
     /// A resource claim, a slice, or anything else about devices changed.
     Devices,
+    /// An ElasticQuota came or went, or its bounds changed.
+    Quotas,
 }
 
 /// What is known of a kind that a cluster need not serve.
@@ -88,6 +97,10 @@ pub struct State {
     pub storage: Storage,
     pub devices: Devices,
     pub gangs: Gangs,
+    pub teams: Teams,
+    /// In seconds since 1970. Only deadlines are compared with it.
+    pub now: i64,
+    pub(crate) asker: Asker,
     budget: Budget,
     hosts: Slab<Host>,
     host_ids: HashMap<Text, NodeId>,
@@ -97,6 +110,13 @@ pub struct State {
     images: HashMap<Text, Image>,
     placed: HashMap<Uid, NodeId>,
     nominated: HashMap<Uid, NodeId>,
+    /// Those of the nominations that evict nobody.
+    holds: HashMap<Uid, Hold>,
+    /// The nominees that stay within their team's min.
+    entitled_nominees: HashSet<Uid>,
+    turns: HashMap<Uid, Turn>,
+    /// How many placed pods will end.
+    ending: usize,
     /// Victims of preemption, from the moment that they are chosen.
     doomed: HashSet<Uid>,
     /// How many placed pods have each priority.
@@ -128,22 +148,57 @@ impl State {
             Object::Service(service) => self.workloads.set_service(service).then_some(Change::Workloads),
             Object::Owner(kind, owner) => self.workloads.set_owner(kind, owner).then_some(Change::Workloads),
             Object::Budget(budget) => self.budgets.insert(&Header::of(&budget.metadata), *budget).and(None),
-            Object::NativeGroup(native) => {
-                self.gangs.rules.insert(&native.group.metadata, native.rules).and(None)
-            }
+            Object::ForeignGroup(it) => self.gangs.rules.insert(&it.group.metadata, it.rules).and(None),
+            Object::ElasticQuota(quota) => self.set_quota(*quota).then_some(Change::Quotas),
+            Object::ResourceQuota(_) => None,
             Object::Device(object) => {
-                self.devices.apply(*object);
+                self.apply_device(*object);
                 Some(Change::Devices)
             }
         };
         change.into_iter().collect()
     }
 
+    pub fn apply_device(&mut self, object: DeviceObject) -> DeviceChange {
+        let is_class = matches!(object, DeviceObject::Class(_));
+        let change = self.devices.apply(object);
+        if is_class {
+            self.count_teams();
+        } else if let Some(claim) = &change.claim {
+            self.teams.recount_claim(claim, &self.devices);
+        }
+        change
+    }
+
+    /// None if `uid` is of no object about devices.
+    pub fn delete_device(&mut self, uid: Uid) -> Option<DeviceChange> {
+        let was_class = self.devices.is_class(uid);
+        let change = self.devices.remove(uid)?;
+        if was_class {
+            self.count_teams();
+        }
+        Some(change)
+    }
+
+    /// Takes in what any pod tells, though it has no node.
+    pub fn note_pod(&mut self, pod: &Pod) {
+        self.devices.note_pod(pod);
+        self.gangs.note_pod(pod);
+        if pod.node_name.is_some() {
+            self.turns.remove(&pod.metadata.uid);
+        }
+    }
+
     pub fn set_availability(&mut self, kind: Kind, availability: Availability) -> DeviceChange {
         if Object::DEVICE_KINDS.contains(&kind) {
             return self.devices.set_availability(kind, availability);
         }
-        self.gangs.set_unreadable(kind, availability == Availability::Unreadable);
+        let is_unreadable = availability == Availability::Unreadable;
+        if kind == ElasticQuota::KIND {
+            self.teams.are_unreadable = is_unreadable;
+        } else if Object::GANG_KINDS.contains(&kind) {
+            self.gangs.set_unreadable(kind, is_unreadable);
+        }
         DeviceChange::default()
     }
 
@@ -158,8 +213,13 @@ impl State {
         self.doomed.remove(&uid);
         self.budgets.remove(uid);
         self.gangs.rules.remove(uid);
-        if self.devices.remove(uid).is_some() {
+        self.gangs.forget_pod(uid);
+        self.turns.remove(&uid);
+        if self.delete_device(uid).is_some() {
             return Some(Change::Devices);
+        }
+        if self.remove_quota(uid) {
+            return Some(Change::Quotas);
         }
         let nomination = self.denominate(uid);
         (self.unplace(uid).or(nomination))
@@ -170,7 +230,7 @@ impl State {
     }
 
     fn set_pod(&mut self, pod: Arc<Pod>) -> Vec<Change> {
-        self.devices.note_pod(&pod);
+        self.note_pod(&pod);
         match (pod.node_name.clone(), pod.nominated_node.clone()) {
             (Some(node), _) => self.place(pod, &node),
             (None, Some(node)) if !pod.terminating => self.nominate(pod, &node).into_iter().collect(),
@@ -213,6 +273,9 @@ impl State {
         let change = self.denominate(pod.metadata.uid).filter(moved);
         let id = self.host_for(node);
         self.nominated.insert(pod.metadata.uid, id);
+        if let Some(team) = self.teams.get_mut(&pod.metadata.namespace) {
+            team.nominees.insert(pod.metadata.uid, pod.clone());
+        }
         self.hosts[id.index()].nominees.push(pod);
         change
     }
@@ -221,6 +284,11 @@ impl State {
     pub fn denominate(&mut self, uid: Uid) -> Option<Change> {
         let id = self.nominated.remove(&uid)?;
         let pod = take(&mut self.hosts[id.index()].nominees, uid)?;
+        self.holds.remove(&uid);
+        self.entitled_nominees.remove(&uid);
+        if let Some(team) = self.teams.get_mut(&pod.metadata.namespace) {
+            team.nominees.remove(&uid);
+        }
         Some(self.left(pod, id))
     }
 
@@ -254,6 +322,10 @@ impl State {
         self.hosts[id.index()].count(pod, step);
         self.storage.count(pod, step);
         self.gangs.count(pod, id, step > 0);
+        self.teams.count(pod, step, &self.devices);
+        if pod.will_end() {
+            self.ending = self.ending.saturating_add_signed(step as isize);
+        }
         let steps = self.census.count(pod, id, step, present(&self.hosts));
         self.spend(steps);
         let peers = self.priorities.entry(pod.spec.priority).or_default();
@@ -294,10 +366,14 @@ impl State {
         Some(self.host(*self.nominated.get(&pod)?))
     }
 
-    /// The nominees of `node` that `pod` must leave room for, and that have no room yet.
+    /// As [`State::nominees_ahead_of`], for a caller that goes on to change the state.
     pub(crate) fn waiting_nominees(&self, pod: &Pod, node: NodeId) -> Vec<Arc<Pod>> {
-        let is_waiting = |nominee: &&Arc<Pod>| self.host_of(nominee.metadata.uid).is_none();
-        self.host(node).nominees_ahead_of(pod).filter(is_waiting).cloned().collect()
+        self.nominees_ahead_of(pod, self.host(node)).cloned().collect()
+    }
+
+    /// Whether any placed pod will end.
+    pub fn has_ending_pods(&self) -> bool {
+        self.ending > 0
     }
 
     /// Whether room is kept for any pod.

@@ -5,13 +5,14 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 use podpath_objects::uid::Uid;
-use podpath_scheduler_core::model::{Pod, Resource, is_native};
+use podpath_scheduler_core::model::{Key, Pod, Resource, Shared, Spec, Spelling, gang_title};
 use podpath_scheduler_core::{Blockers, Eviction, GangPlacement, Placement, Ranking};
 
 use super::gathering::{GATHERING, Gathering, Incomplete};
-use crate::planner::Planner;
+use crate::planner::job::{Job, JobId};
 use crate::planner::queue::QueueState;
 use crate::planner::refusal::Refusal;
+use crate::planner::{Planner, Report};
 
 /// Whom each member evicts.
 type Victims = HashMap<Uid, Vec<Arc<Pod>>>;
@@ -22,19 +23,34 @@ enum Search {
     /// With what its members are told until the victims have left.
     FitsAfterEvictions(GangPlacement, Refusal),
     DoesNotFit(Refusal),
+    LacksMinResources(Resource),
+}
+
+/// A gang's last refusal, which holds for further members like those of which it had enough.
+pub(super) struct Refused {
+    refusal: Refusal,
+    lead: Uid,
+    enough_of: Vec<Shared<Spec>>,
 }
 
 impl Planner {
     /// Tries the whole gang of `pod`. False if it has none, or has its minimum, so that the pod is on its own.
     pub(crate) fn attempt_gang(&mut self, pod: &Arc<Pod>, profile: usize, now: Instant) -> bool {
         let Some(key) = pod.group() else { return false };
-        let group = format!("PodGroup \"{}\"", key.1);
-        match self.gathering(pod, &key, profile, now) {
+        if self.refuse_as_its_gang(pod, &key, profile, now) {
+            return true;
+        }
+        let group = gang_title(&key.1);
+        let gathering = self.gathering(pod, &key, profile, now);
+        if !matches!(gathering, Gathering::Ready(_)) {
+            self.end_wait(&JobId::Gang(key.clone()), now);
+        }
+        match gathering {
             Gathering::Placed => return false,
             Gathering::NoPodGroup => {
                 let or_else = if self.state.gangs.is_unreadable_for(pod) {
                     "PodGroups cannot be listed"
-                } else if is_native(&key.1) {
+                } else if Spelling::of(&key.1) == Spelling::Kubernetes {
                     "scheduling.k8s.io serves no PodGroups"
                 } else {
                     "its CRD is not installed"
@@ -46,10 +62,11 @@ impl Planner {
             }
             Gathering::TooFew { minimum, waiting } => {
                 let others = waiting.iter().filter(|member| member.metadata.uid != pod.metadata.uid);
+                let quota = self.lack_of_quota(&key);
                 for member in [pod].into_iter().chain(others) {
                     self.await_gathering(
                         member,
-                        format!("{group} has fewer than its minimum of {minimum} pods"),
+                        format!("{group} has fewer than its minimum of {minimum} pods{quota}"),
                         now,
                     );
                 }
@@ -57,12 +74,48 @@ impl Planner {
             Gathering::ClaimAwaited(claim) => {
                 let own = self.state.awaited_claim(pod).map(|own| own.to_string());
                 let message = own.as_deref().unwrap_or("other members wait for their resource claims");
-                self.gangs.set_message(&key, &format!("a member is {claim}"));
-                self.await_gathering(pod, format!("{group}: {message}"), now);
+                let quota = self.lack_of_quota(&key);
+                self.gangs.set_message(&key, &format!("a member is {claim}{quota}"));
+                self.await_gathering(pod, format!("{group}: {message}{quota}"), now);
             }
             Gathering::Ready(gang) => self.try_gang(&gang, pod, now),
         }
         true
+    }
+
+    fn refuse_as_its_gang(&mut self, pod: &Pod, key: &Key, profile: usize, now: Instant) -> bool {
+        let uid = pod.metadata.uid;
+        let Some(gang) = self.gangs.gangs.get_mut(key) else { return false };
+        let is_new = self.queue.get(uid).is_some_and(|entry| entry.failures == 0);
+        let holds = |refused: &Refused| {
+            is_new
+                && self.queue.is_parked(refused.lead)
+                && self.state.equivalence_class(pod).is_some_and(|spec| refused.enough_of.contains(&spec))
+        };
+        gang.refused.take_if(|refused| !holds(refused));
+        let Some(refusal) = gang.refused.as_ref().map(|refused| refused.refusal.clone()) else {
+            return false;
+        };
+        let watched = self.profiles[profile].about_other_pods(refusal.blockers);
+        self.mark_unschedulable(pod, refusal, Vec::new(), now);
+        self.queue.park(uid, watched);
+        true
+    }
+
+    fn note_refusal(&mut self, job: &Job, key: &Key, refusal: &Refusal) {
+        let mut counts = HashMap::<_, usize>::default();
+        // Members that differ only in their labels may differ to a rule about other pods.
+        if self.profiles[job.profile].about_other_pods(refusal.blockers) == Blockers::default() {
+            for spec in job.members.iter().filter_map(|pod| self.state.equivalence_class(pod)) {
+                *counts.entry(spec).or_default() += 1;
+            }
+        }
+        let enough_of =
+            counts.into_iter().filter(|(_, count)| *count >= job.wanted).map(|(spec, _)| spec).collect();
+        if let Some(gang) = self.gangs.gangs.get_mut(key) {
+            gang.refused =
+                Some(Refused { refusal: refusal.clone(), lead: job.members[0].metadata.uid, enough_of });
+        }
     }
 
     fn try_gang(&mut self, gang: &Incomplete, pod: &Pod, now: Instant) {
@@ -70,13 +123,17 @@ impl Planner {
         for member in &gang.waiting {
             self.queue.make_ready(member.metadata.uid);
         }
+        let job = gang.job();
+        let lifted = self.lift(&job);
         match self.search_for(gang, pod, now) {
             Search::Fits(found) => {
                 let nodes = Vec::from_iter(
                     found.placements.iter().map(|(member, placement)| (member.clone(), placement.node)),
                 );
                 if let Some(until) = self.turn_of_others(&nodes, now) {
-                    return self.let_others_go_first(&gang.waiting, until, now);
+                    self.await_hold(&job, &lifted, now);
+                    self.let_others_go_first(&gang.waiting, until, now);
+                    return self.let_go(lifted, now);
                 }
                 self.open_round(gang);
                 for (member, placement) in found.placements {
@@ -86,6 +143,7 @@ impl Planner {
             }
             Search::FitsAfterEvictions(found, refusal) => {
                 let mut victims = Victims::default();
+                let nominees = Vec::from_iter(found.placements.iter().map(|(member, _)| member.clone()));
                 let first =
                     found.placements.first().map_or(pod.metadata.uid, |(member, _)| member.metadata.uid);
                 for (member, placement) in found.placements {
@@ -95,19 +153,45 @@ impl Planner {
                         victims.entry(by).or_default().push(victim);
                     }
                 }
-                self.refuse_gang(gang, refusal, victims, now);
+                self.state.note_entitlement(&nominees);
+                let refusal = self.tell_gang(gang, refusal);
+                for member in &gang.waiting {
+                    let victims = victims.remove(&member.metadata.uid).unwrap_or_default();
+                    self.mark_unschedulable(member, refusal.clone(), victims, now);
+                }
+                self.park(&job, refusal.blockers);
             }
-            Search::DoesNotFit(refusal) => self.refuse_gang(gang, refusal, Victims::default(), now),
+            Search::DoesNotFit(refusal) => {
+                let has_hope = refusal.reason == Report::UNSCHEDULABLE;
+                let mut refusal = self.with_outlook(Refusal { has_hope, ..refusal }, &job);
+                if !refusal.waits_its_turn {
+                    refusal.message = format!("{}{}", refusal.message, self.lost_domain(gang)).into();
+                }
+                let refusal = self.tell_gang(gang, refusal);
+                self.note_refusal(&job, &gang.key, &refusal);
+                self.await_room(&job, refusal, &lifted, now);
+            }
+            Search::LacksMinResources(resource) => {
+                self.denominate_all(&gang.waiting, now);
+                let message = format!("the cluster has less {resource} free than minResources asks for");
+                let refusal = self.tell_gang(gang, Refusal::new(message, Blockers::ROOM));
+                gang.waiting
+                    .iter()
+                    .for_each(|member| self.mark_unschedulable(member, refusal.clone(), Vec::new(), now));
+            }
+        }
+        self.let_go(lifted, now);
+    }
+
+    fn search_for(&mut self, gang: &Incomplete, pod: &Pod, now: Instant) -> Search {
+        match self.search_for_nodes(gang, now) {
+            refused @ Search::DoesNotFit(_) => refused,
+            found => self.lacks_min_resources(gang, pod).map_or(found, Search::LacksMinResources),
         }
     }
 
     /// Looks for free nodes first, and only then for pods to evict.
-    fn search_for(&mut self, gang: &Incomplete, pod: &Pod, now: Instant) -> Search {
-        if let Some(resource) = self.lacks_min_resources(gang, pod) {
-            self.denominate_all(&gang.waiting, now);
-            let message = format!("the cluster has less {resource} free than minResources asks for");
-            return Search::DoesNotFit(Refusal::new(message, Blockers::ROOM));
-        }
+    fn search_for_nodes(&mut self, gang: &Incomplete, now: Instant) -> Search {
         let mut found = self.search(gang, Eviction::Never);
         if found.placements.len() >= gang.wanted() {
             return Search::Fits(found);
@@ -175,7 +259,7 @@ impl Planner {
         }
         let state = &self.state;
         let has_hope = |member: &Arc<Pod>| {
-            state.has_pods_below(member.spec.priority) || state.nominated_host(member.metadata.uid).is_some()
+            state.has_victims_for(member) || state.nominated_host(member.metadata.uid).is_some()
         };
         gang.waiting.iter().any(has_hope) && !gang.waiting.iter().any(|member| state.awaits_victims(member))
     }
@@ -184,21 +268,19 @@ impl Planner {
     fn lacks_min_resources(&mut self, gang: &Incomplete, pod: &Pod) -> Option<Resource> {
         let needed = &self.gangs.group(&gang.key)?.spec.min_resources;
         let may_evict = self.profiles[gang.profile].settings.preempts && pod.spec.may_preempt;
+        let is_entitled = self.state.is_entitled(pod);
         let stays = |other: &Pod| {
-            let is_evictable = may_evict && other.spec.priority < pod.spec.priority;
+            let may_reclaim = is_entitled && other.metadata.namespace != pod.metadata.namespace;
+            let is_evictable = may_evict && (other.spec.priority < pod.spec.priority || may_reclaim);
             !is_evictable && other.group().as_ref() != Some(&gang.key)
         };
         self.state.shortage(needed, stays)
     }
 
-    fn refuse_gang(&mut self, gang: &Incomplete, refusal: Refusal, mut victims: Victims, now: Instant) {
+    /// Hands back what the members are told.
+    fn tell_gang(&mut self, gang: &Incomplete, refusal: Refusal) -> Refusal {
         self.gangs.set_message(&gang.key, &refusal.message);
-        let message = format!("PodGroup \"{}\": {}", gang.key.1, refusal.message);
-        let refusal = Refusal { message: message.into(), ..refusal };
-        for member in &gang.waiting {
-            let victims = victims.remove(&member.metadata.uid).unwrap_or_default();
-            self.mark_unschedulable(member, refusal.clone(), victims, now);
-        }
+        Refusal { message: format!("{}: {}", gang_title(&gang.key.1), refusal.message).into(), ..refusal }
     }
 
     pub(crate) fn denominate_all(&mut self, members: &[Arc<Pod>], now: Instant) {
@@ -224,7 +306,7 @@ impl Planner {
         let uid = pod.metadata.uid;
         let Some(until) = self.queue.get(uid).map(|entry| entry.first_seen + GATHERING) else { return false };
         if until > now {
-            self.queue.set(uid, QueueState::Unschedulable(Blockers::default()), Some(until));
+            self.queue.set(uid, QueueState::Unschedulable, Some(until));
         }
         until > now
     }

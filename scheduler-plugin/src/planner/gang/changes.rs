@@ -6,6 +6,7 @@ use podpath_objects::uid::Uid;
 use podpath_scheduler_core::model::{GangRules, Key, Member, PodGroup};
 
 use crate::planner::Planner;
+use crate::planner::job::JobId;
 
 impl Planner {
     /// Notes a pod that names a PodGroup or, with none, that the pod `uid` no longer does.
@@ -47,7 +48,20 @@ impl Planner {
         }
     }
 
-    fn wake_gang(&mut self, key: &Key, now: Instant) {
+    /// A member that leaves its node may free the rest of their domain. One that only waited changes little, and many go
+    /// at once, so one more try serves for them all.
+    pub(super) fn check_losses(&mut self, now: Instant) {
+        for (key, had_node) in std::mem::take(&mut self.gangs.losses) {
+            let waiting = self.gangs.members(&key).find(|uid| self.queue.get(*uid).is_some());
+            match waiting {
+                Some(_) if had_node => self.wake_gang(&key, now),
+                Some(uid) => self.queue.wake_by(uid, now + self.backoff.first),
+                None => self.end_wait(&JobId::Gang(key), now),
+            }
+        }
+    }
+
+    pub(super) fn wake_gang(&mut self, key: &Key, now: Instant) {
         for uid in self.gangs.members(key) {
             self.queue.wake(uid, now);
         }

@@ -8,6 +8,7 @@ use podpath_scheduler_core::model::{Key, Pod};
 use podpath_scheduler_core::reason::Rejection;
 
 use crate::planner::Planner;
+use crate::planner::job::{Job, JobId};
 
 /// Members are made one after another. For this long, that some are missing is not worth a write.
 pub(super) const GATHERING: Duration = Duration::from_secs(3);
@@ -24,6 +25,15 @@ pub(super) struct Incomplete {
 impl Incomplete {
     pub(crate) fn wanted(&self) -> usize {
         self.minimum - self.placed
+    }
+
+    pub(super) fn job(&self) -> Job {
+        Job {
+            id: JobId::Gang(self.key.clone()),
+            profile: self.profile,
+            members: self.waiting.clone(),
+            wanted: self.wanted(),
+        }
     }
 }
 
@@ -65,6 +75,16 @@ impl Planner {
         awaited.map_or(Gathering::Ready(gang), Gathering::ClaimAwaited)
     }
 
+    /// What the gang lacks of its minimum, if it has the members for that.
+    pub(in crate::planner) fn gang_job(&self, key: &Key, now: Instant) -> Option<Job> {
+        let mut entries = self.gangs.members(key).filter_map(|uid| self.queue.get(uid));
+        let entry = entries.find(|entry| !entry.state().has_room())?;
+        match self.gathering(&entry.pod, key, entry.profile, now) {
+            Gathering::Ready(gang) => Some(gang.job()),
+            _ => None,
+        }
+    }
+
     /// How many members have a node, and which do not.
     pub(super) fn placed_and_waiting(&self, key: &Key) -> (usize, Vec<Uid>) {
         let mut placed = 0;
@@ -82,8 +102,11 @@ impl Planner {
     /// Members that have failed count too, once it is plain that they are not being replaced. All that exist are
     /// then placed together.
     fn minimum_for(&self, pod: &Pod, key: &Key, now: Instant) -> Option<usize> {
-        let minimum = self.gangs.minimum(key)?;
+        let minimum = self.state.gang_minimum(key)?;
         let size = self.gangs.size(key);
+        if self.state.gangs.rules(key)?.takes_all && self.state.staying_members(key).next().is_none() {
+            return Some(minimum.max(size));
+        }
         let failed = self.gangs.finished.of_run(key).failed;
         if size >= minimum || size + failed < minimum {
             return Some(minimum);

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use podpath_objects::uid::Uid;
-use podpath_scheduler_core::model::{Key, Pod};
+use podpath_scheduler_core::model::{Key, Pod, gang_title};
 
 use super::gathering::Incomplete;
 use crate::planner::queue::QueueState;
@@ -34,6 +34,11 @@ struct Round {
 }
 
 impl Rounds {
+    /// Whether the gang lets go by itself, unless it is completed.
+    pub(super) fn has_deadline(&self, key: &Key) -> bool {
+        self.deadlines.contains_key(key)
+    }
+
     pub(crate) fn next_due(&self) -> Option<Instant> {
         self.deadlines.values().min().copied()
     }
@@ -67,6 +72,8 @@ impl Planner {
     }
 
     pub(crate) fn check_gangs(&mut self, now: Instant) {
+        self.check_losses(now);
+        self.check_resource_quotas(now);
         for key in self.gangs.take_unchecked() {
             self.check_round(&key, now);
             if self.rounds.deadlines.contains_key(&key) && self.has_reached_minimum(&key) {
@@ -74,7 +81,8 @@ impl Planner {
             }
             // The rest of a gang that is placed in part go to the head of the queue.
             let (placed, waiting) = self.placed_and_waiting(&key);
-            let is_partial = self.gangs.minimum(&key).is_some_and(|minimum| (1..minimum).contains(&placed));
+            let is_partial =
+                self.state.gang_minimum(&key).is_some_and(|minimum| (1..minimum).contains(&placed));
             for uid in waiting {
                 self.queue.set_urgent(uid, is_partial);
             }
@@ -141,11 +149,11 @@ impl Planner {
     fn has_reached_minimum(&self, key: &Key) -> bool {
         let bound = self.gangs.bound(key).len();
         let failed = if bound == self.gangs.size(key) { self.gangs.finished.of_run(key).failed } else { 0 };
-        self.gangs.minimum(key).is_none_or(|minimum| bound + failed >= minimum)
+        self.state.gang_minimum(key).is_none_or(|minimum| bound + failed >= minimum)
     }
 
     fn let_go_unless_on_its_way(&mut self, key: &Key, now: Instant) {
-        let Some(minimum) = self.gangs.minimum(key).filter(|_| !self.has_reached_minimum(key)) else {
+        let Some(minimum) = self.state.gang_minimum(key).filter(|_| !self.has_reached_minimum(key)) else {
             return;
         };
         let (placed, waiting) = self.placed_and_waiting(key);
@@ -161,7 +169,7 @@ impl Planner {
             return;
         }
         let message =
-            format!("only {} of the {minimum} pods of PodGroup \"{}\" could be bound", bound.len(), key.1);
+            format!("only {} of the {minimum} pods of {} could be bound", bound.len(), gang_title(&key.1));
         let victims = bound.into_iter().filter_map(|uid| self.state.placed_pod(uid));
         let victims: Vec<_> = victims.filter(|pod| !self.state.is_doomed(pod)).cloned().collect();
         if !victims.is_empty() {

@@ -2,8 +2,10 @@
 
 mod devices;
 mod gangs;
+mod holds;
 mod others;
 mod racks;
+mod teams;
 mod volumes;
 mod waits;
 mod whole;
@@ -61,6 +63,9 @@ impl Bench {
                 log.push(describe(&action));
                 if matches!(action, Action::WriteClaim { .. }) {
                     self.claim_writes.push(action);
+                } else if let Action::ReportGroup { group, .. } = action {
+                    self.planner
+                        .finish(Outcome::GroupReported { group: group.key(), has_held: true }, self.now);
                 } else if let Action::Report { pod, version, .. } | Action::Nominate { pod, version, .. } =
                     action
                 {
@@ -103,6 +108,7 @@ fn describe(action: &Action) -> String {
         Action::ReportGroup { status, .. } => {
             format!("group {} {}", status.phase, status.message.split(';').next().unwrap())
         }
+        Action::ReportQuota { quota, used } => format!("{} uses {used}", quota.namespace),
         Action::WriteClaim { claim, write, .. } => match write {
             ClaimWrite::Reserve { allocation, consumers } => {
                 let results = allocation.iter().flat_map(|allocation| &allocation.devices.results);

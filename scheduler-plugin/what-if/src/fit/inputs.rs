@@ -13,7 +13,7 @@ use podpath_rules::classes::Classes;
 use podpath_rules::limit_range::LimitRanges;
 use podpath_rules::quota::{Quota, Quotas, Usage};
 use podpath_rules::workload::templates_in;
-use podpath_scheduler_core::model::{Key, NativeGroup, Object, Pod, Resources, is_native};
+use podpath_scheduler_core::model::{ElasticQuota, Key, NativeGroup, Object, Pod, Resources, Spelling};
 use podpath_schema::defaults;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -25,6 +25,7 @@ use super::sources::{Sources, typed};
 use super::storage::{self, Binder};
 use super::workload::{Admission, Workload, built_in_kind};
 use super::{MAX_PODS, devices, gangs};
+use crate::copy::is_stocks;
 use crate::{ClusterCopy, Owners};
 
 #[derive(Default)]
@@ -67,6 +68,7 @@ impl Inputs {
             inputs.read_claim_templates(&sources).await;
         }
         inputs.read_pod_groups(&sources, copy).await?;
+        inputs.read_elastic_quotas(&sources, copy).await?;
         Ok(inputs)
     }
 
@@ -239,7 +241,22 @@ impl Inputs {
         }
     }
 
+    async fn read_elastic_quotas(&mut self, sources: &Sources<'_>, copy: &mut ClusterCopy) -> Result<()> {
+        for namespace in self.namespaces(|workload| !is_stocks(&workload.sample)) {
+            if let Some(team) = copy.state.teams.get(&namespace.as_str().into()) {
+                copy.state.delete(team.header().uid);
+            }
+            for quota in self.list(ElasticQuota::KIND, &namespace, sources).await {
+                let uid = format!("quota/{namespace}/{}", text(&quota["metadata"]["name"]));
+                let made = merged(quota, json!({"metadata": {"uid": uid}}));
+                copy.add(&merged(made, json!({"kind": ElasticQuota::KIND.name})))?;
+            }
+        }
+        Ok(())
+    }
+
     async fn read_pod_groups(&mut self, sources: &Sources<'_>, copy: &mut ClusterCopy) -> Result<()> {
+        self.samples().for_each(|pod| copy.state.gangs.note_pod(pod));
         for workload in
             self.workloads.iter().filter(|it| it.sample.group().is_some() && gangs::of(it).is_none())
         {
@@ -248,7 +265,7 @@ impl Inputs {
         }
         for namespace in self.namespaces(|workload| gangs::of(workload).is_some()) {
             for kind in Object::GANG_KINDS {
-                let is_named = |gang: Key| is_native(&gang.1) == (kind == NativeGroup::KIND);
+                let is_named = |gang: Key| Spelling::of(&gang.1).kind() == Some(kind);
                 if !self.workloads.iter().filter_map(gangs::of).any(is_named) {
                     continue;
                 }

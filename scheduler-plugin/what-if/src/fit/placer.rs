@@ -153,6 +153,7 @@ impl<'a> Placer<'a> {
         let quota = quotas.headroom(&workload.namespace, &workload.usage(self.count.wanted, trial));
         let (more, obstacle) = if !workload.has_own_claims()
             && !trial.needs_devices(&workload.sample)
+            && trial.teams.get(&workload.sample.metadata.namespace).is_none()
             && room::only_requests_matter(&workload.sample, profile)
         {
             let more = room::fill(&workload.sample, profile, trial);

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use podpath_objects::uid::Uid;
-use podpath_scheduler_core::Profile;
 use podpath_scheduler_core::model::{Pod, Resources, Role, Shared, Spec};
 use podpath_scheduler_core::state::{Host, Trial};
+use podpath_scheduler_core::{Profile, State};
 
 /// Whether replicas get in one another's way only by their requests.
 pub(super) fn only_requests_matter(pod: &Pod, profile: &Profile) -> bool {
@@ -27,7 +27,7 @@ pub(super) fn fill(pod: &Pod, profile: &Profile, trial: &mut Trial) -> usize {
     let failures = profile.failures(pod, trial, &nodes).unwrap_or_default();
     let mut total = 0usize;
     for (node, _) in nodes.iter().zip(failures).filter(|(_, failures)| failures.is_empty()) {
-        let replicas = replicas_on(trial.host(*node), pod);
+        let replicas = replicas_on(trial.host(*node), pod, trial);
         let mut spec = Spec::clone(&pod.spec);
         spec.requests.actual = Resources::default();
         spec.requests.actual.add(&pod.spec.requests.actual, replicas);
@@ -40,9 +40,9 @@ pub(super) fn fill(pod: &Pod, profile: &Profile, trial: &mut Trial) -> usize {
     total
 }
 
-fn replicas_on(host: &Host, pod: &Pod) -> i64 {
+fn replicas_on(host: &Host, pod: &Pod, state: &State) -> i64 {
     let mut taken = host.requested.clone();
-    for nominee in host.nominees_ahead_of(pod) {
+    for nominee in state.nominees_ahead_of(pod, host) {
         taken.add(&nominee.spec.requests.actual, 1);
     }
     let requests = pod.spec.requests.actual.iter();

@@ -85,10 +85,13 @@ impl fmt::Display for Cause {
             Self::NotReady => f.write_str("it is not ready"),
             Self::AlreadyFree => f.write_str("it is cordoned and empty, so it can be removed as it is"),
             Self::Headroom(resource, percent) => {
-                let resource = if *resource == Resource::Pods { "pod slots" } else { amount::name(resource.name()) };
+                let resource =
+                    if *resource == Resource::Pods { "pod slots" } else { amount::name(resource.name()) };
                 match percent {
                     0 => write!(f, "the other nodes would run out of {resource}"),
-                    _ => write!(f, "the other nodes would have less than {percent}% of their {resource} free"),
+                    _ => {
+                        write!(f, "the other nodes would have less than {percent}% of their {resource} free")
+                    }
                 }
             }
             Self::LastNode => f.write_str("it is the last node with no taint"),

@@ -211,7 +211,8 @@ impl<'a> Search<'a> {
     fn rehearse(&mut self, chosen: &mut Chosen, state: &mut State) -> Result<(), Cause> {
         let (mut passed, mut steps, mut failures) = (0, 0, 0);
         while passed < 2 || (passed < REHEARSALS && steps < REHEARSAL_STEPS) {
-            let manner = Manner { seed: self.plays, moves_are_on: self.plays.is_multiple_of(2), is_rehearsal: true };
+            let manner =
+                Manner { seed: self.plays, moves_are_on: self.plays.is_multiple_of(2), is_rehearsal: true };
             let outcome = self.play(chosen, manner, &mut failures, state);
             match outcome.refused.into_iter().next() {
                 None if outcome.landings.is_empty() => break,

@@ -54,7 +54,9 @@ pub(super) struct Outcome<'a> {
 /// Pods that only some nodes take go before others fill those, and pods that follow others go after them.
 fn turn(pod: &Pod) -> u8 {
     let spec = &pod.spec;
-    if knob("TURN") > 0 && (!spec.spread.is_empty() || (knob("TURN") > 1 && !spec.terms.is_empty())) { return 0; } // TEMP
+    if knob("TURN") > 0 && (!spec.spread.is_empty() || (knob("TURN") > 1 && !spec.terms.is_empty())) {
+        return 0;
+    } // TEMP
     let is_choosy = spec.node_rules.is_some() || spec.volumes != Default::default() || pod.may_use_devices();
     if spec.terms.iter().any(|term| term.role == Role::Affinity) { 2 } else { u8::from(!is_choosy) }
 }
@@ -140,8 +142,8 @@ impl<'a> Stage<'a> {
                 }
                 Err(hold) => {
                     if let Some(node) = going[index].take() {
- trial.set_node(node);
-}
+                        trial.set_node(node);
+                    }
                     self.candidates[index].movers.iter().for_each(|it| trial.add(it.pod.clone(), it.home));
                     outcome.refused.push((index, Cause::Pod(mover.pod.reference(), hold)));
                 }
@@ -151,4 +153,6 @@ impl<'a> Stage<'a> {
     }
 }
 
-fn knob(name: &str) -> i64 { std::env::var(name).map_or(0, |it| it.parse().unwrap_or(0)) } // TEMP
+fn knob(name: &str) -> i64 {
+    std::env::var(name).map_or(0, |it| it.parse().unwrap_or(0))
+} // TEMP

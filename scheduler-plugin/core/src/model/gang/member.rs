@@ -1,46 +1,27 @@
-//! How a pod names its gang.
+//! A member of a gang, as the watch that keeps finished pods shows it.
 
 use jiff::Timestamp;
-use podpath_objects::labels::Labels;
 use podpath_objects::object::{Kind, Meta, Version, deserialize_time};
 use podpath_objects::uid::Uid;
 use podpath_objects::watched::Watched;
 use serde::Deserialize;
 
-use super::native_name;
+use super::membership::{Membership, POD_GROUP_LABEL};
+use crate::model::annotations::Annotations;
 use crate::model::wire::SchedulingGroup;
-use crate::model::{Key, Pod, Text};
+use crate::model::{Key, Text};
 
-/// A pod joins the group that this label names, in its own namespace.
-const POD_GROUP_LABEL: &str = "scheduling.x-k8s.io/pod-group";
-
-pub(crate) fn labelled_group(labels: &Labels) -> Option<&str> {
-    labels.get(POD_GROUP_LABEL).filter(|name| !name.is_empty())
-}
-
-impl Pod {
-    /// The PodGroup that the pod's label names, or its `spec.schedulingGroup`. The name of the latter starts
-    /// with `scheduling.k8s.io/`.
-    pub fn group(&self) -> Option<Key> {
-        let name = match labelled_group(&self.identity.labels) {
-            Some(name) => name.into(),
-            None => self.spec.scheduling_group.clone()?,
-        };
-        Some((self.metadata.namespace.clone(), name))
-    }
-}
-
-/// A pod that names a PodGroup, in any phase. It is all that is known of one that has finished.
+/// A pod that names a gang, in any phase. It is all that is known of one that has finished.
 #[derive(Debug, Deserialize)]
 pub struct Member {
-    pub metadata: Meta,
+    pub metadata: Meta<Annotations>,
     #[serde(default)]
     pub spec: MemberSpec,
     #[serde(default)]
     pub status: MemberStatus,
 }
 
-/// Any pod, since no selector finds those that have a `spec.schedulingGroup`.
+/// Any pod, since no selector finds the members of gangs in the other spellings.
 #[derive(Debug, Deserialize)]
 pub struct AnyMember(pub Member);
 
@@ -48,7 +29,7 @@ pub struct AnyMember(pub Member);
 #[serde(default, rename_all = "camelCase")]
 pub struct MemberSpec {
     pub scheduler_name: Text,
-    scheduling_group: SchedulingGroup,
+    scheduling_group: Option<SchedulingGroup>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -83,16 +64,9 @@ impl Member {
         self.status.container_statuses.iter().filter_map(|it| it.state.terminated.finished_at).max()
     }
 
-    pub fn is_native(&self) -> bool {
-        self.spec.scheduling_group.pod_group_name.is_some()
-    }
-
     pub fn group(&self) -> Option<Key> {
-        let name = match labelled_group(&self.metadata.labels) {
-            Some(name) => name.into(),
-            None => native_name(self.spec.scheduling_group.pod_group_name.as_ref()?),
-        };
-        Some(((*self.metadata.namespace).into(), name))
+        let membership = Membership::read(&self.metadata, self.spec.scheduling_group.as_ref()).ok()??;
+        Some(((*self.metadata.namespace).into(), membership.gang))
     }
 }
 

@@ -8,56 +8,12 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::pod_group::PodGroupSpec;
-use super::{PodGroup, PodGroupStatus};
+use super::{DisruptionMode, ForeignGroup, GangRules, PodGroup, Spelling};
 use crate::model::{Header, Text};
-
-/// No label's value has a slash, so such a gang never shares its name with one of the CRD.
-const PREFIX: &str = "scheduling.k8s.io/";
-
-pub(crate) fn native_name(name: &str) -> Text {
-    format!("{PREFIX}{name}").as_str().into()
-}
-
-pub fn is_native(gang: &str) -> bool {
-    gang.starts_with(PREFIX)
-}
-
-/// What a PodGroup of either kind says of its members.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct GangRules {
-    pub minimum: usize,
-    pub disruption: DisruptionMode,
-    /// What each member's priority must be.
-    pub priority: Option<i32>,
-    pub never_preempts: bool,
-    /// The label in one of whose domains all members must be.
-    pub topology: Option<Text>,
-    /// A field that cannot be honoured.
-    pub unsupported: Option<&'static str>,
-}
-
-/// Which members of a gang can be preempted without the others.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum DisruptionMode {
-    #[default]
-    AboveMinimum,
-    Any,
-    None,
-}
-
-impl From<&PodGroup> for GangRules {
-    fn from(group: &PodGroup) -> Self {
-        let unsupported = group.is_unreadable.then_some("a field that cannot be read");
-        Self { minimum: group.minimum(), unsupported, ..Self::default() }
-    }
-}
 
 #[derive(Debug, Deserialize)]
 #[serde(from = "Wire")]
-pub struct NativeGroup {
-    pub group: PodGroup,
-    pub rules: GangRules,
-}
+pub struct NativeGroup(pub ForeignGroup);
 
 impl NativeGroup {
     /// Each version that a release of Kubernetes serves it at, the newest first.
@@ -71,19 +27,17 @@ impl NativeGroup {
 
 impl Watched for NativeGroup {
     fn salvage(json: &str) -> Option<Self> {
-        let mut group = PodGroup::salvage(json)?;
-        group.metadata.name = native_name(&group.metadata.name);
-        Some(Self { rules: GangRules::from(&group), group })
+        Some(Self(ForeignGroup::new(Spelling::Kubernetes, PodGroup::salvage(json)?)))
     }
 
     const KIND: Kind = Kind::new("scheduling.k8s.io/v1beta1", "PodGroup", "podgroups");
 
     fn uid(&self) -> Uid {
-        self.group.metadata.uid
+        self.0.group.uid()
     }
 
     fn version(&self) -> Version {
-        self.group.metadata.resource_version
+        self.0.group.version()
     }
 }
 
@@ -147,22 +101,18 @@ impl WireSpec {
 impl From<Wire> for NativeGroup {
     fn from(Wire { metadata, spec }: Wire) -> Self {
         let min_member = spec.scheduling_policy.gang.as_ref().map_or(1, |gang| gang.min_count);
-        let group = PodGroup {
-            metadata: Header { name: native_name(&metadata.name), ..metadata },
-            spec: PodGroupSpec { min_member, ..PodGroupSpec::default() },
-            status: PodGroupStatus::default(),
-            is_unreadable: false,
-        };
+        let group = PodGroup::new(metadata, PodGroupSpec { min_member, ..PodGroupSpec::default() });
+        let ForeignGroup { group, rules } = ForeignGroup::new(Spelling::Kubernetes, group);
         // In v1alpha2 the mode is a word.
         let is_all = spec.disruption_mode["all"].is_object() || spec.disruption_mode == "PodGroup";
         let rules = GangRules {
-            minimum: group.minimum(),
             disruption: if is_all { DisruptionMode::None } else { DisruptionMode::Any },
             priority: spec.priority,
             never_preempts: spec.preemption_policy == "Never",
             topology: spec.scheduling_constraints.topology.first().map(|level| level.key.clone()),
             unsupported: spec.unsupported(),
+            ..rules
         };
-        Self { group, rules }
+        Self(ForeignGroup { group, rules })
     }
 }

@@ -1,11 +1,12 @@
 //! The PodGroup API of scheduler-plugins, and its CustomResourceDefinition.
 
 use podpath_objects::object::MetaOnly;
-use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use podpath_objects::watched::Watched;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use crate::model::custom::{definition, numbers_or_strings, quantities};
 use crate::model::{Header, Resources};
 
 /// Pods that are placed together or not at all.
@@ -57,32 +58,16 @@ pub struct PodGroupStatus {
     pub message: String,
 }
 
-/// A custom resource keeps `cpu: 8` as the number that it was written as.
-fn numbers_or_strings<'de, D: serde::Deserializer<'de>>(amounts: D) -> Result<Resources, D::Error> {
-    let mut amounts = serde_json::Map::deserialize(amounts)?;
-    amounts
-        .values_mut()
-        .filter(|amount| amount.is_number())
-        .for_each(|amount| *amount = amount.to_string().into());
-    Resources::deserialize(amounts).map_err(serde::de::Error::custom)
-}
-
-fn quantities(_: &mut SchemaGenerator) -> Schema {
-    let pattern = r"^[+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$";
-    json_schema!({"type": "object", "additionalProperties": {"x-kubernetes-int-or-string": true, "pattern": pattern}})
-}
-
 impl PodGroup {
+    pub(super) fn new(metadata: Header, spec: PodGroupSpec) -> Self {
+        Self { metadata, spec, status: PodGroupStatus::default(), is_unreadable: false }
+    }
+
     /// For one that cannot be read whole. No member is placed, and none is preempted without the others.
     pub(crate) fn with_only_its_name(json: &str) -> Option<Self> {
         let MetaOnly { metadata } = serde_json::from_str(json).ok()?;
         let spec = PodGroupSpec { min_member: i32::MAX, ..PodGroupSpec::default() };
-        Some(Self {
-            metadata: Header::of(&metadata),
-            spec,
-            status: PodGroupStatus::default(),
-            is_unreadable: true,
-        })
+        Some(Self { is_unreadable: true, ..Self::new(Header::of(&metadata), spec) })
     }
 
     /// How many members must be placed together.
@@ -92,37 +77,12 @@ impl PodGroup {
 
     /// The CustomResourceDefinition of PodGroup.
     pub fn definition() -> Value {
-        let settings = SchemaSettings::openapi3()
-            .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
-        let without_defaults =
-            schemars::transform::RecursiveTransform(|schema: &mut Schema| drop(schema.remove("default")));
-        let schema =
-            settings.with_transform(without_defaults).into_generator().into_root_schema_for::<Self>();
-        let column = |name, kind, path| json!({"name": name, "type": kind, "jsonPath": path});
-        json!({
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {
-                "name": "podgroups.scheduling.x-k8s.io",
-            },
-            "spec": {
-                "group": "scheduling.x-k8s.io",
-                "scope": "Namespaced",
-                "names": {"kind": "PodGroup", "plural": "podgroups", "shortNames": ["pg", "pgs"]},
-                "versions": [{
-                    "name": "v1alpha1",
-                    "served": true,
-                    "storage": true,
-                    "subresources": {"status": {}},
-                    "schema": {"openAPIV3Schema": schema},
-                    "additionalPrinterColumns": [
-                        column("Phase", "string", ".status.phase"),
-                        column("MinMember", "integer", ".spec.minMember"),
-                        column("Running", "integer", ".status.running"),
-                        column("Message", "string", ".status.message"),
-                    ],
-                }],
-            },
-        })
+        let columns = [
+            ("Phase", "string", ".status.phase"),
+            ("MinMember", "integer", ".spec.minMember"),
+            ("Running", "integer", ".status.running"),
+            ("Message", "string", ".status.message"),
+        ];
+        definition::<Self>(Self::KIND, ["pg", "pgs"], &columns)
     }
 }

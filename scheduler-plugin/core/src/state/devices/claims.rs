@@ -123,10 +123,15 @@ impl Devices {
         let is_kept = |allocation: &Arc<Allocation>| {
             new.is_some_and(|new| new.held().any(|held| held.has_same_devices(allocation)))
         };
-        let has_more = !old.held().all(is_kept);
+        let freed = Vec::from_iter(old.held().filter(|allocation| !is_kept(allocation)));
         let owner = new.unwrap_or(&old).seen.controller;
-        let has_more = self.settle_admission(&key) || has_more;
-        DeviceChange { has_more, owner, claim: Some(key), waiters: old.waiters }
+        let was_admitted = self.settle_admission(&key);
+        let node = match freed[..] {
+            [allocation] if !was_admitted => self.pools.only_node_of(allocation),
+            _ => None,
+        };
+        let has_more = was_admitted || !freed.is_empty();
+        DeviceChange { has_more, node, owner, claim: Some(key), waiters: old.waiters }
     }
 
     /// Hands back the record as it was.

@@ -1,6 +1,7 @@
 //! The cluster's devices, their classes, and the claims that hold them.
 
 mod admitted;
+mod charges;
 mod claims;
 mod expressions;
 mod pool;
@@ -20,7 +21,7 @@ use self::expressions::Expressions;
 pub(crate) use self::expressions::one_line;
 pub(crate) use self::pool::DevicePool;
 pub use self::pool::Listed;
-use self::pools::Pools;
+use self::pools::{Pools, only_node};
 use super::Availability;
 use crate::model::{
     Allocation, Consumer, DeviceClass, DeviceObject, DeviceTaintRule, Key, Pod, Resource, Text,
@@ -55,6 +56,8 @@ pub struct Devices {
 pub struct DeviceChange {
     /// A request that could not be met before may be now.
     pub has_more: bool,
+    /// The one node for which that is so, if it is known.
+    pub node: Option<Text>,
     pub claim: Option<Key>,
     /// The pod that the claim was made for.
     pub owner: Option<Uid>,
@@ -63,13 +66,6 @@ pub struct DeviceChange {
 }
 
 impl DeviceChange {
-    pub fn is_to_claim_of(&self, pod: &Pod) -> bool {
-        let Some((namespace, name)) = &self.claim else { return false };
-        let mut names = pod.spec.resource_claims.iter().filter_map(|claim| claim.claim_name());
-        self.owner == Some(pod.metadata.uid)
-            || (pod.metadata.namespace == *namespace && names.any(|own| own == name))
-    }
-
     fn of_supply() -> Self {
         Self { has_more: true, ..Self::default() }
     }
@@ -79,7 +75,12 @@ impl Devices {
     pub fn apply(&mut self, object: DeviceObject) -> DeviceChange {
         match object {
             DeviceObject::Claim(claim) => return self.set_claim(claim),
-            DeviceObject::Slice(slice) => self.pools.set_slice(slice),
+            DeviceObject::Slice(slice) => {
+                // One of several slices may complete a pool that other nodes reach.
+                let node = only_node(slice.devices.iter()).filter(|_| slice.pool.resource_slice_count == 1);
+                self.pools.set_slice(slice);
+                return DeviceChange { node, ..DeviceChange::of_supply() };
+            }
             DeviceObject::Class(class) => {
                 let name = class.metadata.name.clone();
                 self.class_names.insert(class.metadata.uid, name.clone());
@@ -92,6 +93,10 @@ impl Devices {
             }
         }
         DeviceChange::of_supply()
+    }
+
+    pub(super) fn is_class(&self, uid: Uid) -> bool {
+        self.class_names.contains_key(&uid)
     }
 
     /// None if `uid` is of none of these kinds.

@@ -121,6 +121,12 @@ impl DevicePool {
         self.holds.get(&device.name).map_or(&[], Vec::as_slice)
     }
 
+    /// The devices that belong to `node` alone.
+    pub(crate) fn local_devices(&self, node: &Node) -> impl Iterator<Item = &Device> + use<'_> {
+        let positions = self.listing().local.get(&node.metadata.name).into_iter().flatten();
+        positions.map(|position| &self.listing().devices[*position].device)
+    }
+
     /// The positions of the devices that `node` can use.
     pub(crate) fn reaching<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = usize> {
         let local = self.listing().local.get(&node.metadata.name);

@@ -8,7 +8,7 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::pool::{DevicePool, Hold};
-use crate::model::{Allocation, Key, Node, Reach, ResourceSlice, Text};
+use crate::model::{Allocation, Device, Key, Node, Reach, ResourceSlice, Text};
 use crate::state::label_index::{Anchor, Anchors, LabelIndex};
 
 #[derive(Default)]
@@ -91,6 +91,16 @@ impl Pools {
         Some(&self.pools[*self.ids.get(&(driver.clone(), name.clone()))?])
     }
 
+    /// The one node that can use any device of the allocation's pools, if only one can.
+    pub(super) fn only_node_of(&self, allocation: &Allocation) -> Option<Text> {
+        let mut nodes = allocation.devices.results.iter().map(|result| {
+            let listing = self.named(&result.driver, &result.pool)?.listing();
+            listing.local.keys().next().filter(|_| listing.local.len() == 1 && listing.attached.is_empty())
+        });
+        let first = nodes.next()??;
+        nodes.all(|node| node == Some(first)).then(|| first.clone())
+    }
+
     /// Has `claim` hold the devices of `allocation`, or let go of them. Admin access holds nothing.
     pub(super) fn set_held(&mut self, claim: &Key, allocation: &Allocation, is_held: bool) {
         for result in allocation.devices.results.iter().filter(|result| !result.admin_access) {
@@ -131,4 +141,10 @@ impl Pools {
 /// Once for each run of devices that the same nodes reach.
 fn reaches(slice: &ResourceSlice) -> impl Iterator<Item = &Reach> {
     slice.devices.chunk_by(|a, b| a.reach == b.reach).map(|run| &run[0].reach)
+}
+
+/// The node that all of these belong to, if there is one.
+pub(super) fn only_node<'a>(mut devices: impl Iterator<Item = &'a Device>) -> Option<Text> {
+    let first @ Reach::Node(node) = &devices.next()?.reach else { return None };
+    devices.all(|device| device.reach == *first).then(|| node.clone())
 }
