@@ -64,7 +64,7 @@ pub(super) async fn run(runs: usize) -> Result<Vec<Row>> {
     add_workloads(&cluster).await?;
     add_ways_in(&cluster).await?;
     let report: Value =
-        serde_json::from_slice(&cluster.plugin("why -A --patience 0s -o json")?.output().await?.stdout)?;
+        serde_json::from_slice(&cluster.plugin("why -A --patience 1ms -o json")?.output().await?.stdout)?;
     let found: u64 = items(&report["findings"]).filter_map(|finding| finding["pods"].as_u64()).sum();
     ensure!(found == BROKEN as u64, "why -A found {found} broken pods");
     let judged = |kind: &str| {

@@ -24,7 +24,7 @@ const COMMANDS: [(&str, &str); 16] = [
     ("rust-scheduler", "scheduler.md"),
     ("kubectl-podpath doctor", "kubectl-plugin.md"),
     ("kubectl-podpath fit", "kubectl-plugin.md"),
-    ("kubectl-podpath queue", "kubectl-plugin.md"),
+    ("kubectl-podpath queue", "queue.md"),
     ("kubectl-podpath reach", "kubectl-plugin.md"),
     ("kubectl-podpath rebalance", "rebalance.md"),
     ("kubectl-podpath trace", "kubectl-plugin.md"),
@@ -33,7 +33,7 @@ const COMMANDS: [(&str, &str); 16] = [
 
 /// Of cargo, helm, kind, kubectl and kubelet.
 const OTHER_PROGRAMS_FLAGS: &str = "--config-dir --container-runtime-endpoint --create-namespace --for --force \
-    --ignore-not-found --locked --name --no-hooks --overwrite --path --reset-then-reuse-values --reuse-values --set \
+    --ignore-daemonsets --ignore-not-found --locked --name --no-hooks --overwrite --path --reset-then-reuse-values --reuse-values --set \
     --set-json --set-string --tail --wait";
 
 /// What a chart value in the manual begins with.

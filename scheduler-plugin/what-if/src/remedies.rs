@@ -188,7 +188,13 @@ impl Search<'_> {
             let host = trial.host_of(other.metadata.uid)?.id;
             trial.add(Arc::new(Pod { terminating: true, ..Pod::clone(other) }), host);
         }
-        replacements.retain(|other| !place(other, &mut trial));
+        // A scheduler may choose any node that fits, and the worst is the one that was to be freed.
+        let comes_back = |other: &Arc<Pod>, trial: &mut Trial| {
+            let failures = profiles.of(other).failures(other, trial, &[node]);
+            let fits = failures.is_ok_and(|failures| failures.iter().all(Vec::is_empty));
+            fits.then(|| trial.reserve(other.clone(), node)).is_some()
+        };
+        replacements.retain(|other| !comes_back(other, &mut trial) && !place(other, &mut trial));
         removed.iter().for_each(|other| trial.take(other.metadata.uid));
         if !self.profile.failures(&pod, &mut trial, &[node]).ok()?.pop()?.is_empty() {
             return Some(false);

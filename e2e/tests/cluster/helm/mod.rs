@@ -85,7 +85,8 @@ impl<'a> Helm<'a> {
 
     /// Runs, in a shell, the command of `refusal` that begins with `start`.
     async fn follow_advice(&self, refusal: &str, start: &str) -> Result<()> {
-        let command = refusal.split('`').find(|part| part.starts_with(start)).context(refusal.to_owned())?;
+        let command = Vec::from_iter(refusal.split('`').filter(|part| part.starts_with(start))).join("; ");
+        ensure!(!command.is_empty(), "{refusal}");
         let tools = self.cluster.tools();
         let script = format!(
             "helm() {{ {:?} \"$@\"; }}; kubectl() {{ {:?} \"$@\"; }}; {command}",
@@ -97,7 +98,7 @@ impl<'a> Helm<'a> {
             .env("HELM_MAX_HISTORY", "0")
             .env("KUBECONFIG", self.cluster.file("kubeconfig"))
             .env("HOME", self.cluster.file("home"));
-        podpath_e2e::host::stdout_of(command, shell.args(["-ec", &script]).output().await?).map(drop)
+        podpath_e2e::host::stdout_of(&command, shell.args(["-ec", &script]).output().await?).map(drop)
     }
 
     /// Each revision's number and status.

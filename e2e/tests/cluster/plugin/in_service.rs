@@ -99,8 +99,17 @@ async fn each_has_its_cause(cluster: &Cluster, cases: &[Case]) -> Result<()> {
     })
     .await?;
     for case in faults {
-        let output = cluster.plugin(&format!("why {} {IMPATIENT} -o json", case.words()))?.output().await?;
-        is_told_in(case, &serde_json::from_slice(&output.stdout).with_context(|| format!("{output:?}"))?)?;
+        // On a busy machine, stock's CronJob controller can itself be late by more than the patience.
+        let output = eventually("the named form agrees", async || {
+            let output =
+                cluster.plugin(&format!("why {} {IMPATIENT} -o json", case.words()))?.output().await?;
+            is_told_in(
+                case,
+                &serde_json::from_slice(&output.stdout).with_context(|| format!("{output:?}"))?,
+            )?;
+            Ok(output)
+        })
+        .await?;
         assert_eq!(output.status.code(), Some((!case.suspected).into()), "{}: {output:?}", case.words());
     }
     Ok(())
@@ -154,13 +163,13 @@ async fn faults_of_the_cluster(cluster: &Cluster) -> Result<()> {
     says(cluster, "node/node2", 0, "Suspected: The node is cordoned").await?;
     let full = json!({"status": {"conditions": [{"type": "DiskPressure", "status": "True"}]}});
     cluster.create(Kind::NODE, "", &node("full", full)).await?;
-    says(cluster, "node/full --patience 0s -o json", 1, "node-pressure").await?;
+    says(cluster, "node/full --patience 1ms -o json", 1, "node-pressure").await?;
 
     cluster.create_namespace("leaving", json!({})).await?;
     let kept = json!({"metadata": {"name": "kept", "finalizers": ["example.com/keep"]}});
     cluster.create(Kind::CONFIG_MAP, "leaving", &kept).await?;
     cluster.kubectl_line("delete namespace leaving --wait=false").await?;
-    says(cluster, "ns/leaving --patience 0s", 1, "configmap/kept was deleted").await.map(drop)
+    says(cluster, "ns/leaving --patience 1ms", 1, "configmap/kept was deleted").await.map(drop)
 }
 
 #[test]

@@ -48,9 +48,9 @@ fn scenes() -> Vec<Scene> {
                 json!({"initContainers": [{"name": "init", "image": "a", "resources": {"requests": {"cpu": "3"}}}]}),
             ),
             remedies: &[
-                "uncordon b",
                 "tolerate team=ml",
                 "lower the pod's CPU request from 3 to 1.4",
+                "uncordon b",
                 "default/big",
             ],
         },

@@ -99,7 +99,7 @@ fn gpus_are_packed_and_a_gang_keeps_its_hold_through_a_change_of_leader() {
         .await?;
         assert_eq!(queue["jobs"][0]["needs"][GPU], "24");
         assert_eq!(queue["devices"][GPU], json!({"total": 24, "free": 12, "nodes": 3, "wholeNodes": 1}));
-        let (code, report) = plugin(cluster, "why podgroup/train -n team --patience 0s").await?;
+        let (code, report) = plugin(cluster, "why podgroup/train -n team --patience 1ms").await?;
         assert_eq!(code, Some(0), "{report:#}");
 
         cluster.sandbox().kill(Stage::Scheduler.program())?;

@@ -157,11 +157,15 @@ fn check_agrees(cluster: &Cluster, policies: &Path, cases: &[(Value, Answer)]) -
     let definition = cluster.file("widgets.yaml");
     std::fs::write(&definition, WIDGETS)?;
     let mut check = std::process::Command::new(host::binary("podpath-webhook")?);
-    check.args(["check", "-o=json", "--namespace-label=environment=production", "--policies"]).args([
-        policies,
-        &input,
-        &definition,
-    ]);
+    check
+        .args([
+            "check",
+            "-o=json",
+            "--level=privileged",
+            "--namespace-label=environment=production",
+            "--policies",
+        ])
+        .args([policies, &input, &definition]);
     let report: Value = serde_json::from_slice(&check.output()?.stdout)?;
     let results = report["results"].as_array().context("no results")?;
     assert_eq!((results.len(), &report["errors"]), (cases.len() + 1, &json!([])));

@@ -57,6 +57,10 @@ impl Mover {
         if moves_are_on { self.with_moves } else { self.without_moves }
     }
 
+    pub(super) fn replacement(&self) -> Pod {
+        Pod { node_name: None, ..Pod::clone(&self.pod) }
+    }
+
     /// Evicts the pod, and decides on its replacement. One that does not fit beside the old pod waits for that to go.
     /// The replacement has the old pod's UID, and is not placed.
     pub(super) fn evict(
@@ -66,9 +70,10 @@ impl Mover {
         trial: &mut Trial,
         steps: &mut usize,
     ) -> Result<(Placement, Overlap), Hold> {
+        let replacement = self.replacement();
         loop {
             self.leave(overlap, trial);
-            let outcome = profile.decide(&self.pod, trial);
+            let outcome = profile.decide(&replacement, trial);
             *steps += STEPS_A_DECISION + trial.steps_spent();
             let diagnosis = match outcome {
                 Ok(placement) => return Ok((placement, overlap)),

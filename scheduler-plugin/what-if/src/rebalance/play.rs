@@ -54,9 +54,6 @@ pub(super) struct Outcome<'a> {
 /// Pods that only some nodes take go before others fill those, and pods that follow others go after them.
 fn turn(pod: &Pod) -> u8 {
     let spec = &pod.spec;
-    if knob("TURN") > 0 && (!spec.spread.is_empty() || (knob("TURN") > 1 && !spec.terms.is_empty())) {
-        return 0;
-    } // TEMP
     let is_choosy = spec.node_rules.is_some() || spec.volumes != Default::default() || pod.may_use_devices();
     if spec.terms.iter().any(|term| term.role == Role::Affinity) { 2 } else { u8::from(!is_choosy) }
 }
@@ -69,7 +66,7 @@ fn size(pod: &Pod, all: &Resources) -> i128 {
 }
 
 fn near_best(ranking: &Ranking, random: &mut fastrand::Rng) -> Option<NodeId> {
-    let least = ranking.totals.iter().max()? - NEAR_BEST - knob("NEAR"); // TEMP
+    let least = ranking.totals.iter().max()? - NEAR_BEST;
     let mut near = ranking.nodes.iter().zip(&ranking.totals).filter(|(_, total)| **total >= least);
     near.nth(random.usize(..near.clone().count())).map(|(node, _)| *node)
 }
@@ -152,7 +149,3 @@ impl<'a> Stage<'a> {
         outcome
     }
 }
-
-fn knob(name: &str) -> i64 {
-    std::env::var(name).map_or(0, |it| it.parse().unwrap_or(0))
-} // TEMP
