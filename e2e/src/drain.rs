@@ -9,7 +9,7 @@ use podpath_objects::json::{items, text};
 use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 
-use crate::cluster::{Cluster, Spec};
+use crate::cluster::{Cluster, MOVE, Spec};
 use crate::scheduling::create_all;
 use crate::traffic::Traffic;
 use crate::wait::eventually;
@@ -104,6 +104,14 @@ impl<'a> Fleet<'a> {
         let requests = replies.iter().map(Vec::len).sum();
         let failures = replies.into_iter().flatten().filter_map(Result::err).collect();
         Ok(Drained { seconds, start_seconds, requests, failures })
+    }
+
+    /// Ends the moves and the budgets first. Stock's drain comes last, because conntrack keeps its lost requests
+    /// for two minutes, and sends a later one from the same port to the same dead pod.
+    pub async fn drain_as_stock(&self, from: &str, to: &str) -> Result<Drained> {
+        ensure!(self.cluster.sandbox().terminate(MOVE)?.success());
+        self.cluster.kubectl_line("delete poddisruptionbudgets --all").await?;
+        self.drain(from, to).await
     }
 
     /// Says how long the slowest took to start.

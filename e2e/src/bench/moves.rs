@@ -13,10 +13,10 @@ pub(super) async fn run(runs: usize) -> Result<Vec<Row>> {
     for _ in 0..runs {
         let cluster = Cluster::start(drain::spec()).await?;
         let fleet = Fleet::deploy(&cluster, 20).await?;
-        stock.push(fleet.drain("node1", "node2").await?);
         fleet.add_budgets().await?;
         cluster.start_beside_stock(&["move"], &[]).await?;
-        ours.push(fleet.drain("node2", "node1").await?);
+        ours.push(fleet.drain("node1", "node2").await?);
+        stock.push(fleet.drain_as_stock("node2", "node1").await?);
     }
     let sides = [&ours[..], &stock[..]];
     let excess = |(ours, stock): (&Drained, &Drained)| ours.seconds - stock.seconds - ours.start_seconds;

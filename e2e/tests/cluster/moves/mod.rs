@@ -22,13 +22,9 @@ const NO_LEASE: &str = "--leader-elect=false";
 fn a_drain_of_20_deployments_loses_no_request_where_stock_loses_some() {
     cluster::test(drain::spec(), async |cluster| {
         let fleet = Fleet::deploy(cluster, 20).await?;
-        let stock = fleet.drain("node1", "node2").await?;
-        ensure!(!stock.failures.is_empty(), "stock lost none of {} requests", stock.requests);
-
         fleet.add_budgets().await?;
         let port = cluster.start_beside_stock(&["move"], &[]).await?;
-        let moved = fleet.drain("node2", "node1").await?;
-        eprintln!("stock lost {} in {:.1} s; with moves: {moved:?}", stock.failures.len(), stock.seconds);
+        let moved = fleet.drain("node1", "node2").await?;
         ensure!(moved.failures.is_empty(), "{moved:?}");
 
         let deployments = cluster.list(Kind::DEPLOYMENT, "default").await?;
@@ -37,6 +33,10 @@ fn a_drain_of_20_deployments_loses_no_request_where_stock_loses_some() {
         let metrics = cluster.control().http_get(port, "/metrics")?;
         assert_eq!(metric(&metrics, "podpath_moves_total", &["moved"]), 20.0);
         assert_eq!(metric(&metrics, "podpath_moves_in_progress", &[]), 0.0);
+
+        let stock = fleet.drain_as_stock("node2", "node1").await?;
+        eprintln!("stock lost {} in {:.1} s; with moves: {moved:?}", stock.failures.len(), stock.seconds);
+        ensure!(!stock.failures.is_empty(), "stock lost none of {} requests", stock.requests);
         Ok(())
     });
 }

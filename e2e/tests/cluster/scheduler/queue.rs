@@ -265,3 +265,38 @@ fn gangs_that_would_wait_for_ever_say_what_ends_it() {
         metered.until_exactly_bound(2).await.map(drop)
     });
 }
+
+#[test]
+fn the_manuals_job_survives_preemption() {
+    with_gpus(4, async |cluster| {
+        start(cluster).await?;
+        cluster.start_controller_manager(&["--leader-elect=false", "--controllers=job"])?;
+        let team = Scene::new(cluster, "team", 0).await?;
+        let page = include_str!("../../../../docs/ml.md");
+        let yaml = page.split("```").find_map(|block| block.strip_prefix("yaml")).context("no Job")?;
+        let mut job = podpath_manifests::objects(yaml.as_bytes())?.remove(0);
+        job["spec"]["backoffLimit"] = json!(0);
+        cluster.create(Kind::JOB, "team", &job).await?;
+        team.until_exactly_bound(4).await?;
+
+        let urgent = Scene::new(cluster, "urgent", 0).await?;
+        cluster.kubectl_line("create priorityclass high --value=1000").await?;
+        let high = json!({"spec": {"priorityClassName": "high"}});
+        eventually("the class is known", async || urgent.submit("job", 1, 8, high.clone()).await).await?;
+        let victims = eventually("the whole gang is evicted", async || {
+            let victims = evicted(&team).await?;
+            ensure!(victims.len() == 4, "{victims:?}");
+            Ok(victims)
+        })
+        .await?;
+        for victim in victims.iter().map(text) {
+            let status = format!("{}/status", Kind::POD.path("team", victim));
+            team.patch(status, json!({"status": {"phase": "Failed"}})).await?;
+            team.remove(victim).await?;
+        }
+        urgent.bound("job-0").await?;
+        team.until_exactly_bound(0).await?;
+        urgent.remove("job-0").await?;
+        team.until_exactly_bound(4).await.map(drop)
+    });
+}
