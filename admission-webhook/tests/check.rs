@@ -261,7 +261,7 @@ fn nothing_passes_in_silence() {
             1,
             ".spec.hostName: field not declared in schema",
         ),
-        (misspelt.clone(), widget, 0, "are not checked: the schema of Widget is not known"),
+        (misspelt.clone(), widget, 2, "are not checked: the schema of Widget is not known"),
         (misspelt, &defined, 1, ".spec.sise: field not declared in schema"),
     ] {
         let folder = tempfile::tempdir().unwrap();

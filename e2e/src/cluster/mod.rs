@@ -16,6 +16,7 @@ mod stages;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::sync::RwLock;
 
 use anyhow::{Result, bail};
 use podpath_client::api::{Client, Limits, kube_client, load_kubeconfig};
@@ -220,9 +221,24 @@ impl Drop for Cluster {
     }
 }
 
+static CORES: RwLock<()> = RwLock::new(());
+
 /// Runs a test on a cluster of its own, and panics if it fails.
 #[track_caller]
 pub fn test(spec: Spec, body: impl AsyncFnOnce(&Cluster) -> Result<()>) {
+    let _shared = CORES.read();
+    run_test(spec, body);
+}
+
+/// As [`test`], with no other such test beside it. It is for one whose leaders must not lose a short Lease for lack of CPU.
+#[track_caller]
+pub fn test_alone(spec: Spec, body: impl AsyncFnOnce(&Cluster) -> Result<()>) {
+    let _own = CORES.write();
+    run_test(spec, body);
+}
+
+#[track_caller]
+fn run_test(spec: Spec, body: impl AsyncFnOnce(&Cluster) -> Result<()>) {
     let run = || {
         tokio::runtime::Runtime::new()?.block_on(async {
             let cluster = Cluster::start(spec).await?;

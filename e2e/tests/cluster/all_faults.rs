@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 #[test]
 fn one_of_each_fault_breaks_no_rule() {
-    cluster::test(soak::spec(), async |cluster| {
+    cluster::test_alone(soak::spec(), async |cluster| {
         let report = Soak::start(cluster, 1).await?.run(Duration::ZERO, |line| eprintln!("{line}")).await?;
         ensure!(report.violations.is_empty(), "{report}");
         Ok(())

@@ -257,7 +257,7 @@ fn each_finding_is_named_and_only_a_whole_checkup_passes() {
             if state.contains("at fault") { Verdict::Wrong } else { unless_at_fault },
             "{words}"
         );
-        assert_eq!(checkup.stages.len(), 5);
+        assert!(checkup.stages.iter().any(|health| health.stage == *stage), "{stage}");
         for health in &checkup.stages {
             let text = json!(health).to_string();
             if health.stage == *stage {

@@ -264,8 +264,11 @@ The smallest changes that make it fit; any one is enough
             )
         };
         let budget = json!({"kind": "PodDisruptionBudget", "metadata": {"namespace": "shop"}, "spec": {"selector": {}}});
-        let spare = node("b", json!({"status": {"allocatable": {"cpu": "2"}}}));
+        let spare = node("b", json!({"status": {"allocatable": {"cpu": "3"}}}));
         let wanted = pod("web", "4", "", owned_by("ReplicaSet", "new"));
+        let small = [node("a", json!({})), spare.clone(), pod("x", "2", "a", other.clone()), wanted.clone()];
+        let found = remedies(&wanted, &small);
+        assert!(found.iter().all(|it| !it.contains("delete")), "its replacement may come back: {found:?}");
         for (fields, more, expected) in [
             (other.clone(), vec![spare.clone()], Some("whose replacement fits elsewhere")),
             (other.clone(), vec![], None),
@@ -276,7 +279,7 @@ The smallest changes that make it fit; any one is enough
             (json!({}), vec![], Some("lost for good")),
         ] {
             let cluster =
-                [vec![node("a", json!({})), pod("x", "2", "a", fields), wanted.clone()], more].concat();
+                [vec![node("a", json!({})), pod("x", "3", "a", fields), wanted.clone()], more].concat();
             let found = remedies(&wanted, &cluster);
             let deletion = found.iter().find(|remedy| remedy.contains("delete"));
             assert!(found[0].starts_with("lower the pod's"), "{found:?}");

@@ -5,11 +5,11 @@ use super::model::{Node, Pod, Text};
 use super::plugins::dynamic_resources::{self, DynamicResources};
 use super::plugins::elastic_quota::{self, ElasticQuota};
 use super::plugins::gang_topology::{self, GangTopology};
-use super::plugins::{Arguments, PLUGINS, reads_peers};
+use super::plugins::{Arguments, PLUGINS, device_packing, reads_peers};
 use super::state::{Change, Host, State};
 use crate::framework::{AnyFilter, Score};
 
-/// A profile as plain data. The default is kube-scheduler's.
+/// A profile as plain data. The default is kube-scheduler's, with podpath's own plugins added.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     /// The `schedulerName` of the pods that it serves.
@@ -24,6 +24,14 @@ pub struct Settings {
     pub percentage_of_nodes_to_score: u8,
     /// The plugins' arguments.
     pub arguments: Arguments,
+}
+
+impl Settings {
+    /// As kube-scheduler would read the same profile: it does not pack devices.
+    pub fn as_stocks(mut self) -> Self {
+        self.scores.retain(|(plugin, _)| *plugin != device_packing::NAME);
+        self
+    }
 }
 
 impl Default for Settings {

@@ -43,7 +43,7 @@ pub(super) struct Judge {
 impl Judge {
     pub(super) fn new(config: &Config, patience: Duration) -> Self {
         Self {
-            profiles: config.profiles.iter().cloned().map(Profile::from).collect(),
+            profiles: config.profiles.iter().map(|settings| settings.clone().as_stocks().into()).collect(),
             state: State::default(),
             patience,
             listed_since: None,

@@ -213,11 +213,8 @@ impl Profiles {
     /// The one that the pod names, or else the first.
     pub fn of(&self, pod: &Pod) -> Profile {
         let named = self.0.iter().find(|profile| profile.name == pod.spec.scheduler_name);
-        let mut settings = named.or(self.0.first()).cloned().unwrap_or_default();
-        if is_stocks(pod) {
-            settings.scores.retain(|(plugin, _)| *plugin != "DevicePacking");
-        }
-        settings.into()
+        let settings = named.or(self.0.first()).cloned().unwrap_or_default();
+        Profile::from(if is_stocks(pod) { settings.as_stocks() } else { settings })
     }
 }
 

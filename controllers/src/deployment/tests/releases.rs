@@ -85,7 +85,7 @@ fn what_follows_a_failure() {
     let cases = [
         ("the good set grows", back(), vec![good([3, 3, 3]), failed([0, 0, 0])], &[][..], "old=4", failing),
         ("and then all rests", back(), gone_back(), &[], "", failing),
-        ("pods that serve stay meanwhile", back(), vec![good([2, 2, 2]), failed([3, 3, 2])], &well, "new=2", failing),
+        ("pods that serve go only within maxUnavailable", back(), vec![good([2, 2, 2]), failed([3, 3, 2])], &well, "new=1", failing),
         ("from nothing, with Recreate", recreating(back()), vec![good([0, 0, 0]), failed([0, 0, 0])], &[], "old=4", failing),
         ("scaling goes to the good set", edited(json!({"spec": {"replicas": 6}})), gone_back(), &[], "old=6", failing),
         ("the deadline sends it back too", back(), vec![good([3, 3, 3]), open([2, 2, 0])], &[], "new=0", "timed out"),

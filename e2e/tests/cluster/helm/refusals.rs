@@ -60,6 +60,7 @@ fn a_refusal_names_every_obstacle_and_leaves_a_release_that_helm_can_go_on_with(
         let fewer = [STAGES, "--set=scheduler.enabled=false,cni.networkPolicy=false", GOOD_POLICY];
         helm.succeed(&upgrade(&fewer)).await?;
         until_stuck_pod_names("default-scheduler").await?;
+        cluster.kubectl_line("delete cronjob nightly").await?;
 
         // Helm does not count what an upgrade made that then timed out.
         let never_ready =

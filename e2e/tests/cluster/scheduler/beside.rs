@@ -205,7 +205,7 @@ fn where_it_cannot_be_called_it_holds_nobody_up_and_lets_the_other_go_first() {
         let conditions = Vec::from_iter(
             items(&unreached["webhooks"]).map(|it| text(&it["matchConditions"][0]["expression"])),
         );
-        assert_eq!(conditions, ["(object.metadata.name == 'podpath-arbiter-probe')"]);
+        assert_eq!(conditions, ["object.metadata.name == 'podpath-arbiter-probe'"]);
         assert_eq!(Vec::from_iter(contest.churn(NODES / 2).await?), [STOCK]);
 
         cluster.stop_stage(Stage::Scheduler)?;

@@ -200,8 +200,10 @@ fn hopeless_pods_are_not_tried_or_told_again_for_churn() {
         bench.now += Duration::from_secs(60);
         bench.apply(placed("passing", "a", cpus(1)));
         bench.delete("passing");
-        assert!(!bench.planner.step(bench.now));
+        assert_eq!(bench.run(), NOTHING);
     }
+    let failures = |index| bench.planner.queue.get(format!("huge{index}").as_str().into()).unwrap().failures;
+    assert!((0..1000).all(|index| failures(index) == 1));
     bench.now += Duration::from_secs(3600);
     assert_eq!(bench.run(), NOTHING);
 }

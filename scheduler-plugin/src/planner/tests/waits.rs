@@ -64,7 +64,7 @@ fn a_pod_past_the_budget_is_told_so_once_for_all_its_replicas() {
     assert!(bench.run()[0].starts_with("bind plain"));
     bench.apply(pod("replica", greedy(100)));
     assert_eq!(bench.run(), ["SchedulerError replica"]);
-    assert_eq!(bench.planner.state.steps_spent(), 0);
+    assert_eq!(bench.planner.state.steps_spent(), 100, "each request is compared, and no node is tried");
 }
 
 #[test]

@@ -179,7 +179,7 @@ async fn replay(cluster: &Cluster, fields: &Value, coverage: &mut Coverage) -> R
     .await?;
     cluster.sandbox().kill(STOCK)?;
     let file = json!({"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration", "profiles": [fields]});
-    let profile = Profile::from(Config::parse(&file.to_string())?.profiles.remove(0));
+    let profile = Profile::from(Config::parse(&file.to_string())?.profiles.remove(0).as_stocks());
     pending.keys().for_each(|_| coverage.note("pods"));
     for attempt in oracle.concluded() {
         let pod = &pending[&attempt.pod];

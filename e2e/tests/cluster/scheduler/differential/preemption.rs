@@ -8,7 +8,7 @@ use podpath_e2e::cluster::{self, Cluster};
 use podpath_e2e::scheduling::{self, STOCK, merged};
 use podpath_e2e::wait::eventually;
 use podpath_objects::object::Kind;
-use podpath_scheduler_core::Profile;
+use podpath_scheduler_core::{Profile, Settings};
 use serde_json::{Value, json};
 
 use super::oracle::Oracle;
@@ -68,7 +68,7 @@ async fn try_preemptor(cluster: &Cluster, pod: Value, coverage: &mut Coverage) -
     scheduling::create_all(cluster, Kind::POD, "", [pod]).await?;
     let (mut state, pending) = world::read(cluster).await?;
     let (name, pod) = pending.iter().next().context("no pod")?;
-    let profile = Profile::default();
+    let profile = Profile::from(Settings::default().as_stocks());
     let mut oracle = Oracle::start(cluster, &json!({}))?;
     eventually("stock has tried the pod", async || {
         oracle.read_on()?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use podpath_objects::json::merged;
 use podpath_scheduler_core::Profile;
-use podpath_scheduler_core::model::{HOSTNAME_LABEL, ZONE_LABEL};
+use podpath_scheduler_core::model::{HOSTNAME_LABEL, Pod, ZONE_LABEL};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -65,7 +65,8 @@ fn carry_out(nodes: &[String], moves: &[Move], seed: u64, copy: &mut ClusterCopy
     for step in moves {
         let pod = trial.placed_pod(step.uid).unwrap().clone();
         trial.take(step.uid);
-        let Ok(placement) = copy.profiles.of(&pod).decide(&pod, &mut trial) else { return false };
+        let replacement = Pod { node_name: None, ..Pod::clone(&pod) };
+        let Ok(placement) = copy.profiles.of(&pod).decide(&replacement, &mut trial) else { return false };
         trial.add(pod, placement.node);
     }
     trial.keep();
@@ -96,44 +97,5 @@ fn after_a_zones_outage_one_plan_mends_all() {
         let plan = drift::plan(&facts, &mut copy);
         assert!(!plan.moves.is_empty() && carry_out(&[], &plan.moves, seed, &mut copy), "{seed}");
         assert_eq!(drift::plan(&facts, &mut copy).drifts.len(), 0, "{seed}");
-    }
-}
-
-#[test]
-#[ignore = "temporary"]
-fn experiment() {
-    let get = |name: &str| std::env::var(name).unwrap().parse::<u64>().unwrap();
-    for seed in get("FROM")..get("TO") {
-        let headroom = get("H") as u8;
-        let (facts, mut copy) = halved(get("NODES") as usize, get("H") != 99, &mut Rng::with_seed(seed));
-        let start = std::time::Instant::now();
-        if headroom == 99 {
-            let plan = drift::plan(&facts, &mut copy);
-            println!(
-                "moves {} drifts {} unmended {} {:?} {:?}",
-                plan.moves.len(),
-                plan.drifts.len(),
-                plan.drifts.iter().filter(|it| it.obstacle.is_some()).count(),
-                plan.not_judged,
-                start.elapsed()
-            );
-            continue;
-        }
-        let plan = free::plan(headroom, &facts, &mut copy);
-        let took = start.elapsed();
-        let pods = copy.state.placed_pods().count();
-        let need = needed(headroom, &copy);
-        let causes: std::collections::BTreeSet<_> = plan.kept.iter().map(|it| it.1.name()).collect();
-        let start = std::time::Instant::now();
-        let holds = carry_out(&plan.nodes, &plan.moves, seed + 999, &mut copy);
-        let each = start.elapsed() / plan.moves.len() as u32;
-        let second = free::plan(headroom, &facts, &mut copy);
-        println!(
-            "seed {seed} pods {pods} need {need} left {} moves {} Msteps {} {took:?} ({each:?}) holds {holds} second {} {causes:?}",
-            plan.kept.len(),
-            plan.moves.len(),
-            plan.steps / 1_000_000,
-            second.nodes.len()
-        );
     }
 }
