@@ -4,8 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
-use podpath_client::api::Request;
 use podpath_objects::object::Kind;
 use podpath_objects::text::{count, some_of};
 use podpath_objects::watched::Watched;
@@ -93,11 +91,7 @@ pub(super) async fn load(pod: &Pod, copy: &mut ClusterCopy, cluster: &Cluster) -
 /// Of Kubernetes' own PodGroup. If none is served, any will do.
 async fn served_version(cluster: &Cluster) -> Kind {
     for version in NativeGroup::VERSIONS {
-        let served = cluster
-            .client
-            .fetch::<APIResourceList>(&Request::get(format!("/apis/{}", version.api_version)))
-            .await;
-        if served.is_ok_and(|list| list.resources.iter().any(|resource| resource.name == version.plural)) {
+        if matches!(cluster.client.serves(version).await, Ok(true)) {
             return version;
         }
     }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use podpath_client::api::{Client, Error, Request};
 use podpath_daemon::Readiness;
 use podpath_objects::backoff::Backoff;
@@ -113,17 +112,9 @@ async fn served_version(versions: &[Kind], client: &Client) -> Result<Option<Kin
         match client.send(&Request::get(version.collection("")).query("limit", "1")).await {
             Ok(_) => return Ok(Some(*version)),
             Err(error) if error.is_not_found() => {}
-            // The apiserver asks for the right before it looks for the kind.
-            Err(error) if error.is_forbidden() && !is_discovered(*version, client).await? => {}
+            Err(error) if error.is_forbidden() && !client.serves(*version).await? => {}
             Err(error) => return Err(error),
         }
     }
     Ok(None)
-}
-
-async fn is_discovered(kind: Kind, client: &Client) -> Result<bool, Error> {
-    match client.fetch::<APIResourceList>(&Request::get(format!("/apis/{}", kind.api_version))).await {
-        Err(error) if error.is_not_found() => Ok(false),
-        served => Ok(served?.resources.iter().any(|resource| resource.name == kind.plural)),
-    }
 }

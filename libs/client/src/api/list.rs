@@ -1,6 +1,7 @@
 //! Whole lists, for a command that reads the cluster once.
 
 use futures::TryStreamExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use podpath_objects::object::Kind;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -17,6 +18,16 @@ struct ListPage<'a> {
 }
 
 impl Client {
+    /// Asks discovery, which anyone may read. A list cannot tell: it is forbidden before it is found not to exist.
+    pub async fn serves(&self, kind: Kind) -> Result<bool, Error> {
+        let collection = kind.collection("");
+        let group = collection.rsplit_once('/').map_or("", |(group, _)| group);
+        match self.fetch::<APIResourceList>(&Request::get(group.to_owned())).await {
+            Err(error) if error.is_not_found() => Ok(false),
+            served => Ok(served?.resources.iter().any(|resource| resource.name == kind.plural)),
+        }
+    }
+
     /// Hands each object of `kind` in `namespace`, or in all if that is empty, to `take`.
     pub async fn each(
         &self,

@@ -3,6 +3,7 @@
 //! Reading it in a step of its own is what keeps one unreadable object from failing its whole page.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::sync::OnceLock;
 
 use kube::Resource;
@@ -10,7 +11,8 @@ use kube::api::ObjectMeta;
 use kube::core::DynamicResourceScope;
 use podpath_objects::object::{Kind, Meta, MetaOnly, Version};
 use podpath_objects::watched::Watched;
-use serde::Deserialize;
+use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 /// An object, or the metadata of one that cannot be read.
@@ -52,18 +54,49 @@ impl RawObject {
         self.meta().resource_version.as_ref()?.parse().ok().map(Version)
     }
 
+    /// Reads no further than the version, which is within an object's first few hundred bytes.
     fn read_version(&self) -> Option<String> {
-        #[derive(Deserialize)]
-        struct Object {
-            metadata: Metadata,
+        let mut found = None;
+        let field = Field { path: &["metadata", "resourceVersion"], found: &mut found };
+        // The reader complains of the fields that are left unread.
+        _ = field.deserialize(&mut serde_json::Deserializer::from_str(self.json.get()));
+        found
+    }
+}
+
+/// Looks for the text at `path`, and stops there.
+struct Field<'a> {
+    path: &'static [&'static str],
+    found: &'a mut Option<String>,
+}
+
+impl<'de> DeserializeSeed<'de> for Field<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, value: D) -> Result<(), D::Error> {
+        if self.path.is_empty() {
+            *self.found = Some(String::deserialize(value)?);
+            return Ok(());
         }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Metadata {
-            resource_version: String,
+        value.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Field<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            match self.path {
+                [first, path @ ..] if key == *first => return map.next_value_seed(Field { path, ..self }),
+                _ => _ = map.next_value::<IgnoredAny>()?,
+            }
         }
-        let object: Object = serde_json::from_str(self.json.get()).ok()?;
-        Some(object.metadata.resource_version)
+        Ok(())
     }
 }
 
@@ -95,5 +128,26 @@ impl Resource for RawObject {
     fn meta_mut(&mut self) -> &mut ObjectMeta {
         self.meta();
         self.metadata.get_mut().expect("it was filled in just above")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_version_is_the_metadatas_own() {
+        for (json, expected) in [
+            (r#"{"kind":"Pod","metadata":{"name":"a","resourceVersion":"7","uid":"b"},"spec":{}}"#, Some(7)),
+            (
+                r#"{"data":{"resourceVersion":"1"},"metadata":{"labels":{"resourceVersion":"2"},"resourceVersion":"7"}}"#,
+                Some(7),
+            ),
+            (r#"{"metadata":{"name":"a"},"resourceVersion":"1"}"#, None),
+            (r#"{"metadata":null}"#, None),
+        ] {
+            let object: RawObject = serde_json::from_str(json).unwrap();
+            assert_eq!(object.version(), expected.map(Version), "{json}");
+        }
     }
 }

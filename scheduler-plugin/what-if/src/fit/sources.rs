@@ -28,6 +28,9 @@ impl Sources<'_> {
     pub(super) async fn all(&self, kind: Kind, namespace: &str) -> (Vec<Value>, Option<Error>) {
         let (mut objects, error) = match self.client.list::<Value>(kind, namespace, &[]).await {
             Ok(objects) => (objects, None),
+            Err(error) if error.is_forbidden() && matches!(self.client.serves(kind).await, Ok(false)) => {
+                (Vec::new(), None)
+            }
             Err(error) => (Vec::new(), Some(error).filter(|error| !error.is_not_found())),
         };
         let given: Vec<_> = self.in_files(kind, namespace).collect();

@@ -27,7 +27,7 @@ fn a_yes_means_that_all_was_judged_and_is_well() {
         create_all(cluster, Kind::NODE, "", [in_rack("a", "1"), in_rack("b", "1"), in_rack("c", "2")])
             .await?;
         install_pod_groups(cluster).await?;
-        let rights = "--verb=list --resource=nodes,pods,limitranges,resourcequotas,jobs.batch,elasticquotas.scheduling.x-k8s.io";
+        let rights = "--verb=list --resource=nodes,pods,limitranges,resourcequotas,jobs.batch";
         cluster.kubectl_line(&format!("create clusterrole some {rights}")).await?;
         cluster.kubectl_line("create clusterrolebinding some --clusterrole=some --user=some").await?;
         let template = pod("web", "1", json!({"metadata": {"labels": {"app": "web"}}}));
