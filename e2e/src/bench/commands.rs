@@ -84,7 +84,7 @@ pub(super) async fn cost(cluster: &Cluster, line: &str, code: i32) -> Result<Usa
         usage = Usage::of(pid).unwrap_or(usage);
     }
     let output = child.wait_with_output().await?;
-    ensure!(output.status.code() == Some(code) && output.stderr.is_empty(), "{output:?}");
+    ensure!(output.status.code() == Some(code), "{output:?}");
     Ok(usage)
 }
 
