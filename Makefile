@@ -88,14 +88,16 @@ kind:
 test-kind: build
 	@'$(E2E)' test-kind $(PART)
 
-# From the first release to this checkout and back, on kind.
+# From a release to this checkout and back, on kind. FROM=40d564c is 0.1.0, and the default is 0.2.0.
+FROM ?= 68c5fcc
+RELEASED = $(TARGET)/released/$(FROM)
 test-upgrade: build released
-	@RELEASED='$(TARGET)/released' '$(E2E)' test-kind upgrade
+	@RELEASED='$(RELEASED)' '$(E2E)' test-kind upgrade
 
 # That release's source, and its image's files. Its speed is not tested, so it is not optimised.
 released:
-	mkdir -p '$(TARGET)/released' && git archive 40d564c | tar -x -C '$(TARGET)/released'
-	cd '$(TARGET)/released' && env -u CARGO_TARGET_DIR CARGO_PROFILE_RELEASE_OPT_LEVEL=0 scripts/image-root root
+	mkdir -p '$(RELEASED)' && git archive $(FROM) | tar -x -C '$(RELEASED)'
+	cd '$(RELEASED)' && env -u CARGO_TARGET_DIR PROFILE=release CARGO_PROFILE_RELEASE_OPT_LEVEL=0 scripts/image-root root
 
 # The third line keeps the scheduler's core and the CNI plugin free of a client and a runtime.
 lint: build

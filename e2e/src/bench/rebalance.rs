@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
+use podpath_objects::json::items;
 use podpath_objects::object::Kind;
 use serde_json::json;
 
@@ -52,10 +53,14 @@ pub(super) async fn at_scale(runs: usize) -> Result<Vec<Row>> {
         // No node can go, so this only reads.
         lists.push(cost(&cluster, "rebalance --free-nodes --headroom=99 -o json", 0).await?);
     }
+    let plan = plans::plan(&cluster, "--free-nodes").await?;
+    let size = |list: &str| vec![items(&plan[list]).count() as f64; runs];
     let work = "rebalance --free-nodes: 5,000 nodes, 50,000 pods";
     let seconds = |usage: &Usage| usage.cpu.as_secs_f64();
     let after_lists = plans.iter().zip(&lists).map(|(plan, lists)| seconds(plan) - seconds(lists)).collect();
     Ok(vec![
+        Row { ours: size("nodes"), ..Row::new(work, "nodes freed", None) },
+        Row { ours: size("moves"), ..Row::new(work, "pods moved", None) },
         Row { ours: after_lists, ..Row::new(work, "CPU after the lists, s", Some(5.0)) },
         Row::new(work, "CPU in all, s", None).reading([&plans, &[]], seconds),
         Row::new(work, "peak memory, MiB", Some(300.0)).reading([&plans, &[]], |it| it.peak_resident_mib),

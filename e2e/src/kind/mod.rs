@@ -19,7 +19,7 @@ type Check = (&'static str, fn(&KindCluster) -> Result<()>);
 /// Each runs in order on a cluster of its own.
 const PARTS: [(&str, &[Check]); 4] =
     [("whole", whole::CHECKS), ("alone", alone::CHECKS), ("ways", ways::CHECKS), (UPGRADE, upgrade::CHECKS)];
-/// It needs a build of the first release, so it runs only when it is named.
+/// It needs a build of an earlier release, so it runs only when it is named.
 const UPGRADE: &str = "upgrade";
 
 const HEALTHY: &str = "test $(kubectl podpath doctor | grep -cE \"^(webhook|controllers|scheduler|shim|cni) +podpath's, healthy\") = 5 || { kubectl podpath doctor; false; }";

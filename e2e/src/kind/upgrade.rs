@@ -1,4 +1,4 @@
-//! From the first release to this checkout and back, under running pods.
+//! From an earlier release to this checkout and back, under running pods.
 //!
 //! `$RELEASED` is that release's source, with its image's files in `root`.
 
@@ -13,11 +13,11 @@ use super::{
 };
 
 pub(super) const CHECKS: &[Check] = &[
-    ("the first release runs all five stages, and pods with host ports", install),
+    ("the earlier release runs all five stages, and pods with host ports", install),
     ("the upgrade restarts no workload, fails no request, and keeps all that is stored", upgrade),
-    ("this release traces, guards and ends the first one's pods", take_over),
+    ("this release traces, guards and ends the earlier one's pods", take_over),
     ("the rollback restarts no workload, fails no request, and keeps all that is stored", roll_back),
-    ("the first release ends this one's pods, and makes new ones", hand_back),
+    ("the earlier release ends this one's pods, and makes new ones", hand_back),
 ];
 
 const CHART: &str = "\"$CHECKOUT/charts/podpath\"";
@@ -25,6 +25,11 @@ const LEASES: &str = "/var/lib/cni/networks/podpath";
 const RECORDS: &str = "/var/lib/cni/networks/.podpath/podpath";
 const SHIM_FILES: &str = "/etc/podpath/cri-shim.yaml /etc/systemd/system/podpath-cri-shim.{socket,service} \
                           /var/log/podpath/cri-audit.jsonl /run/podpath/spans/*";
+
+/// 0.1.0 enforces no NetworkPolicy, and has one table for the host ports of both families.
+fn is_from_0_1(kind: &KindCluster) -> bool {
+    kind.sh(r#"grep networkPolicy "$RELEASED/charts/podpath/values.yaml""#).is_err()
+}
 
 /// A pod in the namespace `ports`, with a host port.
 struct Door {
@@ -34,9 +39,9 @@ struct Door {
     port: u16,
 }
 
-/// The first release makes it, and it lives through both steps.
+/// The earlier release makes it, and it lives through both steps.
 const LASTING: Door = Door { name: "lasting", node: 1, port: 8080 };
-/// The first release makes it, and this one ends it.
+/// The earlier release makes it, and this one ends it.
 const INHERITED: Door = Door { name: "inherited", node: 2, port: 8081 };
 /// This release makes and ends it.
 const NEWER: Door = Door { name: "newer", node: 1, port: 8082 };
@@ -106,7 +111,8 @@ fn stored(kind: &KindCluster) -> Result<BTreeSet<String>> {
     }
     let nodes = kind.nodes()?;
     reads.extend(nodes.iter().map(|node| (node.clone(), format!("grep -H . {SHIM_FILES}"))));
-    reads.push((nodes[LASTING.node].clone(), "nft list table inet podpath_hostports".to_owned()));
+    let family = if is_from_0_1(kind) { "inet" } else { "ip" };
+    reads.push((nodes[LASTING.node].clone(), format!("nft list table {family} podpath_hostports")));
 
     let mut lines = BTreeSet::new();
     for (node, read) in reads {
@@ -127,15 +133,21 @@ fn change_release(kind: &KindCluster, helm: &str, root: &str) -> Result<()> {
     let stored_before = stored(kind)?;
     let [asked, failed] = requests(kind)?;
     let knock = LASTING.knock(kind)?;
+    let nginx = kind.sh("kubectl get service -n shop nginx -o jsonpath={.spec.clusterIP}")?;
+    let forbidden = format!("docker exec {} curl -sf -m 0.5 http://{nginx}", kind.nodes()?[0]);
     let watched = format!(
         "{helm} >&2 & helm=$!
-         while kill -0 $helm 2>/dev/null; do {knock} >/dev/null && echo served || echo failed; sleep 0.5; done
+         while kill -0 $helm 2>/dev/null; do
+             {knock} >/dev/null && echo served || echo failed
+             if {forbidden} >/dev/null; then echo open; sleep 0.5; fi
+         done
          wait $helm"
     );
     without_restarts(kind, || {
         let knocks = kind.sh(&watched)?;
         ensure!(knocks.contains("served") && !knocks.contains("failed"), "the host port gave:\n{knocks}");
-        println!("          {} requests to a host port meanwhile", knocks.lines().count());
+        ensure!(is_from_0_1(kind) || !knocks.contains("open"), "the policy lapsed:\n{knocks}");
+        println!("          {} requests to a host port meanwhile", knocks.matches("served").count());
         Ok(())
     })?;
     ensure!(kind.sh(containers)? == containers_before, "a pod with a host port was restarted");
@@ -164,6 +176,10 @@ fn install(kind: &KindCluster) -> Result<()> {
         kubectl create namespace ports"#)?;
     deploy(kind, true)?;
     ensure!(schedulers_of_nginx(kind)? == "rust-scheduler");
+    if !is_from_0_1(kind) {
+        kind.feed("kubectl apply -f -", GUARD)?;
+        until_nodes_reach_nginx(kind, false)?;
+    }
     LASTING.open(kind)?;
     INHERITED.open(kind)
 }
@@ -197,12 +213,13 @@ fn take_over(kind: &KindCluster) -> Result<()> {
 /// The steps are the manual's.
 fn roll_back(kind: &KindCluster) -> Result<()> {
     NEWER.close(kind)?;
-    let helm = format!(
-        "(helm upgrade podpath {CHART} --reuse-values --set cni.networkPolicy=false --wait --timeout 10m
-          helm rollback podpath 1 --wait --timeout 10m)"
-    );
+    let mut helm = "helm rollback podpath 1 --wait --timeout 10m".to_owned();
+    if is_from_0_1(kind) {
+        let no_policies = "--reuse-values --set cni.networkPolicy=false --wait --timeout 10m";
+        helm = format!("(helm upgrade podpath {CHART} {no_policies}; {helm})");
+    }
     change_release(kind, &helm, "\"$RELEASED/root\"")?;
-    until_nodes_reach_nginx(kind, true)
+    until_nodes_reach_nginx(kind, is_from_0_1(kind))
 }
 
 fn hand_back(kind: &KindCluster) -> Result<()> {
