@@ -44,7 +44,6 @@ impl Profile {
                     }
                 };
                 for victim in placement {
-                    (victim.membership.is_none() || victim.group() != pod.group()).then_some(())?;
                     until = until.max(victim.last_second(trial.now));
                     trial.take(victim.metadata.uid);
                 }

@@ -47,9 +47,7 @@ impl Planner {
     fn will_have_room(&mut self, Waiter { pod, needed }: &Waiter, profile: usize) -> bool {
         let nodes = self.state.nodes();
         let (state, label, tie) = (&self.state, self.required_topology(pod), self.tied_to(pod));
-        let makes_way = |other: &&Arc<Pod>| {
-            other.will_end() && (pod.membership.is_none() || other.group() != pod.group())
-        };
+        let makes_way = |other: &&Arc<Pod>| other.will_end() && !other.is_in_gang_with(pod);
         let lacks_quota = state.past_max([&**pod].into_iter()).is_some();
         // Room that is free already is of no use to the pod, unless it waits for its gang, its quota or a hold.
         let takes_free_room = pod.membership.is_some() || lacks_quota;

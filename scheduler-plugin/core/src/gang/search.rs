@@ -151,11 +151,7 @@ impl MemberSearch<'_> {
     fn find_placement(&mut self, pod: &Arc<Pod>, evicting: bool, state: &mut State) -> Option<Preemption> {
         let placement = self.follow_lead(pod, state).or_else(|| self.search_anew(pod, evicting, state))?;
         // A placement that is taken from another member is none gained.
-        placement
-            .victims
-            .iter()
-            .all(|victim| victim.membership.is_none() || victim.group() != pod.group())
-            .then_some(placement)
+        (!placement.victims.iter().any(|victim| victim.is_in_gang_with(pod))).then_some(placement)
     }
 
     /// The lead found no room, and only its eviction has made any since.

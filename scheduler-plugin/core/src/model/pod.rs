@@ -82,6 +82,10 @@ impl Pod {
         self.terminating || self.spec.runs_to_completion || self.spec.active_deadline_seconds.is_some()
     }
 
+    pub fn is_in_gang_with(&self, other: &Self) -> bool {
+        self.membership.is_some() && self.group() == other.group()
+    }
+
     /// When its deadline ends it, in seconds since 1970. One that has not started starts `now`.
     pub(crate) fn last_second(&self, now: i64) -> Option<i64> {
         Some(self.started.map_or(now, Timestamp::as_second) + i64::from(self.spec.active_deadline_seconds?))

@@ -119,7 +119,7 @@ impl State {
     pub(crate) fn displaceable(&self, pod: &Pod, host: &Host) -> Vec<Arc<Pod>> {
         let mut others = host.pods.clone();
         if self.asker.is_foreseeing {
-            others.retain(|other| other.will_end());
+            others.retain(|other| other.will_end() && !other.is_in_gang_with(pod));
             others.sort_by_key(|other| std::cmp::Reverse(other.last_second(self.now).unwrap_or(i64::MAX)));
             return others;
         }

@@ -149,6 +149,7 @@ impl Planner {
             planner.profiles[job.profile].foresee(&job.members, job.wanted, &mut planner.state)
         };
         let Some(prospect) = self.with_budget(foresee) else {
+            tracing::debug!(pod = %lead.reference(), steps = self.state.steps_spent(), "found no room to hold");
             self.holds.resting_until =
                 Some(now + REST_PER_STEP * self.state.steps_spent().try_into().unwrap_or(u32::MAX));
             self.fail_to_hold(&id, now);
@@ -203,7 +204,7 @@ impl Planner {
 
     fn has_its_room(&self, pod: &Pod, host: &Host, profile: usize) -> bool {
         let is_ahead = |other: &&Arc<Pod>| {
-            let is_mate = other.membership.is_some() && other.group() == pod.group();
+            let is_mate = other.is_in_gang_with(pod);
             other.metadata.uid != pod.metadata.uid && (is_mate || self.state.must_leave_room(pod, other))
         };
         let room = self.profiles[profile].room(pod, host, &self.state);

@@ -90,6 +90,15 @@ fn room_is_held_on_the_node_that_is_nearest_to_ready() {
 }
 
 #[test]
+fn a_gang_does_not_wait_for_its_own_members_to_end() {
+    let of_job = |name| pod(name, ending(member("g", 0))).into();
+    let gang = [group("g", 2), of_job("g0"), of_job("g1")];
+    let mut bench = cluster(3, full_of_small(2, &ending(cpus(1))).into_iter().chain(gang));
+    assert_eq!(count(&bench.run(), "bind"), 0);
+    assert_eq!(count(&bench.after(30), " for n"), 2);
+}
+
+#[test]
 fn nothing_is_held_behind_pods_that_never_end() {
     let mut bench = cluster(1, [placed("server", "n0", cpus(1)), placed("job", "n0", ending(cpus(2)))]);
     bench.apply(pod("large", cpus(4)));
