@@ -35,7 +35,7 @@ fn cases(cluster: &Cluster, nodes: usize) -> [(&'static str, String, i32); 9] {
         ("reach, denied, to a ninth of the pods", "reach web-0 svc/db".to_owned(), 1),
         ("reach to a Service of other addresses", "reach web-0 svc/outside".to_owned(), 0),
         ("why -A, with Services that select nothing", "why -A".to_owned(), 1),
-        ("doctor", "doctor".to_owned(), 0),
+        ("doctor, with pods that wait for our scheduler", "doctor".to_owned(), 1),
     ]
 }
 
