@@ -142,7 +142,13 @@ impl Case {
 pub(crate) async fn create(cluster: &Cluster, cases: &[&Case]) -> Result<()> {
     let scheduler =
         if cluster.is_ours(Stage::Scheduler) { Stage::Scheduler.program() } else { "default-scheduler" };
-    let manifests: Vec<_> = cases.iter().flat_map(|case| case.manifests(scheduler)).collect();
+    let mut manifests: Vec<_> = cases.iter().flat_map(|case| case.manifests(scheduler)).collect();
+    // Our controllers judge each release, from its start: one that has completed is never undone.
+    if cluster.is_ours(Stage::Controllers) {
+        for deployment in manifests.iter_mut().filter(|it| it["kind"] == "Deployment") {
+            deployment["metadata"]["annotations"]["podpath.dev/on-failure"] = json!("fail");
+        }
+    }
     // Server-side apply would refuse a variable that is set twice.
     let file = cluster.file("cases.json");
     std::fs::write(&file, json!({"apiVersion": "v1", "kind": "List", "items": manifests}).to_string())?;

@@ -66,7 +66,6 @@ async fn prepare(cluster: &Cluster) -> Result<()> {
 /// Starts the cases that are well at first. None that stays so may have a finding at any time on the way.
 async fn start_well(cluster: &Cluster, cases: &[&Case]) -> Result<()> {
     create(cluster, cases).await?;
-    put_on_trial(cluster).await?;
     let mut blamed = BTreeSet::new();
     eventually("the first cases have settled", async || {
         let report = why_all(cluster, "").await?;
@@ -178,16 +177,6 @@ async fn a_tenant_is_told_what_is_unread(cluster: &Cluster) -> Result<()> {
     .await
 }
 
-/// Has our controllers, if they run, judge each Deployment's release.
-async fn put_on_trial(cluster: &Cluster) -> Result<()> {
-    if cluster.is_ours(Stage::Controllers) {
-        cluster
-            .kubectl_line("annotate deployments -A -l app --overwrite podpath.dev/on-failure=fail")
-            .await?;
-    }
-    Ok(())
-}
-
 async fn just_the_hopeless_releases_have_failed(cluster: &Cluster, cases: &[Case]) -> Result<()> {
     const LASTING: &str = "denied missing-class missing-claim missing-secret missing-config-map missing-key invalid-image \
         image-not-found pull-denied wrong-command cannot-start crash-loop out-of-memory hook-failing killed-by-probe";
@@ -221,7 +210,6 @@ fn check(spec: Spec) {
         start_well(cluster, &first).await?;
         cluster.sandbox().kill("node2-kubelet")?;
         create(cluster, &rest).await?;
-        put_on_trial(cluster).await?;
         find_causes(cluster, broken).await?;
 
         many_are_grouped_and_chosen(cluster).await?;

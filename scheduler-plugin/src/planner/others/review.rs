@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use podpath_objects::object::Version;
 use podpath_objects::uid::Uid;
+use podpath_scheduler_core::Conflict;
 use podpath_scheduler_core::model::{Key, Pod, ResourceClaim, Text};
+use podpath_scheduler_core::reason::{Reason, Rule};
 use podpath_scheduler_core::state::Contender;
 
 use super::{Subject, may_be_unseen, rank};
@@ -76,8 +78,11 @@ impl Planner {
         let is_known = |ours: &Pod| {
             denied_for.iter().any(|(uid, since)| *uid == ours.metadata.uid && *since + INSISTENCE <= now)
         };
+        // kube-scheduler does not count a port's users. Once denied, it takes the port for free though a pod has it.
+        let is_for_port = |it: &Conflict| it.reason == Reason::Rule(Rule::HostPorts);
         conflicts.retain(|it| {
-            self.profile_of(&it.other).is_some() && may_be_unseen(&it.other, &pod) && !is_known(&it.other)
+            let is_ours = self.profile_of(&it.other).is_some();
+            is_for_port(it) || (is_ours && may_be_unseen(&it.other, &pod) && !is_known(&it.other))
         });
 
         if let Some(first) = conflicts.first() {

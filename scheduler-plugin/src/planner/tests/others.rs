@@ -114,6 +114,18 @@ fn a_binding_is_denied_only_for_what_its_scheduler_may_not_have_seen() {
 }
 
 #[test]
+fn a_host_port_that_is_taken_is_denied_whoever_has_it_and_since_whenever() {
+    let port = || json!({"spec": {"containers": [{"ports": [{"hostPort": 80}]}]}});
+    for resident in [bound_ago(60, port()), foreign(bound_ago(1, port()))] {
+        let theirs = pod("theirs", made_now(foreign(port())));
+        let mut bench = cluster(1, [placed("resident", "n0", resident), theirs.into()]);
+        assert!(!bench.allows_binding("theirs", "n0"));
+        bench.delete("resident");
+        assert!(bench.allows_binding("theirs", "n0"));
+    }
+}
+
+#[test]
 fn a_pod_that_the_watch_has_not_shown_is_asked_for_and_a_dry_run_takes_nothing() {
     for (is_dry_run, expected) in [(false, "Unschedulable ours"), (true, "bind ours to n0")] {
         let mut bench = cluster(1, [pod("ours", cpus(4)).into()]);

@@ -22,6 +22,12 @@ pub(super) async fn a_pod_waits_for_binding_conditions(cluster: &Cluster) -> Res
     let event = scene.event("p", "BindingConditionsPending").await?;
     ensure!(text(&event["note"]).contains("the condition Attached on device gpu-0"), "{event}");
 
+    // A failure is not told while this write is on its way, if the next try succeeds.
+    eventually("its wait is announced", async || {
+        ensure!(scene.pod("p").await?["status"]["nominatedNodeName"].is_string());
+        Ok(())
+    })
+    .await?;
     report("Broken").await?;
     scene.told("p", "device gpu-0 of ResourceClaim p has the condition Broken").await?;
     eventually("the claim is allocated anew", async || {
