@@ -84,7 +84,9 @@ pub(super) async fn cost(cluster: &Cluster, line: &str, code: i32) -> Result<Usa
         usage = Usage::of(pid).unwrap_or(usage);
     }
     let output = child.wait_with_output().await?;
-    ensure!(output.status.code() == Some(code), "{output:?}");
+    // Only --follow has progress to tell.
+    let is_quiet = output.stderr.is_empty() || line.contains("--follow");
+    ensure!(output.status.code() == Some(code) && is_quiet, "{output:?}");
     Ok(usage)
 }
 

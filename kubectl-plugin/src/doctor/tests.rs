@@ -257,6 +257,8 @@ fn each_finding_is_named_and_only_a_whole_checkup_passes() {
             if state.contains("at fault") { Verdict::Wrong } else { unless_at_fault },
             "{words}"
         );
+        let is_optional = !["webhook", "controllers", "scheduler", "shim", "cni"].contains(stage);
+        assert_eq!(checkup.stages.len(), 5 + usize::from(is_optional), "{words}");
         assert!(checkup.stages.iter().any(|health| health.stage == *stage), "{stage}");
         for health in &checkup.stages {
             let text = json!(health).to_string();

@@ -21,7 +21,7 @@ impl Judge {
             return self.tell(Outcome::Race, pod, stock, "no such node is known".to_owned());
         };
         if objections.is_empty() {
-            let unbound = Pod { node_name: None, ..pod.clone() };
+            let unbound = pod.unbound();
             let rank = self.profiles[self.profile_for(pod)].rank_of(&unbound, &mut self.state, host);
             self.ranks.extend(rank);
             return self.tell(

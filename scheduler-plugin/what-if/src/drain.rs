@@ -56,7 +56,7 @@ impl Move {
             is_in_outage: false,
             obstacle: None,
             alike: 0,
-            model: Arc::new(Pod { node_name: None, ..pod.clone() }),
+            model: Arc::new(pod.unbound()),
         }
     }
 

@@ -136,7 +136,7 @@ fn with_edited_node<'a>(state: &'a mut State, changes: &[Change], node: NodeId) 
 }
 
 fn replacement(pod: &Pod) -> Arc<Pod> {
-    let mut replacement = Pod { node_name: None, running: false, ..pod.clone() };
+    let mut replacement = Pod { running: false, ..pod.unbound() };
     replacement.metadata.uid = format!("replacement of {}", pod.reference()).as_str().into();
     Arc::new(replacement)
 }

@@ -82,6 +82,11 @@ impl Pod {
         self.terminating || self.spec.runs_to_completion || self.spec.active_deadline_seconds.is_some()
     }
 
+    /// As a scheduler would first see it.
+    pub fn unbound(&self) -> Self {
+        Self { node_name: None, ..self.clone() }
+    }
+
     pub fn is_in_gang_with(&self, other: &Self) -> bool {
         self.membership.is_some() && self.group() == other.group()
     }

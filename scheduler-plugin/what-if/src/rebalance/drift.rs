@@ -318,7 +318,7 @@ fn are_all_better(
     // The scheduler's scores count what other pods prefer too.
     let mut without = state.trial();
     without.take(mover.pod.metadata.uid);
-    let ranking = profile.rank(&mover.replacement(), &mut without, level);
+    let ranking = profile.rank(&mover.pod.unbound(), &mut without, level);
     let points = |index: usize| {
         ["NodeAffinity", "InterPodAffinity"]
             .map(|plugin| ranking.scores.iter().find(|(name, _)| *name == plugin).map(|(_, all)| all[index]))

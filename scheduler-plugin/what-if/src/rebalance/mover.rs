@@ -57,10 +57,6 @@ impl Mover {
         if moves_are_on { self.with_moves } else { self.without_moves }
     }
 
-    pub(super) fn replacement(&self) -> Pod {
-        Pod { node_name: None, ..Pod::clone(&self.pod) }
-    }
-
     /// Evicts the pod, and decides on its replacement. One that does not fit beside the old pod waits for that to go.
     /// The replacement has the old pod's UID, and is not placed.
     pub(super) fn evict(
@@ -70,7 +66,7 @@ impl Mover {
         trial: &mut Trial,
         steps: &mut usize,
     ) -> Result<(Placement, Overlap), Hold> {
-        let replacement = self.replacement();
+        let replacement = self.pod.unbound();
         loop {
             self.leave(overlap, trial);
             let outcome = profile.decide(&replacement, trial);

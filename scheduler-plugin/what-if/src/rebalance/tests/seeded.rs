@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use podpath_objects::json::merged;
 use podpath_scheduler_core::Profile;
-use podpath_scheduler_core::model::{HOSTNAME_LABEL, Pod, ZONE_LABEL};
+use podpath_scheduler_core::model::{HOSTNAME_LABEL, ZONE_LABEL};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -65,8 +65,7 @@ fn carry_out(nodes: &[String], moves: &[Move], seed: u64, copy: &mut ClusterCopy
     for step in moves {
         let pod = trial.placed_pod(step.uid).unwrap().clone();
         trial.take(step.uid);
-        let replacement = Pod { node_name: None, ..Pod::clone(&pod) };
-        let Ok(placement) = copy.profiles.of(&pod).decide(&replacement, &mut trial) else { return false };
+        let Ok(placement) = copy.profiles.of(&pod).decide(&pod.unbound(), &mut trial) else { return false };
         trial.add(pod, placement.node);
     }
     trial.keep();
