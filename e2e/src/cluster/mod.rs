@@ -162,7 +162,7 @@ impl Cluster {
 
     /// Saves the logs, and adds their place to `error`.
     pub(crate) fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        match self.sandbox.save_logs() {
+        match self.sandbox.save_logs(&format!("{error:#}\n")) {
             Ok(logs) => anyhow::anyhow!("{error:#}\nThe cluster's logs are in {}", logs.display()),
             Err(_) => error,
         }
@@ -226,25 +226,31 @@ static CORES: RwLock<()> = RwLock::new(());
 /// Runs a test on a cluster of its own, and panics if it fails.
 #[track_caller]
 pub fn test(spec: Spec, body: impl AsyncFnOnce(&Cluster) -> Result<()>) {
-    let _shared = CORES.read();
-    run_test(spec, body);
+    beside_others(on_cluster(spec, body));
 }
 
-/// As [`test`], with no other such test beside it. It is for one whose leaders must not lose a short Lease for lack of CPU.
+/// As [`test`], with no other cluster beside it. It is for what holds only while no program waits seconds for a core, such
+/// as a short Lease, or kube-proxy's hearing of a pod's end in time.
 #[track_caller]
 pub fn test_alone(spec: Spec, body: impl AsyncFnOnce(&Cluster) -> Result<()>) {
     let _own = CORES.write();
-    run_test(spec, body);
+    run_test(on_cluster(spec, body));
+}
+
+async fn on_cluster(spec: Spec, body: impl AsyncFnOnce(&Cluster) -> Result<()>) -> Result<()> {
+    let cluster = Cluster::start(spec).await?;
+    body(&cluster).await.map_err(|error| cluster.explain(error))
 }
 
 #[track_caller]
-fn run_test(spec: Spec, body: impl AsyncFnOnce(&Cluster) -> Result<()>) {
-    let run = || {
-        tokio::runtime::Runtime::new()?.block_on(async {
-            let cluster = Cluster::start(spec).await?;
-            body(&cluster).await.map_err(|error| cluster.explain(error))
-        })
-    };
+pub(crate) fn beside_others(test: impl Future<Output = Result<()>>) {
+    let _shared = CORES.read();
+    run_test(test);
+}
+
+#[track_caller]
+fn run_test(test: impl Future<Output = Result<()>>) {
+    let run = || tokio::runtime::Runtime::new()?.block_on(test);
     if let Err(error) = run() {
         panic!("{error:#}");
     }

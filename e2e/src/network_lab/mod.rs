@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 
 pub use self::party::{PORTS, Party, Role};
 pub use self::probe::{PROTOCOLS, Probe, surprises};
-use crate::cluster::{CNI_BINARIES, Cluster, Stage};
+use crate::cluster::{self, CNI_BINARIES, Cluster, Stage};
 use crate::cni_lab::{self, STOCK};
 use crate::sandbox::Machine;
 
@@ -59,15 +59,10 @@ pub fn pod(namespace: &str, name: &str, node: usize, labels: Value) -> Value {
 /// Runs a test in a lab of its own, with no agent started yet, and panics if it fails.
 #[track_caller]
 pub fn test(nodes: u8, body: impl AsyncFnOnce(&Lab) -> Result<()>) {
-    let run = || {
-        tokio::runtime::Runtime::new()?.block_on(async {
-            let lab = Lab::start(nodes).await?;
-            body(&lab).await.map_err(|error| lab.cluster.explain(error))
-        })
-    };
-    if let Err(error) = run() {
-        panic!("{error:#}");
-    }
+    cluster::beside_others(async {
+        let lab = Lab::start(nodes).await?;
+        body(&lab).await.map_err(|error| lab.cluster.explain(error))
+    });
 }
 
 impl Lab {

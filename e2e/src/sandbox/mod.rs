@@ -132,14 +132,17 @@ impl Sandbox {
         Ok(String::from_utf8_lossy(&std::fs::read(self.log_path(label))?).into_owned())
     }
 
-    /// Copies the logs to a folder that outlives the cluster, in place of the last such copy.
-    pub(crate) fn save_logs(&self) -> Result<PathBuf> {
-        let saved = host::state_dir()?.join("last-failure");
+    /// Copies the logs and `error` to a folder that outlives the cluster, in place of the same test's last copy.
+    pub(crate) fn save_logs(&self, error: &str) -> Result<PathBuf> {
+        let failures = host::state_dir()?.join("failures");
+        // A test's thread has the test's name.
+        let saved = failures.join(std::thread::current().name().unwrap_or("main"));
         if saved.exists() {
             std::fs::remove_dir_all(&saved)?;
         }
-        std::fs::create_dir(&saved)?;
-        host::hand_to_caller(&saved)?;
+        std::fs::create_dir_all(&saved)?;
+        [&failures, &saved].into_iter().try_for_each(|folder| host::hand_to_caller(folder))?;
+        std::fs::write(saved.join("error.txt"), error)?;
         for log in std::fs::read_dir(self.layout.logs())?.flatten() {
             std::fs::copy(log.path(), saved.join(log.file_name()))?;
         }

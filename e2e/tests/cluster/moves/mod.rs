@@ -20,7 +20,7 @@ const NO_LEASE: &str = "--leader-elect=false";
 
 #[test]
 fn a_drain_of_20_deployments_loses_no_request_where_stock_loses_some() {
-    cluster::test(drain::spec(), async |cluster| {
+    cluster::test_alone(drain::spec(), async |cluster| {
         let fleet = Fleet::deploy(cluster, 20).await?;
         fleet.add_budgets().await?;
         let port = cluster.start_beside_stock(&["move"], &[]).await?;

@@ -150,17 +150,21 @@
   pod: {initContainers: [{name: migrate, image: busybox, command: [sh, -c, "echo no such table; exit 1"]}]}
 - name: crash
   cause: crash-loop
+  # A kubelet that starts a hundred pods tells of a container's end late. The release must not complete before that.
+  spec: &unproven {minReadySeconds: 300}
   says: [exit code 3, '\\u001b[2Jout of luck']
   container: {command: [sh, -c, 'seq 5000; printf "\033[2Jout of luck\n"; exit 3']}
-- {name: finishes, cause: crash-loop, says: [exit code 0, Job], container: {command: ["true"]}}
+- {name: finishes, cause: crash-loop, says: [exit code 0, Job], spec: *unproven, container: {command: ["true"]}}
 - name: hungry
   cause: out-of-memory
   says: [32Mi, loading]
+  spec: *unproven
   container: {command: [sh, -c, "echo loading; sleep 1; exec tail /dev/zero"], resources: {limits: {memory: 32Mi}}}
 - {name: bad-hook, cause: hook-failing, container: {lifecycle: {postStart: {exec: {command: ["false"]}}}}}
 - name: not-alive
   cause: killed-by-probe
   says: [liveness, port 81, connection refused]
+  spec: *unproven
   container: {livenessProbe: {tcpSocket: {port: 81}, periodSeconds: 2, failureThreshold: 1}}
 - name: slow-start
   cause: killed-by-probe
