@@ -110,6 +110,7 @@ impl<'a> Executor<'a> {
             Action::Evict(eviction) => Outcome::Evicted(self.evict_all(eviction).await),
             Action::Nominate { pod, version, node } => self.nominate(&pod, version, &node).await,
             Action::Denominate(pod) => self.denominate(&pod).await,
+            Action::Remind(pod) => self.remind_of(&pod).await,
         }
     }
 

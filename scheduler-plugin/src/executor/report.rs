@@ -68,6 +68,16 @@ impl Executor<'_> {
         }
         Outcome::Settled
     }
+
+    pub(super) async fn remind_of(&self, pod: &Pod) -> Outcome {
+        // The time makes each write a change. kubelet takes the message out again.
+        let message = format!("Another pod was denied its host ports at {}", Timestamp::now());
+        let scheduled = json!({"type": "PodScheduled", "status": "True", "message": message});
+        if let Err(error) = patch_status(&self.general, pod, None, json!({"conditions": [scheduled]})).await {
+            complain(pod, "cannot remind other schedulers of a pod's host ports", &error);
+        }
+        Outcome::Settled
+    }
 }
 
 pub(super) fn condition(pod: &Pod, report: &Report) -> Value {

@@ -48,6 +48,8 @@ pub(crate) enum Action {
     },
     /// Withdraws another scheduler's nomination, which a more important pod has overridden.
     Denominate(Arc<Pod>),
+    /// Changes nothing that matters in a bound pod, so that other schedulers count its host ports anew.
+    Remind(Arc<Pod>),
     /// Sets volumes aside for the pod's claims, or asks for them to be made.
     BindVolumes {
         pod: Uid,

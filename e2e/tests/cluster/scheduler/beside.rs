@@ -1,8 +1,8 @@
 //! Both schedulers at work on the same nodes and devices.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use podpath_client::api::Request;
 use podpath_e2e::cluster::{self, Cluster, Stage};
 use podpath_e2e::devices::{self, CLAIM, CLASS, SLICE, TEMPLATE};
@@ -81,8 +81,13 @@ impl<'a> Contest<'a> {
             Ok(pods)
         })
         .await?;
-        let nodes: BTreeSet<_> = bound.iter().map(|pod| text(&pod["spec"]["nodeName"])).collect();
-        ensure!(nodes.len() == bound.len(), "a node of {} is taken twice", scene.name);
+        let mut on_node = BTreeMap::new();
+        for pod in &bound {
+            let [node, scheduler] = ["nodeName", "schedulerName"].map(|field| text(&pod["spec"][field]));
+            if let Some(other) = on_node.insert(node, scheduler) {
+                bail!("{node} was given by {scheduler} and by {other}");
+            }
+        }
         let claims = scene.cluster.list(CLAIM, scene.name).await?;
         let given =
             claims.iter().flat_map(|claim| items(&claim["status"]["allocation"]["devices"]["results"]));
@@ -130,6 +135,13 @@ fn nothing_is_given_twice_and_neither_side_starves_through_a_change_of_leader() 
         for contest in &contests[..3] {
             assert_eq!(contest.churn(NODES).await?.len(), 2, "one side got all of {}", contest.0.name);
         }
+        eventually("kube-scheduler knows of each port that is taken", async || {
+            let pods = cluster.list(Kind::POD, "ports").await?;
+            let mut conditions = pods.iter().flat_map(|pod| items(&pod["status"]["conditions"]));
+            ensure!(conditions.all(|it| it["reason"] != "SchedulerError"));
+            Ok(())
+        })
+        .await?;
 
         let kubeconfig = format!("--kubeconfig={}", cluster.kubeconfig_for(OURS)?.display());
         cluster.sandbox().start(

@@ -13,7 +13,7 @@ use podpath_scheduler_core::reason::{Reason, Rule};
 use podpath_scheduler_core::state::Contender;
 
 use super::{Subject, may_be_unseen, rank};
-use crate::planner::Planner;
+use crate::planner::{Action, Planner};
 
 /// The apiserver gives up on a write after 34 s.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(35);
@@ -78,7 +78,7 @@ impl Planner {
         let is_known = |ours: &Pod| {
             denied_for.iter().any(|(uid, since)| *uid == ours.metadata.uid && *since + INSISTENCE <= now)
         };
-        // kube-scheduler does not count a port's users. Once denied, it takes the port for free though a pod has it.
+        // kube-scheduler does not count a port's users. Once denied, it takes the port for free until its holder changes.
         let is_for_port = |it: &Conflict| it.reason == Reason::Rule(Rule::HostPorts);
         conflicts.retain(|it| {
             let is_ours = self.profile_of(&it.other).is_some();
@@ -87,12 +87,15 @@ impl Planner {
 
         if let Some(first) = conflicts.first() {
             let scheduler = &first.other.spec.scheduler_name;
-            let answer = Answer::Denied(format!(
-                "{scheduler} has just placed a pod that rules out node {node}: {}",
-                first.reason
-            ));
+            let answer = Answer::Denied(if is_for_port(first) {
+                format!("a pod that has a host port rules out node {node}: {}", first.reason)
+            } else {
+                format!("{scheduler} has just placed a pod that rules out node {node}: {}", first.reason)
+            });
             if !is_dry_run {
                 let bound = conflicts.iter().filter(|it| it.other.node_name.is_some());
+                let holders = bound.clone().filter(|it| is_for_port(it));
+                self.actions.extend(holders.map(|it| Action::Remind(it.other.clone())));
                 self.note_denied(uid, bound.map(|it| it.other.metadata.uid), now);
             }
             return answer;

@@ -121,6 +121,7 @@ fn describe(action: &Action) -> String {
             ClaimWrite::Clear => format!("clear {}", claim.metadata.name),
             ClaimWrite::Delete => format!("delete {}", claim.metadata.name),
         },
+        Action::Remind(pod) => format!("remind of {}", pod.metadata.name),
         Action::NoteBindingConditions { pod, .. } => format!("note {}", pod.metadata.name),
         Action::Evict(eviction) => {
             let mut names = Vec::from_iter(eviction.victims.iter().map(|victim| &*victim.metadata.name));

@@ -120,6 +120,7 @@ fn a_host_port_that_is_taken_is_denied_whoever_has_it_and_since_whenever() {
         let theirs = pod("theirs", made_now(foreign(port())));
         let mut bench = cluster(1, [placed("resident", "n0", resident), theirs.into()]);
         assert!(!bench.allows_binding("theirs", "n0"));
+        assert_eq!(bench.run(), ["remind of resident"]);
         bench.delete("resident");
         assert!(bench.allows_binding("theirs", "n0"));
     }
