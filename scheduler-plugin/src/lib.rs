@@ -14,6 +14,7 @@ mod metrics;
 mod planner;
 mod run;
 mod shadow;
+mod threads;
 mod watches;
 
 pub use self::cli::main;

@@ -10,14 +10,14 @@ use podpath_client::api::Client;
 use podpath_client::events::Recorder;
 use podpath_daemon::{CancellationToken, Daemon, Readiness};
 use podpath_scheduler_core::config::Config;
-use tokio::runtime::Handle;
-use tokio::sync::{Mutex, mpsc, oneshot, watch};
+use tokio::sync::{Mutex, mpsc, watch};
 use tokio::time::{MissedTickBehavior, interval, sleep_until, timeout};
 
 use crate::arbiter::{Arbiter, Proof, Question};
 use crate::executor::Executor;
 use crate::metrics::Metrics;
 use crate::planner::{Action, Planner};
+use crate::threads::on_own_thread;
 use crate::watches::{Update, Watches};
 
 /// The longest that deciding goes on before watches and replies are heard again.
@@ -28,26 +28,6 @@ const WIND_DOWN: Duration = Duration::from_secs(10);
 const LAST_REVIEWS: Duration = Duration::from_secs(1);
 const SURVEY_PERIOD: Duration = Duration::from_secs(3);
 pub(crate) const SWEEP_PERIOD: Duration = Duration::from_secs(300);
-
-/// Decisions have a thread of their own, so that the Lease and the admin port never wait behind one. It ends when this
-/// is dropped.
-pub(crate) async fn on_own_thread(decide: impl AsyncFnOnce() -> Infallible + Send + 'static) -> Infallible {
-    let (_running, stopped) = oneshot::channel::<Infallible>();
-    let runtime = Handle::current();
-    let deciding = tokio::task::spawn_blocking(move || {
-        runtime.block_on(async {
-            tokio::select! {
-                biased;
-                _ = stopped => {}
-                never = decide() => match never {},
-            }
-        })
-    });
-    match deciding.await {
-        Err(error) => std::panic::resume_unwind(error.into_panic()),
-        Ok(()) => std::future::pending().await,
-    }
-}
 
 /// The loop's end of the arbiter.
 struct Reviews {

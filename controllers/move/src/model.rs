@@ -7,6 +7,7 @@ use podpath_objects::labels::Labels;
 use podpath_objects::moving::{HASH_LABEL, Moving};
 use podpath_objects::names::{MOVE, MOVE_NOW_ANNOTATION};
 use podpath_objects::object::{Kind, Meta, Version, is_name};
+use podpath_objects::protobuf::{Fields, METADATA};
 use podpath_objects::uid::Uid;
 use podpath_objects::watched::Watched;
 use podpath_rules::moves::{NoOverlap, Strategy, surge};
@@ -59,6 +60,7 @@ impl Sighting {
 
 impl Watched for Sighting {
     const KIND: Kind = Kind::POD;
+    const PROTOBUF: Option<Fields> = Some(&[(1, "metadata", METADATA)]);
 
     fn uid(&self) -> Uid {
         self.metadata.uid

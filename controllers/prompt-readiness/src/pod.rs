@@ -6,6 +6,8 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use podpath_objects::names::PROMPT_READINESS_ANNOTATION;
 use podpath_objects::object::{Kind, Meta, Reference, Version, deserialize_time};
+use podpath_objects::protobuf::Shape::{Bool, List, Message, Number, Text, Time};
+use podpath_objects::protobuf::{Fields, METADATA, POD_CONDITION, Shape};
 use podpath_objects::uid::Uid;
 use podpath_objects::watched::Watched;
 use podpath_rules::containers::is_sidecar;
@@ -61,6 +63,7 @@ pub(crate) struct Running {
 
 impl Watched for Pod {
     const KIND: Kind = Kind::POD;
+    const PROTOBUF: Option<Fields> = Some(WIRE_POD);
     // Pods that have ended are watched too, since the annotation must come off them.
     const FIELD_SELECTOR: &'static str = "spec.nodeName!=";
 
@@ -72,6 +75,36 @@ impl Watched for Pod {
         self.version
     }
 }
+
+/// Where protobuf has the fields of the types below. One that is missing here is never read.
+const WIRE_POD: Fields = &[
+    (1, "metadata", METADATA),
+    (2, "spec", Message(&[(2, "containers", CONTAINERS), (20, "initContainers", CONTAINERS)])),
+    (3, "status", STATUS),
+];
+const CONTAINERS: Shape =
+    List(&Message(&[(1, "name", Text), (11, "readinessProbe", PROBE), (24, "restartPolicy", Text)]));
+const PROBE: Shape = Message(&[
+    (2, "initialDelaySeconds", Number),
+    (4, "periodSeconds", Number),
+    (5, "successThreshold", Number),
+]);
+const STATUS: Shape = Message(&[
+    (1, "phase", Text),
+    (2, "conditions", List(&POD_CONDITION)),
+    (7, "startTime", Time),
+    (8, "containerStatuses", CONTAINER_STATUSES),
+    (10, "initContainerStatuses", CONTAINER_STATUSES),
+]);
+const CONTAINER_STATUSES: Shape = List(&Message(&[
+    (1, "name", Text),
+    (2, "state", STATE),
+    (3, "lastState", STATE),
+    (5, "restartCount", Number),
+    (9, "started", Bool),
+]));
+const STATE: Shape =
+    Message(&[(2, "running", Message(&[(1, "startedAt", Time)])), (3, "terminated", Message(&[]))]);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use podpath_objects::labels::Labels;
 use podpath_objects::object::{Kind, Meta, Reference, Version};
+use podpath_objects::protobuf::Shape::{List, Message, Number, Text};
+use podpath_objects::protobuf::{Fields, METADATA, POD_CONDITION, Shape};
 use podpath_objects::uid::Uid;
 use podpath_objects::watched::Watched;
 use podpath_rules::containers::is_sidecar;
@@ -84,6 +86,20 @@ impl Pod {
     }
 }
 
+/// Where protobuf has the fields of the types below. One that is missing here is never read.
+const WIRE_POD: Fields = &[(1, "metadata", METADATA), (2, "spec", SPEC), (3, "status", STATUS)];
+const SPEC: Shape = Message(&[
+    (10, "nodeName", Text),
+    (20, "initContainers", List(&Message(&[(1, "name", Text), (24, "restartPolicy", Text)]))),
+]);
+const STATUS: Shape = Message(&[
+    (1, "phase", Text),
+    (2, "conditions", List(&POD_CONDITION)),
+    (8, "containerStatuses", CONTAINER_STATUSES),
+    (10, "initContainerStatuses", CONTAINER_STATUSES),
+]);
+const CONTAINER_STATUSES: Shape = List(&Message(&[(1, "name", Text), (5, "restartCount", Number)]));
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct WirePod {
@@ -161,6 +177,7 @@ impl From<WirePod> for Pod {
 
 impl Watched for Pod {
     const KIND: Kind = Kind::POD;
+    const PROTOBUF: Option<Fields> = Some(WIRE_POD);
 
     fn uid(&self) -> Uid {
         self.uid

@@ -14,7 +14,7 @@ use podpath_objects::watched::Watched;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Row, Side, Usage};
+use super::{Bill, Meter, Row, Side, bill};
 use crate::cluster::{Cluster, Spec, Stage, metric};
 use crate::scheduling::create_all;
 use crate::wait::PATIENCE;
@@ -24,7 +24,7 @@ const REPLICAS: usize = 25;
 
 struct Sample {
     wall: f64,
-    usage: Usage,
+    bill: Bill,
     object_writes: f64,
     event_writes: f64,
 }
@@ -41,10 +41,12 @@ pub(super) async fn beside_stock(runs: usize) -> Result<Vec<Row>> {
     let work = format!("Controllers: {DEPLOYMENTS} Deployments of {REPLICAS}");
     let row =
         |measure, at_most, read| Row::new(&work, measure, at_most).reading::<Sample>([&ours, &stock], read);
+    let [cpu, apiserver, memory] = bill::rows(&work, [&ours, &stock], |it| it.bill, [Some(0.2), Some(0.25)]);
     Ok(vec![
         Row { floor, ..row("wall, s", Some(0.85), |sample| sample.wall) },
-        row("CPU, s", Some(0.3), |sample| sample.usage.cpu.as_secs_f64()),
-        row("peak MiB", Some(0.25), |sample| sample.usage.peak_resident_mib),
+        cpu,
+        apiserver,
+        memory,
         row("API writes", Some(1.0), |sample| sample.object_writes + sample.event_writes),
         row("of them, Events", None, |sample| sample.event_writes),
     ])
@@ -55,14 +57,14 @@ pub(super) async fn growth(runs: usize) -> Result<Vec<Row>> {
     let row = |measure, at_most| Row::new(&work, measure, at_most).against(&format!("ours at {REPLICAS}"));
     let mut cpu = row("CPU a pod, µs", Some(1.5));
     let mut memory = row("peak MiB", None);
-    let a_pod = |usage: Usage, replicas| usage.cpu.as_micros() as f64 / (DEPLOYMENTS * replicas) as f64;
+    let a_pod = |bill: Bill, replicas| 1e6 * bill.cpu / (DEPLOYMENTS * replicas) as f64;
     for _ in 0..runs {
-        let few = measure(Side::Ours, REPLICAS).await?.usage;
-        let many = measure(Side::Ours, 10 * REPLICAS).await?.usage;
+        let few = measure(Side::Ours, REPLICAS).await?.bill;
+        let many = measure(Side::Ours, 10 * REPLICAS).await?.bill;
         cpu.baseline.push(a_pod(few, REPLICAS));
         cpu.ours.push(a_pod(many, 10 * REPLICAS));
-        memory.baseline.push(few.peak_resident_mib);
-        memory.ours.push(many.peak_resident_mib);
+        memory.baseline.push(few.peak_mib);
+        memory.ours.push(many.peak_mib);
     }
     Ok(vec![cpu, memory])
 }
@@ -84,18 +86,19 @@ async fn measure(side: Side, replicas: usize) -> Result<Sample> {
     create_all(&cluster, Kind::DEPLOYMENT, "default", (0..DEPLOYMENTS).map(deployment)).await?;
     let before = requests(&cluster).await?;
 
+    let meter = Meter::new(&cluster)?;
     let start = Instant::now();
     let daemon = side.start(Stage::Controllers, &cluster).await?;
     all_report(&cluster, replicas).await.map_err(|error| cluster.explain(error))?;
     let wall = start.elapsed().as_secs_f64();
-    let usage = Usage::of(cluster.sandbox().pid(daemon)?)?;
+    let bill = meter.read(daemon)?;
 
     let after = requests(&cluster).await?;
     let made = metric(&after, "apiserver_request_total", &["resource=\"pods\"", "code=\"201\""]);
     ensure!(made == (DEPLOYMENTS * replicas) as f64, "{daemon} made {made} pods");
     let written = |resource| writes(&after, resource) - writes(&before, resource);
     let object_writes = ["deployments", "replicasets", "pods"].into_iter().map(written).sum();
-    Ok(Sample { wall, usage, object_writes, event_writes: written("events") })
+    Ok(Sample { wall, bill, object_writes, event_writes: written("events") })
 }
 
 /// How long it takes just to post the pods.

@@ -1,5 +1,6 @@
 //! `make bench`: ours beside stock, in one run on one machine.
 
+mod bill;
 mod cni;
 mod commands;
 mod controllers;
@@ -7,6 +8,7 @@ mod moves;
 mod policy;
 mod rebalance;
 mod report;
+mod rollout;
 mod scale;
 mod scheduler;
 mod shim;
@@ -19,6 +21,7 @@ mod why;
 use anyhow::{Result, ensure};
 use futures::future::LocalBoxFuture;
 
+use self::bill::{Bill, Meter};
 use self::report::manual;
 pub(crate) use self::report::{Row, median};
 use self::scheduler::Shape;
@@ -34,6 +37,7 @@ const PARTS: &[(&str, Part)] = &[
     ("cni", |runs| Box::pin(async move { cni::run(runs) })),
     ("commands", |runs| Box::pin(commands::run(runs))),
     ("controllers-growth", |runs| Box::pin(controllers::growth(runs))),
+    ("controllers-rollout", |runs| Box::pin(rollout::run(runs))),
     ("controllers-stock", |runs| Box::pin(controllers::beside_stock(runs))),
     ("devices", |runs| Box::pin(scheduler::devices::run(runs))),
     ("moves", |runs| Box::pin(moves::run(runs))),
@@ -44,8 +48,9 @@ const PARTS: &[(&str, Part)] = &[
     ("queue-stream", |runs| Box::pin(scheduler::mixed_jobs::run(runs))),
     ("rebalance", |runs| Box::pin(rebalance::carried_out(runs))),
     ("rebalance-scale", |runs| Box::pin(rebalance::at_scale(runs))),
-    ("scale", |runs| Box::pin(scale::run(runs))),
+    ("scale-large", |runs| Box::pin(scale::run(runs))),
     ("scale-mixed", |runs| Box::pin(scale::mixed::run(runs))),
+    ("scale-watching", |runs| Box::pin(scale::watching::run(runs))),
     ("scheduler-anti-affinity", |runs| Box::pin(scheduler::beside_stock(Shape::AntiAffinity, runs))),
     ("scheduler-beside", |runs| Box::pin(scheduler::beside::run(runs))),
     ("scheduler-core", |runs| Box::pin(async move { scheduler::core::decisions(runs) })),

@@ -26,6 +26,7 @@ pub mod moving;
 pub mod names;
 pub mod object;
 pub mod outbox;
+pub mod protobuf;
 pub mod quantity;
 pub mod span;
 pub mod text;

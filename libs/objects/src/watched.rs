@@ -3,6 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use crate::object::{Kind, Version};
+use crate::protobuf::Fields;
 use crate::uid::Uid;
 
 /// A stage's own view of one kind of object, read from the object's JSON.
@@ -16,6 +17,9 @@ pub trait Watched: DeserializeOwned + Send + 'static {
     /// The most objects in a page. Peak memory holds several pages as text, but each page costs the
     /// apiserver a pass over the rest of the list.
     const PAGE_SIZE: u16 = 250;
+    /// Every field that the type reads, if the kind is to come as protobuf. That costs the apiserver less to write,
+    /// and what is not read is skipped in one step. The type gets these fields alone, as JSON.
+    const PROTOBUF: Option<Fields> = None;
 
     /// The object's `metadata.uid`.
     fn uid(&self) -> Uid;

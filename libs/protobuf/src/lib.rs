@@ -1,10 +1,15 @@
-//! Edits to a protobuf message that leave every other byte as it was.
+//! Edits to a protobuf message that leave every other byte as it was, and [the apiserver's replies](reply) as JSON.
+
+mod json;
+pub mod reply;
 
 use std::collections::BTreeSet;
 
 use prost::encoding::{
     DecodeContext, WireType, decode_key, decode_varint, encode_key, encode_varint, skip_field,
 };
+
+pub use self::json::Error;
 
 /// `message`, with each length-delimited field at `path` replaced by the values that `change` makes of it: none,
 /// one or several. None if the message is malformed.

@@ -9,13 +9,14 @@ use podpath_client::api::{Error, Request};
 use podpath_objects::names::FENCE_ANNOTATION;
 use podpath_objects::object::{MetaOnly, Version, format_time};
 use podpath_objects::watched::Watched;
+use podpath_protobuf::reply::MEDIA_TYPE as PROTOBUF;
 use podpath_scheduler_core::model::{Allocation, EXTENDED_ANNOTATION, FINALIZER, Pod, ResourceClaim};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::bind::Pauses;
 use super::lane::Lane;
-use super::raw_claim::{ClaimEdit, PROTOBUF};
+use super::raw_claim::ClaimEdit;
 use super::{Executor, is_gone};
 use crate::planner::ClaimWrite;
 

@@ -9,6 +9,8 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until};
 
+use crate::threads::on_main_thread;
+
 pub(super) struct Lane {
     client: Client,
     turns: Semaphore,
@@ -51,7 +53,8 @@ impl Lane {
             };
             sleep_until(due.unwrap_or_else(Instant::now)).await;
         }
-        self.client.send(request).await
+        let (client, request) = (self.client.clone(), request.clone());
+        on_main_thread(async move { client.send(&request).await }).await
     }
 
     /// For a body that is not JSON.

@@ -4,11 +4,9 @@
 //! apiserver write them anew, without spaces and with sorted keys, and then refuse the change. In protobuf they are kept.
 
 use podpath_objects::object::Version;
+use podpath_protobuf::reply::MAGIC;
 use podpath_protobuf::{edit, field};
 use podpath_scheduler_core::model::Consumer;
-
-pub(super) const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
-const MAGIC: &[u8] = b"k8s\0";
 
 // The numbers of fields, from the envelope down.
 const METADATA: &[u32] = &[2, 1];

@@ -21,7 +21,8 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use tokio::time::{MissedTickBehavior, interval};
 
 use self::judge::Judge;
-use crate::run::{SWEEP_PERIOD, on_own_thread};
+use crate::run::SWEEP_PERIOD;
+use crate::threads::on_own_thread;
 use crate::watches::{Update, Watches};
 
 const TICK: Duration = Duration::from_secs(1);

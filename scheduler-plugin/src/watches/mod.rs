@@ -16,6 +16,8 @@ use podpath_scheduler_core::model::{
 };
 use podpath_scheduler_core::state::Availability;
 
+use crate::threads::from_main_thread;
+
 mod optional;
 
 pub(crate) enum Update {
@@ -73,7 +75,7 @@ impl Watches {
             of_optional::<ResourceClaim>,
             of_optional::<DeviceTaintRule>,
         ];
-        let batches = select_all(kinds.map(|start| start(client, readiness)));
+        let batches = select_all(kinds.map(|start| from_main_thread(start(client, readiness))));
         let listing = Object::kinds().collect();
         let unlabelled =
             |AnyMember(member)| member.group().is_some_and(|gang| is_unlabelled(&gang.1)).then_some(member);
@@ -136,7 +138,7 @@ fn members<T: Watched>(client: &Client, read: fn(T) -> Option<Member>) -> Batche
         listed: None,
         updates: events.into_iter().filter_map(update).collect(),
     };
-    watch(client, &Readiness::default()).map(translate).boxed()
+    from_main_thread(watch(client, &Readiness::default()).map(translate).boxed())
 }
 
 fn of<T: Watched + Into<Object>>(client: &Client, readiness: &Readiness) -> Batches {

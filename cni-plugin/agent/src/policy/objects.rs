@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use podpath_objects::labels::{Labels, Selector};
 use podpath_objects::object::{Kind, Meta, Version};
+use podpath_objects::protobuf::Shape::{List, Message, Number, Text};
+use podpath_objects::protobuf::{Fields, METADATA, POD_CONDITION, Shape};
 use podpath_objects::uid::Uid;
 use podpath_objects::watched::Watched;
 use podpath_rules::containers::is_sidecar;
@@ -153,6 +155,21 @@ pub(super) struct NamedPort {
     pub container_port: u16,
 }
 
+/// Where protobuf has the fields of the types below. One that is missing here is never read.
+const WIRE_POD: Fields = &[
+    (1, "metadata", METADATA),
+    (
+        2,
+        "spec",
+        Message(&[(2, "containers", CONTAINERS), (10, "nodeName", Text), (20, "initContainers", CONTAINERS)]),
+    ),
+    (3, "status", Message(&[(2, "conditions", List(&POD_CONDITION)), (12, "podIPs", ADDRESSES)])),
+];
+const CONTAINERS: Shape = List(&Message(&[(6, "ports", PORTS), (24, "restartPolicy", Text)]));
+const PORTS: Shape =
+    List(&Message(&[(1, "name", Text), (3, "containerPort", Number), (4, "protocol", Text)]));
+const ADDRESSES: Shape = List(&Message(&[(1, "ip", Text)]));
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct WirePod {
@@ -229,6 +246,7 @@ impl From<WirePod> for Pod {
 
 impl Watched for Pod {
     const KIND: Kind = Kind::POD;
+    const PROTOBUF: Option<Fields> = Some(WIRE_POD);
     /// A finished pod keeps in its status an address that another may have by now.
     const FIELD_SELECTOR: &str =
         "spec.nodeName!=,spec.hostNetwork=false,status.phase!=Succeeded,status.phase!=Failed";

@@ -8,8 +8,8 @@ use podpath_scheduler_core::model::{Attachment, Claim, CsiNode, StatefulSet, Vol
 use serde_json::{Value, json};
 
 use super::shapes::{csi_node, node, node_name, owned_by, storage, workload};
-use super::{IDLE, NODES, set_to_work};
-use crate::bench::{NO_LEASE, Row, Side, Usage};
+use super::{IDLE, NODES, set_to_work, take_turns};
+use crate::bench::{Bill, Meter, NO_LEASE, Row, Side, bill};
 use crate::cluster::{Cluster, Stage};
 use crate::scheduling::{self, create_all, merged};
 use crate::wait::eventually;
@@ -117,30 +117,24 @@ async fn fill() -> Result<Cluster> {
 }
 
 /// What the side has cost by a little after its first piece of work.
-async fn measure(cluster: &Cluster, stage: Stage, side: Side, name: &str) -> Result<Usage> {
+async fn measure(cluster: &Cluster, stage: Stage, side: Side, name: &str) -> Result<Bill> {
+    let meter = Meter::new(cluster)?;
     let (daemon, wall) = set_to_work(cluster, stage, side, name).await?;
     tokio::time::sleep(IDLE / 2).await;
-    let usage = Usage::of(cluster.sandbox().pid(daemon)?)?;
+    let bill = meter.read(daemon)?;
     cluster.sandbox().kill(daemon)?;
-    eprintln!("{name}: at work after {wall:.1?}, with {:.1} MiB at most", usage.peak_resident_mib);
-    Ok(usage)
+    eprintln!("{name}: at work after {wall:.1?}, with {:.1} MiB at most", bill.peak_mib);
+    Ok(bill)
 }
 
 pub(crate) async fn run(runs: usize) -> Result<Vec<Row>> {
     let cluster = fill().await?;
     let mut rows = Vec::new();
-    for (stage, most) in [(Stage::Scheduler, 0.07), (Stage::Controllers, 0.1)] {
-        let mut ours = Vec::new();
-        let mut stock = Vec::new();
-        for run in 0..runs {
-            let name = |side| format!("{side}-{}-{run}", stage.program());
-            ours.push(measure(&cluster, stage, Side::Ours, &name("ours")).await?);
-            stock.push(measure(&cluster, stage, Side::Stock, &name("stock")).await?);
-        }
+    for (stage, most) in [(Stage::Scheduler, 0.05), (Stage::Controllers, 0.1)] {
+        let [ours, stock] =
+            take_turns(stage, runs, async |side, name| measure(&cluster, stage, side, name).await).await?;
         let work = format!("{stage:?}: a start on a mixed cluster of that size");
-        let row = |measure, at_most, read| Row::new(&work, measure, at_most).reading([&ours, &stock], read);
-        rows.push(row("peak MiB", Some(most), |usage: &Usage| usage.peak_resident_mib));
-        rows.push(row("CPU, s", None, |usage: &Usage| usage.cpu.as_secs_f64()));
+        rows.extend(bill::rows(&work, [&ours, &stock], |bill| *bill, [None, Some(most)]));
     }
     Ok(rows)
 }

@@ -3,6 +3,7 @@
 pub(super) mod beside;
 pub(super) mod mixed;
 mod shapes;
+pub(super) mod watching;
 
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,7 @@ use podpath_client::api::Request;
 use podpath_objects::object::Kind;
 use serde_json::{Value, json};
 
-use super::{NO_LEASE, Row, Side, Usage};
+use super::{Bill, Meter, NO_LEASE, Row, Side, bill};
 use crate::cluster::{Cluster, Stage};
 use crate::scheduling::{self, create_all, merged, node, pod};
 use crate::wait::eventually;
@@ -47,14 +48,14 @@ async fn until_each_deployment_has(cluster: &Cluster, replicas: usize) -> Result
 }
 
 /// The controllers make the ReplicaSets. Making the pods directly, already bound, takes a quarter of the writes.
-async fn fill() -> Result<Cluster> {
+async fn fill(nodes: usize, deployments: usize) -> Result<Cluster> {
     let cluster = Cluster::start(scheduling::spec()).await?;
-    create_all(&cluster, Kind::NODE, "", (0..NODES).map(|number| node(&format!("node{number}"), json!({}))))
+    create_all(&cluster, Kind::NODE, "", (0..nodes).map(|number| node(&format!("node{number}"), json!({}))))
         .await?;
     for number in 0..NAMESPACES {
         cluster.create_namespace(&format!("team{number}"), json!({})).await?;
     }
-    create_all(&cluster, Kind::DEPLOYMENT, "", (0..DEPLOYMENTS).map(deployment)).await?;
+    create_all(&cluster, Kind::DEPLOYMENT, "", (0..deployments).map(deployment)).await?;
     cluster.start_stage_with(Stage::Controllers, &[NO_LEASE]).await?;
     until_each_deployment_has(&cluster, 0).await?;
     cluster.stop_stage(Stage::Controllers)?;
@@ -74,7 +75,7 @@ async fn fill() -> Result<Cluster> {
         let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": set["metadata"]["uid"], "controller": true});
         let replica = |index| {
             let metadata = json!({"name": format!("{name}-{index}"), "ownerReferences": [owner]});
-            let node = (number * REPLICAS + index) % NODES;
+            let node = (number * REPLICAS + index) % nodes;
             merged(
                 set["spec"]["template"].clone(),
                 json!({"metadata": metadata, "spec": {"nodeName": format!("node{node}")}}),
@@ -120,37 +121,49 @@ async fn set_to_work(
     Ok((daemon, start.elapsed()))
 }
 
-/// Seconds from its start until it has done one piece of work, peak MiB, and millicores while idle.
-async fn measure(cluster: &Cluster, stage: Stage, side: Side, name: &str) -> Result<[f64; 3]> {
+struct Sample {
+    /// Until it has done one piece of work.
+    wall: f64,
+    bill: Bill,
+    idle_millicores: f64,
+}
+
+async fn measure(cluster: &Cluster, stage: Stage, side: Side, name: &str) -> Result<Sample> {
+    let meter = Meter::new(cluster)?;
     let (daemon, wall) = set_to_work(cluster, stage, side, name).await?;
-    let pid = cluster.sandbox().pid(daemon)?;
     tokio::time::sleep(IDLE / 2).await;
-    let before = Usage::of(pid)?;
+    let bill = meter.read(daemon)?;
     tokio::time::sleep(IDLE).await;
-    let after = Usage::of(pid)?;
+    let idle_millicores = 1e3 * (meter.read(daemon)?.cpu - bill.cpu) / IDLE.as_secs_f64();
     cluster.sandbox().kill(daemon)?;
-    Ok([wall.as_secs_f64(), after.peak_resident_mib, 1e3 * (after.cpu - before.cpu).div_duration_f64(IDLE)])
+    Ok(Sample { wall: wall.as_secs_f64(), bill, idle_millicores })
+}
+
+/// Takes turns between ours and stock. `measure` also gets a name that is new to the cluster.
+async fn take_turns<T>(
+    stage: Stage,
+    runs: usize,
+    measure: impl AsyncFn(Side, &str) -> Result<T>,
+) -> Result<[Vec<T>; 2]> {
+    let [mut ours, mut stock] = [Vec::new(), Vec::new()];
+    for run in 0..runs {
+        ours.push(measure(Side::Ours, &format!("ours-{}-{run}", stage.program())).await?);
+        stock.push(measure(Side::Stock, &format!("stock-{}-{run}", stage.program())).await?);
+    }
+    Ok([ours, stock])
 }
 
 pub(super) async fn run(runs: usize) -> Result<Vec<Row>> {
-    let cluster = fill().await?;
-    let mut all = Vec::new();
+    let cluster = fill(NODES, DEPLOYMENTS).await?;
+    let mut rows = Vec::new();
     for stage in [Stage::Scheduler, Stage::Controllers] {
+        let [ours, stock] =
+            take_turns(stage, runs, async |side, name| measure(&cluster, stage, side, name).await).await?;
         let work = format!("{stage:?}: a start on 5,000 nodes and 50,000 pods");
-        let mut rows =
-            [("at work after, s", Some(1.0)), ("peak MiB", Some(0.1)), ("idle CPU, millicores", None)]
-                .map(|(measure, at_most)| Row::new(&work, measure, at_most));
-        for run in 0..runs {
-            let ours =
-                measure(&cluster, stage, Side::Ours, &format!("ours-{}-{run}", stage.program())).await?;
-            let stock =
-                measure(&cluster, stage, Side::Stock, &format!("stock-{}-{run}", stage.program())).await?;
-            for (row, (ours, stock)) in rows.iter_mut().zip(ours.into_iter().zip(stock)) {
-                row.ours.push(ours);
-                row.baseline.push(stock);
-            }
-        }
-        all.extend(rows);
+        let row = |measure, at_most, read| Row::new(&work, measure, at_most).reading([&ours, &stock], read);
+        rows.push(row("at work after, s", Some(1.0), |sample: &Sample| sample.wall));
+        rows.extend(bill::rows(&work, [&ours, &stock], |sample| sample.bill, [None, Some(0.1)]));
+        rows.push(row("idle CPU, millicores", None, |sample| sample.idle_millicores));
     }
-    Ok(all)
+    Ok(rows)
 }

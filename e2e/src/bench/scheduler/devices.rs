@@ -38,7 +38,7 @@ pub(crate) async fn run(runs: usize) -> Result<Vec<Row>> {
         all.push(Row { ours: used, baseline, ..Row::new(&format!("Scheduler: {work}"), "nodes used", None) });
         let work = format!("Scheduler: the same on {} nodes", 10 * NODES);
         let growth = Row::new(&work, &format!("CPU, s, with {what}"), Some(2.0)).against("ours on 500");
-        all.push(growth.reading([&larger, &ours], |sample| sample.usage.cpu.as_secs_f64()));
+        all.push(growth.reading([&larger, &ours], |sample| sample.bill.cpu));
     }
     let mut sharing = Vec::new();
     let mut plain = Vec::new();

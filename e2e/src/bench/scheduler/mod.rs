@@ -19,7 +19,7 @@ use serde_json::json;
 
 pub(super) use self::shape::Shape;
 use self::shape::{NODES, node};
-use super::{Row, Side, Usage};
+use super::{Bill, Meter, Row, Side, bill};
 use crate::cluster::{Cluster, Stage};
 use crate::scheduling::{self, create_all};
 use crate::wait::eventually;
@@ -28,7 +28,7 @@ const PODS: usize = 4000;
 
 struct Sample {
     wall: f64,
-    usage: Usage,
+    bill: Bill,
 }
 
 pub(super) async fn beside_stock(shape: Shape, runs: usize) -> Result<Vec<Row>> {
@@ -41,9 +41,9 @@ pub(super) async fn beside_stock(shape: Shape, runs: usize) -> Result<Vec<Row>> 
         floor.push(bare_client(&fill(shape).await?).await?);
     }
     let (wall, cpu) = match shape {
-        Shape::Plain => (0.65, 0.2),
-        Shape::Spread => (0.3, 0.1),
-        Shape::AntiAffinity => (0.2, 0.07),
+        Shape::Plain => (0.65, 0.08),
+        Shape::Spread => (0.3, 0.04),
+        Shape::AntiAffinity => (0.2, 0.03),
     };
     let mut rows =
         rows(&format!("{PODS} {shape} pods on {NODES} nodes"), &ours, &stock, [wall, cpu, 0.3].map(Some));
@@ -65,12 +65,8 @@ async fn alternate<T>(runs: usize, sample: impl AsyncFn(bool) -> Result<T>) -> R
 /// Wall time, CPU and memory, with their targets.
 fn rows(work: &str, ours: &[Sample], baseline: &[Sample], [wall, cpu, memory]: [Option<f64>; 3]) -> Vec<Row> {
     let work = format!("Scheduler: {work}");
-    let row = |measure, at_most, read| Row::new(&work, measure, at_most).reading([ours, baseline], read);
-    vec![
-        row("wall, s", wall, |sample| sample.wall),
-        row("CPU, s", cpu, |sample| sample.usage.cpu.as_secs_f64()),
-        row("peak MiB", memory, |sample| sample.usage.peak_resident_mib),
-    ]
+    let wall = Row::new(&work, "wall, s", wall).reading([ours, baseline], |sample| sample.wall);
+    [wall].into_iter().chain(bill::rows(&work, [ours, baseline], |it| it.bill, [cpu, memory])).collect()
 }
 
 async fn with_nodes(nodes: usize) -> Result<Cluster> {
@@ -87,6 +83,7 @@ async fn fill(shape: Shape) -> Result<Cluster> {
 
 /// Stock's clock stops at its last binding. Ours runs on until all of its `events` are written too.
 async fn measure(cluster: &Cluster, side: Side, events: usize) -> Result<Sample> {
+    let meter = Meter::new(cluster)?;
     let start = Instant::now();
     let daemon = side.start(Stage::Scheduler, cluster).await?;
     let pending = Request::get(Kind::POD.collection("default"))
@@ -108,7 +105,7 @@ async fn measure(cluster: &Cluster, side: Side, events: usize) -> Result<Sample>
         })
         .await?;
     }
-    Ok(Sample { wall: start.elapsed().as_secs_f64(), usage: Usage::of(cluster.sandbox().pid(daemon)?)? })
+    Ok(Sample { wall: start.elapsed().as_secs_f64(), bill: meter.read(daemon)? })
 }
 
 /// Posts a Binding and an Event for each pod, and neither reads nor decides anything.

@@ -7,6 +7,7 @@ mod events;
 mod lease;
 mod logs;
 mod manifests;
+mod protobuf;
 mod watch;
 
 use std::time::Duration;

@@ -30,7 +30,10 @@ pub enum Error {
 
 impl Error {
     pub(super) fn from_reply(code: StatusCode, body: &[u8]) -> Self {
-        let status = serde_json::from_slice::<Status>(body).ok().filter(|status| !status.message.is_empty());
+        let json = podpath_protobuf::reply::status(body);
+        let status = serde_json::from_slice::<Status>(json.as_deref().unwrap_or(body))
+            .ok()
+            .filter(|status| !status.message.is_empty());
         let status = status.unwrap_or_else(|| {
             let text = String::from_utf8_lossy(&body[..body.len().min(256)]);
             Status::failure(&format!("{code}: {}", text.trim()), "")

@@ -1,5 +1,6 @@
 //! kube's own client, with each of its requests sent through ours.
 
+use bytes::Bytes;
 use http::Response;
 use kube::client::Body;
 use tower::BoxError;
@@ -16,7 +17,7 @@ impl Client {
             let client = client.clone();
             async move {
                 if request.is_watch() {
-                    client.stream(&request).await
+                    client.stream(&request).await.map(Response::into_body)
                 } else {
                     client.send(&request).await.map(Body::from)
                 }
@@ -26,10 +27,11 @@ impl Client {
 }
 
 /// A client that hands each request to `send`, which gives the body of a reply that tells of success.
-pub(crate) fn kube_over<Sender, Reply>(send: Sender) -> kube::Client
+pub(crate) fn kube_over<Sender, Reply, B>(send: Sender) -> kube::Client
 where
     Sender: Fn(Request) -> Reply + Clone + Send + 'static,
-    Reply: Future<Output = Result<Body, Error>> + Send,
+    Reply: Future<Output = Result<B, Error>> + Send,
+    B: hyper::body::Body<Data = Bytes, Error = kube::Error> + Send + 'static,
 {
     let service = tower::service_fn(move |request| {
         let send = send.clone();

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Method, StatusCode, header};
+use http::{Method, Response, StatusCode, header};
 use kube::client::Body;
 use podpath_daemon::Metrics;
 use podpath_objects::backoff::jitter;
@@ -111,20 +111,20 @@ impl Client {
         let _turn = self.turns.acquire().await;
         let deadline = Instant::now() + self.limits.deadline;
         let exchange = async {
-            let body = self.open(request, deadline).await?;
-            Ok(body.collect_bytes().await?)
+            let reply = self.open(request, deadline).await?;
+            Ok(reply.into_body().collect_bytes().await?)
         };
         self.by(deadline, request, exchange).await
     }
 
-    /// Sends `request` and hands back the body of a reply that goes on, such as a watch.
-    pub async fn stream(&self, request: &Request) -> Result<Body, Error> {
+    /// Sends `request` and hands back a reply that goes on, such as a watch.
+    pub async fn stream(&self, request: &Request) -> Result<Response<Body>, Error> {
         let deadline = Instant::now() + self.limits.deadline;
         self.by(deadline, request, self.open(request, deadline)).await
     }
 
-    /// The body of a reply that tells of success. A request is repeated only if there is time before `deadline`.
-    async fn open(&self, request: &Request, deadline: Instant) -> Result<Body, Error> {
+    /// A reply that tells of success. A request is repeated only if there is time before `deadline`.
+    async fn open(&self, request: &Request, deadline: Instant) -> Result<Response<Body>, Error> {
         let mut repeats_left = if request.method() == Method::GET { self.read_repeats } else { 0 };
         loop {
             if self.term.as_ref().is_some_and(|term| !term.is_running()) {
@@ -135,7 +135,7 @@ impl Client {
                     let (head, body) = reply.into_parts();
                     self.count(request, head.status.as_str());
                     if head.status.is_success() {
-                        return Ok(body);
+                        return Ok(Response::from_parts(head, body));
                     }
                     let asks_for_repeat =
                         head.status.is_server_error() && head.headers.contains_key(header::RETRY_AFTER);

@@ -8,6 +8,7 @@ use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 use http_body_util::BodyExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
+use podpath_protobuf::reply;
 use serde::Deserialize;
 use tokio::time::Instant;
 
@@ -17,7 +18,7 @@ const PAGES_AT_ONCE: usize = 3;
 /// More than a list's own metadata takes.
 const HEAD_BYTES: usize = 4096;
 
-/// The pages of a list, each as JSON text.
+/// The pages of a list, each as the apiserver sent it.
 pub(crate) type Pages = BoxStream<'static, Result<Bytes, Error>>;
 
 impl Client {
@@ -45,7 +46,7 @@ impl Client {
     ) -> Result<(Option<String>, impl Future<Output = Result<Bytes, Error>>), Error> {
         let deadline = Instant::now() + self.limits.deadline;
         let begin = async {
-            let mut chunks = self.open(&request, deadline).await?.into_data_stream().fuse();
+            let mut chunks = self.open(&request, deadline).await?.into_body().into_data_stream().fuse();
             let mut text = Vec::new();
             read_until(HEAD_BYTES, &mut chunks, &mut text).await?;
             if early_metadata(&text).is_none() {
@@ -81,6 +82,9 @@ pub(crate) fn list_metadata(page: &[u8]) -> serde_json::Result<ListMeta> {
 
 /// None if the metadata does not come before the items, as in a list of custom resources.
 fn early_metadata(head: &[u8]) -> Option<ListMeta> {
+    if reply::is_protobuf(head) {
+        return metadata_of(&reply::list_head(head).ok()?).ok();
+    }
     let items = memchr::memmem::find(head, br#","items":"#)?;
     metadata_of(&[&head[..items], b"}"].concat()).ok()
 }

@@ -15,6 +15,7 @@ use kube::runtime::watcher;
 use kube::{Api, Resource};
 use tokio::time::sleep;
 
+use super::format::Format;
 use super::source::{Source, Watchable, source};
 use super::transport::ListVersion;
 use crate::api::{Client, Error};
@@ -77,7 +78,7 @@ impl<K: Watchable + Resource<DynamicType = ()>> Mirror<K> {
         scope: Scope,
     ) -> Result<Self, Error> {
         let polls = Some(poll(api(client.kube()), scope.clone()));
-        let events = source(client, api, scope.config(), ListVersion::default());
+        let events = source(client, api, scope.config(), Format::default(), ListVersion::default());
         let writer = Writer::default();
         let mut mirror = Self { events, polls, store: writer.as_reader(), writer };
         mirror.changed().await?;

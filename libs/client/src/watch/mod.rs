@@ -4,6 +4,7 @@
 //! nothing. [`Mirror`] and [`until`] are for a few objects, as k8s-openapi's types.
 
 mod event;
+mod format;
 mod mirror;
 mod raw;
 mod source;
@@ -21,6 +22,7 @@ use podpath_objects::object::Kind;
 use podpath_objects::watched::Watched;
 
 pub use self::event::Event;
+use self::format::Format;
 pub use self::mirror::{Mirror, Scope, until};
 use self::raw::RawObject;
 pub use self::source::Watchable;
@@ -52,7 +54,7 @@ pub fn watch_at<T: Watched>(
         page_size: Some(T::PAGE_SIZE.into()),
         ..watcher::Config::default()
     };
-    let batches = raw_batches(client, kind, config, &tracker);
+    let batches = raw_batches(client, kind, config, Format::new(T::PROTOBUF), &tracker);
     let translate = move |batch| {
         let events = tracker.translate(batch);
         unready.take_if(|_| events.iter().any(|event| matches!(event, Event::Listed)));
@@ -79,10 +81,11 @@ fn raw_batches(
     client: &Client,
     kind: Kind,
     config: watcher::Config,
+    format: Format,
     tracker: &Tracker,
 ) -> BoxStream<'static, Vec<watcher::Event<RawObject>>> {
     let api = move |client| Api::all_with(client, &kind);
-    let events = source(client, api, config, tracker.list_version.clone());
+    let events = source(client, api, config, format, tracker.list_version.clone());
     let events = events.filter_map(move |event| ready(event.inspect_err(|error| warn_of(kind, error)).ok()));
     events.ready_chunks(BATCH_SIZE).boxed()
 }

@@ -8,6 +8,7 @@ use kube::runtime::watcher::{self, watcher};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 
+use super::format::Format;
 use super::transport::{self, ListVersion};
 use crate::api::{Client, Error};
 
@@ -23,12 +24,13 @@ pub(super) fn source<K: Watchable>(
     client: &Client,
     api: impl FnOnce(kube::Client) -> Api<K> + Send + 'static,
     config: watcher::Config,
+    format: Format,
     list_version: ListVersion,
 ) -> Source<K> {
     let client = client.clone();
     // kube's client needs a runtime, which there is once the stream is polled.
     let start = async move {
-        let api = api(transport::connect(client, list_version));
+        let api = api(transport::connect(client, format, list_version));
         stream::repeat(api).flat_map(move |api| until_lost(api, config.clone()))
     };
     stream::once(start).flatten().boxed()

@@ -6,12 +6,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use http_body_util::BodyExt;
 use kube::client::Body;
 use podpath_objects::backoff::{Backoff, jitter};
 use podpath_objects::object::Version;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
+use super::format::{Format, JsonBody};
 use crate::api::{Client, Error, Pages, Request, kube_over, list_metadata};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(100), limit: Duration::from_secs(5) };
@@ -30,6 +32,7 @@ impl ListVersion {
 
 struct Transport {
     client: Client,
+    format: Format,
     /// The rest of the list that is under way.
     pages: Pages,
     /// The `continue` token of the first of those pages.
@@ -40,10 +43,10 @@ struct Transport {
 }
 
 /// A client for one watcher at a time.
-pub(super) fn connect(client: Client, list_version: ListVersion) -> kube::Client {
+pub(super) fn connect(client: Client, format: Format, list_version: ListVersion) -> kube::Client {
     let pages = stream::empty().boxed();
     let transport =
-        Transport { client, pages, next_token: None, list_version, watch_began: None, failures: 0 };
+        Transport { client, format, pages, next_token: None, list_version, watch_began: None, failures: 0 };
     let transport = Arc::new(Mutex::new(transport));
     kube_over(move |request| {
         let transport = transport.clone();
@@ -52,7 +55,8 @@ pub(super) fn connect(client: Client, list_version: ListVersion) -> kube::Client
 }
 
 impl Transport {
-    async fn send(&mut self, request: Request) -> Result<Body, Error> {
+    async fn send(&mut self, request: Request) -> Result<JsonBody, Error> {
+        let request = self.format.ask_for(request);
         let reply = if request.is_watch() { self.watch(&request).await } else { self.page(request).await };
         if reply.is_err() {
             self.failures = self.failures.saturating_add(1);
@@ -60,22 +64,22 @@ impl Transport {
         reply
     }
 
-    async fn watch(&mut self, request: &Request) -> Result<Body, Error> {
+    async fn watch(&mut self, request: &Request) -> Result<JsonBody, Error> {
         self.back_off().await;
-        let body = self.client.stream(request).await?;
+        let reply = self.client.stream(request).await?;
         self.watch_began = Some(Instant::now());
-        Ok(body)
+        Ok(self.format.read_watch(reply))
     }
 
     /// The pages that were asked for ahead serve only if the watcher asks for the very one that comes next.
-    async fn page(&mut self, request: Request) -> Result<Body, Error> {
+    async fn page(&mut self, request: Request) -> Result<JsonBody, Error> {
         let asked = request.parameter("continue");
         let expected = self.next_token.take();
         if asked.is_none() || asked != expected {
             self.pages = self.client.pages(request.without("continue"), asked.unwrap_or_default());
             self.back_off().await;
         }
-        let page = self.pages.try_next().await?.unwrap_or_default();
+        let page = self.format.read_page(self.pages.try_next().await?.unwrap_or_default())?;
         let list = list_metadata(&page)?;
         self.next_token = list.continue_.filter(|token| !token.is_empty());
         if self.next_token.is_none() {
@@ -83,7 +87,7 @@ impl Transport {
             self.list_version.0.store(version.unwrap_or(0), Ordering::Relaxed);
             self.failures = 0;
         }
-        Ok(page.into())
+        Ok(Body::from(page).boxed_unsync())
     }
 
     async fn back_off(&mut self) {

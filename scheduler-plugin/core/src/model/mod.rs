@@ -15,6 +15,7 @@ mod node_rules;
 mod object;
 mod pod;
 mod pod_devices;
+mod pod_fields;
 mod pod_from_wire;
 mod pod_rules;
 mod quotas;

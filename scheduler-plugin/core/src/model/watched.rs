@@ -1,6 +1,7 @@
 //! Where the apiserver serves each type, and which of its objects matter.
 
 use podpath_objects::object::{Kind, Version};
+use podpath_objects::protobuf::Fields;
 use podpath_objects::uid::Uid;
 use podpath_objects::watched::Watched;
 
@@ -40,6 +41,7 @@ watched! {
     };
     Pod: Kind::POD, {
         const FIELD_SELECTOR: &str = "status.phase!=Succeeded,status.phase!=Failed";
+        const PROTOBUF: Option<Fields> = Some(super::pod_fields::POD);
 
         fn salvage(json: &str) -> Option<Self> {
             Self::without_unreadable_fields(json)

@@ -1,4 +1,4 @@
-//! A pod as the apiserver sends it: only the fields that scheduling reads.
+//! A pod as the apiserver sends it: only the fields that scheduling reads. Each must also be in [`pod_fields`](super::pod_fields).
 
 use jiff::Timestamp;
 use podpath_objects::labels::{Labels, Selector};
