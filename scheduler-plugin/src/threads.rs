@@ -4,6 +4,7 @@ use std::convert::Infallible;
 
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt};
+use podpath_daemon::pace;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
@@ -30,7 +31,9 @@ pub(crate) async fn on_own_thread(decide: impl AsyncFnOnce() -> Infallible + Sen
 
 /// Runs `work` beside the connections, so that only its result passes over. It ends when this is dropped.
 pub(crate) async fn on_main_thread<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
-    match AbortOnDropHandle::new(tokio::spawn(work)).await.map_err(|error| error.try_into_panic()) {
+    let task = AbortOnDropHandle::new(tokio::spawn(work));
+    pace::hurry();
+    match task.await.map_err(|error| error.try_into_panic()) {
         Ok(result) => result,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The runtime is ending.

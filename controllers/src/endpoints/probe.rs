@@ -49,7 +49,7 @@ pub(crate) async fn run(context: &Context, namespace: &str) {
                     );
                 }
                 was_refused = true;
-                context.snapshot.send_modify(|snapshot| snapshot.endpoints.note_write(Instant::now()));
+                context.snapshot.send_modify(|snapshot| snapshot.endpoints.presume_write(Instant::now()));
                 context.wake_held();
             }
             // Each set asks again by itself.

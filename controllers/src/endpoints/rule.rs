@@ -8,6 +8,10 @@ use podpath_objects::uid::Uid;
 use super::view::{Endpoints, Slice};
 use crate::model::Pod;
 
+/// A Service may lack one pod in so many. The EndpointSlice controller often puts a write off for a second when two
+/// changes come close together, unless a third follows. A victim's deletion is that third.
+const LEEWAY: usize = 20;
+
 /// Why some victims must stay.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Hold {
@@ -40,7 +44,7 @@ struct Listing<'a> {
     slices: Vec<&'a Slice>,
     /// Ready pods that are to stay, and that it should list but does not.
     missing: Vec<&'a Pod>,
-    /// How many victims it can do without: each missing pod keeps one.
+    /// How many victims it can do without: each missing pod keeps one, but for the [`LEEWAY`].
     spare: usize,
 }
 
@@ -101,7 +105,9 @@ fn listings_of<'a>(victims: &[&Pod], family: &[&'a Pod], endpoints: &'a Endpoint
         let selected = staying.filter(|pod| pod.labels.contains_all(selector));
         listing.missing = selected.filter(|pod| !listing.lists(pod)).copied().collect();
         let listed = victims.iter().filter(|victim| listing.lists(victim)).count();
-        listing.spare = listed.saturating_sub(listing.missing.len());
+        let size: usize = listing.slices.iter().map(|slice| slice.size()).sum();
+        let leeway = if endpoints.is_write_presumed() { 0 } else { size / LEEWAY };
+        listing.spare = (listed + leeway).saturating_sub(listing.missing.len());
         listings.push(listing);
     }
     listings

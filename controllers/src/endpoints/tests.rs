@@ -143,3 +143,18 @@ fn a_sign_of_life_counts_from_the_question_and_a_long_hold_is_counted() {
     holds.release(set.uid);
     assert_eq!(gauge.get(), 0);
 }
+
+#[test]
+fn a_large_service_may_lack_one_pod_in_twenty_while_its_slices_are_seen_to_be_written() {
+    let of_size = |size: usize| {
+        let others: String = (2..size).map(|number| format!(" other{number}")).collect();
+        listed(&[slice("web", &format!("old1 old2{others}"))])
+    };
+    for (size, going) in [(19, ""), (20, "old1"), (40, "old1 old2")] {
+        assert_eq!(decide(&of_size(size), true).0, going, "{size}");
+        assert_eq!(decide(&of_size(size), false).0, "", "{size}");
+    }
+    let mut unproven = of_size(40);
+    unproven.presume_write(Instant::now());
+    assert_eq!(decide(&unproven, true).0, "");
+}

@@ -19,6 +19,8 @@ pub(crate) struct Endpoints {
     /// By namespace.
     slices: Filed<Slice>,
     last_write: Option<Instant>,
+    /// That write was not seen, since no sign of life can be asked for.
+    is_write_presumed: bool,
 }
 
 pub(super) struct Slice {
@@ -30,6 +32,10 @@ pub(super) struct Slice {
 impl Slice {
     pub(super) fn lists(&self, pod: Uid) -> bool {
         self.ready_pods.binary_search(&pod).is_ok()
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.ready_pods.len()
     }
 }
 
@@ -48,7 +54,7 @@ impl Endpoints {
     pub(crate) fn apply_slice(&mut self, event: Event<EndpointSlice>, now: Instant) {
         // What a list shows may have been written long ago.
         if !self.slices.is_listing && matches!(&event, Event::Applied(slice) if slice.service().is_some()) {
-            self.note_write(now);
+            (self.last_write, self.is_write_presumed) = (Some(now), false);
         }
         self.slices.apply(event, |slice| {
             let service = slice.service()?.into();
@@ -58,8 +64,12 @@ impl Endpoints {
         });
     }
 
-    pub(super) fn note_write(&mut self, now: Instant) {
-        self.last_write = Some(now);
+    pub(super) fn presume_write(&mut self, now: Instant) {
+        (self.last_write, self.is_write_presumed) = (Some(now), true);
+    }
+
+    pub(super) fn is_write_presumed(&self) -> bool {
+        self.is_write_presumed
     }
 
     /// When the EndpointSlice controller was last seen to write, for any Service.

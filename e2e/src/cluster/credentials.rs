@@ -30,25 +30,30 @@ pub(super) struct Credentials {
     tokens: BTreeMap<String, String>,
 }
 
+/// rcgen's default is P-384, which clusters hardly use, and whose handshakes cost ten times as much.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
+}
+
 impl Credentials {
     /// Writes `pki/` and the admin's kubeconfig. Each component is a user of its own, so RBAC applies.
     pub(super) fn create(layout: &Layout) -> Result<Self> {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.distinguished_name.push(DnType::CommonName, "podpath local cluster");
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
         let mut credentials =
             Self { dir: layout.dir.clone(), authority: authority.pem(), tokens: BTreeMap::new() };
         write_private(&credentials.pki("ca.crt"), &credentials.authority)?;
 
         let names = ["127.0.0.1", CONTROL_ADDRESS, KUBERNETES_SERVICE, "localhost", "kubernetes.default.svc"];
         for server in ["apiserver", "webhook"] {
-            let key = KeyPair::generate()?;
+            let key = new_key()?;
             let certificate = CertificateParams::new(names.map(String::from))?.signed_by(&key, &authority)?;
             write_private(&credentials.pki(&format!("{server}.crt")), certificate.pem())?;
             write_private(&credentials.pki(&format!("{server}.key")), key.serialize_pem())?;
         }
-        let signing = KeyPair::generate()?;
+        let signing = new_key()?;
         write_private(&credentials.pki("service-account.key"), signing.serialize_pem())?;
         let public = BASE64_STANDARD.encode(signing.subject_public_key_info());
         let public = format!("-----BEGIN PUBLIC KEY-----\n{public}\n-----END PUBLIC KEY-----\n");

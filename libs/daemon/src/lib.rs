@@ -2,6 +2,7 @@
 
 mod admin;
 mod logging;
+pub mod pace;
 pub mod pod_start;
 mod readiness;
 pub mod shadow;
@@ -76,7 +77,9 @@ pub struct Daemon {
 
 /// Sets the process up and runs `stage` on the calling thread. A second signal ends the process at once.
 pub fn run(args: &DaemonArgs, stage: impl AsyncFnOnce(Daemon) -> anyhow::Result<()>) -> ExitCode {
-    run_on(tokio::runtime::Builder::new_current_thread(), args, stage)
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.on_thread_park(pace::nap);
+    run_on(runtime, args, stage)
 }
 
 /// As [`run`], for a stage that needs another kind of runtime.

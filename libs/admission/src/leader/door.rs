@@ -50,6 +50,7 @@ impl<R: Reviewer> server::Handler for Handler<R> {
             *door.probed.lock().unwrap_or_else(PoisonError::into_inner) = Some(scope);
             Response::default()
         } else {
+            let _in_flight = podpath_daemon::pace::Exchange::begin();
             self.reviewer.review(&request).await
         };
         Ok(response.to_review(&request).to_string())

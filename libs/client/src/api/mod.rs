@@ -22,6 +22,7 @@ use bytes::Bytes;
 use http::{Method, Response, StatusCode, header};
 use kube::client::Body;
 use podpath_daemon::Metrics;
+use podpath_daemon::pace::Exchange;
 use podpath_objects::backoff::jitter;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -109,6 +110,7 @@ impl Client {
     /// Sends `request`. A write is sent again only after a 429, which says that nothing was done.
     pub async fn send(&self, request: &Request) -> Result<Bytes, Error> {
         let _turn = self.turns.acquire().await;
+        let _in_flight = Exchange::begin();
         let deadline = Instant::now() + self.limits.deadline;
         let exchange = async {
             let reply = self.open(request, deadline).await?;

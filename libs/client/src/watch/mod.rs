@@ -17,7 +17,7 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use kube::Api;
 use kube::runtime::watcher;
-use podpath_daemon::Readiness;
+use podpath_daemon::{Readiness, pace};
 use podpath_objects::object::Kind;
 use podpath_objects::watched::Watched;
 
@@ -57,6 +57,9 @@ pub fn watch_at<T: Watched>(
     let batches = raw_batches(client, kind, config, Format::new(T::PROTOBUF), &tracker);
     let translate = move |batch| {
         let events = tracker.translate(batch);
+        if matches!(events.last(), Some(Event::Reached(_))) {
+            pace::note_changes();
+        }
         unready.take_if(|_| events.iter().any(|event| matches!(event, Event::Listed)));
         events
     };
