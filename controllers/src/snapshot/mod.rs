@@ -142,7 +142,9 @@ impl Snapshot {
         if let (Some(before), Some(after)) = (&mut before, after) {
             // A change of nothing that we keep is no change.
             before.version = after.version;
-            if **before == *after {
+            let has_restarted = std::mem::replace(&mut before.restarts, after.restarts) != after.restarts;
+            // Restarts only rank victims, and tell whether a release fails.
+            if **before == *after && !(has_restarted && self.is_on_trial(after)) {
                 return;
             }
             if after.ready && !before.ready {
@@ -160,12 +162,18 @@ impl Snapshot {
         }
     }
 
+    /// Its set has its Deployment's annotations.
+    fn is_on_trial(&self, pod: &Pod) -> bool {
+        let set = pod.controller.and_then(|owner| self.sets.get(owner));
+        set.is_some_and(|set| set.metadata.annotations.get(ON_FAILURE_ANNOTATION).is_some())
+    }
+
     fn wake_owners_of_pod(&self, pod: &Pod, wakes: &mut Vec<Wake>) {
         if let Some(owner) = pod.controller {
             if let Some(set) = self.sets.get(owner) {
                 wakes.push(Wake::Changed(owner));
-                // A restart need not show in the set's status. The set has its Deployment's annotations.
-                if set.metadata.annotations.get(ON_FAILURE_ANNOTATION).is_some() {
+                // A restart need not show in the set's status.
+                if self.is_on_trial(pod) {
                     wakes.extend(set.controller().map(Wake::Changed));
                 }
             }

@@ -88,7 +88,7 @@ impl Needs {
         let drivers =
             if self.bound.is_empty() { None } else { state.storage.csi_nodes.named(&node.metadata.name) };
         let is_usable = |volume: &Arc<Volume>| {
-            state.spend(steps_to_reach(volume.affinity.as_ref())) && volume.can_be_mounted_on(node, drivers)
+            state.spend(steps_to_reach(volume.affinity.as_deref())) && volume.can_be_mounted_on(node, drivers)
         };
         let unusable = self.bound.iter().find(|volume| !volume.as_ref().is_some_and(is_usable));
         let of_bound = unusable.map(|volume| if volume.is_some() { OUT_OF_REACH } else { VOLUME_MISSING });
@@ -137,7 +137,7 @@ impl Waiting {
             (a.bytes, &a.metadata.name).cmp(&(b.bytes, &b.metadata.name))
         };
         if !self.set_aside.is_empty() {
-            let within_reach = self.set_aside.iter().filter(|volume| reaches(volume.affinity.as_ref()));
+            let within_reach = self.set_aside.iter().filter(|volume| reaches(volume.affinity.as_deref()));
             return within_reach.min_by(by_size).cloned();
         }
         state.spend(8 + 2 * node.labels.len());

@@ -28,7 +28,7 @@ pub struct Template {
 impl Template {
     pub fn of(name: &str, owners: &Owners, state: &State) -> Result<Self> {
         let host = state.host_named(&name.into()).with_context(|| format!("there is no node {name:?}"))?;
-        let mut node = Node { unschedulable: false, images: Vec::new(), ..host.node.clone() };
+        let mut node = Node { unschedulable: false, images: Box::default(), ..host.node.clone() };
         node.taints.retain(|taint| !PASSING_TAINTS.iter().any(|passing| taint.key.starts_with(passing)));
         let own = host.pods.iter().filter(|pod| owners.belongs_to_its_node(pod) && !pod.terminating);
         Ok(Self { node, pods: own.cloned().collect() })

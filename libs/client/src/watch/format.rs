@@ -15,6 +15,7 @@ use podpath_objects::protobuf::Fields;
 use podpath_protobuf::reply;
 use tokio_util::codec::{Decoder, LengthDelimitedCodec};
 
+use super::gathered::gathered;
 use crate::api::{Error, Request};
 
 pub(super) type JsonBody = UnsyncBoxBody<Bytes, kube::Error>;
@@ -50,8 +51,9 @@ impl Format {
         let media_type = watch.headers().get(header::CONTENT_TYPE);
         let is_protobuf =
             media_type.is_some_and(|it| it.as_bytes().starts_with(reply::MEDIA_TYPE.as_bytes()));
+        let chunks = gathered(watch.into_body().into_data_stream());
         let Some(fields) = self.fields.filter(|_| is_protobuf) else {
-            return watch.into_body().boxed_unsync();
+            return StreamBody::new(chunks.map_ok(Frame::data)).boxed_unsync();
         };
         let mut frames = LengthDelimitedCodec::builder().max_frame_length(usize::MAX).new_codec();
         let mut unread = BytesMut::new();
@@ -64,10 +66,7 @@ impl Format {
             Ok(Frame::data(Bytes::from(lines)))
         };
         let format = self.clone();
-        let lines = watch
-            .into_body()
-            .into_data_stream()
-            .map_ok(move |chunk| lines_of(chunk).map_err(|error| format.give_up(&error)).ok());
+        let lines = chunks.map_ok(move |chunk| lines_of(chunk).map_err(|error| format.give_up(&error)).ok());
         let until_unreadable = lines.scan((), |(), lines| ready(lines.transpose()));
         StreamBody::new(until_unreadable).boxed_unsync()
     }

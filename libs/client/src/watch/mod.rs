@@ -5,6 +5,7 @@
 
 mod event;
 mod format;
+mod gathered;
 mod mirror;
 mod raw;
 mod source;

@@ -5,7 +5,7 @@ use podpath_rules::node::Selectable;
 use podpath_rules::taint;
 use serde::Deserialize;
 
-use super::{Features, Header, Labelled, Resources, Text};
+use super::{Features, Header, Labelled, Resources, Shared, Text};
 
 /// A Node.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -24,7 +24,7 @@ pub struct Node {
     /// `status.declaredFeatures`.
     pub features: Features,
     /// Each name of each image, with its size in bytes.
-    pub images: Vec<(Text, i64)>,
+    pub images: Box<[Shared<(Text, i64)>]>,
 }
 
 impl Selectable for Node {
@@ -146,8 +146,7 @@ impl From<Wire> for Node {
         let (metadata, labels) = metadata.split();
         let named =
             |image: WireImage| image.names.into_iter().flatten().map(move |name| (name, image.size_bytes));
-        let mut images: Vec<_> = status.images.into_iter().flat_map(named).collect();
-        images.shrink_to_fit();
+        let images = status.images.into_iter().flat_map(named).map(Shared::new).collect();
         let WireSpec { unschedulable, taints } = spec;
         let features = Features::declared(&status.declared_features);
         Self { metadata, labels, unschedulable, taints, allocatable: status.allocatable, features, images }

@@ -117,7 +117,7 @@ pub struct Spec {
     /// Its controller's kind and name, if the pods of such a controller are spread by default.
     pub owner: Option<(OwnerKind, Text)>,
     /// The resources that it needs.
-    pub requests: Requests,
+    pub requests: Shared<Requests>,
     /// The node's ports that it takes.
     pub host_ports: Box<[HostPort]>,
     /// One for each container, init containers included, with a tag.

@@ -60,7 +60,7 @@ fn read_spec(
     owner: Option<(OwnerKind, Text)>,
     gang_topology: Result<Option<TopologyRequest>, Unsupported>,
 ) -> Spec {
-    let requests = Requests::of(&spec, status);
+    let requests = Shared::new(Requests::of(&spec, status));
     let extended_requests = extended_requests(&spec).into();
     let features = spec.features();
     let unsupported =

@@ -5,7 +5,7 @@
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-use super::{Pod, Shared, Spec, Unsupported};
+use super::{Pod, Requests, Shared, Spec, Unsupported};
 
 /// More than any node has.
 const ALL_POD_SLOTS: i64 = 1 << 32;
@@ -27,7 +27,9 @@ impl Pod {
         let mut spec = Spec::clone(&pod.spec);
         spec.unsupported.get_or_insert(Unsupported::Unreadable);
         if !size_is_known {
-            spec.requests.actual.pods = ALL_POD_SLOTS;
+            let mut requests = Requests::clone(&spec.requests);
+            requests.actual.pods = ALL_POD_SLOTS;
+            spec.requests = Shared::new(requests);
         }
         pod.spec = Shared::new(spec);
         Some(pod)

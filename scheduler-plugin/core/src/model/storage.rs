@@ -173,7 +173,7 @@ pub struct Volume {
     /// Its capacity.
     pub bytes: i64,
     /// The nodes that can reach it.
-    pub affinity: Option<NodeSelector>,
+    pub affinity: Option<Shared<NodeSelector>>,
     /// What it takes of a node's limit on volumes.
     pub attachable: Option<Attachable>,
     /// The claim that it is bound to, or set aside for.
@@ -219,9 +219,8 @@ impl From<Wire<VolumeSpec>> for Volume {
     fn from(Wire { metadata, spec, status }: Wire<VolumeSpec>) -> Self {
         let claim =
             |ClaimReference { namespace, name, uid }| Header { namespace, name, uid, ..Header::default() };
-        // A copy holds no spare capacity, where each list that was read has room for four.
-        let affinity = spec.node_affinity.required.clone();
-        let migrate = |to| Shared::new(Migrated::new(to, affinity.as_ref(), &metadata.labels));
+        let affinity = spec.node_affinity.required.map(Shared::new);
+        let migrate = |to| Shared::new(Migrated::new(to, affinity.as_deref(), &metadata.labels));
         Self {
             migrated: spec.source.migration().map(migrate),
             metadata: Header::of(&metadata),

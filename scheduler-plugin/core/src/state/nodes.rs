@@ -105,14 +105,14 @@ impl State {
     }
 
     fn replace_images(&mut self, id: NodeId, node: &Node) {
-        for (name, _) in &self.hosts[id.index()].node.images {
+        for (name, _) in self.hosts[id.index()].node.images.iter().map(|it| &**it) {
             let Some(image) = self.images.get_mut(name) else { continue };
             image.node_count -= u32::from(image.nodes.set(id, false));
             if image.node_count == 0 {
                 self.images.remove(name);
             }
         }
-        for (name, bytes) in &node.images {
+        for (name, bytes) in node.images.iter().map(|it| &**it) {
             let image = self
                 .images
                 .entry(name.clone())

@@ -11,7 +11,7 @@ use super::label_index::{Anchor, Anchors, LabelIndex};
 use crate::model::{Capacity, Node, NodeSelector, Shared, Text, Volume};
 
 /// A class, and an affinity.
-type PoolKey = (Text, Shared<Option<NodeSelector>>);
+type PoolKey = (Text, Option<Shared<NodeSelector>>);
 
 /// The free volumes of one class that the same nodes reach.
 pub(crate) struct Pool {
@@ -24,7 +24,7 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub(crate) fn affinity(&self) -> Option<&NodeSelector> {
-        Option::as_ref(&self.key.1)
+        self.key.1.as_deref()
     }
 
     /// Those of at least `bytes`, the smallest first. Of that very size, only from `name` on.
@@ -48,7 +48,7 @@ pub(crate) struct Supply {
 }
 
 fn pool_key(volume: &Volume) -> Option<PoolKey> {
-    Some((volume.free_in_class()?.clone(), Shared::new(volume.affinity.clone())))
+    Some((volume.free_in_class()?.clone(), volume.affinity.clone()))
 }
 
 impl Supply {
@@ -82,7 +82,7 @@ impl Supply {
     fn add_pool(&mut self, key: PoolKey) -> usize {
         let id = self.pools.vacant_key();
         let index = self.pools_by_label.entry(key.0.clone()).or_default();
-        let anchors = match &*key.1 {
+        let anchors = match &key.1 {
             None => vec![index.add_selector(id, Anchors::default())],
             Some(affinity) => {
                 let terms = affinity.node_selector_terms.iter();

@@ -29,8 +29,10 @@ pub(super) fn fill(pod: &Pod, profile: &Profile, trial: &mut Trial) -> usize {
     for (node, _) in nodes.iter().zip(failures).filter(|(_, failures)| failures.is_empty()) {
         let replicas = replicas_on(trial.host(*node), pod, trial);
         let mut spec = Spec::clone(&pod.spec);
-        spec.requests.actual = Resources::default();
-        spec.requests.actual.add(&pod.spec.requests.actual, replicas);
+        let mut requests = (*spec.requests).clone();
+        requests.actual = Resources::default();
+        requests.actual.add(&pod.spec.requests.actual, replicas);
+        spec.requests = Shared::new(requests);
         let mut together = Pod { spec: Shared::new(spec), ..pod.clone() };
         together.metadata.name = format!("{} × {replicas}", &*pod.metadata.name).as_str().into();
         together.metadata.uid = Uid::from(format!("room/{}", node.index()).as_str());
