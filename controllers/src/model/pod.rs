@@ -229,6 +229,7 @@ impl Watched for Node {
     const KIND: Kind = Kind::NODE;
     // With its images, a node is as large as several pods.
     const PAGE_SIZE: u16 = 100;
+    const PROTOBUF: Option<Fields> = Some(&[(1, "metadata", METADATA)]);
 
     fn uid(&self) -> Uid {
         self.metadata.uid

@@ -7,7 +7,7 @@ use podpath_client::api::Request;
 use podpath_client::watch::{Event, watch};
 use podpath_daemon::Readiness;
 use podpath_e2e::cluster::{self, Cluster, Spec};
-use podpath_e2e::scheduling::{PRIORITY_CLASS, create_all};
+use podpath_e2e::scheduling::{PRIORITY_CLASS, create_all, gpu_node};
 use podpath_e2e::wait::PATIENCE;
 use podpath_objects::object::{Kind, Meta, Version};
 use podpath_objects::protobuf::Shape::{Later, Map, Text};
@@ -15,7 +15,7 @@ use podpath_objects::protobuf::{Fields, METADATA};
 use podpath_objects::uid::Uid;
 use podpath_objects::watched::Watched;
 use podpath_protobuf::reply::MEDIA_TYPE;
-use podpath_scheduler_core::model::Pod;
+use podpath_scheduler_core::model::{Node, Pod};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -36,7 +36,7 @@ async fn next<T>(events: &mut (impl Stream<Item = Event<T>> + Unpin)) -> Result<
 }
 
 #[test]
-fn the_scheduler_reads_a_pod_as_from_json() {
+fn the_scheduler_reads_a_pod_and_a_node_as_from_json() {
     let apiserver_flags = vec!["--feature-gates=ContainerRestartRules=true".into()];
     cluster::test(Spec { apiserver_flags, ..Spec::default() }, async |cluster| {
         let class = json!({"metadata": {"name": "low"}, "value": -5, "preemptionPolicy": "Never"});
@@ -55,6 +55,13 @@ fn the_scheduler_reads_a_pod_as_from_json() {
             let from_json: Pod = cluster.client().fetch(&request).await?;
             assert_eq!(format!("{:#?}", next(&mut pods).await?), format!("{from_json:#?}"));
         }
+
+        let taints = json!([{"key": "a", "value": "b", "effect": "NoExecute"}]);
+        let images = json!([{"names": ["web:1", "web:2"], "sizeBytes": 5_000_000_000_u64}, {}]);
+        let fields = json!({"spec": {"unschedulable": true, "taints": taints}, "status": {"images": images}});
+        let from_json =
+            Node::read(&cluster.create(Kind::NODE, "", &gpu_node("a", fields)).await?.to_string())?;
+        assert_eq!(format!("{:#?}", next(&mut events::<Node>(cluster)).await?), format!("{from_json:#?}"));
         Ok(())
     });
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use podpath_client::api::Request;
 use podpath_e2e::cluster::{self, Cluster, Stage};
 use podpath_e2e::devices::{self, CLAIM, CLASS, SLICE, TEMPLATE};
@@ -74,25 +74,36 @@ impl<'a> Contest<'a> {
     /// Waits until every node is taken, and sees that none is taken twice.
     async fn bound_pods(&self) -> Result<Vec<Value>> {
         let scene = &self.0;
-        let bound = eventually(&format!("every node of {} is taken", scene.name), async || {
-            let mut pods = scene.cluster.list(Kind::POD, scene.name).await?;
-            pods.retain(|pod| pod["spec"]["nodeName"].is_string());
-            ensure!(pods.len() >= NODES, "{} are", pods.len());
-            Ok(pods)
-        })
-        .await?;
-        let mut on_node = BTreeMap::new();
-        for pod in &bound {
-            let [node, scheduler] = ["nodeName", "schedulerName"].map(|field| text(&pod["spec"][field]));
-            if let Some(other) = on_node.insert(node, scheduler) {
-                bail!("{node} was given by {scheduler} and by {other}");
+        let node_of = |pod: &Value| text(&pod["spec"]["nodeName"]).to_owned();
+        let (bound, pending): (Vec<_>, Vec<_>) =
+            eventually(&format!("every node of {} is taken", scene.name), async || {
+                let pods = scene.cluster.list(Kind::POD, scene.name).await?;
+                let (bound, pending) =
+                    pods.into_iter().partition::<Vec<_>, _>(|pod| !node_of(pod).is_empty());
+                let taken = BTreeSet::from_iter(bound.iter().map(node_of)).len();
+                ensure!(taken == NODES, "{taken} are");
+                Ok((bound, pending))
+            })
+            .await?;
+        let mut givers = BTreeMap::new();
+        let mut give = |what: String, pod: &Value| {
+            let scheduler = text(&pod["spec"]["schedulerName"]).to_owned();
+            let Some(other) = givers.insert(what.clone(), scheduler.clone()) else { return Ok(()) };
+            // Up to 1.34.3, kube-scheduler can give a device twice by itself (kubernetes/kubernetes#136269).
+            let is_stocks_own = scene.name == "devices" && [&scheduler, &other] == [STOCK; 2];
+            ensure!(is_stocks_own, "{what} was given by {scheduler} and by {other}");
+            Ok(())
+        };
+        bound.iter().try_for_each(|pod| give(node_of(pod), pod))?;
+        for claim in scene.cluster.list(CLAIM, scene.name).await? {
+            let owner = &claim["metadata"]["ownerReferences"][0]["uid"];
+            let Some(pod) = bound.iter().chain(&pending).find(|pod| pod["metadata"]["uid"] == *owner) else {
+                continue;
+            };
+            for device in items(&claim["status"]["allocation"]["devices"]["results"]) {
+                give(format!("the device of {}", device["pool"]), pod)?;
             }
         }
-        let claims = scene.cluster.list(CLAIM, scene.name).await?;
-        let given =
-            claims.iter().flat_map(|claim| items(&claim["status"]["allocation"]["devices"]["results"]));
-        let pools: Vec<_> = given.map(|device| text(&device["pool"])).collect();
-        ensure!(BTreeSet::from_iter(&pools).len() == pools.len(), "a device is given twice: {pools:?}");
         Ok(bound)
     }
 

@@ -22,6 +22,8 @@ pub(super) fn authorities(cluster: &Cluster) -> Result<Option<Vec<Vec<u8>>>> {
 }
 
 pub(super) fn client_config(config: &kube::Config) -> Result<ClientConfig> {
+    // kube takes the process's provider. It is an error only that there is one already.
+    drop(crypto_provider().install_default());
     let mut anonymous = config.clone();
     anonymous.auth_info = AuthInfo::default();
     let mut tls = anonymous.rustls_client_config()?;
@@ -73,5 +75,8 @@ fn load(field: &str, data: Option<&str>, file: Option<&str>) -> Result<Option<Ve
 /// The cryptography behind every TLS connection. There must be just one in a process, and kube's is ring.
 #[expect(deprecated, reason = "rustls prefers providers with post-quantum key exchange")]
 pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    use rustls::crypto::ring::{default_provider, kx_group};
+    // The default puts P-384 first, which makes a handshake cost several times as much.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    rustls::crypto::CryptoProvider { kx_groups, ..default_provider() }
 }

@@ -1,6 +1,7 @@
 //! Nodes, their taints, and the tolerations that answer them.
 
 use podpath_objects::labels::Labels;
+use podpath_objects::protobuf::{Fields, METADATA, Shape};
 use podpath_rules::node::Selectable;
 use podpath_rules::taint;
 use serde::Deserialize;
@@ -110,6 +111,22 @@ impl<'a> From<&'a Toleration> for taint::Toleration<'a> {
         Self { key, operator, value, effect: effect.map_or("", Effect::name) }
     }
 }
+
+/// Where protobuf has the fields of the types below. One that is missing here is never read.
+pub(super) const FIELDS: Fields = {
+    use podpath_objects::protobuf::Shape::{Bool, List, Map, Message, Number, Quantity, Text};
+    const TAINTS: Shape = List(&Message(&[(1, "key", Text), (2, "value", Text), (3, "effect", Text)]));
+    const STATUS: Shape = Message(&[
+        (2, "allocatable", Map(&Quantity)),
+        (8, "images", List(&Message(&[(1, "names", List(&Text)), (2, "sizeBytes", Number)]))),
+        (14, "declaredFeatures", List(&Text)),
+    ]);
+    &[
+        (1, "metadata", METADATA),
+        (2, "spec", Message(&[(4, "unschedulable", Bool), (5, "taints", TAINTS)])),
+        (3, "status", STATUS),
+    ]
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

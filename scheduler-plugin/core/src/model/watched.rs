@@ -38,6 +38,7 @@ watched! {
     Node: Kind::NODE, {
         /// With its images, a node is several times the size of a pod.
         const PAGE_SIZE: u16 = 100;
+        const PROTOBUF: Option<Fields> = Some(super::node::FIELDS);
     };
     Pod: Kind::POD, {
         const FIELD_SELECTOR: &str = "status.phase!=Succeeded,status.phase!=Failed";
